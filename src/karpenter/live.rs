@@ -1,0 +1,73 @@
+//! A pool, class or overlay as a cluster holds it, less the fields that we never use.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Condition, Conditions, GroupKind, ObjectId, StringMap};
+
+/// A live NodePool, NodeClass or NodeOverlay.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LiveObject {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Metadata,
+    /// Null where the object has none, as a KWOK class need not.
+    #[serde(default)]
+    pub spec: Value,
+    #[serde(default)]
+    pub status: Status,
+}
+
+/// An object's `metadata`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub managed_fields: Vec<ManagedFields>,
+}
+
+/// The fields that one client last set, and when.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ManagedFields {
+    pub manager: String,
+    pub time: Option<Timestamp>,
+    pub subresource: Option<String>,
+    pub fields_v1: Value,
+}
+
+/// An object's `status`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub conditions: Conditions,
+    /// For a pool, the capacity that Karpenter counts against its limits.
+    pub resources: BTreeMap<String, Value>,
+}
+
+impl LiveObject {
+    pub fn id(&self) -> ObjectId {
+        GroupKind::of_manifest(&self.api_version, &self.kind).named(&self.metadata.name)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The condition, if it speaks of the present spec.
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        let conditions = &self.status.conditions;
+        conditions.current(name, self.metadata.generation)
+    }
+}

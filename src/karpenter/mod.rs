@@ -1,0 +1,25 @@
+//! What Karpenter's objects mean. This module depends on nothing else of ours.
+
+mod condition;
+mod crd;
+mod duration;
+mod kind;
+mod live;
+mod node;
+mod path;
+mod quantity;
+
+pub use condition::{Condition, ConditionStatus, Conditions};
+pub use crd::{Crd, Schema};
+pub use duration::parse_duration;
+pub use kind::{GroupKind, ObjectId, Role};
+pub use live::{LiveObject, ManagedFields, Metadata, Status};
+pub use node::{Claim, Node};
+pub use path::{FieldPath, Step};
+pub use quantity::Quantity;
+
+/// Labels or annotations.
+pub type StringMap = std::collections::BTreeMap<String, String>;
+
+/// The label that names the pool of a claim or node.
+pub const POOL_LABEL: &str = "karpenter.sh/nodepool";

@@ -1,0 +1,97 @@
+//! NodeClaims and Nodes, less the fields that we never use: a fleet has a great many of them.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Conditions, ObjectId, POOL_LABEL, StringMap};
+
+/// The `metadata` of a claim or node.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeMetadata {
+    pub name: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+}
+
+/// Karpenter's request for one machine.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    pub metadata: NodeMetadata,
+    pub spec: ClaimSpec,
+    pub status: ClaimStatus,
+}
+
+/// A claim's `spec`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSpec {
+    /// `None` on v1beta1, whose references have no group.
+    #[serde(deserialize_with = "complete_reference")]
+    pub node_class_ref: Option<ObjectId>,
+}
+
+/// A claim's `status`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimStatus {
+    pub node_name: Option<String>,
+    pub capacity: BTreeMap<String, Value>,
+    pub conditions: Conditions,
+}
+
+impl Claim {
+    pub fn pool(&self) -> Option<&str> {
+        self.metadata.labels.get(POOL_LABEL).map(String::as_str)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.status.conditions.is_true("Launched")
+    }
+
+    /// Whether Karpenter has marked it for replacement.
+    pub fn is_drifted(&self) -> bool {
+        self.status.conditions.is_true("Drifted")
+    }
+}
+
+/// A machine that has joined the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: NodeMetadata,
+    pub status: NodeStatus,
+}
+
+/// A node's `status`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    pub conditions: Conditions,
+}
+
+impl Node {
+    pub fn pool(&self) -> Option<&str> {
+        self.metadata.labels.get(POOL_LABEL).map(String::as_str)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.is_true("Ready")
+    }
+}
+
+fn complete_reference<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<ObjectId>, D::Error> {
+    Ok(ObjectId::deserialize(Value::deserialize(deserializer)?).ok())
+}
