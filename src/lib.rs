@@ -1,1 +1,8 @@
-//! Fleetwright.
+//! Fleetwright keeps the Karpenter NodePools and NodeClasses of many clusters in step with one Git
+//! repository, and says how each cluster is provisioning.
+//!
+//! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
+
+mod cluster;
+mod karpenter;
+mod source;

@@ -1,0 +1,50 @@
+//! What we know of one cluster, as plain values for the middle to decide on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::karpenter::{Claim, Crd, GroupKind, LiveObject, Node};
+
+/// Something is either known or unknown with a cause. Unknown is never the same as empty.
+pub type Knowledge<T> = Result<T, Unknown>;
+
+/// Why something could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unknown {
+    /// For people: what failed, and what to check.
+    pub cause: String,
+    /// When it was last known, if it ever was.
+    pub last_seen: Option<Timestamp>,
+}
+
+/// Where a cluster serves a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApiKind {
+    pub kind: GroupKind,
+    /// The version that we read: the server's preferred one.
+    pub version: String,
+    pub plural: String,
+}
+
+/// One kind that we deliver, in one cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KindView {
+    pub api: ApiKind,
+    pub crd: Knowledge<Arc<Crd>>,
+    /// By name.
+    pub objects: Knowledge<BTreeMap<String, Arc<LiveObject>>>,
+}
+
+/// A cluster that answered and serves NodePools. One that did not is an [`Unknown`] as a whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    /// The pool, class and overlay kinds that its discovery offers.
+    pub kinds: BTreeMap<GroupKind, KindView>,
+    /// By name.
+    pub claims: Knowledge<BTreeMap<String, Arc<Claim>>>,
+    /// By name.
+    pub nodes: Knowledge<BTreeMap<String, Arc<Node>>>,
+}
