@@ -1,5 +1,7 @@
 //! The lab.
 
+pub mod git;
+
 use std::path::{Path, PathBuf};
 
 /// Where upstream CRDs, public manifests and recordings of the real controller lie, if they do.
