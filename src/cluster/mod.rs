@@ -1,5 +1,38 @@
 //! The edge that talks to clusters: connect, watch, write.
+//!
+//! ```text
+//! kubeconfig ──Access──▶ connection ──▶ observe, watch ──▶ Observed
+//!                         │      │ ──▶ write
+//!                       auth  transport
+//! ```
 
+mod access;
+mod auth;
+mod collection;
+mod connection;
+mod discovery;
+mod error;
+mod kept;
+mod kubeconfig;
+mod observe;
 mod observed;
+mod request;
+mod transport;
+mod watch;
+mod write;
 
-pub use observed::{ApiKind, KindView, Knowledge, Observed, Unknown};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use connection::Connection;
+pub use error::ClusterError;
+pub use kubeconfig::{KubeconfigError, Kubeconfigs};
+pub use observe::Scope;
+pub use observed::{ApiKind, KindView, Knowledge, Observed, Unknown, UnknownKind};
+pub use request::Request;
+pub use watch::Watch;
+pub use write::WriteError;
+
+/// Ignores poisoning: one panic should not spread to everything that shares the lock.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

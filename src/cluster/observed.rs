@@ -14,10 +14,40 @@ pub type Knowledge<T> = Result<T, Unknown>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
 pub struct Unknown {
+    pub kind: UnknownKind,
     /// For people: what failed, and what to check.
     pub cause: String,
     /// When it was last known, if it ever was.
     pub last_seen: Option<Timestamp>,
+}
+
+/// The sort of cause, for code to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnknownKind {
+    /// The kubeconfig does not say how to reach the cluster.
+    Configuration,
+    /// No connection, no trusted one, or no answer.
+    Unreachable,
+    /// The server refused the credential, or none could be had.
+    CredentialRefused,
+    /// The user lacks a permission.
+    Forbidden,
+    /// The cluster serves no NodePools.
+    KarpenterMissing,
+    /// Nothing failed: nobody asked for it.
+    OutOfScope,
+    Other,
+}
+
+impl Unknown {
+    /// Something that was never known.
+    pub fn new(kind: UnknownKind, cause: impl Into<String>) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+            last_seen: None,
+        }
+    }
 }
 
 /// Where a cluster serves a kind.

@@ -1,0 +1,144 @@
+//! Turns a server's JSON into the little that we keep of it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{ClusterError, lock};
+use crate::karpenter::{Claim, Crd, LiveObject, Node};
+
+/// A type that can be listed and watched. Two values that are equal are no change.
+pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    fn keep(self) -> Arc<Self> {
+        Arc::new(self)
+    }
+}
+
+impl Kept for Claim {}
+
+impl Kept for Node {}
+
+impl Kept for LiveObject {
+    fn keep(mut self) -> Arc<Self> {
+        // Entries for `scale` stay: they say who set `spec.replicas`.
+        let entries = &mut self.metadata.managed_fields;
+        entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
+        Arc::new(self)
+    }
+}
+
+impl Kept for Crd {
+    /// A fleet runs a few releases of Karpenter on many clusters, so equal CRDs are stored once.
+    fn keep(self) -> Arc<Self> {
+        static IN_USE: Mutex<Vec<Weak<Crd>>> = Mutex::new(Vec::new());
+        let mut in_use = lock(&IN_USE);
+        in_use.retain(|crd| crd.strong_count() > 0);
+        let mut known = in_use.iter().filter_map(Weak::upgrade);
+        known.find(|crd| **crd == self).unwrap_or_else(|| {
+            let crd = Arc::new(self);
+            in_use.push(Arc::downgrade(&crd));
+            crd
+        })
+    }
+}
+
+/// The object, or where and why it does not parse.
+pub fn decode<T: Kept>(json: &[u8]) -> Result<Arc<T>, String> {
+    serde_json::from_slice(json).map(T::keep).map_err(|error| {
+        // Tracking the path is slow, so only a failure pays for it.
+        let again = &mut serde_json::Deserializer::from_slice(json);
+        match serde_path_to_error::deserialize::<_, T>(again) {
+            Err(located) => located.to_string(),
+            Ok(_) => error.to_string(),
+        }
+    })
+}
+
+/// One object of a list or a watch.
+pub struct Item<T> {
+    pub name: String,
+    pub resource_version: String,
+    pub object: Result<Arc<T>, String>,
+}
+
+/// What every object and list has.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identifiers {
+    pub name: String,
+    pub resource_version: String,
+}
+
+impl Identifiers {
+    pub fn of(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identifiers,
+        }
+        serde_json::from_slice(json).map(|Object { metadata }| metadata)
+    }
+}
+
+impl<T: Kept> Item<T> {
+    /// Fails only if the object cannot even be named.
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        let identifiers = Identifiers::of(json)?;
+        Ok(Self {
+            name: identifiers.name,
+            resource_version: identifiers.resource_version,
+            object: decode(json),
+        })
+    }
+}
+
+/// All objects of a kind, by name. One that does not parse is remembered, never dropped: a claim
+/// that went missing could let its pool be deleted.
+#[derive(Debug, PartialEq)]
+pub struct Contents<T> {
+    pub objects: BTreeMap<String, Arc<T>>,
+    malformed: BTreeMap<String, String>,
+}
+
+impl<T> Default for Contents<T> {
+    fn default() -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            malformed: BTreeMap::new(),
+        }
+    }
+}
+
+impl<T: PartialEq> Contents<T> {
+    /// Whether that changed anything.
+    pub fn put(&mut self, item: Item<T>) -> bool {
+        match item.object {
+            Ok(object) if self.objects.get(&item.name) == Some(&object) => return false,
+            Ok(object) => {
+                self.malformed.remove(&item.name);
+                self.objects.insert(item.name, object);
+            }
+            Err(cause) => {
+                self.objects.remove(&item.name);
+                self.malformed.insert(item.name, cause);
+            }
+        }
+        true
+    }
+
+    /// Whether it was there.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.objects.remove(name).is_some() || self.malformed.remove(name).is_some()
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.objects.contains_key(name) || self.malformed.contains_key(name)
+    }
+
+    /// Why `objects` is not the whole of `resource`, if it is not.
+    pub fn gap(&self, resource: &str) -> Option<ClusterError> {
+        let (name, cause) = self.malformed.first_key_value()?;
+        Some(ClusterError::malformed(format!("{resource}/{name}"), cause))
+    }
+}

@@ -1,0 +1,65 @@
+//! One fresh read of a cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::collection::Collection;
+use super::kept::{Kept, decode};
+use super::{ApiKind, ClusterError, Connection, KindView, Knowledge, Observed};
+use super::{Unknown, UnknownKind};
+use crate::karpenter::Crd;
+
+/// How much of a cluster to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The kinds that we deliver, with their CRDs and objects, and the claims.
+    Config,
+    /// The Nodes too.
+    All,
+}
+
+impl Connection {
+    /// Reads the cluster now. A part that fails is unknown alone. Discovery goes first and by
+    /// itself, so a silent cluster costs one timeout.
+    pub async fn observe(&self, scope: Scope) -> Knowledge<Observed> {
+        let served = self.discover(None).await?;
+        let kinds = join_all(served.kinds.into_iter().map(|api| self.read_kind(api)));
+        let claims = async { self.read_all(Collection::of(&served.claims?)).await };
+        let nodes = async {
+            match scope {
+                Scope::All => self.read_all(Collection::nodes()).await,
+                Scope::Config => Err(Unknown::new(UnknownKind::OutOfScope, "nodes were not read")),
+            }
+        };
+        let (kinds, claims, nodes) = tokio::join!(kinds, claims, nodes);
+        let by_kind = kinds.into_iter().map(|view| (view.api.kind.clone(), view));
+        Ok(Observed {
+            kinds: by_kind.collect(),
+            claims,
+            nodes,
+        })
+    }
+
+    async fn read_kind(&self, api: ApiKind) -> KindView {
+        let (crd, objects) = tokio::join!(self.read_crd(&api), self.read_all(Collection::of(&api)));
+        KindView { api, crd, objects }
+    }
+
+    async fn read_crd(&self, api: &ApiKind) -> Knowledge<Arc<Crd>> {
+        let (crds, name) = (Collection::crd_of(api), Collection::of(api).resource);
+        let what = format!("{}/{name}", crds.resource);
+        let (action, url) = (format!("get {what}"), crds.object_url(&name));
+        let body = self.get(&action, &url).await?;
+        Ok(decode(&body).map_err(|cause| ClusterError::malformed(what, cause))?)
+    }
+
+    async fn read_all<T: Kept>(&self, of: Collection) -> Knowledge<BTreeMap<String, Arc<T>>> {
+        let contents = self.list(&of).await?.contents;
+        match contents.gap(&of.resource) {
+            Some(error) => Err(error.into()),
+            None => Ok(contents.objects),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Carries one request to an API server: credential, deadline, compression, connection.
+
+mod address;
+mod dial;
+mod link;
+mod proxy;
+mod tls;
+
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use tower::{BoxError, ServiceExt, service_fn};
+use tower_http::decompression::{Decompression, DecompressionBody};
+
+use self::address::Address;
+use self::dial::Dialer;
+use self::link::Link;
+pub use self::proxy::ProxyVariables;
+pub use self::tls::Identity;
+use super::ClusterError;
+use super::access::{Cluster, User};
+use super::auth::{Credential, Credentials, impersonation_headers};
+
+const AGENT: &str = concat!("fleetwright/", env!("CARGO_PKG_VERSION"));
+/// Far above a page of any list. It is there for a server or proxy that has gone wrong.
+const MAX_RESPONSE_MIB: usize = 128;
+
+pub type Body = UnsyncBoxBody<Bytes, ClusterError>;
+
+/// Marks a request whose response has no end in sight. The deadline covers only its headers.
+#[derive(Clone)]
+pub struct Streaming;
+
+pub struct Transport {
+    server: Address,
+    link: Link,
+    credentials: Credentials,
+    headers: HeaderMap,
+    timeout: Duration,
+}
+
+impl Transport {
+    pub fn new(
+        cluster: Cluster,
+        mut user: User,
+        variables: &ProxyVariables,
+        timeout: Duration,
+    ) -> Result<Self, ClusterError> {
+        let server = Address::of_server(cluster.server.as_deref())?;
+        let proxy = proxy::choose(&server, cluster.proxy_url.as_deref(), variables)?;
+        if !server.is_tls() && (proxy.is_some() || !server.is_loopback()) {
+            // Like kubectl, never send a credential over a network in the clear.
+            user = User::default();
+        }
+        let mut headers = impersonation_headers(&user)?;
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        if cluster.disable_compression {
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        Ok(Self {
+            credentials: Credentials::new(&cluster, user, timeout)?,
+            link: Link::new(Dialer::new(server.clone(), cluster, proxy)?),
+            server,
+            headers,
+            timeout,
+        })
+    }
+
+    /// Sends the request, and once more if a refused credential has a successor. That is safe for
+    /// a write too: the server does nothing before it has authenticated.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ClusterError> {
+        let credential = self.credentials.current().await?;
+        let response = self.attempt(request.clone(), &credential).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        match self.credentials.instead_of(&credential).await? {
+            Some(renewed) => self.attempt(request, &renewed).await,
+            None => Ok(response),
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn no_answer(&self, after: Duration) -> ClusterError {
+        let peer = self.link.peer();
+        ClusterError::Timeout { peer, after }
+    }
+
+    async fn attempt(
+        &self,
+        mut request: Request<Bytes>,
+        credential: &Credential,
+    ) -> Result<Response<Body>, ClusterError> {
+        *request.uri_mut() = self.server.join(request.uri())?;
+        let headers = request.headers_mut();
+        headers.extend(self.headers.clone());
+        if let Some(authorization) = &credential.authorization {
+            headers.insert(AUTHORIZATION, authorization.clone());
+        }
+        let exchange = Box::pin(self.exchange(request, credential.identity.as_ref()));
+        let answer = tokio::time::timeout(self.timeout, exchange).await;
+        answer.unwrap_or_else(|_| {
+            self.link.distrust_idle();
+            Err(self.no_answer(self.timeout))
+        })
+    }
+
+    async fn exchange(
+        &self,
+        request: Request<Bytes>,
+        identity: Option<&Identity>,
+    ) -> Result<Response<Body>, ClusterError> {
+        let streaming = request.extensions().get::<Streaming>().is_some();
+        let response = self.send_compressed(request, identity).await?;
+        let (parts, body) = response.into_parts();
+        let peer = self.link.peer();
+        let broken = move |error: BoxError| body_error(&peer, &*error);
+        let body = if streaming && parts.status.is_success() {
+            body.map_err(broken).boxed_unsync()
+        } else {
+            let whole = Limited::new(body, MAX_RESPONSE_MIB << 20)
+                .collect()
+                .boxed()
+                .await;
+            let whole = Full::new(whole.map_err(broken)?.to_bytes());
+            whole.map_err(|never| match never {}).boxed_unsync()
+        };
+        Ok(Response::from_parts(parts, body))
+    }
+
+    fn send_compressed<'a>(
+        &'a self,
+        request: Request<Bytes>,
+        identity: Option<&'a Identity>,
+    ) -> BoxFuture<'a, Result<Response<DecompressionBody<Incoming>>, ClusterError>> {
+        let link = service_fn(move |request| self.link.send(request, identity));
+        Decompression::new(link).oneshot(request).boxed()
+    }
+}
+
+fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {
+    if error.is::<LengthLimitError>() {
+        let cause = format!("it is larger than {MAX_RESPONSE_MIB} MiB");
+        return ClusterError::malformed(format!("the answer of {peer}"), cause);
+    }
+    link::lost(peer, error)
+}

@@ -1,0 +1,106 @@
+//! Decides which proxy, if any, leads to a server. The rules are Go's, and so kubectl's.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
+
+use super::address::Address;
+use crate::cluster::ClusterError;
+
+/// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+#[derive(Clone, Default)]
+pub struct ProxyVariables {
+    https: Option<String>,
+    http: Option<String>,
+    exceptions: String,
+}
+
+impl ProxyVariables {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
+        Self {
+            https: either_case("HTTPS_PROXY"),
+            http: either_case("HTTP_PROXY"),
+            exceptions: either_case("NO_PROXY").unwrap_or_default().to_lowercase(),
+        }
+    }
+
+    /// The variable that applies, and its value.
+    fn for_server(&self, server: &Address) -> Option<(&'static str, &str)> {
+        let mut exceptions = self.exceptions.split(',').map(str::trim);
+        if server.is_loopback() || exceptions.any(|exception| exempts(exception, server)) {
+            None
+        } else if server.is_tls() {
+            Some(("HTTPS_PROXY", self.https.as_deref()?))
+        } else {
+            Some(("HTTP_PROXY", self.http.as_deref()?))
+        }
+    }
+}
+
+pub struct Proxy {
+    pub address: Address,
+    /// User and password.
+    pub login: Option<(String, String)>,
+}
+
+impl Proxy {
+    pub fn is_socks(&self) -> bool {
+        matches!(self.address.scheme(), "socks5" | "socks5h")
+    }
+
+    fn parse(url: &str) -> Option<Self> {
+        let (address, userinfo) = Address::parse(url, "http")?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let login = userinfo.map(|userinfo| {
+            let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
+            (decode(user), decode(password))
+        });
+        let proxy = Self { address, login };
+        (proxy.is_socks() || matches!(proxy.address.scheme(), "http" | "https")).then_some(proxy)
+    }
+}
+
+/// The cluster's own `proxy-url` always applies. The variables apply only without one.
+pub fn choose(
+    server: &Address,
+    proxy_url: Option<&str>,
+    variables: &ProxyVariables,
+) -> Result<Option<Proxy>, ClusterError> {
+    let own = proxy_url.map(|url| ("proxy-url", url));
+    let Some((setting, url)) = own.or_else(|| variables.for_server(server)) else {
+        return Ok(None);
+    };
+    // The URL may hold a password, so it is not quoted.
+    Proxy::parse(url).map(Some).ok_or_else(|| {
+        ClusterError::Configuration(format!("{setting} is not an http, https or socks5 URL"))
+    })
+}
+
+/// Whether one entry of `NO_PROXY` covers the server.
+fn exempts(entry: &str, server: &Address) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    if let Ok(network) = entry.parse::<IpNet>() {
+        return server.ip().is_some_and(|ip| network.contains(&ip));
+    }
+    if let Ok(ip) = entry.parse::<IpAddr>() {
+        return server.ip() == Some(ip);
+    }
+    if let Ok(socket) = entry.parse::<SocketAddr>() {
+        return server.ip() == Some(socket.ip()) && server.port() == socket.port();
+    }
+    let domain = match entry.split_once(':') {
+        Some((domain, port)) if port.parse() == Ok(server.port()) => domain,
+        Some(_) => return false,
+        None => entry,
+    };
+    let host = server.host().to_lowercase();
+    match domain.trim_start_matches('*') {
+        "" => false,
+        subdomains if subdomains.starts_with('.') => host.ends_with(subdomains),
+        domain => host == domain || host.ends_with(&format!(".{domain}")),
+    }
+}

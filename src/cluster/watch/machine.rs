@@ -1,0 +1,129 @@
+//! The decisions of one list-then-watch loop, with no I/O and no clock.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::backoff;
+use crate::cluster::ClusterError;
+
+/// A watch that stays open this long works, and has had time to replay what we missed.
+pub const PROVEN_AFTER: Duration = Duration::from_secs(1);
+/// A watch that stays open this long wipes the slate of earlier failures.
+const STEADY_AFTER: Duration = Duration::from_secs(10);
+
+/// What to ask of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    List,
+    /// From the last version seen.
+    Watch,
+}
+
+/// How a call went.
+#[derive(Debug)]
+pub enum Outcome {
+    Listed,
+    ListFailed(ClusterError),
+    /// The watch is over, after being open for `lasted`. With no error, the server ended it.
+    WatchEnded {
+        lasted: Duration,
+        error: Option<ClusterError>,
+    },
+}
+
+/// What the outcome means for the objects that we hold.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Unchanged,
+    Current,
+    Unknown(ClusterError),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Step {
+    pub verdict: Verdict,
+    pub pause: Duration,
+    pub next: Call,
+}
+
+pub struct Machine {
+    resource: String,
+    /// Since the last steady watch. A list that works does not reset it: with a watch that does
+    /// not, the loop would never slow down.
+    setbacks: u32,
+    /// Once a watch has failed, only a proven watch makes the objects known again. Otherwise they
+    /// would flicker between known and unknown with each list.
+    watch_failed: bool,
+}
+
+impl Machine {
+    pub fn new(resource: &str) -> Self {
+        Self {
+            resource: resource.to_owned(),
+            setbacks: 0,
+            watch_failed: false,
+        }
+    }
+
+    pub fn step(&mut self, outcome: Outcome, jitter: f64) -> Step {
+        match outcome {
+            Outcome::Listed if self.watch_failed => at_once(Verdict::Unchanged, Call::Watch),
+            Outcome::Listed => at_once(Verdict::Current, Call::Watch),
+            Outcome::ListFailed(error) => self.back_off(error, Call::List, jitter),
+            Outcome::WatchEnded { lasted, error } => self.after_watch(lasted, error, jitter),
+        }
+    }
+
+    fn after_watch(&mut self, lasted: Duration, error: Option<ClusterError>, jitter: f64) -> Step {
+        if lasted >= STEADY_AFTER {
+            self.setbacks = 0;
+        }
+        if lasted >= PROVEN_AFTER {
+            self.watch_failed = false;
+            if error.is_none() {
+                return at_once(Verdict::Unchanged, Call::Watch);
+            }
+        }
+        let error = error.unwrap_or_else(|| ClusterError::WatchClosed(self.resource.clone()));
+        let next = if spoils_version(&error) {
+            Call::List
+        } else {
+            Call::Watch
+        };
+        // Servers do both of these in good health. Only a repeat is a fault.
+        let is_routine =
+            matches!(error, ClusterError::WatchClosed(_)) || error.code() == Some(StatusCode::GONE);
+        if is_routine && self.setbacks == 0 {
+            self.setbacks = 1;
+            return at_once(Verdict::Unchanged, next);
+        }
+        self.watch_failed = true;
+        self.back_off(error, next, jitter)
+    }
+
+    fn back_off(&mut self, error: ClusterError, next: Call, jitter: f64) -> Step {
+        self.setbacks = self.setbacks.saturating_add(1);
+        Step {
+            pause: backoff::pause(self.setbacks, &error, jitter),
+            verdict: Verdict::Unknown(error),
+            next,
+        }
+    }
+}
+
+fn at_once(verdict: Verdict, next: Call) -> Step {
+    Step {
+        verdict,
+        pause: Duration::ZERO,
+        next,
+    }
+}
+
+/// Whether watching from the same version would fail the same way. 410 says that it is too old;
+/// 504 that it is too new, as after a restore of etcd; and a bad event would only come again.
+fn spoils_version(error: &ClusterError) -> bool {
+    let code = error.code();
+    matches!(code, Some(StatusCode::GONE | StatusCode::GATEWAY_TIMEOUT))
+        || matches!(error, ClusterError::Malformed { .. })
+}

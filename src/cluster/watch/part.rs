@@ -1,0 +1,175 @@
+//! Keeps one collection current: carries out what the [`Machine`] decides.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use http::StatusCode;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::Signals;
+use super::events::Event;
+use super::machine::{Call, Machine, Outcome, PROVEN_AFTER, Verdict};
+use super::store::{Store, Update};
+use crate::cluster::collection::Collection;
+use crate::cluster::kept::Kept;
+use crate::cluster::{ClusterError, Connection, UnknownKind, lock};
+
+/// Seconds. Random, so that a fleet's watches do not all end together.
+const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
+
+/// A collection that is being followed, until this is dropped.
+pub struct Part<T> {
+    store: Arc<Mutex<Store<T>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl<T: Kept> Part<T> {
+    pub(super) fn start(
+        connection: &Connection,
+        signals: &Arc<Signals>,
+        collection: Collection,
+        max_deleted: usize,
+    ) -> Self {
+        let store = Arc::new(Mutex::new(Store::new(&collection.resource, max_deleted)));
+        let follower = Follower {
+            connection: connection.clone(),
+            signals: signals.clone(),
+            store: store.clone(),
+            collection,
+            version: String::new(),
+        };
+        let task = tokio::spawn(follower.run().in_current_span());
+        Self {
+            store,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub fn store(&self) -> MutexGuard<'_, Store<T>> {
+        lock(&self.store)
+    }
+}
+
+struct Follower<T> {
+    connection: Connection,
+    signals: Arc<Signals>,
+    store: Arc<Mutex<Store<T>>>,
+    collection: Collection,
+    /// The store has everything up to here.
+    version: String,
+}
+
+impl<T: Kept> Follower<T> {
+    async fn run(mut self) {
+        let mut machine = Machine::new(&self.collection.resource);
+        let mut call = Call::List;
+        loop {
+            let outcome = match call {
+                Call::List => self.list().await,
+                Call::Watch => self.watch().await,
+            };
+            let step = machine.step(outcome, fastrand::f64());
+            match step.verdict {
+                Verdict::Unchanged => {}
+                Verdict::Current => self.update(Update::Current),
+                Verdict::Unknown(error) => self.fail(error),
+            }
+            sleep(step.pause).await;
+            call = step.next;
+        }
+    }
+
+    async fn list(&mut self) -> Outcome {
+        match self.connection.list(&self.collection).await {
+            Ok(listing) => {
+                self.signals.hear();
+                self.version = listing.resource_version;
+                self.update(Update::Listed(listing.contents));
+                Outcome::Listed
+            }
+            Err(error) => Outcome::ListFailed(error),
+        }
+    }
+
+    async fn watch(&mut self) -> Outcome {
+        let length = Duration::from_secs(fastrand::u64(WATCH_LENGTH));
+        let events = self
+            .connection
+            .events(&self.collection, &self.version, length);
+        let (lasted, ended) = match events.await {
+            Ok(events) => {
+                let opened = Instant::now();
+                let limit = length.saturating_add(self.connection.transport().timeout());
+                let ended = timeout(limit, self.follow(events)).await;
+                let overdue = |_| Err(self.connection.transport().no_answer(limit));
+                (opened.elapsed(), ended.unwrap_or_else(overdue))
+            }
+            Err(error) => (Duration::ZERO, Err(error)),
+        };
+        let error = ended.err();
+        Outcome::WatchEnded { lasted, error }
+    }
+
+    async fn follow(
+        &mut self,
+        events: impl Stream<Item = Result<Event<T>, ClusterError>>,
+    ) -> Result<(), ClusterError> {
+        let mut events = pin!(events);
+        let mut probation = pin!(sleep(PROVEN_AFTER));
+        let mut proven = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut probation, if !proven => {
+                    proven = true;
+                    self.update(Update::Current);
+                }
+                event = events.next() => match event {
+                    Some(event) => self.absorb(event?),
+                    None => return Ok(()),
+                },
+            }
+            // A storm of buffered events must not keep the thread from other clusters.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    fn absorb(&mut self, event: Event<T>) {
+        self.signals.hear();
+        match event {
+            Event::Bookmark(version) => self.version = version,
+            Event::Put(item) => {
+                self.version.clone_from(&item.resource_version);
+                self.update(Update::Put(item));
+            }
+            Event::Deleted(item) => {
+                self.version.clone_from(&item.resource_version);
+                self.update(Update::Deleted(item));
+            }
+        }
+    }
+
+    fn fail(&self, error: ClusterError) {
+        tracing::debug!(resource = self.collection.resource, %error, "watch interrupted");
+        let concerns_cluster = error.code() == Some(StatusCode::NOT_FOUND)
+            || matches!(
+                error.kind(),
+                UnknownKind::Unreachable | UnknownKind::CredentialRefused
+            );
+        self.update(Update::Broken(error));
+        if concerns_cluster {
+            self.signals.doubt.notify_one();
+        }
+    }
+
+    fn update(&self, update: Update<T>) {
+        let heard = self.signals.last_heard();
+        if lock(&self.store).apply(update, heard) {
+            self.signals.changed.notify_one();
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! All that is followed in one cluster. To watch one more kind, add a part here.
+
+use std::sync::Arc;
+
+use super::Signals;
+use super::part::Part;
+use crate::cluster::collection::Collection;
+use crate::cluster::discovery::Served;
+use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed};
+use crate::karpenter::{Claim, Crd, LiveObject, Node};
+
+/// How many deleted claims wait to be taken. Past that, the oldest go.
+const MAX_DELETED_CLAIMS: usize = 1000;
+
+/// The parts for one answer of discovery.
+pub struct Parts {
+    kinds: Vec<Arc<Kind>>,
+    claims: Result<(ApiKind, Arc<Part<Claim>>), ClusterError>,
+    nodes: Arc<Part<Node>>,
+}
+
+struct Kind {
+    api: ApiKind,
+    crd: Part<Crd>,
+    objects: Part<LiveObject>,
+}
+
+impl Parts {
+    /// Shares with `running` every part that is still served at the same place.
+    pub(super) fn start(
+        connection: &Connection,
+        signals: &Arc<Signals>,
+        served: &Served,
+        running: Option<&Self>,
+    ) -> Self {
+        let kind = |api: &ApiKind| {
+            let mut kinds = running.into_iter().flat_map(|parts| &parts.kinds);
+            kinds
+                .find(|kind| kind.api == *api)
+                .cloned()
+                .unwrap_or_else(|| {
+                    Arc::new(Kind {
+                        api: api.clone(),
+                        crd: Part::start(connection, signals, Collection::crd_of(api), 0),
+                        objects: Part::start(connection, signals, Collection::of(api), 0),
+                    })
+                })
+        };
+        let claims = |api: ApiKind| match running.map(|parts| &parts.claims) {
+            Some(Ok(claims)) if claims.0 == api => claims.clone(),
+            _ => {
+                let part = Part::start(
+                    connection,
+                    signals,
+                    Collection::of(&api),
+                    MAX_DELETED_CLAIMS,
+                );
+                (api, Arc::new(part))
+            }
+        };
+        Self {
+            kinds: served.kinds.iter().map(kind).collect(),
+            claims: served.claims.clone().map(claims),
+            nodes: match running {
+                Some(parts) => parts.nodes.clone(),
+                None => Arc::new(Part::start(connection, signals, Collection::nodes(), 0)),
+            },
+        }
+    }
+
+    pub fn are_answered(&self) -> bool {
+        let kind =
+            |kind: &Arc<Kind>| kind.crd.store().is_answered() && kind.objects.store().is_answered();
+        self.kinds.iter().all(kind)
+            && self
+                .claims
+                .iter()
+                .all(|(_, part)| part.store().is_answered())
+            && self.nodes.store().is_answered()
+    }
+
+    /// `None` until every part has had its first answer or failure.
+    pub fn observed(&self) -> Option<Observed> {
+        let kinds = self.kinds.iter();
+        let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view()?)));
+        Some(Observed {
+            kinds: kinds.collect::<Option<_>>()?,
+            claims: match &self.claims {
+                Ok((_, part)) => part.store().knowledge()?,
+                Err(error) => Err(error.clone().into()),
+            },
+            nodes: self.nodes.store().knowledge()?,
+        })
+    }
+
+    pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
+        let parts = self.claims.iter();
+        parts
+            .flat_map(|(_, part)| part.store().take_deleted())
+            .collect()
+    }
+}
+
+impl Kind {
+    fn view(&self) -> Option<KindView> {
+        let crd = self.crd.store().knowledge()?.and_then(|found| {
+            let name = Collection::of(&self.api).resource;
+            let absent = || ClusterError::NotServed(format!("a CRD named {name}")).into();
+            found.into_values().next().ok_or_else(absent)
+        });
+        Some(KindView {
+            api: self.api.clone(),
+            crd,
+            objects: self.objects.store().knowledge()?,
+        })
+    }
+}
