@@ -1,0 +1,238 @@
+//! One real API server.
+
+use std::io::{Seek, Write};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::audit::AuditLog;
+use crate::crds::{self, Installed};
+use crate::{
+    Api, Context, CrdSet, Identity, Kubeconfig, Lab, Mark, Process, Request, User, lock, tool,
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const NOT_BUILT_IN: &str = "labelSelector=!kubernetes.io/bootstrapping";
+
+/// The built-in kinds that a reset removes, as API version, plural and query.
+const LITTER: [(&str, &str, &str); 10] = [
+    ("v1", "nodes", ""),
+    ("v1", "pods", ""),
+    ("v1", "events", ""),
+    ("apps/v1", "deployments", ""),
+    ("policy/v1", "poddisruptionbudgets", ""),
+    (
+        "coordination.k8s.io/v1",
+        "leases",
+        "labelSelector=!apiserver.kubernetes.io/identity",
+    ),
+    (RBAC, "clusterrolebindings", NOT_BUILT_IN),
+    (RBAC, "clusterroles", NOT_BUILT_IN),
+    (RBAC, "rolebindings", NOT_BUILT_IN),
+    (RBAC, "roles", NOT_BUILT_IN),
+];
+
+/// A handle on a running API server; clones share it. It dereferences to the admin's [`Api`].
+#[derive(Clone)]
+pub struct Cluster(Arc<Server>);
+
+struct Server {
+    // Before `lab`, so that it stops before etcd does.
+    _process: Process,
+    lab: Arc<Lab>,
+    folder: PathBuf,
+    secret: String,
+    admin: Api,
+    audit: AuditLog,
+    leased_at: Mutex<Mark>,
+    crds: Mutex<Installed>,
+}
+
+impl Deref for Cluster {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.0.admin
+    }
+}
+
+impl Cluster {
+    /// Starts a server with the default CRDs. It stops when its last handle is dropped.
+    pub fn start(lab: &Arc<Lab>) -> Result<Self> {
+        let name = format!("apiserver-{:08x}", fastrand::u32(..));
+        // The one source of strong randomness at hand is a fresh key.
+        let key = rcgen::KeyPair::generate()?;
+        let secret = key.public_key_raw()[1..17]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>();
+        let (process, admin) = lab.start_api_server(&name, &secret)?;
+        let folder = lab.sandbox.path().join(name);
+        let cluster = Self(Arc::new(Server {
+            _process: process,
+            lab: Arc::clone(lab),
+            audit: AuditLog(folder.join("audit.log")),
+            folder,
+            secret,
+            admin,
+            leased_at: Mutex::default(),
+            crds: Mutex::default(),
+        }));
+        let context = cluster.context().token(&cluster.token(User::Admin));
+        Kubeconfig::default()
+            .with("lab", context)
+            .write(cluster.0.folder.join("kubeconfig"))?;
+        cluster.set_crds(CrdSet::Default)?;
+        Ok(cluster)
+    }
+
+    /// The authority (PEM) behind the server's certificate, and any proxy's.
+    pub fn ca(&self) -> &str {
+        &self.0.lab.pki.ca
+    }
+
+    /// A user's bearer token, which no other cluster takes.
+    pub fn token(&self, user: User) -> String {
+        user.token(&self.0.secret)
+    }
+
+    /// A client certificate for [`User::Product`].
+    pub fn client_certificate(&self) -> &Identity {
+        &self.0.lab.pki.product
+    }
+
+    /// A kubeconfig context for [`User::Product`].
+    pub fn context(&self) -> Context {
+        Context::new(self.url(), self.ca(), &self.token(User::Product))
+    }
+
+    /// Access as another user than the admin.
+    pub fn as_user(&self, user: User) -> Api {
+        Api::new(self.client.clone(), self.url(), &self.token(user))
+    }
+
+    /// Gives [`User::Restricted`] these RBAC rules too, and waits until they hold.
+    pub fn grant(&self, rules: &Value) -> Result<()> {
+        let name = format!("granted-{:08x}", fastrand::u32(..));
+        let canary = json!({"nonResourceURLs": [format!("/{name}")], "verbs": ["get"]});
+        let rules: Vec<_> = rules
+            .as_array()
+            .map_or(vec![rules], |rules| rules.iter().collect());
+        self.create(&json!({
+            "apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": name},
+            "rules": ([rules, vec![&canary]].concat()),
+        }))?;
+        self.create(&json!({
+            "apiVersion": RBAC, "kind": "ClusterRoleBinding", "metadata": {"name": name},
+            "roleRef": {"kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "User", "name": User::Restricted.name()}],
+        }))?;
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
+            "spec": {
+                "user": User::Restricted.name(),
+                "nonResourceAttributes": {"path": format!("/{name}"), "verb": "get"},
+            },
+        });
+        crate::try_wait_for("the role to take effect", || {
+            Ok((self.create(&review)?["status"]["allowed"] == true).then_some(()))
+        })
+    }
+
+    /// Leaves the cluster with exactly these CRDs. One that goes or changes loses its objects.
+    pub fn set_crds(&self, set: CrdSet) -> Result<()> {
+        lock(&self.0.crds).converge(self, set.load()?)
+    }
+
+    /// Adds a CRD, and waits until it is served.
+    pub fn install_crd(&self, crd: &Value) -> Result<()> {
+        crds::wait_until_served(self, &self.create(crd)?)
+    }
+
+    /// Runs kubectl as the admin, and returns its stdout. A failure carries its stderr.
+    pub fn kubectl(&self, args: &[&str]) -> Result<String> {
+        self.kubectl_with_stdin(args, "")
+    }
+
+    /// Like [`Self::kubectl`], with input.
+    pub fn kubectl_with_stdin(&self, args: &[&str], stdin: &str) -> Result<String> {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(stdin.as_bytes())?;
+        input.rewind()?;
+        // A cache that outlived the call would remember CRDs that are gone.
+        let cache = tempfile::tempdir_in(&self.0.folder)?;
+        let output = Command::new(tool("kubectl")?)
+            .env("KUBECONFIG", self.0.folder.join("kubeconfig"))
+            .env("KUBECACHEDIR", cache.path())
+            .env("KUBERC", "off")
+            .args(args)
+            .stdin(input)
+            .output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "kubectl {} failed: {stderr}",
+            args.join(" ")
+        );
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// This moment in the audit log.
+    pub fn mark(&self) -> Result<Mark> {
+        self.0.audit.mark()
+    }
+
+    /// All that the product has asked since the lease began, as either of its users.
+    pub fn requests(&self) -> Result<Vec<Request>> {
+        let mark = *lock(&self.0.leased_at);
+        self.requests_since(mark)
+    }
+
+    /// All that the product has asked since `mark`.
+    pub fn requests_since(&self, mark: Mark) -> Result<Vec<Request>> {
+        self.requests_by(&[User::Product, User::Restricted], mark)
+    }
+
+    /// The product's writes since the lease began: refused ones too, but no dry runs.
+    pub fn writes(&self) -> Result<Vec<Request>> {
+        Ok(self
+            .requests()?
+            .into_iter()
+            .filter(Request::is_write)
+            .collect())
+    }
+
+    /// The product's writes since `mark`.
+    pub fn writes_since(&self, mark: Mark) -> Result<Vec<Request>> {
+        Ok(self
+            .requests_since(mark)?
+            .into_iter()
+            .filter(Request::is_write)
+            .collect())
+    }
+
+    pub(crate) fn requests_by(&self, users: &[User], mark: Mark) -> Result<Vec<Request>> {
+        self.0.audit.since(mark, users)
+    }
+
+    pub(crate) fn lab(&self) -> &Lab {
+        &self.0.lab
+    }
+
+    /// Undoes what a test did.
+    pub(crate) fn reset(&self) -> Result<()> {
+        self.set_crds(CrdSet::Default)?;
+        for crd in CrdSet::Default.load()? {
+            crds::empty(self, &crd)?;
+        }
+        for (api_version, plural, query) in LITTER {
+            self.purge(api_version, plural, query)?;
+        }
+        *lock(&self.0.leased_at) = self.mark()?;
+        Ok(())
+    }
+}
