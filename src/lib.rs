@@ -6,3 +6,4 @@
 mod cluster;
 mod karpenter;
 mod source;
+mod web;

@@ -1,0 +1,3 @@
+//! The dashboard, the API and the webhook.
+
+mod webhook;
