@@ -1,5 +1,46 @@
 //! The edge that reads the fleet repository: Git or a folder, to a snapshot of its files.
+//!
+//! ```text
+//! server ──fetch──▶ cache ──▶ commit ─┐
+//! local repository ──┴──────────┘     ├─▶ tree ──▶ Snapshot ──▶ pins (refs in the cache)
+//! folder ─────────────────────────────┘
+//! ```
+//!
+//! Every call blocks.
 
+mod cache;
+mod commit;
+mod credentials;
+mod error;
+mod fetch;
+mod folder;
+mod git;
+mod known_hosts;
+#[cfg(test)]
+mod memory;
+mod origin;
+mod path;
+mod pins;
+mod reader;
+mod rev;
+mod saved;
 mod snapshot;
+mod timeout;
+mod tree;
+mod watch;
 
-pub use snapshot::{FileError, RepoPath, Revision, Snapshot};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use credentials::GitOptions;
+pub use error::SourceError;
+pub use origin::Origin;
+pub use path::{FileError, RepoPath};
+pub use reader::Source;
+pub use snapshot::{Revision, Snapshot};
+pub use timeout::set_git_timeout;
+pub use watch::Watcher;
+
+/// Every lock here guards state that is whole between statements, so a panic elsewhere spoils none.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -2,44 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-/// A path inside the repository: relative to its root, with `/` and no `.` or `..`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RepoPath(String);
+use serde::{Deserialize, Serialize};
 
-impl RepoPath {
-    /// Follows `relative` from this folder. Refuses a path that is absolute or leaves the root.
-    pub fn join(&self, relative: &str) -> Result<Self, FileError> {
-        let outside = || FileError::Outside(relative.into());
-        if relative.starts_with('/') {
-            return Err(outside());
-        }
-        let mut parts: Vec<&str> = self.0.split('/').filter(|p| !p.is_empty()).collect();
-        for part in relative.split('/') {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop().ok_or_else(outside)?),
-                name => parts.push(name),
-            }
-        }
-        Ok(Self(parts.join("/")))
-    }
-
-    /// Empty for the root.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for RepoPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_empty() { "." } else { &self.0 })
-    }
-}
+use super::commit::Commit;
+use super::folder::Folder;
+use super::lock;
+use super::path::{FileError, MAX_SNAPSHOT_BYTES, RepoPath};
+use super::tree::{self, Tree};
 
 /// What a snapshot was taken of.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
     /// A full commit id; `<id>-dirty` for a checkout with changes; `folder` outside Git.
     pub id: String,
@@ -47,64 +21,154 @@ pub struct Revision {
     pub subject: Option<String>,
 }
 
-/// Why a file or folder could not be read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FileError {
-    #[error("`{0}` does not exist")]
-    NotFound(RepoPath),
-    #[error("`{0}` is outside the repository")]
-    Outside(String),
-}
-
-/// The files of one revision. Cheap to clone, and a file never changes once it has been read.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    revision: Revision,
-    base: RepoPath,
-    files: Arc<BTreeMap<RepoPath, Arc<[u8]>>>,
-}
-
-impl Snapshot {
-    /// A snapshot of files given as path and content.
-    #[cfg(test)]
-    pub fn of<'a, C: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'a str, C)>) -> Self {
-        let files = files.into_iter();
-        let files = files.map(|(path, content)| (RepoPath(path.into()), content.as_ref().into()));
-        Self {
-            revision: Revision {
-                id: "folder".into(),
-                subject: None,
-            },
-            base: RepoPath::default(),
-            files: Arc::new(files.collect()),
+impl Revision {
+    /// The id for people: a commit's first seven digits, and `-dirty` if it has that.
+    pub fn short(&self) -> String {
+        match (self.id.get(..7), self.id.get(40..)) {
+            (Some(digits), Some(suffix)) => format!("{digits}{suffix}"),
+            _ => self.id.clone(),
         }
     }
 
+    pub(super) fn folder() -> Self {
+        Self {
+            id: "folder".into(),
+            subject: None,
+        }
+    }
+
+    pub(super) fn of(commit: &git2::Commit<'_>) -> Self {
+        let subject = commit.summary_bytes().map(String::from_utf8_lossy);
+        Self {
+            id: commit.id().to_string(),
+            subject: subject.map(Into::into),
+        }
+    }
+}
+
+/// The files of one revision, read when first asked for. Cheap to clone, and an answer never
+/// changes once it has been given.
+#[derive(Clone)]
+pub struct Snapshot(Arc<Shared>);
+
+struct Shared {
+    revision: Revision,
+    base: RepoPath,
+    backing: Backing,
+    answers: Mutex<Answers>,
+}
+
+/// Where new answers come from.
+pub(super) enum Backing {
+    Commit(Commit),
+    Folder(Folder),
+    /// A folder as it was pinned: it has only the answers given by then.
+    Saved,
+    #[cfg(test)]
+    Memory(super::memory::Memory),
+}
+
+/// Every answer given so far.
+#[derive(Default)]
+pub(super) struct Answers {
+    pub files: BTreeMap<RepoPath, Result<Arc<[u8]>, FileError>>,
+    pub listings: BTreeMap<RepoPath, Result<Vec<RepoPath>, FileError>>,
+    bytes: u64,
+}
+
+impl Snapshot {
+    pub(super) fn new(revision: Revision, base: RepoPath, backing: Backing) -> Self {
+        Self(Arc::new(Shared {
+            revision,
+            base,
+            backing,
+            answers: Mutex::default(),
+        }))
+    }
+
+    /// A snapshot of files given as path and content.
+    #[cfg(test)]
+    pub fn of<'a, C: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'a str, C)>) -> Self {
+        let files = Backing::Memory(super::memory::Memory::new(files));
+        Self::new(Revision::folder(), RepoPath::default(), files)
+    }
+
     pub fn revision(&self) -> &Revision {
-        &self.revision
+        &self.0.revision
     }
 
     /// The folder that holds `fleet.yaml`, from which its paths start.
     pub fn base(&self) -> &RepoPath {
-        &self.base
+        &self.0.base
     }
 
     /// A file's content.
     pub fn read(&self, path: &RepoPath) -> Result<Arc<[u8]>, FileError> {
-        let file = self.files.get(path).cloned();
-        file.ok_or_else(|| FileError::NotFound(path.clone()))
+        let mut answers = self.answers();
+        if let Some(answer) = answers.files.get(path) {
+            return answer.clone();
+        }
+        let content = self.tree(path).and_then(|tree| tree::read(tree, path));
+        let answer = content.and_then(|content| {
+            let bytes = answers.bytes + content.len() as u64;
+            if bytes > MAX_SNAPSHOT_BYTES {
+                return Err(FileError::TooMuch(path.clone()));
+            }
+            answers.bytes = bytes;
+            Ok(content)
+        });
+        answers.files.insert(path.clone(), answer.clone());
+        answer
     }
 
     /// The file itself, or every file below a folder, in order. Names that start with a dot are
-    /// left out below the folder.
+    /// left out below the folder. Any other entry that cannot be followed fails the listing.
     pub fn files_under(&self, path: &RepoPath) -> Result<Vec<RepoPath>, FileError> {
-        let prefix = format!("{}/", path.0);
-        let below =
-            |file: &&RepoPath| path.0.is_empty() || *file == path || file.0.starts_with(&prefix);
-        let files: Vec<_> = self.files.keys().filter(below).cloned().collect();
-        if files.is_empty() {
-            return Err(FileError::NotFound(path.clone()));
+        let list = || tree::files_under(self.tree(path)?, path);
+        let mut answers = self.answers();
+        let listing = answers.listings.entry(path.clone()).or_insert_with(list);
+        listing.clone()
+    }
+
+    /// Whether both are known to give the same answers: they are of one commit, and neither has
+    /// met a damaged object. A folder is never known to be the same.
+    pub fn same_as(&self, other: &Self) -> bool {
+        let sound = |snapshot: &Self| snapshot.commit().is_some_and(Commit::is_sound);
+        sound(self)
+            && sound(other)
+            && self.revision() == other.revision()
+            && self.base() == other.base()
+    }
+
+    pub(super) fn commit(&self) -> Option<&Commit> {
+        match &self.0.backing {
+            Backing::Commit(commit) => Some(commit),
+            _ => None,
         }
-        Ok(files)
+    }
+
+    /// Whether one is a clone of the other.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn answers(&self) -> MutexGuard<'_, Answers> {
+        lock(&self.0.answers)
+    }
+
+    fn tree(&self, asked: &RepoPath) -> Result<&dyn Tree, FileError> {
+        match &self.0.backing {
+            Backing::Commit(commit) => Ok(commit),
+            Backing::Folder(folder) => Ok(folder),
+            Backing::Saved => Err(FileError::NotSaved(asked.clone())),
+            #[cfg(test)]
+            Backing::Memory(memory) => Ok(memory),
+        }
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Snapshot({} at {})", self.base(), self.revision().id)
     }
 }

@@ -1,0 +1,177 @@
+//! What we prove to a Git server, and what an SSH server must prove to us.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use git2::cert::Cert;
+use git2::{CertificateCheckStatus, Cred, CredentialType};
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+use super::error::GitError;
+use super::known_hosts;
+use super::origin::{Remote, is_private};
+
+/// GitHub's apps need this name; other tokens on GitHub, GitLab and Gitea take any.
+const TOKEN_USER: &str = "x-access-token";
+const SSH_USER: &str = "git";
+
+/// The credentials for a remote repository. Files are read again at each fetch, so they can rotate.
+#[derive(Clone, Debug, Default)]
+pub struct GitOptions {
+    /// The user name that goes with the token, or for an SSH URL that names none.
+    pub username: Option<String>,
+    pub token: Option<SecretString>,
+    /// Wins over `token`.
+    pub token_file: Option<PathBuf>,
+    /// A private key. Without one, the agent at `SSH_AUTH_SOCK` is asked.
+    pub ssh_key: Option<PathBuf>,
+    pub ssh_passphrase: Option<SecretString>,
+    /// Used instead of `~/.ssh/known_hosts`.
+    pub known_hosts: Option<PathBuf>,
+}
+
+impl GitOptions {
+    /// Refuses to pair a token with a URL that would expose it.
+    pub(super) fn check(&self, remote: &Remote) -> Result<(), GitError> {
+        let Remote::Http {
+            url,
+            user,
+            password,
+        } = remote
+        else {
+            return Ok(());
+        };
+        let embedded = user.is_some() || password.is_some();
+        if (embedded || self.token.is_some() || self.token_file.is_some()) && !is_private(url) {
+            return Err(GitError::PlainHttp);
+        }
+        Ok(())
+    }
+
+    fn token(&self) -> Result<Option<SecretString>, GitError> {
+        match &self.token_file {
+            Some(file) => read_secret("token file", file).map(Some),
+            None => Ok(self.token.as_ref().map(|t| t.expose_secret().trim().into())),
+        }
+    }
+}
+
+fn read_secret(what: &'static str, file: &Path) -> Result<SecretString, GitError> {
+    let cause = match fs::read_to_string(file) {
+        Ok(text) if text.trim().is_empty() => "it is empty".into(),
+        Ok(text) => return Ok(text.trim().into()),
+        Err(error) => error.to_string(),
+    };
+    let file = file.into();
+    Err(GitError::CredentialFile { what, file, cause })
+}
+
+/// Answers libgit2's questions during one fetch.
+pub(super) struct Credentials<'a> {
+    remote: &'a Remote,
+    options: &'a GitOptions,
+    /// The token or the private key.
+    secret: Option<SecretString>,
+    /// libgit2 asks again for as long as the server refuses, which can lock an account.
+    offered: Cell<bool>,
+}
+
+impl<'a> Credentials<'a> {
+    pub fn load(remote: &'a Remote, options: &'a GitOptions) -> Result<Self, GitError> {
+        let secret = match (remote, &options.ssh_key) {
+            (Remote::Http { password, .. }, _) => options.token()?.or(password.clone()),
+            (Remote::Ssh { .. }, Some(file)) => Some(read_secret("SSH key", file)?),
+            (Remote::Ssh { .. }, None) => None,
+        };
+        Ok(Self {
+            remote,
+            options,
+            secret,
+            offered: Cell::new(false),
+        })
+    }
+
+    /// The credential for `asker`, which after a redirect is not the URL that we were given.
+    pub fn offer(
+        &self,
+        asker: &str,
+        url_user: Option<&str>,
+        allowed: CredentialType,
+    ) -> Result<Cred, GitError> {
+        match self.remote {
+            Remote::Http { url, user, .. } => {
+                if !Url::parse(asker).is_ok_and(|asker| asker.origin() == url.origin()) {
+                    return Err(GitError::Redirected);
+                }
+                self.token(user.as_ref().map(ExposeSecret::expose_secret), allowed)
+            }
+            Remote::Ssh { .. } => self.key(url_user, allowed),
+        }
+    }
+
+    fn token(&self, url_user: Option<&str>, allowed: CredentialType) -> Result<Cred, GitError> {
+        if !allowed.contains(CredentialType::USER_PASS_PLAINTEXT) {
+            return Err(GitError::AuthMethod("a user name and token"));
+        }
+        if self.offered.replace(true) {
+            return Err(GitError::Refused("the token".into()));
+        }
+        let user = self.options.username.as_deref().or(url_user);
+        let (user, token) = match (&self.secret, url_user) {
+            (Some(token), _) => (user.unwrap_or(TOKEN_USER), token.expose_secret()),
+            // As in https://TOKEN@host/path.
+            (None, Some(token)) => (token, ""),
+            (None, None) => return Err(GitError::TokenNeeded),
+        };
+        Ok(Cred::userpass_plaintext(user, token)?)
+    }
+
+    fn key(&self, url_user: Option<&str>, allowed: CredentialType) -> Result<Cred, GitError> {
+        let user = url_user.or(self.options.username.as_deref());
+        let user = user.unwrap_or(SSH_USER);
+        if allowed.contains(CredentialType::USERNAME) {
+            return Ok(Cred::username(user)?);
+        }
+        if !allowed.contains(CredentialType::SSH_KEY) {
+            return Err(GitError::AuthMethod("SSH keys"));
+        }
+        if self.offered.replace(true) {
+            return Err(self.key_refused(user));
+        }
+        let passphrase = self.options.ssh_passphrase.as_ref();
+        let passphrase = passphrase.map(ExposeSecret::expose_secret);
+        Ok(match &self.secret {
+            Some(key) => Cred::ssh_key_from_memory(user, None, key.expose_secret(), passphrase)?,
+            None if agent_is_running() => Cred::ssh_key_from_agent(user)?,
+            None => return Err(GitError::KeyNeeded),
+        })
+    }
+
+    fn key_refused(&self, user: &str) -> GitError {
+        GitError::Refused(match &self.options.ssh_key {
+            Some(file) => format!("the SSH key {} for user `{user}`", file.display()),
+            None => format!("every key in the SSH agent for user `{user}`"),
+        })
+    }
+
+    /// Checks an SSH host key. A TLS certificate is left to OpenSSL.
+    pub fn check_host(
+        &self,
+        cert: &Cert<'_>,
+        host: &str,
+    ) -> Result<CertificateCheckStatus, GitError> {
+        let Remote::Ssh { port, .. } = self.remote else {
+            return Ok(CertificateCheckStatus::CertificatePassthrough);
+        };
+        let key = cert.as_hostkey().and_then(|cert| cert.hostkey());
+        let file = self.options.known_hosts.as_deref();
+        known_hosts::verify(file, host, *port, key.unwrap_or_default())?;
+        Ok(CertificateCheckStatus::CertificateOk)
+    }
+}
+
+fn agent_is_running() -> bool {
+    std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| Path::new(&socket).exists())
+}

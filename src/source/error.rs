@@ -1,0 +1,100 @@
+//! Why a source gave no snapshot. Each message is whole: none has a cause to be printed after it.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::known_hosts::HostKeyError;
+use super::path::FileError;
+use super::rev::RevError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("cannot read the folder {}: {cause}", folder.display())]
+    Folder { folder: PathBuf, cause: io::Error },
+    /// `url` is free of credentials.
+    #[error("cannot read the repository {url}: {cause}")]
+    Git { url: String, cause: GitError },
+    #[error("the fleet's path is not usable: {0}")]
+    Path(FileError),
+    #[error("cannot use the Git cache {}: {cause}", cache.display())]
+    Cache { cache: PathBuf, cause: CacheError },
+    #[error("cannot watch for changes: {0}")]
+    Watch(notify::Error),
+}
+
+impl From<FileError> for SourceError {
+    fn from(error: FileError) -> Self {
+        Self::Path(error)
+    }
+}
+
+/// Why a repository could not be reached or read.
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("the URL is not usable: {0}")]
+    BadUrl(String),
+    #[error("there is no such path")]
+    NoPath,
+    #[error("it is not the top of a Git repository; --path names a folder inside one")]
+    NotRepository,
+    #[error("a token is never sent over plain http beyond loopback: use https")]
+    PlainHttp,
+    #[error("the server redirects to another host, which is not followed: use the new URL")]
+    Redirected,
+    #[error("the server asks for a token: give --git-token-file or FLEETWRIGHT_GIT_TOKEN")]
+    TokenNeeded,
+    #[error("the server refused {0}")]
+    Refused(String),
+    #[error("cannot use the {what} {}: {cause}", file.display())]
+    CredentialFile {
+        what: &'static str,
+        file: PathBuf,
+        cause: String,
+    },
+    #[error("no SSH key is given and no agent is running: give --ssh-key or set SSH_AUTH_SOCK")]
+    KeyNeeded,
+    #[error("the server does not accept {0}")]
+    AuthMethod(&'static str),
+    #[error("the server's certificate is not trusted ({0}); SSL_CERT_FILE can name its CA")]
+    Certificate(String),
+    #[error(transparent)]
+    HostKey(#[from] HostKeyError),
+    #[error("the server has no such repository, or hides it from these credentials (HTTP 404)")]
+    NoRepository,
+    #[error("timed out: the server was silent for {0:?}")]
+    Silent(Duration),
+    #[error("timed out: the fetch did not finish in {0:?}")]
+    Deadline(Duration),
+    #[error("an earlier fetch that timed out has yet to end")]
+    Busy,
+    #[error("cannot run the fetch: {0}")]
+    Thread(String),
+    #[error(transparent)]
+    Rev(#[from] RevError),
+    #[error("{}", .0.message().trim())]
+    Libgit2(git2::Error),
+}
+
+impl From<git2::Error> for GitError {
+    fn from(error: git2::Error) -> Self {
+        Self::Libgit2(error)
+    }
+}
+
+/// Why the hub's own clone could not be used.
+#[derive(Debug, thiserror::Error)]
+pub enum CacheError {
+    #[error("it holds files that Fleetwright did not put there; move them, or use another folder")]
+    NotOurs,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{}", .0.message())]
+    Libgit2(git2::Error),
+}
+
+impl From<git2::Error> for CacheError {
+    fn from(error: git2::Error) -> Self {
+        Self::Libgit2(error)
+    }
+}

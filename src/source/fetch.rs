@@ -1,0 +1,214 @@
+//! Brings one revision from a server into our clone, within a deadline.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use git2::{AutotagOption, Direction, ErrorCode, FetchOptions, Oid, RemoteCallbacks, Repository};
+
+use super::cache;
+use super::credentials::{Credentials, GitOptions};
+use super::error::GitError;
+use super::origin::Remote;
+use super::rev::{Refs, RevError, Wanted, is_full_id};
+use super::timeout;
+
+/// What to fetch.
+#[derive(Clone)]
+pub(super) struct Request {
+    pub remote: Remote,
+    pub options: GitOptions,
+    pub rev: Option<String>,
+    /// Whether the commit's ancestors can be left behind.
+    pub shallow: bool,
+    pub deadline: Duration,
+}
+
+/// Runs each fetch on a thread of its own, since libgit2 cannot be interrupted while it looks up a
+/// name or reads a reply that trickles in.
+pub(super) struct Fetcher {
+    pub request: Request,
+    /// A fetch that passed its deadline. No other starts until it ends, so they cannot pile up.
+    overdue: Option<JoinHandle<()>>,
+}
+
+impl Fetcher {
+    pub fn new(request: Request) -> Self {
+        Self {
+            request,
+            overdue: None,
+        }
+    }
+
+    /// The commit that the revision means now, which `clone` then has.
+    pub fn fetch(&mut self, clone: &Path) -> Result<Oid, GitError> {
+        self.overdue.take_if(|thread| thread.is_finished());
+        if self.overdue.is_some() {
+            return Err(GitError::Busy);
+        }
+        let (request, clone) = (self.request.clone(), PathBuf::from(clone));
+        let (reply, result) = mpsc::sync_channel(1);
+        let thread = thread::Builder::new()
+            .name("git-fetch".into())
+            .spawn(move || drop(reply.send(run(&request, &clone))))
+            .map_err(|error| GitError::Thread(error.to_string()))?;
+        match result.recv_timeout(self.request.deadline) {
+            Ok(result) => result,
+            Err(RecvTimeoutError::Disconnected) => Err(GitError::Thread("it crashed".into())),
+            Err(RecvTimeoutError::Timeout) => {
+                self.overdue = Some(thread);
+                Err(GitError::Deadline(self.request.deadline))
+            }
+        }
+    }
+}
+
+fn run(request: &Request, clone: &Path) -> Result<Oid, GitError> {
+    let repo = cache::open_clone(clone)?;
+    // A full id means the same commit for ever, so the server has nothing to add.
+    let id = request.rev.as_deref().filter(|rev| is_full_id(rev));
+    if let Some(Ok(commit)) = id.map(|id| Wanted::Id(id).commit(&repo)) {
+        return Ok(commit);
+    }
+    let session = Session {
+        request,
+        credentials: Credentials::load(&request.remote, &request.options)?,
+        started: Instant::now(),
+        last_heard: Cell::new(Instant::now()),
+        stopped: Cell::new(None),
+    };
+    session.fetch(&repo).map_err(|error| match error {
+        GitError::Libgit2(error) => session.explain(error),
+        other => other,
+    })
+}
+
+/// One connection to the server.
+struct Session<'a> {
+    request: &'a Request,
+    credentials: Credentials<'a>,
+    started: Instant,
+    last_heard: Cell<Instant>,
+    /// Why a callback stopped the fetch: libgit2 would put its own words in place of ours.
+    stopped: Cell<Option<GitError>>,
+}
+
+impl Session<'_> {
+    fn fetch(&self, repo: &Repository) -> Result<Oid, GitError> {
+        let mut remote = repo.remote_anonymous(self.request.remote.url())?;
+        let mut connection = remote.connect_auth(Direction::Fetch, Some(self.callbacks()), None)?;
+        self.heard();
+        // What the server lists is the truth. A fetch of a deleted branch would succeed in silence.
+        let refs = advertised(connection.list()?);
+        let wanted = refs.select(self.request.rev.as_deref())?;
+        match wanted {
+            Wanted::Ref { object, .. } if repo.odb()?.exists(object) => {}
+            Wanted::Ref { name, .. } => {
+                self.download(connection.remote(), &[name], self.request.shallow)?;
+            }
+            Wanted::Id(_) => match wanted.commit(repo) {
+                Err(GitError::Rev(RevError::NoCommit(id))) => {
+                    self.download(connection.remote(), &places_to_look(&refs, &id), false)?;
+                    // If it is still not found, the next search need not start from nothing.
+                    if let Ok(head) = refs.select(None) {
+                        cache::set_tip(repo, head.commit(repo)?)?;
+                    }
+                }
+                found => return found,
+            },
+        }
+        wanted.commit(repo)
+    }
+
+    /// Gets the objects of `refs`, and writes no ref.
+    fn download(
+        &self,
+        remote: &mut git2::Remote<'_>,
+        refs: &[&str],
+        shallow: bool,
+    ) -> Result<(), git2::Error> {
+        let mut options = FetchOptions::new();
+        options
+            .remote_callbacks(self.callbacks())
+            .download_tags(AutotagOption::None)
+            .depth(shallow.into());
+        remote.download(refs, Some(&mut options))
+    }
+
+    fn callbacks(&self) -> RemoteCallbacks<'_> {
+        let mut callbacks = RemoteCallbacks::new();
+        callbacks
+            .credentials(|url, user, allowed| {
+                self.answer(self.credentials.offer(url, user, allowed))
+            })
+            .certificate_check(|cert, host| self.answer(self.credentials.check_host(cert, host)))
+            .transfer_progress(|_| self.heard())
+            .sideband_progress(|_| self.heard());
+        callbacks
+    }
+
+    fn answer<T>(&self, answer: Result<T, GitError>) -> Result<T, git2::Error> {
+        self.heard();
+        answer.map_err(|error| {
+            self.stopped.set(Some(error));
+            git2::Error::from_str("stopped")
+        })
+    }
+
+    /// Notes a sign of life, and says whether there is time to go on.
+    fn heard(&self) -> bool {
+        self.last_heard.set(Instant::now());
+        self.started.elapsed() < self.request.deadline
+    }
+
+    /// Puts libgit2's error in words that name the cause.
+    fn explain(&self, error: git2::Error) -> GitError {
+        if let Some(ours) = self.stopped.take() {
+            return ours;
+        }
+        if self.started.elapsed() >= self.request.deadline {
+            return GitError::Deadline(self.request.deadline);
+        }
+        // Each transport words a timeout differently, and TLS calls it a "syscall failure".
+        let silence = timeout::silence();
+        if error.code() == ErrorCode::Timeout || self.last_heard.get().elapsed() >= silence {
+            return GitError::Silent(silence);
+        }
+        // libgit2 has no codes for these.
+        match error.message() {
+            text if error.code() == ErrorCode::Certificate => GitError::Certificate(text.into()),
+            text if text.starts_with("cannot redirect") => GitError::Redirected,
+            text if text.ends_with("status code: 404") => GitError::NoRepository,
+            text if text.ends_with("status code: 403") => {
+                GitError::Refused("access to the repository (HTTP 403)".into())
+            }
+            _ => GitError::Libgit2(error),
+        }
+    }
+}
+
+fn advertised(heads: &[git2::RemoteHead<'_>]) -> Refs {
+    let named = heads.iter().filter_map(|head| {
+        // git2 panics on a name that is not UTF-8, and has no other way to read one. Someone
+        // else's branch must not stop the fleet's.
+        let name = catch_unwind(AssertUnwindSafe(|| head.name())).ok()?;
+        (!name.ends_with("^{}")).then(|| (name.into(), head.oid()))
+    });
+    Refs(named.collect())
+}
+
+/// The refs to fetch for a commit id: one that points right at it, else every branch and tag.
+fn places_to_look<'a>(refs: &'a Refs, id: &str) -> Vec<&'a str> {
+    let id = id.to_lowercase();
+    match refs.0.iter().find(|(_, tip)| tip.to_string() == id) {
+        Some((name, _)) => vec![name],
+        None => vec![
+            "HEAD",
+            "refs/heads/*:refs/heads/*",
+            "refs/tags/*:refs/tags/*",
+        ],
+    }
+}

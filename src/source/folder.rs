@@ -1,0 +1,158 @@
+//! A folder's files, as they are on disk.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use git2::{Repository, StatusOptions};
+use rustix::fs::{Mode, OFlags};
+
+use super::error::SourceError;
+use super::path::{FileError, MAX_FILE_BYTES, RepoPath, utf8};
+use super::snapshot::{Backing, Revision, Snapshot};
+use super::tree::{Entry, Tree};
+
+pub(super) struct Folder {
+    root: PathBuf,
+    /// From the index: on disk, one that is not checked out would pass for an empty folder.
+    submodules: BTreeSet<Vec<u8>>,
+}
+
+/// A snapshot of `folder`. The hub's `cache` does not count as a change, should it lie inside.
+pub(super) fn snapshot(folder: &Path, cache: Option<&Path>) -> Result<Snapshot, SourceError> {
+    let folder = locate(folder)?;
+    let root = work_tree(&folder).unwrap_or(&folder);
+    let base = folder.strip_prefix(root).unwrap_or(Path::new(""));
+    let base = utf8(&RepoPath::default(), base.as_os_str().as_bytes())?;
+    let base = RepoPath::default().join(base)?;
+    let cache = cache.and_then(|cache| cache.strip_prefix(root).ok());
+
+    // Files can be read even where Git's records cannot: no commit yet, another user's checkout.
+    let repo = repository(&folder);
+    let revision = repo.as_ref().and_then(|r| revision(r, &base, cache).ok());
+    let files = Backing::Folder(Folder {
+        root: root.into(),
+        submodules: repo.as_ref().map(submodules).unwrap_or_default(),
+    });
+    let revision = revision.unwrap_or_else(Revision::folder);
+    Ok(Snapshot::new(revision, base, files))
+}
+
+/// Where `folder` is now, with symlinks resolved.
+pub(super) fn locate(folder: &Path) -> Result<PathBuf, SourceError> {
+    let readable = |real: PathBuf| fs::read_dir(&real).map(|_| real);
+    let located = folder.canonicalize().and_then(readable);
+    located.map_err(|cause| SourceError::Folder {
+        folder: folder.into(),
+        cause,
+    })
+}
+
+/// The repository whose work tree holds `folder`.
+pub(super) fn repository(folder: &Path) -> Option<Repository> {
+    Repository::open(work_tree(folder)?).ok()
+}
+
+fn work_tree(folder: &Path) -> Option<&Path> {
+    let is_git = |git: PathBuf| git.is_file() || git.join("HEAD").is_file();
+    folder.ancestors().find(|root| is_git(root.join(".git")))
+}
+
+fn revision(
+    repo: &Repository,
+    base: &RepoPath,
+    cache: Option<&Path>,
+) -> Result<Revision, git2::Error> {
+    let head = repo.head()?.peel_to_commit()?;
+    let mut options = StatusOptions::new();
+    options.include_untracked(true).recurse_untracked_dirs(true);
+    options.exclude_submodules(true);
+    let mut committed = true;
+    if !base.as_str().is_empty() {
+        // A literal path keeps the scan to the folder.
+        options.pathspec(base.as_str()).disable_pathspec_match(true);
+        // An ignored folder shows no changes, yet the commit holds none of it.
+        committed = head.tree()?.get_path(Path::new(base.as_str())).is_ok();
+    }
+    let ours = |path: &[u8]| {
+        cache.is_some_and(|cache| Path::new(std::ffi::OsStr::from_bytes(path)).starts_with(cache))
+    };
+    let changes = repo.statuses(Some(&mut options))?;
+    let mut revision = Revision::of(&head);
+    if !committed || changes.iter().any(|change| !ours(change.path_bytes())) {
+        revision.id.push_str("-dirty");
+    }
+    Ok(revision)
+}
+
+fn submodules(repo: &Repository) -> BTreeSet<Vec<u8>> {
+    let Ok(index) = repo.index() else {
+        return BTreeSet::new();
+    };
+    let submodule = u32::from(git2::FileMode::Commit);
+    let entries = index.iter().filter(|entry| entry.mode == submodule);
+    entries.map(|entry| entry.path).collect()
+}
+
+impl Folder {
+    fn on_disk(&self, path: &RepoPath) -> PathBuf {
+        self.root.join(path.as_str())
+    }
+
+    /// A symlink's target. An absolute one that stays inside the root is made relative.
+    fn target(&self, link: &RepoPath) -> Result<String, FileError> {
+        let target = fs::read_link(self.on_disk(link));
+        let target = target.map_err(|error| FileError::unreadable(link, error))?;
+        let (up, rest) = match target.strip_prefix(&self.root) {
+            Ok(inside) => ("../".repeat(link.names().skip(1).count()), inside),
+            Err(_) => (String::new(), &*target),
+        };
+        Ok(up + utf8(link, rest.as_os_str().as_bytes())?)
+    }
+
+    /// Up to one byte past the limit.
+    fn bytes(&self, file: &RepoPath) -> io::Result<Vec<u8>> {
+        // It may have become a symlink or a pipe since it was looked at.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(self.on_disk(file), flags, Mode::empty())?);
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("it is no longer a file"));
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl Tree for Folder {
+    fn entry(&self, path: &RepoPath) -> Result<Option<Entry>, FileError> {
+        if self.submodules.contains(path.as_str().as_bytes()) {
+            return Ok(Some(Entry::Submodule));
+        }
+        match fs::symlink_metadata(self.on_disk(path)) {
+            Ok(found) if found.is_file() => Ok(Some(Entry::File)),
+            Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
+            Ok(found) if found.is_symlink() => Ok(Some(Entry::Link(self.target(path)?))),
+            Ok(_) => Ok(Some(Entry::Special)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(FileError::unreadable(path, error)),
+        }
+    }
+
+    fn names(&self, folder: &RepoPath) -> Result<Vec<Vec<u8>>, FileError> {
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().into_vec());
+        let names = fs::read_dir(self.on_disk(folder)).and_then(|list| list.map(name).collect());
+        names.map_err(|error| FileError::unreadable(folder, error))
+    }
+
+    fn content(&self, file: &RepoPath) -> Result<Arc<[u8]>, FileError> {
+        match self.bytes(file) {
+            Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => Ok(bytes.into()),
+            Ok(_) => Err(FileError::TooLarge(file.clone())),
+            Err(error) => Err(FileError::unreadable(file, error)),
+        }
+    }
+}
