@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 
 use crate::audit::AuditLog;
 use crate::crds::{self, Installed};
+use crate::karpenter::Control;
 use crate::{
-    Api, Context, CrdSet, Identity, Kubeconfig, Lab, Mark, Process, Request, User, lock, tool,
+    Api, Context, CrdSet, Identity, Karpenter, Kubeconfig, Lab, Mark, Process, Request, User, lock,
+    tool,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -50,6 +52,7 @@ struct Server {
     audit: AuditLog,
     leased_at: Mutex<Mark>,
     crds: Mutex<Installed>,
+    stand_in: Mutex<Option<Arc<Control>>>,
 }
 
 impl Deref for Cluster {
@@ -81,6 +84,7 @@ impl Cluster {
             admin,
             leased_at: Mutex::default(),
             crds: Mutex::default(),
+            stand_in: Mutex::default(),
         }));
         let context = cluster.context().token(&cluster.token(User::Admin));
         Kubeconfig::default()
@@ -151,6 +155,20 @@ impl Cluster {
     /// Adds a CRD, and waits until it is served.
     pub fn install_crd(&self, crd: &Value) -> Result<()> {
         crds::wait_until_served(self, &self.create(crd)?)
+    }
+
+    /// Starts the Karpenter stand-in, in place of any that is running.
+    pub fn start_karpenter(&self) -> Result<Karpenter> {
+        self.stop_karpenter();
+        let karpenter = Karpenter::start(self.as_user(User::Karpenter))?;
+        *lock(&self.0.stand_in) = Some(Arc::clone(&karpenter.0));
+        Ok(karpenter)
+    }
+
+    fn stop_karpenter(&self) {
+        if let Some(stand_in) = lock(&self.0.stand_in).take() {
+            stand_in.stop();
+        }
     }
 
     /// Runs kubectl as the admin, and returns its stdout. A failure carries its stderr.
@@ -225,6 +243,7 @@ impl Cluster {
 
     /// Undoes what a test did.
     pub(crate) fn reset(&self) -> Result<()> {
+        self.stop_karpenter();
         self.set_crds(CrdSet::Default)?;
         for crd in CrdSet::Default.load()? {
             crds::empty(self, &crd)?;

@@ -1,0 +1,197 @@
+//! The stand-in on a real API server, where no recording shows the case.
+
+mod recordings;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::class::Provider;
+use super::machine;
+use super::object::Json;
+use super::requirement::{INSTANCE_TYPE, Requirements};
+use crate::tests::pool;
+use crate::{Cluster, Kind, User, wait_for};
+
+fn ec2_class() -> Value {
+    json!({
+        "apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "general"},
+        "spec": {
+            "role": "node",
+            "amiSelectorTerms": [{"alias": "al2023@latest"}],
+            "subnetSelectorTerms": [{"id": "subnet-1"}],
+            "securityGroupSelectorTerms": [{"id": "sg-1"}],
+        },
+    })
+}
+
+fn claim_names(cluster: &Cluster) -> Result<Vec<String>> {
+    Ok(cluster
+        .list(Kind::NODE_CLAIM)?
+        .iter()
+        .map(|claim| claim.name().to_owned())
+        .collect())
+}
+
+fn reason(object: &Value, condition: &str) -> Option<String> {
+    Some(object.condition(condition)?["reason"].text().to_owned())
+}
+
+#[test]
+fn the_machine_meets_the_requirements_or_there_is_none() {
+    let aws = |key: &str| format!("karpenter.k8s.aws/instance-{key}");
+    let azure = |key: &str| format!("karpenter.azure.com/sku-{key}");
+    let arm = json!(["kubernetes.io/arch", "In", ["arm64"]]);
+    let cases = [
+        (
+            Provider::Aws,
+            json!([arm, [aws("cpu"), "Gt", ["4"]]]),
+            Some("c6g.2xlarge"),
+        ),
+        (
+            Provider::Aws,
+            json!([[aws("gpu-count"), "Exists", []]]),
+            Some("g5.xlarge"),
+        ),
+        (
+            Provider::Aws,
+            json!([[aws("family"), "In", ["x2idn"]], ["team", "Exists", []]]),
+            Some("x2idn.large"),
+        ),
+        (
+            Provider::Aws,
+            json!([["topology.ebs.csi.aws.com/zone", "In", ["eu-west-1b"]]]),
+            Some("c5.large"),
+        ),
+        (
+            Provider::Aws,
+            json!([arm, [INSTANCE_TYPE, "In", ["m5.large"]]]),
+            None,
+        ),
+        (
+            Provider::Azure,
+            json!([arm, [azure("family"), "In", ["E"]]]),
+            Some("Standard_E2ps_v5"),
+        ),
+        (
+            Provider::Azure,
+            json!([[azure("name"), "In", ["Standard_NC24ads_A100_v4"]]]),
+            Some("Standard_NC24ads_A100_v4"),
+        ),
+    ];
+    for (provider, entries, expected) in cases {
+        let entries = entries
+            .items()
+            .iter()
+            .map(|entry| json!({"key": entry[0], "operator": entry[1], "values": entry[2]}));
+        let mut pool = pool("any");
+        pool["spec"]["template"]["spec"]["requirements"] = entries.collect();
+        let requirements = Requirements::of(&pool);
+        let labels = machine::choose(provider, &requirements);
+        assert_eq!(
+            labels.as_ref().map(|labels| labels[INSTANCE_TYPE].as_str()),
+            expected
+        );
+        assert!(labels.is_none_or(|labels| requirements.met_by(&labels)));
+    }
+}
+
+#[test]
+fn a_pool_follows_its_class_its_limit_and_its_demand() -> Result<()> {
+    let cluster = crate::cluster()?;
+    let karpenter = cluster.start_karpenter()?;
+    let live = || cluster.get(Kind::NODE_POOL, "web");
+    karpenter.demand("web", 3);
+    let mut web = pool("web");
+    web["spec"]["limits"] = json!({"cpu": 5});
+    cluster.create(&web)?;
+    karpenter.settle()?;
+    assert_eq!(
+        reason(&live()?, "NodeClassReady").unwrap(),
+        "NodeClassNotFound"
+    );
+    assert!(!live()?.is("Ready") && claim_names(&cluster)?.is_empty());
+
+    // Only its watch can tell the stand-in of this.
+    cluster.create(&ec2_class())?;
+    wait_for("the pool to be ready", || {
+        live().unwrap().is("Ready").then_some(())
+    })?;
+    karpenter.settle()?;
+    assert_eq!(live()?["status"]["resources"]["cpu"], "4");
+    assert_eq!(cluster.list(Kind::NODE)?.len(), 2);
+
+    let at_rest = cluster.mark()?;
+    karpenter.settle()?;
+    assert_eq!(cluster.requests_by(&[User::Karpenter], at_rest)?, []);
+
+    cluster.delete(Kind::EC2_NODE_CLASS, "general")?;
+    karpenter.settle()?;
+    assert_eq!(
+        reason(&live()?, "NodeClassReady").unwrap(),
+        "NodeClassTerminating"
+    );
+    cluster.delete(Kind::NODE_POOL, "web")?;
+    karpenter.settle()?;
+    assert!(cluster.list(Kind::NODE)?.is_empty() && cluster.list(Kind::EC2_NODE_CLASS)?.is_empty());
+
+    cluster.reset()?;
+    assert!(karpenter.settle().is_err(), "a reset stops the stand-in");
+    Ok(())
+}
+
+#[test]
+fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Result<()> {
+    let cluster = crate::cluster()?;
+    let karpenter = cluster.start_karpenter()?;
+    let class = cluster.create(&json!({
+        "apiVersion": "karpenter.azure.com/v1beta1", "kind": "AKSNodeClass", "metadata": {"name": "general"}, "spec": {},
+    }))?;
+    let mut fixed = pool("fixed");
+    fixed["spec"]["replicas"] = 1.into();
+    fixed["spec"]["template"]["spec"]["nodeClassRef"] =
+        json!({"group": "karpenter.azure.com", "kind": class["kind"], "name": "general"});
+    cluster.create(&fixed)?;
+    karpenter.settle()?;
+    let before = claim_names(&cluster)?;
+    let claims_after = |spec: Value| {
+        cluster.merge_patch(Kind::NODE_POOL, "fixed", &json!({"spec": spec}))?;
+        karpenter.resume_replacing();
+        karpenter.settle()?;
+        claim_names(&cluster)
+    };
+
+    karpenter.pause_replacing();
+    cluster.merge_patch(
+        Kind::AKS_NODE_CLASS,
+        "general",
+        &json!({"spec": {"maxPods": 30}}),
+    )?;
+    karpenter.settle()?;
+    let claim = cluster.get(Kind::NODE_CLAIM, &before[0])?;
+    assert_eq!(reason(&claim, "Drifted").unwrap(), "NodeClassDrift");
+    assert_eq!(
+        claims_after(json!({"disruption": {"budgets": [{"nodes": "0"}]}}))?,
+        before
+    );
+    assert_eq!(
+        claims_after(json!({"disruption": null, "limits": {"nodes": 1}}))?,
+        before
+    );
+    let after = claims_after(json!({"limits": null}))?;
+    assert!(after.len() == 1 && after != before);
+    Ok(())
+}
+
+#[test]
+fn empty_nodes_go_when_demand_falls() -> Result<()> {
+    let cluster = crate::cluster()?;
+    let karpenter = cluster.start_karpenter()?;
+    cluster.create(&ec2_class())?;
+    cluster.create(&pool("web"))?;
+    for nodes in [2, 1] {
+        karpenter.demand("web", nodes);
+        karpenter.settle()?;
+        assert_eq!(cluster.list(Kind::NODE)?.len(), nodes);
+    }
+    Ok(())
+}

@@ -1,0 +1,312 @@
+//! The stand-in against recordings of the real controller.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::read_to_string;
+use std::process::Command;
+
+use anyhow::Result;
+use flate2::read::GzDecoder;
+use serde_json::{Value, json};
+
+use crate::karpenter::class::{self, Provider};
+use crate::karpenter::decide::World;
+use crate::karpenter::object::{Json, Labels};
+use crate::karpenter::{claim, hash};
+use crate::{Cluster, Kind, Kubeconfig, Sandbox, reference, tool, try_wait_for};
+
+/// Watch events, from the real controller or from the stand-in.
+struct Stream(Vec<Value>);
+
+impl Stream {
+    fn parse(lines: &str) -> Result<Self> {
+        let whole = lines
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        Ok(Self(
+            whole.map(serde_json::from_str).collect::<Result<_, _>>()?,
+        ))
+    }
+
+    fn recorded(name: &str) -> Result<Self> {
+        let file = File::open(reference().join(format!("recordings/{name}.jsonl.gz")))?;
+        Self::parse(&read_to_string(GzDecoder::new(file))?)
+    }
+
+    fn objects(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.0
+            .iter()
+            .map(|event| &event["object"])
+            .filter(move |object| object["kind"] == kind)
+    }
+
+    /// The objects of a kind that exist after each event.
+    fn states(&self, kind: &str) -> Vec<Vec<&Value>> {
+        let mut live = BTreeMap::new();
+        let events = self
+            .0
+            .iter()
+            .filter(|event| event["object"]["kind"] == kind);
+        let states = events.map(|event| {
+            live.insert(event["object"].name(), event);
+            live.retain(|_, event| event["type"] != "DELETED");
+            live.values().map(|event| &event["object"]).collect()
+        });
+        states.collect()
+    }
+
+    fn last(&self, kind: &str) -> Vec<&Value> {
+        self.states(kind).pop().unwrap_or_default()
+    }
+
+    /// What the claims went through, in figures that do not depend on speed.
+    fn outcome(&self) -> Value {
+        let states = self.states("NodeClaim");
+        let count = |test: fn(&Value) -> bool| {
+            states
+                .iter()
+                .map(move |claims| claims.iter().filter(|claim| test(claim)).count())
+        };
+        let first_delete = count(Json::is_deleting)
+            .position(|deleting| deleting > 0)
+            .unwrap();
+        let serving = count(|claim| claim.is("Initialized") && !claim.is_deleting());
+        json!({
+            "made": self.objects("NodeClaim").map(Json::name).collect::<BTreeSet<_>>().len(),
+            "most draining": count(|claim| claim.is_deleting() && !claim.is("Drained")).max(),
+            "fewest serving": serving.skip(first_delete).min(),
+            "left in": self.last("NodeClaim").into_iter().map(claim::pool_name).collect::<Vec<_>>(),
+            "stages": self.stages(),
+        })
+    }
+
+    /// Each set of conditions that some Ready claim had, in order, less two that we do not play.
+    fn stages(&self) -> BTreeSet<String> {
+        let ready = self.objects("NodeClaim").filter(|claim| claim.is("Ready"));
+        let stage = |claim| {
+            let mut conditions = conditions(claim);
+            conditions.retain(|each| {
+                !each.starts_with("ConsistentStateFound") && !each.starts_with("Consolidatable")
+            });
+            conditions.join(" ")
+        };
+        ready.map(stage).collect()
+    }
+}
+
+fn conditions(object: &Value) -> Vec<String> {
+    let all = object["status"]["conditions"].items().iter();
+    all.map(|each| {
+        ["type", "status", "reason"]
+            .map(|key| each[key].text())
+            .join("/")
+    })
+    .collect()
+}
+
+/// Makes the recorded edits of pools and classes, and returns what the stand-in did to the claims.
+fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
+    let sandbox = Sandbox::new()?;
+    let kubeconfig = sandbox.path().join("kubeconfig");
+    Kubeconfig::new(&[("lab", cluster)]).write(&kubeconfig)?;
+    let claims = Kind::NODE_CLAIM.path();
+    let start = cluster.request("GET", &claims, None)?.json()?;
+    let url = format!(
+        "{claims}?watch=1&resourceVersion={}",
+        start["metadata"]["resourceVersion"].text()
+    );
+    let mut kubectl = Command::new(tool("kubectl")?);
+    let watch = sandbox.spawn(
+        "watch",
+        kubectl
+            .env("KUBECONFIG", kubeconfig)
+            .args(["get", "--raw", &url]),
+    )?;
+
+    let karpenter = cluster.start_karpenter()?;
+    let before_edits = Stream(
+        recording
+            .0
+            .iter()
+            .take_while(|event| event["type"] != "NOTE")
+            .cloned()
+            .collect(),
+    );
+    let at_first = before_edits.last("NodeClaim");
+    karpenter.demand(claim::pool_name(at_first[0]), at_first.len());
+
+    let mut specs = BTreeMap::new();
+    for event in &recording.0 {
+        let object = &event["object"];
+        if !matches!(object["kind"].text(), "NodePool" | "EC2NodeClass") {
+            continue;
+        }
+        let (kind, name, spec) = (Kind::of(object)?, object.name(), &object["spec"]);
+        match specs.insert(kind.path_of(name), spec) {
+            _ if event["type"] == "DELETED" => cluster.delete(kind, name)?,
+            Some(old) if old == spec => continue,
+            Some(_) => drop(cluster.json_patch(kind, name, &json!([{"op": "replace", "path": "/spec", "value": spec}]))?),
+            None => drop(cluster.create(&json!({
+                "apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": name}, "spec": spec,
+            }))?),
+        }
+        karpenter.settle()?;
+    }
+
+    let left = cluster.list(Kind::NODE_CLAIM)?;
+    try_wait_for("the watch to catch up", || {
+        let stream = Stream::parse(&watch.output())?;
+        let caught_up = stream.last("NodeClaim").into_iter().eq(&left);
+        Ok(caught_up.then_some(stream))
+    })
+}
+
+fn plays_like(name: &str) -> Result<(crate::Lease, Stream)> {
+    let (cluster, recording) = (crate::cluster()?, Stream::recorded(name)?);
+    let (ours, real) = (replay(&cluster, &recording)?.outcome(), recording.outcome());
+    assert!(
+        ours == real,
+        "the stand-in: {ours:#}\nthe recording: {real:#}"
+    );
+    Ok((cluster, recording))
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_roll_goes_as_recorded_and_leaves_objects_of_the_recorded_shape() -> Result<()> {
+    let (cluster, recording) = plays_like("roll")?;
+    // What only EC2 could tell, and what follows from tagging an instance there.
+    let from_the_cloud = ["/instance-profile-name", "/tagged", "/cluster-name-tagged"];
+    let shape = |object: &Value| {
+        let metadata = &object["metadata"];
+        let mut annotations = metadata["annotations"].strings();
+        annotations.retain(|key, _| !from_the_cloud.iter().any(|end| key.ends_with(end)));
+        let mut conditions = conditions(object);
+        conditions.retain(|each| !each.starts_with("ConsistentStateFound"));
+        json!({
+            "labels": Vec::from_iter(metadata["labels"].strings().into_keys()),
+            "annotations": Vec::from_iter(annotations.keys()),
+            "pool hash": annotations.get("karpenter.sh/nodepool-hash"),
+            "finalizers": metadata["finalizers"],
+            "owner": metadata["ownerReferences"][0]["kind"],
+            "conditions": conditions,
+            "nodes": object["status"]["nodes"],
+            "cpu": object["status"]["resources"]["cpu"],
+        })
+    };
+    for kind in [
+        Kind::NODE_POOL,
+        Kind::EC2_NODE_CLASS,
+        Kind::NODE_CLAIM,
+        Kind::NODE,
+    ] {
+        let (ours, real) = (
+            shape(&cluster.list(kind)?[0]),
+            shape(recording.last(kind.name)[0]),
+        );
+        assert!(
+            ours == real,
+            "{kind:?} of the stand-in: {ours:#}\nof the recording: {real:#}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_fenced_pool_empties_as_recorded() -> Result<()> {
+    plays_like("pool-retired").map(drop)
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_static_pool_steps_down_as_recorded() -> Result<()> {
+    plays_like("static-retired").map(drop)
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_deleted_pool_loses_its_nodes_as_recorded() -> Result<()> {
+    plays_like("pool-deleted").map(drop)
+}
+
+/// A recorded cluster, with our class hashes in place of the real ones.
+fn recorded_world(name: &str) -> Result<World> {
+    let text = fs::read_to_string(reference().join(format!("recordings/forecast-{name}.json")))?;
+    let list: Value = serde_json::from_str(&text)?;
+    let of = |kind: &str| {
+        list["items"]
+            .items()
+            .iter()
+            .filter(|item| item["kind"] == kind)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let (classes, mut claims) = (of("EC2NodeClass"), of("NodeClaim"));
+    let key = "karpenter.k8s.aws/ec2nodeclass-hash";
+    for claim in &mut claims {
+        let stamped = &mut claim["metadata"]["annotations"][key];
+        let class = classes
+            .iter()
+            .find(|class| class["metadata"]["annotations"][key] == *stamped)
+            .unwrap();
+        *stamped = class::stamp(Provider::Aws, class)[key].clone().into();
+    }
+    Ok(World {
+        pools: of("NodePool"),
+        classes,
+        claims,
+        nodes: Vec::new(),
+        now: String::new(),
+    })
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn pool_hashes_and_drifted_claims_are_those_of_every_forecast() -> Result<()> {
+    let cluster = crate::cluster()?;
+    let cases = Stream::parse(&fs::read_to_string(
+        reference().join("recordings/forecast.jsonl"),
+    )?)?
+    .0;
+    assert!(cases.len() > 50);
+    for case in cases {
+        let mut world = recorded_world(case["cluster"].text())?;
+        for object in case["apply"].items() {
+            let defaulted = cluster.dry_run(object)?.json()?;
+            assert_eq!(defaulted["kind"], object["kind"], "{defaulted}");
+            let objects = if object["kind"] == "NodePool" {
+                &mut world.pools
+            } else {
+                &mut world.classes
+            };
+            objects.retain(|other| other.name() != object.name());
+            objects.push(defaulted);
+        }
+        for (pool, real) in case["hashes"].strings() {
+            assert_eq!(
+                hash::pool(world.pool(&pool).unwrap()),
+                real,
+                "{}",
+                case["name"]
+            );
+        }
+        let mut real = case["drifted"].strings();
+        real.retain(|_, reason| {
+            !["AMIDrift", "SubnetDrift", "SecurityGroupDrift"].contains(&reason.as_str())
+        });
+        let drifted = |claim: &Value| {
+            Some((
+                claim.name().to_owned(),
+                claim::drift(&world, claim)?.to_owned(),
+            ))
+        };
+        assert_eq!(
+            world.claims.iter().filter_map(drifted).collect::<Labels>(),
+            real,
+            "{}",
+            case["name"]
+        );
+    }
+    Ok(())
+}
