@@ -4,6 +4,10 @@
 //! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
 
 mod cluster;
+mod fleet;
 mod karpenter;
+mod render;
 mod source;
+mod suggest;
 mod web;
+mod yaml;

@@ -1,0 +1,2 @@
+name: dev-eu
+labels: {env: dev, cloud: aws, region: eu-west-1}

@@ -1,0 +1,23 @@
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata:
+  name: default
+spec:
+  role: KarpenterNodeRole-${{ cluster.name }}
+  amiSelectorTerms:
+    - alias: ${{ values.image }}
+  subnetSelectorTerms:
+    - tags:
+        karpenter.sh/discovery: ${{ cluster.name }}
+  securityGroupSelectorTerms:
+    - tags:
+        karpenter.sh/discovery: ${{ cluster.name }}
+  blockDeviceMappings:
+    - deviceName: /dev/xvda
+      ebs: {volumeSize: 80Gi, volumeType: gp3, encrypted: true}
+  tags:
+    environment: ${{ cluster.labels.env }}
+  # A shell variable passes through untouched.
+  userData: |
+    #!/bin/bash
+    echo "${HOSTNAME} joins ${{ cluster.name }}" >> /etc/motd

@@ -1,0 +1,23 @@
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: general
+  labels:
+    acme.example/tier: shared
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.azure.com, kind: AKSNodeClass, name: default}
+      requirements:
+        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
+        - {key: karpenter.azure.com/sku-family, operator: In, values: [D, E]}
+      expireAfter: 720h
+  limits:
+    cpu: ${{ values.limits.cpu }}
+    memory: ${{ values.limits.cpu * values.limits.memoryPerCpuGi }}Gi
+  disruption:
+    consolidationPolicy: WhenEmptyOrUnderutilized
+    consolidateAfter: ${{ values.consolidateAfter }}
+    budgets:
+      - nodes: 10%

@@ -1,0 +1,101 @@
+//! The inventory: `fleet.yaml` and the cluster files that it names, read and checked.
+
+mod clusters;
+mod file;
+mod ignore;
+mod load;
+pub mod names;
+mod pattern;
+mod selector;
+mod starter;
+
+use std::collections::BTreeSet;
+
+use crate::karpenter::{FieldPath, ObjectId, StringMap};
+use crate::source::RepoPath;
+use crate::yaml::{Location, Node};
+
+pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
+pub use selector::Selector;
+pub use starter::starter;
+
+/// The name of the one file that is ours.
+pub const FLEET_FILE: &str = "fleet.yaml";
+
+/// The prefix of the labels and annotations that we put on objects.
+pub const MARK_PREFIX: &str = "fleetwright.dev/";
+
+/// A fleet at one revision.
+#[derive(Clone, Debug)]
+pub struct Fleet {
+    /// A valid label value.
+    pub name: String,
+    /// In the order written: those of `fleet.yaml`, then those of each cluster file.
+    pub clusters: Vec<Cluster>,
+    /// A map: the lowest layer of every cluster's values.
+    pub values: Option<Node>,
+    pub policies: Vec<Policy>,
+    pub overrides: Vec<Override>,
+    pub drift: Drift,
+    pub retire: Vec<Retire>,
+    /// `fleet.yaml`, the cluster files and the patches, which a policy's folder may also hold.
+    pub own_files: BTreeSet<RepoPath>,
+}
+
+/// One cluster, with the fleet's defaults filled in.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub name: String,
+    /// The kubeconfig context.
+    pub context: String,
+    pub labels: StringMap,
+    pub mode: Mode,
+    /// A map: the top layer of its values.
+    pub values: Option<Node>,
+    /// Where its name is written.
+    pub location: Location,
+}
+
+/// Values and patches for some of the clusters.
+#[derive(Clone, Debug)]
+pub struct Override {
+    pub clusters: Selector,
+    /// A map.
+    pub values: Option<Node>,
+    pub patches: Vec<Patch>,
+}
+
+/// A patch, not yet read: a fault in it concerns only the clusters that it is for.
+#[derive(Clone, Debug)]
+pub struct Patch {
+    pub source: PatchSource,
+    pub target: Option<Target>,
+    /// Its entry in `fleet.yaml`.
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub enum PatchSource {
+    File(RepoPath),
+    /// A map, a list, or a string of YAML.
+    Inline(Node),
+}
+
+impl Fleet {
+    /// The fields of an object that belong to another writer. None is inside a list.
+    pub fn ignored_paths(&self, cluster: &Cluster, object: &ObjectId) -> Vec<FieldPath> {
+        let rules = self.drift.ignore.iter();
+        let rules = rules.filter(|rule| rule.covers(cluster, object));
+        let paths: BTreeSet<_> = rules.map(|rule| rule.path().clone()).collect();
+        paths.into_iter().collect()
+    }
+
+    /// Whether Git consents to removing this pool from the cluster once it is no longer rendered.
+    pub fn retires(&self, cluster: &Cluster, pool_name: &str) -> bool {
+        let mut entries = self.retire.iter();
+        entries.any(|entry| *entry.name == pool_name && entry.clusters.matches(&cluster.labels))
+    }
+}
+
+#[cfg(test)]
+mod tests;

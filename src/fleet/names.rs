@@ -1,0 +1,43 @@
+//! Kubernetes' rules for names and labels, and the kinds that we know by name.
+
+/// The groups and kinds that a misspelt one is compared with. Other providers' classes are
+/// delivered too.
+pub const DELIVERED: [(&str, &str); 7] = [
+    ("karpenter.sh", "NodePool"),
+    ("karpenter.sh", "NodeOverlay"),
+    ("karpenter.k8s.aws", "EC2NodeClass"),
+    ("karpenter.azure.com", "AKSNodeClass"),
+    ("karpenter.k8s.gcp", "GCENodeClass"),
+    ("karpenter.kwok.sh", "KWOKNodeClass"),
+    ("eks.amazonaws.com", "NodeClass"),
+];
+
+pub const LABEL_RULE: &str =
+    "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+
+pub const NAME_RULE: &str =
+    "use up to 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
+
+/// A DNS subdomain, which is what an object's name must be.
+pub fn is_object_name(text: &str) -> bool {
+    let lower_case = !text.contains(|c: char| c.is_ascii_uppercase());
+    text.len() <= 253 && lower_case && text.split('.').all(|part| is_word(part, "-"))
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (text.len() <= 63 && is_word(text, "-_."))
+}
+
+pub fn is_label_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unzip();
+    let name = name.unwrap_or(text);
+    prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
+}
+
+/// Letters and digits, with `inner` allowed between them.
+fn is_word(text: &str, inner: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || inner.contains(c))
+}

@@ -1,0 +1,66 @@
+//! The files that `init` writes.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::FLEET_FILE;
+
+/// Each file's path and content. The fleet lists these kubeconfig contexts, or else a placeholder.
+/// `name` must be a valid label value for the fleet to load.
+pub fn starter(name: &str, contexts: &[String]) -> Vec<(&'static str, String)> {
+    let fleet = include_str!("fleet.yaml.in")
+        .replacen("@CLUSTERS@\n", &clusters(contexts), 1)
+        .replacen("@NAME@", &scalar(name), 1);
+    vec![
+        (FLEET_FILE, fleet),
+        (
+            "policies/default-class.yaml",
+            include_str!("default-class.yaml").into(),
+        ),
+        (
+            "policies/default-pool.yaml",
+            include_str!("default-pool.yaml").into(),
+        ),
+    ]
+}
+
+fn clusters(contexts: &[String]) -> String {
+    let contexts: BTreeSet<&str> = contexts.iter().map(String::as_str).collect();
+    if contexts.is_empty() {
+        return "  - name: my-cluster\n    labels: {env: dev}\n".into();
+    }
+    let entry = |context: &&str| {
+        let name = short_name(context);
+        let shared = contexts
+            .iter()
+            .filter(|other| short_name(other) == name)
+            .count()
+            > 1;
+        if shared || name == *context {
+            format!("  - name: {}\n", scalar(context))
+        } else {
+            format!(
+                "  - name: {}\n    context: {}\n",
+                scalar(name),
+                scalar(context)
+            )
+        }
+    };
+    contexts.iter().map(entry).collect()
+}
+
+/// EKS names a context after the cluster's ARN, which ends in the cluster's own name.
+fn short_name(context: &str) -> &str {
+    let name = context.split_once(":cluster/").map(|(_, name)| name);
+    name.filter(|name| !name.is_empty()).unwrap_or(context)
+}
+
+/// Quoted, unless YAML reads it as the same text without.
+fn scalar(text: &str) -> String {
+    let documents = crate::yaml::load("", text.as_bytes()).unwrap_or_default();
+    match &documents[..] {
+        [node] if node.as_str() == Some(text) => text.into(),
+        _ => Value::from(text).to_string(),
+    }
+}

@@ -1,0 +1,133 @@
+//! Each cluster's objects, and where each field came from.
+//!
+//! ```text
+//! values (fleet, overrides, cluster) ─▶ policies ─▶ patches ─▶ manifests
+//! ```
+//!
+//! Objects stay positioned trees until the last step. Clusters share every subtree that holds no
+//! expression, and the whole manifest wherever it comes out the same.
+
+mod cache;
+mod draft;
+mod expression;
+mod files;
+mod header;
+mod manifest;
+mod patch;
+mod policy;
+mod template;
+mod values;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::fleet::{Cluster, Fleet, Policy, Selector};
+use crate::karpenter::ObjectId;
+use crate::source::Snapshot;
+use crate::yaml::{Diagnostic, Location, MAX_DEPTH, Node};
+use cache::Cache;
+use draft::Draft;
+use expression::Scope;
+use files::Files;
+use patch::Patcher;
+use values::Layer;
+
+pub use manifest::Manifest;
+
+/// More than an API server stores.
+const MAX_OBJECT_MIB: usize = 2;
+
+/// What Git wants in one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rendered {
+    pub objects: BTreeMap<ObjectId, Arc<Manifest>>,
+    /// How many documents of each other kind the policies held.
+    pub skipped: BTreeMap<String, usize>,
+    /// Those of the skipped that are of Karpenter's alpha kinds.
+    pub alpha: BTreeMap<Location, String>,
+    /// What is allowed but may be a slip. None names the cluster, so equal ones can be merged.
+    pub notes: Vec<Diagnostic>,
+}
+
+/// Renders the clusters of one revision, from any number of threads.
+pub struct Renderer {
+    files: Files,
+    values: Layer,
+    policies: Vec<Policy>,
+    overrides: Vec<Override>,
+    manifests: Cache<Node, Result<Arc<Manifest>, Diagnostic>>,
+}
+
+struct Override {
+    clusters: Selector,
+    values: Layer,
+    patches: Vec<Patcher>,
+}
+
+impl Renderer {
+    /// Reads nothing yet, so a fault in a file fails only the clusters that use the file.
+    pub fn new(snapshot: &Snapshot, fleet: &Fleet) -> Self {
+        let overrides = fleet.overrides.iter().map(|entry| Override {
+            clusters: entry.clusters.clone(),
+            values: Layer::new(entry.values.as_ref()),
+            patches: entry.patches.iter().cloned().map(Patcher::new).collect(),
+        });
+        Self {
+            files: Files::new(snapshot.clone(), fleet.own_files.clone()),
+            values: Layer::new(fleet.values.as_ref()),
+            policies: fleet.policies.clone(),
+            overrides: overrides.collect(),
+            manifests: Cache::default(),
+        }
+    }
+
+    /// All of the cluster's objects, or none.
+    pub fn render(&self, cluster: &Cluster) -> Result<Rendered, Diagnostic> {
+        let selects = |selector: &Selector| selector.matches(&cluster.labels);
+        let overrides: Vec<_> = self
+            .overrides
+            .iter()
+            .filter(|entry| selects(&entry.clusters))
+            .collect();
+        let mut draft = Draft::default();
+
+        let layers = overrides.iter().map(|entry| &entry.values);
+        let mut scope = values::scope(
+            cluster,
+            [&self.values].into_iter().chain(layers),
+            &mut draft,
+        );
+        for policy in self
+            .policies
+            .iter()
+            .filter(|policy| selects(&policy.clusters))
+        {
+            policy::render(policy, &self.files, &mut scope, &mut draft)?;
+        }
+        for patcher in overrides.iter().flat_map(|entry| &entry.patches) {
+            patcher.apply(&self.files, &mut scope, &mut draft)?;
+        }
+        draft.finish(|id, tree| {
+            self.manifests
+                .get(tree, || Manifest::new(id.clone(), tree).map(Arc::new))
+        })
+    }
+}
+
+/// Expressions and patches can make a tree larger and deeper than any file.
+fn check_size(tree: &Node, scope: &mut Scope) -> Result<(), Diagnostic> {
+    if tree.size() > MAX_OBJECT_MIB << 20 {
+        return Err(tree.error(format!(
+            "this object is larger than the limit of {MAX_OBJECT_MIB} MiB"
+        )));
+    }
+    if tree.depth() > MAX_DEPTH {
+        return Err(tree.error(format!(
+            "this object nests deeper than the limit of {MAX_DEPTH} levels"
+        )));
+    }
+    scope.work.spend_on_cluster(tree.size())
+}
+
+#[cfg(test)]
+mod tests;

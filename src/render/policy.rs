@@ -1,0 +1,107 @@
+//! From a policy to the documents that it gives one cluster.
+
+use super::Draft;
+use super::expression::{self, Scope, Value};
+use super::files::{Document, Files};
+use super::header::{self, Sort};
+use crate::fleet::Policy;
+use crate::yaml::{Data, Diagnostic, Location, Node};
+
+const MAX_ITEMS: usize = 1000;
+
+/// Errors that have no place of their own, such as a missing file, get the policy's.
+pub fn render(
+    policy: &Policy,
+    files: &Files,
+    scope: &mut Scope,
+    draft: &mut Draft,
+) -> Result<(), Diagnostic> {
+    let mut once = |scope: &mut Scope| {
+        render_path(policy, files, scope, draft)
+            .map_err(|error| error.or_at(policy.path.location()))
+    };
+    let Some(for_each) = &policy.for_each else {
+        return once(scope);
+    };
+    let items = items(&files.template(for_each)?.render(scope)?)?;
+    for (index, item) in items.into_iter().enumerate() {
+        scope.set_item(Some(item));
+        let phrase = || format!("for item {}", index + 1);
+        once(scope).map_err(|error| error.with_related(phrase(), for_each.location()))?;
+    }
+    scope.set_item(None);
+    Ok(())
+}
+
+/// Null is refused: taken for an empty list, a slip would remove every pool that the list made.
+fn items(source: &Node) -> Result<Vec<Value>, Diagnostic> {
+    let items: Vec<_> = match source.data() {
+        Data::List(items) => items.iter().map(expression::from_node).collect(),
+        Data::Map(fields) => (fields.values())
+            .filter(|field| !field.value.is_null())
+            .map(|field| [("key", &field.key), ("value", &field.value)])
+            .map(|entry| {
+                expression::map_of(entry.map(|(name, node)| (name, expression::from_node(node))))
+            })
+            .collect(),
+        _ => {
+            let error = source.expected("a list or a map for `forEach`");
+            return Err(
+                error.with_help("write a list, or an expression such as `${{ values.teams }}`")
+            );
+        }
+    };
+    if items.len() > MAX_ITEMS {
+        return Err(source.error(format!(
+            "`forEach` has more items than the limit of {MAX_ITEMS}"
+        )));
+    }
+    Ok(items)
+}
+
+fn render_path(
+    policy: &Policy,
+    files: &Files,
+    scope: &mut Scope,
+    draft: &mut Draft,
+) -> Result<(), Diagnostic> {
+    let path = files.template(policy.path.node())?.render(scope)?;
+    if path.string()?.is_empty() {
+        return Err(path
+            .error("the path is empty")
+            .with_help("the fleet's own folder is `.`"));
+    }
+    let path = files.base().join(path.string()?)?;
+    let mut is_empty = true;
+    for file in files.manifest_files(&path)?.iter() {
+        for document in files.documents(file)?.iter() {
+            is_empty = false;
+            render_document(document, policy.path.location(), files, scope, draft)?;
+        }
+    }
+    if is_empty {
+        draft.note(policy.path.error(format!("`{path}` holds no manifests")));
+    }
+    Ok(())
+}
+
+fn render_document(
+    document: &Document,
+    policy: &Location,
+    files: &Files,
+    scope: &mut Scope,
+    draft: &mut Draft,
+) -> Result<(), Diagnostic> {
+    let head = document.header().render(scope)?;
+    scope.work.spend_on_cluster(head.size())?;
+    match header::sort(&head)? {
+        Sort::Delivered(kind) => {
+            let tree = document.body(files)?.render(scope)?;
+            super::check_size(&tree, scope)?;
+            draft.add(header::identify(kind, &tree)?, tree, policy)?;
+        }
+        Sort::Alpha(kind) => draft.skip_alpha(kind, head.location()),
+        Sort::Other(kind) => draft.skip(kind),
+    }
+    Ok(())
+}

@@ -1,0 +1,20 @@
+//! Reads YAML as kubectl does, with positions and limits, and writes it safely.
+
+mod de;
+mod diagnostic;
+mod load;
+mod location;
+mod node;
+mod scalar;
+mod text;
+mod write;
+
+pub use de::{Located, from_node};
+pub use diagnostic::Diagnostic;
+pub use load::{MAX_DEPTH, load, load_embedded};
+pub use location::Location;
+pub use node::{Data, Field, Fields, Node};
+pub use write::to_string;
+
+#[cfg(test)]
+mod tests;

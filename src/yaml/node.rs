@@ -1,0 +1,249 @@
+//! A tree of values in which every key and value knows where it was written.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use serde_json::{Number, Value};
+
+use super::{Diagnostic, Location};
+
+/// A value and its place. Immutable and cheap to clone, so trees share their subtrees.
+/// Two nodes are equal if their values and all their places are.
+#[derive(Clone, Debug)]
+pub struct Node(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    data: Data,
+    location: Location,
+    spelling: Option<Box<str>>,
+    // Summed up as the tree is built, so that neither limits nor look-ups have to walk it.
+    size: usize,
+    depth: usize,
+    digest: u64,
+}
+
+/// What a node holds: the types of JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Data {
+    Null,
+    Bool(bool),
+    Number(Number),
+    String(Arc<str>),
+    List(Vec<Node>),
+    Map(Fields),
+}
+
+/// A map's fields, by name.
+pub type Fields = BTreeMap<Arc<str>, Field>;
+
+/// One field of a map. The key is a node for the sake of its place and spelling.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub key: Node,
+    pub value: Node,
+}
+
+impl Field {
+    /// The place that best stands for the field: a block's own place is that of its first child.
+    pub fn location(&self) -> &Location {
+        match self.value.data() {
+            Data::Null | Data::List(_) | Data::Map(_) => self.key.location(),
+            _ => self.value.location(),
+        }
+    }
+
+    pub fn with_value(&self, value: Node) -> Self {
+        let key = self.key.clone();
+        Self { key, value }
+    }
+}
+
+impl Data {
+    /// JSON has one type of number, so a whole float is an integer. `None` if it is not finite.
+    pub fn from_f64(float: f64) -> Option<Self> {
+        let whole = float.fract() == 0.0 && float.abs() < i64::MAX as f64;
+        let number = whole.then(|| Number::from(float as i64));
+        number.or_else(|| Number::from_f64(float)).map(Self::Number)
+    }
+}
+
+impl Node {
+    /// What each value adds to [`size`](Self::size), besides its text.
+    pub const OVERHEAD: usize = 16;
+
+    pub fn new(data: Data, location: Location) -> Self {
+        Self::spelt(data, location, None)
+    }
+
+    pub(super) fn spelt(data: Data, location: Location, spelling: Option<&str>) -> Self {
+        let add = |(size, depth): (usize, usize), child: &Node| {
+            (
+                size.saturating_add(child.size()),
+                depth.max(child.depth() + 1),
+            )
+        };
+        let (size, depth) = match &data {
+            Data::String(text) => (text.len(), 0),
+            Data::List(items) => items.iter().fold((0, 1), add),
+            Data::Map(fields) => {
+                (fields.values().flat_map(|f| [&f.key, &f.value])).fold((0, 1), add)
+            }
+            Data::Null | Data::Bool(_) | Data::Number(_) => (0, 0),
+        };
+        let mut hasher = DefaultHasher::new();
+        (&data, &location).hash(&mut hasher);
+        Self(Arc::new(Inner {
+            data,
+            location,
+            spelling: spelling.map(Box::from),
+            size: size.saturating_add(Self::OVERHEAD),
+            depth,
+            digest: hasher.finish(),
+        }))
+    }
+
+    /// Another value in this one's place.
+    pub fn with_data(&self, data: Data) -> Self {
+        Self::new(data, self.location().clone())
+    }
+
+    pub fn data(&self) -> &Data {
+        &self.0.data
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    /// How an unquoted scalar was written, where YAML read it as something other than that text:
+    /// `1.30`, `012`, `on`.
+    pub fn spelling(&self) -> Option<&str> {
+        self.0.spelling.as_deref()
+    }
+
+    /// Roughly the bytes that it takes with every alias written out.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// How many lists and maps deep it goes.
+    pub fn depth(&self) -> usize {
+        self.0.depth
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data(), Data::Null)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self.data() {
+            Data::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_list(&self) -> Option<&[Node]> {
+        match self.data() {
+            Data::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn as_map(&self) -> Option<&Fields> {
+        match self.data() {
+            Data::Map(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.as_map()?.get(name)
+    }
+
+    /// A field's value, unless it is absent or null, which Kubernetes takes to mean the same.
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        let value = &self.field(name)?.value;
+        (!value.is_null()).then_some(value)
+    }
+
+    /// The string, or an error that says how to make it one.
+    pub fn string(&self) -> Result<&str, Diagnostic> {
+        self.as_str().ok_or_else(|| {
+            let quoted = self.spelling().filter(|text| !text.is_empty());
+            let help = quoted.map(|text| format!("quote it: \"{text}\""));
+            self.expected("a string").with_help_if(help)
+        })
+    }
+
+    pub fn list(&self) -> Result<&[Node], Diagnostic> {
+        self.as_list().ok_or_else(|| self.expected("a list"))
+    }
+
+    pub fn map(&self) -> Result<&Fields, Diagnostic> {
+        self.as_map().ok_or_else(|| self.expected("a map"))
+    }
+
+    /// An error at this node.
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::at(self.location(), message)
+    }
+
+    /// An error for a node of the wrong type.
+    pub fn expected(&self, wanted: &str) -> Diagnostic {
+        let found = match self.data() {
+            Data::Null => "nothing".into(),
+            Data::Bool(value) => format!("the boolean {value}"),
+            Data::Number(value) => format!("the number {value}"),
+            Data::String(_) => "a string".into(),
+            Data::List(_) => "a list".into(),
+            Data::Map(_) => "a map".into(),
+        };
+        self.error(format!("expected {wanted}, found {found}"))
+    }
+
+    pub fn to_json(&self) -> Value {
+        match self.data() {
+            Data::Null => Value::Null,
+            Data::Bool(value) => Value::Bool(*value),
+            Data::Number(value) => Value::Number(value.clone()),
+            Data::String(text) => Value::from(&**text),
+            Data::List(items) => items.iter().map(Self::to_json).collect(),
+            Data::Map(fields) => (fields.iter())
+                .map(|(name, field)| (&**name, field.value.to_json()))
+                .collect(),
+        }
+    }
+
+    /// Whether the values are equal, wherever they were written.
+    pub fn same_value(&self, other: &Self) -> bool {
+        match (self.data(), other.data()) {
+            _ if Arc::ptr_eq(&self.0, &other.0) => true,
+            (Data::List(a), Data::List(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.same_value(b))
+            }
+            (Data::Map(a), Data::Map(b)) => {
+                let mut fields = a.values().zip(b.values());
+                a.keys().eq(b.keys()) && fields.all(|(a, b)| a.value.same_value(&b.value))
+            }
+            (a, b) => a == b,
+        }
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.0.digest, self.location(), self.data())
+                == (other.0.digest, other.location(), other.data())
+    }
+}
+
+impl Eq for Node {}
+
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.digest);
+    }
+}
