@@ -8,18 +8,20 @@ use super::{Cluster, MARK_PREFIX, Selector};
 use crate::karpenter::{FieldPath, ObjectId, Step};
 
 /// Karpenter's lists, besides those whose names end in `SelectorTerms`.
-const LISTS: [&str; 11] = [
+const LISTS: [&str; 13] = [
     "allowedUnsafeSysctls",
     "blockDeviceMappings",
     "budgets",
     "clusterDNS",
     "disks",
+    "kubeDNSOverrides",
     "networkInterfaces",
     "networkTags",
     "reasons",
     "requirements",
     "startupTaints",
     "taints",
+    "vnetDNSOverrides",
 ];
 
 /// Maps of plain values, whose keys often have dots.

@@ -5,10 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use kube_cel::KubeCelExt;
-use kube_cel::cel::common::ast::{CallExpr, Expr};
+use kube_cel::cel::common::ast::{CallExpr, Expr, operators as op};
 use kube_cel::cel::{Context, ExecutionError, IdedExpr, Value};
 
 use super::eval::{Outcome, expected};
+use super::operators;
 use super::value::{describe, to_text};
 use super::work::{STEP, Work};
 use crate::yaml::Diagnostic;
@@ -26,6 +27,9 @@ pub const NAMESPACES: [&str; 9] = [
     "strings",
 ];
 
+/// Functions whose argument is checked, and that would ignore a target.
+const GLOBAL: [&str; 2] = ["quantity", "isQuantity"];
+
 /// The library compiles a regular expression anew on each call.
 const REGEX_COST: usize = 16 << 10;
 
@@ -38,6 +42,19 @@ pub fn call(name: &str, is_method: bool, operands: &[Value], work: &mut Work) ->
         ("size", [text @ Value::String(string)]) => {
             work.weigh(text)?;
             return Ok(Value::Int(string.chars().count() as i64));
+        }
+        // The library's sum overflows unchecked.
+        ("sum", [list @ Value::List(items), ..]) => {
+            work.weigh(list)?;
+            let mut items = items.iter().cloned();
+            let first = items.next().unwrap_or(Value::Int(0));
+            return items.try_fold(first, |sum, item| operators::binary(op::ADD, sum, item));
+        }
+        // The library would take its argument from the wrong place.
+        _ if is_method && (name.contains('.') || GLOBAL.contains(&name)) => {
+            return Err(Diagnostic::new(format!(
+                "`{name}` is not a method: write `{name}(…)`"
+            )));
         }
         ("string", [Value::Bool(value)]) => return Ok(value.to_string().into()),
         _ => {}

@@ -273,7 +273,7 @@ proptest! {
         let mut expected = json!({"spec": {"a": {"a": 1}, "l": [0, {"a": 1}], "m/n": 1}});
         let ours = patched(&expected["spec"].to_string(), &operations.to_string());
         let patch: json_patch::Patch = serde_json::from_value(operations).unwrap();
-        let theirs = json_patch::patch(&mut expected, &patch).map(|()| expected["spec"].clone());
+        let theirs = json_patch::patch_unsafe(&mut expected, &patch).map(|()| expected["spec"].clone());
         prop_assert_eq!(ours.ok(), theirs.ok());
     }
 }
