@@ -21,6 +21,9 @@ mod transport;
 mod watch;
 mod write;
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use connection::Connection;

@@ -110,3 +110,95 @@ impl Pause {
 fn after(time: Timestamp, duration: Duration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::source::bearer;
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn token(text: &str) -> Credential {
+        Credential {
+            authorization: bearer(text),
+            identity: None,
+        }
+    }
+
+    fn store(cache: &mut Cache, text: &str, renewal: Renewal, now: i64) {
+        let credential = token(text);
+        assert!(
+            cache
+                .store(
+                    Ok(Issued {
+                        credential,
+                        renewal
+                    }),
+                    at(now)
+                )
+                .is_ok()
+        );
+    }
+
+    fn asks_again_at(cache: &Cache) -> Option<i64> {
+        (0..10_000).find(|&second| cache.answer(at(second)).is_none())
+    }
+
+    #[test]
+    fn a_credential_is_renewed_before_it_expires_but_never_at_once() {
+        for (renewal, expected) in [
+            (Renewal::Before(at(900)), Some(840)),
+            (Renewal::Before(at(30)), Some(15)),
+            (Renewal::Before(at(-5)), Some(1)),
+            (Renewal::Every(Duration::from_secs(60)), Some(60)),
+            (Renewal::OnRefusal, None),
+        ] {
+            let mut cache = Cache::default();
+            store(&mut cache, "a", renewal, 0);
+            assert_eq!(asks_again_at(&cache), expected);
+        }
+    }
+
+    #[test]
+    fn a_failed_renewal_falls_back_only_until_expiry() {
+        let mut cache = Cache::default();
+        store(&mut cache, "a", Renewal::Before(at(900)), 0);
+        assert!(
+            cache
+                .store(Err(ClusterError::Unauthorized), at(899))
+                .is_ok()
+        );
+        assert_eq!(asks_again_at(&cache), Some(900));
+        assert!(
+            cache
+                .store(Err(ClusterError::Unauthorized), at(900))
+                .is_err()
+        );
+        assert!(matches!(cache.answer(at(901)), Some(Err(_))));
+    }
+
+    #[test]
+    fn a_late_refusal_of_an_old_credential_leaves_the_new_one() {
+        let mut cache = Cache::default();
+        store(&mut cache, "new", Renewal::OnRefusal, 0);
+        cache.refuse(&token("old"), at(0));
+        assert_eq!(asks_again_at(&cache), None);
+    }
+
+    #[test]
+    fn lasting_refusals_ask_the_source_ever_more_seldom() {
+        let mut cache = Cache::default();
+        store(&mut cache, "a", Renewal::OnRefusal, 0);
+        let mut runs = Vec::new();
+        for second in (0..400).chain(1000..1003) {
+            cache.refuse(&token("a"), at(second));
+            if cache.answer(at(second)).is_none() {
+                runs.push(second);
+                store(&mut cache, "a", Renewal::OnRefusal, second);
+            }
+        }
+        assert_eq!(runs, [0, 2, 6, 14, 30, 62, 126, 246, 366, 1000, 1002]);
+    }
+}

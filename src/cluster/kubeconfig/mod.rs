@@ -1,6 +1,8 @@
 //! Finds kubeconfigs and merges them as kubectl does.
 
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -4,21 +4,18 @@ mod address;
 mod dial;
 mod link;
 mod proxy;
-mod tls;
+pub mod tls;
 
 use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use tower::{BoxError, ServiceExt, service_fn};
-use tower_http::decompression::{Decompression, DecompressionBody};
+use tower_http::decompression::Decompression;
 
 use self::address::Address;
 use self::dial::Dialer;
@@ -122,30 +119,19 @@ impl Transport {
         identity: Option<&Identity>,
     ) -> Result<Response<Body>, ClusterError> {
         let streaming = request.extensions().get::<Streaming>().is_some();
-        let response = self.send_compressed(request, identity).await?;
+        let link = service_fn(|request| self.link.send(request, identity));
+        let response = Decompression::new(link).oneshot(request).await?;
         let (parts, body) = response.into_parts();
         let peer = self.link.peer();
         let broken = move |error: BoxError| body_error(&peer, &*error);
         let body = if streaming && parts.status.is_success() {
             body.map_err(broken).boxed_unsync()
         } else {
-            let whole = Limited::new(body, MAX_RESPONSE_MIB << 20)
-                .collect()
-                .boxed()
-                .await;
+            let whole = Limited::new(body, MAX_RESPONSE_MIB << 20).collect().await;
             let whole = Full::new(whole.map_err(broken)?.to_bytes());
             whole.map_err(|never| match never {}).boxed_unsync()
         };
         Ok(Response::from_parts(parts, body))
-    }
-
-    fn send_compressed<'a>(
-        &'a self,
-        request: Request<Bytes>,
-        identity: Option<&'a Identity>,
-    ) -> BoxFuture<'a, Result<Response<DecompressionBody<Incoming>>, ClusterError>> {
-        let link = service_fn(move |request| self.link.send(request, identity));
-        Decompression::new(link).oneshot(request).boxed()
     }
 }
 
@@ -155,4 +141,34 @@ fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {
         return ClusterError::malformed(format!("the answer of {peer}"), cause);
     }
     link::lost(peer, error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_credential_never_crosses_a_network_in_the_clear() {
+        for (server, proxy, is_sent) in [
+            ("https://api.test", None, true),
+            ("http://127.0.0.1", None, true),
+            ("http://api.test", None, false),
+            ("http://127.0.0.1", Some("http://proxy.test"), false),
+        ] {
+            let cluster = Cluster {
+                server: Some(server.into()),
+                proxy_url: proxy.map(Into::into),
+                insecure_skip_tls_verify: true,
+                ..Cluster::default()
+            };
+            let user = User {
+                token: Some("secret".into()),
+                ..User::default()
+            };
+            let transport =
+                Transport::new(cluster, user, &ProxyVariables::default(), Duration::ZERO);
+            let credential = transport.unwrap().credentials.current().await.unwrap();
+            assert_eq!(credential.authorization.is_some(), is_sent, "{server}");
+        }
+    }
 }

@@ -104,3 +104,68 @@ fn exempts(entry: &str, server: &Address) -> bool {
         domain => host == domain || host.ends_with(&format!(".{domain}")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(server: &str, own: Option<&str>, no_proxy: &str) -> Option<String> {
+        let variables = ProxyVariables::read(|name| match name {
+            "HTTPS_PROXY" => Some("secure.test:3128".into()),
+            "http_proxy" => Some("http://plain.test".into()),
+            "NO_PROXY" => Some(no_proxy.into()),
+            _ => None,
+        });
+        let server = Address::of_server(Some(server)).unwrap();
+        let proxy = choose(&server, own, &variables).unwrap();
+        proxy.map(|proxy| proxy.address.to_string())
+    }
+
+    #[test]
+    fn the_servers_scheme_picks_the_variable() {
+        assert_eq!(
+            chosen("https://api.test", None, "").unwrap(),
+            "secure.test:3128"
+        );
+        assert_eq!(
+            chosen("http://api.test", None, "").unwrap(),
+            "plain.test:80"
+        );
+    }
+
+    #[test]
+    fn only_proxy_url_applies_to_loopback_and_exceptions() {
+        for server in ["localhost:6443", "127.0.0.2", "[::1]:6443"] {
+            assert_eq!(chosen(server, None, ""), None);
+            assert_eq!(
+                chosen(server, Some("socks5://own.test"), "*").unwrap(),
+                "own.test:1080"
+            );
+        }
+    }
+
+    #[test]
+    fn no_proxy_is_read_as_go_reads_it() {
+        for (entry, server, exempt) in [
+            ("*", "192.0.2.1", true),
+            ("other.test, Corp.TEST", "api.corp.test", true),
+            ("corp.test", "corp.test", true),
+            ("corp.test", "notcorp.test", false),
+            (".corp.test", "corp.test", false),
+            ("*.corp.test", "api.corp.test", true),
+            ("corp.test:443", "api.corp.test", true),
+            ("corp.test:443", "api.corp.test:6443", false),
+            ("192.0.2.0/24", "192.0.2.7:6443", true),
+            ("192.0.2.0/24", "198.51.100.7", false),
+            ("192.0.2.7:6443", "192.0.2.7:6443", true),
+            ("2001:db8::1", "[2001:db8::1]", true),
+            (",,", "api.test", false),
+        ] {
+            assert_eq!(
+                chosen(server, None, entry).is_none(),
+                exempt,
+                "{entry} for {server}"
+            );
+        }
+    }
+}

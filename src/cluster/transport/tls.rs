@@ -22,7 +22,8 @@ type Verifier = Arc<dyn ServerCertVerifier>;
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is what kube builds with"
 )]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| ring::default_provider().into());
+pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| ring::default_provider().into());
 
 /// Loaded once: it is large, and the same for every cluster.
 static SYSTEM_TRUST: LazyLock<Result<Verifier, Error>> = LazyLock::new(|| {

@@ -1,5 +1,6 @@
 //! One watch request, as a stream of events.
 
+use std::future::ready;
 use std::io;
 use std::time::Duration;
 
@@ -50,6 +51,7 @@ impl Connection {
         let reader = StreamReader::new(bytes.map_err(|error| io::Error::other(from_kube(error))));
         let codec = LinesCodec::new_with_max_length(MAX_EVENT_BYTES);
         let lines = FramedRead::with_capacity(reader, codec, 0);
+        let lines = lines.try_filter(|line| ready(!line.trim().is_empty()));
         Ok(lines.map(move |line| match line {
             Ok(line) => {
                 parse(&line, &action).unwrap_or_else(|error| Err(malformed(&action, error)))

@@ -127,3 +127,96 @@ fn spoils_version(error: &ClusterError) -> bool {
     matches!(code, Some(StatusCode::GONE | StatusCode::GATEWAY_TIMEOUT))
         || matches!(error, ClusterError::Malformed { .. })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn status(code: u16, retry_after: Option<u64>) -> ClusterError {
+        ClusterError::Status {
+            action: "watch nodes".into(),
+            code: StatusCode::from_u16(code).unwrap(),
+            message: String::new(),
+            retry_after: retry_after.map(Duration::from_secs),
+        }
+    }
+
+    fn ended(seconds: u64, error: Option<ClusterError>) -> Outcome {
+        let lasted = Duration::from_secs(seconds);
+        Outcome::WatchEnded { lasted, error }
+    }
+
+    fn listed() -> Machine {
+        let mut machine = Machine::new("nodes");
+        let step = machine.step(Outcome::Listed, 1.0);
+        assert_eq!(step, at_once(Verdict::Current, Call::Watch));
+        machine
+    }
+
+    fn pauses(machine: &mut Machine, outcome: impl Fn() -> Outcome) -> [f32; 8] {
+        [(); 8].map(|()| machine.step(outcome(), 1.0).pause.as_secs_f32())
+    }
+
+    #[test]
+    fn a_watch_that_ends_normally_resumes_with_no_list() {
+        let step = listed().step(ended(300, None), 1.0);
+        assert_eq!(step, at_once(Verdict::Unchanged, Call::Watch));
+    }
+
+    #[test]
+    fn an_expired_version_lists_again_at_once_but_not_in_a_loop() {
+        let mut machine = listed();
+        let step = machine.step(ended(0, Some(status(410, None))), 1.0);
+        assert_eq!(step, at_once(Verdict::Unchanged, Call::List));
+        machine.step(Outcome::Listed, 1.0);
+        let step = machine.step(ended(2, Some(status(410, None))), 1.0);
+        assert_eq!(
+            (step.next, step.pause),
+            (Call::List, Duration::from_secs(1))
+        );
+        assert_eq!(step.verdict, Verdict::Unknown(status(410, None)));
+    }
+
+    #[test]
+    fn a_failing_list_backs_off_up_to_a_limit() {
+        let pauses = pauses(&mut listed(), || Outcome::ListFailed(status(403, None)));
+        assert_eq!(pauses, [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
+    }
+
+    #[test]
+    fn a_watch_closed_at_once_backs_off_until_one_is_steady() {
+        let mut machine = listed();
+        let pauses = pauses(&mut machine, || ended(0, None));
+        assert_eq!(pauses, [0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
+        let step = machine.step(ended(60, Some(status(500, None))), 1.0);
+        assert_eq!(step.pause, Duration::from_millis(500));
+    }
+
+    #[test]
+    fn a_list_alone_does_not_restore_what_cannot_be_watched() {
+        let mut machine = listed();
+        let step = machine.step(ended(0, Some(status(504, None))), 1.0);
+        assert_eq!(step.next, Call::List);
+        assert_eq!(
+            machine.step(Outcome::Listed, 1.0).verdict,
+            Verdict::Unchanged
+        );
+    }
+
+    #[test]
+    fn retry_after_is_a_floor_within_reason() {
+        for (asked, pause) in [(20, 20), (u64::MAX, 300)] {
+            let step = listed().step(ended(0, Some(status(429, Some(asked)))), 0.0);
+            assert_eq!(
+                (step.next, step.pause),
+                (Call::Watch, Duration::from_secs(pause))
+            );
+        }
+    }
+
+    #[test]
+    fn jitter_takes_off_up_to_half() {
+        let step = listed().step(Outcome::ListFailed(status(500, None)), 0.0);
+        assert_eq!(step.pause, Duration::from_millis(250));
+    }
+}

@@ -120,3 +120,91 @@ impl<T: PartialEq> Store<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::karpenter::Node;
+
+    fn node(name: &str, condition: Value) -> Item<Node> {
+        let json = json!({"metadata": {"name": name}, "status": {"conditions": [condition]}});
+        Item::parse(json.to_string().as_bytes()).unwrap()
+    }
+
+    fn ready(name: &str) -> Item<Node> {
+        node(name, json!({"type": "Ready", "status": "True"}))
+    }
+
+    fn at(second: i64) -> Option<Timestamp> {
+        Timestamp::from_second(second).ok()
+    }
+
+    fn holding(name: &str) -> Store<Node> {
+        let mut store = Store::new("nodes", 2);
+        assert!(!store.apply(Update::Put(ready(name)), at(0)));
+        assert_eq!(store.knowledge(), None);
+        assert!(store.apply(Update::Current, at(0)));
+        store
+    }
+
+    fn deleted(store: &mut Store<Node>) -> Vec<String> {
+        let nodes = store.take_deleted().into_iter();
+        nodes.map(|node| node.metadata.name.clone()).collect()
+    }
+
+    #[test]
+    fn a_heartbeat_is_no_change() {
+        let mut store = holding("a");
+        let beat =
+            json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"});
+        assert!(!store.apply(Update::Put(node("a", beat)), at(1)));
+        let down = json!({"type": "Ready", "status": "False"});
+        assert!(store.apply(Update::Put(node("a", down)), at(2)));
+    }
+
+    #[test]
+    fn a_broken_watch_hides_the_objects_and_keeps_when_they_were_last_known() {
+        let mut store = holding("a");
+        assert!(store.apply(Update::Broken(ClusterError::Unauthorized), at(5)));
+        assert!(!store.apply(Update::Broken(ClusterError::Unauthorized), at(9)));
+        assert!(!store.apply(Update::Put(ready("b")), at(9)));
+        assert_eq!(store.knowledge().unwrap().unwrap_err().last_seen, at(5));
+        assert!(store.apply(Update::Current, at(10)));
+        assert_eq!(store.knowledge().unwrap().unwrap().len(), 2);
+    }
+
+    #[test]
+    fn a_malformed_object_makes_its_kind_unknown_until_it_is_mended_or_gone() {
+        let bad = || node("bad", json!({"lastTransitionTime": "yesterday"}));
+        for remedy in [Update::Put(ready("bad")), Update::Deleted(bad())] {
+            let mut store = holding("a");
+            assert!(store.apply(Update::Put(bad()), at(1)));
+            let cause = store.knowledge().unwrap().unwrap_err().cause;
+            let place = "cannot read nodes/bad: status.conditions[0].lastTransitionTime";
+            assert!(cause.starts_with(place), "{cause}");
+            assert!(store.apply(remedy, at(2)));
+            assert!(store.knowledge().unwrap().unwrap().contains_key("a"));
+        }
+    }
+
+    #[test]
+    fn only_the_newest_deletions_wait_and_each_is_taken_once() {
+        let mut store = holding("kept");
+        for name in ["a", "b", "c"] {
+            store.apply(Update::Put(ready(name)), at(1));
+            assert!(store.apply(Update::Deleted(ready(name)), at(1)));
+        }
+        assert_eq!(deleted(&mut store), ["b", "c"]);
+        assert!(deleted(&mut store).is_empty());
+    }
+
+    #[test]
+    fn a_list_reveals_the_deletions_that_the_watch_missed() {
+        let mut store = holding("a");
+        assert!(store.apply(Update::Listed(Contents::default()), at(1)));
+        assert_eq!(deleted(&mut store), ["a"]);
+        assert!(!store.apply(Update::Listed(Contents::default()), at(2)));
+    }
+}

@@ -123,3 +123,75 @@ fn quote(text: &str) -> String {
     let json = Value::from(text).to_string();
     json[1..json.len() - 1].to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_quoted_object_goes_in_every_notation_and_the_reason_stays() {
+        let object = json!({"spec": {"userData": "echo \"}\": hunter2 ]"}}).to_string();
+        for quoted in [
+            object.as_str(),
+            &Value::from(object.as_str()).to_string(),
+            r#""map[spec:map[userData:echo hunter2]]""#,
+            r#"map[string]interface {}{"userData":"hunter2"}"#,
+        ] {
+            let message = format!("spec: Invalid value: {quoted}: needs a role");
+            let expected = "spec: Invalid value: (omitted): needs a role";
+            assert_eq!(redact(&message, &Value::Null), expected);
+        }
+    }
+
+    #[test]
+    fn of_scalars_only_user_data_goes() {
+        let message = r#"[spec.weight: Invalid value: 0: too low, spec.userData: Invalid value: "hunter2": too long]"#;
+        assert_eq!(
+            redact(message, &Value::Null),
+            message.replace("\"hunter2\"", OMITTED)
+        );
+    }
+
+    #[test]
+    fn a_webhooks_dump_goes_even_if_we_never_sent_it() {
+        for dump in [
+            r#"{"spec":{"userData":"hunter2"}}"#,
+            "map[spec:map[userData:hunter2",
+            "apiVersion: v1\nspec:\n  userData: hunter2",
+        ] {
+            let message = format!("denied: no owner in {dump}");
+            assert_eq!(
+                redact(&message, &Value::Null),
+                "denied: no owner in (omitted)"
+            );
+        }
+    }
+
+    #[test]
+    fn user_data_that_we_sent_goes_wherever_it_is_echoed() {
+        let script = "#!/bin/sh\njoin --token \"hunter2\" && exit\n";
+        let create = json!({"spec": {"userData": script}});
+        let patch = json!([{"op": "add", "path": "/spec/userData", "value": script}]);
+        for echo in [
+            script,
+            &quote(script),
+            r#"join --token \"hunter2\" \u0026\u0026 exit"#,
+        ] {
+            for sent in [&create, &patch] {
+                let redacted = redact(&format!("bad script {echo} found"), sent);
+                assert!(redacted.starts_with("bad script") && redacted.ends_with("found"));
+                assert!(!redacted.contains("hunter2"), "{redacted}");
+            }
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_message_causes_a_panic(message in r#"( value: |userData|[\\"{}\[\]:,.é ]){0,24}"#) {
+            let redacted = redact(&message, &json!({"userData": "é{}é"}));
+            proptest::prop_assert!(!redacted.contains("é{}é"), "{}", redacted);
+        }
+    }
+}

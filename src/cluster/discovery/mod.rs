@@ -228,3 +228,6 @@ fn malformed(error: serde_json::Error) -> ClusterError {
     let cause = format!("it is not what a Kubernetes API server sends ({error})");
     ClusterError::malformed("the list of APIs", cause)
 }
+
+#[cfg(test)]
+mod tests;
