@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Condition, Conditions, GroupKind, ObjectId, StringMap};
+use super::{Claim, Condition, Conditions, GroupKind, ObjectId, Quantity, StringMap};
 
 /// A live NodePool, NodeClass or NodeOverlay.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -63,6 +63,25 @@ impl LiveObject {
 
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// When someone last wrote its spec, as far as the server recorded it.
+    pub fn spec_written(&self) -> Option<Timestamp> {
+        let entries = self.metadata.managed_fields.iter();
+        let writers = entries.filter(|entry| entry.fields_v1.get("f:spec").is_some());
+        let latest = writers.filter_map(|entry| entry.time).max();
+        latest.or(self.metadata.creation_timestamp)
+    }
+
+    /// How much of a resource this pool uses. Karpenter's own count freezes while any claim in the
+    /// cluster is unlaunched, so the claims are counted too, and the higher figure wins.
+    pub fn used(&self, resource: &str, claims: &[&Claim]) -> Quantity {
+        let running = claims
+            .iter()
+            .filter(|claim| claim.is_launched() && !claim.is_deleting());
+        let counted: Quantity = running.map(|claim| claim.capacity(resource)).sum();
+        let reported = self.status.resources.get(resource);
+        counted.max(reported.and_then(Quantity::from_json).unwrap_or_default())
     }
 
     /// The condition, if it speaks of the present spec.

@@ -2,20 +2,24 @@
 
 mod condition;
 mod crd;
+mod diff;
 mod duration;
 mod kind;
 mod live;
 mod node;
 mod path;
+mod pool;
 mod quantity;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Crd, Schema};
+pub use diff::{Difference, differences};
 pub use duration::parse_duration;
 pub use kind::{GroupKind, ObjectId, Role};
-pub use live::{LiveObject, ManagedFields, Metadata, Status};
+pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
 pub use path::{FieldPath, Step};
+pub use pool::PoolSpec;
 pub use quantity::Quantity;
 
 /// Labels or annotations.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Conditions, ObjectId, POOL_LABEL, StringMap};
+use super::{Conditions, ObjectId, POOL_LABEL, Quantity, StringMap};
 
 /// The `metadata` of a claim or node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -57,6 +57,15 @@ impl Claim {
 
     pub fn is_launched(&self) -> bool {
         self.status.conditions.is_true("Launched")
+    }
+
+    /// What it counts for against a limit on that resource.
+    pub fn capacity(&self, resource: &str) -> Quantity {
+        if resource == "nodes" {
+            return Quantity::units(1);
+        }
+        let capacity = self.status.capacity.get(resource);
+        capacity.and_then(Quantity::from_json).unwrap_or_default()
     }
 
     /// Whether Karpenter has marked it for replacement.

@@ -53,6 +53,21 @@ impl FieldPath {
         self.starts_with(other) || other.starts_with(self)
     }
 
+    /// Whether this lies at or below a dotted pattern, in which `*` stands for any one step.
+    pub fn is_within(&self, pattern: &str) -> bool {
+        let mut steps = self.0.iter();
+        pattern.split('.').all(|part| match steps.next() {
+            Some(Step::Key(key)) => part == "*" || part == key,
+            Some(Step::Index(_) | Step::Entry(_)) => part == "*",
+            None => false,
+        })
+    }
+
+    /// Whether this is exactly such a pattern.
+    pub fn matches(&self, pattern: &str) -> bool {
+        self.is_within(pattern) && self.0.len() == pattern.split('.').count()
+    }
+
     /// The value here. Of several entries with one key, the first.
     pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |value, step| match step {

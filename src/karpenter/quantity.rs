@@ -3,6 +3,7 @@
 use std::iter::Sum;
 use std::ops::Add;
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 const NANO: i128 = 1_000_000_000;
@@ -73,6 +74,16 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
         (Some((power, _)), _) => Some((power, 0)),
         (_, Some((power, _))) => Some((0, power)),
         _ => Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)),
+    }
+}
+
+/// As a number, in the base unit.
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match i64::try_from(self.nanos / NANO) {
+            Ok(whole) if self.nanos % NANO == 0 => serializer.serialize_i64(whole),
+            _ => serializer.serialize_f64(self.to_f64()),
+        }
     }
 }
 
