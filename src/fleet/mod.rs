@@ -6,6 +6,7 @@ mod ignore;
 mod load;
 pub mod names;
 mod pattern;
+mod selection;
 mod selector;
 mod starter;
 
@@ -16,6 +17,7 @@ use crate::source::RepoPath;
 use crate::yaml::{Location, Node};
 
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
+pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
 

@@ -1,0 +1,41 @@
+//! The questions that the middle asks of an [`Observed`] cluster.
+
+use std::sync::Arc;
+
+use super::{Knowledge, Observed};
+use crate::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId};
+
+impl Observed {
+    /// The pools, classes and overlays that could be read.
+    pub fn objects(&self) -> impl Iterator<Item = &LiveObject> {
+        let known = self.kinds.values().flat_map(|view| &view.objects);
+        known.flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    /// The pools, or none if they could not be read.
+    pub fn pools(&self) -> impl Iterator<Item = &LiveObject> {
+        let view = self.kinds.get(&GroupKind::pool()).into_iter();
+        let known = view.flat_map(|view| &view.objects);
+        known.flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    /// The object, if it exists and its kind could be read.
+    pub fn get(&self, id: &ObjectId) -> Option<&LiveObject> {
+        let objects = self.kinds.get(&id.kind)?.objects.as_ref().ok()?;
+        objects.get(&id.name).map(Arc::as_ref)
+    }
+
+    pub fn claims_of<'a>(&'a self, pool: &'a str) -> Knowledge<impl Iterator<Item = &'a Claim>> {
+        let claims = self.claims.as_ref().map_err(Clone::clone)?.values();
+        Ok(claims
+            .map(Arc::as_ref)
+            .filter(move |claim| claim.pool() == Some(pool)))
+    }
+
+    pub fn nodes_of<'a>(&'a self, pool: &'a str) -> Knowledge<impl Iterator<Item = &'a Node>> {
+        let nodes = self.nodes.as_ref().map_err(Clone::clone)?.values();
+        Ok(nodes
+            .map(Arc::as_ref)
+            .filter(move |node| node.pool() == Some(pool)))
+    }
+}

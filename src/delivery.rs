@@ -1,0 +1,203 @@
+//! Carries out a plan on one cluster. The commands and the hub share this driver, which decides
+//! nothing: after every answer from the server it plans again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use crate::cluster::{Connection, Observed, Scope, Unknown, WriteError};
+use crate::karpenter::{LiveObject, ObjectId};
+use crate::plan::{self, Change, Context, Desired, HoldKind, Phase, Plan, Write};
+use crate::words::list;
+
+/// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
+const MOST_CONFLICTS: u32 = 5;
+
+/// One run against one cluster.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery<'a> {
+    pub connection: &'a Connection,
+    pub desired: &'a Desired,
+    pub allowed: &'a BTreeSet<HoldKind>,
+    /// Have the server check each request, and store nothing.
+    pub dry_run: bool,
+}
+
+/// Why a write did not take.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Refused(String),
+    #[error(
+        "the server accepted the write but stored something else at {0}; look for a mutating admission policy or webhook"
+    )]
+    DidNotStick(String),
+    #[error("it changed {MOST_CONFLICTS} times between our read and our write")]
+    Contended,
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
+/// What came of a run.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// What is left to do. After a dry run, everything.
+    pub plan: Plan,
+    /// The changes that were written, in order.
+    pub written: Vec<Change>,
+    /// The `resourceVersion` that each write replaced: `None` for a create.
+    pub superseded: BTreeMap<ObjectId, Option<String>>,
+    /// The writes of this run that did not take.
+    pub failures: BTreeMap<ObjectId, Failure>,
+    /// The cluster stopped answering partway.
+    pub lost: Option<Unknown>,
+}
+
+/// A run in progress.
+struct Progress {
+    observed: Observed,
+    /// Whether `observed` was read from the server since our last write.
+    fresh: bool,
+    sent: BTreeSet<(ObjectId, Phase)>,
+    conflicts: BTreeMap<ObjectId, u32>,
+    outcome: Outcome,
+}
+
+impl Delivery<'_> {
+    /// Runs until nothing more can be written. `observed` may be out of date: the server refuses
+    /// an update planned on it, and a delete is always planned on a new read. The objects in
+    /// `earlier` have failed before, and are not tried again.
+    pub async fn run(self, observed: Observed, earlier: BTreeMap<ObjectId, Failure>) -> Outcome {
+        let mut progress = Progress {
+            observed,
+            fresh: false,
+            sent: BTreeSet::new(),
+            conflicts: BTreeMap::new(),
+            outcome: Outcome::default(),
+        };
+        loop {
+            let mut failures = earlier.clone();
+            failures.extend(progress.outcome.failures.clone());
+            progress.outcome.plan = self.plan(&progress.observed, &failures);
+            if progress.outcome.lost.is_some() {
+                return progress.outcome;
+            }
+            let batch = progress.next_batch();
+            let Some((_, first)) = batch.first() else {
+                return progress.outcome;
+            };
+            let too_old = first.phase >= Phase::Fence && !progress.fresh && !self.dry_run;
+            if too_old || self.send(batch, &mut progress).await == View::Stale {
+                match self.connection.observe(Scope::Config).await {
+                    Ok(observed) => (progress.observed, progress.fresh) = (observed, true),
+                    Err(unknown) => progress.outcome.lost = Some(unknown),
+                }
+            }
+        }
+    }
+
+    /// What there is to do, as things stand.
+    pub fn plan(self, observed: &Observed, failures: &BTreeMap<ObjectId, Failure>) -> Plan {
+        let failures = failures.iter();
+        let failed = failures.map(|(id, failure)| (id.clone(), failure.to_string()));
+        plan::decide(Context {
+            desired: self.desired,
+            observed,
+            allowed: self.allowed,
+            failed: &failed.collect(),
+            now: Timestamp::now(),
+        })
+    }
+
+    async fn send(self, batch: Vec<(Change, Write)>, progress: &mut Progress) -> View {
+        let replies = batch.iter().map(|(change, write)| {
+            (self.connection).write(&write.api, &change.id.name, &write.request, self.dry_run)
+        });
+        let replies = join_all(replies).await;
+        progress.fresh = false;
+        let mut view = View::Current;
+        for ((change, write), reply) in batch.into_iter().zip(replies) {
+            let id = change.id.clone();
+            let failure = match reply {
+                Ok(reply) => {
+                    let failure = progress.check(&write, reply.as_ref());
+                    progress.sent.insert((id.clone(), write.phase));
+                    if !self.dry_run {
+                        progress.record(change, reply);
+                    }
+                    failure
+                }
+                Err(WriteError::Stale) => {
+                    view = View::Stale;
+                    let conflicts = progress.conflicts.entry(id.clone()).or_default();
+                    *conflicts += 1;
+                    (*conflicts >= MOST_CONFLICTS).then_some(Failure::Contended)
+                }
+                Err(WriteError::Refused(reason)) => Some(Failure::Refused(reason)),
+                Err(WriteError::Failed(error)) => Some(Failure::NoAnswer(error.to_string())),
+            };
+            progress
+                .outcome
+                .failures
+                .extend(failure.map(|failure| (id, failure)));
+        }
+        view
+    }
+}
+
+/// Whether the server still agrees with what we planned on.
+#[derive(PartialEq, Eq)]
+enum View {
+    Current,
+    Stale,
+}
+
+impl Progress {
+    /// The writes of the earliest phase that has any left. None is sent twice, so a run ends.
+    fn next_batch(&self) -> Vec<(Change, Write)> {
+        let unsent = || {
+            let writes = self.outcome.plan.writes();
+            writes.filter(|(change, write)| !self.sent.contains(&(change.id.clone(), write.phase)))
+        };
+        let earliest = unsent().map(|(_, write)| write.phase).min();
+        unsent()
+            .filter(|(_, write)| Some(write.phase) == earliest)
+            .map(|(change, write)| (change.clone(), write.clone()))
+            .collect()
+    }
+
+    fn check(&self, write: &Write, reply: Option<&LiveObject>) -> Option<Failure> {
+        let crd = self
+            .observed
+            .kinds
+            .get(&write.api.kind)?
+            .crd
+            .as_ref()
+            .ok()?;
+        let unsaved = plan::unsaved_fields(&write.request, reply?, crd.schema(&write.api.version)?);
+        (!unsaved.is_empty()).then(|| Failure::DidNotStick(list(unsaved, 3)))
+    }
+
+    /// Takes the server's reply as the object's new state.
+    fn record(&mut self, change: Change, reply: Option<LiveObject>) {
+        let id = change.id.clone();
+        tracing::debug!(object = %id, action = ?change.action, "written");
+        if let Some(Ok(objects)) = self
+            .observed
+            .kinds
+            .get_mut(&id.kind)
+            .map(|view| &mut view.objects)
+        {
+            let before = match reply {
+                Some(reply) => objects.insert(id.name.clone(), Arc::new(reply)),
+                None => objects.remove(&id.name),
+            };
+            let version = before.map(|before| before.metadata.resource_version.clone());
+            self.outcome.superseded.insert(id.clone(), version);
+        }
+        self.outcome.written.retain(|earlier| earlier.id != id);
+        self.outcome.written.push(change);
+    }
+}

@@ -1,0 +1,91 @@
+//! The one function that decides, and the rules that hold between objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, update};
+use crate::cluster::Observed;
+use crate::fleet::Mode;
+use crate::karpenter::{ObjectId, PoolSpec};
+
+/// All that a decision depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    pub desired: &'a Desired,
+    pub observed: &'a Observed,
+    /// The holds that the operator has lifted.
+    pub allowed: &'a BTreeSet<HoldKind>,
+    /// Objects that cannot be written, such as those the server has refused, with the reason.
+    pub failed: &'a BTreeMap<ObjectId, String>,
+    pub now: Timestamp,
+}
+
+impl Context<'_> {
+    /// `Some` if anything stops the object: a failure, or one of these holds that is not lifted.
+    pub(super) fn stop(
+        &self,
+        id: &ObjectId,
+        holds: impl IntoIterator<Item = Option<Hold>>,
+    ) -> Option<Next> {
+        if let Some(reason) = self.failed.get(id) {
+            return Some(Next::Failed(reason.clone()));
+        }
+        let stands =
+            |hold: &Hold| hold.kind == HoldKind::Paused || !self.allowed.contains(&hold.kind);
+        let holds: Vec<_> = holds.into_iter().flatten().filter(stands).collect();
+        (!holds.is_empty()).then_some(Next::Held(holds))
+    }
+}
+
+/// Plans one cluster. Planning again after the plan's writes gives no write.
+pub fn decide(context: Context<'_>) -> Plan {
+    let survey = Survey::take(context.desired, context.observed);
+    let standings = survey.objects.values();
+    let mut changes: Vec<_> = standings
+        .filter_map(|standing| update::plan(context, standing))
+        .collect();
+
+    let mut not_landed = survey.unread.clone();
+    let stopped = changes
+        .iter()
+        .filter(|change| keeps_git_from_landing(change));
+    not_landed.extend(stopped.map(|change| change.id.clone()));
+    block_pools_of(&not_landed, context.desired, &mut changes);
+    changes.extend(removal::plan(
+        context,
+        &survey,
+        &changes,
+        not_landed.first(),
+    ));
+
+    if let Some(reason) = survey.mistaken_identity()
+        && !context.allowed.contains(&HoldKind::Identity)
+    {
+        for change in &mut changes {
+            change.next = Next::Held(vec![HoldKind::Identity.because(&reason)]);
+        }
+    }
+    if context.desired.cluster.mode == Mode::Observe {
+        let going = changes.iter_mut().filter(|change| change.next.goes_ahead());
+        going.for_each(|change| change.next = Next::Observed);
+    }
+    Plan { survey, changes }
+}
+
+/// A hand edit that is merely left in place keeps nothing of Git's from landing.
+fn keeps_git_from_landing(change: &Change) -> bool {
+    let from_git = change.fields.iter().any(|field| field.changed_in_git);
+    !change.next.goes_ahead() && (change.action == Action::Create || from_git)
+}
+
+/// A pool's change was written for its class as Git has it, so it waits for that class.
+fn block_pools_of(not_landed: &BTreeSet<ObjectId>, desired: &Desired, changes: &mut [Change]) {
+    for change in changes.iter_mut().filter(|change| change.next.goes_ahead()) {
+        let manifest = desired.rendered.objects.get(&change.id);
+        let class = manifest.and_then(|manifest| PoolSpec(&manifest.spec).class());
+        if let Some(class) = class.filter(|class| not_landed.contains(class)) {
+            change.next = Next::Blocked(class);
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Builders for pure tests, and a cluster in memory that takes our requests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Context, Desired, HoldKind, Plan, decide};
+use crate::cluster::{ApiKind, KindView, Observed, Request};
+use crate::fleet::Fleet;
+use crate::karpenter::{Crd, GroupKind, ObjectId};
+use crate::source::Snapshot;
+use crate::yaml;
+
+/// 2030-01-07T12:00:00Z, a Monday.
+pub const NOW: Timestamp = Timestamp::constant(1_894_017_600, 0);
+
+static CRDS: LazyLock<BTreeMap<GroupKind, Arc<Crd>>> = LazyLock::new(|| {
+    let load = |text: &str| {
+        Arc::new(typed(
+            &yaml::load("crd", text.as_bytes()).unwrap()[0].to_json(),
+        ))
+    };
+    let class = id_of(&class("any")).kind;
+    BTreeMap::from([
+        (
+            GroupKind::pool(),
+            load(include_str!("../../schemas/crds/nodepool.yaml")),
+        ),
+        (
+            class,
+            load(include_str!("../../schemas/crds/ec2nodeclass.yaml")),
+        ),
+    ])
+});
+
+pub fn pool(name: &str) -> Value {
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name},
+        "spec": {"limits": {"cpu": 100}, "template": {"spec": {
+            "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "general"},
+            "requirements": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}],
+        }}},
+    })
+}
+
+pub fn class(name: &str) -> Value {
+    json!({
+        "apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": name},
+        "spec": {
+            "role": "node",
+            "amiSelectorTerms": [{"alias": "al2023@v20260101"}],
+            "subnetSelectorTerms": [{"id": "subnet-1"}],
+            "securityGroupSelectorTerms": [{"id": "sg-1"}],
+        },
+    })
+}
+
+/// A running claim of four vCPU.
+pub fn claim(name: &str, pool: &str) -> Value {
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+        "metadata": {"name": name, "labels": {"karpenter.sh/nodepool": pool, "kubernetes.io/arch": "amd64"}},
+        "spec": {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "general"}},
+        "status": {"capacity": {"cpu": "4"}, "conditions": [{"type": "Launched", "status": "True"}]},
+    })
+}
+
+/// Sets the field at a JSON pointer, making its parents. Null removes it.
+pub fn with(mut object: Value, pointer: &str, value: impl Into<Value>) -> Value {
+    let keys = pointer.rsplit('/').filter(|key| !key.is_empty());
+    let patch = keys.fold(
+        value.into(),
+        |inner, key| json!({key.replace("~1", "/"): inner}),
+    );
+    json_patch::merge(&mut object, &patch);
+    object
+}
+
+/// The render of cluster `dev` of fleet `acme`. `settings` are further lines of its `fleet.yaml`.
+pub fn desired(settings: &str, objects: &[Value]) -> Desired {
+    let fleet = format!(
+        "apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\nclusters: [{{name: dev}}]\n\
+         policies: [{{path: all.yaml}}]\n{settings}\n"
+    );
+    let documents: String = objects
+        .iter()
+        .map(|object| format!("---\n{object}\n"))
+        .collect();
+    let snapshot = Snapshot::of([("fleet.yaml", fleet), ("all.yaml", documents)]);
+    let fleet = Arc::new(Fleet::load(&snapshot).unwrap());
+    Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]])
+        .remove(0)
+        .unwrap()
+}
+
+pub fn id_of(object: &Value) -> ObjectId {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap();
+    GroupKind::of_manifest(text("/apiVersion"), text("/kind")).named(text("/metadata/name"))
+}
+
+fn typed<T: DeserializeOwned>(value: &Value) -> T {
+    T::deserialize(value).unwrap()
+}
+
+/// Stores and defaults objects, and no more: what a real server does is tested on real servers.
+#[derive(Clone, Debug, Default)]
+pub struct Server {
+    objects: BTreeMap<ObjectId, Value>,
+    version: u64,
+}
+
+impl Server {
+    /// One to which this render has been delivered.
+    pub fn synced(desired: &Desired) -> Self {
+        let mut server = Self::default();
+        server.sync(desired, &[]);
+        server
+    }
+
+    pub fn put(&mut self, mut object: Value) {
+        let id = id_of(&object);
+        if let Some(crd) = CRDS.get(&id.kind) {
+            crd.schema("v1").unwrap().apply_defaults(&mut object);
+        }
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = self.version.to_string().into();
+        self.objects.insert(id, object);
+    }
+
+    /// The object named as in `NodePool/web`.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        let mut objects = self.objects.iter();
+        objects
+            .find(|(id, _)| id.to_string() == name)
+            .map(|(_, object)| object)
+    }
+
+    pub fn edit(&mut self, name: &str, pointer: &str, value: impl Into<Value>) {
+        self.put(with(self.get(name).unwrap().clone(), pointer, value));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.objects.retain(|id, _| id.to_string() != name);
+    }
+
+    pub fn observed(&self) -> Observed {
+        let view = |(kind, crd): (&GroupKind, &Arc<Crd>)| {
+            let api = ApiKind {
+                kind: kind.clone(),
+                version: "v1".into(),
+                plural: format!("{kind}s").to_lowercase(),
+            };
+            let (crd, objects) = (Ok(Arc::clone(crd)), Ok(self.all(kind)));
+            (kind.clone(), KindView { api, crd, objects })
+        };
+        Observed {
+            kinds: CRDS.iter().map(view).collect(),
+            claims: Ok(self.all(&GroupKind::claim())),
+            nodes: Ok(self.all(&GroupKind::new("", "Node"))),
+        }
+    }
+
+    fn all<T: DeserializeOwned>(&self, kind: &GroupKind) -> BTreeMap<String, Arc<T>> {
+        let objects = self.objects.iter().filter(|(id, _)| id.kind == *kind);
+        objects
+            .map(|(id, object)| (id.name.clone(), Arc::new(typed(object))))
+            .collect()
+    }
+
+    pub fn plan(&self, desired: &Desired, allowed: &[HoldKind]) -> Plan {
+        plan(desired, &self.observed(), allowed)
+    }
+
+    /// Sends the plan's writes one at a time, planning again after each. Gives them in order.
+    pub fn sync(&mut self, desired: &Desired, allowed: &[HoldKind]) -> Vec<String> {
+        let mut sent = Vec::new();
+        loop {
+            let plan = self.plan(desired, allowed);
+            let Some((change, write)) = plan.writes().min_by_key(|(_, write)| write.phase) else {
+                return sent;
+            };
+            let verb = self.take(&change.id, &write.request);
+            sent.push(format!("{verb} {}", change.id));
+            assert!(sent.len() < 100, "the plan never settles: {sent:?}");
+        }
+    }
+
+    fn take(&mut self, id: &ObjectId, request: &Request) -> &'static str {
+        match request {
+            Request::Create(object) => {
+                self.put(object.clone());
+                "create"
+            }
+            Request::Patch(patch) => {
+                let mut object = self.objects[id].clone();
+                json_patch::patch(&mut object, patch).unwrap();
+                self.put(object);
+                "patch"
+            }
+            Request::Delete { .. } => {
+                self.objects.remove(id);
+                "delete"
+            }
+        }
+    }
+}
+
+pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Plan {
+    decide(Context {
+        desired,
+        observed,
+        allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
+        failed: &BTreeMap::new(),
+        now: NOW,
+    })
+}

@@ -1,0 +1,26 @@
+//! Who last set a field, as far as the server recorded it.
+
+use serde_json::Value;
+
+use crate::karpenter::{FieldPath, LiveObject, ManagedFields, Step};
+
+/// The latest writer among those that own the field. A removed field leaves no trace.
+pub fn last_writer<'a>(live: &'a LiveObject, path: &FieldPath) -> Option<&'a ManagedFields> {
+    let entries = live.metadata.managed_fields.iter();
+    entries
+        .filter(|entry| owns(&entry.fields_v1, path.steps()))
+        .max_by_key(|entry| entry.time)
+}
+
+fn owns(fields: &Value, steps: &[Step]) -> bool {
+    // An empty set is a scalar, or an atomic list or map, which is owned as a whole.
+    if fields.as_object().is_some_and(serde_json::Map::is_empty) {
+        return true;
+    }
+    match steps.split_first() {
+        Some((Step::Key(key), below)) => {
+            (fields.get(format!("f:{key}"))).is_some_and(|fields| owns(fields, below))
+        }
+        Some((Step::Index(_) | Step::Entry(_), _)) | None => true,
+    }
+}

@@ -1,0 +1,72 @@
+//! Our marks on an object. With them the cluster alone tells drifted from behind.
+
+use jiff::Timestamp;
+
+use super::Desired;
+use super::content::Content;
+use crate::karpenter::LiveObject;
+
+pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
+pub const CLUSTER: &str = "fleetwright.dev/cluster";
+pub const REVISION: &str = "fleetwright.dev/revision";
+pub const APPLIED: &str = "fleetwright.dev/applied";
+pub const INTERVENTION: &str = "fleetwright.dev/intervention";
+pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
+
+/// Whose marks an object carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Marks {
+    /// Nobody's. An object that lost its label is not ours, so that it cannot be deleted.
+    None,
+    /// This fleet's and this cluster's.
+    Ours,
+    /// This fleet's, for the cluster of that name.
+    OtherCluster(String),
+    /// The fleet of that name.
+    OtherFleet(String),
+}
+
+impl Marks {
+    pub fn on(live: &LiveObject, desired: &Desired) -> Self {
+        let fleet = live.metadata.labels.get(FLEET_LABEL);
+        let cluster = live.metadata.annotations.get(CLUSTER);
+        match (fleet, cluster) {
+            (Some(fleet), _) if *fleet != desired.fleet.name => Self::OtherFleet(fleet.clone()),
+            (_, Some(name)) if *name != desired.cluster.name => Self::OtherCluster(name.clone()),
+            (Some(_), Some(_)) => Self::Ours,
+            _ => Self::None,
+        }
+    }
+
+    /// Whom the marks name, if it is not us.
+    pub fn stranger(&self) -> Option<String> {
+        match self {
+            Self::None | Self::Ours => None,
+            Self::OtherCluster(name) => Some(format!("cluster `{name}`")),
+            Self::OtherFleet(name) => Some(format!("fleet `{name}`")),
+        }
+    }
+}
+
+/// What we last applied, with `userData` as its digest. `None` if the mark is lost or damaged.
+pub fn applied(live: &LiveObject) -> Option<Content> {
+    serde_json::from_str(live.metadata.annotations.get(APPLIED)?).ok()
+}
+
+/// An operator's request to leave an object alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pause {
+    Until(Timestamp),
+    /// Whoever mistyped the time still meant us to keep off.
+    Unreadable(String),
+}
+
+impl Pause {
+    pub fn on(live: &LiveObject, now: Timestamp) -> Option<Self> {
+        let text = live.metadata.annotations.get(PAUSED_UNTIL)?;
+        match text.parse() {
+            Ok(until) => (now < until).then_some(Self::Until(until)),
+            Err(_) => Some(Self::Unreadable(text.clone())),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The requests that carry out a change.
+//!
+//! An update replaces the whole spec in one JSON patch. Server-side apply, even forced, would leave
+//! a taint that someone added. Every request names the version of the object that it was planned
+//! on, so that an edit made since is never lost.
+
+use jiff::Timestamp;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
+use serde_json::{Map, Value, json};
+
+use super::content::Content;
+use super::intervention::{self, Intervention};
+use super::marks::{self, APPLIED, CLUSTER, FLEET_LABEL, INTERVENTION, Marks, REVISION};
+use super::{Desired, Standing, owner};
+use crate::cluster::{ApiKind, Request};
+use crate::karpenter::{FieldPath, LiveObject, Schema, StringMap, differences};
+
+pub fn create(desired: &Desired, api: &ApiKind, name: &str, wanted: &Content) -> Request {
+    let (mut labels, mut annotations) = Default::default();
+    set_metadata(desired, wanted, &mut labels, &mut annotations);
+    Request::Create(json!({
+        "apiVersion": format!("{}/{}", api.kind.group, api.version),
+        "kind": api.kind.kind,
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
+        "spec": wanted.spec,
+    }))
+}
+
+pub fn update(
+    desired: &Desired,
+    standing: &Standing,
+    live: &LiveObject,
+    wanted: &Content,
+) -> Request {
+    let mut labels = live.metadata.labels.clone();
+    let mut annotations = live.metadata.annotations.clone();
+    if standing.marks != Marks::Ours {
+        owner::strip_marks(live, &mut labels, &mut annotations);
+    }
+    // What Git once set and no longer does. An ignored key shows in no field, and so stays.
+    for field in standing
+        .fields
+        .iter()
+        .filter(|field| field.desired.is_none())
+    {
+        labels.retain(|key, _| field.path != FieldPath::of(&["metadata", "labels", key]));
+        annotations.retain(|key, _| field.path != FieldPath::of(&["metadata", "annotations", key]));
+    }
+    // The object is in Git, so any retirement is cancelled.
+    annotations.remove(INTERVENTION);
+    // Reverting a hand edit brings nothing from the newest commit.
+    let reverts = standing.recorded && standing.marks == Marks::Ours;
+    let last_changed = annotations.get(REVISION).filter(|_| reverts).cloned();
+    set_metadata(desired, wanted, &mut labels, &mut annotations);
+    annotations.extend(last_changed.map(|revision| (REVISION.into(), revision)));
+
+    let spec_differs = standing
+        .fields
+        .iter()
+        .any(|field| field.path.is_within("spec"));
+    patch(
+        live,
+        &labels,
+        &annotations,
+        spec_differs.then_some(&wanted.spec),
+    )
+}
+
+/// Stops a pool from launching. The fence is recorded as applied, so that it is no config drift if
+/// the pool returns to Git.
+pub fn fence(pool: &LiveObject, now: Timestamp) -> Request {
+    let mut spec = pool.spec.as_object().cloned().unwrap_or_default();
+    intervention::fence(&mut spec);
+    let mut annotations = pool.metadata.annotations.clone();
+    if let Some(mut applied) = marks::applied(pool) {
+        intervention::fence(&mut applied.spec);
+        annotations.insert(APPLIED.into(), json!(applied).to_string());
+    }
+    let record = Intervention::on(pool).unwrap_or(Intervention::Retire { since: now });
+    annotations.insert(INTERVENTION.into(), json!(record).to_string());
+    patch(pool, &pool.metadata.labels, &annotations, Some(&spec))
+}
+
+pub fn delete(live: &LiveObject) -> Request {
+    Request::Delete {
+        uid: live.metadata.uid.clone(),
+        resource_version: live.metadata.resource_version.clone(),
+    }
+}
+
+/// The fields that the server's reply holds otherwise than we sent them, as after a mutating
+/// webhook. Sending them again would change nothing.
+pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) -> Vec<FieldPath> {
+    let sent = |pointer: &str| match request {
+        Request::Create(object) => object.pointer(pointer).cloned(),
+        Request::Patch(patch) => patch.iter().find_map(|operation| match operation {
+            PatchOperation::Add(AddOperation { path, value })
+            | PatchOperation::Replace(ReplaceOperation { path, value }) => {
+                (path.as_str() == pointer).then(|| value.clone())
+            }
+            _ => None,
+        }),
+        Request::Delete { .. } => None,
+    };
+    let sent = serde_json::from_value::<Content>(json!({
+        "spec": sent("/spec").unwrap_or_else(|| json!(Content::of_live(reply, &[]).spec)),
+        "labels": sent("/metadata/labels"),
+        "annotations": sent("/metadata/annotations"),
+    }));
+    let Ok(sent) = sent else { return Vec::new() };
+    let saved = Content::of_live(reply, &[&sent]);
+    let unsaved = differences(&sent.to_object(schema), &saved.to_object(schema));
+    unsaved.into_iter().map(|field| field.path).collect()
+}
+
+fn set_metadata(
+    desired: &Desired,
+    wanted: &Content,
+    labels: &mut StringMap,
+    annotations: &mut StringMap,
+) {
+    labels.extend(wanted.labels.clone());
+    labels.insert(FLEET_LABEL.into(), desired.fleet.name.clone());
+    annotations.extend(wanted.annotations.clone());
+    annotations.extend([
+        (CLUSTER.into(), desired.cluster.name.clone()),
+        (REVISION.into(), desired.revision.id.clone()),
+        (APPLIED.into(), json!(wanted.digested()).to_string()),
+    ]);
+}
+
+fn patch(
+    live: &LiveObject,
+    labels: &StringMap,
+    annotations: &StringMap,
+    spec: Option<&Map<String, Value>>,
+) -> Request {
+    // `add` also replaces, and unlike `replace` it does not need the field to be there.
+    let set = |path: &[&str], exists: bool, value: Value| {
+        let path = PointerBuf::from_tokens(path.iter().copied());
+        if exists {
+            PatchOperation::Replace(ReplaceOperation { path, value })
+        } else {
+            PatchOperation::Add(AddOperation { path, value })
+        }
+    };
+    let version = json!(live.metadata.resource_version);
+    let mut operations = vec![
+        set(&["metadata", "resourceVersion"], true, version),
+        set(&["metadata", "labels"], false, json!(labels)),
+        set(&["metadata", "annotations"], false, json!(annotations)),
+    ];
+    operations.extend(spec.map(|spec| set(&["spec"], !live.spec.is_null(), json!(spec))));
+    Request::Patch(Patch(operations))
+}

@@ -1,0 +1,228 @@
+//! How each object of a cluster stands against Git. This is the drift report, and the ground of
+//! the plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Desired;
+use super::content::Content;
+use super::manager::last_writer;
+use super::marks::{self, Marks};
+use crate::cluster::{KindView, Observed, Unknown};
+use crate::karpenter::{Difference, FieldPath, LiveObject, ObjectId, Schema, differences};
+use crate::render::Manifest;
+
+/// How one object stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// Someone changed it: it differs both from what we last applied and from Git.
+    Drifted,
+    /// In Git, and not in the cluster.
+    Missing,
+    /// It is as we left it, and Git has moved on.
+    Behind,
+    /// Ours, and no longer in Git.
+    Orphaned,
+    InSync,
+    /// Neither ours nor in Git. No fault.
+    Unmanaged,
+}
+
+/// A field in which the live object differs from Git.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub path: FieldPath,
+    pub desired: Option<Value>,
+    pub live: Option<Value>,
+    /// The live value is not the one that we applied.
+    pub drifted: bool,
+    /// Git's value is not the one that we applied.
+    pub changed_in_git: bool,
+    pub manager: Option<String>,
+    pub time: Option<Timestamp>,
+}
+
+/// One object of Git, of the cluster, or of both.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub id: ObjectId,
+    pub state: State,
+    pub fields: Vec<Field>,
+    pub live: Option<Arc<LiveObject>>,
+    pub(super) marks: Marks,
+    /// What it should hold: Git's content, with the live values of ignored fields.
+    pub(super) wanted: Option<Content>,
+    /// Whether the `applied` mark says what Git says.
+    pub(super) recorded: bool,
+}
+
+/// Every object of one cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Classes first.
+    pub objects: BTreeMap<ObjectId, Standing>,
+    /// Objects of Git that could not be compared.
+    pub unread: BTreeSet<ObjectId>,
+    /// What could not be read, and why.
+    pub unknown: Vec<Unknown>,
+}
+
+impl Survey {
+    pub fn take(desired: &Desired, observed: &Observed) -> Self {
+        let mut survey = Self::default();
+        for (id, manifest) in &desired.rendered.objects {
+            match stand(desired, manifest, observed.kinds.get(&id.kind)) {
+                Ok(standing) => drop(survey.objects.insert(id.clone(), standing)),
+                Err(unknown) => {
+                    survey.unread.insert(id.clone());
+                    survey.note(unknown);
+                }
+            }
+        }
+        for view in observed.kinds.values() {
+            match &view.objects {
+                Ok(objects) => survey.add_absent_from_git(desired, objects.values()),
+                Err(unknown) => survey.note(unknown),
+            }
+        }
+        survey
+    }
+
+    /// Why this is probably not the cluster that `fleet.yaml` means, if an object says so.
+    pub fn mistaken_identity(&self) -> Option<String> {
+        self.objects.values().find_map(|standing| {
+            let (id, stranger) = (&standing.id, standing.marks.stranger()?);
+            Some(format!(
+                "{id} is marked for {stranger}, so this is probably the wrong context"
+            ))
+        })
+    }
+
+    fn note(&mut self, unknown: &Unknown) {
+        if !self.unknown.contains(unknown) {
+            self.unknown.push(unknown.clone());
+        }
+    }
+
+    fn add_absent_from_git<'a>(
+        &mut self,
+        desired: &Desired,
+        objects: impl Iterator<Item = &'a Arc<LiveObject>>,
+    ) {
+        for live in objects {
+            let id = live.id();
+            if desired.rendered.objects.contains_key(&id) {
+                continue;
+            }
+            let marks = Marks::on(live, desired);
+            let standing = Standing {
+                id: id.clone(),
+                state: if marks == Marks::Ours {
+                    State::Orphaned
+                } else {
+                    State::Unmanaged
+                },
+                fields: Vec::new(),
+                live: Some(Arc::clone(live)),
+                marks,
+                wanted: None,
+                recorded: false,
+            };
+            self.objects.insert(id, standing);
+        }
+    }
+}
+
+fn stand<'a>(
+    desired: &Desired,
+    manifest: &Manifest,
+    view: Option<&'a KindView>,
+) -> Result<Standing, &'a Unknown> {
+    let objects = view.map(|view| view.objects.as_ref()).transpose()?;
+    let live = objects.and_then(|objects| objects.get(&manifest.id.name));
+    let Some((view, live)) = view.zip(live) else {
+        return Ok(Standing {
+            id: manifest.id.clone(),
+            state: State::Missing,
+            fields: Vec::new(),
+            live: None,
+            marks: Marks::None,
+            wanted: Some(Content::of_manifest(manifest)),
+            recorded: false,
+        });
+    };
+    let no_defaults = Schema::default();
+    let schema = view.crd.as_ref()?.schema(&view.api.version);
+    Ok(compare(
+        desired,
+        manifest,
+        live,
+        schema.unwrap_or(&no_defaults),
+    ))
+}
+
+/// The three-way comparison of Git, the live object and what we last applied.
+fn compare(
+    desired: &Desired,
+    manifest: &Manifest,
+    live: &Arc<LiveObject>,
+    schema: &Schema,
+) -> Standing {
+    let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
+    let in_git = Content::of_manifest(manifest);
+    let applied = marks::applied(live);
+    let governed: Vec<_> = [&in_git].into_iter().chain(&applied).collect();
+    let actual = Content::of_live(live, &governed);
+    let wanted = in_git.keeping(&ignored, &actual, schema);
+    let applied = applied.map(|applied| applied.keeping(&ignored, &actual.digested(), schema));
+
+    let differ = |a: &Content, b: &Content| {
+        let mut found = differences(&a.to_object(schema), &b.to_object(schema));
+        found.retain(|field| !ignored.iter().any(|path| field.path.starts_with(path)));
+        found
+    };
+    let edits = (applied.as_ref())
+        .map(|applied| differ(applied, &Content::of_live(live, &[applied]).digested()));
+    let commits = (applied.as_ref()).map(|applied| differ(applied, &wanted.digested()));
+    // With no record of what we applied, any difference may be either.
+    let touches = |changes: &Option<Vec<Difference>>, path: &FieldPath| {
+        (changes.as_ref()).is_none_or(|all| all.iter().any(|change| change.path.overlaps(path)))
+    };
+
+    let field = |difference: Difference| {
+        let writer = (difference.before.as_ref()).and_then(|_| last_writer(live, &difference.path));
+        Field {
+            drifted: touches(&edits, &difference.path),
+            changed_in_git: touches(&commits, &difference.path),
+            manager: writer.map(|writer| writer.manager.clone()),
+            time: writer.and_then(|writer| writer.time),
+            path: difference.path,
+            desired: difference.after,
+            live: difference.before,
+        }
+    };
+    let fields: Vec<_> = differ(&actual, &wanted).into_iter().map(field).collect();
+    let state = if live.is_deleting() {
+        State::Missing
+    } else if fields.iter().any(|field| field.drifted) {
+        State::Drifted
+    } else if fields.is_empty() {
+        State::InSync
+    } else {
+        State::Behind
+    };
+    Standing {
+        id: manifest.id.clone(),
+        state,
+        fields,
+        live: Some(Arc::clone(live)),
+        marks: Marks::on(live, desired),
+        wanted: Some(wanted),
+        recorded: commits.is_some_and(|commits| commits.is_empty()),
+    }
+}
