@@ -1,0 +1,171 @@
+//! One differing field, as every report shows it.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::karpenter::{FieldPath, Step};
+use crate::plan::{Field, user_data_digest};
+
+/// How to show `userData`, which often holds secrets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UserData {
+    #[default]
+    Digest,
+    Text,
+}
+
+/// A field in which a live object differs from Git. An absent value is null.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FieldReport {
+    pub path: FieldPath,
+    pub desired: Option<Value>,
+    pub live: Option<Value>,
+    /// Changed in the cluster, rather than in Git.
+    pub drifted: bool,
+    pub manager: Option<String>,
+    pub time: Option<Timestamp>,
+}
+
+impl FieldReport {
+    pub(super) fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
+        let report = |field: &Field| {
+            let hidden = user_data == UserData::Digest && field.path.is_within("spec.userData");
+            let shown = |value: &Value| match value {
+                Value::String(text) if hidden => user_data_digest(text).into(),
+                other if hidden => user_data_digest(&other.to_string()).into(),
+                other => other.clone(),
+            };
+            Self {
+                path: field.path.clone(),
+                desired: field.desired.as_ref().map(shown),
+                live: field.live.as_ref().map(shown),
+                drifted: field.drifted,
+                manager: field.manager.clone(),
+                time: field.time,
+            }
+        };
+        fields.iter().map(report).collect()
+    }
+
+    /// The live value and Git's, for people. Strings get quotes only where nothing else would tell
+    /// the two apart, as with `"1"` and `1`.
+    pub fn texts(&self) -> [String; 2] {
+        let is_entry = matches!(self.path.steps().last(), Some(Step::Entry(_)));
+        let sides = [&self.live, &self.desired];
+        let texts = sides.map(|side| match side {
+            None => "(absent)".into(),
+            Some(entry) if is_entry => entry_text(entry),
+            Some(value) => value_text(value),
+        });
+        if texts[0] == texts[1] {
+            return sides.map(|side| side.as_ref().map(Value::to_string).unwrap_or_default());
+        }
+        texts
+    }
+
+    /// `kubectl-edit at 2030-01-31T18:00:00Z`.
+    pub fn writer(&self) -> Option<String> {
+        let manager = self.manager.as_ref()?;
+        Some(match self.time {
+            Some(time) => format!("{manager} at {time}"),
+            None => manager.clone(),
+        })
+    }
+}
+
+fn value_text(value: &Value) -> String {
+    match value {
+        Value::String(text) if text.starts_with("sha256:") => text.chars().take(19).collect(),
+        Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(value_text).collect();
+            format!("[{}]", items.join(", "))
+        }
+        Value::Object(fields) => {
+            let field = |(name, value)| format!("{name}: {}", value_text(value));
+            format!(
+                "{{{}}}",
+                fields.iter().map(field).collect::<Vec<_>>().join(", ")
+            )
+        }
+        other => other.to_string(),
+    }
+}
+
+/// A requirement as `In [a, b]`, a taint as `value:Effect`. The path shows the key.
+fn entry_text(entry: &Value) -> String {
+    if let Value::Array(entries) = entry {
+        return entries
+            .iter()
+            .map(entry_text)
+            .collect::<Vec<_>>()
+            .join(" and ");
+    }
+    let field = |name: &str| entry.get(name).map(value_text);
+    let min_values = field("minValues").map(|least| format!("(at least {least})"));
+    let requirement = [field("operator"), field("values"), min_values];
+    let taint = [field("value"), field("effect")];
+    let (parts, between) = match entry.get("operator") {
+        Some(_) => (&requirement[..], " "),
+        None => (&taint[..], ":"),
+    };
+    parts
+        .iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(between)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn report(path: &str, live: Value, desired: Value, user_data: UserData) -> FieldReport {
+        let field = Field {
+            path: path.parse().unwrap(),
+            desired: Some(desired),
+            live: Some(live),
+            drifted: true,
+            changed_in_git: false,
+            manager: None,
+            time: None,
+        };
+        FieldReport::all(&[field], user_data).remove(0)
+    }
+
+    #[test]
+    fn user_data_shows_as_a_digest_unless_asked_for() {
+        let hidden = report(
+            "spec.userData",
+            json!("abc"),
+            json!("secret"),
+            UserData::Digest,
+        );
+        assert_eq!(hidden.texts()[0], "sha256:ba7816bf8f01");
+        assert!(!json!(hidden).to_string().contains("secret"));
+        let shown = report(
+            "spec.userData",
+            json!("abc"),
+            json!("secret"),
+            UserData::Text,
+        );
+        assert_eq!(shown.texts(), ["abc", "secret"]);
+    }
+
+    #[test]
+    fn values_that_differ_never_look_alike() {
+        let field = report("spec.tags.a", json!("1"), json!(1), UserData::Digest);
+        assert_eq!(field.texts(), ["\"1\"", "1"]);
+    }
+
+    #[test]
+    fn requirements_and_taints_read_as_people_say_them() {
+        let requirement = json!({"key": "k", "operator": "In", "values": ["a", "b"]});
+        let taint = json!({"key": "k", "value": "v", "effect": "NoSchedule"});
+        let field = report("spec.list[k]", requirement, taint, UserData::Digest);
+        assert_eq!(field.texts(), ["In [a, b]", "v:NoSchedule"]);
+    }
+}

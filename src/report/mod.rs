@@ -1,0 +1,61 @@
+//! What we tell people and programs. Each report is one typed document: its JSON is the public
+//! interface, and its tables and Markdown are made from the same value.
+
+mod drift;
+mod field;
+mod page;
+mod plan;
+mod status;
+
+use serde::Serialize;
+
+pub use drift::{ClusterDrift, DriftState, ObjectDrift};
+pub use field::{FieldReport, UserData};
+pub use page::{Page, Tone};
+pub use plan::{ChangeReport, ClusterPlan, Progress, Run};
+pub use status::ClusterStatus;
+
+use crate::cluster::Unknown;
+
+/// How a command ends, as `kubectl diff` does. The worst of its clusters counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// Done, and nothing found.
+    #[default]
+    Clean = 0,
+    /// Something was found.
+    Found = 1,
+    /// Not all of it could be done.
+    Incomplete = 2,
+}
+
+/// What a report says of one cluster.
+pub trait Section: Serialize + Sized {
+    fn verdict(&self) -> Verdict;
+
+    /// Lays out the whole report for people.
+    fn page(clusters: &[Self]) -> Page;
+}
+
+/// A report on every chosen cluster.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report<T> {
+    pub clusters: Vec<T>,
+}
+
+impl<T: Section> Report<T> {
+    pub fn verdict(&self) -> Verdict {
+        let verdicts = self.clusters.iter().map(T::verdict);
+        verdicts.max().unwrap_or_default()
+    }
+}
+
+/// One sentence for all that could not be read.
+fn describe_unknown<'a>(unknown: impl IntoIterator<Item = &'a Unknown>) -> Option<String> {
+    let describe = |unknown: &Unknown| match unknown.last_seen {
+        Some(time) => format!("{unknown} (last seen {time:.0})"),
+        None => unknown.to_string(),
+    };
+    let causes: Vec<_> = unknown.into_iter().map(describe).collect();
+    (!causes.is_empty()).then(|| causes.join("; "))
+}
