@@ -3,11 +3,20 @@
 //!
 //! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
 
+mod cli;
 mod cluster;
+mod delivery;
 mod fleet;
+mod health;
+mod hub;
 mod karpenter;
+mod plan;
 mod render;
+mod report;
 mod source;
 mod suggest;
 mod web;
+mod words;
 mod yaml;
+
+pub use cli::run;

@@ -1,3 +1,5 @@
 //! The `fleetwright` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    fleetwright::run()
+}

@@ -1,3 +1,73 @@
-//! The dashboard, the API and the webhook.
+//! The hub's dashboard and API.
 
+mod api;
+mod dashboard;
 mod webhook;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderValue, header};
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::{get, post};
+use secrecy::SecretString;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::hub::{Board, Cue};
+
+/// Push events list their commits, and can be large.
+const MAX_BODY_BYTES: usize = 3 << 20;
+
+const SCRIPT: &str = include_str!("assets/dashboard.js");
+const STYLE: &str = include_str!("assets/dashboard.css");
+
+/// What the routes share.
+pub struct Site {
+    pub board: Arc<Board>,
+    pub cue: Cue,
+    pub webhook_secret: Option<SecretString>,
+}
+
+pub async fn serve(listener: TcpListener, site: Site, stop: CancellationToken) {
+    let served = axum::serve(listener, routes(site)).with_graceful_shutdown(stop.cancelled_owned());
+    if let Err(error) = served.await {
+        tracing::error!("the web server has stopped: {error}");
+    }
+}
+
+fn routes(site: Site) -> Router {
+    let asset = |kind, body| get(async move || ([(header::CONTENT_TYPE, kind)], body));
+    Router::new()
+        .route("/", get(dashboard::page))
+        .route("/dashboard.css", asset("text/css; charset=utf-8", STYLE))
+        .route(
+            "/dashboard.js",
+            asset("text/javascript; charset=utf-8", SCRIPT),
+        )
+        .route("/api/v1/drift", get(api::drift))
+        .route("/api/v1/plan", get(api::plan))
+        .route("/api/v1/status", get(api::status))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(api::ready))
+        .route("/webhook", post(api::webhook))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(map_response(with_safe_headers))
+        .with_state(Arc::new(site))
+}
+
+async fn with_safe_headers(mut response: Response) -> Response {
+    let headers = [
+        (header::CACHE_CONTROL, "no-store"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'self'; img-src data:; frame-ancestors 'none'",
+        ),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
+    response
+}

@@ -1,0 +1,324 @@
+//! The command line.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{FalseyValueParser, PossibleValue};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use secrecy::SecretString;
+
+use crate::fleet::Selector;
+use crate::karpenter::parse_duration;
+use crate::plan::HoldKind;
+use crate::report::UserData;
+
+const EXIT_CODES: &str = "Exit codes: 0 nothing found; 1 something found (drift, a planned change, \
+    a hold, an error finding); 2 could not do all of it.";
+const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
+
+/// Keeps the Karpenter NodePools and NodeClasses of many clusters in step with one Git repository.
+#[derive(Debug, Parser)]
+#[command(name = "fleetwright", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Start a fleet repository, in `mode: observe`
+    Init(InitArgs),
+    /// Print each cluster's objects, without contacting any cluster
+    Render(RenderArgs),
+    /// Show what `sync` would change, and have the servers check it
+    Plan(PlanArgs),
+    /// Bring the clusters to Git, once
+    Sync(SyncArgs),
+    /// Compare the clusters with Git, field by field
+    Drift(DriftArgs),
+    /// Show each cluster's pools, nodes and health
+    Status(StatusArgs),
+    /// Do all of it continuously, with a dashboard and an API
+    Hub(HubArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct Shared {
+    #[command(flatten)]
+    pub repository: RepositoryArgs,
+    #[command(flatten)]
+    pub clusters: ClusterArgs,
+    #[command(flatten)]
+    pub git: GitArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Repository")]
+pub struct RepositoryArgs {
+    /// The folder with fleet.yaml, read as it is on disk [default: .]
+    #[arg(long, global = true, env = "FLEETWRIGHT_FLEET", value_name = "DIR")]
+    pub fleet: Option<PathBuf>,
+    /// A Git repository to read instead: a path, or a file, HTTPS or SSH URL
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_REPO",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub repo: Option<String>,
+    /// A branch, tag or commit of --repo [default: its default branch]
+    #[arg(long, global = true, env = "FLEETWRIGHT_REV", value_name = "REF")]
+    pub rev: Option<String>,
+    /// The folder of --repo with fleet.yaml [default: its root]
+    #[arg(long, global = true, env = "FLEETWRIGHT_PATH", value_name = "DIR")]
+    pub path: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Clusters")]
+pub struct ClusterArgs {
+    /// A kubeconfig; repeat to merge several [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_KUBECONFIG",
+        value_name = "FILE"
+    )]
+    pub kubeconfig: Vec<PathBuf>,
+    /// Only this cluster; can be repeated
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_CLUSTER",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub cluster: Vec<String>,
+    /// Only the clusters whose labels match, as in `env=prod,cloud in (aws,azure)`
+    #[arg(short = 'l', long, global = true, env = "FLEETWRIGHT_SELECTOR")]
+    pub selector: Option<Selector>,
+    /// How long to wait for any one answer from a cluster or from Git
+    #[arg(long, global = true, env = "FLEETWRIGHT_TIMEOUT", value_name = "TIME", default_value = "15s", value_parser = duration)]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Git credentials")]
+pub struct GitArgs {
+    /// The user name that goes with the HTTPS token
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_GIT_USERNAME",
+        value_name = "NAME"
+    )]
+    pub git_username: Option<String>,
+    /// A file with the HTTPS token; or put the token in FLEETWRIGHT_GIT_TOKEN
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_GIT_TOKEN_FILE",
+        value_name = "FILE"
+    )]
+    pub git_token_file: Option<PathBuf>,
+    /// An SSH private key, with any passphrase in FLEETWRIGHT_SSH_PASSPHRASE [default: the agent]
+    #[arg(long, global = true, env = "FLEETWRIGHT_SSH_KEY", value_name = "FILE")]
+    pub ssh_key: Option<PathBuf>,
+    /// The host keys to trust [default: ~/.ssh/known_hosts]
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_SSH_KNOWN_HOSTS",
+        value_name = "FILE"
+    )]
+    pub ssh_known_hosts: Option<PathBuf>,
+}
+
+/// A secret comes from a variable or a file, never from an argument, which any user can list.
+pub fn secret_variable(name: &str) -> Option<SecretString> {
+    let value = std::env::var(name).ok();
+    value.filter(|value| !value.is_empty()).map(Into::into)
+}
+
+#[derive(Debug, Args)]
+pub struct InitArgs {
+    /// Where to write [default: --fleet]
+    pub dir: Option<PathBuf>,
+    /// The fleet's name, which marks its objects [default: the folder's]
+    #[arg(long)]
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct RenderArgs {
+    /// The form of the result
+    #[arg(short, long, env = "FLEETWRIGHT_OUTPUT", value_enum, default_value_t)]
+    pub output: ManifestFormat,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    /// Give consent to the changes that these holds would stop
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_ALLOW",
+        value_name = "HOLD,…",
+        value_delimiter = ','
+    )]
+    pub allow: Vec<HoldKind>,
+    #[command(flatten)]
+    pub diff: DriftArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct SyncArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct DriftArgs {
+    /// Show userData itself, rather than its digest
+    #[arg(long, env = "FLEETWRIGHT_SHOW_USER_DATA", value_parser = FalseyValueParser::new())]
+    show_user_data: bool,
+    #[command(flatten)]
+    pub report: StatusArgs,
+}
+
+impl DriftArgs {
+    pub fn user_data(&self) -> UserData {
+        if self.show_user_data {
+            UserData::Text
+        } else {
+            UserData::Digest
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// The form of the result
+    #[arg(short, long, env = "FLEETWRIGHT_OUTPUT", value_enum, default_value_t)]
+    pub output: ReportFormat,
+}
+
+#[derive(Debug, Args)]
+pub struct HubArgs {
+    /// Where to serve the dashboard and API; loopback only
+    #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = loopback)]
+    pub listen: SocketAddr,
+    /// Where the hub keeps its clone [default: under ~/.local/state/fleetwright]
+    #[arg(long, env = "FLEETWRIGHT_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// How often to look for new commits
+    #[arg(long, env = "FLEETWRIGHT_POLL", value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub poll: Duration,
+    /// Deliver from a folder too, each time a file is saved; without this a folder is only observed
+    #[arg(long, env = "FLEETWRIGHT_WRITE", value_parser = FalseyValueParser::new())]
+    pub write: bool,
+    /// A file with the secret of /webhook; or put the secret in FLEETWRIGHT_WEBHOOK_SECRET
+    #[arg(long, env = "FLEETWRIGHT_WEBHOOK_SECRET_FILE", value_name = "FILE")]
+    pub webhook_secret_file: Option<PathBuf>,
+    /// The form of the log, whose level FLEETWRIGHT_LOG sets
+    #[arg(long, env = "FLEETWRIGHT_LOG_FORMAT", value_enum, default_value_t)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum ManifestFormat {
+    #[default]
+    Yaml,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Table,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl ValueEnum for HoldKind {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALLOWABLE
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()))
+    }
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text)
+        .or_else(|| text.parse().ok().map(Duration::from_secs))
+        .filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT)
+        .ok_or("expected a time like 500ms, 30s or 5m: above zero, and at most a week")
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    // No other name is looked up, since it could only lead beyond loopback.
+    let address = match text.strip_prefix("localhost:") {
+        Some(_) => text.to_socket_addrs().ok().and_then(Iterator::min),
+        None => text.parse().ok(),
+    };
+    match address {
+        Some(address) if address.ip().is_loopback() => Ok(address),
+        Some(_) => Err(
+            "the hub has no authentication, so it listens only on loopback: \
+             use 127.0.0.1, and put a proxy that authenticates in front of it",
+        ),
+        None => Err("expected a loopback address and a port, like 127.0.0.1:8080"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn only_loopback_addresses_are_taken() {
+        for address in ["127.0.0.1:0", "127.8.8.8:80", "[::1]:8080"] {
+            assert_eq!(loopback(address), Ok(address.parse().unwrap()));
+        }
+        for address in ["0.0.0.0:8080", "[::]:8080", "192.0.2.1:80", ":8080", "8080"] {
+            assert!(
+                loopback(address).unwrap_err().contains("loopback"),
+                "{address}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pause_cannot_be_allowed() {
+        assert!(Cli::try_parse_from(["fleetwright", "sync", "--allow", "adopt,retire"]).is_ok());
+        assert!(Cli::try_parse_from(["fleetwright", "sync", "--allow", "paused"]).is_err());
+    }
+
+    #[test]
+    fn waits_are_above_zero_and_bounded() {
+        assert_eq!(duration("5"), Ok(Duration::from_secs(5)));
+        assert_eq!(duration("1m30s"), Ok(Duration::from_secs(90)));
+        for text in ["0", "0s", "soon", "18446744073709551615"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What stops a command as a whole. A fault of one cluster is part of the report instead.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::cluster::KubeconfigError;
+use crate::fleet::SelectionError;
+use crate::hub::HubError;
+use crate::source::SourceError;
+use crate::yaml::Diagnostic;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    Repository(#[from] Diagnostic),
+    #[error(transparent)]
+    Selection(#[from] SelectionError),
+    #[error(transparent)]
+    Kubeconfig(#[from] KubeconfigError),
+    #[error(transparent)]
+    Hub(#[from] HubError),
+    #[error("`{}` already exists, so nothing was written", .0.display())]
+    Exists(PathBuf),
+    #[error("cannot {action}: {source}")]
+    Io { action: String, source: io::Error },
+}
+
+impl Error {
+    /// For `map_err`: what we were trying to do.
+    pub fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::Io {
+            action: action.into(),
+            source,
+        }
+    }
+
+    /// In full: a fault in the repository comes with its source text.
+    pub fn report(&self) -> String {
+        match self {
+            Self::Repository(fault) | Self::Hub(HubError::Repository(fault)) => fault.report(),
+            other => other.to_string(),
+        }
+    }
+}

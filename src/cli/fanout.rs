@@ -1,0 +1,64 @@
+//! Works on every cluster at once, so that none delays another.
+
+use futures::future::try_join_all;
+use tracing::Instrument;
+
+use super::Error;
+use super::args::Shared;
+use super::inputs::Target;
+use crate::cluster::{Connection, Kubeconfigs, Observed, Scope};
+use crate::plan::Desired;
+
+/// A cluster that rendered and answered.
+pub struct Reached {
+    pub connection: Connection,
+    pub desired: Desired,
+    pub observed: Observed,
+}
+
+/// Runs one task for each named cluster. The results keep their order.
+pub async fn each<T, F>(tasks: impl IntoIterator<Item = (String, F)>) -> Result<Vec<T>, Error>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send + 'static,
+{
+    let spawn = |(name, task): (String, F)| {
+        tokio::spawn(task.instrument(tracing::info_span!("cluster", name)))
+    };
+    let results = try_join_all(tasks.into_iter().map(spawn)).await;
+    results.map_err(|error| Error::io("finish a cluster's task")(error.into()))
+}
+
+/// Renders and reads each chosen cluster, and hands `work` its name with the result or the reason
+/// why there is none.
+pub async fn each_reached<T, F>(
+    shared: &Shared,
+    work: impl Fn(String, Result<Reached, String>) -> F + Clone + Send + 'static,
+) -> Result<Vec<T>, Error>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send,
+{
+    let targets = shared.targets()?;
+    let connector = shared.connector();
+    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let task = |Target { cluster, desired }| {
+        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
+        let reach = async move {
+            let desired = desired.map_err(|fault| fault.to_string())?;
+            let connection = connection.map_err(|error| error.to_string())?;
+            let observed = connection.observe(Scope::Config).await;
+            Ok(Reached {
+                observed: observed.map_err(|unknown| unknown.to_string())?,
+                connection,
+                desired,
+            })
+        };
+        let work = work.clone();
+        (cluster.name.clone(), async move {
+            let reached = reach.await;
+            work(cluster.name, reached).await
+        })
+    };
+    each(targets.into_iter().map(task)).await
+}

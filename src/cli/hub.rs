@@ -1,0 +1,97 @@
+//! `hub`: wires the loop to its web server and to the signals that stop it.
+
+use std::path::PathBuf;
+
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::Error;
+use super::args::{HubArgs, Shared, secret_variable};
+use crate::hub::{Config, Hub};
+use crate::report::Verdict;
+use crate::source::Origin;
+use crate::web;
+
+pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
+    let stop = CancellationToken::new();
+    stop_on_signals(&stop)?;
+    let webhook_secret = webhook_secret(args)?;
+    let origin = shared.origin()?;
+    let config = Config {
+        data_dir: args
+            .data_dir
+            .clone()
+            .map_or_else(|| default_data_dir(&origin), Ok)?,
+        writes: args.write || matches!(origin, Origin::Git { .. }),
+        origin,
+        git: shared.git_options(),
+        poll: args.poll,
+        selection: shared.selection(),
+        connector: shared.connector(),
+    };
+    let listener = TcpListener::bind(args.listen).await;
+    let listener = listener.map_err(Error::io(format!("listen on {}", args.listen)))?;
+    let address = listener
+        .local_addr()
+        .map_err(Error::io("read the listening address"))?;
+    let hub = Hub::open(config)?;
+    tracing::info!("the dashboard is at http://{address}/");
+
+    let site = web::Site {
+        board: hub.board(),
+        cue: hub.cue(),
+        webhook_secret,
+    };
+    tokio::spawn(web::serve(listener, site, stop.clone()));
+    hub.run(stop).await?;
+    tracing::info!("stopped");
+    Ok(Verdict::Clean)
+}
+
+fn stop_on_signals(stop: &CancellationToken) -> Result<(), Error> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let mut signals = signal(kind).map_err(Error::io("listen for signals"))?;
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(())
+}
+
+fn webhook_secret(args: &HubArgs) -> Result<Option<SecretString>, Error> {
+    let Some(path) = &args.webhook_secret_file else {
+        return Ok(secret_variable("FLEETWRIGHT_WEBHOOK_SECRET"));
+    };
+    let file = path.display();
+    let text = std::fs::read_to_string(path).map_err(Error::io(format!("read `{file}`")))?;
+    match text.trim() {
+        "" => Err(Error::Usage(format!(
+            "the webhook secret in `{file}` is empty"
+        ))),
+        secret => Ok(Some(secret.into())),
+    }
+}
+
+/// One for each origin, so that a hub never falls back on another fleet's last good revision.
+fn default_data_dir(origin: &Origin) -> Result<PathBuf, Error> {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    let state = state.filter(|dir| dir.is_absolute());
+    let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let state =
+        state.ok_or_else(|| Error::Usage("there is no home folder: give --data-dir".into()))?;
+    let here = std::env::current_dir().unwrap_or_default();
+    let place = match origin {
+        Origin::Folder(folder) => here.join(folder).display().to_string(),
+        Origin::Git { url, .. } if !url.contains(':') => {
+            format!("{} {origin}", here.join(url).display())
+        }
+        Origin::Git { .. } => origin.to_string(),
+    };
+    let name = hex::encode(&Sha256::digest(place)[..8]);
+    Ok(state.join("fleetwright").join(name))
+}

@@ -1,0 +1,130 @@
+//! From the shared flags to a fleet, its chosen clusters and their renders.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::args::{Shared, secret_variable};
+use super::{Error, output};
+use crate::cluster::Connector;
+use crate::fleet::{Cluster, Fleet, Selection};
+use crate::plan::Desired;
+use crate::source::{GitOptions, Origin, Snapshot, Source};
+use crate::words::{count, list};
+use crate::yaml::Diagnostic;
+
+/// A chosen cluster, and what Git wants of it.
+pub struct Target {
+    pub cluster: Cluster,
+    pub desired: Result<Desired, Diagnostic>,
+}
+
+impl Shared {
+    pub fn origin(&self) -> Result<Origin, Error> {
+        let args = &self.repository;
+        let usage = |message: &str| Err(Error::Usage(message.into()));
+        match (&args.fleet, &args.repo) {
+            (Some(_), Some(_)) => usage("give either --fleet or --repo, not both"),
+            (None, Some(url)) => Ok(Origin::Git {
+                url: url.clone(),
+                rev: args.rev.clone(),
+                path: args.path.clone(),
+            }),
+            (_, None) if args.rev.is_some() || args.path.is_some() => {
+                usage("--rev and --path need --repo; for the repository here, add `--repo .`")
+            }
+            (folder, None) => Ok(Origin::Folder(folder.clone().unwrap_or_else(|| ".".into()))),
+        }
+    }
+
+    pub fn git_options(&self) -> GitOptions {
+        GitOptions {
+            username: self.git.git_username.clone(),
+            token: secret_variable("FLEETWRIGHT_GIT_TOKEN"),
+            token_file: self.git.git_token_file.clone(),
+            ssh_key: self.git.ssh_key.clone(),
+            ssh_passphrase: secret_variable("FLEETWRIGHT_SSH_PASSPHRASE"),
+            known_hosts: self.git.ssh_known_hosts.clone(),
+        }
+    }
+
+    pub fn selection(&self) -> Selection {
+        Selection {
+            names: self.clusters.cluster.clone(),
+            selector: self.clusters.selector.clone(),
+        }
+    }
+
+    pub fn connector(&self) -> Connector {
+        let lists = self.clusters.kubeconfig.iter();
+        Connector {
+            kubeconfigs: lists.flat_map(std::env::split_paths).collect(),
+            timeout: self.clusters.timeout,
+        }
+    }
+
+    pub fn fleet(&self) -> Result<(Snapshot, Arc<Fleet>), Error> {
+        let snapshot = Source::open(self.origin()?, self.git_options(), None)?.snapshot()?;
+        let fleet = Fleet::load(&snapshot)?;
+        Ok((snapshot, Arc::new(fleet)))
+    }
+
+    /// Renders the chosen clusters, and says on stderr what failed or was skipped.
+    pub fn targets(&self) -> Result<Vec<Target>, Error> {
+        let (snapshot, fleet) = self.fleet()?;
+        let clusters = self.selection().of(&fleet)?;
+        let renders = Desired::render(&snapshot, &fleet, &clusters);
+        let target = |(cluster, desired): (&Cluster, _)| Target {
+            cluster: cluster.clone(),
+            desired,
+        };
+        let targets: Vec<_> = clusters.into_iter().zip(renders).map(target).collect();
+        print_notes(&targets);
+        print_faults(&targets);
+        Ok(targets)
+    }
+}
+
+/// A fault that many clusters share is printed once.
+fn print_faults(targets: &[Target]) {
+    let mut faults = BTreeMap::<_, Vec<_>>::new();
+    for target in targets {
+        if let Err(fault) = &target.desired {
+            faults.entry(fault).or_default().push(&target.cluster.name);
+        }
+    }
+    for (fault, clusters) in faults {
+        let report = fault.report();
+        output::error(&format!(
+            "{}\n  = affects {}\n",
+            report.trim_end(),
+            list(clusters, 5)
+        ));
+    }
+}
+
+fn print_notes(targets: &[Target]) {
+    let mut skipped = BTreeMap::new();
+    let mut notes = BTreeSet::new();
+    for desired in targets.iter().flat_map(|target| &target.desired) {
+        notes.extend(&desired.rendered.notes);
+        for (kind, &number) in &desired.rendered.skipped {
+            let most = skipped.entry(kind).or_insert(number);
+            *most = number.max(*most);
+        }
+    }
+    for note in notes {
+        output::note(&format!("note: {note}"));
+    }
+    if !skipped.is_empty() {
+        let objects = count(skipped.values().sum(), "object");
+        let kinds = list(
+            skipped
+                .iter()
+                .map(|(kind, number)| format!("{number} {kind}")),
+            8,
+        );
+        output::note(&format!(
+            "note: skipped {objects} of kinds that are not Karpenter's: {kinds}"
+        ));
+    }
+}

@@ -1,0 +1,51 @@
+//! `drift` and `status`, which only read.
+
+use jiff::Timestamp;
+
+use super::args::{DriftArgs, Shared, StatusArgs};
+use super::fanout::{self, Reached};
+use super::{Error, output};
+use crate::cluster::{Kubeconfigs, Scope};
+use crate::fleet::Cluster;
+use crate::health;
+use crate::plan::Survey;
+use crate::report::{ClusterDrift, ClusterStatus, Verdict};
+
+pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> {
+    let user_data = args.user_data();
+    let compare = move |name: String, reached| async move {
+        match reached {
+            Ok(Reached {
+                desired, observed, ..
+            }) => {
+                let survey = Survey::take(&desired, &observed);
+                ClusterDrift::new(&name, &desired.revision, &survey, user_data)
+            }
+            Err(cause) => ClusterDrift::failed(&name, cause),
+        }
+    };
+    output::report(
+        fanout::each_reached(shared, compare).await?,
+        args.report.output,
+    )
+}
+
+/// Renders nothing: a broken template must not hide an outage.
+pub async fn status(shared: &Shared, args: &StatusArgs) -> Result<Verdict, Error> {
+    let (_, fleet) = shared.fleet()?;
+    let clusters = shared.selection().of(&fleet)?;
+    let connector = shared.connector();
+    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let task = |cluster: &Cluster| {
+        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
+        let name = cluster.name.clone();
+        (name.clone(), async move {
+            let observed = async { connection?.observe(Scope::All).await }.await;
+            ClusterStatus::new(&name, health::assess(&observed, Timestamp::now()))
+        })
+    };
+    output::report(
+        fanout::each(clusters.into_iter().map(task)).await?,
+        args.output,
+    )
+}

@@ -1,0 +1,52 @@
+//! Settings of the whole process.
+
+use std::io::IsTerminal;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing_subscriber::EnvFilter;
+
+use super::Error;
+use super::args::{Cli, Command, HubArgs, LogFormat};
+
+/// Must run before any thread starts.
+pub fn prepare(cli: &Cli) {
+    crate::source::set_git_timeout(cli.shared.clusters.timeout);
+    raise_open_file_limit();
+    match cli.command {
+        Command::Hub(HubArgs { log_format, .. }) => start_log("info", log_format),
+        _ => start_log("warn", LogFormat::Text),
+    }
+}
+
+pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
+    let result = runtime.block_on(command);
+    // A name look-up that hangs cannot be cancelled, and must not keep us from exiting.
+    runtime.shutdown_background();
+    result
+}
+
+/// Each cluster takes a socket, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let current = maximum;
+    // If this is refused, the clusters that get no socket say so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+}
+
+fn start_log(level: &str, format: LogFormat) {
+    // Libraries log failures that we report better ourselves.
+    let filter = EnvFilter::try_from_env("FLEETWRIGHT_LOG")
+        .unwrap_or_else(|_| EnvFilter::new(format!("off,fleetwright={level}")));
+    let coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(coloured);
+    // This fails only where a program that embeds us has its own log, which then serves.
+    let _ = match format {
+        LogFormat::Text => log.try_init(),
+        LogFormat::Json => log.json().try_init(),
+    };
+}

@@ -1,0 +1,62 @@
+//! `render`: each cluster's objects, with no marks of ours and no server defaults.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::args::{ManifestFormat, RenderArgs, Shared};
+use super::inputs::Target;
+use super::{Error, output};
+use crate::report::{Report, Verdict};
+use crate::yaml;
+
+#[derive(Serialize)]
+struct ClusterRender<'a> {
+    name: &'a str,
+    error: Option<String>,
+    objects: Vec<Value>,
+}
+
+pub fn run(shared: &Shared, args: &RenderArgs) -> Result<Verdict, Error> {
+    let targets = shared.targets()?;
+    let clusters: Vec<_> = targets.iter().map(ClusterRender::of).collect();
+    let failed = clusters.iter().any(|cluster| cluster.error.is_some());
+    match args.output {
+        ManifestFormat::Json => output::json(&Report { clusters })?,
+        ManifestFormat::Yaml => {
+            let documents: Result<String, Error> =
+                clusters.iter().map(ClusterRender::to_yaml).collect();
+            output::text(&documents?)?;
+        }
+    }
+    Ok(if failed {
+        Verdict::Incomplete
+    } else {
+        Verdict::Clean
+    })
+}
+
+impl<'a> ClusterRender<'a> {
+    fn of(target: &'a Target) -> Self {
+        let manifests = target
+            .desired
+            .iter()
+            .flat_map(|desired| desired.rendered.objects.values());
+        Self {
+            name: &target.cluster.name,
+            error: target.desired.as_ref().err().map(ToString::to_string),
+            objects: manifests.map(|manifest| manifest.to_json()).collect(),
+        }
+    }
+
+    fn to_yaml(&self) -> Result<String, Error> {
+        let document = |object| {
+            let text = yaml::to_string(object).map_err(std::io::Error::other);
+            let text = text.map_err(Error::io("print the result"))?;
+            Ok(format!(
+                "---\n# cluster: {}\n{text}",
+                self.name.escape_debug()
+            ))
+        };
+        self.objects.iter().map(document).collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! The continuous driver.
+//!
+//! ```text
+//! poll, webhook, notify ─▶ follower ─assignments─▶ supervisor ─▶ one worker per cluster ─▶ board
+//!                          (Git's thread)                        (watches, plans, writes)  (web reads)
+//! ```
+
+mod assign;
+mod board;
+mod follower;
+mod journal;
+mod restore;
+mod setbacks;
+mod supervisor;
+mod worker;
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{Connector, KubeconfigError, Kubeconfigs};
+use crate::fleet::{Selection, SelectionError};
+use crate::source::{GitOptions, Origin, Source, SourceError};
+use crate::yaml::Diagnostic;
+pub use board::{Board, ClusterView, SourceView};
+pub use follower::Cue;
+use follower::Follower;
+
+/// How a hub is set up.
+#[derive(Debug)]
+pub struct Config {
+    pub origin: Origin,
+    pub git: GitOptions,
+    pub data_dir: PathBuf,
+    pub poll: Duration,
+    /// If not, every cluster is only observed, whatever `fleet.yaml` says.
+    pub writes: bool,
+    pub selection: Selection,
+    pub connector: Connector,
+}
+
+/// Why a hub cannot start. Once it runs, it reports faults and carries on.
+#[derive(Debug, thiserror::Error)]
+pub enum HubError {
+    #[error("cannot use the data directory `{}`: {source}", path.display())]
+    DataDir { path: PathBuf, source: io::Error },
+    #[error("another hub is using the data directory `{}`", .0.display())]
+    DataDirInUse(PathBuf),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    Repository(#[from] Diagnostic),
+    #[error(transparent)]
+    Selection(#[from] SelectionError),
+    #[error(transparent)]
+    Kubeconfig(#[from] KubeconfigError),
+    #[error("the thread that follows Git could not run")]
+    Follower,
+}
+
+/// A hub that is ready to run.
+pub struct Hub {
+    follower: Follower,
+    board: Arc<Board>,
+    connector: Connector,
+    _lock: File,
+}
+
+impl Hub {
+    /// Checks all that can be checked without the network.
+    pub fn open(config: Config) -> Result<Self, HubError> {
+        Kubeconfigs::load(&config.connector.kubeconfigs)?;
+        let lock = lock(&config.data_dir)?;
+        let clone = config.data_dir.join("git");
+        let source = Source::open(config.origin.clone(), config.git.clone(), Some(&clone))?;
+        let board = Arc::new(Board::new(&config));
+        if !config.writes {
+            tracing::warn!("a folder is only observed: add --write to deliver each saved file");
+        }
+        Ok(Self {
+            follower: Follower::new(source, &config, Arc::clone(&board)),
+            board,
+            connector: config.connector,
+            _lock: lock,
+        })
+    }
+
+    pub fn board(&self) -> Arc<Board> {
+        Arc::clone(&self.board)
+    }
+
+    pub fn cue(&self) -> Cue {
+        self.follower.cue()
+    }
+
+    /// Runs until stopped. Fails only if there is no revision to start from.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), HubError> {
+        let (assign, assignments) = watch::channel(Arc::default());
+        let (fail, failure) = oneshot::channel();
+        let follower = self.follower;
+        // Git's calls block and cannot be cancelled, so this thread is never waited for.
+        let thread = std::thread::Builder::new().name("git".into());
+        let follow = move || follower.run(&assign).map_err(|error| fail.send(error)).ok();
+        thread.spawn(follow).map_err(|_| HubError::Follower)?;
+        tokio::select! {
+            () = supervisor::run(assignments, &self.board, &self.connector, &stop) => Ok(()),
+            error = failure => Err(error.unwrap_or(HubError::Follower)),
+        }
+    }
+}
+
+fn lock(data_dir: &Path) -> Result<File, HubError> {
+    let unusable = |source| HubError::DataDir {
+        path: data_dir.into(),
+        source,
+    };
+    std::fs::create_dir_all(data_dir).map_err(unusable)?;
+    let file = File::create(data_dir.join("lock")).map_err(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(HubError::DataDirInUse(data_dir.into())),
+        Err(TryLockError::Error(error)) => Err(unusable(error)),
+    }
+}

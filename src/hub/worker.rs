@@ -1,0 +1,149 @@
+//! Looks after one cluster: watches it, reports on it and delivers its assignment.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::assign::Assignment;
+use super::setbacks::Setbacks;
+use super::{ClusterView, journal};
+use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
+use crate::delivery::{Delivery, Outcome};
+use crate::plan::{Desired, Plan};
+
+/// Some findings come with time alone.
+const REASSESS: Duration = Duration::from_secs(30);
+const RECONNECT: Duration = Duration::from_secs(10);
+/// How long the watch may take to show our own writes.
+const ECHO: Duration = Duration::from_secs(2);
+
+pub struct Worker {
+    assignments: watch::Receiver<Assignment>,
+    view: watch::Sender<Arc<ClusterView>>,
+    stop: CancellationToken,
+    setbacks: Setbacks,
+}
+
+impl Worker {
+    pub fn new(
+        assignments: watch::Receiver<Assignment>,
+        view: watch::Sender<Arc<ClusterView>>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            assignments,
+            view,
+            stop,
+            setbacks: Setbacks::default(),
+        }
+    }
+
+    pub async fn run(mut self, connection: Option<Connection>, connector: Connector) {
+        let connection = match connection {
+            Some(connection) => Some(connection),
+            None => {
+                self.stop
+                    .clone()
+                    .run_until_cancelled(self.connect(&connector))
+                    .await
+            }
+        };
+        let Some(connection) = connection else { return };
+        let mut watch = connection.watch(self.stop.clone());
+        while !self.stop.is_cancelled() {
+            let rest = self.pass(&connection, &mut watch).await;
+            tokio::select! {
+                () = self.stop.cancelled() => {}
+                () = watch.changed() => {}
+                () = tokio::time::sleep(rest) => {}
+                Ok(()) = self.assignments.changed() => {}
+            }
+        }
+    }
+
+    /// Waits for the kubeconfig to have a usable entry for this cluster.
+    async fn connect(&mut self, connector: &Connector) -> Connection {
+        loop {
+            let assignment = self.assignments.borrow_and_update().clone();
+            match connector.connect(&assignment.cluster.context).await {
+                Ok(connection) => return connection,
+                Err(unknown) => self.show(&assignment, &Err(unknown), None),
+            }
+            tokio::time::sleep(RECONNECT).await;
+        }
+    }
+
+    /// Reports and delivers once. Gives the longest time until the next pass.
+    async fn pass(&mut self, connection: &Connection, watch: &mut Watch) -> Duration {
+        let assignment = self.assignments.borrow_and_update().clone();
+        let Some(observed) = watch.observed() else {
+            return REASSESS;
+        };
+        let (Some(desired), Ok(known)) = (&assignment.desired, &observed) else {
+            self.show(&assignment, &observed, None);
+            return REASSESS;
+        };
+        let now = Timestamp::now();
+        let allowed = BTreeSet::new();
+        let delivery = Delivery {
+            connection,
+            desired,
+            allowed: &allowed,
+            dry_run: false,
+        };
+        let failures = self.setbacks.standing(desired, known, now);
+        let plan = delivery.plan(known, &failures);
+        self.show(&assignment, &observed, Some(&plan));
+
+        if plan.writes().next().is_some() {
+            let outcome = delivery.run(known.clone(), failures).await;
+            if self.conclude(desired, &outcome, watch).await {
+                return Duration::ZERO;
+            }
+        }
+        let due = [plan.expires(), self.setbacks.next_retry(now)]
+            .into_iter()
+            .flatten()
+            .min();
+        due.map_or(REASSESS, |due| {
+            now.duration_until(due).unsigned_abs().min(REASSESS)
+        })
+    }
+
+    /// Takes note of a delivery, and says whether it changed anything.
+    async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &mut Watch) -> bool {
+        journal::written(desired, &outcome.written);
+        let failed = self.setbacks.record(desired, outcome, Timestamp::now());
+        // Planning on a view from before our own write would send that write again.
+        let echo = async {
+            while matches!(watch.observed(), Some(Ok(observed)) if lags(&observed, outcome)) {
+                watch.changed().await;
+            }
+        };
+        self.stop
+            .run_until_cancelled(tokio::time::timeout(ECHO, echo))
+            .await;
+        failed || !outcome.written.is_empty()
+    }
+
+    fn show(&self, assignment: &Assignment, observed: &Knowledge<Observed>, plan: Option<&Plan>) {
+        let view = Arc::new(ClusterView::new(
+            assignment,
+            observed,
+            plan,
+            Timestamp::now(),
+        ));
+        let before = self.view.send_replace(Arc::clone(&view));
+        journal::changes(&before, &view);
+    }
+}
+
+fn lags(observed: &Observed, outcome: &Outcome) -> bool {
+    outcome.superseded.iter().any(|(id, version)| {
+        observed.get(id).map(|live| &live.metadata.resource_version) == version.as_ref()
+    })
+}

@@ -1,0 +1,83 @@
+//! The routes for programs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde::Serialize;
+
+use super::{Site, webhook};
+use crate::hub::{ClusterView, SourceView};
+
+/// An empty list of clusters would read as a fleet with no problems.
+const STARTING: (StatusCode, &str) = (
+    StatusCode::SERVICE_UNAVAILABLE,
+    "the hub has not read the repository yet\n",
+);
+
+/// What the command of the same name prints, and how following the repository goes.
+#[derive(Serialize)]
+struct Document<'a, T> {
+    clusters: Vec<&'a T>,
+    source: SourceView,
+}
+
+pub async fn drift(State(site): State<Arc<Site>>) -> Response {
+    document(&site, |view| &view.drift)
+}
+
+pub async fn plan(State(site): State<Arc<Site>>) -> Response {
+    document(&site, |view| &view.plan)
+}
+
+pub async fn status(State(site): State<Arc<Site>>) -> Response {
+    document(&site, |view| &view.status)
+}
+
+fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Response {
+    let Some(views) = site.board.clusters() else {
+        return STARTING.into_response();
+    };
+    let document = Document {
+        clusters: views.iter().map(|view| part(view)).collect(),
+        source: site.board.source(),
+    };
+    Json(document).into_response()
+}
+
+/// Ready once the clusters are known, whether or not they answer.
+pub async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
+    site.board
+        .clusters()
+        .map_or(STARTING, |_| (StatusCode::OK, "ok\n"))
+}
+
+/// Only a cue to fetch: the body is checked against its proof, and never parsed.
+pub async fn webhook(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> (StatusCode, String) {
+    let Some(secret) = &site.webhook_secret else {
+        let advice = "the hub has no webhook secret: start it with --webhook-secret-file\n";
+        return (StatusCode::FORBIDDEN, advice.into());
+    };
+    match webhook::verify(
+        secret.expose_secret().as_bytes(),
+        &headers,
+        &body,
+        Timestamp::now(),
+    ) {
+        Ok(sender) => {
+            tracing::debug!(?sender, "webhook");
+            site.cue.give();
+            (StatusCode::ACCEPTED, "fetching\n".into())
+        }
+        Err(refusal) => (StatusCode::UNAUTHORIZED, format!("{refusal}\n")),
+    }
+}
