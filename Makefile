@@ -1,0 +1,27 @@
+# Vendored OpenSSL takes minutes to build, so development uses the system's where there is one.
+FEATURES := $(shell pkg-config --exists openssl 2>/dev/null && echo --no-default-features)
+CARGO_FLAGS := --locked --workspace $(FEATURES)
+
+# build.rs looks again for the reference data when this changes.
+export FLEETWRIGHT_REFERENCE := $(wildcard ../shared/reference)
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: test lint demo tools release-check
+
+# Most tests wait on API servers rather than compute, so more threads than cores pay.
+test: tools
+	cargo test $(CARGO_FLAGS) -- --test-threads=4
+
+lint:
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+demo: tools
+	cargo build $(CARGO_FLAGS) --bins
+	exec target/debug/demo --fleetwright target/debug/fleetwright
+
+tools:
+	tests/lab/install-tools.sh
+
+release-check: tools
+	tests/release-check.sh $(CARGO_FLAGS)

@@ -1,0 +1,18 @@
+//! Drives the built program against real API servers and real Git repositories.
+
+#![allow(
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test fails by panicking, in its helpers too"
+)]
+
+mod adoption;
+mod bad_input;
+mod delivery;
+mod drift;
+mod faults;
+mod hub;
+mod offline;
+mod removal;
+mod status;
+mod support;

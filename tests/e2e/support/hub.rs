@@ -1,0 +1,104 @@
+//! A running hub.
+
+use std::process::{Command, ExitStatus};
+
+use fleetwright_lab::{Process, Response, Sandbox, http, try_wait_for, wait_for};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::{Project, named};
+
+pub struct Hub {
+    process: Process,
+    url: String,
+    _sandbox: Sandbox,
+}
+
+impl Project {
+    /// A hub on the pushed repository. It polls too seldom for any test to pass by polling.
+    pub fn hub(&self) -> Hub {
+        Hub::start(&mut self.command(&["hub", "--poll", "1h"]))
+    }
+}
+
+impl Hub {
+    /// Starts a `hub` command on a free port, and waits until it is ready.
+    pub fn start(command: &mut Command) -> Self {
+        command.args(["--listen", "127.0.0.1:0", "--data-dir", "data"]);
+        let sandbox = Sandbox::new().unwrap();
+        let mut process = sandbox.spawn("hub", command).unwrap();
+        let log = process.log().to_owned();
+        let url = || {
+            let text = std::fs::read_to_string(&log).ok()?;
+            Some(
+                text.split_once("the dashboard is at ")?
+                    .1
+                    .split_once("/\n")?
+                    .0
+                    .to_owned(),
+            )
+        };
+        let is_ready = |url| {
+            http("GET", &format!("{url}/readyz"), &[], "").is_ok_and(|reply| reply.is_success())
+        };
+        process
+            .wait_until("the hub is ready", || url().is_some_and(is_ready))
+            .unwrap();
+        Self {
+            process,
+            url: url().unwrap(),
+            _sandbox: sandbox,
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Response {
+        http("GET", &format!("{}{path}", self.url), &[], "").unwrap()
+    }
+
+    pub fn post(&self, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
+        http("POST", &format!("{}{path}", self.url), headers, body).unwrap()
+    }
+
+    pub fn report(&self, name: &str) -> Value {
+        self.get(&format!("/api/v1/{name}")).json().unwrap()
+    }
+
+    /// Waits until a report meets a condition, and gives it.
+    #[track_caller]
+    pub fn await_report(&self, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
+        let found = wait_for(name, || Some(self.report(name)).filter(&condition));
+        found.unwrap_or_else(|error| panic!("{error}\n{:#}\n{}", self.report(name), self.log()))
+    }
+
+    /// Waits until one cluster's part of a report meets a condition, and gives it.
+    #[track_caller]
+    pub fn await_cluster(
+        &self,
+        report: &str,
+        name: &str,
+        condition: impl Fn(&Value) -> bool,
+    ) -> Value {
+        let found = self.await_report(report, |report| {
+            let mut clusters = report["clusters"].as_array().into_iter().flatten();
+            clusters.any(|cluster| cluster["name"] == name && condition(cluster))
+        });
+        named(&found["clusters"], name).clone()
+    }
+
+    #[track_caller]
+    pub fn await_in_sync(&self, name: &str, revision: &str) {
+        self.await_cluster("drift", name, |drift| {
+            drift["state"] == "in-sync" && drift["revision"] == revision
+        });
+    }
+
+    pub fn log(&self) -> String {
+        self.process.output()
+    }
+
+    pub fn terminate(mut self) -> ExitStatus {
+        let id = Pid::from_raw(self.process.id().try_into().unwrap()).unwrap();
+        kill_process(id, Signal::TERM).unwrap();
+        try_wait_for("the hub stops", || self.process.exited()).unwrap()
+    }
+}
