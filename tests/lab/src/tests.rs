@@ -219,7 +219,7 @@ fn a_watch_streams_over_http2_and_outlasts_a_silence() -> Result<()> {
         Verdict::Forward
     });
     let context = cluster.context().server(proxy.url());
-    let raw = format!("--raw={}?watch=1", Kind::NODE_POOL.path());
+    let raw = format!("--raw={}?watch=1&resourceVersion=0", Kind::NODE_POOL.path());
     let watch = sandbox.spawn(
         "watch",
         &kubectl(&sandbox, context.clone(), &["get", &raw])?,
