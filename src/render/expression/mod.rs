@@ -37,6 +37,7 @@ pub struct Scope {
 impl Expression {
     /// `source` must have come from [`split_source`]. Errors have no place: the caller knows it.
     pub fn compile(source: &str) -> Result<Self, Diagnostic> {
+        let source = &syntax::with_plain_strings(source)?;
         let parse = || {
             let parsed = Parser::new().enable_optional_syntax(true).parse(source);
             parsed.map(Self).map_err(|failure| {

@@ -123,9 +123,10 @@ fn missing(
     let help = match (container, key) {
         (Value::List(items), _) => format!("the list's size is {}", items.len()),
         (Value::Map(map), Value::String(name)) => {
-            // The search is not free, and `||` can swallow this error again and again.
-            work.spend(STEP * map.map.len())?;
             let keys: Vec<_> = map.map.keys().map(Key::to_string).collect();
+            // The search is not free, and `||` can swallow this error again and again.
+            let compared = keys.iter().map(|key| STEP + key.len() * name.len() / STEP);
+            work.spend(compared.sum())?;
             let keys = || keys.iter().map(String::as_str);
             // `labels.cost-centre` is a subtraction.
             let cut_short = |key: &&str| {

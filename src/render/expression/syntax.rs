@@ -33,11 +33,15 @@ static TOKEN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     ))
 });
 
+fn tokens() -> Result<&'static Regex, Diagnostic> {
+    TOKEN
+        .as_ref()
+        .map_err(|error| Diagnostic::new(error.to_string()))
+}
+
 /// Splits the text after `${{` into the expression and what follows its `}}`.
 pub fn split_source(text: &str) -> Result<(&str, &str), Diagnostic> {
-    let tokens = TOKEN
-        .as_ref()
-        .map_err(|error| Diagnostic::new(error.to_string()))?;
+    let tokens = tokens()?;
     let mut reader = Reader {
         tokens,
         text,
@@ -50,6 +54,42 @@ pub fn split_source(text: &str) -> Result<(&str, &str), Diagnostic> {
         Some(after) => Ok((source, after)),
         None => Err(reader.unexpected("`}}`")),
     }
+}
+
+/// The same expression with every string in plain double quotes. The `cel` crate misreads other
+/// forms without a word: it keeps the backslash of `'\"'`, and drops quotes inside triple quotes.
+pub fn with_plain_strings(mut source: &str) -> Result<String, Diagnostic> {
+    let mut plain = String::new();
+    while let Some(token) = tokens()?.find(source) {
+        let text = token.as_str();
+        match text.find(['"', '\'']) {
+            Some(quote) if text.len() > 1 => plain += &plain_string(&text[..quote], &text[quote..]),
+            _ => plain += text,
+        }
+        source = &source[token.end()..];
+    }
+    Ok(plain)
+}
+
+fn plain_string(prefix: &str, quoted: &str) -> String {
+    let is_triple = quoted.starts_with("'''") || quoted.starts_with(r#"""""#);
+    let quotes = if is_triple { 3 } else { 1 };
+    let is_raw = prefix.contains(['r', 'R']);
+    let hex = |c: char| format!(r"\x{:02x}", c as u32);
+
+    let mut plain = format!("{}\"", prefix.trim_end_matches(['r', 'R']));
+    let mut chars = quoted[quotes..quoted.len() - quotes].chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' if !is_raw => match chars.next() {
+                Some(escaped @ ('"' | '\'' | '\\')) => plain += &hex(escaped),
+                escaped => plain.extend([c].into_iter().chain(escaped)),
+            },
+            '\\' | '"' | '\n' | '\r' => plain += &hex(c),
+            _ => plain.push(c),
+        }
+    }
+    plain + "\""
 }
 
 struct Reader<'a> {

@@ -62,6 +62,10 @@ fn operators_and_literals_are_cels() {
             "[values.absent || true, values.absent && false]",
             "[true, false]",
         ),
+        (
+            r#"['\"', "\'", r'\', '''a''b''', string(b"""a"b""")]"#,
+            r#"['"', "'", '\', "a''b", 'a"b']"#,
+        ),
         ("{'b': 1, 'a': {1: true}}", "{a: {'1': true}, b: 1}"),
     ]);
 }
