@@ -157,6 +157,19 @@ fn the_realistic_fleet_renders_by_cloud_and_environment() {
 }
 
 #[test]
+fn an_api_server_accepts_every_object_that_we_ship() {
+    let starter = render_fleet(&Snapshot::of(starter("acme", &[])));
+    let fleets = [example("small"), example("realistic"), starter];
+    let cluster = fleetwright_lab::cluster().unwrap();
+    for (name, rendered) in fleets.iter().flat_map(|(_, clusters)| clusters) {
+        for (id, manifest) in &rendered.objects {
+            let reply = cluster.dry_run(&manifest.to_json()).unwrap();
+            assert_eq!(reply.status, 201, "{id} in {name}: {}", reply.body);
+        }
+    }
+}
+
+#[test]
 fn the_starter_renders_and_only_observes() {
     let (fleet, clusters) = render_fleet(&Snapshot::of(starter("acme", &[])));
     assert_eq!(fleet.clusters[0].mode, Mode::Observe);
