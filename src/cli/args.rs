@@ -45,7 +45,7 @@ pub enum Command {
     Hub(HubArgs),
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 pub struct Shared {
     #[command(flatten)]
     pub repository: RepositoryArgs,
@@ -55,7 +55,7 @@ pub struct Shared {
     pub git: GitArgs,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Repository")]
 pub struct RepositoryArgs {
     /// The folder with fleet.yaml, read as it is on disk [default: .]
@@ -78,7 +78,7 @@ pub struct RepositoryArgs {
     pub path: Option<String>,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Clusters")]
 pub struct ClusterArgs {
     /// A kubeconfig; repeat to merge several [default: $KUBECONFIG, or ~/.kube/config]
@@ -106,7 +106,7 @@ pub struct ClusterArgs {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Git credentials")]
 pub struct GitArgs {
     /// The user name that goes with the HTTPS token

@@ -25,6 +25,8 @@ pub enum Error {
     Hub(#[from] HubError),
     #[error("`{}` already exists, so nothing was written", .0.display())]
     Exists(PathBuf),
+    #[error("interrupted")]
+    Interrupted,
     #[error("cannot {action}: {source}")]
     Io { action: String, source: io::Error },
 }

@@ -39,7 +39,7 @@ where
     T: Send + 'static,
     F: Future<Output = T> + Send,
 {
-    let targets = shared.targets()?;
+    let targets = shared.off_thread(Shared::targets).await?;
     let connector = shared.connector();
     let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
     let task = |Target { cluster, desired }| {

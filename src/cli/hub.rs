@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Error;
+use super::{Error, process};
 use super::args::{HubArgs, Shared, secret_variable};
 use crate::hub::{Config, Hub};
 use crate::report::Verdict;
@@ -17,7 +16,11 @@ use crate::web;
 
 pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let stop = CancellationToken::new();
-    stop_on_signals(&stop)?;
+    let (signalled, stopper) = (process::signalled()?, stop.clone());
+    tokio::spawn(async move {
+        signalled.await;
+        stopper.cancel();
+    });
     let webhook_secret = webhook_secret(args)?;
     let origin = shared.origin()?;
     let config = Config {
@@ -49,18 +52,6 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     hub.run(stop).await?;
     tracing::info!("stopped");
     Ok(Verdict::Clean)
-}
-
-fn stop_on_signals(stop: &CancellationToken) -> Result<(), Error> {
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let mut signals = signal(kind).map_err(Error::io("listen for signals"))?;
-        let stop = stop.clone();
-        tokio::spawn(async move {
-            signals.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(())
 }
 
 fn webhook_secret(args: &HubArgs) -> Result<Option<SecretString>, Error> {

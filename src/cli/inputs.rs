@@ -62,6 +62,16 @@ impl Shared {
         }
     }
 
+    /// Git and rendering block, and a signal must still end the command.
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let shared = self.clone();
+        let read = tokio::task::spawn_blocking(move || read(&shared)).await;
+        read.map_err(|error| Error::io("read the repository")(error.into()))?
+    }
+
     pub fn fleet(&self) -> Result<(Snapshot, Arc<Fleet>), Error> {
         let snapshot = Source::open(self.origin()?, self.git_options(), None)?.snapshot()?;
         let fleet = Fleet::load(&snapshot)?;

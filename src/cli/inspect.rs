@@ -32,7 +32,7 @@ pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> 
 
 /// Renders nothing: a broken template must not hide an outage.
 pub async fn status(shared: &Shared, args: &StatusArgs) -> Result<Verdict, Error> {
-    let (_, fleet) = shared.fleet()?;
+    let (_, fleet) = shared.off_thread(Shared::fleet).await?;
     let clusters = shared.selection().of(&fleet)?;
     let connector = shared.connector();
     let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;

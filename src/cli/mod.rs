@@ -35,10 +35,10 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     match command {
         Command::Init(args) => init::run(shared, args),
         Command::Render(args) => render::run(shared, args),
-        Command::Plan(args) => process::block_on(deliver::plan(shared, args)),
-        Command::Sync(args) => process::block_on(deliver::sync(shared, args)),
-        Command::Drift(args) => process::block_on(inspect::drift(shared, args)),
-        Command::Status(args) => process::block_on(inspect::status(shared, args)),
+        Command::Plan(args) => process::run_once(deliver::plan(shared, args)),
+        Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
+        Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
+        Command::Status(args) => process::run_once(inspect::status(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

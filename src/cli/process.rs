@@ -1,8 +1,10 @@
 //! Settings of the whole process.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::Error;
@@ -21,9 +23,34 @@ pub fn prepare(cli: &Cli) {
 pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
     let result = runtime.block_on(command);
-    // A name look-up that hangs cannot be cancelled, and must not keep us from exiting.
-    runtime.shutdown_background();
+    // Dropping the tasks kills any credential plugin. A name look-up cannot be cancelled, and is
+    // not waited for.
+    runtime.shutdown_timeout(Duration::from_secs(1));
     result
+}
+
+/// Runs a command that a signal ends at once. Each write is atomic, so the next run carries on.
+pub fn run_once<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    block_on(async {
+        let signalled = signalled()?;
+        tokio::select! {
+            result = command => result,
+            () = signalled => Err(Error::Interrupted),
+        }
+    })
+}
+
+/// Resolves at the first SIGTERM or SIGINT after this call.
+pub fn signalled() -> Result<impl Future<Output = ()>, Error> {
+    let listen = |kind| signal(kind).map_err(Error::io("listen for signals"));
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 /// Each cluster takes a socket, and the usual soft limit is 1,024.

@@ -54,7 +54,8 @@ fn not_ready(object: &LiveObject, code: Code, worst: Severity, now: Timestamp) -
 /// `Ready` only lists the conditions that it sums up; they hold the reasons.
 fn cause(object: &LiveObject, ready: &Condition) -> String {
     let all = object.status.conditions.0.iter();
-    let listed = all.filter(|part| ready.message.contains(&format!("{}=", part.name)));
+    let named: Vec<_> = ready.message.split([',', ' ', '=']).collect();
+    let listed = all.filter(|part| named.contains(&part.name.as_str()));
     let causes: Vec<_> = listed.map(Condition::to_string).collect();
     if causes.is_empty() {
         ready.to_string()

@@ -1,8 +1,10 @@
 //! Logs what happens to a cluster: once, when it happens. Values stay out of the log.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::ClusterView;
+use crate::karpenter::Claim;
 use crate::plan::{Change, Desired, State};
 use crate::report::Progress;
 use crate::words::{list, name_of};
@@ -16,6 +18,13 @@ pub fn written(desired: &Desired, changes: &[Change]) {
             revision = %desired.revision.short(),
             "written"
         );
+    }
+}
+
+pub fn removed(claims: &[Arc<Claim>]) {
+    for claim in claims {
+        let (name, launched) = (&claim.metadata.name, claim.is_launched());
+        tracing::debug!(claim = name, pool = claim.pool(), launched, "claim removed");
     }
 }
 

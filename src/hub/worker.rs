@@ -80,6 +80,7 @@ impl Worker {
     /// Reports and delivers once. Gives the longest time until the next pass.
     async fn pass(&mut self, connection: &Connection, watch: &mut Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
+        journal::removed(&watch.take_deleted_claims());
         let Some(observed) = watch.observed() else {
             return REASSESS;
         };
