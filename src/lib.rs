@@ -15,6 +15,7 @@ mod render;
 mod report;
 mod source;
 mod suggest;
+mod validate;
 mod web;
 mod words;
 mod yaml;

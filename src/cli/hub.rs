@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, process};
 use super::args::{HubArgs, Shared, secret_variable};
+use super::{Error, process};
 use crate::hub::{Config, Hub};
 use crate::report::Verdict;
 use crate::source::Origin;
