@@ -72,18 +72,28 @@ impl Cache {
         &self.objects
     }
 
-    /// What is wrong with the clone, if a read has failed or a quick look finds something.
-    pub fn damage(&self) -> Option<String> {
-        match check(&self.folder) {
-            Err(error) => Some(error.message().into()),
-            Ok(_) if self.objects.is_damaged() => Some("an object cannot be read".into()),
-            Ok(_) => None,
+    /// What is plainly wrong with the clone. Cheap enough to ask before each use.
+    pub fn known_damage(&self) -> Option<String> {
+        if self.objects.is_damaged() {
+            return Some("an object cannot be read".into());
         }
+        // Files that we have open can still be read once deleted, but not after a restart.
+        let missing = |name: &&str| !self.folder.join(name).exists();
+        let name = [MARKER, "HEAD", "objects/pack"].into_iter().find(missing)?;
+        Some(format!("`{name}` is missing"))
+    }
+
+    /// What is wrong with the clone, after a look at every ref.
+    pub fn damage(&self) -> Option<String> {
+        let found = || Some(check(&self.folder).err()?.message().into());
+        self.known_damage().or_else(found)
     }
 
     /// Starts again from an empty clone, with the pins that can be saved.
     pub fn rebuild(&mut self, damage: &str) -> Result<(), CacheError> {
         let why = format!("it is damaged: {damage}");
+        // It has been ours since it was opened, whatever became of the marker.
+        mark(&self.folder, &self.origin)?;
         let (repo, lost) = replace(&self.folder, &self.origin, &why)?;
         self.objects = Objects::new(repo, self.scratch.clone());
         self.lost.extend(lost);
@@ -147,10 +157,14 @@ fn marker(folder: &Path) -> Result<Option<String>, CacheError> {
     }
 }
 
+fn mark(folder: &Path, origin: &str) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(MARKER), origin)
+}
+
 fn create(folder: &Path, origin: &str) -> Result<Repository, CacheError> {
     // The marker goes first, so that a clone left half made is known to be ours.
-    fs::create_dir_all(folder)?;
-    fs::write(folder.join(MARKER), origin)?;
+    mark(folder, origin)?;
     let mut options = RepositoryInitOptions::new();
     Repository::init_opts(folder, options.bare(true).external_template(false))?;
     Ok(open_clone(folder)?)
@@ -194,10 +208,7 @@ fn replace(
     why: &str,
 ) -> Result<(Repository, BTreeMap<String, Oid>), CacheError> {
     let aside = folder.with_added_extension("old");
-    let Some(marked) = marker(folder)? else {
-        warn!(cache = %folder.display(), "the Git cache is gone; starting a new one");
-        return Ok((create(folder, origin)?, BTreeMap::new()));
-    };
+    let same_origin = marker(folder)?.is_some_and(|marked| marked == origin);
     if marker(&aside)?.is_some() {
         fs::remove_dir_all(&aside)?;
     }
@@ -205,27 +216,36 @@ fn replace(
     warn!(cache = %folder.display(), moved_to = %aside.display(), "starting a new Git cache, as {why}");
     let repo = create(folder, origin)?;
 
-    // These two files hold nothing of ours, and the pins cannot be read without them.
-    for file in ["HEAD", "config"] {
-        fs::copy(folder.join(file), aside.join(file))?;
-    }
-    let Ok(old) = open_clone(&aside) else {
+    let Some(old) = reopen(&aside, folder) else {
         warn!("the last good revisions were lost with the Git cache");
         return Ok((repo, BTreeMap::new()));
     };
     let mut lost = pins::all(&old).unwrap_or_default();
     // Another origin's commits are not ours to deliver, unless a fetch brings the very same.
-    if marked == origin {
-        let mut saved = BTreeSet::from_iter(lost.values().copied());
-        let mut previous = None;
-        saved.retain(|&commit| {
-            let copied = copy(&old, &repo, commit, previous).is_ok();
-            previous = copied.then_some(commit).or(previous);
-            copied
-        });
-        lost.retain(|pin, id| !saved.contains(id) || repo.reference(pin, *id, true, "").is_err());
+    if same_origin {
+        salvage(&old, &repo, &mut lost);
     }
     Ok((repo, lost))
+}
+
+/// Opens a damaged clone, with the parts that every clone has alike taken from a `sound` one.
+fn reopen(damaged: &Path, sound: &Path) -> Option<Repository> {
+    for file in ["HEAD", "config"] {
+        fs::copy(sound.join(file), damaged.join(file)).ok()?;
+    }
+    fs::create_dir_all(damaged.join("objects")).ok()?;
+    open_clone(damaged).ok()
+}
+
+/// Moves each of `pins` whose commit can still be read, and leaves the rest in the map.
+fn salvage(from: &Repository, to: &Repository, pins: &mut BTreeMap<String, Oid>) {
+    let mut saved = Vec::new();
+    for commit in BTreeSet::from_iter(pins.values().copied()) {
+        if copy(from, to, commit, saved.last().copied()).is_ok() {
+            saved.push(commit);
+        }
+    }
+    pins.retain(|pin, id| !saved.contains(id) || to.reference(pin, *id, true, "").is_err());
 }
 
 /// Copies `commit` and its history, but for that of `known`, which `to` has already.

@@ -44,7 +44,11 @@ impl Objects {
         &self,
         read: impl FnOnce(&Repository) -> Result<T, git2::Error>,
     ) -> Result<T, git2::Error> {
-        read(&self.repo()).inspect_err(|_| self.damaged.store(true, Ordering::Relaxed))
+        read(&self.repo()).inspect_err(|error| {
+            // An error with no class is one of our own making, which a new clone would not mend.
+            let damaged = error.class() != git2::ErrorClass::None;
+            self.damaged.fetch_or(damaged, Ordering::Relaxed);
+        })
     }
 
     pub fn snapshot(self: &Arc<Self>, id: Oid, base: &RepoPath) -> Result<Snapshot, git2::Error> {

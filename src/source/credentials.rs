@@ -156,6 +156,18 @@ impl<'a> Credentials<'a> {
         })
     }
 
+    /// Explains libssh2's failure to load the key, which it words alike for both causes.
+    pub fn unusable_key(&self, error: git2::Error) -> GitError {
+        match self.options.ssh_key.clone() {
+            Some(file) => GitError::CredentialFile {
+                what: "SSH key",
+                file,
+                cause: "it is not a private key, or its passphrase is wrong or missing".into(),
+            },
+            None => error.into(),
+        }
+    }
+
     /// Checks an SSH host key. A TLS certificate is left to OpenSSL.
     pub fn check_host(
         &self,

@@ -106,15 +106,16 @@ impl Session<'_> {
         let wanted = refs.select(self.request.rev.as_deref())?;
         match wanted {
             Wanted::Ref { object, .. } if repo.odb()?.exists(object) => {}
-            Wanted::Ref { name, .. } => {
-                self.download(connection.remote(), &[name], self.request.shallow)?;
+            Wanted::Ref { object, .. } => {
+                let places = places_to_look(&refs, &object.to_string());
+                self.download(connection.remote(), &places, self.request.shallow)?;
             }
             Wanted::Id(_) => match wanted.commit(repo) {
                 Err(GitError::Rev(RevError::NoCommit(id))) => {
                     self.download(connection.remote(), &places_to_look(&refs, &id), false)?;
                     // If it is still not found, the next search need not start from nothing.
-                    if let Ok(head) = refs.select(None) {
-                        cache::set_tip(repo, head.commit(repo)?)?;
+                    if let Ok(Ok(head)) = refs.select(None).map(|head| head.commit(repo)) {
+                        cache::set_tip(repo, head)?;
                     }
                 }
                 found => return found,
@@ -179,12 +180,15 @@ impl Session<'_> {
         }
         // libgit2 has no codes for these.
         match error.message() {
-            text if error.code() == ErrorCode::Certificate => GitError::Certificate(text.into()),
+            text if error.class() == git2::ErrorClass::Ssl && text.contains("certificate") => {
+                GitError::Certificate(text.into())
+            }
             text if text.starts_with("cannot redirect") => GitError::Redirected,
             text if text.ends_with("status code: 404") => GitError::NoRepository,
             text if text.ends_with("status code: 403") => {
                 GitError::Refused("access to the repository (HTTP 403)".into())
             }
+            text if text.contains("private key") => self.credentials.unusable_key(error),
             _ => GitError::Libgit2(error),
         }
     }
@@ -200,10 +204,11 @@ fn advertised(heads: &[git2::RemoteHead<'_>]) -> Refs {
     Refs(named.collect())
 }
 
-/// The refs to fetch for a commit id: one that points right at it, else every branch and tag.
+/// The refs to fetch for an object: one that points right at it, else every branch and tag.
 fn places_to_look<'a>(refs: &'a Refs, id: &str) -> Vec<&'a str> {
     let id = id.to_lowercase();
-    match refs.0.iter().find(|(_, tip)| tip.to_string() == id) {
+    // Backwards, to come to `HEAD` last: libgit2 would mistake a tag of that name for it.
+    match refs.0.iter().rfind(|(_, tip)| tip.to_string() == id) {
         Some((name, _)) => vec![name],
         None => vec![
             "HEAD",

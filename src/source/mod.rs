@@ -25,6 +25,8 @@ mod reader;
 mod rev;
 mod saved;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod timeout;
 mod tree;
 mod watch;

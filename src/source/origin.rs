@@ -114,16 +114,19 @@ impl Address {
             Some((host, path)) if !host.contains('@') && path.contains('@') => {
                 Err(bad(NO_SSH_PASSWORD))
             }
-            Some((host, _)) if host.starts_with('[') && text.matches(':').count() == 2 => {
-                Err(bad("write a port as in ssh://user@host:port/path"))
-            }
             Some(_) => Ok(Self::Remote(Remote::Ssh {
                 url: text.into(),
-                port: 22,
+                port: bracketed_port(text).unwrap_or(22),
             })),
             None => Ok(Self::Local(text.into())),
         }
     }
+}
+
+/// The port of `[user@host:port]:path`.
+fn bracketed_port(text: &str) -> Option<u16> {
+    let (host, _) = text.strip_prefix('[')?.split_once("]:")?;
+    host.split_once(':')?.1.parse().ok()
 }
 
 const NO_SSH_PASSWORD: &str = "SSH takes a key or an agent, not a password";
@@ -215,7 +218,7 @@ mod tests {
             ("git.test:a", "ssh 22"),
             ("ssh://git.test:2222/a", "ssh 2222"),
             ("https://me:12/34@git.test/a", "refused"),
-            ("[git.test:2222]:a", "refused"),
+            ("[git@git.test:2222]:a", "ssh 2222"),
             ("file://srv/fleet", "refused"),
             ("git://git.test/a", "refused"),
             ("", "refused"),

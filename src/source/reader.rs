@@ -12,8 +12,8 @@ use super::origin::{Address, Origin, redact};
 use super::path::RepoPath;
 use super::pins::{self, Pins};
 use super::snapshot::Snapshot;
-use super::watch::{self, Scope, Watcher};
-use super::{folder, lock, timeout};
+use super::watch::{self, Scope};
+use super::{Watcher, folder, lock, timeout};
 
 /// The fleet repository, from which snapshots are taken.
 pub struct Source(Mutex<State>);
@@ -216,8 +216,8 @@ fn ready<'a>(
     let temporary = || Cache::temporary(name).map_err(|e| cache_error(&std::env::temp_dir(), e));
     let clone = cache.take().map_or_else(temporary, Ok)?;
     let cache = cache.insert(clone);
-    if cache.objects().is_damaged() {
-        rebuild(cache, pins, "an object cannot be read")?;
+    if let Some(damage) = cache.known_damage() {
+        rebuild(cache, pins, &damage)?;
     }
     Ok(cache)
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use git2::{ErrorCode, ObjectType, Oid, Repository};
 
 use super::error::GitError;
+use crate::suggest::did_you_mean;
+use crate::words::list;
 
 /// Fewer digits would let a deleted branch such as `2024` pass for some commit.
 const MIN_DIGITS: usize = 7;
@@ -91,24 +93,16 @@ impl Refs {
     fn nearest(&self, rev: &str) -> Option<String> {
         let prefixes = ["refs/heads/", "refs/tags/", "origin/"];
         let bare = prefixes.iter().find_map(|prefix| rev.strip_prefix(prefix));
-        let rev = bare.unwrap_or(rev).to_lowercase();
         let names = self.under("refs/heads/").chain(self.under("refs/tags/"));
-        let (edits, name) = names
-            .map(|name| (strsim::osa_distance(&rev, &name.to_lowercase()), name))
-            .min()?;
-        (edits <= rev.len().div_ceil(3)).then(|| format!("; did you mean `{name}`?"))
+        did_you_mean(bare.unwrap_or(rev), names).map(|question| format!("; {question}"))
     }
 
     fn branches(&self) -> String {
         let names: Vec<_> = self.under("refs/heads/").collect();
-        match names.split_at_checked(NAMES_SHOWN) {
-            _ if names.is_empty() => "; it has no branches".into(),
-            Some((shown, rest)) if !rest.is_empty() => {
-                let (shown, more) = (shown.join(", "), rest.len());
-                format!("; its branches are {shown} and {more} more")
-            }
-            _ => format!("; its branches are {}", names.join(", ")),
+        if names.is_empty() {
+            return "; it has no branches".into();
         }
+        format!("; its branches are {}", list(names, NAMES_SHOWN))
     }
 }
 

@@ -131,8 +131,11 @@ impl Snapshot {
     }
 
     /// Whether both are known to give the same answers: they are of one commit, and neither has
-    /// met a damaged object. A folder is never known to be the same.
+    /// met a damaged object. A folder is never known to be the same, unless it is from a pin.
     pub fn same_as(&self, other: &Self) -> bool {
+        if matches!(self.0.backing, Backing::Saved) {
+            return self.is(other);
+        }
         let sound = |snapshot: &Self| snapshot.commit().is_some_and(Commit::is_sound);
         sound(self)
             && sound(other)

@@ -11,6 +11,7 @@ mod bad_input;
 mod delivery;
 mod drift;
 mod faults;
+mod git;
 mod hub;
 mod offline;
 mod removal;
