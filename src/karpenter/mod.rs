@@ -5,11 +5,13 @@ mod crd;
 mod diff;
 mod duration;
 mod kind;
+pub mod label;
 mod live;
 mod node;
 mod path;
 mod pool;
 mod quantity;
+mod requirements;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Crd, Schema};
@@ -21,6 +23,7 @@ pub use node::{Claim, Node};
 pub use path::{FieldPath, Step};
 pub use pool::PoolSpec;
 pub use quantity::Quantity;
+pub use requirements::{Breach, Constraint, Operator, Requirement, Requirements};
 
 /// Labels or annotations.
 pub type StringMap = std::collections::BTreeMap<String, String>;

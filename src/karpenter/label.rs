@@ -1,0 +1,36 @@
+//! The node labels that Karpenter knows on every cloud.
+
+use super::StringMap;
+
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const OS: &str = "kubernetes.io/os";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// Other spellings, and the keys that Karpenter reads them as.
+const ALIASES: [(&str, &str); 7] = [
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+    ("beta.kubernetes.io/os", OS),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("topology.disk.csi.azure.com/zone", ZONE),
+    ("topology.ebs.csi.aws.com/zone", ZONE),
+];
+
+/// The key that Karpenter reads this one as.
+pub fn canonical(key: &str) -> &str {
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == key);
+    alias.map_or(key, |(_, current)| current)
+}
+
+/// A label's value, under any spelling of its key.
+pub fn value<'a>(labels: &'a StringMap, key: &str) -> Option<&'a str> {
+    let key = canonical(key);
+    let aliases = ALIASES.iter().filter(|(_, current)| *current == key);
+    let mut spellings = [key].into_iter().chain(aliases.map(|(alias, _)| *alias));
+    spellings.find_map(|key| labels.get(key).map(String::as_str))
+}
