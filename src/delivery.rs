@@ -43,7 +43,7 @@ pub enum Failure {
 /// What came of a run.
 #[derive(Debug, Default)]
 pub struct Outcome {
-    /// What is left to do. After a dry run, everything.
+    /// What is left to do, or after a dry run what would be.
     pub plan: Plan,
     /// The changes that were written, in order.
     pub written: Vec<Change>,
@@ -68,8 +68,14 @@ struct Progress {
 impl Delivery<'_> {
     /// Runs until nothing more can be written. `observed` may be out of date: the server refuses
     /// an update planned on it, and a delete is always planned on a new read. The objects in
-    /// `earlier` have failed before, and are not tried again.
-    pub async fn run(self, observed: Observed, earlier: BTreeMap<ObjectId, Failure>) -> Outcome {
+    /// `earlier` have failed before, and are not tried again. No phase starts once `still_wanted`
+    /// says that the desired state has been replaced.
+    pub async fn run(
+        self,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn() -> bool,
+    ) -> Outcome {
         let mut progress = Progress {
             observed,
             fresh: false,
@@ -81,7 +87,7 @@ impl Delivery<'_> {
             let mut failures = earlier.clone();
             failures.extend(progress.outcome.failures.clone());
             progress.outcome.plan = self.plan(&progress.observed, &failures);
-            if progress.outcome.lost.is_some() {
+            if progress.outcome.lost.is_some() || !still_wanted() {
                 return progress.outcome;
             }
             let batch = progress.next_batch();
@@ -124,9 +130,7 @@ impl Delivery<'_> {
                 Ok(reply) => {
                     let failure = progress.check(&write, reply.as_ref());
                     progress.sent.insert((id.clone(), write.phase));
-                    if !self.dry_run {
-                        progress.record(change, reply);
-                    }
+                    progress.record(change, reply);
                     failure
                 }
                 Err(WriteError::Stale) => {
@@ -180,10 +184,10 @@ impl Progress {
         (!unsaved.is_empty()).then(|| Failure::DidNotStick(list(unsaved, 3)))
     }
 
-    /// Takes the server's reply as the object's new state.
+    /// Takes the server's reply as the object's new state. So a dry run goes on to the same later
+    /// requests as a real one.
     fn record(&mut self, change: Change, reply: Option<LiveObject>) {
         let id = change.id.clone();
-        tracing::debug!(object = %id, action = ?change.action, "written");
         if let Some(Ok(objects)) = self
             .observed
             .kinds

@@ -49,9 +49,12 @@ impl Settings {
             allowed: &self.allowed,
             dry_run: self.dry_run,
         };
-        let outcome = delivery.run(reached.observed, BTreeMap::new()).await;
+        let outcome = delivery
+            .run(reached.observed, BTreeMap::new(), || true)
+            .await;
         let run = Run {
             written: &outcome.written,
+            dry_run: self.dry_run,
             left: &outcome.plan,
             lost: outcome.lost.as_ref(),
         };

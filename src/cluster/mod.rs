@@ -38,6 +38,9 @@ pub use request::Request;
 pub use watch::Watch;
 pub use write::WriteError;
 
+/// The name under which the server records our writes.
+pub const FIELD_MANAGER: &str = "fleetwright";
+
 /// Ignores poisoning: one panic should not spread to everything that shares the lock.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -101,7 +101,11 @@ impl Worker {
         self.show(&assignment, &observed, Some(&plan));
 
         if plan.writes().next().is_some() {
-            let outcome = delivery.run(known.clone(), failures).await;
+            let still_wanted = || {
+                !self.stop.is_cancelled()
+                    && self.assignments.has_changed().is_ok_and(|changed| !changed)
+            };
+            let outcome = delivery.run(known.clone(), failures, still_wanted).await;
             if self.conclude(desired, &outcome, watch).await {
                 return Duration::ZERO;
             }

@@ -85,6 +85,8 @@ pub struct Plan {
     pub survey: Survey,
     /// In the order in which they are made.
     pub changes: Vec<Change>,
+    /// A hold on the whole cluster. It stands even where there is nothing to change.
+    pub hold: Option<Hold>,
 }
 
 impl Plan {

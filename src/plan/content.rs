@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::karpenter::{FieldPath, LiveObject, Schema, Step, StringMap};
 use crate::render::Manifest;
 
-/// A spec with its object's labels and annotations. As JSON, this is the `applied` mark.
+/// A spec with its object's labels and annotations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
     pub spec: Map<String, Value>,

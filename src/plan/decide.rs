@@ -59,18 +59,24 @@ pub fn decide(context: Context<'_>) -> Plan {
         not_landed.first(),
     ));
 
-    if let Some(reason) = survey.mistaken_identity()
-        && !context.allowed.contains(&HoldKind::Identity)
-    {
-        for change in &mut changes {
-            change.next = Next::Held(vec![HoldKind::Identity.because(&reason)]);
-        }
+    let doubt = survey
+        .mistaken_identity()
+        .filter(|_| !context.allowed.contains(&HoldKind::Identity));
+    let hold = doubt.map(|reason| HoldKind::Identity.because(reason));
+    if let Some(hold) = &hold {
+        changes
+            .iter_mut()
+            .for_each(|change| change.next = Next::Held(vec![hold.clone()]));
     }
     if context.desired.cluster.mode == Mode::Observe {
         let going = changes.iter_mut().filter(|change| change.next.goes_ahead());
         going.for_each(|change| change.next = Next::Observed);
     }
-    Plan { survey, changes }
+    Plan {
+        survey,
+        changes,
+        hold,
+    }
 }
 
 /// A hand edit that is merely left in place keeps nothing of Git's from landing.

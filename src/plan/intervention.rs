@@ -1,42 +1,71 @@
 //! Changes that we lay over Git for a while. Each is recorded on its object, so that any later run
-//! carries it on.
+//! carries it on or takes it back.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::marks::INTERVENTION;
-use crate::karpenter::{LiveObject, PoolSpec, Quantity};
+use crate::karpenter::LiveObject;
 
 /// The value of the `intervention` mark.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Intervention {
+pub struct Intervention {
+    pub kind: Kind,
+    pub since: Timestamp,
+    /// The merge patch that takes it back off the spec. Git cannot do that for an ignored field.
+    undo: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
     /// The pool left Git, with consent, and launches nothing more.
-    Retire { since: Timestamp },
+    Retire,
 }
 
 impl Intervention {
     pub fn on(live: &LiveObject) -> Option<Self> {
         serde_json::from_str(live.metadata.annotations.get(INTERVENTION)?).ok()
     }
-}
 
-/// Stops a pool from launching. A limit removes no node, whatever has launched meanwhile.
-pub fn fence(spec: &mut Map<String, Value>) {
-    let resource = fenced_resource(spec.contains_key("replicas"));
-    if let Value::Object(limits) = spec.entry("limits").or_insert_with(|| json!({})) {
-        limits.insert(resource.into(), json!("0"));
+    /// The record for a step that changes an object's spec to `next`.
+    pub fn step(live: &LiveObject, next: &Map<String, Value>, kind: Kind, now: Timestamp) -> Self {
+        Self {
+            kind,
+            since: Self::on(live).map_or(now, |earlier| earlier.since),
+            undo: merge_patch_between(next, &spec_without(live)),
+        }
     }
 }
 
-pub fn is_fenced(pool: &LiveObject) -> bool {
-    let spec = PoolSpec(&pool.spec);
-    let resource = fenced_resource(spec.replicas().is_some());
-    Intervention::on(pool).is_some() && spec.limits().get(resource) == Some(&Quantity::ZERO)
+/// An object's spec as it would be with no intervention.
+pub fn spec_without(live: &LiveObject) -> Map<String, Value> {
+    let undo = Intervention::on(live).map(|intervention| intervention.undo);
+    let spec = live.spec.as_object().cloned().unwrap_or_default();
+    merged(spec, &Value::Object(undo.unwrap_or_default()))
 }
 
-/// A static pool may limit nothing but nodes; older releases ignore that limit on the others.
-fn fenced_resource(is_static: bool) -> &'static str {
-    if is_static { "nodes" } else { "cpu" }
+/// A spec with a JSON merge patch applied.
+pub fn merged(spec: Map<String, Value>, patch: &Value) -> Map<String, Value> {
+    let mut spec = Value::Object(spec);
+    json_patch::merge(&mut spec, patch);
+    match spec {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+fn merge_patch_between(from: &Map<String, Value>, to: &Map<String, Value>) -> Map<String, Value> {
+    let changed = from
+        .keys()
+        .chain(to.keys())
+        .filter(|key| from.get(*key) != to.get(*key));
+    let entry = |key: &String| match (from.get(key), to.get(key)) {
+        (Some(Value::Object(from)), Some(Value::Object(to))) => {
+            merge_patch_between(from, to).into()
+        }
+        (_, to) => to.cloned().unwrap_or_default(),
+    };
+    changed.map(|key| (key.clone(), entry(key))).collect()
 }

@@ -1,10 +1,13 @@
 //! Our marks on an object. With them the cluster alone tells drifted from behind.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::Desired;
 use super::content::Content;
-use crate::karpenter::LiveObject;
+use super::manager::last_writer;
+use crate::cluster::FIELD_MANAGER;
+use crate::karpenter::{FieldPath, LiveObject};
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
@@ -16,7 +19,8 @@ pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 /// Whose marks an object carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Marks {
-    /// Nobody's. An object that lost its label is not ours, so that it cannot be deleted.
+    /// Nobody's. An object that lost its label, or someone's copy of one of ours, is not ours, so
+    /// that it cannot be deleted.
     None,
     /// This fleet's and this cluster's.
     Ours,
@@ -28,6 +32,9 @@ pub enum Marks {
 
 impl Marks {
     pub fn on(live: &LiveObject, desired: &Desired) -> Self {
+        if Applied::on(live).is_some_and(|applied| applied.name != live.metadata.name) {
+            return Self::None;
+        }
         let fleet = live.metadata.labels.get(FLEET_LABEL);
         let cluster = live.metadata.annotations.get(CLUSTER);
         match (fleet, cluster) {
@@ -48,9 +55,34 @@ impl Marks {
     }
 }
 
-/// What we last applied, with `userData` as its digest. `None` if the mark is lost or damaged.
-pub fn applied(live: &LiveObject) -> Option<Content> {
-    serde_json::from_str(live.metadata.annotations.get(APPLIED)?).ok()
+/// The value of the `applied` mark: what we last applied, with `userData` as its digest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// The object that it was applied to. A copy of that object carries the marks too.
+    name: String,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+impl Applied {
+    pub fn of(name: &str, content: &Content) -> Self {
+        Self {
+            name: name.into(),
+            content: content.digested(),
+        }
+    }
+
+    /// `None` if the mark is lost or damaged.
+    pub fn on(live: &LiveObject) -> Option<Self> {
+        serde_json::from_str(live.metadata.annotations.get(APPLIED)?).ok()
+    }
+
+    /// Whether someone else wrote the mark, as by applying a saved copy of the object. Then it no
+    /// longer shows that the object is as we left it.
+    pub fn is_forged(live: &LiveObject) -> bool {
+        let path = FieldPath::of(&["metadata", "annotations", APPLIED]);
+        last_writer(live, &path).is_some_and(|writer| writer.manager != FIELD_MANAGER)
+    }
 }
 
 /// An operator's request to leave an object alone.

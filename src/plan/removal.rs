@@ -1,11 +1,13 @@
 //! Removing what has left Git. Deleting a pool drains all its nodes at once, so nothing here acts
 //! on a partial view.
 
-use super::intervention::{self, Intervention};
+use serde_json::json;
+
+use super::intervention::{Intervention, Kind};
 use super::marks::{FLEET_LABEL, Marks};
 use super::{Action, Change, Context, Hold, HoldKind, Next, Phase, Survey, Write, request};
 use crate::cluster::{Knowledge, Request};
-use crate::karpenter::{GroupKind, LiveObject, ObjectId, PoolSpec};
+use crate::karpenter::{GroupKind, LiveObject, ObjectId, PoolSpec, Quantity};
 use crate::words::count;
 
 /// The deletes of one cluster, pools first. `not_landed` is an object whose change in Git is
@@ -79,16 +81,19 @@ fn stop(context: Context<'_>, live: &LiveObject, not_landed: Option<&ObjectId>) 
 /// Fences a pool before deleting it, or a claim made in between would be lost with it.
 fn retire(context: Context<'_>, pool: &LiveObject) -> Knowledge<Next> {
     let claims = context.observed.claims_of(&pool.metadata.name)?;
+    // A limit removes no node. A static pool may limit nothing but nodes, and older releases ignore
+    // that limit on the others.
+    let spec = PoolSpec(&pool.spec);
+    let resource = spec.replicas().map_or("cpu", |_| "nodes");
+    let fenced =
+        Intervention::on(pool).is_some() && spec.limits().get(resource) == Some(&Quantity::ZERO);
     Ok(match claims.count() {
-        0 if intervention::is_fenced(pool) => {
-            write(context, pool, Phase::DeletePools, request::delete(pool))
+        0 if fenced => write(context, pool, Phase::DeletePools, request::delete(pool)),
+        0 => {
+            let fence = json!({"limits": {resource: "0"}});
+            let request = request::intervene(pool, Kind::Retire, &fence, context.now);
+            write(context, pool, Phase::Fence, request)
         }
-        0 => write(
-            context,
-            pool,
-            Phase::Fence,
-            request::fence(pool, context.now),
-        ),
         claims => Next::Waiting(format!(
             "it has {}, which a delete would drain all at once",
             count(claims, "NodeClaim")

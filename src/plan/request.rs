@@ -10,15 +10,15 @@ use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
 use super::content::Content;
-use super::intervention::{self, Intervention};
-use super::marks::{self, APPLIED, CLUSTER, FLEET_LABEL, INTERVENTION, Marks, REVISION};
+use super::intervention::{Intervention, Kind, merged};
+use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, INTERVENTION, Marks, REVISION};
 use super::{Desired, Standing, owner};
 use crate::cluster::{ApiKind, Request};
 use crate::karpenter::{FieldPath, LiveObject, Schema, StringMap, differences};
 
 pub fn create(desired: &Desired, api: &ApiKind, name: &str, wanted: &Content) -> Request {
     let (mut labels, mut annotations) = Default::default();
-    set_metadata(desired, wanted, &mut labels, &mut annotations);
+    set_metadata(desired, name, wanted, &mut labels, &mut annotations);
     Request::Create(json!({
         "apiVersion": format!("{}/{}", api.kind.group, api.version),
         "kind": api.kind.kind,
@@ -52,7 +52,13 @@ pub fn update(
     // Reverting a hand edit brings nothing from the newest commit.
     let reverts = standing.recorded && standing.marks == Marks::Ours;
     let last_changed = annotations.get(REVISION).filter(|_| reverts).cloned();
-    set_metadata(desired, wanted, &mut labels, &mut annotations);
+    set_metadata(
+        desired,
+        &standing.id.name,
+        wanted,
+        &mut labels,
+        &mut annotations,
+    );
     annotations.extend(last_changed.map(|revision| (REVISION.into(), revision)));
 
     let spec_differs = standing
@@ -67,17 +73,16 @@ pub fn update(
     )
 }
 
-/// Stops a pool from launching. The fence is recorded as applied, so that it is no config drift if
-/// the pool returns to Git.
-pub fn fence(pool: &LiveObject, now: Timestamp) -> Request {
-    let mut spec = pool.spec.as_object().cloned().unwrap_or_default();
-    intervention::fence(&mut spec);
+/// Lays a merge patch over a pool's spec. It is recorded as applied too, so that it is no config
+/// drift if the pool returns to Git.
+pub fn intervene(pool: &LiveObject, kind: Kind, change: &Value, now: Timestamp) -> Request {
+    let spec = merged(pool.spec.as_object().cloned().unwrap_or_default(), change);
     let mut annotations = pool.metadata.annotations.clone();
-    if let Some(mut applied) = marks::applied(pool) {
-        intervention::fence(&mut applied.spec);
+    if let Some(mut applied) = Applied::on(pool) {
+        applied.content.spec = merged(applied.content.spec, change);
         annotations.insert(APPLIED.into(), json!(applied).to_string());
     }
-    let record = Intervention::on(pool).unwrap_or(Intervention::Retire { since: now });
+    let record = Intervention::step(pool, &spec, kind, now);
     annotations.insert(INTERVENTION.into(), json!(record).to_string());
     patch(pool, &pool.metadata.labels, &annotations, Some(&spec))
 }
@@ -116,6 +121,7 @@ pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) ->
 
 fn set_metadata(
     desired: &Desired,
+    name: &str,
     wanted: &Content,
     labels: &mut StringMap,
     annotations: &mut StringMap,
@@ -126,7 +132,7 @@ fn set_metadata(
     annotations.extend([
         (CLUSTER.into(), desired.cluster.name.clone()),
         (REVISION.into(), desired.revision.id.clone()),
-        (APPLIED.into(), json!(wanted.digested()).to_string()),
+        (APPLIED.into(), json!(Applied::of(name, wanted)).to_string()),
     ]);
 }
 

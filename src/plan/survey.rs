@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::Desired;
 use super::content::Content;
+use super::intervention;
 use super::manager::last_writer;
-use super::marks::{self, Marks};
+use super::marks::{Applied, Marks};
 use crate::cluster::{KindView, Observed, Unknown};
 use crate::karpenter::{Difference, FieldPath, LiveObject, ObjectId, Schema, differences};
 use crate::render::Manifest;
@@ -175,19 +176,25 @@ fn compare(
 ) -> Standing {
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
     let in_git = Content::of_manifest(manifest);
-    let applied = marks::applied(live);
+    let applied = Applied::on(live).map(|applied| applied.content);
     let governed: Vec<_> = [&in_git].into_iter().chain(&applied).collect();
     let actual = Content::of_live(live, &governed);
-    let wanted = in_git.keeping(&ignored, &actual, schema);
+    let theirs = Content {
+        spec: intervention::spec_without(live),
+        ..actual.clone()
+    };
+    let wanted = in_git.keeping(&ignored, &theirs, schema);
     let applied = applied.map(|applied| applied.keeping(&ignored, &actual.digested(), schema));
 
     let differ = |a: &Content, b: &Content| {
         let mut found = differences(&a.to_object(schema), &b.to_object(schema));
-        found.retain(|field| !ignored.iter().any(|path| field.path.starts_with(path)));
+        // An ignored label that Git has dropped stays, like any other ignored field.
+        let is_ignored = |path: &FieldPath| ignored.iter().any(|ignored| path.starts_with(ignored));
+        found.retain(|field| !(field.path.is_within("metadata") && is_ignored(&field.path)));
         found
     };
-    let edits = (applied.as_ref())
-        .map(|applied| differ(applied, &Content::of_live(live, &[applied]).digested()));
+    let trusted = applied.as_ref().filter(|_| !Applied::is_forged(live));
+    let edits = trusted.map(|applied| differ(applied, &actual.digested()));
     let commits = (applied.as_ref()).map(|applied| differ(applied, &wanted.digested()));
     // With no record of what we applied, any difference may be either.
     let touches = |changes: &Option<Vec<Difference>>, path: &FieldPath| {

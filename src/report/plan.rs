@@ -12,6 +12,8 @@ use crate::words::{count, name_of, tally};
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {
     pub written: &'a [Change],
+    /// Whether those were only dry runs.
+    pub dry_run: bool,
     pub left: &'a Plan,
     /// Why the run was cut short, if it was.
     pub lost: Option<&'a Unknown>,
@@ -22,6 +24,7 @@ impl<'a> Run<'a> {
     pub fn pending(plan: &'a Plan) -> Self {
         Self {
             written: &[],
+            dry_run: false,
             left: plan,
             lost: None,
         }
@@ -49,6 +52,9 @@ pub struct ClusterPlan {
     pub name: String,
     /// What could not be read or written.
     pub error: Option<String>,
+    /// A hold on the whole cluster, and why.
+    pub hold: Option<HoldKind>,
+    pub message: Option<String>,
     pub changes: Vec<ChangeReport>,
     /// The part of `error` that belongs to no one change.
     #[serde(skip)]
@@ -75,7 +81,11 @@ impl ClusterPlan {
         let is_left = |done: &&Change| run.left.changes.iter().any(|left| left.id == done.id);
         let done = run.written.iter().filter(|done| !is_left(done));
         let done = done.map(|change| ChangeReport {
-            state: Progress::Done,
+            state: if run.dry_run {
+                Progress::Planned
+            } else {
+                Progress::Done
+            },
             ..ChangeReport::new(change, user_data)
         });
         let left = run
@@ -94,6 +104,8 @@ impl ClusterPlan {
         Self {
             name: name.into(),
             error: (!errors.is_empty()).then(|| errors.join("; ")),
+            hold: run.left.hold.as_ref().map(|hold| hold.kind),
+            message: run.left.hold.as_ref().map(|hold| hold.reason.clone()),
             changes,
             cluster_error: unknown,
         }
@@ -104,6 +116,8 @@ impl ClusterPlan {
         Self {
             name: name.into(),
             error: Some(error.to_string()),
+            hold: None,
+            message: None,
             changes: Vec::new(),
             cluster_error: Some(error.to_string()),
         }
@@ -121,7 +135,7 @@ impl ChangeReport {
             Next::Write(_) | Next::Later => (Progress::Planned, None),
             Next::Observed => (
                 Progress::Observed,
-                Some("the cluster is in `mode: observe`".into()),
+                Some("the cluster is only observed".into()),
             ),
             Next::Waiting(reason) => (Progress::Waiting, Some(reason.clone())),
             Next::Held(_) => {
@@ -190,10 +204,11 @@ impl Section for ClusterPlan {
     fn verdict(&self) -> Verdict {
         if self.error.is_some() {
             Verdict::Incomplete
-        } else if self
-            .changes
-            .iter()
-            .any(|change| change.state != Progress::Done)
+        } else if self.hold.is_some()
+            || self
+                .changes
+                .iter()
+                .any(|change| change.state != Progress::Done)
         {
             Verdict::Found
         } else {
@@ -204,11 +219,18 @@ impl Section for ClusterPlan {
     fn page(clusters: &[Self]) -> Page {
         let mut page = Page::default();
         let (quiet, busy): (Vec<_>, Vec<_>) = (clusters.iter())
-            .partition(|cluster| cluster.error.is_none() && cluster.changes.is_empty());
+            .partition(|cluster| cluster.verdict() == Verdict::Clean && cluster.changes.is_empty());
         for cluster in &busy {
             page.heading(&cluster.name);
             if let Some(error) = &cluster.cluster_error {
                 page.item([Tone::Bad.on("error:"), plain(error)], []);
+            }
+            if let Some(message) = cluster
+                .message
+                .as_ref()
+                .filter(|_| cluster.changes.is_empty())
+            {
+                page.item([Tone::Warn.on("held:"), plain(message)], []);
             }
             for change in &cluster.changes {
                 let title = format!("{} {}:", name_of(change.action), change.id());

@@ -178,3 +178,23 @@ fn accepted_objects(cluster: &lab::Cluster, text: &str) -> Result<Vec<Value>> {
     }
     Ok(objects)
 }
+
+#[test]
+fn a_rollback_by_applying_a_saved_copy_is_drift_though_it_restores_our_marks() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::synced(&dev);
+    let ids = json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}});
+    let saved = with(dev.get(Kind::NODE_POOL, "web")?, ids);
+    project
+        .put(&with(pool("web"), json!({"spec": {"limits": {"cpu": 5}}})))
+        .push();
+    project.run(&["sync"]).exits(0);
+    dev.kubectl_with_stdin(&["apply", "-f", "-"], &saved.to_string())?;
+    assert_eq!(
+        project.run(&["sync"]).exits(1).change("web")["hold"],
+        "overwrite"
+    );
+    project.run(&["sync", "--allow", "overwrite"]).exits(0);
+    project.run(&["plan"]).exits(0);
+    Ok(())
+}

@@ -73,6 +73,14 @@ fn with_consent_a_pool_without_claims_is_fenced_then_deleted_and_its_class_goes_
         project.run(&["plan"]).exits(1).change("general")["state"],
         "planned"
     );
+    let dry_runs = dev
+        .requests_since(mark)?
+        .into_iter()
+        .filter(|request| request.dry_run);
+    assert_eq!(
+        dry_runs.map(|request| request.verb).collect::<Vec<_>>(),
+        ["patch", "delete", "delete"]
+    );
     project.run(&["sync"]).exits(0);
     assert_eq!(
         writes(&dev, mark),
@@ -100,6 +108,8 @@ fn a_claim_made_just_before_the_fence_saves_its_pool_which_can_return_to_git() -
         Verdict::Forward
     });
 
+    // Git cannot lift a fence that lies on an ignored field.
+    project.configure("drift: {ignore: [{path: spec.limits}]}");
     project.remove("web").push();
     let sync = project.run(&["sync", "--allow", "retire"]).exits(1);
     assert_eq!(sync.change("web")["state"], "waiting");

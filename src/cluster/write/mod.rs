@@ -14,7 +14,7 @@ use super::collection::Collection;
 use super::connection::read_body;
 use super::error::one_line;
 use super::kept::{Identifiers, decode};
-use super::{ApiKind, ClusterError, Connection, Request};
+use super::{ApiKind, ClusterError, Connection, FIELD_MANAGER, Request};
 use crate::karpenter::LiveObject;
 
 const JSON: &str = "application/json";
@@ -98,7 +98,7 @@ fn encode(
     request: &Request,
     dry_run: bool,
 ) -> (&'static str, request::Builder, Value) {
-    let mut query = "fieldManager=fleetwright&fieldValidation=Strict".to_owned();
+    let mut query = format!("fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
     if dry_run {
         query.push_str("&dryRun=All");
     }

@@ -183,3 +183,17 @@ fn a_field_belongs_to_the_manager_that_last_set_it() {
     assert_eq!(field.manager.as_deref(), Some("kubectl-edit"));
     assert_eq!(field.time.unwrap().to_string(), "2030-01-02T00:00:00Z");
 }
+
+#[test]
+fn a_label_set_by_hand_is_drift_once_git_sets_it_otherwise() {
+    let (_, mut server) = delivered("");
+    server.edit(WEB, "/metadata/labels/team", "hand");
+    let git = desired(
+        "",
+        &[
+            class("general"),
+            with(pool("web"), "/metadata/labels/team", "git"),
+        ],
+    );
+    assert_eq!(standing(&server, &git, WEB).0, State::Drifted);
+}

@@ -227,3 +227,17 @@ fn old_versions_and_kinds_that_the_cluster_lacks_are_not_sent() {
             .all(|change| change.ends_with("failed"))
     );
 }
+
+#[test]
+fn another_fleets_marks_hold_the_cluster_even_with_nothing_to_change() {
+    let (git, mut server) = delivered("");
+    server.put(with(
+        pool("theirs"),
+        "/metadata/labels/fleetwright.dev~1fleet",
+        "other",
+    ));
+    assert_eq!(
+        server.plan(&git, &[]).hold.unwrap().kind,
+        HoldKind::Identity
+    );
+}

@@ -104,3 +104,14 @@ fn a_terminating_object_is_created_again_only_once_it_has_gone() {
     server.remove(GENERAL);
     assert_eq!(server.sync(&git, &[]), ["create EC2NodeClass/general"]);
 }
+
+#[test]
+fn someones_copy_of_our_class_is_not_ours_to_delete() {
+    let (git, mut server) = delivered("");
+    server.put(with(
+        server.get(GENERAL).unwrap().clone(),
+        "/metadata/name",
+        "experiment",
+    ));
+    assert_eq!(summary(&server.plan(&git, HoldKind::ALLOWABLE)), NOTHING);
+}
