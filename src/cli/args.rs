@@ -99,7 +99,7 @@ pub struct ClusterArgs {
     )]
     pub cluster: Vec<String>,
     /// Only the clusters whose labels match, as in `env=prod,cloud in (aws,azure)`
-    #[arg(short = 'l', long, global = true, env = "FLEETWRIGHT_SELECTOR")]
+    #[arg(short = 'l', long, global = true, env = "FLEETWRIGHT_SELECTOR", value_parser = selector)]
     pub selector: Option<Selector>,
     /// How long to wait for any one answer from a cluster or from Git
     #[arg(long, global = true, env = "FLEETWRIGHT_TIMEOUT", value_name = "TIME", default_value = "15s", value_parser = duration)]
@@ -258,6 +258,14 @@ impl ValueEnum for HoldKind {
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(PossibleValue::new(self.name()))
     }
+}
+
+/// An empty one is usually a variable that was never set, and would choose every cluster.
+fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() {
+        return Err("it is empty: to choose every cluster, leave it out".into());
+    }
+    text.parse::<Selector>().map_err(|error| error.to_string())
 }
 
 /// A bare number is seconds.

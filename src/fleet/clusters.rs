@@ -63,6 +63,11 @@ fn expand(snapshot: &Snapshot, glob: &str) -> Result<Vec<RepoPath>, Diagnostic> 
 /// Each document is one cluster or a list of them.
 pub fn read_file(snapshot: &Snapshot, path: &RepoPath) -> Result<Vec<ClusterEntry>, Diagnostic> {
     let documents = yaml::load(path.as_str(), &snapshot.read(path)?)?;
+    // A file that was cut short would drop its clusters in silence.
+    if documents.is_empty() {
+        let error = Diagnostic::new(format!("the cluster file `{path}` is empty"));
+        return Err(error.with_help("remove it, or write `[]`"));
+    }
     let entries = documents
         .iter()
         .flat_map(|document| document.as_list().unwrap_or(std::slice::from_ref(document)));

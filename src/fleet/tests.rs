@@ -176,6 +176,8 @@ fn cluster_files_hold_one_cluster_or_a_list() {
     };
     assert_eq!(names("c/*.yaml"), "abc");
     assert_eq!(names("./c/b.yaml, '**/*.yaml'"), "bcad");
+    let cut_short = load("clusterFiles: [a.yaml]", &[("a.yaml", "")]).unwrap_err();
+    assert_eq!(cut_short.message, "the cluster file `a.yaml` is empty");
     assert_refused("clusterFiles: [c/*.yml]", "4:16: `c/*.yml` matches no file");
     assert_refused("clusterFiles: [../*.yaml]", "outside the repository");
 }

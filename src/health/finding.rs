@@ -20,6 +20,7 @@ pub enum Severity {
 pub enum Code {
     ClassNotReady,
     PoolNotReady,
+    NoPools,
     AtLimit,
     NearLimit,
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Code, Finding, Severity};
 use crate::cluster::Observed;
-use crate::karpenter::{Condition, ConditionStatus, LiveObject, PoolSpec, Role};
+use crate::karpenter::{Condition, ConditionStatus, GroupKind, LiveObject, PoolSpec, Role};
 
 /// How long Karpenter may take to judge a new spec. It normally needs a few seconds.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
@@ -22,11 +22,34 @@ pub fn findings(observed: &Observed, now: Timestamp) -> Vec<Finding> {
         Role::Class => not_ready(object, Code::ClassNotReady, Severity::Warning, now),
         Role::Overlay => None,
     };
-    observed.objects().filter_map(finding).collect()
+    observed
+        .objects()
+        .filter_map(finding)
+        .chain(no_pools(observed))
+        .collect()
+}
+
+fn no_pools(observed: &Observed) -> Option<Finding> {
+    let pools = observed
+        .kinds
+        .get(&GroupKind::pool())?
+        .objects
+        .as_ref()
+        .ok()?;
+    let message = "the cluster has no NodePool, so Karpenter can launch nothing";
+    let all = GroupKind::pool().named("*");
+    pools
+        .is_empty()
+        .then(|| Code::NoPools.on(&all, Severity::Warning, message.into()))
 }
 
 fn not_ready(object: &LiveObject, code: Code, worst: Severity, now: Timestamp) -> Option<Finding> {
     let (severity, message, since) = match object.condition("Ready") {
+        _ if object.is_deleting() => (
+            worst,
+            "it is being deleted".into(),
+            object.metadata.deletion_timestamp,
+        ),
         Some(ready) if ready.status == ConditionStatus::True => return None,
         Some(ready) if ready.status == ConditionStatus::False => {
             (worst, cause(object, ready), ready.last_transition_time)

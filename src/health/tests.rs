@@ -92,6 +92,20 @@ fn use_is_counted_from_claims_where_the_pools_own_count_has_frozen() {
 }
 
 #[test]
+fn a_cluster_with_no_pool_or_a_terminating_one_is_not_healthy() {
+    assert_eq!(verdict([]), (Health::Degraded, vec![Code::NoPools]));
+    let going = with(
+        ready(pool("web")),
+        "/metadata/deletionTimestamp",
+        "2030-01-07T11:59:59Z",
+    );
+    assert_eq!(
+        verdict([going]),
+        (Health::Failing, vec![Code::PoolNotReady])
+    );
+}
+
+#[test]
 fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
     let mut observed = observed([ready(pool("web"))]);
     observed.nodes = Err(Unknown::new(UnknownKind::Forbidden, "no"));

@@ -47,7 +47,7 @@ impl Assignment {
             desired: None,
             fault: None,
         });
-        // Whoever says "stop writing" is obeyed, even in a commit that is otherwise broken.
+        // Whoever says "stop writing" is obeyed, even in a commit whose templates are broken.
         match cluster.mode {
             Mode::Observe => kept.observing(),
             Mode::Manage => kept,

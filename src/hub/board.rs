@@ -78,14 +78,16 @@ impl Board {
 
     /// By name. `None` until the hub knows which clusters there are.
     pub fn clusters(&self) -> Option<Vec<Arc<ClusterView>>> {
-        let views = self.clusters.borrow();
-        Some(
-            views
-                .as_ref()?
-                .iter()
-                .map(|view| Arc::clone(&view.borrow()))
-                .collect(),
-        )
+        let cut_off = self.source.borrow().fetch_error.is_some();
+        let read = |view: &watch::Receiver<Arc<ClusterView>>| {
+            let mut view = Arc::clone(&view.borrow());
+            if cut_off {
+                let doubt = "the repository cannot be read, so Git may have moved on";
+                Arc::make_mut(&mut view).drift = view.drift.clone().doubted(Some(doubt.into()));
+            }
+            view
+        };
+        Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
     }
 
     pub(super) fn show(&self, views: Vec<watch::Receiver<Arc<ClusterView>>>) {

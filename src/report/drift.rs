@@ -23,7 +23,7 @@ pub enum DriftState {
 pub struct ClusterDrift {
     pub name: String,
     pub state: DriftState,
-    /// Set exactly when the state is unknown.
+    /// Always set where the state is unknown, and never where it is in sync.
     pub error: Option<String>,
     /// The revision that it was compared with.
     pub revision: Option<String>,
@@ -62,9 +62,14 @@ impl ClusterDrift {
             revision: Some(revision.id.clone()),
             objects: survey.objects.values().map(object).collect(),
         };
-        drift
-            .doubted(describe_unknown(&survey.unknown))
-            .doubted(survey.mistaken_identity())
+        let unread = [
+            describe_unknown(&survey.unknown),
+            survey.mistaken_identity(),
+        ];
+        (unread.into_iter().flatten()).fold(drift, |drift, cause| Self {
+            state: DriftState::Unknown,
+            ..drift.doubted(Some(cause))
+        })
     }
 
     /// A cluster that could not be compared at all.
@@ -78,10 +83,12 @@ impl ClusterDrift {
         }
     }
 
-    /// Whatever its objects say, a cluster with an error is not known to match Git.
+    /// With an error it is not known to match Git. Differences that were found still stand.
     pub fn doubted(mut self, error: Option<String>) -> Self {
         if let Some(error) = error {
-            self.state = DriftState::Unknown;
+            if self.state == DriftState::InSync {
+                self.state = DriftState::Unknown;
+            }
             let errors: Vec<_> = self.error.into_iter().chain([error]).collect();
             self.error = Some(errors.join("; "));
         }

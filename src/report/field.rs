@@ -30,7 +30,7 @@ pub struct FieldReport {
 impl FieldReport {
     pub(super) fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
         let report = |field: &Field| {
-            let hidden = user_data == UserData::Digest && field.path.is_within("spec.userData");
+            let hidden = user_data == UserData::Digest && is_user_data(&field.path);
             let shown = |value: &Value| match value {
                 Value::String(text) if hidden => user_data_digest(text).into(),
                 other if hidden => user_data_digest(&other.to_string()).into(),
@@ -72,6 +72,14 @@ impl FieldReport {
             None => manager.clone(),
         })
     }
+}
+
+/// Misspelt or misplaced, it holds the same secrets.
+fn is_user_data(path: &FieldPath) -> bool {
+    let named = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case("userdata");
+    path.steps()
+        .iter()
+        .any(|step| matches!(step, Step::Key(key) if named(key)))
 }
 
 fn value_text(value: &Value) -> String {
@@ -146,6 +154,13 @@ mod tests {
         );
         assert_eq!(hidden.texts()[0], "sha256:ba7816bf8f01");
         assert!(!json!(hidden).to_string().contains("secret"));
+        let typo = report(
+            "spec.userdata",
+            json!(null),
+            json!("secret"),
+            UserData::Digest,
+        );
+        assert!(!json!(typo).to_string().contains("secret"));
         let shown = report(
             "spec.userData",
             json!("abc"),

@@ -4,13 +4,15 @@ mod api;
 mod dashboard;
 mod webhook;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderValue, header};
-use axum::middleware::map_response;
-use axum::response::Response;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn, map_response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use secrecy::SecretString;
 use tokio::net::TcpListener;
@@ -50,12 +52,31 @@ fn routes(site: Site) -> Router {
         .route("/api/v1/drift", get(api::drift))
         .route("/api/v1/plan", get(api::plan))
         .route("/api/v1/status", get(api::status))
+        .route_layer(from_fn(only_by_local_name))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(api::ready))
         .route("/webhook", post(api::webhook))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(map_response(with_safe_headers))
         .with_state(Arc::new(site))
+}
+
+/// A web page elsewhere could point its own name at loopback, and so read the fleet.
+async fn only_by_local_name(request: Request, next: Next) -> Response {
+    let host = request.headers().get(header::HOST);
+    let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let is_local = |name: &str| {
+        let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+        name == "localhost" || address.is_ok_and(|address| address.is_loopback())
+    };
+    if host.is_some_and(|host| is_local(host.host())) {
+        return next.run(request).await;
+    }
+    (
+        StatusCode::FORBIDDEN,
+        "ask for the hub as localhost or 127.0.0.1\n",
+    )
+        .into_response()
 }
 
 async fn with_safe_headers(mut response: Response) -> Response {

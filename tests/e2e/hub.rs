@@ -143,7 +143,11 @@ fn a_broken_fleet_file_or_a_lost_repository_is_reported_and_changes_nothing() ->
 
     fs::remove_dir_all(project.repo.origin())?;
     let hub = project.hub();
-    hub.await_in_sync("dev", &good);
+    let drift = hub.await_cluster("drift", "dev", |drift| drift["revision"] == good);
+    assert_eq!(
+        (&drift["state"], &drift["objects"][0]["state"]),
+        (&json!("unknown"), &json!("in-sync"))
+    );
     assert!(hub.report("drift")["source"]["fetchError"].is_string());
     assert!(hub.get("/").body.contains("The repository cannot be read"));
     assert_eq!(writes(&dev, mark), NO_WRITES);
@@ -202,4 +206,55 @@ fn a_second_hub_on_one_data_directory_is_refused() {
     hub.await_cluster("status", "absent", error_says("context"));
     let second = project.read(&["hub", "--listen", "127.0.0.1:0", "--data-dir", "data"]);
     second.exits(2).says("another hub is using");
+}
+
+#[test]
+fn a_remote_repository_is_fetched_on_a_proved_webhook_or_by_polling() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::synced(&dev);
+    let server = lab::git::HttpServer::http(&project.repo, None)?;
+    let start = |poll: &str| {
+        let mut command = project.bare_command();
+        command.args(["hub", "--repo", &server.url(), "--poll", poll]);
+        Hub::start(command.env("FLEETWRIGHT_WEBHOOK_SECRET", "s3cret"))
+    };
+    let hub = start("1h");
+    server.take_requests();
+    let pushed = project.put(&weighted(1)).push();
+    for headers in [&[][..], &[("X-Gitlab-Token", "wrong")]] {
+        assert_eq!(hub.post("/webhook", headers, "{}").status, 401);
+    }
+    assert!(server.take_requests().is_empty());
+    assert_eq!(
+        hub.post("/webhook", &[("X-Gitlab-Token", "s3cret")], "not JSON")
+            .status,
+        202
+    );
+    hub.await_in_sync("dev", &pushed);
+    hub.terminate();
+
+    let hub = start("200ms");
+    hub.await_in_sync("dev", &project.put(&weighted(2)).push());
+    Ok(())
+}
+
+#[test]
+fn without_a_secret_no_webhook_is_taken_and_no_foreign_name_reads_the_fleet() {
+    let project = Project::with_contexts(&["absent"], &Kubeconfig::default());
+    let hub = project.hub();
+    assert_eq!(
+        hub.post("/webhook", &[("X-Gitlab-Token", "")], "{}").status,
+        403
+    );
+    for (host, status) in [
+        ("pages.example", 403),
+        ("localhost:8080", 200),
+        ("[::1]:8080", 200),
+    ] {
+        assert_eq!(
+            hub.send("GET", "/api/v1/drift", &[("Host", host)], "")
+                .status,
+            status
+        );
+    }
 }

@@ -51,12 +51,16 @@ impl Hub {
         }
     }
 
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
+        http(method, &format!("{}{path}", self.url), headers, body).unwrap()
+    }
+
     pub fn get(&self, path: &str) -> Response {
-        http("GET", &format!("{}{path}", self.url), &[], "").unwrap()
+        self.send("GET", path, &[], "")
     }
 
     pub fn post(&self, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
-        http("POST", &format!("{}{path}", self.url), headers, body).unwrap()
+        self.send("POST", path, headers, body)
     }
 
     pub fn report(&self, name: &str) -> Value {
