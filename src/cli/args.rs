@@ -43,6 +43,15 @@ pub enum Command {
     Status(StatusArgs),
     /// Do all of it continuously, with a dashboard and an API
     Hub(HubArgs),
+    /// Keep the clusters' CRDs in the repository, for `validate`
+    #[command(subcommand)]
+    Schemas(SchemasCommand),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SchemasCommand {
+    /// Save each cluster's CRDs under .fleetwright/schemas
+    Pull(StatusArgs),
 }
 
 #[derive(Clone, Debug, Args)]

@@ -11,13 +11,14 @@ mod inspect;
 mod output;
 mod process;
 mod render;
+mod schemas;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::report::Verdict;
-use args::{Cli, Command};
+use args::{Cli, Command, SchemasCommand};
 use error::Error;
 
 /// Runs the `fleetwright` program with this process's arguments. Call it before starting threads.
@@ -39,6 +40,9 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
         Command::Status(args) => process::run_once(inspect::status(shared, args)),
+        Command::Schemas(SchemasCommand::Pull(args)) => {
+            process::run_once(schemas::pull(shared, args))
+        }
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
 use super::collection::Collection;
 use super::kept::{Kept, decode};
@@ -40,6 +40,12 @@ impl Connection {
             claims,
             nodes,
         })
+    }
+
+    /// The CRD of every kind that we deliver, and nothing else.
+    pub async fn crds(&self) -> Knowledge<Vec<Arc<Crd>>> {
+        let served = self.discover(None).await?;
+        try_join_all(served.kinds.iter().map(|api| self.read_crd(api))).await
     }
 
     async fn read_kind(&self, api: ApiKind) -> KindView {

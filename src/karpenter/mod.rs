@@ -14,7 +14,7 @@ mod quantity;
 mod requirements;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
-pub use crd::{Crd, Schema};
+pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
 pub use diff::{Difference, differences};
 pub use duration::parse_duration;
 pub use kind::{GroupKind, ObjectId, Role};

@@ -5,6 +5,7 @@ mod drift;
 mod field;
 mod page;
 mod plan;
+mod schemas;
 mod status;
 
 use serde::Serialize;
@@ -13,6 +14,7 @@ pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use field::{FieldReport, UserData};
 pub use page::{Page, Tone};
 pub use plan::{ChangeReport, ClusterPlan, Progress, Run};
+pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
 
 use crate::cluster::Unknown;

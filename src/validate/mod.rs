@@ -1,5 +1,6 @@
 //! Finds, offline, what the API server, Karpenter or the organisation would object to.
 
 mod problem;
+pub mod schema;
 
 pub use problem::{Code, Problem};

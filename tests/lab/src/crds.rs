@@ -21,7 +21,7 @@ pub enum CrdSet<'a> {
     Default,
     /// A cluster without Karpenter.
     None,
-    /// Ours, from `schemas/crds/`: NodePool, NodeClaim, EC2NodeClass and AKSNodeClass.
+    /// Ours, from `schemas/crds/`: NodePool, NodeClaim, NodeOverlay, EC2NodeClass and AKSNodeClass.
     Builtin,
     /// One release in the reference data, such as `aws-v1.1.10`.
     Upstream(&'a str),

@@ -48,11 +48,14 @@ fn our_crds_state_the_same_facts_as_the_newest_upstream_ones() -> Result<()> {
             });
             let differences: Vec<_> = ours.symmetric_difference(&theirs).collect();
             assert!(differences.is_empty(), "{release}: {differences:#?}");
-            assert!(ours.len() > 100);
+            assert!(ours.len() > 50);
             compared += 1;
         }
     }
-    assert_eq!(compared, 6, "pool, claim and class, for each provider");
+    assert_eq!(
+        compared, 8,
+        "pool, claim, overlay and class, for each provider"
+    );
     Ok(())
 }
 

@@ -1,42 +1,9 @@
-//! A CustomResourceDefinition, and the defaults that a server applies from it.
+//! A CRD's schema, and the defaults that a server applies from it.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-
-/// The part of a CRD that says what its objects look like.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Crd {
-    spec: CrdSpec,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct CrdSpec {
-    versions: Vec<CrdVersion>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct CrdVersion {
-    name: String,
-    served: bool,
-    schema: VersionSchema,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct VersionSchema {
-    #[serde(rename = "openAPIV3Schema")]
-    root: Schema,
-}
-
-impl Crd {
-    /// The schema of a whole object, if that version is served.
-    pub fn schema(&self, version: &str) -> Option<&Schema> {
-        let mut versions = self.spec.versions.iter();
-        let found = versions.find(|candidate| candidate.served && candidate.name == version)?;
-        Some(&found.schema.root)
-    }
-}
 
 /// One node of a structural schema.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -48,6 +15,82 @@ pub struct Schema {
     pub additional_properties: Option<Box<Schema>>,
     pub items: Option<Box<Schema>>,
     pub default: Option<Value>,
+    pub all_of: Vec<Schema>,
+    pub any_of: Vec<Schema>,
+    pub one_of: Vec<Schema>,
+    pub not: Option<Box<Schema>>,
+    pub pattern: Option<String>,
+    #[serde(rename = "x-kubernetes-validations")]
+    pub rules: Vec<ValidationRule>,
+    #[serde(flatten)]
+    pub constraints: Constraints,
+}
+
+/// What a schema asks of a value itself, in plain figures.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Constraints {
+    #[serde(rename = "type")]
+    pub value_type: Option<ValueType>,
+    #[serde(rename = "x-kubernetes-int-or-string")]
+    pub int_or_string: bool,
+    pub nullable: bool,
+    pub format: Option<String>,
+    #[serde(rename = "enum")]
+    pub choices: Vec<Value>,
+    pub minimum: Option<f64>,
+    pub maximum: Option<f64>,
+    pub exclusive_minimum: bool,
+    pub exclusive_maximum: bool,
+    pub multiple_of: Option<f64>,
+    pub min_length: Option<usize>,
+    pub max_length: Option<usize>,
+    pub min_items: Option<usize>,
+    pub max_items: Option<usize>,
+    #[serde(rename = "x-kubernetes-list-type")]
+    pub list_type: ListType,
+    #[serde(rename = "x-kubernetes-list-map-keys")]
+    pub list_keys: Vec<String>,
+    pub min_properties: Option<usize>,
+    pub max_properties: Option<usize>,
+    pub required: Vec<String>,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    pub preserves_unknown_fields: bool,
+    #[serde(rename = "x-kubernetes-embedded-resource")]
+    pub is_resource: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    Object,
+    Array,
+    String,
+    Integer,
+    Number,
+    Boolean,
+}
+
+/// What tells a list's items apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ListType {
+    /// Their position.
+    #[default]
+    Atomic,
+    /// Their value.
+    Set,
+    /// Some of their fields.
+    Map,
+}
+
+/// A CEL rule.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ValidationRule {
+    pub rule: String,
+    pub message: Option<String>,
+    pub optional_old_self: bool,
 }
 
 impl Schema {

@@ -1,0 +1,83 @@
+//! The report of `schemas pull`: what was saved for each cluster.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::page::plain;
+use super::{Page, Section, Tone, Verdict};
+use crate::words::{count, name_of, tally};
+
+/// One cluster of the report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ClusterPull {
+    pub name: String,
+    pub state: PullState,
+    /// Why it could not be read.
+    pub error: Option<String>,
+    /// The files that its record now names.
+    pub schemas: BTreeSet<String>,
+}
+
+/// What became of a cluster's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PullState {
+    Added,
+    Updated,
+    Unchanged,
+    /// The cluster has left the fleet.
+    Removed,
+    /// Any earlier record is kept.
+    Failed,
+}
+
+impl From<PullState> for Tone {
+    fn from(state: PullState) -> Self {
+        match state {
+            PullState::Added | PullState::Updated => Self::Good,
+            PullState::Unchanged => Self::Quiet,
+            PullState::Removed => Self::Warn,
+            PullState::Failed => Self::Bad,
+        }
+    }
+}
+
+impl Section for ClusterPull {
+    fn verdict(&self) -> Verdict {
+        match self.error {
+            Some(_) => Verdict::Incomplete,
+            None => Verdict::Clean,
+        }
+    }
+
+    fn page(clusters: &[Self]) -> Page {
+        let row = |cluster: &Self| {
+            let names = cluster.schemas.iter();
+            let names: Vec<_> = names.map(|name| name.trim_end_matches(".yaml")).collect();
+            vec![
+                plain(&cluster.name),
+                Tone::from(cluster.state).on(name_of(cluster.state)),
+                plain(names.join(" ")),
+            ]
+        };
+        let mut page = Page::default();
+        page.table(
+            &["Cluster", "Record", "Schemas"],
+            clusters.iter().map(row).collect(),
+        );
+        for cluster in clusters {
+            if let Some(error) = &cluster.error {
+                page.paragraph(Tone::Bad.on(format!("{}: {error}", cluster.name)));
+            }
+        }
+        let distinct: BTreeSet<_> = clusters.iter().flat_map(|one| &one.schemas).collect();
+        page.paragraph(plain(format!(
+            "{}: {}. {}.",
+            count(clusters.len(), "cluster"),
+            tally(clusters.iter().map(|cluster| cluster.state)),
+            count(distinct.len(), "distinct schema"),
+        )));
+        page
+    }
+}

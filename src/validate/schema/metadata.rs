@@ -1,0 +1,43 @@
+//! The server's rules for any object's labels and annotations, which no CRD states.
+
+use super::place::Place;
+use crate::fleet::names::{LABEL_RULE, is_label_key, is_label_value};
+use crate::render::Manifest;
+use crate::validate::Problem;
+use crate::words::thousands;
+
+const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+
+pub fn check(manifest: &Manifest) -> Vec<Problem> {
+    let metadata = Place::Key(&Place::Root, "metadata");
+    let labels = Place::Key(&metadata, "labels");
+    let annotations = Place::Key(&metadata, "annotations");
+    let mut found = Vec::new();
+    for (key, value) in &manifest.labels {
+        let at = Place::Key(&labels, key);
+        if !is_label_key(key) {
+            found.push(bad_key(&at));
+        }
+        if !is_label_value(value) {
+            let problem = at.must(&value.as_str().into(), "be a label value");
+            found.push(problem.with_help(LABEL_RULE));
+        }
+    }
+    let mut bytes = 0;
+    for (key, value) in &manifest.annotations {
+        bytes += key.len() + value.len();
+        if !is_label_key(&key.to_lowercase()) {
+            found.push(bad_key(&Place::Key(&annotations, key)));
+        }
+    }
+    if bytes > MOST_ANNOTATION_BYTES {
+        let (bytes, most) = (thousands(bytes), thousands(MOST_ANNOTATION_BYTES));
+        found.push(annotations.error(&format!("has {bytes} bytes, but must have at most {most}")));
+    }
+    found
+}
+
+fn bad_key(at: &Place) -> Problem {
+    let help = format!("after an optional prefix like `example.com/`, {LABEL_RULE}");
+    at.error("is not a valid key").with_help(help)
+}
