@@ -34,3 +34,13 @@ pub fn value<'a>(labels: &'a StringMap, key: &str) -> Option<&'a str> {
     let mut spellings = [key].into_iter().chain(aliases.map(|(alias, _)| *alias));
     spellings.find_map(|key| labels.get(key).map(String::as_str))
 }
+
+/// What comes before a key's `/`. Empty if it has none.
+pub fn domain(key: &str) -> &str {
+    key.split_once('/').map_or("", |(domain, _)| domain)
+}
+
+/// A key without its domain.
+pub fn name(key: &str) -> &str {
+    key.split_once('/').map_or(key, |(_, name)| name)
+}

@@ -1,27 +1,36 @@
 //! What Karpenter's objects mean. This module depends on nothing else of ours.
 
+mod catalog;
 mod condition;
 mod crd;
 mod diff;
 mod duration;
+mod instance;
 mod kind;
 pub mod label;
+mod launch;
 mod live;
 mod node;
 mod path;
 mod pool;
+mod provider;
 mod quantity;
 mod requirements;
+mod taint;
 
+pub use catalog::{Catalog, CatalogError};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
 pub use diff::{Difference, differences};
 pub use duration::parse_duration;
+pub use instance::{Instance, fact};
 pub use kind::{GroupKind, ObjectId, Role};
+pub use launch::{Launchable, proves};
 pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
 pub use path::{FieldPath, Step};
 pub use pool::PoolSpec;
+pub use provider::Provider;
 pub use quantity::Quantity;
 pub use requirements::{Breach, Constraint, Operator, Requirement, Requirements};
 
