@@ -1,0 +1,70 @@
+mod one_pool;
+mod overlap;
+mod real;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::karpenter::Requirement;
+use crate::plan::fixtures::{self, with};
+
+const REQUIREMENTS: &str = "/spec/template/spec/requirements";
+const LABELS: &str = "/spec/template/metadata/labels";
+const GROUP: &str = "/spec/template/spec/nodeClassRef/group";
+
+/// An AWS pool. Entries are written as they are displayed, with `min N` after one for `minValues`,
+/// and these short forms of keys.
+fn pool(name: &str, entries: &[&str]) -> Value {
+    let entry = |text: &&str| {
+        let (text, least) = text.split_once(" min ").unwrap_or((text, ""));
+        let mut entry = Requirement::from(text);
+        entry.min_values = least.parse().ok();
+        entry.key = match entry.key.as_str() {
+            "arch" => label::ARCH.into(),
+            "capacity" => label::CAPACITY_TYPE.into(),
+            "type" => label::INSTANCE_TYPE.into(),
+            "az" => label::ZONE.into(),
+            key => (key.replace("aws:", "karpenter.k8s.aws/instance-"))
+                .replace("auto:", "eks.amazonaws.com/instance-")
+                .replace("azure:", "karpenter.azure.com/sku-"),
+        };
+        json!(entry)
+    };
+    with(
+        fixtures::pool(name),
+        REQUIREMENTS,
+        entries.iter().map(entry).collect::<Value>(),
+    )
+}
+
+fn line(problem: &Problem) -> String {
+    let (severity, code) = (
+        words::name_of(problem.severity),
+        words::name_of(problem.code),
+    );
+    let path = problem.path.to_string().replace("spec.template.spec.", "");
+    let help = problem.help.as_deref().unwrap_or_default();
+    format!("{severity} {code} at {path}: {} | {help}", problem.message)
+}
+
+fn lines(pool: Value, catalog: Option<&Catalog>) -> Vec<String> {
+    check(&Manifest::from_json(pool), catalog)
+        .iter()
+        .map(line)
+        .collect()
+}
+
+/// Exactly one line, which holds each part of `expected` between its `…`.
+#[track_caller]
+fn assert_one(lines: Vec<String>, expected: &str) {
+    let matches = |line: &String| expected.split('…').all(|part| line.contains(part));
+    assert!(
+        lines.len() == 1 && matches(&lines[0]),
+        "wanted {expected:?}, got {lines:#?}"
+    );
+}
+
+#[track_caller]
+fn assert_none(lines: Vec<String>) {
+    assert_eq!(lines, [""; 0]);
+}
