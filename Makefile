@@ -6,11 +6,15 @@ CARGO_FLAGS := --locked --workspace $(FEATURES)
 export FLEETWRIGHT_REFERENCE := $(wildcard ../shared/reference)
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test lint demo tools release-check
+.PHONY: test test-long lint demo tools release-check
 
 # Most tests wait on API servers rather than compute, so more threads than cores pay.
 test: tools
 	cargo test $(CARGO_FLAGS) -- --test-threads=4
+
+# The seeded tests again, with many more cases.
+test-long: tools
+	FLEETWRIGHT_LONG=1 cargo test $(CARGO_FLAGS) seeded -- --test-threads=4 --show-output
 
 lint:
 	cargo fmt --all --check

@@ -15,5 +15,6 @@ mod git;
 mod hub;
 mod offline;
 mod removal;
+mod schemas;
 mod status;
 mod support;

@@ -40,7 +40,7 @@ pub fn fit(format: &str, text: &str) -> Fit {
     let (fits, expected) = match format.replace('-', "").as_str() {
         "date" => (is_date(text), "a date like 2030-01-31"),
         "datetime" => (is_date_time(text), "a time like 2030-01-31T12:00:00Z"),
-        "byte" => (decode_base64(text).is_some(), "base64"),
+        "byte" => (!text.is_empty() && decode_base64(text).is_some(), "base64"),
         "ipv4" => (is_ip(text) && text.contains('.'), "an IPv4 address"),
         "ipv6" => (is_ip(text) && text.contains(':'), "an IPv6 address"),
         "cidr" => (is_cidr(text), "a network like 10.0.0.0/16"),

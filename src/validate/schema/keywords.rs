@@ -6,6 +6,7 @@ use super::compiled::Node;
 use super::format::{self, Fit};
 use super::hints::Hints;
 use super::place::Place;
+use crate::health::Severity;
 use crate::karpenter::{Constraints, ValueType};
 use crate::suggest;
 use crate::validate::Problem;
@@ -52,7 +53,8 @@ pub fn check(node: &Node, value: &Value, at: &Place, hints: &Hints, found: &mut 
             let allowed = number
                 .as_f64()
                 .and_then(|number| broken_bound(wanted, number));
-            found.extend(allowed.map(|allowed| at.must(value, &format!("be {allowed}"))));
+            let fault = allowed.map(|allowed| at.must(value, &format!("be {allowed}")));
+            found.extend(fault.or_else(|| beyond_int32(wanted, value, at)));
         }
         Value::String(text) => {
             let bounds = (wanted.min_length, wanted.max_length);
@@ -100,9 +102,6 @@ fn wrong_choice(wanted: &Constraints, value: &Value, at: &Place, hints: &Hints) 
 
 /// What the number must be, if it is not.
 fn broken_bound(wanted: &Constraints, number: f64) -> Option<String> {
-    let is_int32 =
-        wanted.value_type == Some(ValueType::Integer) && wanted.format.as_deref() == Some("int32");
-    let of_int32 = |bound: i32| is_int32.then_some(f64::from(bound));
     let below = |least: &f64| number < *least;
     let above = |most: &f64| number > *most;
     let reached = |exclusive: bool| move |bound: &f64| exclusive && number == *bound;
@@ -118,11 +117,19 @@ fn broken_bound(wanted: &Constraints, number: f64) -> Option<String> {
             "below",
             wanted.maximum.filter(reached(wanted.exclusive_maximum)),
         ),
-        ("at least", of_int32(i32::MIN).filter(below)),
-        ("at most", of_int32(i32::MAX).filter(above)),
         ("a multiple of", wanted.multiple_of.filter(indivisible)),
     ];
     (broken.iter()).find_map(|(words, bound)| bound.map(|bound| format!("{words} {bound}")))
+}
+
+/// Only a warning, since a server of Kubernetes 1.34 does not hold a number to its format.
+fn beyond_int32(wanted: &Constraints, value: &Value, at: &Place) -> Option<Problem> {
+    let overflows = i32::try_from(value.as_i64()?).is_err();
+    (overflows && wanted.format.as_deref() == Some("int32")).then(|| {
+        let problem = at.must(value, &format!("be from {} to {}", i32::MIN, i32::MAX));
+        let help = "the server may accept it, but Karpenter holds this field in 32 bits";
+        problem.with_severity(Severity::Warning).with_help(help)
+    })
 }
 
 fn wrong_size(

@@ -20,6 +20,9 @@ mod rule;
 mod store;
 mod walk;
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde_json::{Value, json};

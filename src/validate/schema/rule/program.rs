@@ -21,6 +21,9 @@ const ESCAPES: [(&str, &str); 4] = [
     ("__underscores__", "__"),
 ];
 
+/// As functions these hide an error in their first argument, and as methods they pass it on.
+const ALSO_METHODS: [&str; 6] = ["double", "int", "matches", "size", "string", "uint"];
+
 pub struct Program {
     pub expression: IdedExpr,
     pub reads: Reads,
@@ -41,6 +44,11 @@ impl Program {
         let mut supported = !source.optional_old_self;
         rewrite(&mut expression, &mut |expr| match expr {
             Expr::Select(select) => select.field = unescape(&select.field),
+            Expr::Call(call)
+                if call.target.is_none() && ALSO_METHODS.contains(&&*call.func_name) =>
+            {
+                call.target = (!call.args.is_empty()).then(|| call.args.remove(0).into());
+            }
             Expr::Struct(_) | Expr::Unspecified => supported = false,
             _ => {}
         });
