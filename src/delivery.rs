@@ -9,7 +9,9 @@ use jiff::Timestamp;
 
 use crate::cluster::{Connection, Observed, Scope, Unknown, WriteError};
 use crate::karpenter::{LiveObject, ObjectId};
-use crate::plan::{self, Change, Context, Desired, HoldKind, Phase, Plan, Write};
+use crate::plan::{self, Change, Context, HoldKind, Phase, Plan, Write};
+use crate::render::Desired;
+use crate::validate::Finding;
 use crate::words::list;
 
 /// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
@@ -20,6 +22,7 @@ const MOST_CONFLICTS: u32 = 5;
 pub struct Delivery<'a> {
     pub connection: &'a Connection,
     pub desired: &'a Desired,
+    pub findings: &'a [Finding],
     pub allowed: &'a BTreeSet<HoldKind>,
     /// Have the server check each request, and store nothing.
     pub dry_run: bool,
@@ -111,6 +114,7 @@ impl Delivery<'_> {
         plan::decide(Context {
             desired: self.desired,
             observed,
+            findings: self.findings,
             allowed: self.allowed,
             failed: &failed.collect(),
             now: Timestamp::now(),

@@ -5,7 +5,9 @@
 
 mod cli;
 mod cluster;
+mod code;
 mod delivery;
+mod expression;
 mod fleet;
 mod health;
 mod hub;

@@ -47,6 +47,16 @@ pub fn amount(resource: &str, quantity: Quantity) -> String {
     )
 }
 
+/// `128 hours`, `1 hour 30 minutes`.
+pub fn span(time: jiff::SignedDuration) -> String {
+    let minutes = usize::try_from(time.as_mins()).unwrap_or_default();
+    match (minutes / 60, minutes % 60) {
+        (0, minutes) => count(minutes, "minute"),
+        (hours, 0) => count(hours, "hour"),
+        (hours, minutes) => format!("{} {}", count(hours, "hour"), count(minutes, "minute")),
+    }
+}
+
 /// The name that a unit variant has in JSON, so that people and programs read the same word.
 pub fn name_of(variant: impl serde::Serialize) -> String {
     match serde_json::to_value(variant) {

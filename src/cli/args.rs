@@ -32,7 +32,9 @@ pub enum Command {
     /// Start a fleet repository, in `mode: observe`
     Init(InitArgs),
     /// Print each cluster's objects, without contacting any cluster
-    Render(RenderArgs),
+    Render,
+    /// Check every cluster's objects offline: schemas, Karpenter's rules and your guardrails
+    Validate(ValidateArgs),
     /// Show what `sync` would change, and have the servers check it
     Plan(PlanArgs),
     /// Bring the clusters to Git, once
@@ -40,7 +42,7 @@ pub enum Command {
     /// Compare the clusters with Git, field by field
     Drift(DriftArgs),
     /// Show each cluster's pools, nodes and health
-    Status(StatusArgs),
+    Status,
     /// Do all of it continuously, with a dashboard and an API
     Hub(HubArgs),
     /// Keep the clusters' CRDs in the repository, for `validate`
@@ -51,11 +53,21 @@ pub enum Command {
 #[derive(Debug, Subcommand)]
 pub enum SchemasCommand {
     /// Save each cluster's CRDs under .fleetwright/schemas
-    Pull(StatusArgs),
+    Pull,
 }
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
+    /// The form of the result; `render` prints YAML for `table`, and `github` is for `validate`
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "FLEETWRIGHT_OUTPUT",
+        value_enum,
+        default_value_t
+    )]
+    pub output: Format,
     #[command(flatten)]
     pub repository: RepositoryArgs,
     #[command(flatten)]
@@ -163,10 +175,10 @@ pub struct InitArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct RenderArgs {
-    /// The form of the result
-    #[arg(short, long, env = "FLEETWRIGHT_OUTPUT", value_enum, default_value_t)]
-    pub output: ManifestFormat,
+pub struct ValidateArgs {
+    /// Check against the CRDs in this folder [default: those of `schemas pull`, or else our own]
+    #[arg(long, env = "FLEETWRIGHT_CRDS", value_name = "DIR")]
+    pub crds: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -194,8 +206,6 @@ pub struct DriftArgs {
     /// Show userData itself, rather than its digest
     #[arg(long, env = "FLEETWRIGHT_SHOW_USER_DATA", value_parser = FalseyValueParser::new())]
     show_user_data: bool,
-    #[command(flatten)]
-    pub report: StatusArgs,
 }
 
 impl DriftArgs {
@@ -206,13 +216,6 @@ impl DriftArgs {
             UserData::Digest
         }
     }
-}
-
-#[derive(Debug, Args)]
-pub struct StatusArgs {
-    /// The form of the result
-    #[arg(short, long, env = "FLEETWRIGHT_OUTPUT", value_enum, default_value_t)]
-    pub output: ReportFormat,
 }
 
 #[derive(Debug, Args)]
@@ -237,19 +240,14 @@ pub struct HubArgs {
     pub log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-pub enum ManifestFormat {
-    #[default]
-    Yaml,
-    Json,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum ReportFormat {
+pub enum Format {
     #[default]
     Table,
     Json,
+    Yaml,
     Markdown,
+    Github,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]

@@ -8,6 +8,7 @@ use super::{Error, output};
 use crate::delivery::Delivery;
 use crate::plan::HoldKind;
 use crate::report::{ClusterPlan, Run, UserData, Verdict};
+use crate::validate::{self, Against};
 
 pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
     run(shared, args, true).await
@@ -24,10 +25,7 @@ async fn run(shared: &Shared, args: &PlanArgs, dry_run: bool) -> Result<Verdict,
         dry_run,
     };
     let work = move |name, reached| settings.clone().deliver(name, reached);
-    output::report(
-        fanout::each_reached(shared, work).await?,
-        args.diff.report.output,
-    )
+    output::report(fanout::each_reached(shared, work).await?, shared.output)
 }
 
 #[derive(Clone)]
@@ -43,7 +41,9 @@ impl Settings {
             Ok(reached) => reached,
             Err(cause) => return ClusterPlan::failed(&name, cause),
         };
+        let findings = validate::check(&reached.desired, Against::Live(&reached.observed));
         let delivery = Delivery {
+            findings: &findings,
             connection: &reached.connection,
             desired: &reached.desired,
             allowed: &self.allowed,
@@ -53,6 +53,7 @@ impl Settings {
             .run(reached.observed, BTreeMap::new(), || true)
             .await;
         let run = Run {
+            findings: &findings,
             written: &outcome.written,
             dry_run: self.dry_run,
             left: &outcome.plan,

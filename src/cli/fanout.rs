@@ -7,7 +7,7 @@ use super::Error;
 use super::args::Shared;
 use super::inputs::Target;
 use crate::cluster::{Connection, Kubeconfigs, Observed, Scope};
-use crate::plan::Desired;
+use crate::render::Desired;
 
 /// A cluster that rendered and answered.
 pub struct Reached {

@@ -7,7 +7,7 @@ use super::args::{Shared, secret_variable};
 use super::{Error, output};
 use crate::cluster::Connector;
 use crate::fleet::{Cluster, Fleet, Selection};
-use crate::plan::Desired;
+use crate::render::Desired;
 use crate::source::{GitOptions, Origin, Snapshot, Source};
 use crate::words::{count, list};
 use crate::yaml::Diagnostic;
@@ -72,8 +72,12 @@ impl Shared {
         read.map_err(|error| Error::io("read the repository")(error.into()))?
     }
 
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        Ok(Source::open(self.origin()?, self.git_options(), None)?.snapshot()?)
+    }
+
     pub fn fleet(&self) -> Result<(Snapshot, Arc<Fleet>), Error> {
-        let snapshot = Source::open(self.origin()?, self.git_options(), None)?.snapshot()?;
+        let snapshot = self.snapshot()?;
         let fleet = Fleet::load(&snapshot)?;
         Ok((snapshot, Arc::new(fleet)))
     }

@@ -1,13 +1,15 @@
 //! `drift` and `status`, which only read.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use super::args::{DriftArgs, Shared, StatusArgs};
+use super::args::{DriftArgs, Shared};
 use super::fanout::{self, Reached};
 use super::{Error, output};
 use crate::cluster::{Kubeconfigs, Scope};
 use crate::fleet::Cluster;
-use crate::health;
+use crate::health::{self, Finding};
 use crate::plan::Survey;
 use crate::report::{ClusterDrift, ClusterStatus, Verdict};
 
@@ -24,28 +26,29 @@ pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> 
             Err(cause) => ClusterDrift::failed(&name, cause),
         }
     };
-    output::report(
-        fanout::each_reached(shared, compare).await?,
-        args.report.output,
-    )
+    output::report(fanout::each_reached(shared, compare).await?, shared.output)
 }
 
 /// Renders nothing: a broken template must not hide an outage.
-pub async fn status(shared: &Shared, args: &StatusArgs) -> Result<Verdict, Error> {
+pub async fn status(shared: &Shared) -> Result<Verdict, Error> {
     let (_, fleet) = shared.off_thread(Shared::fleet).await?;
     let clusters = shared.selection().of(&fleet)?;
     let connector = shared.connector();
     let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
     let task = |cluster: &Cluster| {
         let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
-        let name = cluster.name.clone();
-        (name.clone(), async move {
+        let (fleet, cluster) = (Arc::clone(&fleet), cluster.clone());
+        (cluster.name.clone(), async move {
             let observed = async { connection?.observe(Scope::All).await }.await;
-            ClusterStatus::new(&name, health::assess(&observed, Timestamp::now()))
+            let weigh = |finding: &Finding| finding.weighed(&fleet, &cluster);
+            ClusterStatus::new(
+                &cluster.name,
+                health::assess(&observed, weigh, Timestamp::now()),
+            )
         })
     };
     output::report(
         fanout::each(clusters.into_iter().map(task)).await?,
-        args.output,
+        shared.output,
     )
 }

@@ -12,13 +12,14 @@ mod output;
 mod process;
 mod render;
 mod schemas;
+mod validate;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::report::Verdict;
-use args::{Cli, Command, SchemasCommand};
+use args::{Cli, Command, Format, SchemasCommand};
 use error::Error;
 
 /// Runs the `fleetwright` program with this process's arguments. Call it before starting threads.
@@ -33,16 +34,24 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
+    // Said before anything is done, since `sync` has written by the time it prints.
+    match (shared.output, command) {
+        (Format::Github, Command::Validate(_)) => {}
+        (Format::Github, _) => return Err(Error::Usage("only `validate` has `-o github`".into())),
+        (Format::Markdown, Command::Render) => {
+            return Err(Error::Usage("`render` prints YAML or JSON".into()));
+        }
+        _ => {}
+    }
     match command {
         Command::Init(args) => init::run(shared, args),
-        Command::Render(args) => render::run(shared, args),
+        Command::Render => render::run(shared),
+        Command::Validate(args) => validate::run(shared, args),
         Command::Plan(args) => process::run_once(deliver::plan(shared, args)),
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
-        Command::Status(args) => process::run_once(inspect::status(shared, args)),
-        Command::Schemas(SchemasCommand::Pull(args)) => {
-            process::run_once(schemas::pull(shared, args))
-        }
+        Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
+        Command::Status => process::run_once(inspect::status(shared)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

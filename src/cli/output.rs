@@ -6,21 +6,36 @@ use anstyle::AnsiColor;
 use serde::Serialize;
 
 use super::Error;
-use super::args::ReportFormat;
-use crate::report::{Report, Section, Verdict};
+use super::args::Format;
+use crate::report::{Page, Report, Section, Verdict};
+use crate::yaml;
 
 /// Prints a report, and gives its verdict.
-pub fn report<T: Section>(clusters: Vec<T>, format: ReportFormat) -> Result<Verdict, Error> {
+pub fn report<T: Section>(clusters: Vec<T>, format: Format) -> Result<Verdict, Error> {
     let report = Report { clusters };
-    match format {
-        ReportFormat::Table => {
-            let text = T::page(&report.clusters).to_terminal();
-            finish(anstream::stdout().write_all(text.as_bytes()))
-        }
-        ReportFormat::Markdown => text(&T::page(&report.clusters).to_markdown()),
-        ReportFormat::Json => json(&report),
-    }?;
+    document(&report, || T::page(&report.clusters), format)?;
     Ok(report.verdict())
+}
+
+/// Prints the document for programs, or its page for people.
+pub fn document(
+    document: &impl Serialize,
+    page: impl Fn() -> Page,
+    format: Format,
+) -> Result<(), Error> {
+    match format {
+        Format::Table | Format::Github => {
+            finish(anstream::stdout().write_all(page().to_terminal().as_bytes()))
+        }
+        Format::Markdown => text(&page().to_markdown()),
+        Format::Json => json(document),
+        Format::Yaml => text(&to_yaml(document)?),
+    }
+}
+
+pub fn to_yaml(document: &impl Serialize) -> Result<String, Error> {
+    let printed = yaml::to_string(document).map_err(io::Error::other);
+    printed.map_err(Error::io("print the result"))
 }
 
 pub fn json(document: &impl Serialize) -> Result<(), Error> {

@@ -3,11 +3,10 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::args::{ManifestFormat, RenderArgs, Shared};
+use super::args::{Format, Shared};
 use super::inputs::Target;
 use super::{Error, output};
 use crate::report::{Report, Verdict};
-use crate::yaml;
 
 #[derive(Serialize)]
 struct ClusterRender<'a> {
@@ -16,13 +15,13 @@ struct ClusterRender<'a> {
     objects: Vec<Value>,
 }
 
-pub fn run(shared: &Shared, args: &RenderArgs) -> Result<Verdict, Error> {
+pub fn run(shared: &Shared) -> Result<Verdict, Error> {
     let targets = shared.targets()?;
     let clusters: Vec<_> = targets.iter().map(ClusterRender::of).collect();
     let failed = clusters.iter().any(|cluster| cluster.error.is_some());
-    match args.output {
-        ManifestFormat::Json => output::json(&Report { clusters })?,
-        ManifestFormat::Yaml => {
+    match shared.output {
+        Format::Json => output::json(&Report { clusters })?,
+        _ => {
             let documents: Result<String, Error> =
                 clusters.iter().map(ClusterRender::to_yaml).collect();
             output::text(&documents?)?;
@@ -50,8 +49,7 @@ impl<'a> ClusterRender<'a> {
 
     fn to_yaml(&self) -> Result<String, Error> {
         let document = |object| {
-            let text = yaml::to_string(object).map_err(std::io::Error::other);
-            let text = text.map_err(Error::io("print the result"))?;
+            let text = output::to_yaml(object)?;
             Ok(format!(
                 "---\n# cluster: {}\n{text}",
                 self.name.escape_debug()

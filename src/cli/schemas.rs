@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::args::{Shared, StatusArgs};
+use super::args::Shared;
 use super::{Error, fanout, output};
 use crate::cluster::{Knowledge, Kubeconfigs};
 use crate::fleet::{Cluster, Fleet};
@@ -20,7 +20,7 @@ use crate::yaml::Diagnostic;
 /// A cluster's name, and what it answered.
 type Answer = (String, Knowledge<Vec<Arc<Crd>>>);
 
-pub async fn pull(shared: &Shared, args: &StatusArgs) -> Result<Verdict, Error> {
+pub async fn pull(shared: &Shared) -> Result<Verdict, Error> {
     let Origin::Folder(root) = shared.origin()? else {
         let message =
             "`schemas pull` writes files, so it needs a checkout: use --fleet, not --repo";
@@ -38,7 +38,7 @@ pub async fn pull(shared: &Shared, args: &StatusArgs) -> Result<Verdict, Error> 
     };
     let answers = fanout::each(shared.selection().of(&fleet)?.into_iter().map(task)).await?;
     let report = shared.off_thread(move |shared| save(shared, &root, answers));
-    output::report(report.await?, args.output)
+    output::report(report.await?, shared.output)
 }
 
 fn save(shared: &Shared, root: &Path, answers: Vec<Answer>) -> Result<Vec<ClusterPull>, Error> {

@@ -106,7 +106,6 @@ pub fn resolve(entries: Vec<ClusterEntry>, mode: Mode) -> Result<Vec<Cluster>, D
 fn cluster(entry: ClusterEntry, fleet_mode: Mode) -> Result<Cluster, Diagnostic> {
     let labels = entry.labels.into_iter();
     Ok(Cluster {
-        location: entry.name.location().clone(),
         name: entry.name.to_string(),
         context: entry.context.unwrap_or(entry.name).into_inner(),
         labels: labels

@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Selector;
+use super::checks::Setting;
 use super::ignore::Ignore;
 use super::pattern::{KindName, NamePattern};
+use super::{Guardrail, Selector};
+use crate::code::Code;
 use crate::karpenter::{ObjectId, StringMap};
 use crate::yaml::{Located, Node};
 
@@ -56,6 +58,15 @@ pub struct FleetFile {
     /// Consent to remove pools that are no longer rendered, and their nodes.
     #[serde(default)]
     pub retire: Vec<Retire>,
+    /// The severity of findings, by code.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<Code, Setting>")]
+    pub checks: BTreeMap<Code, Node>,
+    /// The organisation's own rules.
+    #[serde(default)]
+    pub guardrails: Vec<Guardrail>,
+    /// A table of instance types, or the JSON of `aws ec2 describe-instance-types`, from the folder of `fleet.yaml`.
+    pub catalog: Option<Located<String>>,
 }
 
 /// Whether Fleetwright writes to a cluster.

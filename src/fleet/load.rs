@@ -1,16 +1,19 @@
 //! Reads `fleet.yaml`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::checks::Checks;
 use super::file::{API_VERSION, FleetFile, KIND, OverrideEntry, PatchEntry};
 use super::names::{LABEL_RULE, is_label_value, is_object_name};
-use super::{FLEET_FILE, Fleet, Override, Patch, PatchSource, Retire, clusters};
+use super::{FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, clusters};
+use crate::karpenter::Catalog;
 use crate::source::{FileError, RepoPath, Snapshot};
 use crate::yaml::{self, Diagnostic, Located, Node};
 
 /// Keys of the format that this version cannot honour. To ignore one would be to skip a safeguard,
 /// or to deliver something other than what was meant.
-const UNSUPPORTED: [&str; 3] = ["checks", "guardrails", "rollout"];
+const UNSUPPORTED: [&str; 1] = ["rollout"];
 const UNSUPPORTED_IN_POLICY: [&str; 2] = ["substitute", "valueFiles"];
 
 impl From<FileError> for Diagnostic {
@@ -29,6 +32,11 @@ impl Fleet {
         let file: FleetFile = yaml::from_node(&root)?;
         check_name(&file.name)?;
         file.retire.iter().try_for_each(check_retire)?;
+        file.guardrails.iter().try_for_each(Guardrail::check)?;
+        let catalog = file
+            .catalog
+            .map(|path| read_catalog(snapshot, &path))
+            .transpose()?;
 
         let cluster_files = clusters::find_files(snapshot, &file.cluster_files, &path)?;
         let mut entries = file.clusters;
@@ -42,6 +50,7 @@ impl Fleet {
         let mut own_files = BTreeSet::from([path]);
         own_files.extend(cluster_files);
         own_files.extend(patch_files(&overrides).cloned());
+        own_files.extend(catalog.as_ref().map(|(path, _)| path.clone()));
         Ok(Self {
             name: file.name.into_inner(),
             clusters: clusters::resolve(entries, file.mode)?,
@@ -50,6 +59,9 @@ impl Fleet {
             overrides,
             drift: file.drift,
             retire: file.retire,
+            checks: Checks::read(file.checks)?,
+            guardrails: file.guardrails,
+            catalog: catalog.map(|(_, catalog)| Arc::new(catalog)),
             own_files,
         })
     }
@@ -66,6 +78,18 @@ fn read_root(snapshot: &Snapshot, path: &RepoPath) -> Result<Node, Diagnostic> {
         [] => Err(Diagnostic::new(format!("`{path}` is empty")).with_help(start)),
         [_, second, ..] => Err(second.error(format!("`{FLEET_FILE}` must be a single document"))),
     }
+}
+
+fn read_catalog(
+    snapshot: &Snapshot,
+    name: &Located<String>,
+) -> Result<(RepoPath, Catalog), Diagnostic> {
+    let unreadable = |error: FileError| name.error(error.to_string());
+    let path = snapshot.base().join(name).map_err(unreadable)?;
+    let catalog = Catalog::parse(&snapshot.read(&path).map_err(unreadable)?);
+    let catalog = catalog
+        .map_err(|error| name.error(format!("cannot read the catalogue `{path}`: {error}")))?;
+    Ok((path, catalog))
 }
 
 /// Comes first: Rancher's Fleet has a `fleet.yaml` too, and none of its keys is a slip.

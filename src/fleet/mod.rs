@@ -1,7 +1,9 @@
 //! The inventory: `fleet.yaml` and the cluster files that it names, read and checked.
 
+mod checks;
 mod clusters;
 mod file;
+mod guardrail;
 mod ignore;
 mod load;
 pub mod names;
@@ -11,12 +13,14 @@ mod selector;
 mod starter;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::karpenter::{FieldPath, ObjectId, StringMap};
+use crate::karpenter::{Catalog, FieldPath, ObjectId, StringMap};
 use crate::source::RepoPath;
 use crate::yaml::{Location, Node};
 
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
+pub use guardrail::{Guardrail, Rule};
 pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
@@ -40,6 +44,9 @@ pub struct Fleet {
     pub overrides: Vec<Override>,
     pub drift: Drift,
     pub retire: Vec<Retire>,
+    pub checks: checks::Checks,
+    pub guardrails: Vec<Guardrail>,
+    pub catalog: Option<Arc<Catalog>>,
     /// `fleet.yaml`, the cluster files and the patches, which a policy's folder may also hold.
     pub own_files: BTreeSet<RepoPath>,
 }
@@ -54,8 +61,6 @@ pub struct Cluster {
     pub mode: Mode,
     /// A map: the top layer of its values.
     pub values: Option<Node>,
-    /// Where its name is written.
-    pub location: Location,
 }
 
 /// Values and patches for some of the clusters.
@@ -84,6 +89,16 @@ pub enum PatchSource {
 }
 
 impl Fleet {
+    /// The maps of values that apply to a cluster, lowest first.
+    pub fn value_layers<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Node> {
+        let overrides = self
+            .overrides
+            .iter()
+            .filter(|entry| entry.clusters.matches(&cluster.labels));
+        let overrides = overrides.flat_map(|entry| &entry.values);
+        self.values.iter().chain(overrides).chain(&cluster.values)
+    }
+
     /// The fields of an object that belong to another writer. None is inside a list.
     pub fn ignored_paths(&self, cluster: &Cluster, object: &ObjectId) -> Vec<FieldPath> {
         let rules = self.drift.ignore.iter();

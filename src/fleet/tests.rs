@@ -144,12 +144,7 @@ fn a_file_that_is_not_a_fleet_is_refused() {
 
 #[test]
 fn keys_that_this_version_cannot_honour_are_refused_by_name() {
-    for key in ["checks", "guardrails", "rollout"] {
-        assert_refused(
-            &format!("{key}: {{}}"),
-            &format!("`{key}` is not supported"),
-        );
-    }
+    assert_refused("rollout: {}", "`rollout` is not supported");
     for key in ["substitute", "valueFiles"] {
         assert_refused(
             &format!("policies: [{{path: a, {key}: x}}]"),
@@ -301,4 +296,25 @@ fn the_published_schema_is_that_of_the_model() {
     }
     let published = std::fs::read_to_string(path).unwrap();
     assert!(published == generated, "run this test with UPDATE_SCHEMA=1");
+}
+
+#[test]
+fn checks_and_guardrails_that_could_do_nothing_are_refused() {
+    assert_refused(
+        "checks: {floating-images: error}",
+        "did you mean `floating-image`?",
+    );
+    assert_refused("checks: {floating-image: warn}", "4:26");
+    assert_refused(
+        "checks: {schema: [{severity: info, nmae: a}]}",
+        "did you mean `name`?",
+    );
+    assert_refused("guardrails: [{name: a}]", "needs `requires` or `rule`");
+    assert_refused("guardrails: [{name: a, rule: 'has(object'}]", "4:30");
+    assert_refused("guardrails: [{name: a, rule: '${{ true }}'}]", "leave out");
+    assert_refused(
+        "guardrails: [{name: a, requires: [{key: k, operator: In}]}]",
+        "at least one value",
+    );
+    assert_refused("catalog: absent.tsv", "does not exist");
 }

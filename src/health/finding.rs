@@ -3,37 +3,28 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::code::{Code, Severity};
+use crate::fleet::{Cluster, Fleet};
 use crate::karpenter::ObjectId;
-
-/// How much a finding matters, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Severity {
-    Error,
-    Warning,
-    Info,
-}
-
-/// A finding's stable name. Causes come before their consequences.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    ClassNotReady,
-    PoolNotReady,
-    NoPools,
-    AtLimit,
-    NearLimit,
-}
 
 /// What is wrong with which object, and since when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
-    pub kind: String,
-    pub name: String,
+    #[serde(flatten)]
+    pub object: ObjectId,
     pub message: String,
     pub since: Option<Timestamp>,
+}
+
+impl Finding {
+    /// Its severity under a fleet's `checks:`.
+    pub fn weighed(&self, fleet: &Fleet, cluster: &Cluster) -> Option<Severity> {
+        fleet
+            .checks
+            .severity((self.code, self.severity), cluster, Some(&self.object))
+    }
 }
 
 impl Code {
@@ -41,8 +32,7 @@ impl Code {
         Finding {
             code: self,
             severity,
-            kind: id.kind.to_string(),
-            name: id.name.clone(),
+            object: id.clone(),
             message,
             since: None,
         }

@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cluster::{Knowledge, Observed, Unknown};
-pub use finding::{Code, Finding, Severity};
+pub use crate::code::{Code, Severity};
+pub use finding::Finding;
 pub use pool::Pool;
 
 /// The verdict on a cluster, worst first.
@@ -38,7 +39,12 @@ pub struct Assessment {
     pub unknown: Vec<Unknown>,
 }
 
-pub fn assess(observed: &Knowledge<Observed>, now: Timestamp) -> Assessment {
+/// `weigh` gives each finding its severity, or drops it.
+pub fn assess(
+    observed: &Knowledge<Observed>,
+    weigh: impl Fn(&Finding) -> Option<Severity>,
+    now: Timestamp,
+) -> Assessment {
     let observed = match observed {
         Ok(observed) => observed,
         Err(unknown) => {
@@ -53,6 +59,11 @@ pub fn assess(observed: &Knowledge<Observed>, now: Timestamp) -> Assessment {
     let pools = pool::summarise(observed);
     let mut findings = readiness::findings(observed, now);
     findings.extend(pools.iter().flat_map(pool::limit_findings));
+    findings.retain_mut(|finding| {
+        weigh(finding)
+            .inspect(|severity| finding.severity = *severity)
+            .is_some()
+    });
     findings.sort_by_key(|finding| (finding.severity, finding.code));
 
     let kinds = observed

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::cluster::UnknownKind;
-use crate::plan::fixtures::{NOW, Server, claim, class, pool, with};
+use crate::plan::fixtures::{NOW, Server, claim, class, desired, pool, with};
 
 fn reporting(object: Value, conditions: Value) -> Value {
     with(
@@ -26,7 +26,11 @@ fn observed(objects: impl IntoIterator<Item = Value>) -> Observed {
 }
 
 fn verdict(objects: impl IntoIterator<Item = Value>) -> (Health, Vec<Code>) {
-    let assessment = assess(&Ok(observed(objects)), NOW);
+    let assessment = assess(
+        &Ok(observed(objects)),
+        |finding| Some(finding.severity),
+        NOW,
+    );
     (
         assessment.health,
         assessment
@@ -61,7 +65,11 @@ fn a_class_that_is_not_ready_gives_its_cause_and_fails_the_cluster_only_if_used(
     ]);
     let broken = reporting(class("general"), conditions);
     assert_eq!(verdict([broken.clone()]).0, Health::Degraded);
-    let assessment = assess(&Ok(observed([broken, ready(pool("web"))])), NOW);
+    let assessment = assess(
+        &Ok(observed([broken, ready(pool("web"))])),
+        |finding| Some(finding.severity),
+        NOW,
+    );
     assert_eq!(assessment.health, Health::Failing);
     assert_eq!(
         assessment.findings[0].message,
@@ -109,9 +117,19 @@ fn a_cluster_with_no_pool_or_a_terminating_one_is_not_healthy() {
 fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
     let mut observed = observed([ready(pool("web"))]);
     observed.nodes = Err(Unknown::new(UnknownKind::Forbidden, "no"));
-    let assessment = assess(&Ok(observed), NOW);
+    let assessment = assess(&Ok(observed), |finding| Some(finding.severity), NOW);
     assert_eq!(
         (assessment.health, assessment.pools[0].nodes),
         (Health::Unknown, None)
+    );
+}
+
+#[test]
+fn checks_weigh_findings_about_a_cluster_too() {
+    let git = desired("checks: {no-pools: error}", &[]);
+    let weigh = |finding: &Finding| finding.weighed(&git.fleet, &git.cluster);
+    assert_eq!(
+        assess(&Ok(observed([])), weigh, NOW).health,
+        Health::Failing
     );
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::fleet::{Cluster, Mode};
-use crate::plan::Desired;
+use crate::render::Desired;
 use crate::source::Revision;
 use crate::yaml::Diagnostic;
 

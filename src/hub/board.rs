@@ -11,9 +11,8 @@ use super::Config;
 use super::assign::Assignment;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::{Fleet, Mode};
-use crate::health;
+use crate::health::{self, Finding};
 use crate::karpenter::StringMap;
-use crate::plan::Plan;
 use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
 use crate::source::{Revision, SourceError};
 use crate::yaml::Diagnostic;
@@ -134,16 +133,20 @@ impl ClusterView {
     pub(super) fn new(
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
-        plan: Option<&Plan>,
+        plan: Option<Run<'_>>,
         now: Timestamp,
     ) -> Self {
         let name = &assignment.cluster.name;
         let revision = assignment.desired.as_ref().map(|desired| &desired.revision);
-        let status = ClusterStatus::new(name, health::assess(observed, now));
+        let weigh = |finding: &Finding| match &assignment.desired {
+            Some(desired) => finding.weighed(&desired.fleet, &desired.cluster),
+            None => Some(finding.severity),
+        };
+        let status = ClusterStatus::new(name, health::assess(observed, weigh, now));
         let (drift, plan) = match plan.zip(revision) {
             Some((plan, revision)) => {
-                let drift = ClusterDrift::new(name, revision, &plan.survey, UserData::Digest);
-                let plan = ClusterPlan::new(name, Run::pending(plan), UserData::Digest);
+                let drift = ClusterDrift::new(name, revision, &plan.left.survey, UserData::Digest);
+                let plan = ClusterPlan::new(name, plan, UserData::Digest);
                 (drift.doubted(assignment.fault.clone()), plan)
             }
             None => {

@@ -10,7 +10,7 @@ use super::assign::{Assignment, Assignments};
 use super::restore::restore;
 use super::{Board, Config, HubError};
 use crate::fleet::{Fleet, Selection};
-use crate::plan::Desired;
+use crate::render::Desired;
 use crate::source::{Origin, Snapshot, Source, SourceError};
 use crate::yaml::Diagnostic;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::ClusterView;
 use crate::karpenter::Claim;
-use crate::plan::{Change, Desired, State};
+use crate::plan::{Change, State};
+use crate::render::Desired;
 use crate::report::Progress;
 use crate::words::{list, name_of};
 
@@ -77,13 +78,16 @@ fn problems(view: &ClusterView) -> BTreeSet<String> {
             change.reason()
         ));
     }
-    for finding in &view.status.findings {
+    for finding in &view.plan.findings {
         problems.insert(format!(
-            "{} on {}/{}",
+            "{} at {}: {}",
             name_of(finding.code),
-            finding.kind,
-            finding.name
+            finding.place(),
+            finding.message
         ));
+    }
+    for finding in &view.status.findings {
+        problems.insert(format!("{} on {}", name_of(finding.code), finding.object));
     }
     problems
 }

@@ -12,6 +12,7 @@ mod journal;
 mod restore;
 mod setbacks;
 mod supervisor;
+mod verdicts;
 mod worker;
 
 use std::fs::{File, TryLockError};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::HubError;
 use super::assign::{Assignment, Assignments};
 use crate::fleet::{Fleet, Selection};
-use crate::plan::Desired;
+use crate::render::Desired;
 use crate::source::{Snapshot, Source};
 
 /// What cannot be restored is logged: the newest revision may well make up for it.

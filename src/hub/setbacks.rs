@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cluster::Observed;
 use crate::delivery::{Failure, Outcome};
 use crate::karpenter::{LiveObject, ObjectId};
-use crate::plan::Desired;
+use crate::render::Desired;
 
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
 

@@ -10,10 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
 use super::setbacks::Setbacks;
+use super::verdicts::Verdicts;
 use super::{ClusterView, journal};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Outcome};
-use crate::plan::{Desired, Plan};
+use crate::render::Desired;
+use crate::report::Run;
 
 /// Some findings come with time alone.
 const REASSESS: Duration = Duration::from_secs(30);
@@ -26,6 +28,7 @@ pub struct Worker {
     view: watch::Sender<Arc<ClusterView>>,
     stop: CancellationToken,
     setbacks: Setbacks,
+    verdicts: Verdicts,
 }
 
 impl Worker {
@@ -39,6 +42,7 @@ impl Worker {
             view,
             stop,
             setbacks: Setbacks::default(),
+            verdicts: Verdicts::default(),
         }
     }
 
@@ -90,7 +94,9 @@ impl Worker {
         };
         let now = Timestamp::now();
         let allowed = BTreeSet::new();
+        let findings = self.verdicts.on(desired, known);
         let delivery = Delivery {
+            findings: &findings,
             connection,
             desired,
             allowed: &allowed,
@@ -98,7 +104,7 @@ impl Worker {
         };
         let failures = self.setbacks.standing(desired, known, now);
         let plan = delivery.plan(known, &failures);
-        self.show(&assignment, &observed, Some(&plan));
+        self.show(&assignment, &observed, Some(Run::pending(&plan, &findings)));
 
         if plan.writes().next().is_some() {
             let still_wanted = || {
@@ -135,7 +141,7 @@ impl Worker {
         failed || !outcome.written.is_empty()
     }
 
-    fn show(&self, assignment: &Assignment, observed: &Knowledge<Observed>, plan: Option<&Plan>) {
+    fn show(&self, assignment: &Assignment, observed: &Knowledge<Observed>, plan: Option<Run<'_>>) {
         let view = Arc::new(ClusterView::new(
             assignment,
             observed,

@@ -7,6 +7,14 @@ use serde::{Deserialize, Serialize};
 
 const CORE_GROUP: &str = "karpenter.sh";
 
+/// Whether this is one of the versions that Karpenter 1.0 converts with loss, and 1.1 removes.
+pub fn is_old_version(api_version: &str) -> bool {
+    matches!(
+        api_version,
+        "karpenter.sh/v1beta1" | "karpenter.k8s.aws/v1beta1"
+    )
+}
+
 /// The part that a kind plays. Roles sort in the order in which they are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Role {

@@ -1,8 +1,11 @@
 //! What Karpenter's objects mean. This module depends on nothing else of ours.
 
+mod budget;
 mod catalog;
+mod class;
 mod condition;
 mod crd;
+mod cron;
 mod diff;
 mod duration;
 mod instance;
@@ -18,13 +21,16 @@ mod quantity;
 mod requirements;
 mod taint;
 
-pub use catalog::{Catalog, CatalogError};
+pub use budget::{DriftBudgets, WEEK};
+pub use catalog::Catalog;
+pub use class::ami_family;
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
+pub use cron::Schedule;
 pub use diff::{Difference, differences};
 pub use duration::parse_duration;
 pub use instance::{Instance, fact};
-pub use kind::{GroupKind, ObjectId, Role};
+pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
 pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
@@ -32,7 +38,7 @@ pub use path::{FieldPath, Step};
 pub use pool::PoolSpec;
 pub use provider::Provider;
 pub use quantity::Quantity;
-pub use requirements::{Breach, Constraint, Operator, Requirement, Requirements};
+pub use requirements::{Constraint, Operator, Requirement, Requirements};
 
 /// Labels or annotations.
 pub type StringMap = std::collections::BTreeMap<String, String>;

@@ -11,7 +11,12 @@ use super::{ObjectId, Quantity};
 #[derive(Clone, Copy, Debug)]
 pub struct PoolSpec<'a>(pub &'a Value);
 
-impl PoolSpec<'_> {
+impl<'a> PoolSpec<'a> {
+    /// `None` where the list is missing, which is not the same as empty.
+    pub fn budgets(self) -> Option<&'a [Value]> {
+        Some(self.0["disruption"]["budgets"].as_array()?)
+    }
+
     /// The class that its nodes launch with.
     pub fn class(self) -> Option<ObjectId> {
         ObjectId::deserialize(&self.0["template"]["spec"]["nodeClassRef"]).ok()

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{Field, Hold, Survey};
 use crate::cluster::{ApiKind, Request};
+use crate::code::Code;
 use crate::karpenter::ObjectId;
 
 /// What becomes of an object.
@@ -52,6 +53,8 @@ pub enum Next {
     Held(Vec<Hold>),
     /// Another object's change could not land.
     Blocked(ObjectId),
+    /// Validation found an error with this code.
+    Invalid(Code),
     /// It cannot be made.
     Failed(String),
 }

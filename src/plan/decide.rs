@@ -8,12 +8,15 @@ use super::{Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal
 use crate::cluster::Observed;
 use crate::fleet::Mode;
 use crate::karpenter::{ObjectId, PoolSpec};
+use crate::validate::Finding;
 
 /// All that a decision depends on.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     pub desired: &'a Desired,
     pub observed: &'a Observed,
+    /// What validation found. An error stops its object.
+    pub findings: &'a [Finding],
     /// The holds that the operator has lifted.
     pub allowed: &'a BTreeSet<HoldKind>,
     /// Objects that cannot be written, such as those the server has refused, with the reason.

@@ -81,15 +81,17 @@ pub fn with(mut object: Value, pointer: &str, value: impl Into<Value>) -> Value 
 
 /// The render of cluster `dev` of fleet `acme`. `settings` are further lines of its `fleet.yaml`.
 pub fn desired(settings: &str, objects: &[Value]) -> Desired {
+    let documents = objects.iter().map(|object| format!("---\n{object}\n"));
+    render(settings, &documents.collect::<String>())
+}
+
+/// The same, from the text of a manifest file.
+pub fn render(settings: &str, documents: &str) -> Desired {
     let fleet = format!(
         "apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\nclusters: [{{name: dev}}]\n\
          policies: [{{path: all.yaml}}]\n{settings}\n"
     );
-    let documents: String = objects
-        .iter()
-        .map(|object| format!("---\n{object}\n"))
-        .collect();
-    let snapshot = Snapshot::of([("fleet.yaml", fleet), ("all.yaml", documents)]);
+    let snapshot = Snapshot::of([("fleet.yaml", fleet.as_str()), ("all.yaml", documents)]);
     let fleet = Arc::new(Fleet::load(&snapshot).unwrap());
     Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]])
         .remove(0)
@@ -213,6 +215,7 @@ pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Pla
         desired,
         observed,
         allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
+        findings: &[],
         failed: &BTreeMap::new(),
         now: NOW,
     })

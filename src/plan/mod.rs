@@ -9,7 +9,6 @@
 mod change;
 mod content;
 mod decide;
-mod desired;
 mod hold;
 mod intervention;
 mod manager;
@@ -25,10 +24,10 @@ pub mod fixtures;
 #[cfg(test)]
 mod tests;
 
+use crate::render::Desired;
 pub use change::{Action, Change, Next, Phase, Plan, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide};
-pub use desired::Desired;
 pub use hold::{Hold, HoldKind};
 pub use request::unsaved_fields;
 pub use survey::{Field, Standing, State, Survey};

@@ -8,10 +8,7 @@ use super::{
 };
 use crate::cluster::ApiKind;
 use crate::fleet::Heal;
-use crate::karpenter::LiveObject;
-
-/// Versions that Karpenter 1.0 converts with loss. We read them, and never write them.
-const OLD_VERSIONS: &[&str] = &["karpenter.sh/v1beta1", "karpenter.k8s.aws/v1beta1"];
+use crate::karpenter::{LiveObject, is_old_version};
 
 /// `None` if the object is not in Git, or needs no write.
 pub fn plan(context: Context<'_>, standing: &Standing) -> Option<Change> {
@@ -37,6 +34,13 @@ fn is_settled(standing: &Standing, live: &LiveObject) -> bool {
 }
 
 fn next(context: Context<'_>, standing: &Standing, wanted: &Content) -> Next {
+    if let Some(error) = context
+        .findings
+        .iter()
+        .find(|finding| finding.stops(&standing.id))
+    {
+        return Next::Invalid(error.code);
+    }
     let api = match endpoint(context, standing) {
         Ok(api) => api,
         Err(reason) => return Next::Failed(reason),
@@ -75,7 +79,7 @@ fn endpoint(context: Context<'_>, standing: &Standing) -> Result<ApiKind, String
     let kind = &standing.id.kind;
     let manifest = context.desired.rendered.objects.get(&standing.id);
     let api_version = manifest.map_or("", |manifest| &manifest.api_version);
-    if OLD_VERSIONS.contains(&api_version) {
+    if is_old_version(api_version) {
         return Err(format!("{api_version} is never written: move it to v1"));
     }
     let not_served = || format!("the cluster does not serve {kind} in {api_version}");

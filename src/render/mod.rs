@@ -8,8 +8,8 @@
 //! expression, and the whole manifest wherever it comes out the same.
 
 mod cache;
+mod desired;
 mod draft;
-mod expression;
 mod files;
 mod header;
 mod manifest;
@@ -21,17 +21,18 @@ mod values;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::expression::Scope;
 use crate::fleet::{Cluster, Fleet, Policy, Selector};
 use crate::karpenter::ObjectId;
 use crate::source::Snapshot;
 use crate::yaml::{Diagnostic, Location, MAX_DEPTH, Node};
 use cache::Cache;
 use draft::Draft;
-use expression::Scope;
 use files::Files;
 use patch::Patcher;
 use values::Layer;
 
+pub use desired::Desired;
 pub use manifest::Manifest;
 
 /// More than an API server stores.

@@ -1,9 +1,9 @@
 //! From a policy to the documents that it gives one cluster.
 
 use super::Draft;
-use super::expression::{self, Scope, Value};
 use super::files::{Document, Files};
 use super::header::{self, Sort};
+use crate::expression::{self, Scope, Value};
 use crate::fleet::Policy;
 use crate::yaml::{Data, Diagnostic, Location, Node};
 
@@ -25,11 +25,11 @@ pub fn render(
     };
     let items = items(&files.template(for_each)?.render(scope)?)?;
     for (index, item) in items.into_iter().enumerate() {
-        scope.set_item(Some(item));
+        scope.set("item", Some(item));
         let phrase = || format!("for item {}", index + 1);
         once(scope).map_err(|error| error.with_related(phrase(), for_each.location()))?;
     }
-    scope.set_item(None);
+    scope.set("item", None);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::expression::{self, Expression, Scope, Value};
+use crate::expression::{self, Expression, Scope, Value};
 use crate::yaml::{Data, Diagnostic, Field, Fields, Node};
 
 pub const OPEN: &str = "${{";

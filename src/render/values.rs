@@ -1,8 +1,8 @@
 //! What a cluster's expressions can read.
 
 use super::Draft;
-use super::expression::{self, Scope, Value};
 use super::template::OPEN;
+use crate::expression::{self, Scope, Value};
 use crate::fleet::Cluster;
 use crate::yaml::{Data, Diagnostic, Node};
 
@@ -44,6 +44,10 @@ pub fn scope<'a>(
     layers.for_each(&mut lay);
     lay(&Layer::new(cluster.values.as_ref()));
 
+    scope_of(cluster, values)
+}
+
+pub fn scope_of(cluster: &Cluster, values: Value) -> Scope {
     let labels = cluster
         .labels
         .iter()

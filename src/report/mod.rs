@@ -3,6 +3,7 @@
 
 mod drift;
 mod field;
+mod findings;
 mod page;
 mod plan;
 mod schemas;
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use field::{FieldReport, UserData};
+pub use findings::{FindingReport, SharedFinding, Validation};
 pub use page::{Page, Tone};
 pub use plan::{ChangeReport, ClusterPlan, Progress, Run};
 pub use schemas::{ClusterPull, PullState};

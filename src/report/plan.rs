@@ -3,14 +3,20 @@
 use serde::Serialize;
 
 use super::page::{Cell, plain};
-use super::{FieldReport, Page, Section, Tone, UserData, Verdict, describe_unknown};
+use super::{
+    FieldReport, FindingReport, Page, Section, SharedFinding, Tone, UserData, Verdict,
+    describe_unknown,
+};
 use crate::cluster::Unknown;
+use crate::code::Severity;
 use crate::plan::{Action, Change, Hold, HoldKind, Next, Plan};
+use crate::validate::Finding;
 use crate::words::{count, name_of, tally};
 
 /// What was done to a cluster, and what is left.
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {
+    pub findings: &'a [Finding],
     pub written: &'a [Change],
     /// Whether those were only dry runs.
     pub dry_run: bool,
@@ -21,8 +27,9 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// A plan of which nothing has been done.
-    pub fn pending(plan: &'a Plan) -> Self {
+    pub fn pending(plan: &'a Plan, findings: &'a [Finding]) -> Self {
         Self {
+            findings,
             written: &[],
             dry_run: false,
             left: plan,
@@ -43,6 +50,7 @@ pub enum Progress {
     Waiting,
     Held,
     Blocked,
+    Invalid,
     Failed,
 }
 
@@ -56,6 +64,8 @@ pub struct ClusterPlan {
     pub hold: Option<HoldKind>,
     pub message: Option<String>,
     pub changes: Vec<ChangeReport>,
+    /// The errors and warnings of validation, against this cluster's own CRDs.
+    pub findings: Vec<FindingReport>,
     /// The part of `error` that belongs to no one change.
     #[serde(skip)]
     cluster_error: Option<String>,
@@ -100,6 +110,10 @@ impl ClusterPlan {
             .iter()
             .filter(|change| change.state == Progress::Failed);
         let failed = failed.map(|change| format!("{}: {}", change.id(), change.reason()));
+        let findings = run
+            .findings
+            .iter()
+            .filter(|finding| finding.severity != Severity::Info);
         let errors: Vec<_> = unknown.iter().cloned().chain(failed).collect();
         Self {
             name: name.into(),
@@ -107,6 +121,7 @@ impl ClusterPlan {
             hold: run.left.hold.as_ref().map(|hold| hold.kind),
             message: run.left.hold.as_ref().map(|hold| hold.reason.clone()),
             changes,
+            findings: findings.map(FindingReport::new).collect(),
             cluster_error: unknown,
         }
     }
@@ -119,6 +134,7 @@ impl ClusterPlan {
             hold: None,
             message: None,
             changes: Vec::new(),
+            findings: Vec::new(),
             cluster_error: Some(error.to_string()),
         }
     }
@@ -145,6 +161,10 @@ impl ChangeReport {
             Next::Blocked(by) => (
                 Progress::Blocked,
                 Some(format!("the change to {by} has not landed")),
+            ),
+            Next::Invalid(code) => (
+                Progress::Invalid,
+                Some(format!("validation found an error: {}", name_of(code))),
             ),
             Next::Failed(reason) => (Progress::Failed, Some(reason.clone())),
         };
@@ -182,7 +202,7 @@ impl ChangeReport {
             Progress::Done => Tone::Good,
             Progress::Planned | Progress::Observed => Tone::Quiet,
             Progress::Waiting | Progress::Held | Progress::Blocked => Tone::Warn,
-            Progress::Failed => Tone::Bad,
+            Progress::Invalid | Progress::Failed => Tone::Bad,
         }
     }
 
@@ -206,6 +226,10 @@ impl Section for ClusterPlan {
             Verdict::Incomplete
         } else if self.hold.is_some()
             || self
+                .findings
+                .iter()
+                .any(|finding| finding.severity == Severity::Error)
+            || self
                 .changes
                 .iter()
                 .any(|change| change.state != Progress::Done)
@@ -218,8 +242,15 @@ impl Section for ClusterPlan {
 
     fn page(clusters: &[Self]) -> Page {
         let mut page = Page::default();
-        let (quiet, busy): (Vec<_>, Vec<_>) = (clusters.iter())
-            .partition(|cluster| cluster.verdict() == Verdict::Clean && cluster.changes.is_empty());
+        let (quiet, busy): (Vec<_>, Vec<_>) = (clusters.iter()).partition(|cluster| {
+            cluster.error.is_none() && cluster.hold.is_none() && cluster.changes.is_empty()
+        });
+        let findings = clusters
+            .iter()
+            .map(|cluster| (cluster.name.as_str(), cluster.findings.clone()));
+        SharedFinding::merge(findings)
+            .iter()
+            .for_each(|finding| finding.add_to(&mut page));
         for cluster in &busy {
             page.heading(&cluster.name);
             if let Some(error) = &cluster.cluster_error {

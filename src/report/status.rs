@@ -137,7 +137,7 @@ fn add_finding(page: &mut Page, finding: &Finding) {
     let title = [
         Tone::from(finding.severity).on(name_of(finding.severity)),
         plain(name_of(finding.code)),
-        plain(format!("{}/{}", finding.kind, finding.name)),
+        plain(&finding.object),
     ];
     let title: Vec<_> = title.into_iter().chain(since).collect();
     page.item(title, [plain(&finding.message)]);

@@ -1,7 +1,99 @@
-//! Finds, offline, what the API server, Karpenter or the organisation would object to.
+//! Finds, before anything is written, what the API server, Karpenter or the organisation would
+//! object to. `validate`, `plan`, `sync` and the hub all call [`check`].
 
-pub mod pool;
+mod against;
+mod ambiguous;
+mod budget;
+mod finding;
+mod guardrail;
+mod image;
+mod old_api;
+mod pool;
 mod problem;
 pub mod schema;
+mod user_data;
 
-pub use problem::{Code, Problem};
+#[cfg(test)]
+mod tests;
+
+pub use crate::code::Code;
+use crate::code::Severity;
+use crate::karpenter::Role;
+use crate::render::{Desired, Manifest};
+pub use against::Against;
+pub use finding::Finding;
+pub use problem::Problem;
+
+/// Every finding about one cluster's render, with the severity that `checks:` gives it.
+pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
+    let manifests = || desired.rendered.objects.values().map(AsRef::as_ref);
+    let mut findings = Vec::new();
+    let mut pools = Vec::new();
+    let mut guardrails = guardrail::Guardrails::of(desired);
+    for manifest in manifests() {
+        let mut problems: Vec<_> = old_api::of_manifest(manifest).into_iter().collect();
+        // The other checks know nothing of the old fields, and would only mislead.
+        if problems.is_empty() {
+            problems.extend(against.schema(desired, manifest));
+            problems.extend(meaning(desired, manifest, against, &problems));
+            problems.extend(guardrails.check(manifest));
+            pools.extend(manifest.id.is_pool().then_some(manifest));
+        }
+        findings.extend(
+            problems
+                .into_iter()
+                .map(|problem| Finding::in_object(manifest, problem)),
+        );
+        findings.extend(ambiguous::in_object(manifest));
+    }
+    for (id, problem) in pool::overlaps(&pools) {
+        let manifest = desired.rendered.objects.get(&id);
+        findings.extend(manifest.map(|manifest| Finding::in_object(manifest, problem)));
+    }
+    findings.extend(ambiguous::in_values(desired));
+    findings.extend(old_api::of_skipped(&desired.rendered));
+    // An alpha kind has a finding of its own.
+    let is_alpha = |location| desired.rendered.alpha.contains_key(location);
+    let notes = desired.rendered.notes.iter();
+    let notes = notes.filter(|note| !note.location.as_ref().is_some_and(is_alpha));
+    findings.extend(notes.map(|note| Finding::of(Code::Render, Severity::Warning, note)));
+
+    findings.retain_mut(|finding| {
+        let usual = (finding.code, finding.severity);
+        let chosen =
+            (desired.fleet.checks).severity(usual, &desired.cluster, finding.object.as_ref());
+        chosen
+            .inspect(|severity| finding.severity = *severity)
+            .is_some()
+    });
+    findings.sort();
+    findings.dedup();
+    findings
+}
+
+/// What only Karpenter would tell, late or never.
+fn meaning(
+    desired: &Desired,
+    manifest: &Manifest,
+    against: Against<'_>,
+    schema: &[Problem],
+) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    match manifest.id.role() {
+        Some(Role::Pool) => {
+            problems.extend(pool::check(manifest, desired.fleet.catalog.as_deref()));
+            // A malformed budget reads as zero, which would be a second finding for one fault.
+            let malformed = |problem: &Problem| problem.path.is_within("spec.disruption.budgets");
+            if !schema.iter().any(malformed) {
+                problems.extend(budget::check(manifest));
+            }
+            problems.extend(against.missing_class(desired, manifest));
+        }
+        Some(Role::Class) => {
+            problems.extend(image::check(manifest));
+            problems.extend(user_data::check(manifest));
+        }
+        Some(Role::Overlay) | None => {}
+    }
+    problems
+}

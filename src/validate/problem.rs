@@ -1,31 +1,7 @@
 //! What one check says of one object.
 
-use serde::{Deserialize, Serialize};
-
-use crate::health::Severity;
+use crate::code::{Code, Severity};
 use crate::karpenter::FieldPath;
-
-/// A finding's stable name. `docs/findings.md` gives each one's cause and fix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    Render,
-    OldApi,
-    Schema,
-    InvalidPool,
-    Unsatisfiable,
-    Guardrail,
-    MissingClass,
-    UnknownLabel,
-    UncappedBudget,
-    BlockedBudget,
-    OverlappingPools,
-    NarrowStaticPool,
-    FloatingImage,
-    UserData,
-    AmbiguousValue,
-    InstanceTypes,
-}
 
 /// A problem with one object. It names neither the object nor the cluster, so that clusters which
 /// share a fault share a finding, and it never quotes `userData`.
@@ -42,28 +18,6 @@ pub struct Problem {
 }
 
 impl Code {
-    /// The severity where `checks:` says nothing.
-    pub fn severity(self) -> Severity {
-        match self {
-            Self::Render
-            | Self::OldApi
-            | Self::Schema
-            | Self::InvalidPool
-            | Self::Unsatisfiable
-            | Self::Guardrail => Severity::Error,
-            Self::MissingClass
-            | Self::UnknownLabel
-            | Self::UncappedBudget
-            | Self::BlockedBudget
-            | Self::OverlappingPools
-            | Self::NarrowStaticPool
-            | Self::FloatingImage
-            | Self::UserData
-            | Self::AmbiguousValue => Severity::Warning,
-            Self::InstanceTypes => Severity::Info,
-        }
-    }
-
     pub fn at(self, path: FieldPath, message: impl Into<String>) -> Problem {
         Problem {
             code: self,

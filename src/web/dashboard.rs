@@ -9,7 +9,7 @@ use super::Site;
 use crate::fleet::Mode;
 use crate::health::{Finding, Health, Pool};
 use crate::hub::{ClusterView, SourceView};
-use crate::report::{ChangeReport, DriftState, ObjectDrift, Tone};
+use crate::report::{ChangeReport, DriftState, FindingReport, ObjectDrift, Tone};
 use crate::words::{count, name_of, tally, thousands};
 
 pub async fn page(State(site): State<Arc<Site>>) -> Markup {
@@ -111,6 +111,7 @@ fn cluster(view: &ClusterView) -> Markup {
             @for error in drift.error.iter().chain(other_error) { p .banner { (error) } }
             ul {
                 @for item in &status.findings { (finding(item)) }
+                @for item in &view.plan.findings { (fault_in_git(item)) }
                 @for item in &view.plan.changes { (change(item)) }
             }
             @if drift.faults().next().is_some() {
@@ -127,7 +128,16 @@ fn finding(finding: &Finding) -> Markup {
     html! {
         li {
             (badge(finding.severity.into(), &name_of(finding.code))) " "
-            strong { (finding.kind) "/" (finding.name) } ": " (finding.message)
+            strong { (finding.object.to_string()) } ": " (finding.message)
+        }
+    }
+}
+
+fn fault_in_git(finding: &FindingReport) -> Markup {
+    html! {
+        li {
+            (badge(finding.severity.into(), &name_of(finding.code))) " "
+            strong { (finding.place()) } ": " (with_code(&finding.message))
         }
     }
 }

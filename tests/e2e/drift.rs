@@ -122,6 +122,9 @@ fn every_public_manifest_that_the_server_accepts_syncs_and_then_shows_no_drift()
         let text = std::fs::read_to_string(&file)?;
         let project = Project::new(&[("dev", &dev)]);
         project.remove("general").remove("web");
+        // Some files hold a pool whose class is in another, and some a placeholder that the server
+        // takes and Karpenter would not.
+        project.configure("checks: {missing-class: warning, invalid-pool: warning}");
         project
             .repo
             .write("policies/public.yaml", &text)

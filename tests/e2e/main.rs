@@ -18,3 +18,4 @@ mod removal;
 mod schemas;
 mod status;
 mod support;
+mod validation;

@@ -72,6 +72,12 @@ fn a_real_server_accepts_every_object_of_the_examples() -> Result {
                 .args(["render", "-o", "json", "--fleet"])
                 .arg(&fleet),
         );
+        let validation = Run::of(
+            fleetwright(home.path())
+                .args(["validate", "--fleet"])
+                .arg(&fleet),
+        );
+        validation.exits(0).says("0 errors, 0 warnings");
         let render = render.exits(0).json();
         let clusters = render["clusters"].as_array().unwrap().iter();
         let objects: Vec<_> = clusters

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::fixtures::{NOW, Server, claim, class, desired, plan, pool, with};
 use super::*;
+use crate::render::Desired;
 use crate::words::name_of;
 
 const WEB: &str = "NodePool/web";
@@ -32,6 +33,7 @@ fn summary(plan: &Plan) -> Vec<String> {
                 format!("hold {}", kinds.join("+"))
             }
             Next::Blocked(by) => format!("blocked by {by}"),
+            Next::Invalid(_) => "invalid".into(),
             Next::Failed(_) => "failed".into(),
         };
         format!("{} {}: {next}", name_of(change.action), change.id)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::expression::Scope;
 use crate::render::check_size;
-use crate::render::expression::Scope;
 use crate::suggest;
 use crate::yaml::{self, Data, Diagnostic, Field, Located, Node};
 

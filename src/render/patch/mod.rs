@@ -6,10 +6,10 @@ mod merge;
 
 use std::sync::{Arc, OnceLock};
 
-use super::expression::Scope;
 use super::files::Files;
 use super::template::Template;
 use super::{Draft, check_size, manifest};
+use crate::expression::Scope;
 use crate::fleet::{Patch, PatchSource, Target};
 use crate::karpenter::{FieldPath, GroupKind, ObjectId};
 use crate::suggest;

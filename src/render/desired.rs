@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::{Rendered, Renderer, values};
+use crate::expression::{self, Scope};
 use crate::fleet::{Cluster, Fleet};
-use crate::render::{Rendered, Renderer};
 use crate::source::{Revision, Snapshot};
 use crate::yaml::Diagnostic;
 
@@ -19,6 +20,15 @@ pub struct Desired {
 }
 
 impl Desired {
+    /// The `cluster` and `values` that its expressions read.
+    pub fn scope(&self) -> Scope {
+        let mut merged = expression::map_of::<&str>([]);
+        for layer in self.fleet.value_layers(&self.cluster) {
+            expression::merge(&mut merged, &expression::from_node(layer));
+        }
+        values::scope_of(&self.cluster, merged)
+    }
+
     /// Renders these clusters of a fleet, in their order. Each succeeds or fails alone.
     pub fn render(
         snapshot: &Snapshot,

@@ -2,15 +2,18 @@ use proptest::prelude::*;
 use serde_json::Value as Json;
 
 use super::*;
-use crate::render::tests::yaml;
 
 const VALUES: &str =
     "{cpu: 8, name: web, none: null, teams: {c: 3, a: 1, d: 4, b: 2}, zones: [x, z]}";
 
-fn run(source: &str) -> Result<Json, String> {
-    let values = crate::yaml::load("values.yaml", VALUES.as_bytes())
+fn yaml(text: &str) -> crate::yaml::Node {
+    crate::yaml::load("test.yaml", text.as_bytes())
         .unwrap()
-        .remove(0);
+        .remove(0)
+}
+
+fn run(source: &str) -> Result<Json, String> {
+    let values = yaml(VALUES);
     let mut scope = Scope::new(Value::Null, from_node(&values));
     let text = format!("{source} }}}}");
     let mut run = || {
@@ -27,7 +30,7 @@ fn assert_gives(cases: &[(&str, &str)]) {
     for (source, expected) in cases {
         assert_eq!(
             run(source),
-            Ok(yaml(&format!("[{expected}]"))[0].clone()),
+            Ok(yaml(&format!("[{expected}]")).to_json()[0].clone()),
             "{source}"
         );
     }

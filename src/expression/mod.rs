@@ -56,6 +56,19 @@ impl Expression {
         })
     }
 
+    /// For an expression that stands by itself, with no `${{ }}` around it.
+    pub fn compile_bare(text: &str) -> Result<Self, Diagnostic> {
+        if text.trim_start().starts_with("${{") {
+            return Err(Diagnostic::new(
+                "a rule is CEL already: leave out the `${{ }}`",
+            ));
+        }
+        match split_source(&format!("{text}\n}}}}"))? {
+            (source, "") => Self::compile(source),
+            _ => Err(Diagnostic::new("invalid expression: unexpected `}}`")),
+        }
+    }
+
     /// An optional result comes back as its value, or as null.
     pub fn evaluate(&self, scope: &mut Scope) -> Result<Value, Diagnostic> {
         scope.work.begin_expression();
@@ -74,10 +87,10 @@ impl Scope {
         }
     }
 
-    /// Sets or removes `item`.
-    pub fn set_item(&mut self, item: Option<Value>) {
-        self.variables.retain(|(name, _)| *name != "item");
-        self.variables.extend(item.map(|item| ("item", item)));
+    /// Sets or removes a further variable, such as `item`.
+    pub fn set(&mut self, name: &'static str, value: Option<Value>) {
+        self.variables.retain(|(other, _)| *other != name);
+        self.variables.extend(value.map(|value| (name, value)));
     }
 }
 

@@ -1,0 +1,77 @@
+//! The stable names of findings, which `fleet.yaml`, the checks and the reports all speak in.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How much a finding matters.
+// Sorts worst first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+/// A kind of finding.
+// `docs/findings.md` gives each one's cause and fix. Causes sort before their consequences.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    // In the repository.
+    Render,
+    OldApi,
+    Schema,
+    InvalidPool,
+    Unsatisfiable,
+    Guardrail,
+    MissingClass,
+    UnknownLabel,
+    UncappedBudget,
+    BlockedBudget,
+    OverlappingPools,
+    NarrowStaticPool,
+    FloatingImage,
+    UserData,
+    AmbiguousValue,
+    InstanceTypes,
+    // In a cluster.
+    ClassNotReady,
+    PoolNotReady,
+    NoPools,
+    AtLimit,
+    NearLimit,
+}
+
+impl Code {
+    /// Its usual severity, where `checks:` says nothing.
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::Render
+            | Self::OldApi
+            | Self::Schema
+            | Self::InvalidPool
+            | Self::Unsatisfiable
+            | Self::Guardrail
+            | Self::ClassNotReady
+            | Self::PoolNotReady => Severity::Error,
+            Self::MissingClass
+            | Self::UnknownLabel
+            | Self::UncappedBudget
+            | Self::BlockedBudget
+            | Self::OverlappingPools
+            | Self::NarrowStaticPool
+            | Self::FloatingImage
+            | Self::UserData
+            | Self::AmbiguousValue
+            | Self::NoPools
+            | Self::AtLimit
+            | Self::NearLimit => Severity::Warning,
+            Self::InstanceTypes => Severity::Info,
+        }
+    }
+}

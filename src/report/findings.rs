@@ -1,0 +1,209 @@
+//! Findings about the repository, with those that clusters share merged into one.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::page::plain;
+use super::{Page, Tone, Verdict};
+use crate::code::{Code, Severity};
+use crate::validate::Finding;
+use crate::words::{count, list, name_of};
+
+/// One finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct FindingReport {
+    pub severity: Severity,
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    pub column: Option<usize>,
+    pub code: Code,
+    pub kind: Option<String>,
+    pub name: Option<String>,
+    /// What is wrong, then what to do.
+    pub message: String,
+    /// The text of the line, for a file that could not be read or rendered.
+    #[serde(skip)]
+    source: Option<String>,
+}
+
+/// One finding, and the clusters that have it.
+#[derive(Clone, Debug, Serialize)]
+pub struct SharedFinding {
+    #[serde(flatten)]
+    pub finding: FindingReport,
+    /// Empty where the fleet itself could not be read.
+    pub clusters: Vec<String>,
+}
+
+/// The report of `validate`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Validation {
+    pub findings: Vec<SharedFinding>,
+    /// The clusters that were checked, by where their schemas came from.
+    pub schemas: BTreeMap<&'static str, Vec<String>>,
+}
+
+impl FindingReport {
+    pub fn new(finding: &Finding) -> Self {
+        let (location, object) = (finding.location.as_ref(), finding.object.as_ref());
+        let help = finding.help.iter().map(|help| format!("; {help}"));
+        Self {
+            severity: finding.severity,
+            file: location.map(|at| at.file().into()),
+            line: location.map(|at| at.line()),
+            column: location.map(|at| at.column()),
+            code: finding.code,
+            kind: object.map(|id| id.kind.to_string()),
+            name: object.map(|id| id.name.clone()),
+            message: finding.message.clone() + &help.collect::<String>(),
+            source: (location.filter(|_| finding.code == Code::Render))
+                .map(|at| at.source_line().trim().chars().take(200).collect()),
+        }
+    }
+
+    /// `policies/web.yaml:12 NodePool/web`, or as much of that as it has.
+    pub fn place(&self) -> String {
+        let line = (self.file.as_ref().zip(self.line)).map(|(file, line)| format!("{file}:{line}"));
+        [line, self.object()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn object(&self) -> Option<String> {
+        Some(format!("{}/{}", self.kind.as_ref()?, self.name.as_ref()?))
+    }
+}
+
+impl SharedFinding {
+    /// Takes each cluster's findings. Gives the worst first.
+    pub fn merge<'a>(all: impl IntoIterator<Item = (&'a str, Vec<FindingReport>)>) -> Vec<Self> {
+        let mut merged = BTreeMap::<_, Vec<_>>::new();
+        for (cluster, findings) in all {
+            for finding in findings {
+                merged.entry(finding).or_default().push(cluster.to_owned());
+            }
+        }
+        (merged.into_iter())
+            .map(|(finding, clusters)| Self { finding, clusters })
+            .collect()
+    }
+
+    pub(super) fn add_to(&self, page: &mut Page) {
+        let finding = &self.finding;
+        let title = [
+            Tone::from(finding.severity).on(name_of(finding.severity)),
+            plain(name_of(finding.code)),
+            plain(finding.place()),
+        ];
+        let source = finding
+            .source
+            .iter()
+            .map(|text| Tone::Quiet.on(format!("| {text}")));
+        let clusters = self.describe_clusters().map(|text| Tone::Quiet.on(text));
+        page.item(
+            title,
+            source
+                .chain([plain(&finding.message)])
+                .chain(clusters)
+                .collect::<Vec<_>>(),
+        );
+    }
+
+    fn describe_clusters(&self) -> Option<String> {
+        (!self.clusters.is_empty()).then(|| format!("in {}", list(&self.clusters, 6)))
+    }
+
+    /// A GitHub Actions workflow command.
+    fn to_annotation(&self) -> String {
+        let data = |text: &str| {
+            text.replace('%', "%25")
+                .replace('\r', "%0D")
+                .replace('\n', "%0A")
+        };
+        let finding = &self.finding;
+        let level = match finding.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Info => "notice",
+        };
+        let properties = [
+            ("file", finding.file.clone()),
+            ("line", finding.line.map(|line| line.to_string())),
+            ("col", finding.column.map(|column| column.to_string())),
+            ("title", Some(name_of(finding.code))),
+        ];
+        let property = |(name, value): (&str, Option<String>)| {
+            Some(format!(
+                "{name}={}",
+                data(&value?).replace(':', "%3A").replace(',', "%2C")
+            ))
+        };
+        let properties: Vec<_> = properties.into_iter().filter_map(property).collect();
+        let object = finding
+            .object()
+            .map(|object| format!("{object}: "))
+            .unwrap_or_default();
+        let clusters = self
+            .describe_clusters()
+            .map(|text| format!(" ({text})"))
+            .unwrap_or_default();
+        let message = data(&format!("{object}{}{clusters}", finding.message));
+        format!("::{level} {}::{message}\n", properties.join(","))
+    }
+}
+
+impl Validation {
+    pub fn verdict(&self) -> Verdict {
+        match self.count(Severity::Error) {
+            0 => Verdict::Clean,
+            _ => Verdict::Found,
+        }
+    }
+
+    pub fn page(&self) -> Page {
+        let mut page = Page::default();
+        self.findings
+            .iter()
+            .for_each(|finding| finding.add_to(&mut page));
+        page.paragraph(plain(self.summary()));
+        page
+    }
+
+    pub fn to_annotations(&self) -> String {
+        self.findings
+            .iter()
+            .map(SharedFinding::to_annotation)
+            .collect::<String>()
+            + &self.summary()
+            + "\n"
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.findings
+            .iter()
+            .filter(|shared| shared.finding.severity == severity)
+            .count()
+    }
+
+    fn summary(&self) -> String {
+        let errors = count(self.count(Severity::Error), "error");
+        let warnings = count(self.count(Severity::Warning), "warning");
+        let checked = (self.schemas.iter()).map(|(source, clusters)| {
+            format!(
+                "{} against the {source} schemas",
+                count(clusters.len(), "cluster")
+            )
+        });
+        match list(checked, 3) {
+            checked if checked.is_empty() => format!("{errors}, {warnings}."),
+            checked if self.schemas.contains_key("built-in") => format!(
+                "{errors}, {warnings}. Checked {checked}. The built-in ones lack the CRDs' own \
+                 rules: `fleetwright schemas pull` saves the real ones."
+            ),
+            checked => format!("{errors}, {warnings}. Checked {checked}."),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The checks that depend on what a cluster serves and holds.
+
+use std::sync::LazyLock;
+
+use super::schema::{ClusterSchemas, Lookup, SchemaChecker};
+use super::{Code, Problem};
+use crate::cluster::Observed;
+use crate::code::Severity;
+use crate::karpenter::{FieldPath, PoolSpec};
+use crate::render::{Desired, Manifest};
+use crate::suggest;
+
+/// Only remembers verdicts, which clusters and revisions mostly share.
+static CHECKER: LazyLock<SchemaChecker> = LazyLock::new(SchemaChecker::default);
+
+/// What a render is checked against.
+#[derive(Clone, Copy)]
+pub enum Against<'a> {
+    /// Schemas from files.
+    Offline(&'a ClusterSchemas<'a>),
+    /// The cluster's own CRDs and objects.
+    Live(&'a Observed),
+}
+
+impl Against<'_> {
+    pub(super) fn schema(self, desired: &Desired, manifest: &Manifest) -> Vec<Problem> {
+        let id = &manifest.id;
+        let at_kind = |message| Code::Schema.at(FieldPath::of(&["kind"]), message);
+        let (lookup, live) = match self {
+            Self::Offline(schemas) => (schemas.get(&id.kind), None),
+            Self::Live(observed) => {
+                // The plan says so where a kind is not served, or cannot be read.
+                let Some(Ok(crd)) = observed.kinds.get(&id.kind).map(|view| &view.crd) else {
+                    return Vec::new();
+                };
+                // With ignored fields the manifest is not what is sent, so only the server can
+                // judge the transition.
+                let sent_as_is = desired.fleet.ignored_paths(&desired.cluster, id).is_empty();
+                (
+                    Lookup::Crd(crd.clone()),
+                    observed.get(id).filter(|_| sent_as_is),
+                )
+            }
+        };
+        match lookup {
+            Lookup::Crd(crd) => CHECKER.check(manifest, &crd, live),
+            Lookup::NotServed => vec![
+                at_kind(format!("the cluster does not serve {}", id.kind)).with_help(
+                    "limit the policy with `clusters:`, or run `fleetwright schemas pull` again",
+                ),
+            ],
+            Lookup::Unavailable => vec![
+                at_kind(format!("not checked: there is no schema for {}", id.kind))
+                    .with_severity(Severity::Info)
+                    .with_help("run `fleetwright schemas pull`"),
+            ],
+        }
+    }
+
+    pub(super) fn missing_class(self, desired: &Desired, pool: &Manifest) -> Option<Problem> {
+        let objects = &desired.rendered.objects;
+        let class = PoolSpec(&pool.spec)
+            .class()
+            .filter(|class| !objects.contains_key(class))?;
+        let absent = match self {
+            Self::Offline(_) => false,
+            Self::Live(observed) => {
+                let readable = observed
+                    .kinds
+                    .get(&class.kind)
+                    .is_none_or(|view| view.objects.is_ok());
+                readable && observed.get(&class).is_none()
+            }
+        };
+        let (severity, message) = if absent {
+            (
+                Severity::Error,
+                format!(
+                    "{class} is neither in Git nor in the cluster, so the pool could not launch"
+                ),
+            )
+        } else {
+            (
+                Severity::Warning,
+                format!("{class} is not in the render, so something else must provide it"),
+            )
+        };
+        let siblings = objects.keys().filter(|id| id.kind == class.kind);
+        let help = suggest::did_you_mean(&class.name, siblings.map(|id| id.name.as_str()));
+        let path = FieldPath::of(&["spec", "template", "spec", "nodeClassRef", "name"]);
+        let problem = Code::MissingClass.at(path, message).with_severity(severity);
+        Some(
+            problem.with_help(
+                help.unwrap_or_else(|| "add the class to a policy for this cluster".into()),
+            ),
+        )
+    }
+}

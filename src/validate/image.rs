@@ -1,0 +1,77 @@
+//! Image selectors that replace nodes with no commit.
+
+use serde_json::Value;
+
+use super::{Code, Problem};
+use crate::karpenter::FieldPath;
+use crate::render::Manifest;
+
+pub fn check(class: &Manifest) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for list in ["amiSelectorTerms", "imageSelectorTerms"] {
+        for (index, term) in class.spec[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+        {
+            let Some((field, what)) = floating_field(term) else {
+                continue;
+            };
+            let path = FieldPath::of(&["spec", list]).index(index).key(field);
+            let message = format!(
+                "{what}, so a new image replaces every node, with no commit and in all clusters at once"
+            );
+            let help = "pin a version or an id, and raise it in Git";
+            problems.push(Code::FloatingImage.at(path, message).with_help(help));
+        }
+    }
+    problems
+}
+
+fn floating_field(term: &Value) -> Option<(&'static str, String)> {
+    let text = |field| term[field].as_str();
+    if let Some(alias) = text("alias") {
+        return (alias.ends_with("@latest"))
+            .then(|| ("alias", format!("`{alias}` follows the newest release")));
+    }
+    if let Some(parameter) = text("ssmParameter") {
+        return (!names_a_version(parameter)).then(|| {
+            (
+                "ssmParameter",
+                format!("the parameter `{parameter}` can be pointed at another image"),
+            )
+        });
+    }
+    // A term's fields must all match, so an id or an exact name pins it.
+    match text("name") {
+        _ if text("id").is_some() => None,
+        Some(name) if name.contains(['*', '?']) && !names_a_version(name) => Some((
+            "name",
+            format!("`{name}` takes the newest image that matches"),
+        )),
+        Some(_) => None,
+        None if term["tags"].is_object() => {
+            Some(("tags", "tags take the newest image that has them".into()))
+        }
+        None if text("version") == Some("latest") => {
+            Some(("version", "`latest` follows the newest release".into()))
+        }
+        None => {
+            text("channel").map(|channel| ("channel", format!("the channel `{channel}` moves on")))
+        }
+    }
+}
+
+/// As in `/my/image:3`, `…-1.34-v20260101/image_id` or `…/x86_64/1.30.0/image_id`.
+fn names_a_version(text: &str) -> bool {
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_release = |part: &str| {
+        let part = part.trim_start_matches('v');
+        (is_number(part) && part.len() == 8)
+            || (part.split('.').all(is_number) && part.split('.').count() == 3)
+    };
+    text.rsplit_once(':')
+        .is_some_and(|(_, version)| is_number(version))
+        || text.split(['/', '-']).any(is_release)
+}

@@ -1,0 +1,156 @@
+//! `userData` that its AMI family cannot read. Karpenter finds out at launch, or a node at boot.
+//! Messages give line numbers and never the text, which can hold secrets.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Code, Problem};
+use crate::karpenter::{FieldPath, ami_family};
+use crate::render::Manifest;
+use crate::yaml;
+
+const NODE_CONFIG_TYPE: &str = "application/node.eks.aws";
+
+static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let forms = [
+        // With no underscore it may be a shell's `<<EOF>>file`.
+        r"<<[A-Z][A-Z0-9]*_[A-Z0-9_]+>>",
+        r"(?-u:\b)(?:REPLACE|CHANGE)_?ME(?-u:\b)",
+        r"\{\{-? *\.Values\.[A-Za-z0-9_.]+ *-?\}\}",
+        r"\$\{(?<variable>[A-Za-z_][A-Za-z0-9_]*)\}",
+    ];
+    Regex::new(&forms.join("|")).ok()
+});
+
+pub fn check(class: &Manifest) -> Vec<Problem> {
+    let Some(text) = class.spec["userData"]
+        .as_str()
+        .filter(|text| !text.trim().is_empty())
+    else {
+        return Vec::new();
+    };
+    let family = ami_family(&class.spec);
+    let unreadable = match family {
+        "Bottlerocket" => toml_fault(text),
+        "AL2023" | "AL2" | "Custom" if is_mime(text) => mime_fault(text, family),
+        "AL2023" | "AL2" => bare_fault(text, family),
+        _ => None,
+    };
+    let has_shell = family != "Bottlerocket" && (is_mime(text) || !is_node_config(text));
+    let faults = [unreadable, placeholder(text, has_shell)]
+        .into_iter()
+        .flatten();
+    let path = FieldPath::of(&["spec", "userData"]);
+    faults
+        .map(|fault| Code::UserData.at(path.clone(), format!("`userData` {fault}")))
+        .collect()
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes()
+        .take(offset)
+        .filter(|byte| *byte == b'\n')
+        .count()
+        + 1
+}
+
+fn toml_fault(text: &str) -> Option<String> {
+    if text.starts_with("#!") || is_mime(text) {
+        return Some("is a script or a MIME archive, but Bottlerocket reads only TOML".into());
+    }
+    let error = text.parse::<toml::Table>().err()?;
+    let line = line_at(text, error.span().map_or(0, |span| span.start));
+    Some(format!(
+        "is not the TOML that Bottlerocket reads: see its line {line}"
+    ))
+}
+
+fn is_mime(text: &str) -> bool {
+    ["MIME-Version:", "Content-Type:"]
+        .iter()
+        .any(|header| text.trim_start().starts_with(header))
+}
+
+fn is_node_config(text: &str) -> bool {
+    text.lines()
+        .any(|line| line.trim().starts_with("apiVersion:") && line.contains("node.eks.aws"))
+        && !text.starts_with("#!")
+}
+
+/// Karpenter runs as a script whatever it cannot read as anything else.
+fn bare_fault(text: &str, family: &str) -> Option<String> {
+    if text.lines().any(|line| line.starts_with("[settings")) && !text.starts_with("#!") {
+        return Some(format!(
+            "is Bottlerocket's TOML, which {family} would run as a script"
+        ));
+    }
+    is_node_config(text).then(|| node_config_fault(text, family))?
+}
+
+fn node_config_fault(text: &str, family: &str) -> Option<String> {
+    if family == "AL2" {
+        return Some("holds a NodeConfig, which only AL2023 reads".into());
+    }
+    match yaml::load("userData", text.as_bytes()) {
+        Err(error) => {
+            let line = error.location.map_or(1, |location| location.line());
+            Some(format!(
+                "holds a NodeConfig that is not valid YAML: see the NodeConfig's line {line}"
+            ))
+        }
+        Ok(documents) => {
+            let mut kinds = documents
+                .iter()
+                .map(|document| document.get("kind")?.as_str());
+            (kinds.any(|kind| kind != Some("NodeConfig")))
+                .then(|| "holds a NodeConfig without `kind: NodeConfig`".into())
+        }
+    }
+}
+
+fn mime_fault(text: &str, family: &str) -> Option<String> {
+    let fault = |what: &str| Some(format!("is a MIME archive {what}"));
+    let Ok(archive) = mailparse::parse_mail(text.trim_start().as_bytes()) else {
+        return fault("with a malformed header");
+    };
+    let boundary = archive.ctype.params.get("boundary");
+    let Some(boundary) = boundary.filter(|_| archive.ctype.mimetype.starts_with("multipart/"))
+    else {
+        let needed = "without `Content-Type: multipart/mixed; boundary=…`";
+        return (family != "Custom").then(|| fault(needed))?;
+    };
+    let has_line = |wanted: String| text.lines().any(|line| line.trim_end() == wanted);
+    if !has_line(format!("--{boundary}")) {
+        return fault("in which no part starts with its boundary");
+    }
+    if !has_line(format!("--{boundary}--")) {
+        return fault("that lacks its closing line, `--BOUNDARY--`");
+    }
+    let mut configs = archive
+        .subparts
+        .iter()
+        .filter(|part| part.ctype.mimetype == NODE_CONFIG_TYPE);
+    configs.find_map(|part| node_config_fault(&part.get_body().ok()?, family))
+}
+
+fn placeholder(text: &str, has_shell: bool) -> Option<String> {
+    // In a script, `${NAME}` is usually the shell's own. The cluster's details never are, unless
+    // the script sets them.
+    let is_shells = |name: &str| {
+        let names_cluster = name.to_ascii_uppercase().starts_with("CLUSTER_");
+        has_shell && (!names_cluster || text.contains(&format!("{name}=")))
+    };
+    let mut found = PLACEHOLDER.as_ref()?.captures_iter(text);
+    let found = found.find(|found| {
+        found
+            .name("variable")
+            .is_none_or(|name| !is_shells(name.as_str()))
+    })?;
+    let found = found.get(0)?;
+    Some(format!(
+        "has the placeholder `{}` on its line {}, which nothing fills in",
+        found.as_str(),
+        line_at(text, found.start())
+    ))
+}
