@@ -30,6 +30,8 @@ pub enum Outcome {
         lasted: Duration,
         error: Option<ClusterError>,
     },
+    /// The kind's CRD changed, and with it the fields and defaults that the server gives.
+    Redefined,
 }
 
 /// What the outcome means for the objects that we hold.
@@ -55,6 +57,9 @@ pub struct Machine {
     /// Once a watch has failed, only a proven watch makes the objects known again. Otherwise they
     /// would flicker between known and unknown with each list.
     watch_failed: bool,
+    /// The server takes a moment to follow a CRD. A watch opened in that moment still prunes objects
+    /// by the old schema, until the server closes it.
+    just_redefined: bool,
 }
 
 impl Machine {
@@ -63,6 +68,7 @@ impl Machine {
             resource: resource.to_owned(),
             setbacks: 0,
             watch_failed: false,
+            just_redefined: false,
         }
     }
 
@@ -71,7 +77,17 @@ impl Machine {
             Outcome::Listed if self.watch_failed => at_once(Verdict::Unchanged, Call::Watch),
             Outcome::Listed => at_once(Verdict::Current, Call::Watch),
             Outcome::ListFailed(error) => self.back_off(error, Call::List, jitter),
-            Outcome::WatchEnded { lasted, error } => self.after_watch(lasted, error, jitter),
+            Outcome::WatchEnded { lasted, error } => {
+                let mut step = self.after_watch(lasted, error, jitter);
+                if std::mem::take(&mut self.just_redefined) {
+                    step.next = Call::List;
+                }
+                step
+            }
+            Outcome::Redefined => {
+                self.just_redefined = true;
+                at_once(Verdict::Unchanged, Call::List)
+            }
         }
     }
 
@@ -161,6 +177,29 @@ mod tests {
     fn a_watch_that_ends_normally_resumes_with_no_list() {
         let step = listed().step(ended(300, None), 1.0);
         assert_eq!(step, at_once(Verdict::Unchanged, Call::Watch));
+    }
+
+    #[test]
+    fn a_changed_crd_lists_at_once_and_again_after_the_next_watch() {
+        let mut machine = listed();
+        let outcomes = [
+            Outcome::Redefined,
+            Outcome::Listed,
+            ended(5, None),
+            Outcome::Listed,
+            ended(300, None),
+        ];
+        let calls = outcomes.map(|outcome| machine.step(outcome, 1.0).next);
+        assert_eq!(
+            calls,
+            [
+                Call::List,
+                Call::Watch,
+                Call::List,
+                Call::Watch,
+                Call::Watch
+            ]
+        );
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use http::StatusCode;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -21,6 +22,17 @@ use crate::cluster::{ClusterError, Connection, UnknownKind, lock};
 /// Seconds. Random, so that a fleet's watches do not all end together.
 const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
 
+/// What one part does besides keeping its objects.
+#[derive(Default)]
+pub struct Duties {
+    /// How many deleted objects wait to be taken.
+    pub max_deleted: usize,
+    /// For a CRD: told when it changes.
+    pub defines: Option<Arc<Notify>>,
+    /// For its objects: tells of that.
+    pub defined_by: Arc<Notify>,
+}
+
 /// A collection that is being followed, until this is dropped.
 pub struct Part<T> {
     store: Arc<Mutex<Store<T>>>,
@@ -32,14 +44,18 @@ impl<T: Kept> Part<T> {
         connection: &Connection,
         signals: &Arc<Signals>,
         collection: Collection,
-        max_deleted: usize,
+        duties: Duties,
     ) -> Self {
-        let store = Arc::new(Mutex::new(Store::new(&collection.resource, max_deleted)));
+        let store = Arc::new(Mutex::new(Store::new(
+            &collection.resource,
+            duties.max_deleted,
+        )));
         let follower = Follower {
             connection: connection.clone(),
             signals: signals.clone(),
             store: store.clone(),
             collection,
+            duties,
             version: String::new(),
         };
         let task = tokio::spawn(follower.run().in_current_span());
@@ -59,6 +75,7 @@ struct Follower<T> {
     signals: Arc<Signals>,
     store: Arc<Mutex<Store<T>>>,
     collection: Collection,
+    duties: Duties,
     /// The store has everything up to here.
     version: String,
 }
@@ -67,10 +84,14 @@ impl<T: Kept> Follower<T> {
     async fn run(mut self) {
         let mut machine = Machine::new(&self.collection.resource);
         let mut call = Call::List;
+        let definition = Arc::clone(&self.duties.defined_by);
         loop {
             let outcome = match call {
                 Call::List => self.list().await,
-                Call::Watch => self.watch().await,
+                Call::Watch => tokio::select! {
+                    outcome = self.watch() => outcome,
+                    () = definition.notified() => Outcome::Redefined,
+                },
             };
             let step = machine.step(outcome, fastrand::f64());
             match step.verdict {
@@ -168,8 +189,13 @@ impl<T: Kept> Follower<T> {
 
     fn update(&self, update: Update<T>) {
         let heard = self.signals.last_heard();
-        if lock(&self.store).apply(update, heard) {
+        let mut store = lock(&self.store);
+        let was_answered = store.is_answered();
+        if store.apply(update, heard) {
             self.signals.changed.notify_one();
+            if let Some(objects) = self.duties.defines.as_ref().filter(|_| was_answered) {
+                objects.notify_one();
+            }
         }
     }
 }

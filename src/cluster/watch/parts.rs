@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Signals;
-use super::part::Part;
+use super::part::{Duties, Part};
 use crate::cluster::collection::Collection;
 use crate::cluster::discovery::Served;
 use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed};
@@ -38,23 +38,16 @@ impl Parts {
             kinds
                 .find(|kind| kind.api == *api)
                 .cloned()
-                .unwrap_or_else(|| {
-                    Arc::new(Kind {
-                        api: api.clone(),
-                        crd: Part::start(connection, signals, Collection::crd_of(api), 0),
-                        objects: Part::start(connection, signals, Collection::of(api), 0),
-                    })
-                })
+                .unwrap_or_else(|| Arc::new(Kind::start(connection, signals, api)))
         };
         let claims = |api: ApiKind| match running.map(|parts| &parts.claims) {
             Some(Ok(claims)) if claims.0 == api => claims.clone(),
             _ => {
-                let part = Part::start(
-                    connection,
-                    signals,
-                    Collection::of(&api),
-                    MAX_DELETED_CLAIMS,
-                );
+                let duties = Duties {
+                    max_deleted: MAX_DELETED_CLAIMS,
+                    ..Duties::default()
+                };
+                let part = Part::start(connection, signals, Collection::of(&api), duties);
                 (api, Arc::new(part))
             }
         };
@@ -63,7 +56,12 @@ impl Parts {
             claims: served.claims.clone().map(claims),
             nodes: match running {
                 Some(parts) => parts.nodes.clone(),
-                None => Arc::new(Part::start(connection, signals, Collection::nodes(), 0)),
+                None => Arc::new(Part::start(
+                    connection,
+                    signals,
+                    Collection::nodes(),
+                    Duties::default(),
+                )),
             },
         }
     }
@@ -102,6 +100,19 @@ impl Parts {
 }
 
 impl Kind {
+    fn start(connection: &Connection, signals: &Arc<Signals>, api: &ApiKind) -> Self {
+        let of_objects = Duties::default();
+        let of_crd = Duties {
+            defines: Some(Arc::clone(&of_objects.defined_by)),
+            ..Duties::default()
+        };
+        Self {
+            api: api.clone(),
+            crd: Part::start(connection, signals, Collection::crd_of(api), of_crd),
+            objects: Part::start(connection, signals, Collection::of(api), of_objects),
+        }
+    }
+
     fn view(&self) -> Option<KindView> {
         let crd = self.crd.store().knowledge()?.and_then(|found| {
             let name = Collection::of(&self.api).resource;
