@@ -43,6 +43,7 @@ pub enum Code {
     ClassNotReady,
     PoolNotReady,
     NoPools,
+    WriteConflict,
     AtLimit,
     NearLimit,
 }
@@ -69,6 +70,7 @@ impl Code {
             | Self::UserData
             | Self::AmbiguousValue
             | Self::NoPools
+            | Self::WriteConflict
             | Self::AtLimit
             | Self::NearLimit => Severity::Warning,
             Self::InstanceTypes => Severity::Info,

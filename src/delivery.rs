@@ -8,7 +8,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use crate::cluster::{Connection, Observed, Scope, Unknown, WriteError};
-use crate::karpenter::{LiveObject, ObjectId};
+use crate::karpenter::{LiveObject, ObjectId, Pod};
 use crate::plan::{self, Change, Context, HoldKind, Phase, Plan, Write};
 use crate::render::Desired;
 use crate::validate::Finding;
@@ -16,12 +16,15 @@ use crate::words::list;
 
 /// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
 const MOST_CONFLICTS: u32 = 5;
+/// An intervention can record itself, set a cap and take a step before it must wait.
+const MOST_STAGES: usize = 3;
 
 /// One run against one cluster.
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery<'a> {
     pub connection: &'a Connection,
     pub desired: &'a Desired,
+    pub pods: &'a [Arc<Pod>],
     pub findings: &'a [Finding],
     pub allowed: &'a BTreeSet<HoldKind>,
     /// Have the server check each request, and store nothing.
@@ -41,6 +44,8 @@ pub enum Failure {
     Contended,
     #[error("{0}")]
     NoAnswer(String),
+    #[error("{0}")]
+    Undone(String),
 }
 
 /// What came of a run.
@@ -58,31 +63,41 @@ pub struct Outcome {
     pub lost: Option<Unknown>,
 }
 
+impl Outcome {
+    /// Takes in a later run on the same cluster.
+    pub fn extend(&mut self, later: Self) {
+        let mut written = std::mem::take(&mut self.written);
+        written.retain(|earlier| later.written.iter().all(|change| change.id != earlier.id));
+        *self = later;
+        self.written.splice(..0, written);
+    }
+}
+
 /// A run in progress.
 struct Progress {
     observed: Observed,
     /// Whether `observed` was read from the server since our last write.
     fresh: bool,
-    sent: BTreeSet<(ObjectId, Phase)>,
+    sent: Vec<(ObjectId, Phase)>,
     conflicts: BTreeMap<ObjectId, u32>,
     outcome: Outcome,
 }
 
 impl Delivery<'_> {
     /// Runs until nothing more can be written. `observed` may be out of date: the server refuses
-    /// an update planned on it, and a delete is always planned on a new read. The objects in
+    /// an update planned on it, and what rests on the claims is planned on a new read. The objects in
     /// `earlier` have failed before, and are not tried again. No phase starts once `still_wanted`
-    /// says that the desired state has been replaced.
+    /// turns the plan down.
     pub async fn run(
         self,
         observed: Observed,
         earlier: BTreeMap<ObjectId, Failure>,
-        still_wanted: impl Fn() -> bool,
+        still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
         let mut progress = Progress {
             observed,
             fresh: false,
-            sent: BTreeSet::new(),
+            sent: Vec::new(),
             conflicts: BTreeMap::new(),
             outcome: Outcome::default(),
         };
@@ -90,16 +105,22 @@ impl Delivery<'_> {
             let mut failures = earlier.clone();
             failures.extend(progress.outcome.failures.clone());
             progress.outcome.plan = self.plan(&progress.observed, &failures);
-            if progress.outcome.lost.is_some() || !still_wanted() {
+            if progress.outcome.lost.is_some() || !still_wanted(&progress.outcome.plan) {
                 return progress.outcome;
             }
             let batch = progress.next_batch();
-            let Some((_, first)) = batch.first() else {
+            if batch.is_empty() {
                 return progress.outcome;
-            };
-            let too_old = first.phase >= Phase::Fence && !progress.fresh && !self.dry_run;
+            }
+            let needs_claims = batch.iter().any(|(_, write)| write.rests_on_claims);
+            let too_old = needs_claims && !progress.fresh && !self.dry_run;
             if too_old || self.send(batch, &mut progress).await == View::Stale {
-                match self.connection.observe(Scope::Config).await {
+                let scope = progress
+                    .observed
+                    .nodes
+                    .as_ref()
+                    .map_or(Scope::Config, |_| Scope::All);
+                match self.connection.observe(scope).await {
                     Ok(observed) => (progress.observed, progress.fresh) = (observed, true),
                     Err(unknown) => progress.outcome.lost = Some(unknown),
                 }
@@ -114,6 +135,7 @@ impl Delivery<'_> {
         plan::decide(Context {
             desired: self.desired,
             observed,
+            pods: self.pods,
             findings: self.findings,
             allowed: self.allowed,
             failed: &failed.collect(),
@@ -133,7 +155,7 @@ impl Delivery<'_> {
             let failure = match reply {
                 Ok(reply) => {
                     let failure = progress.check(&write, reply.as_ref());
-                    progress.sent.insert((id.clone(), write.phase));
+                    progress.sent.push((id.clone(), write.phase));
                     progress.record(change, reply);
                     failure
                 }
@@ -163,12 +185,21 @@ enum View {
 }
 
 impl Progress {
-    /// The writes of the earliest phase that has any left. None is sent twice, so a run ends.
+    /// The writes of the earliest phase that has any left. Each is sent only so often, so a run ends.
     fn next_batch(&self) -> Vec<(Change, Write)> {
-        let unsent = || {
-            let writes = self.outcome.plan.writes();
-            writes.filter(|(change, write)| !self.sent.contains(&(change.id.clone(), write.phase)))
+        let may_send = |(change, write): &(&Change, &Write)| {
+            let sent = self
+                .sent
+                .iter()
+                .filter(|(id, phase)| *id == change.id && *phase == write.phase);
+            sent.count()
+                < if write.phase == Phase::Stages {
+                    MOST_STAGES
+                } else {
+                    1
+                }
         };
+        let unsent = || self.outcome.plan.writes().filter(may_send);
         let earliest = unsent().map(|(_, write)| write.phase).min();
         unsent()
             .filter(|(_, write)| Some(write.phase) == earliest)

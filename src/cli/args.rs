@@ -35,7 +35,7 @@ pub enum Command {
     Render,
     /// Check every cluster's objects offline: schemas, Karpenter's rules and your guardrails
     Validate(ValidateArgs),
-    /// Show what `sync` would change, and have the servers check it
+    /// Show what `sync` would change, and which nodes that replaces
     Plan(PlanArgs),
     /// Bring the clusters to Git, once
     Sync(SyncArgs),
@@ -183,6 +183,23 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct PlanArgs {
+    /// Compare with this branch, tag or commit instead of the clusters, offline
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_BASE",
+        value_name = "REV",
+        conflicts_with = "max_replaced"
+    )]
+    pub base: Option<String>,
+    #[command(flatten)]
+    pub write: WriteArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct WriteArgs {
+    /// Refuse the whole change if it replaces or removes more nodes than this, or may
+    #[arg(long, env = "FLEETWRIGHT_MAX_REPLACED", value_name = "N")]
+    pub max_replaced: Option<usize>,
     /// Give consent to the changes that these holds would stop
     #[arg(
         long,
@@ -197,8 +214,14 @@ pub struct PlanArgs {
 
 #[derive(Debug, Args)]
 pub struct SyncArgs {
+    /// On a terminal, do not ask before replacing or draining nodes
+    #[arg(short, long, env = "FLEETWRIGHT_YES", value_parser = FalseyValueParser::new())]
+    pub yes: bool,
+    /// Stay until every retiring pool has gone
+    #[arg(long, env = "FLEETWRIGHT_WAIT", value_parser = FalseyValueParser::new())]
+    pub wait: bool,
     #[command(flatten)]
-    pub plan: PlanArgs,
+    pub write: WriteArgs,
 }
 
 #[derive(Debug, Args)]

@@ -82,11 +82,15 @@ impl Shared {
         Ok((snapshot, Arc::new(fleet)))
     }
 
-    /// Renders the chosen clusters, and says on stderr what failed or was skipped.
     pub fn targets(&self) -> Result<Vec<Target>, Error> {
         let (snapshot, fleet) = self.fleet()?;
-        let clusters = self.selection().of(&fleet)?;
-        let renders = Desired::render(&snapshot, &fleet, &clusters);
+        self.render(&snapshot, &fleet)
+    }
+
+    /// Renders the chosen clusters, and says on stderr what failed or was skipped.
+    pub fn render(&self, snapshot: &Snapshot, fleet: &Arc<Fleet>) -> Result<Vec<Target>, Error> {
+        let clusters = self.selection().of(fleet)?;
+        let renders = Desired::render(snapshot, fleet, &clusters);
         let target = |(cluster, desired): (&Cluster, _)| Target {
             cluster: cluster.clone(),
             desired,

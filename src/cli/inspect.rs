@@ -43,7 +43,7 @@ pub async fn status(shared: &Shared) -> Result<Verdict, Error> {
             let weigh = |finding: &Finding| finding.weighed(&fleet, &cluster);
             ClusterStatus::new(
                 &cluster.name,
-                health::assess(&observed, weigh, Timestamp::now()),
+                health::assess(&observed, Vec::new(), weigh, Timestamp::now()),
             )
         })
     };

@@ -1,6 +1,7 @@
 //! The commands: thin drivers that read their inputs, call the middle and print a report.
 
 mod args;
+mod base;
 mod deliver;
 mod error;
 mod fanout;
@@ -8,8 +9,10 @@ mod hub;
 mod init;
 mod inputs;
 mod inspect;
+mod job;
 mod output;
 mod process;
+mod progress;
 mod render;
 mod schemas;
 mod validate;

@@ -1,6 +1,6 @@
 //! Results go to stdout, and everything else to stderr.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::AnsiColor;
 use serde::Serialize;
@@ -64,4 +64,15 @@ pub fn error(report: &str) {
 pub fn note(text: &str) {
     // There is nowhere left to say that stderr is closed.
     let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Anything but a yes is a no.
+pub async fn ask(question: &str) -> bool {
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
+    matches!(answer, Ok(Some(Ok(line))) if ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
 }

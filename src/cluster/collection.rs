@@ -51,6 +51,16 @@ impl Collection {
         }
     }
 
+    /// The pods that are running on nodes.
+    pub fn placed_pods() -> Self {
+        let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
+        Self {
+            resource: "pods".into(),
+            path: "/api/v1/pods".into(),
+            selectors: format!("fieldSelector={}&", escape(fields)),
+        }
+    }
+
     pub fn url(&self, query: &str) -> String {
         format!("{}?{}{query}", self.path, self.selectors)
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{ClusterError, lock};
-use crate::karpenter::{Claim, Crd, LiveObject, Node};
+use crate::karpenter::{Claim, Crd, LiveObject, Node, Pod};
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -19,6 +19,13 @@ pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
 impl Kept for Claim {}
 
 impl Kept for Node {}
+
+impl Kept for Pod {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
 
 impl Kept for LiveObject {
     fn keep(mut self) -> Arc<Self> {
@@ -68,6 +75,7 @@ pub struct Item<T> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Identifiers {
     pub name: String,
+    pub namespace: Option<String>,
     pub resource_version: String,
 }
 
@@ -86,7 +94,10 @@ impl<T: Kept> Item<T> {
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         let identifiers = Identifiers::of(json)?;
         Ok(Self {
-            name: identifiers.name,
+            name: match identifiers.namespace {
+                Some(namespace) => format!("{namespace}/{}", identifiers.name),
+                None => identifiers.name,
+            },
             resource_version: identifiers.resource_version,
             object: decode(json),
         })

@@ -9,7 +9,7 @@ use super::collection::Collection;
 use super::kept::{Kept, decode};
 use super::{ApiKind, ClusterError, Connection, KindView, Knowledge, Observed};
 use super::{Unknown, UnknownKind};
-use crate::karpenter::Crd;
+use crate::karpenter::{Crd, Pod};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,17 @@ impl Connection {
     pub async fn crds(&self) -> Knowledge<Vec<Arc<Crd>>> {
         let served = self.discover(None).await?;
         try_join_all(served.kinds.iter().map(|api| self.read_crd(api))).await
+    }
+
+    /// The Nodes and the pods on them, which are many, and are read only to say what a change
+    /// would disturb.
+    pub async fn observe_workloads(&self, observed: &mut Observed) -> Knowledge<Vec<Arc<Pod>>> {
+        let (nodes, pods) = tokio::join!(
+            self.read_all(Collection::nodes()),
+            self.read_all(Collection::placed_pods())
+        );
+        observed.nodes = nodes;
+        Ok(pods?.into_values().collect())
     }
 
     async fn read_kind(&self, api: ApiKind) -> KindView {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Knowledge, Observed};
-use crate::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId};
+use crate::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId, PoolSpec};
 
 impl Observed {
     /// The pools, classes and overlays that could be read.
@@ -30,6 +30,34 @@ impl Observed {
         Ok(claims
             .map(Arc::as_ref)
             .filter(move |claim| claim.pool() == Some(pool)))
+    }
+
+    pub fn running_claims_of<'a>(
+        &'a self,
+        pool: &'a str,
+    ) -> Knowledge<impl Iterator<Item = &'a Claim>> {
+        Ok(self.claims_of(pool)?.filter(|claim| claim.is_running()))
+    }
+
+    /// Ours or not.
+    pub fn pools_using(&self, class: &ObjectId) -> Knowledge<Vec<&LiveObject>> {
+        let view = self.kinds.get(&GroupKind::pool());
+        if let Some(Err(unknown)) = view.map(|view| &view.objects) {
+            return Err(unknown.clone());
+        }
+        Ok(self
+            .pools()
+            .filter(|pool| PoolSpec(&pool.spec).class().as_ref() == Some(class))
+            .collect())
+    }
+
+    /// A claim's Node, if it has joined and Nodes could be read.
+    pub fn node_of(&self, claim: &Claim) -> Option<&Node> {
+        self.nodes
+            .as_ref()
+            .ok()?
+            .get(claim.status.node_name.as_ref()?)
+            .map(Arc::as_ref)
     }
 
     pub fn nodes_of<'a>(&'a self, pool: &'a str) -> Knowledge<impl Iterator<Item = &'a Node>> {

@@ -62,6 +62,7 @@ impl Fleet {
             checks: Checks::read(file.checks)?,
             guardrails: file.guardrails,
             catalog: catalog.map(|(_, catalog)| Arc::new(catalog)),
+            document: root,
             own_files,
         })
     }

@@ -7,6 +7,7 @@ mod guardrail;
 mod ignore;
 mod load;
 pub mod names;
+mod notices;
 mod pattern;
 mod selection;
 mod selector;
@@ -46,6 +47,8 @@ pub struct Fleet {
     pub retire: Vec<Retire>,
     pub checks: checks::Checks,
     pub guardrails: Vec<Guardrail>,
+    /// All of `fleet.yaml`, as written.
+    pub document: Node,
     pub catalog: Option<Arc<Catalog>>,
     /// `fleet.yaml`, the cluster files and the patches, which a policy's folder may also hold.
     pub own_files: BTreeSet<RepoPath>,

@@ -28,7 +28,7 @@ impl Finding {
 }
 
 impl Code {
-    pub(super) fn on(self, id: &ObjectId, severity: Severity, message: String) -> Finding {
+    pub fn on(self, id: &ObjectId, severity: Severity, message: String) -> Finding {
         Finding {
             code: self,
             severity,

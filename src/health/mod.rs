@@ -39,9 +39,10 @@ pub struct Assessment {
     pub unknown: Vec<Unknown>,
 }
 
-/// `weigh` gives each finding its severity, or drops it.
+/// `raised` are findings that the caller has made itself. `weigh` gives each finding its severity, or drops it.
 pub fn assess(
     observed: &Knowledge<Observed>,
+    raised: Vec<Finding>,
     weigh: impl Fn(&Finding) -> Option<Severity>,
     now: Timestamp,
 ) -> Assessment {
@@ -59,6 +60,7 @@ pub fn assess(
     let pools = pool::summarise(observed);
     let mut findings = readiness::findings(observed, now);
     findings.extend(pools.iter().flat_map(pool::limit_findings));
+    findings.extend(raised);
     findings.retain_mut(|finding| {
         weigh(finding)
             .inspect(|severity| finding.severity = *severity)

@@ -28,6 +28,7 @@ fn observed(objects: impl IntoIterator<Item = Value>) -> Observed {
 fn verdict(objects: impl IntoIterator<Item = Value>) -> (Health, Vec<Code>) {
     let assessment = assess(
         &Ok(observed(objects)),
+        vec![],
         |finding| Some(finding.severity),
         NOW,
     );
@@ -67,6 +68,7 @@ fn a_class_that_is_not_ready_gives_its_cause_and_fails_the_cluster_only_if_used(
     assert_eq!(verdict([broken.clone()]).0, Health::Degraded);
     let assessment = assess(
         &Ok(observed([broken, ready(pool("web"))])),
+        vec![],
         |finding| Some(finding.severity),
         NOW,
     );
@@ -117,7 +119,7 @@ fn a_cluster_with_no_pool_or_a_terminating_one_is_not_healthy() {
 fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
     let mut observed = observed([ready(pool("web"))]);
     observed.nodes = Err(Unknown::new(UnknownKind::Forbidden, "no"));
-    let assessment = assess(&Ok(observed), |finding| Some(finding.severity), NOW);
+    let assessment = assess(&Ok(observed), vec![], |finding| Some(finding.severity), NOW);
     assert_eq!(
         (assessment.health, assessment.pools[0].nodes),
         (Health::Unknown, None)
@@ -129,7 +131,7 @@ fn checks_weigh_findings_about_a_cluster_too() {
     let git = desired("checks: {no-pools: error}", &[]);
     let weigh = |finding: &Finding| finding.weighed(&git.fleet, &git.cluster);
     assert_eq!(
-        assess(&Ok(observed([])), weigh, NOW).health,
+        assess(&Ok(observed([])), vec![], weigh, NOW).health,
         Health::Failing
     );
 }

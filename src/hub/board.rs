@@ -126,7 +126,13 @@ impl Board {
 impl ClusterView {
     pub(super) fn connecting(assignment: &Assignment) -> Self {
         let unknown = Unknown::new(UnknownKind::Other, "waiting for its first answer");
-        Self::new(assignment, &Err(unknown), None, Timestamp::now())
+        Self::new(
+            assignment,
+            &Err(unknown),
+            None,
+            Vec::new(),
+            Timestamp::now(),
+        )
     }
 
     /// There is a plan whenever the cluster is known and has had a good render.
@@ -134,6 +140,7 @@ impl ClusterView {
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
         plan: Option<Run<'_>>,
+        raised: Vec<Finding>,
         now: Timestamp,
     ) -> Self {
         let name = &assignment.cluster.name;
@@ -142,7 +149,7 @@ impl ClusterView {
             Some(desired) => finding.weighed(&desired.fleet, &desired.cluster),
             None => Some(finding.severity),
         };
-        let status = ClusterStatus::new(name, health::assess(observed, weigh, now));
+        let status = ClusterStatus::new(name, health::assess(observed, raised, weigh, now));
         let (drift, plan) = match plan.zip(revision) {
             Some((plan, revision)) => {
                 let drift = ClusterDrift::new(name, revision, &plan.left.survey, UserData::Digest);

@@ -7,6 +7,7 @@
 
 mod assign;
 mod board;
+mod conflicts;
 mod follower;
 mod journal;
 mod restore;

@@ -94,7 +94,7 @@ fn wait(failure: &Failure, attempts: u32) -> Option<SignedDuration> {
     let first = match failure {
         Failure::NoAnswer(_) | Failure::Contended => 1,
         Failure::Refused(_) => 10,
-        Failure::DidNotStick(_) => return None,
+        Failure::DidNotStick(_) | Failure::Undone(_) => return None,
     };
     Some(SignedDuration::from_secs(first << (attempts - 1).min(10)).min(LONGEST_WAIT))
 }

@@ -9,11 +9,14 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
+use super::conflicts::Conflicts;
 use super::setbacks::Setbacks;
 use super::verdicts::Verdicts;
 use super::{ClusterView, journal};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
-use crate::delivery::{Delivery, Outcome};
+use crate::delivery::{Delivery, Failure, Outcome};
+use crate::health::Finding;
+use crate::plan::{Plan, Scene};
 use crate::render::Desired;
 use crate::report::Run;
 
@@ -28,6 +31,7 @@ pub struct Worker {
     view: watch::Sender<Arc<ClusterView>>,
     stop: CancellationToken,
     setbacks: Setbacks,
+    conflicts: Conflicts,
     verdicts: Verdicts,
 }
 
@@ -42,6 +46,7 @@ impl Worker {
             view,
             stop,
             setbacks: Setbacks::default(),
+            conflicts: Conflicts::default(),
             verdicts: Verdicts::default(),
         }
     }
@@ -75,7 +80,7 @@ impl Worker {
             let assignment = self.assignments.borrow_and_update().clone();
             match connector.connect(&assignment.cluster.context).await {
                 Ok(connection) => return connection,
-                Err(unknown) => self.show(&assignment, &Err(unknown), None),
+                Err(unknown) => self.show(&assignment, &Err(unknown), None, Vec::new()),
             }
             tokio::time::sleep(RECONNECT).await;
         }
@@ -89,25 +94,46 @@ impl Worker {
             return REASSESS;
         };
         let (Some(desired), Ok(known)) = (&assignment.desired, &observed) else {
-            self.show(&assignment, &observed, None);
+            self.show(&assignment, &observed, None, Vec::new());
             return REASSESS;
         };
         let now = Timestamp::now();
         let allowed = BTreeSet::new();
         let findings = self.verdicts.on(desired, known);
         let delivery = Delivery {
+            pods: &[],
             findings: &findings,
             connection,
             desired,
             allowed: &allowed,
             dry_run: false,
         };
-        let failures = self.setbacks.standing(desired, known, now);
-        let plan = delivery.plan(known, &failures);
-        self.show(&assignment, &observed, Some(Run::pending(&plan, &findings)));
+        let mut failures = self.setbacks.standing(desired, known, now);
+        let mut plan = delivery.plan(known, &failures);
+        let fights = self.conflicts.find(desired, &plan, now);
+        if !fights.is_empty() {
+            failures.extend(
+                fights
+                    .iter()
+                    .map(|fight| (fight.object.clone(), Failure::Undone(fight.message.clone()))),
+            );
+            plan = delivery.plan(known, &failures);
+        }
+        let scene = Scene {
+            plan: &plan,
+            observed: known,
+            pods: None,
+            now,
+        };
+        self.show(
+            &assignment,
+            &observed,
+            Some(Run::pending(scene, &findings)),
+            fights,
+        );
 
         if plan.writes().next().is_some() {
-            let still_wanted = || {
+            let still_wanted = |_: &Plan| {
                 !self.stop.is_cancelled()
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
             };
@@ -128,6 +154,8 @@ impl Worker {
     /// Takes note of a delivery, and says whether it changed anything.
     async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &mut Watch) -> bool {
         journal::written(desired, &outcome.written);
+        self.conflicts
+            .record(desired, &outcome.written, Timestamp::now());
         let failed = self.setbacks.record(desired, outcome, Timestamp::now());
         // Planning on a view from before our own write would send that write again.
         let echo = async {
@@ -141,11 +169,18 @@ impl Worker {
         failed || !outcome.written.is_empty()
     }
 
-    fn show(&self, assignment: &Assignment, observed: &Knowledge<Observed>, plan: Option<Run<'_>>) {
+    fn show(
+        &self,
+        assignment: &Assignment,
+        observed: &Knowledge<Observed>,
+        plan: Option<Run<'_>>,
+        raised: Vec<Finding>,
+    ) {
         let view = Arc::new(ClusterView::new(
             assignment,
             observed,
             plan,
+            raised,
             Timestamp::now(),
         ));
         let before = self.view.send_replace(Arc::clone(&view));

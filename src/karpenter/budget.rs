@@ -1,9 +1,10 @@
-//! How many of a pool's drifted nodes Karpenter may replace at once, and when.
+//! How many of a pool's nodes Karpenter may disrupt at once, and when.
 
 use std::ops::Range;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::cron::Schedule;
@@ -20,9 +21,21 @@ pub enum Allowance {
     Unlimited,
 }
 
-/// The budgets of a pool that apply to the reason `Drifted`.
+/// Why Karpenter disrupts a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Reason {
+    Drifted,
+    Empty,
+    Underutilized,
+}
+
+impl Reason {
+    pub const ALL: [Self; 3] = [Self::Drifted, Self::Empty, Self::Underutilized];
+}
+
+/// The budgets of a pool that apply to one reason.
 #[derive(Clone, Debug, PartialEq)]
-pub struct DriftBudgets(Vec<Budget>);
+pub struct Budgets(Vec<Budget>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Budget {
@@ -38,10 +51,10 @@ enum Size {
 
 const DEFAULT_SIZE: Size = Size::Percent(10);
 
-impl DriftBudgets {
+impl Budgets {
     /// The default fills in only a missing list. One budget that cannot be read, whatever its
     /// reasons, stops all disruption.
-    pub fn of(pool: PoolSpec<'_>) -> Self {
+    pub fn of(pool: PoolSpec<'_>, reason: Reason) -> Self {
         let always = |size| Self(vec![Budget { size, window: None }]);
         let Some(entries) = pool.budgets() else {
             return always(DEFAULT_SIZE);
@@ -50,8 +63,11 @@ impl DriftBudgets {
             return always(Size::Nodes(0));
         };
         let applies = |entry: &Value| {
-            (entry["reasons"].as_array())
-                .is_none_or(|reasons| reasons.iter().any(|reason| reason == "Drifted"))
+            (entry["reasons"].as_array()).is_none_or(|reasons| {
+                reasons
+                    .iter()
+                    .any(|listed| Reason::deserialize(listed).is_ok_and(|listed| listed == reason))
+            })
         };
         let applicable = budgets
             .into_iter()
@@ -101,14 +117,27 @@ impl DriftBudgets {
         self.weeks().map(uncapped).max().unwrap_or_default()
     }
 
-    /// Whether no drifted node is ever replaced.
+    /// Whether no node may ever go.
     pub fn always_zero(&self) -> bool {
         let mut pieces = self.weeks().flat_map(|week| self.timeline(1, week));
         pieces.all(|(_, allowed)| allowed == Allowance::Nodes(0))
     }
 
+    /// Whether at some time it lets more of `total` nodes go than the other does.
+    pub fn ever_exceeds(&self, other: &Self, total: usize) -> bool {
+        let weeks = self.weeks().chain(other.weeks().skip(1));
+        self != other
+            && weeks
+                .flat_map(|week| self.timeline(total, week))
+                .any(|(piece, allowed)| {
+                    other
+                        .timeline(total, piece)
+                        .any(|(_, limit)| allowed > limit)
+                })
+    }
+
     /// Weeks that stand for all: one, or a year's where a schedule goes by the calendar.
-    pub fn weeks(&self) -> impl Iterator<Item = Range<Timestamp>> + use<> {
+    fn weeks(&self) -> impl Iterator<Item = Range<Timestamp>> + use<> {
         let mut windows = self.0.iter().flat_map(|budget| &budget.window);
         let count = if windows.all(|(schedule, _)| schedule.is_weekly()) {
             1
@@ -174,8 +203,11 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn budgets(list: Value) -> DriftBudgets {
-        DriftBudgets::of(PoolSpec(&json!({"disruption": {"budgets": list}})))
+    fn budgets(list: Value) -> Budgets {
+        Budgets::of(
+            PoolSpec(&json!({"disruption": {"budgets": list}})),
+            Reason::Drifted,
+        )
     }
 
     fn on_monday(time: &str) -> Timestamp {

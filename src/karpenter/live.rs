@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::hash::Stamp;
 use super::{Claim, Condition, Conditions, GroupKind, ObjectId, Quantity, StringMap};
 
 /// A live NodePool, NodeClass or NodeOverlay.
@@ -54,11 +55,25 @@ pub struct Status {
     pub conditions: Conditions,
     /// For a pool, the capacity that Karpenter counts against its limits.
     pub resources: BTreeMap<String, Value>,
+    /// For an EC2NodeClass, the subnets that its terms match.
+    pub subnets: Vec<Subnet>,
+}
+
+/// A subnet that a class has resolved.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
 }
 
 impl LiveObject {
     pub fn id(&self) -> ObjectId {
         GroupKind::of_manifest(&self.api_version, &self.kind).named(&self.metadata.name)
+    }
+
+    pub fn hash_stamp(&self) -> Option<Stamp<'_>> {
+        Stamp::of(&self.id().kind, &self.metadata.annotations)
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -76,9 +91,7 @@ impl LiveObject {
     /// How much of a resource this pool uses. Karpenter's own count freezes while any claim in the
     /// cluster is unlaunched, so the claims are counted too, and the higher figure wins.
     pub fn used(&self, resource: &str, claims: &[&Claim]) -> Quantity {
-        let running = claims
-            .iter()
-            .filter(|claim| claim.is_launched() && !claim.is_deleting());
+        let running = claims.iter().filter(|claim| claim.is_running());
         let counted: Quantity = running.map(|claim| claim.capacity(resource)).sum();
         let reported = self.status.resources.get(resource);
         counted.max(reported.and_then(Quantity::from_json).unwrap_or_default())

@@ -8,6 +8,8 @@ mod crd;
 mod cron;
 mod diff;
 mod duration;
+mod effect;
+mod hash;
 mod instance;
 mod kind;
 pub mod label;
@@ -15,13 +17,14 @@ mod launch;
 mod live;
 mod node;
 mod path;
+mod pod;
 mod pool;
 mod provider;
 mod quantity;
 mod requirements;
 mod taint;
 
-pub use budget::{DriftBudgets, WEEK};
+pub use budget::{Allowance, Budgets, Reason, WEEK};
 pub use catalog::Catalog;
 pub use class::ami_family;
 pub use condition::{Condition, ConditionStatus, Conditions};
@@ -29,12 +32,15 @@ pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
 pub use cron::Schedule;
 pub use diff::{Difference, differences};
 pub use duration::parse_duration;
+pub use effect::{Effect, SpecChange};
+pub use hash::{KNOWN_VERSION, pool_hash};
 pub use instance::{Instance, fact};
 pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
 pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
 pub use path::{FieldPath, Step};
+pub use pod::Pod;
 pub use pool::PoolSpec;
 pub use provider::Provider;
 pub use quantity::Quantity;
@@ -42,6 +48,9 @@ pub use requirements::{Constraint, Operator, Requirement, Requirements};
 
 /// Labels or annotations.
 pub type StringMap = std::collections::BTreeMap<String, String>;
+
+/// The annotation by which a node or a pod asks not to be disrupted.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// The label that names the pool of a claim or node.
 pub const POOL_LABEL: &str = "karpenter.sh/nodepool";

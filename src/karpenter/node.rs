@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Conditions, ObjectId, POOL_LABEL, Quantity, StringMap};
+use super::hash::Stamp;
+use super::{Conditions, GroupKind, ObjectId, POOL_LABEL, Quantity, StringMap};
 
 /// The `metadata` of a claim or node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -35,6 +36,8 @@ pub struct ClaimSpec {
     /// `None` on v1beta1, whose references have no group.
     #[serde(deserialize_with = "complete_reference")]
     pub node_class_ref: Option<ObjectId>,
+    /// As its pool had it when the claim was made.
+    pub termination_grace_period: Option<String>,
 }
 
 /// A claim's `status`.
@@ -57,6 +60,30 @@ impl Claim {
 
     pub fn is_launched(&self) -> bool {
         self.status.conditions.is_true("Launched")
+    }
+
+    /// Launched and not on its way out. Karpenter looks for drift only in these.
+    pub fn is_running(&self) -> bool {
+        self.is_launched() && !self.is_deleting()
+    }
+
+    /// The hash that its pool had when the claim was made.
+    pub fn pool_hash(&self) -> Option<Stamp<'_>> {
+        Stamp::of(&GroupKind::pool(), &self.metadata.annotations)
+    }
+
+    pub fn class_hash(&self, kind: &GroupKind) -> Option<Stamp<'_>> {
+        Stamp::of(kind, &self.metadata.annotations)
+    }
+
+    /// Why Karpenter has marked it for replacement, if it has.
+    pub fn drift_reason(&self) -> Option<&str> {
+        let drifted = self
+            .status
+            .conditions
+            .get("Drifted")
+            .filter(|_| self.is_drifted())?;
+        Some(&drifted.reason)
     }
 
     /// What it counts for against a limit on that resource.

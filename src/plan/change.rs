@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Field, Hold, Survey};
-use crate::cluster::{ApiKind, Request};
+use super::{Field, Forecast, Hold, Survey};
+use crate::cluster::{ApiKind, Knowledge, Request};
 use crate::code::Code;
 use crate::karpenter::ObjectId;
 
@@ -24,8 +24,8 @@ pub enum Action {
 pub enum Phase {
     Classes,
     Pools,
-    /// Stops a pool that is to be deleted from launching.
-    Fence,
+    /// A stage of an intervention.
+    Stages,
     DeletePools,
     DeleteClasses,
 }
@@ -36,6 +36,8 @@ pub struct Write {
     pub phase: Phase,
     pub api: ApiKind,
     pub request: Request,
+    /// It is safe only given the present claims, which its `resourceVersion` does not cover.
+    pub rests_on_claims: bool,
 }
 
 /// What happens next to a change.
@@ -67,6 +69,11 @@ impl Next {
         }
     }
 
+    /// Whether nothing but time, or the cluster's mode, stands in its way.
+    pub fn is_intended(&self) -> bool {
+        self.goes_ahead() || matches!(self, Self::Waiting(_) | Self::Observed)
+    }
+
     pub fn goes_ahead(&self) -> bool {
         matches!(self, Self::Write(_) | Self::Later)
     }
@@ -79,6 +86,10 @@ pub struct Change {
     pub action: Action,
     /// Empty for a create, a delete, and a change to our marks alone.
     pub fields: Vec<Field>,
+    /// Unknown where it may touch nodes, and those could not be read.
+    pub forecast: Knowledge<Forecast>,
+    /// For a pool that is deleted, the pool that seems to be its new name.
+    pub renamed_to: Option<ObjectId>,
     pub next: Next,
 }
 
@@ -92,7 +103,32 @@ pub struct Plan {
     pub hold: Option<Hold>,
 }
 
+impl Change {
+    /// Whether it replaces or removes a node, or may.
+    pub fn disrupts(&self) -> bool {
+        self.forecast
+            .as_ref()
+            .ok()
+            .is_none_or(|forecast| forecast.disrupted() > 0)
+    }
+}
+
 impl Plan {
+    /// The changes that will disrupt nodes, or may, without anyone being asked again.
+    pub fn disruptions(&self) -> impl Iterator<Item = &Change> {
+        let coming = |change: &&Change| change.next.is_intended() && change.next != Next::Observed;
+        self.changes
+            .iter()
+            .filter(coming)
+            .filter(|change| change.disrupts())
+    }
+
+    /// Whether a pool is partway through stages that only wait for the cluster.
+    pub fn has_stages_left(&self) -> bool {
+        (self.changes.iter())
+            .any(|change| change.id.is_pool() && matches!(change.next, Next::Waiting(_)))
+    }
+
     /// When the clock alone will change this plan.
     pub fn expires(&self) -> Option<Timestamp> {
         let holds = self.changes.iter().flat_map(|change| change.next.holds());

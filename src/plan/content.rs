@@ -41,12 +41,18 @@ impl Content {
         }
     }
 
-    /// Shaped as an object, with a server's defaults, ready to be compared.
-    pub fn to_object(&self, schema: &Schema) -> Value {
+    /// The spec as a server would store it.
+    pub fn defaulted_spec(&self, schema: &Schema) -> Value {
         let mut spec = Value::Object(self.spec.clone());
         if let Some(schema) = schema.field("spec") {
             schema.apply_defaults(&mut spec);
         }
+        spec
+    }
+
+    /// Shaped as an object, with a server's defaults, ready to be compared.
+    pub fn to_object(&self, schema: &Schema) -> Value {
+        let spec = self.defaulted_spec(schema);
         json!({"metadata": {"labels": self.labels, "annotations": self.annotations}, "spec": spec})
     }
 
@@ -55,6 +61,18 @@ impl Content {
         let mut content = self.clone();
         if let Some(Value::String(user_data)) = content.spec.get_mut("userData") {
             *user_data = user_data_digest(user_data);
+        }
+        content
+    }
+
+    /// With the other's `userData` in place of its digest, if that is whose digest it is.
+    pub fn undigested(&self, other: &Self) -> Self {
+        let mut content = self.clone();
+        if let (Some(digest), Some(Value::String(text))) =
+            (content.spec.get_mut("userData"), other.spec.get("userData"))
+            && *digest == user_data_digest(text)
+        {
+            *digest = text.as_str().into();
         }
         content
     }

@@ -1,13 +1,16 @@
 //! The one function that decides, and the rules that hold between objects.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, update};
+use super::{
+    Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, uncapped, update,
+};
 use crate::cluster::Observed;
 use crate::fleet::Mode;
-use crate::karpenter::{ObjectId, PoolSpec};
+use crate::karpenter::{ObjectId, Pod, PoolSpec};
 use crate::validate::Finding;
 
 /// All that a decision depends on.
@@ -15,6 +18,8 @@ use crate::validate::Finding;
 pub struct Context<'a> {
     pub desired: &'a Desired,
     pub observed: &'a Observed,
+    /// Only to say why a retirement stalls. Empty where they were not read.
+    pub pods: &'a [Arc<Pod>],
     /// What validation found. An error stops its object.
     pub findings: &'a [Finding],
     /// The holds that the operator has lifted.
@@ -49,6 +54,8 @@ pub fn decide(context: Context<'_>) -> Plan {
         .filter_map(|standing| update::plan(context, standing))
         .collect();
 
+    uncapped::hold_all(context, &survey, &mut changes);
+
     let mut not_landed = survey.unread.clone();
     let stopped = changes
         .iter()
@@ -72,7 +79,9 @@ pub fn decide(context: Context<'_>) -> Plan {
             .for_each(|change| change.next = Next::Held(vec![hold.clone()]));
     }
     if context.desired.cluster.mode == Mode::Observe {
-        let going = changes.iter_mut().filter(|change| change.next.goes_ahead());
+        let going = changes
+            .iter_mut()
+            .filter(|change| change.next.is_intended());
         going.for_each(|change| change.next = Next::Observed);
     }
     Plan {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Context, Desired, HoldKind, Plan, decide};
 use crate::cluster::{ApiKind, KindView, Observed, Request};
 use crate::fleet::Fleet;
-use crate::karpenter::{Crd, GroupKind, ObjectId};
+use crate::karpenter::{Crd, GroupKind, ObjectId, PoolSpec, pool_hash};
 use crate::source::Snapshot;
 use crate::yaml;
 
@@ -144,6 +144,38 @@ impl Server {
         self.put(with(self.get(name).unwrap().clone(), pointer, value));
     }
 
+    pub fn set_condition(&mut self, name: &str, condition: &str, reason: &str) {
+        let conditions = self.get(name).unwrap()["status"]["conditions"].as_array();
+        let added = json!({"type": condition, "status": "True", "reason": reason});
+        let conditions: Vec<_> = conditions
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain([added])
+            .collect();
+        self.edit(name, "/status/conditions", conditions);
+    }
+
+    /// Gives a pool more claims and Ready nodes, named `POOL-0` and on, with its present hash.
+    pub fn launch(&mut self, pool: &str, nodes: usize) {
+        let spec = &self.get(&format!("NodePool/{pool}")).unwrap()["spec"];
+        let stamps = json!({
+            "karpenter.sh/nodepool-hash": pool_hash(PoolSpec(spec)),
+            "karpenter.sh/nodepool-hash-version": "v3",
+            "karpenter.k8s.aws/ec2nodeclass-hash": "1",
+            "karpenter.k8s.aws/ec2nodeclass-hash-version": "v5",
+        });
+        let first = self.observed().claims_of(pool).unwrap().count();
+        for number in first..first + nodes {
+            let name = format!("{pool}-{number}");
+            let claim = with(claim(&name, pool), "/metadata/annotations", stamps.clone());
+            self.put(json!({"apiVersion": "v1", "kind": "Node", "metadata": claim["metadata"]}));
+            self.put(with(claim, "/status/nodeName", name.as_str()));
+            self.set_condition(&format!("NodeClaim/{name}"), "Initialized", "");
+            self.set_condition(&format!("Node/{name}"), "Ready", "");
+        }
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.objects.retain(|id, _| id.to_string() != name);
     }
@@ -215,6 +247,7 @@ pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Pla
         desired,
         observed,
         allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
+        pods: &[],
         findings: &[],
         failed: &BTreeMap::new(),
         now: NOW,

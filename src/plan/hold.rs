@@ -17,6 +17,7 @@ pub enum HoldKind {
     Overwrite,
     Retire,
     Empty,
+    Uncapped,
     Paused,
 }
 
@@ -28,6 +29,7 @@ impl HoldKind {
         Self::Overwrite,
         Self::Retire,
         Self::Empty,
+        Self::Uncapped,
     ];
 
     pub fn name(self) -> &'static str {
@@ -37,6 +39,7 @@ impl HoldKind {
             Self::Overwrite => "overwrite",
             Self::Retire => "retire",
             Self::Empty => "empty",
+            Self::Uncapped => "uncapped",
             Self::Paused => "paused",
         }
     }
@@ -87,6 +90,7 @@ impl Hold {
             HoldKind::Overwrite => format!("put the edit in Git, or to revert it {allow}"),
             HoldKind::Retire => format!("list `{name}` under `retire:` in fleet.yaml, or {allow}"),
             HoldKind::Empty => format!("if the cluster should have nothing, {allow}"),
+            HoldKind::Uncapped => format!("give the pool a budget, or {allow}"),
             HoldKind::Paused => format!(
                 "to resume now, run `kubectl annotate {} {name} {PAUSED_UNTIL}-`",
                 kind.to_lowercase()

@@ -20,8 +20,10 @@ pub struct Intervention {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// The pool left Git, with consent, and launches nothing more.
+    /// The pool left Git, with consent, and is being emptied.
     Retire,
+    /// A static pool launches nothing more, so that its `replicas` can be lowered safely.
+    Cap,
 }
 
 impl Intervention {

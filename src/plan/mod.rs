@@ -9,14 +9,22 @@
 mod change;
 mod content;
 mod decide;
+mod forecast;
+mod heal;
 mod hold;
+mod impact;
 mod intervention;
 mod manager;
 mod marks;
+mod offline;
 mod owner;
+mod pace;
 mod removal;
+mod rename;
 mod request;
+mod retire;
 mod survey;
+mod uncapped;
 mod update;
 
 #[cfg(test)]
@@ -28,6 +36,9 @@ use crate::render::Desired;
 pub use change::{Action, Change, Next, Phase, Plan, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide};
+pub use forecast::{Fate, Forecast};
 pub use hold::{Hold, HoldKind};
+pub use impact::{Impact, Scene};
+pub use offline::between;
 pub use request::unsaved_fields;
 pub use survey::{Field, Standing, State, Survey};

@@ -1,13 +1,13 @@
 //! Removing what has left Git. Deleting a pool drains all its nodes at once, so nothing here acts
 //! on a partial view.
 
-use serde_json::json;
-
-use super::intervention::{Intervention, Kind};
+use super::intervention::{self, Kind};
 use super::marks::{FLEET_LABEL, Marks};
-use super::{Action, Change, Context, Hold, HoldKind, Next, Phase, Survey, Write, request};
+use super::retire::{self, Stage};
+use super::{Action, Change, Context, Forecast, Hold, HoldKind, Next, Phase, State, Survey, Write};
+use super::{Desired, rename, request, uncapped};
 use crate::cluster::{Knowledge, Request};
-use crate::karpenter::{GroupKind, LiveObject, ObjectId, PoolSpec, Quantity};
+use crate::karpenter::{LiveObject, ObjectId, PoolSpec};
 use crate::words::count;
 
 /// The deletes of one cluster, pools first. `not_landed` is an object whose change in Git is
@@ -22,9 +22,19 @@ pub fn plan(
         leaving(context, survey).partition(|live| live.id().is_pool());
     let mut changes = Vec::new();
     for pool in pools {
-        let next = stop(context, pool, not_landed).map_or_else(|| retire(context, pool), Ok);
-        changes.push(deletion(pool, next));
+        let next = stop(context, pool, not_landed)
+            .map_or_else(|| next_stage(context, survey, updates, pool), Ok);
+        changes.push(Change {
+            forecast: Forecast::of_retirement(
+                context.observed,
+                &pool.metadata.name,
+                retire::is_emptying(pool),
+            ),
+            renamed_to: successor(survey, pool),
+            ..deletion(pool, next)
+        });
     }
+    uncapped::hold_all(context, survey, &mut changes);
     // A pool that left Git without consent suggests a lost file, and these may be lost with it.
     let unwanted = changes.iter().find(|change| is_stopped(&change.next));
     let not_landed = not_landed.or(unwanted.map(|change| &change.id)).cloned();
@@ -60,44 +70,61 @@ fn deletion(live: &LiveObject, next: Knowledge<Next>) -> Change {
         id: live.id(),
         action: Action::Delete,
         fields: Vec::new(),
+        forecast: Ok(Forecast::default()),
+        renamed_to: None,
         next: next.unwrap_or_else(unknown),
     }
 }
 
-fn stop(context: Context<'_>, live: &LiveObject, not_landed: Option<&ObjectId>) -> Option<Next> {
-    let (desired, id) = (context.desired, live.id());
-    let consented =
-        desired.fleet.retires(&desired.cluster, &id.name) || Intervention::on(live).is_some();
+/// The consent that deleting an object needs, and that Git does not give.
+pub fn consent_holds(desired: &Desired, id: &ObjectId) -> impl Iterator<Item = Hold> + use<> {
+    let empty = desired.rendered.objects.is_empty();
+    let unlisted = id.is_pool() && !desired.fleet.retires(&desired.cluster, &id.name);
     let holds = [
-        Hold::paused(live, context.now),
-        (desired.rendered.objects.is_empty())
-            .then(|| HoldKind::Empty.because("Git renders nothing at all for this cluster")),
-        (id.is_pool() && !consented).then(|| HoldKind::Retire.because("it is no longer in Git")),
+        empty.then(|| HoldKind::Empty.because("Git renders nothing at all for this cluster")),
+        unlisted.then(|| HoldKind::Retire.because("it is no longer in Git")),
     ];
+    holds.into_iter().flatten()
+}
+
+fn stop(context: Context<'_>, live: &LiveObject, not_landed: Option<&ObjectId>) -> Option<Next> {
+    let id = live.id();
+    let consent = consent_holds(context.desired, &id).filter(|_| !retire::has_begun(live));
+    let holds = [Hold::paused(live, context.now)]
+        .into_iter()
+        .chain(consent.map(Some));
     let stop = context.stop(&id, holds);
     stop.or_else(|| not_landed.cloned().map(Next::Blocked))
 }
 
-/// Fences a pool before deleting it, or a claim made in between would be lost with it.
-fn retire(context: Context<'_>, pool: &LiveObject) -> Knowledge<Next> {
-    let claims = context.observed.claims_of(&pool.metadata.name)?;
-    // A limit removes no node. A static pool may limit nothing but nodes, and older releases ignore
-    // that limit on the others.
-    let spec = PoolSpec(&pool.spec);
-    let resource = spec.replicas().map_or("cpu", |_| "nodes");
-    let fenced =
-        Intervention::on(pool).is_some() && spec.limits().get(resource) == Some(&Quantity::ZERO);
-    Ok(match claims.count() {
-        0 if fenced => write(context, pool, Phase::DeletePools, request::delete(pool)),
-        0 => {
-            let fence = json!({"limits": {resource: "0"}});
-            let request = request::intervene(pool, Kind::Retire, &fence, context.now);
-            write(context, pool, Phase::Fence, request)
+fn successor(survey: &Survey, pool: &LiveObject) -> Option<ObjectId> {
+    let pools = survey
+        .objects
+        .values()
+        .filter(|standing| standing.id.is_pool());
+    let pools = pools.filter_map(|pool| {
+        Some((
+            &pool.id,
+            pool.spec_after.as_ref()?,
+            pool.state == State::Missing,
+        ))
+    });
+    rename::successor(&intervention::spec_without(pool).into(), pools)
+}
+
+fn next_stage(
+    context: Context<'_>,
+    survey: &Survey,
+    updates: &[Change],
+    pool: &LiveObject,
+) -> Knowledge<Next> {
+    Ok(match retire::next_stage(context, survey, updates, pool)? {
+        Stage::Patch(patch) => {
+            let request = request::intervene(pool, Kind::Retire, &patch, context.now);
+            write(context, pool, Phase::Stages, request)
         }
-        claims => Next::Waiting(format!(
-            "it has {}, which a delete would drain all at once",
-            count(claims, "NodeClaim")
-        )),
+        Stage::Wait(reason) => Next::Waiting(reason),
+        Stage::Delete => write(context, pool, Phase::DeletePools, request::delete(pool)),
     })
 }
 
@@ -113,18 +140,17 @@ fn remove_unused<'a>(
         return Ok(Next::Waiting(format!("{} still names it in Git", pool.id)));
     }
     let mut later = false;
-    if let Some(view) = context.observed.kinds.get(&GroupKind::pool()) {
-        let pools = view.objects.as_ref().map_err(Clone::clone)?.values();
-        for pool in pools
-            .filter(|pool| uses_it(&pool.spec))
-            .map(|pool| pool.id())
-        {
-            let mut planned = planned.clone();
-            if !planned.any(|change| change.id == pool && change.next.goes_ahead()) {
-                return Ok(Next::Waiting(format!("{pool} still uses it")));
-            }
-            later = true;
+    for pool in context
+        .observed
+        .pools_using(&id)?
+        .into_iter()
+        .map(LiveObject::id)
+    {
+        let mut planned = planned.clone();
+        if !planned.any(|change| change.id == pool && change.next.goes_ahead()) {
+            return Ok(Next::Waiting(format!("{pool} still uses it")));
         }
+        later = true;
     }
     let claims = context.observed.claims.as_ref().map_err(Clone::clone)?;
     let claims = claims.values();
@@ -145,6 +171,7 @@ fn write(context: Context<'_>, live: &LiveObject, phase: Phase, request: Request
             phase,
             api: view.api.clone(),
             request,
+            rests_on_claims: true,
         }),
         None => Next::Failed(format!("the cluster no longer serves {}", live.kind)),
     }

@@ -84,7 +84,12 @@ pub fn intervene(pool: &LiveObject, kind: Kind, change: &Value, now: Timestamp) 
     }
     let record = Intervention::step(pool, &spec, kind, now);
     annotations.insert(INTERVENTION.into(), json!(record).to_string());
-    patch(pool, &pool.metadata.labels, &annotations, Some(&spec))
+    patch(
+        pool,
+        &pool.metadata.labels,
+        &annotations,
+        Some(&spec).filter(|spec| pool.spec.as_object() != Some(spec)),
+    )
 }
 
 pub fn delete(live: &LiveObject) -> Request {
@@ -97,17 +102,7 @@ pub fn delete(live: &LiveObject) -> Request {
 /// The fields that the server's reply holds otherwise than we sent them, as after a mutating
 /// webhook. Sending them again would change nothing.
 pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) -> Vec<FieldPath> {
-    let sent = |pointer: &str| match request {
-        Request::Create(object) => object.pointer(pointer).cloned(),
-        Request::Patch(patch) => patch.iter().find_map(|operation| match operation {
-            PatchOperation::Add(AddOperation { path, value })
-            | PatchOperation::Replace(ReplaceOperation { path, value }) => {
-                (path.as_str() == pointer).then(|| value.clone())
-            }
-            _ => None,
-        }),
-        Request::Delete { .. } => None,
-    };
+    let sent = |pointer| request.sent(pointer);
     let sent = serde_json::from_value::<Content>(json!({
         "spec": sent("/spec").unwrap_or_else(|| json!(Content::of_live(reply, &[]).spec)),
         "labels": sent("/metadata/labels"),

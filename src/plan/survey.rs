@@ -14,7 +14,9 @@ use super::intervention;
 use super::manager::last_writer;
 use super::marks::{Applied, Marks};
 use crate::cluster::{KindView, Observed, Unknown};
-use crate::karpenter::{Difference, FieldPath, LiveObject, ObjectId, Schema, differences};
+use crate::karpenter::{
+    Difference, Effect, FieldPath, LiveObject, ObjectId, Schema, SpecChange, differences,
+};
 use crate::render::Manifest;
 
 /// How one object stands.
@@ -44,6 +46,8 @@ pub struct Field {
     pub drifted: bool,
     /// Git's value is not the one that we applied.
     pub changed_in_git: bool,
+    /// What giving it Git's value does to nodes.
+    pub effect: Effect,
     pub manager: Option<String>,
     pub time: Option<Timestamp>,
 }
@@ -58,6 +62,10 @@ pub struct Standing {
     pub(super) marks: Marks,
     /// What it should hold: Git's content, with the live values of ignored fields.
     pub(super) wanted: Option<Content>,
+    /// That content's spec, with the cluster's defaults.
+    pub(super) spec_after: Option<Value>,
+    /// The spec that we last applied, likewise, if we can be sure of it.
+    pub(super) spec_applied: Option<Value>,
     /// Whether the `applied` mark says what Git says.
     pub(super) recorded: bool,
 }
@@ -132,6 +140,8 @@ impl Survey {
                 live: Some(Arc::clone(live)),
                 marks,
                 wanted: None,
+                spec_after: None,
+                spec_applied: None,
                 recorded: false,
             };
             self.objects.insert(id, standing);
@@ -147,13 +157,17 @@ fn stand<'a>(
     let objects = view.map(|view| view.objects.as_ref()).transpose()?;
     let live = objects.and_then(|objects| objects.get(&manifest.id.name));
     let Some((view, live)) = view.zip(live) else {
+        let wanted = Content::of_manifest(manifest);
+        let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
         return Ok(Standing {
+            spec_after: Some(wanted.defaulted_spec(schema.unwrap_or(&Schema::default()))),
+            spec_applied: None,
             id: manifest.id.clone(),
             state: State::Missing,
             fields: Vec::new(),
             live: None,
             marks: Marks::None,
-            wanted: Some(Content::of_manifest(manifest)),
+            wanted: Some(wanted),
             recorded: false,
         });
     };
@@ -201,11 +215,14 @@ fn compare(
         (changes.as_ref()).is_none_or(|all| all.iter().any(|change| change.path.overlaps(path)))
     };
 
+    let spec_after = wanted.defaulted_spec(schema);
+    let change = SpecChange::of(&manifest.id.kind, Some(live), &spec_after);
     let field = |difference: Difference| {
         let writer = (difference.before.as_ref()).and_then(|_| last_writer(live, &difference.path));
         Field {
             drifted: touches(&edits, &difference.path),
             changed_in_git: touches(&commits, &difference.path),
+            effect: change.effect(&difference.path),
             manager: writer.map(|writer| writer.manager.clone()),
             time: writer.and_then(|writer| writer.time),
             path: difference.path,
@@ -230,6 +247,8 @@ fn compare(
         live: Some(Arc::clone(live)),
         marks: Marks::on(live, desired),
         wanted: Some(wanted),
+        spec_after: Some(spec_after),
+        spec_applied: trusted.map(|applied| applied.undigested(&actual).defaulted_spec(schema)),
         recorded: commits.is_some_and(|commits| commits.is_empty()),
     }
 }

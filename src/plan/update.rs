@@ -1,14 +1,15 @@
 //! Creating, updating and adopting the objects that are in Git.
 
 use super::content::Content;
+use super::intervention::Kind;
 use super::marks::{INTERVENTION, Marks};
 use super::owner::Tool;
 use super::{
     Action, Change, Context, Field, Hold, HoldKind, Next, Phase, Standing, Write, request,
 };
+use super::{Forecast, heal, retire};
 use crate::cluster::ApiKind;
-use crate::fleet::Heal;
-use crate::karpenter::{LiveObject, is_old_version};
+use crate::karpenter::{LiveObject, PoolSpec, is_old_version};
 
 /// `None` if the object is not in Git, or needs no write.
 pub fn plan(context: Context<'_>, standing: &Standing) -> Option<Change> {
@@ -24,13 +25,19 @@ pub fn plan(context: Context<'_>, standing: &Standing) -> Option<Change> {
         id: standing.id.clone(),
         action,
         fields: standing.fields.clone(),
+        forecast: Forecast::of_spec(
+            context.observed,
+            &standing.id,
+            standing.spec_after.as_ref()?,
+        ),
+        renamed_to: None,
         next: next(context, standing, wanted),
     })
 }
 
 fn is_settled(standing: &Standing, live: &LiveObject) -> bool {
-    let retiring = live.metadata.annotations.contains_key(INTERVENTION);
-    standing.fields.is_empty() && standing.recorded && !retiring
+    let intervened = live.metadata.annotations.contains_key(INTERVENTION);
+    standing.fields.is_empty() && standing.recorded && !intervened
 }
 
 fn next(context: Context<'_>, standing: &Standing, wanted: &Content) -> Next {
@@ -52,25 +59,54 @@ fn next(context: Context<'_>, standing: &Standing, wanted: &Content) -> Next {
     let holds = live.into_iter().flat_map(|live| {
         let takeover = match standing.marks {
             Marks::None => adoption_hold(live, &standing.fields),
-            _ => overwrite_hold(context.desired.fleet.drift.heal, &standing.fields),
+            _ => heal::overwrite_hold(context, standing),
         };
         [Hold::paused(live, context.now), takeover]
     });
-    context.stop(&standing.id, holds).unwrap_or_else(|| {
-        let request = match live {
-            Some(live) => request::update(context.desired, standing, live, wanted),
-            None => request::create(context.desired, &api, &standing.id.name, wanted),
-        };
-        let phase = if standing.id.is_pool() {
+    if let Some(stop) = context.stop(&standing.id, holds) {
+        return stop;
+    }
+    let replicas = |spec| PoolSpec(spec).replicas();
+    let shrinking = live.zip(standing.spec_after.as_ref());
+    let shrinking = shrinking.filter(|(live, after)| replicas(after) < replicas(&live.spec));
+    if let Some(first) = shrinking.and_then(|(pool, _)| before_shrinking(context, pool, &api)) {
+        return first;
+    }
+    Next::Write(Write {
+        phase: if standing.id.is_pool() {
             Phase::Pools
         } else {
             Phase::Classes
-        };
-        Next::Write(Write {
-            phase,
-            api,
-            request,
-        })
+        },
+        request: match live {
+            Some(live) => request::update(context.desired, standing, live, wanted),
+            None => request::create(context.desired, &api, &standing.id.name, wanted),
+        },
+        api,
+        rests_on_claims: shrinking.is_some(),
+    })
+}
+
+/// What must happen before `replicas` may fall: while the pool has unlaunched claims, Karpenter
+/// would remove real nodes in their place.
+fn before_shrinking(context: Context<'_>, pool: &LiveObject, api: &ApiKind) -> Option<Next> {
+    let claims: Vec<_> = match context.observed.claims_of(&pool.metadata.name) {
+        Ok(claims) => claims.collect(),
+        Err(unknown) => {
+            return Some(Next::Failed(format!(
+                "cannot tell whether `replicas` can safely fall: {unknown}"
+            )));
+        }
+    };
+    let reason = retire::unlaunched(&claims)?;
+    Some(match retire::cap(pool, &claims) {
+        Some(cap) => Next::Write(Write {
+            phase: Phase::Stages,
+            api: api.clone(),
+            request: request::intervene(pool, Kind::Cap, &cap, context.now),
+            rests_on_claims: true,
+        }),
+        None => Next::Waiting(format!("`limits.nodes` is capped for now: {reason}")),
     })
 }
 
@@ -107,19 +143,4 @@ fn adoption_hold(live: &LiveObject, fields: &[Field]) -> Option<Hold> {
         (None, false) => return None,
     };
     Some(HoldKind::Adopt.because(reason))
-}
-
-fn overwrite_hold(heal: Heal, fields: &[Field]) -> Option<Hold> {
-    let heals = |field: &Field| match heal {
-        Heal::Never => false,
-        Heal::Safe => field.path.is_within("metadata"),
-        Heal::Always => true,
-    };
-    let mut kept = fields.iter().filter(|field| field.drifted && !heals(field));
-    let first = &kept.next()?.path;
-    let reason = match kept.count() {
-        0 => format!("{first} was changed in the cluster"),
-        more => format!("{first} and {more} more were changed in the cluster"),
-    };
-    Some(HoldKind::Overwrite.because(reason))
 }

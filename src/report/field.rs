@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::karpenter::{FieldPath, Step};
+use crate::karpenter::{Effect, FieldPath, Step};
 use crate::plan::{Field, user_data_digest};
 
 /// How to show `userData`, which often holds secrets.
@@ -23,6 +23,8 @@ pub struct FieldReport {
     pub live: Option<Value>,
     /// Changed in the cluster, rather than in Git.
     pub drifted: bool,
+    /// What giving it Git's value does to nodes.
+    pub effect: Effect,
     pub manager: Option<String>,
     pub time: Option<Timestamp>,
 }
@@ -41,6 +43,7 @@ impl FieldReport {
                 desired: field.desired.as_ref().map(shown),
                 live: field.live.as_ref().map(shown),
                 drifted: field.drifted,
+                effect: field.effect,
                 manager: field.manager.clone(),
                 time: field.time,
             }
@@ -62,6 +65,17 @@ impl FieldReport {
             return sides.map(|side| side.as_ref().map(Value::to_string).unwrap_or_default());
         }
         texts
+    }
+
+    /// Whether it shows digests in place of `userData`.
+    pub fn is_digest(&self) -> bool {
+        let mut values = self.live.iter().chain(&self.desired);
+        is_user_data(&self.path)
+            && values.all(|value| {
+                value
+                    .as_str()
+                    .is_some_and(|text| text.starts_with("sha256:"))
+            })
     }
 
     /// `kubectl-edit at 2030-01-31T18:00:00Z`.
@@ -138,6 +152,7 @@ mod tests {
             live: Some(live),
             drifted: true,
             changed_in_git: false,
+            effect: Effect::ReplacesNone,
             manager: None,
             time: None,
         };

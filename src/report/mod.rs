@@ -15,7 +15,7 @@ pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use page::{Page, Tone};
-pub use plan::{ChangeReport, ClusterPlan, Progress, Run};
+pub use plan::{ChangeReport, ClusterPlan, Comparison, Progress, Run};
 pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
 

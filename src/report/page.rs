@@ -5,6 +5,13 @@ use std::fmt::Write as _;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
+use crate::words::count;
+
+/// In bytes. GitHub refuses a comment of more than 65,536 characters, and a job may add its own.
+const MOST_MARKDOWN: usize = 64_000;
+/// So that one long value does not crowd out everything after it.
+const MOST_MARKDOWN_CELL: usize = 2_000;
+
 /// What a piece of text means to its reader. The words always say it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
@@ -110,31 +117,61 @@ impl Page {
         out
     }
 
+    /// Short enough for a pull request's comment. What does not fit is cut from the end, where the
+    /// least important is, and the closing summary stays.
     pub fn to_markdown(&self) -> String {
-        let mut out = String::new();
-        let mut in_list = false;
-        for block in &self.0 {
-            let is_item = matches!(block, Block::Item(..));
-            if !(out.is_empty() || in_list && is_item) {
-                out.push('\n');
-            }
-            in_list = is_item;
-            let _ = match block {
-                Block::Heading(cell) => writeln!(out, "### {}", escape(cell)),
-                Block::Paragraph(cell) => writeln!(out, "{}", escape(cell)),
-                Block::Item(words, details) => {
-                    let details = joined(details, |cell| format!("\n  - {}", escape(cell)), "");
-                    writeln!(out, "- {}{details}", joined(words, escape, " "))
-                }
-                Block::Table(header, rows) => {
-                    let rule = " --- |".repeat(header.len());
-                    let _ = writeln!(out, "| {} |\n|{rule}", header.join(" | "));
-                    (rows.iter())
-                        .try_for_each(|row| writeln!(out, "| {} |", joined(row, escape, " | ")))
-                }
-            };
+        let (summary, body) = self
+            .0
+            .split_last()
+            .map_or((String::new(), &[][..]), |(last, body)| {
+                (last.to_markdown(), body)
+            });
+        let mut text = String::new();
+        for (index, block) in body.iter().enumerate() {
+            let in_list = matches!(
+                (block, body.get(index + 1)),
+                (Block::Item(..), Some(Block::Item(..)))
+            );
+            text += &block.to_markdown();
+            text += if in_list { "" } else { "\n" };
         }
-        out
+        let room = MOST_MARKDOWN.saturating_sub(summary.len());
+        if text.len() > room {
+            let end = text.as_bytes()[..room]
+                .iter()
+                .rposition(|byte| *byte == b'\n');
+            let cut = text.split_off(end.unwrap_or_default()).lines().count();
+            let _ = write!(
+                text,
+                "\n\n*About {} more did not fit. `-o json` has all.*\n\n",
+                count(cut, "line")
+            );
+        }
+        text + &summary
+    }
+}
+
+impl Block {
+    fn to_markdown(&self) -> String {
+        match self {
+            Self::Heading(cell) => format!("### {}\n", escape(cell)),
+            Self::Paragraph(cell) => format!("{}\n", escape(cell)),
+            Self::Item(words, details) => {
+                let details = joined(details, |cell| format!("\n  - {}", escape(cell)), "");
+                format!("- {}{details}\n", joined(words, escape, " "))
+            }
+            Self::Table(header, rows) => {
+                let rows: String = rows
+                    .iter()
+                    .map(|row| format!("| {} |\n", joined(row, escape, " | ")))
+                    .collect();
+                format!(
+                    "| {} |\n|{}\n{rows}",
+                    header.join(" | "),
+                    " --- |".repeat(header.len())
+                )
+            }
+        }
     }
 }
 
@@ -187,8 +224,11 @@ fn printable(text: &str) -> String {
 /// Keeps text from becoming markup, a link or a mention. What is between a pair of backticks is
 /// code already, where only a table's `|` means anything.
 fn escape(cell: &Cell) -> String {
-    let parts: Vec<_> = cell.text.split('`').collect();
-    let paired = parts.len() % 2 == 1 && !cell.text.contains("``");
+    let (kept, cut) = cell
+        .text
+        .split_at(cell.text.floor_char_boundary(MOST_MARKDOWN_CELL));
+    let parts: Vec<_> = kept.split('`').collect();
+    let paired = parts.len() % 2 == 1 && !kept.contains("``");
     let escape_part = |(index, part): (usize, &&str)| {
         let in_code = paired && index % 2 == 1;
         let mut out = String::new();
@@ -205,7 +245,7 @@ fn escape(cell: &Cell) -> String {
         out
     };
     let parts: Vec<_> = parts.iter().enumerate().map(escape_part).collect();
-    parts.join(if paired { "`" } else { "\\`" })
+    parts.join(if paired { "`" } else { "\\`" }) + if cut.is_empty() { "" } else { "…" }
 }
 
 #[cfg(test)]

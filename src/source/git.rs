@@ -9,7 +9,7 @@ use super::commit::Objects;
 use super::error::GitError;
 use super::fetch::Fetcher;
 use super::path::RepoPath;
-use super::rev::Refs;
+use super::rev::{Refs, RevError};
 use super::snapshot::Snapshot;
 
 /// A repository on this machine.
@@ -28,7 +28,20 @@ impl Local {
     fn resolve(&self) -> Result<(Repository, Oid), GitError> {
         let repo = open(&self.path)?;
         let refs = Refs::of(&repo)?;
-        let commit = refs.select(self.rev.as_deref())?.commit(&repo)?;
+        // A local repository also knows `origin/main` and `HEAD~1`.
+        let relative = self
+            .rev
+            .as_deref()
+            .filter(|rev| rev.contains(['/', '~', '^']));
+        let commit = match refs.select(self.rev.as_deref()) {
+            Ok(wanted) => wanted.commit(&repo)?,
+            Err(error @ RevError::NoRef { .. }) => {
+                let found =
+                    relative.and_then(|rev| repo.revparse_single(rev).ok()?.peel_to_commit().ok());
+                found.ok_or(error)?.id()
+            }
+            Err(error) => return Err(error.into()),
+        };
         Ok((repo, commit))
     }
 }

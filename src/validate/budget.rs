@@ -1,7 +1,7 @@
 //! Budgets that cap nothing, and budgets that let nothing go.
 
 use super::{Code, Problem};
-use crate::karpenter::{DriftBudgets, FieldPath, PoolSpec, Quantity, Schedule, WEEK};
+use crate::karpenter::{Budgets, FieldPath, PoolSpec, Quantity, Reason, Schedule, WEEK};
 use crate::render::Manifest;
 use crate::words::span;
 
@@ -11,7 +11,7 @@ pub fn check(pool: &Manifest) -> Vec<Problem> {
     if !unreadable.is_empty() {
         return unreadable;
     }
-    let budgets = DriftBudgets::of(spec);
+    let budgets = Budgets::of(spec, Reason::Drifted);
     let problems = [uncapped(&budgets), blocked(&budgets), no_room(spec)];
     problems.into_iter().flatten().collect()
 }
@@ -34,7 +34,7 @@ fn unreadable_schedules(spec: PoolSpec<'_>) -> Vec<Problem> {
     problems.collect()
 }
 
-fn uncapped(budgets: &DriftBudgets) -> Option<Problem> {
+fn uncapped(budgets: &Budgets) -> Option<Problem> {
     let when = match budgets.uncapped_per_week() {
         time if time.is_zero() => return None,
         WEEK => "for all 168 hours of the week".into(),
@@ -46,7 +46,7 @@ fn uncapped(budgets: &DriftBudgets) -> Option<Problem> {
     Some(Code::UncappedBudget.at(path(), message).with_help(help))
 }
 
-fn blocked(budgets: &DriftBudgets) -> Option<Problem> {
+fn blocked(budgets: &Budgets) -> Option<Problem> {
     let message =
         "the budget for `Drifted` is 0 at all times, so no change ever reaches a running node";
     let help =

@@ -93,7 +93,6 @@ fn marks_of_another_fleet_or_cluster_stop_the_whole_cluster() {
 fn drift_is_reverted_only_by_healing_or_consent() {
     for (heal, allowed, next) in [
         ("never", &[][..], "hold overwrite"),
-        ("safe", &[], "hold overwrite"),
         ("always", &[], "write"),
         ("never", &[HoldKind::Overwrite], "write"),
     ] {
@@ -176,6 +175,7 @@ fn a_refused_change_does_the_same() {
         desired: &git,
         observed: &server.observed(),
         allowed: &BTreeSet::new(),
+        pods: &[],
         findings: &[],
         failed: &BTreeMap::from([(id_of(&class("general")), "no".into())]),
         now: NOW,

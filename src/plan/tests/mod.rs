@@ -1,6 +1,9 @@
 mod drift;
+mod guards;
 mod holds;
 mod removal;
+mod retirement;
+mod settling;
 
 use serde_json::{Value, json};
 

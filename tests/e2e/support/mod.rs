@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use fleetwright_lab::git::Repo;
-use fleetwright_lab::{Cluster, Kubeconfig, Mark};
+use fleetwright_lab::{Api, Cluster, Kind, Kubeconfig, Mark};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -128,6 +128,12 @@ pub fn writes(cluster: &Cluster, mark: Mark) -> Vec<String> {
     writes
         .map(|write| format!("{} {}/{}", write.verb, write.resource, write.name))
         .collect()
+}
+
+pub fn claims_of(cluster: &Api, pool: &str) -> Vec<Value> {
+    let mut claims = cluster.list(Kind::NODE_CLAIM).unwrap();
+    claims.retain(|claim| claim["metadata"]["labels"]["karpenter.sh/nodepool"] == pool);
+    claims
 }
 
 pub const NO_WRITES: [&str; 0] = [];

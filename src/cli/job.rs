@@ -1,0 +1,221 @@
+//! One cluster's part of a `plan` or `sync`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::args::WriteArgs;
+use super::fanout::Reached;
+use super::output;
+use super::progress::Progress;
+use crate::cluster::{Observed, Scope};
+use crate::delivery::{Delivery, Outcome};
+use crate::karpenter::Pod;
+use crate::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::report::{ClusterPlan, Run, UserData};
+use crate::validate::{self, Against, Finding};
+
+/// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
+const FIRST_LOOK: Duration = Duration::from_millis(250);
+const LONGEST_LOOK: Duration = Duration::from_secs(10);
+
+/// What the operator asked for.
+pub struct Settings {
+    allowed: BTreeSet<HoldKind>,
+    user_data: UserData,
+    dry_run: bool,
+    waits: bool,
+}
+
+impl Settings {
+    pub fn real(args: &WriteArgs, waits: bool) -> Self {
+        Self {
+            allowed: args.allow.iter().copied().collect(),
+            user_data: args.diff.user_data(),
+            dry_run: false,
+            waits,
+        }
+    }
+
+    pub fn dry_run(args: &WriteArgs) -> Self {
+        Self {
+            dry_run: true,
+            ..Self::real(args, false)
+        }
+    }
+}
+
+/// A cluster that has been read and planned, and not yet written to.
+pub struct Job {
+    cluster: Reached,
+    settings: Arc<Settings>,
+    progress: Arc<Progress>,
+    findings: Vec<Finding>,
+    pods: Option<Vec<Arc<Pod>>>,
+    plan: Plan,
+    /// The operator has seen the plan, so it must not grow.
+    is_agreed: bool,
+}
+
+impl Job {
+    pub async fn prepare(
+        cluster: Reached,
+        settings: Arc<Settings>,
+        progress: Arc<Progress>,
+    ) -> Self {
+        progress.began();
+        let mut job = Self {
+            findings: validate::check(&cluster.desired, Against::Live(&cluster.observed)),
+            cluster,
+            settings,
+            progress,
+            pods: None,
+            plan: Plan::default(),
+            is_agreed: false,
+        };
+        job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
+        let retires = |change: &Change| change.action == Action::Delete && change.id.is_pool();
+        if job
+            .plan
+            .changes
+            .iter()
+            .any(|change| change.disrupts() || retires(change))
+        {
+            let Reached {
+                connection,
+                observed,
+                ..
+            } = &mut job.cluster;
+            job.pods = connection.observe_workloads(observed).await.ok();
+            job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
+        }
+        job
+    }
+
+    pub fn name(&self) -> &str {
+        &self.cluster.desired.cluster.name
+    }
+
+    pub fn agreed(self) -> Self {
+        Self {
+            is_agreed: true,
+            ..self
+        }
+    }
+
+    /// How many nodes it would replace or remove, or might. `None` if they cannot be counted.
+    pub fn disrupted(&self) -> Option<usize> {
+        let forecasts = self
+            .plan
+            .disruptions()
+            .map(|change| change.forecast.as_ref().ok());
+        Some(Forecast::combine(forecasts.collect::<Option<Vec<_>>>()?).disrupted())
+    }
+
+    pub fn preview(&self) -> ClusterPlan {
+        ClusterPlan::new(
+            self.name(),
+            Run::pending(self.scene(), &self.findings),
+            self.settings.user_data,
+        )
+    }
+
+    pub async fn finish(self) -> ClusterPlan {
+        let mut outcome = self.deliver(self.cluster.observed.clone()).await;
+        if self.settings.waits {
+            self.see_through(&mut outcome).await;
+        }
+        let run = Run {
+            scene: self.scene(),
+            findings: &self.findings,
+            written: &outcome.written,
+            dry_run: self.settings.dry_run,
+            left: &outcome.plan,
+            lost: outcome.lost.as_ref(),
+        };
+        let grew = !self.is_within_agreement(&outcome.plan);
+        let report = ClusterPlan::new(self.name(), run, self.settings.user_data).with_error(
+            grew.then(|| {
+                "the cluster changed, and the plan now disrupts more than was agreed: run it again"
+                    .into()
+            }),
+        );
+        self.progress.finished(&report, self.settings.dry_run);
+        report
+    }
+
+    /// Carries on until no pool has a stage left. An outage is waited out like any other stall.
+    async fn see_through(&self, outcome: &mut Outcome) {
+        let (mut pause, mut said) = (FIRST_LOOK, Vec::new());
+        while (outcome.plan.has_stages_left() || outcome.lost.is_some())
+            && outcome.failures.is_empty()
+            && self.is_within_agreement(&outcome.plan)
+        {
+            let reasons = self.reasons_to_wait(outcome);
+            if reasons != said {
+                reasons.iter().for_each(|reason| output::note(reason));
+                (pause, said) = (FIRST_LOOK, reasons);
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_LOOK);
+            match self.cluster.connection.observe(Scope::All).await {
+                Ok(observed) => outcome.extend(self.deliver(observed).await),
+                Err(unknown) => outcome.lost = Some(unknown),
+            }
+        }
+    }
+
+    fn reasons_to_wait(&self, outcome: &Outcome) -> Vec<String> {
+        let pools = outcome
+            .plan
+            .changes
+            .iter()
+            .filter(|change| change.id.is_pool());
+        let stalls = pools.filter_map(|change| match &change.next {
+            Next::Waiting(reason) => Some(format!("{}: {reason}", change.id)),
+            _ => None,
+        });
+        let reasons = stalls.chain(outcome.lost.iter().map(ToString::to_string));
+        reasons
+            .map(|reason| format!("{}: {}", self.name(), reason.replace(char::is_control, " ")))
+            .collect()
+    }
+
+    async fn deliver(&self, observed: Observed) -> Outcome {
+        self.delivery()
+            .run(observed, BTreeMap::new(), |plan| {
+                self.is_within_agreement(plan)
+            })
+            .await
+    }
+
+    /// Pools scale while people read, so what was agreed is which changes disrupt nodes.
+    fn is_within_agreement(&self, plan: &Plan) -> bool {
+        !self.is_agreed
+            || plan
+                .disruptions()
+                .all(|change| self.plan.disruptions().any(|seen| seen.id == change.id))
+    }
+
+    fn delivery(&self) -> Delivery<'_> {
+        Delivery {
+            connection: &self.cluster.connection,
+            desired: &self.cluster.desired,
+            pods: self.pods.as_deref().unwrap_or_default(),
+            findings: &self.findings,
+            allowed: &self.settings.allowed,
+            dry_run: self.settings.dry_run,
+        }
+    }
+
+    fn scene(&self) -> Scene<'_> {
+        Scene {
+            plan: &self.plan,
+            observed: &self.cluster.observed,
+            pods: self.pods.as_deref(),
+            now: Timestamp::now(),
+        }
+    }
+}

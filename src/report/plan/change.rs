@@ -1,0 +1,210 @@
+//! One change of a plan.
+
+use serde::Serialize;
+
+use crate::karpenter::Effect;
+use crate::plan::{Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene};
+use crate::report::{FieldReport, Tone, UserData};
+use crate::words::name_of;
+
+/// What became of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Progress {
+    Done,
+    /// `sync` would make it.
+    Planned,
+    /// `sync` would make it, were the cluster not in `mode: observe`.
+    Observed,
+    Waiting,
+    Held,
+    Blocked,
+    Invalid,
+    Failed,
+}
+
+/// The nodes that a change touches.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Nodes {
+    pub replaced: usize,
+    pub maybe_replaced: usize,
+    /// The claims that are replaced for certain.
+    pub names: Vec<String>,
+    pub maybe_names: Vec<String>,
+    /// Removed and not replaced, because `replicas` falls.
+    pub removed: usize,
+    pub already_drifted: usize,
+    /// Drifted now, and no longer once the change is made.
+    pub spared: usize,
+}
+
+/// One change, as it is reported.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChangeReport {
+    pub kind: String,
+    pub name: String,
+    pub action: Action,
+    pub state: Progress,
+    /// The first of `holds`.
+    pub hold: Option<HoldKind>,
+    pub holds: Vec<HoldKind>,
+    /// Why it does not go ahead, and how to give consent.
+    pub message: Option<String>,
+    pub fields: Vec<FieldReport>,
+    /// `None` where it may touch nodes, and those were not read.
+    pub nodes: Option<Nodes>,
+    pub pools: Vec<Impact>,
+    pub renamed_to: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Nodes {
+    pub(super) fn of(forecast: &Forecast) -> Self {
+        let names = |fate| forecast.names(fate).map(String::from).collect::<Vec<_>>();
+        let count = |fate| forecast.names(fate).count();
+        Self {
+            replaced: count(Fate::Replaced),
+            maybe_replaced: count(Fate::MaybeReplaced),
+            names: names(Fate::Replaced),
+            maybe_names: names(Fate::MaybeReplaced),
+            removed: forecast.removed(),
+            already_drifted: count(Fate::AlreadyDrifted),
+            spared: count(Fate::Spared),
+        }
+    }
+
+    /// Certain and possible alike.
+    pub fn disrupted(&self) -> usize {
+        self.replaced + self.maybe_replaced + self.removed
+    }
+}
+
+impl ChangeReport {
+    pub(super) fn new(change: &Change, user_data: UserData) -> Self {
+        let holds = change.next.holds();
+        let (state, message) = outcome(change);
+        Self {
+            kind: change.id.kind.to_string(),
+            name: change.id.name.clone(),
+            action: change.action,
+            state,
+            hold: holds.first().map(|hold| hold.kind),
+            holds: holds.iter().map(|hold| hold.kind).collect(),
+            message,
+            fields: FieldReport::all(&change.fields, user_data),
+            nodes: change.forecast.as_ref().ok().map(Nodes::of),
+            pools: Vec::new(),
+            renamed_to: change.renamed_to.as_ref().map(|id| id.name.clone()),
+            warnings: warnings(change),
+        }
+    }
+
+    /// With what only the live cluster can tell.
+    pub(super) fn within(mut self, scene: Scene<'_>, change: &Change) -> Self {
+        self.pools = scene.impacts(change);
+        self.warnings.extend(scene.limits_below_use(change));
+        let uncounted = change.forecast.as_ref().err();
+        self.warnings
+            .extend(uncounted.map(|cause| format!("its nodes cannot be counted: {cause}")));
+        self
+    }
+
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.kind, self.name)
+    }
+
+    pub fn reason(&self) -> &str {
+        self.message.as_deref().unwrap_or_default()
+    }
+
+    /// `done`, or `held (adopt)`.
+    pub fn describe_state(&self) -> String {
+        let holds: Vec<_> = self.holds.iter().map(|hold| hold.name()).collect();
+        match holds[..] {
+            [] => name_of(self.state),
+            _ => format!("held ({})", holds.join(", ")),
+        }
+    }
+
+    pub fn tone(&self) -> Tone {
+        match self.state {
+            Progress::Done => Tone::Good,
+            Progress::Planned | Progress::Observed => Tone::Quiet,
+            Progress::Waiting | Progress::Held | Progress::Blocked => Tone::Warn,
+            Progress::Invalid | Progress::Failed => Tone::Bad,
+        }
+    }
+}
+
+fn outcome(change: &Change) -> (Progress, Option<String>) {
+    let explain = |hold: &Hold| {
+        format!(
+            "{}; {}",
+            hold.reason,
+            hold.consent(&change.id.kind.kind, &change.id.name)
+        )
+    };
+    let (state, message) = match &change.next {
+        Next::Write(_) | Next::Later => return (Progress::Planned, None),
+        Next::Observed => (Progress::Observed, "the cluster is only observed".into()),
+        Next::Waiting(reason) => (Progress::Waiting, reason.clone()),
+        Next::Held(holds) => (
+            Progress::Held,
+            holds
+                .iter()
+                .map(explain)
+                .collect::<Vec<_>>()
+                .join(". Also, "),
+        ),
+        Next::Blocked(by) => (
+            Progress::Blocked,
+            format!("the change to {by} has not landed"),
+        ),
+        Next::Invalid(code) => (
+            Progress::Invalid,
+            format!("validation found an error: {}", name_of(code)),
+        ),
+        Next::Failed(reason) => (Progress::Failed, reason.clone()),
+    };
+    (state, Some(message))
+}
+
+fn warnings(change: &Change) -> Vec<String> {
+    let new_image = |field: &Field| {
+        let selects_image = ["spec.amiSelectorTerms", "spec.imageSelectorTerms"]
+            .iter()
+            .any(|path| field.path.is_within(path));
+        selects_image && field.effect == Effect::CloudLookup
+    };
+    let shrinks = |field: &Field| {
+        let [before, after] = [&field.live, &field.desired]
+            .map(|side| side.as_ref().and_then(|value| value.as_u64()));
+        field.path.matches("spec.replicas") && after < before
+    };
+    let renamed = change.renamed_to.as_ref().map(|to| {
+        format!("this looks like a rename to {to}. Karpenter cannot rename a pool, so it costs every node; keeping the old name costs none")
+    });
+    let if_disruptive = [
+        (
+            change.fields.iter().any(new_image),
+            "a new image is only a possible cause of drift, but in practice it replaces every node",
+        ),
+        (
+            change.fields.iter().any(shrinks),
+            "budgets do not pace a lower `replicas`: the surplus nodes go at once",
+        ),
+        (
+            change.action == Action::Delete && change.id.is_pool(),
+            "budgets do not pace a pool's deletion, so it is first emptied in stages, within them",
+        ),
+    ];
+    let applicable = if_disruptive
+        .into_iter()
+        .filter(|(applies, _)| *applies && change.disrupts());
+    renamed
+        .into_iter()
+        .chain(applicable.map(|(_, text)| text.into()))
+        .collect()
+}

@@ -1,0 +1,152 @@
+//! Lays a plan out so that a fleet's worth fits on a screen.
+
+use std::collections::BTreeMap;
+
+use super::group::{Group, describe_nodes};
+use super::{ClusterPlan, Progress};
+use crate::report::page::plain;
+use crate::report::{Page, SharedFinding, Tone};
+use crate::words::{count, list, tally};
+
+pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
+    let mut page = Page::default();
+    if let Some(headline) = headline(clusters) {
+        page.paragraph(plain(headline));
+    }
+    if !notices.is_empty() {
+        page.heading("Changes to the fleet and its safeguards");
+        notices
+            .iter()
+            .for_each(|notice| page.item([Tone::Warn.on(notice)], []));
+    }
+    add_troubles(&mut page, clusters);
+    let groups = Group::all(clusters);
+    if !groups.is_empty() {
+        page.heading("Changes");
+        groups.iter().for_each(|group| group.add_to(&mut page));
+    }
+    let findings = SharedFinding::merge(
+        clusters
+            .iter()
+            .map(|cluster| (cluster.name.as_str(), cluster.findings.clone())),
+    );
+    if !findings.is_empty() {
+        page.heading("Findings");
+        findings
+            .iter()
+            .for_each(|finding| finding.add_to(&mut page));
+    }
+    page.paragraph(plain(summary(clusters)));
+    page
+}
+
+/// What a reviewer most needs to know. `None` if nothing changes.
+fn headline(clusters: &[ClusterPlan]) -> Option<String> {
+    let changing: Vec<_> = clusters
+        .iter()
+        .filter(|cluster| !cluster.changes.is_empty())
+        .collect();
+    let number =
+        |test: fn(&ClusterPlan) -> bool| changing.iter().filter(|cluster| test(cluster)).count();
+    let disrupted = number(|cluster| {
+        cluster
+            .nodes
+            .as_ref()
+            .is_some_and(|nodes| nodes.disrupted() > 0)
+    });
+    let uncounted = number(|cluster| cluster.nodes.is_none());
+    let stopped = number(|cluster| {
+        let mut stopped = cluster
+            .changes
+            .iter()
+            .filter(|change| change.state > Progress::Waiting);
+        stopped.any(|change| {
+            change
+                .nodes
+                .as_ref()
+                .is_none_or(|nodes| nodes.disrupted() > 0)
+        })
+    });
+    let counted = describe_nodes(changing.iter().flat_map(|cluster| &cluster.nodes))
+        .filter(|_| disrupted > 0);
+    let sentences = [
+        counted.map(|nodes| format!("In {}, this {nodes}.", count(disrupted, "cluster"))),
+        (uncounted > 0).then(|| {
+            format!(
+                "This can replace nodes in {}, whose nodes were not counted.",
+                count(uncounted, "cluster")
+            )
+        }),
+        (stopped > 0).then(|| {
+            format!(
+                "Changes that are stopped for now would disrupt nodes in {}.",
+                count(stopped, "cluster")
+            )
+        }),
+    ];
+    let said: Vec<_> = sentences.into_iter().flatten().collect();
+    match said[..] {
+        _ if changing.is_empty() => None,
+        [] if clusters
+            .iter()
+            .any(|cluster| cluster.cluster_error.is_some()) =>
+        {
+            Some("No node is replaced in the clusters that could be read.".into())
+        }
+        [] => Some("No node is replaced.".into()),
+        _ => Some(said.join(" ")),
+    }
+}
+
+/// What concerns whole clusters, with each cause told once.
+fn add_troubles(page: &mut Page, clusters: &[ClusterPlan]) {
+    let mut troubles = BTreeMap::<_, Vec<_>>::new();
+    for cluster in clusters {
+        let held = cluster
+            .message
+            .iter()
+            .filter(|_| cluster.changes.is_empty());
+        let errors = cluster.cluster_error.iter().map(|error| ("error", error));
+        for trouble in errors.chain(held.map(|message| ("held", message))) {
+            troubles.entry(trouble).or_default().push(&cluster.name);
+        }
+    }
+    if !troubles.is_empty() {
+        page.heading("Clusters");
+    }
+    for ((label, cause), names) in troubles {
+        page.item(
+            [
+                Tone::Bad.on(label),
+                plain(format!("in {}: {cause}", list(names, 4))),
+            ],
+            [],
+        );
+    }
+}
+
+fn summary(clusters: &[ClusterPlan]) -> String {
+    let changes: Vec<_> = clusters
+        .iter()
+        .flat_map(|cluster| &cluster.changes)
+        .collect();
+    let is_quiet = |cluster: &&ClusterPlan| {
+        cluster.error.is_none() && cluster.hold.is_none() && cluster.changes.is_empty()
+    };
+    let quiet = clusters.iter().filter(is_quiet).count();
+    let failing = clusters
+        .iter()
+        .filter(|cluster| cluster.error.is_some())
+        .count();
+    let states = tally(changes.iter().map(|change| change.state));
+    let sentences = [
+        (
+            changes.len(),
+            format!("{}: {states}.", count(changes.len(), "change")),
+        ),
+        (quiet, format!("No change in {}.", count(quiet, "cluster"))),
+        (failing, format!("Errors in {}.", count(failing, "cluster"))),
+    ];
+    let said = sentences.into_iter().filter(|(number, _)| *number > 0);
+    said.map(|(_, text)| text).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,212 @@
+//! The report of `plan` and `sync`: each change, the nodes that it costs, and what became of it.
+
+mod change;
+mod group;
+mod layout;
+
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+use super::{FindingReport, Page, Section, UserData, Verdict, describe_unknown};
+use crate::cluster::Unknown;
+use crate::code::Severity;
+use crate::plan::{Change, Forecast, HoldKind, Plan, Scene};
+use crate::validate::Finding;
+pub use change::{ChangeReport, Nodes, Progress};
+
+/// What was done to a cluster, and what is left.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    /// Before any write. Nodes are counted on this, since our own writes soon mark them.
+    pub scene: Scene<'a>,
+    pub findings: &'a [Finding],
+    pub written: &'a [Change],
+    /// Whether those were only dry runs.
+    pub dry_run: bool,
+    pub left: &'a Plan,
+    /// Why the run was cut short, if it was.
+    pub lost: Option<&'a Unknown>,
+}
+
+impl<'a> Run<'a> {
+    /// A plan of which nothing has been done.
+    pub fn pending(scene: Scene<'a>, findings: &'a [Finding]) -> Self {
+        Self {
+            scene,
+            findings,
+            written: &[],
+            dry_run: false,
+            left: scene.plan,
+            lost: None,
+        }
+    }
+}
+
+/// One cluster of a plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ClusterPlan {
+    pub name: String,
+    /// What could not be read or written.
+    pub error: Option<String>,
+    /// A hold on the whole cluster, and why.
+    pub hold: Option<HoldKind>,
+    pub message: Option<String>,
+    /// Of the changes that nothing stops, with each node counted once.
+    pub nodes: Option<Nodes>,
+    pub changes: Vec<ChangeReport>,
+    /// The errors and warnings of validation, against this cluster's own CRDs.
+    pub findings: Vec<FindingReport>,
+    /// The part of `error` that belongs to no one change.
+    #[serde(skip)]
+    cluster_error: Option<String>,
+}
+
+/// The report of `plan --base`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    /// Changes to what protects the fleet.
+    pub notices: Vec<String>,
+    pub clusters: Vec<ClusterPlan>,
+}
+
+impl ClusterPlan {
+    pub fn new(name: &str, run: Run<'_>, user_data: UserData) -> Self {
+        let is_left = |done: &&Change| run.left.changes.iter().any(|left| left.id == done.id);
+        let finished = if run.dry_run {
+            Progress::Planned
+        } else {
+            Progress::Done
+        };
+        let done = run
+            .written
+            .iter()
+            .filter(|done| !is_left(done))
+            .map(|change| (change, Some(finished)));
+        let left = run.left.changes.iter().map(|change| (change, None));
+        let as_first_planned = |(change, state): (&Change, _)| {
+            let mut planned = run.scene.plan.changes.iter();
+            let first = planned
+                .find(|first| first.id == change.id)
+                .unwrap_or(change);
+            let next = change.next.clone();
+            (
+                Change {
+                    next,
+                    ..first.clone()
+                },
+                state,
+            )
+        };
+        let changes: Vec<_> = done.chain(left).map(as_first_planned).collect();
+        let report = |(change, state): &(Change, Option<Progress>)| {
+            let mut report = ChangeReport::new(change, user_data).within(run.scene, change);
+            report.state = state.unwrap_or(report.state);
+            report
+        };
+        Self {
+            hold: run.left.hold.as_ref().map(|hold| hold.kind),
+            message: run.left.hold.as_ref().map(|hold| hold.reason.clone()),
+            nodes: total(changes.iter().map(|(change, _)| change)),
+            ..Self::of(name, changes.iter().map(report).collect(), run.findings)
+        }
+        .with_error(describe_unknown(
+            run.lost.into_iter().chain(&run.left.survey.unknown),
+        ))
+    }
+
+    /// From a comparison of two revisions.
+    pub fn offline(
+        name: &str,
+        changes: &[Change],
+        findings: &[Finding],
+        user_data: UserData,
+    ) -> Self {
+        let reports = changes
+            .iter()
+            .map(|change| ChangeReport::new(change, user_data));
+        Self {
+            nodes: total(changes.iter()),
+            ..Self::of(name, reports.collect(), findings)
+        }
+    }
+
+    /// A cluster that could not be planned at all.
+    pub fn failed(name: &str, error: impl ToString) -> Self {
+        Self::of(name, Vec::new(), &[]).with_error(Some(error.to_string()))
+    }
+
+    fn of(name: &str, changes: Vec<ChangeReport>, findings: &[Finding]) -> Self {
+        let findings = findings
+            .iter()
+            .filter(|finding| finding.severity != Severity::Info);
+        Self {
+            name: name.into(),
+            changes,
+            findings: findings.map(FindingReport::new).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds an error of the cluster as a whole.
+    pub fn with_error(mut self, error: Option<String>) -> Self {
+        let join = |errors: Vec<String>| (!errors.is_empty()).then(|| errors.join("; "));
+        self.cluster_error = join(self.cluster_error.into_iter().chain(error).collect());
+        let failed = self
+            .changes
+            .iter()
+            .filter(|change| change.state == Progress::Failed);
+        let failed = failed.map(|change| format!("{}: {}", change.id(), change.reason()));
+        self.error = join(self.cluster_error.iter().cloned().chain(failed).collect());
+        self
+    }
+}
+
+/// `None` if some change's nodes could not be counted.
+fn total<'a>(changes: impl Iterator<Item = &'a Change>) -> Option<Nodes> {
+    let intended = changes.filter(|change| change.next.is_intended());
+    let forecasts: Option<Vec<_>> = intended
+        .map(|change| change.forecast.as_ref().ok())
+        .collect();
+    Some(Nodes::of(&Forecast::combine(forecasts?)))
+}
+
+impl Section for ClusterPlan {
+    fn verdict(&self) -> Verdict {
+        let found = self.hold.is_some()
+            || self
+                .findings
+                .iter()
+                .any(|finding| finding.severity == Severity::Error)
+            || self
+                .changes
+                .iter()
+                .any(|change| change.state != Progress::Done);
+        match (&self.error, found) {
+            (Some(_), _) => Verdict::Incomplete,
+            (None, true) => Verdict::Found,
+            (None, false) => Verdict::Clean,
+        }
+    }
+
+    fn page(clusters: &[Self]) -> Page {
+        layout::page(clusters, &[])
+    }
+}
+
+impl Comparison {
+    pub fn verdict(&self) -> Verdict {
+        let noticed = (!self.notices.is_empty()).then_some(Verdict::Found);
+        self.clusters
+            .iter()
+            .map(Section::verdict)
+            .chain(noticed)
+            .max()
+            .unwrap_or_default()
+    }
+
+    pub fn page(&self) -> Page {
+        layout::page(&self.clusters, &self.notices)
+    }
+}

@@ -1,0 +1,114 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::plan::fixtures::{NOW, Server, class, desired, pool, with};
+
+fn office_hours(pool: Value) -> Value {
+    let budgets =
+        json!([{"nodes": "20%"}, {"nodes": "0", "schedule": "0 9 * * mon-fri", "duration": "8h"}]);
+    with(
+        pool,
+        "/spec/disruption",
+        json!({"consolidateAfter": "0s", "budgets": budgets}),
+    )
+}
+
+/// A cluster of ten nodes in pool `web`, planned for these objects.
+fn planned(name: &str, objects: &[Value]) -> ClusterPlan {
+    let mut server = Server::synced(&desired("", &[class("general"), office_hours(pool("web"))]));
+    server.launch("web", 10);
+    let pod = |name: &str, metadata: Value| {
+        let pod = json!({"metadata": with(metadata, "/name", name), "spec": {"nodeName": "web-0"}});
+        std::sync::Arc::new(
+            serde_json::from_value(with(pod, "/metadata/namespace", "shop")).unwrap(),
+        )
+    };
+    let pods = [
+        pod(
+            "cart",
+            json!({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
+        ),
+        pod("agent", json!({"ownerReferences": [{"kind": "DaemonSet"}]})),
+    ];
+    let scene = Scene {
+        plan: &server.plan(&desired("", objects), &[]),
+        observed: &server.observed(),
+        pods: Some(&pods),
+        now: NOW,
+    };
+    ClusterPlan::new(name, Run::pending(scene, &[]), UserData::Digest)
+}
+
+fn printed(clusters: &[ClusterPlan]) -> String {
+    anstream::adapter::strip_str(&ClusterPlan::page(clusters).to_terminal()).to_string()
+}
+
+fn broad_commit(limit: usize) -> [Value; 3] {
+    let class = with(
+        with(class("general"), "/spec/tags/team", "web"),
+        "/spec/userData",
+        "s3cret",
+    );
+    [
+        class,
+        with(office_hours(pool("web")), "/spec/limits/cpu", limit),
+        pool("batch"),
+    ]
+}
+
+#[test]
+fn a_plan_says_what_it_costs_how_fast_and_what_will_stall() {
+    insta::assert_snapshot!(printed(&[planned("prod", &broad_commit(30))]));
+}
+
+#[test]
+fn a_rename_and_a_new_image_say_what_they_cost() {
+    let class = with(
+        class("general"),
+        "/spec/amiSelectorTerms",
+        json!([{"alias": "al2023@v20260202"}]),
+    );
+    insta::assert_snapshot!(printed(&[planned(
+        "prod",
+        &[class, office_hours(pool("site"))]
+    )]));
+}
+
+#[test]
+fn five_hundred_clusters_with_their_own_values_fit_on_a_screen_riskiest_first() {
+    let variants = [
+        planned("", &broad_commit(200)),
+        planned("", &broad_commit(300)),
+    ];
+    let cluster = |number: usize| ClusterPlan {
+        name: format!("c{number}"),
+        ..variants[number % 2].clone()
+    };
+    let text = printed(&(0..500).map(cluster).collect::<Vec<_>>());
+    assert!(
+        text.starts_with(
+            "In 500 clusters, this replaces 5,000 nodes.\n\nChanges\n  update EC2NodeClass/general"
+        ),
+        "{text}"
+    );
+    assert!(text.lines().count() < 25, "{text}");
+}
+
+#[test]
+fn markdown_fits_in_a_comment_and_keeps_its_headline_and_summary() {
+    let one = planned("prod", &broad_commit(200));
+    let cluster = |number: usize| {
+        let mut cluster = one.clone();
+        cluster
+            .changes
+            .iter_mut()
+            .for_each(|change| change.name = format!("é{number}"));
+        cluster
+    };
+    let text = ClusterPlan::page(&(0..500).map(cluster).collect::<Vec<_>>()).to_markdown();
+    assert!((60_000..65_000).contains(&text.len()), "{}", text.len());
+    assert!(
+        text.starts_with("In 500 clusters") && text.ends_with("1,500 changes: 1,500 planned.\n")
+    );
+    assert!(text.contains("did not fit"));
+}

@@ -1,0 +1,112 @@
+//! What `plan` says of nodes, and the guards that rest on it.
+
+use fleetwright_lab::{self as lab, Kind, Kubeconfig};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn tagged_class() -> Value {
+    with(class("general"), json!({"spec": {"tags": {"team": "web"}}}))
+}
+
+#[test]
+fn a_tag_edit_names_its_nodes_and_a_limit_on_them_refuses_it_whole() -> Result {
+    let dev = lab::cluster()?;
+    let (project, karpenter) = (Project::synced(&dev), dev.start_karpenter()?);
+    karpenter.demand("web", 3);
+    karpenter.pause_replacing();
+    karpenter.settle()?;
+    let claims = claims_of(&dev, "web");
+    dev.create(&json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": "db", "namespace": "default", "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+        "spec": {"nodeName": claims[0]["status"]["nodeName"], "containers": [{"name": "db", "image": "db"}]},
+    }))?;
+    project.put(&tagged_class()).put(&pool("extra")).push();
+
+    let plan = project
+        .run(&["plan"])
+        .exits(1)
+        .says("`do-not-disrupt` on 1 pod: default/db");
+    let names: Vec<_> = claims
+        .iter()
+        .map(|claim| &claim["metadata"]["name"])
+        .collect();
+    assert_eq!(plan.change("general")["nodes"]["names"], json!(names));
+    assert_eq!(plan.change("general")["pools"][0]["pods"], 1);
+
+    let mark = dev.mark()?;
+    for command in ["plan", "sync"] {
+        project
+            .run(&[command, "--max-replaced", "2"])
+            .exits(2)
+            .says("up to 3 nodes");
+    }
+    assert_eq!(writes(&dev, mark), NO_WRITES);
+    let sync = project.run(&["sync", "--max-replaced", "3"]).exits(0);
+    assert_eq!(sync.cluster("dev")["nodes"]["replaced"], 3);
+    Ok(())
+}
+
+#[test]
+fn two_revisions_are_compared_with_no_cluster_and_lost_safeguards_are_called_out() {
+    let project = Project::with_contexts(&["dev"], &Kubeconfig::default());
+    let base = project
+        .configure("guardrails: [{name: limited, rule: 'true'}]")
+        .push();
+    project.run(&["plan", "--base", &base]).exits(0);
+
+    let secret = with(
+        tagged_class(),
+        json!({"spec": {"userData": "#!/bin/sh\necho s3cret"}}),
+    );
+    project
+        .configure("clusters: [{name: dev, labels: {env: prod}}]")
+        .put(&secret)
+        .push();
+    let in_checkout = |args: &[&str]| {
+        Run::of(
+            project
+                .bare_command()
+                .current_dir(project.repo.workdir())
+                .args(args),
+        )
+    };
+    let comment = in_checkout(&["plan", "--base", "HEAD~1", "-o", "markdown"]).exits(1);
+    let comment = comment
+        .says("is removed")
+        .says("labels.env")
+        .says("replaces all nodes");
+    assert!(!comment.to_string().contains("s3cret"), "{comment}");
+    project
+        .run(&["plan", "--base", &base, "--show-user-data"])
+        .says("s3cret");
+    project
+        .run(&["plan", "--base", "absent"])
+        .exits(2)
+        .says("absent");
+}
+
+#[test]
+fn the_hub_stops_fighting_a_writer_that_undoes_it_and_names_that_writer() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::synced(&dev);
+    project.configure("drift: {heal: always}").push();
+    let (hub, rival, mark) = (project.hub(), dev.as_manager("optimiser"), dev.mark()?);
+    let status = hub.await_cluster("status", "dev", |status| {
+        rival
+            .merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 7}}))
+            .unwrap();
+        status.to_string().contains("write-conflict")
+    });
+    assert!(
+        status.to_string().contains("`optimiser` has undone"),
+        "{status}"
+    );
+    let landed = dev
+        .writes_since(mark)?
+        .into_iter()
+        .filter(|write| write.code == 200);
+    assert_eq!(landed.count(), 4);
+    Ok(())
+}
