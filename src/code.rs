@@ -16,7 +16,7 @@ pub enum Severity {
 }
 
 /// A kind of finding.
-// `docs/findings.md` gives each one's cause and fix. Causes sort before their consequences.
+// `docs/findings.md` and `docs/health.md` give each one's cause and fix. Causes sort before their consequences.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -40,11 +40,26 @@ pub enum Code {
     AmbiguousValue,
     InstanceTypes,
     // In a cluster.
+    Unreachable,
+    KarpenterMissing,
+    ControllerDown,
     ClassNotReady,
+    ClaimChurn,
+    LaunchFailing,
+    InsufficientCapacity,
+    NoInstanceTypes,
+    RegistrationFailing,
+    NodeNotInitialized,
+    DriftedAtBirth,
+    NonconformingNode,
+    AtLimit,
+    TerminationStuck,
     PoolNotReady,
+    StaticPoolShort,
+    PodsPending,
+    ReplacementStalled,
     NoPools,
     WriteConflict,
-    AtLimit,
     NearLimit,
 }
 
@@ -58,7 +73,20 @@ impl Code {
             | Self::InvalidPool
             | Self::Unsatisfiable
             | Self::Guardrail
+            | Self::Unreachable
+            | Self::KarpenterMissing
+            | Self::ControllerDown
             | Self::ClassNotReady
+            | Self::ClaimChurn
+            | Self::LaunchFailing
+            | Self::InsufficientCapacity
+            | Self::NoInstanceTypes
+            | Self::RegistrationFailing
+            | Self::NodeNotInitialized
+            | Self::DriftedAtBirth
+            | Self::NonconformingNode
+            | Self::StaticPoolShort
+            | Self::PodsPending
             | Self::PoolNotReady => Severity::Error,
             Self::MissingClass
             | Self::UnknownLabel
@@ -72,6 +100,8 @@ impl Code {
             | Self::NoPools
             | Self::WriteConflict
             | Self::AtLimit
+            | Self::TerminationStuck
+            | Self::ReplacementStalled
             | Self::NearLimit => Severity::Warning,
             Self::InstanceTypes => Severity::Info,
         }

@@ -9,7 +9,7 @@ use super::fanout::{self, Reached};
 use super::{Error, output};
 use crate::cluster::{Kubeconfigs, Scope};
 use crate::fleet::Cluster;
-use crate::health::{self, Finding};
+use crate::health::{self, DeadClaims, Policy};
 use crate::plan::Survey;
 use crate::report::{ClusterDrift, ClusterStatus, Verdict};
 
@@ -40,10 +40,10 @@ pub async fn status(shared: &Shared) -> Result<Verdict, Error> {
         let (fleet, cluster) = (Arc::clone(&fleet), cluster.clone());
         (cluster.name.clone(), async move {
             let observed = async { connection?.observe(Scope::All).await }.await;
-            let weigh = |finding: &Finding| finding.weighed(&fleet, &cluster);
+            let (policy, dead) = (Policy::of(&fleet, &cluster), DeadClaims::default());
             ClusterStatus::new(
                 &cluster.name,
-                health::assess(&observed, Vec::new(), weigh, Timestamp::now()),
+                health::assess(&observed, policy, &dead, Vec::new(), Timestamp::now()),
             )
         })
     };

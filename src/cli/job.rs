@@ -136,12 +136,12 @@ impl Job {
             lost: outcome.lost.as_ref(),
         };
         let grew = !self.is_within_agreement(&outcome.plan);
-        let report = ClusterPlan::new(self.name(), run, self.settings.user_data).with_error(
-            grew.then(|| {
+        let report =
+            ClusterPlan::new(self.name(), run, self.settings.user_data)
+                .with_error(grew.then(|| {
                 "the cluster changed, and the plan now disrupts more than was agreed: run it again"
                     .into()
-            }),
-        );
+            }));
         self.progress.finished(&report, self.settings.dry_run);
         report
     }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::checks::Setting;
 use super::ignore::Ignore;
 use super::pattern::{KindName, NamePattern};
-use super::{Guardrail, Selector};
+use super::{Guardrail, HealthSettings, Selector};
 use crate::code::Code;
 use crate::karpenter::{ObjectId, StringMap};
 use crate::yaml::{Located, Node};
@@ -65,6 +65,9 @@ pub struct FleetFile {
     /// The organisation's own rules.
     #[serde(default)]
     pub guardrails: Vec<Guardrail>,
+    /// When a running cluster gets a finding, and whether the hub stops claim churn.
+    #[serde(default)]
+    pub health: HealthSettings,
     /// A table of instance types, or the JSON of `aws ec2 describe-instance-types`, from the folder of `fleet.yaml`.
     pub catalog: Option<Located<String>>,
 }

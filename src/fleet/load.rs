@@ -61,6 +61,7 @@ impl Fleet {
             retire: file.retire,
             checks: Checks::read(file.checks)?,
             guardrails: file.guardrails,
+            health: file.health,
             catalog: catalog.map(|(_, catalog)| Arc::new(catalog)),
             document: root,
             own_files,

@@ -4,6 +4,7 @@ mod checks;
 mod clusters;
 mod file;
 mod guardrail;
+mod health;
 mod ignore;
 mod load;
 pub mod names;
@@ -22,6 +23,7 @@ use crate::yaml::{Location, Node};
 
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
 pub use guardrail::{Guardrail, Rule};
+pub use health::HealthSettings;
 pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
@@ -47,6 +49,7 @@ pub struct Fleet {
     pub retire: Vec<Retire>,
     pub checks: checks::Checks,
     pub guardrails: Vec<Guardrail>,
+    pub health: HealthSettings,
     /// All of `fleet.yaml`, as written.
     pub document: Node,
     pub catalog: Option<Arc<Catalog>>,

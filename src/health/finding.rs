@@ -1,30 +1,35 @@
 //! A problem in a cluster.
 
+use std::fmt::Display;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::code::{Code, Severity};
-use crate::fleet::{Cluster, Fleet};
 use crate::karpenter::ObjectId;
+use crate::words::name_of;
 
-/// What is wrong with which object, and since when.
+/// Past this, more of Karpenter's messages only repeat themselves.
+const MOST_EVIDENCE: usize = 3;
+
+/// What is wrong with which object, and since when. For as long as it lasts it keeps its `code`,
+/// `object` and `cause`, which no other finding of its cluster shares. The rest may change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
+    /// A pool or class wherever that makes sense, since claims, nodes and pods come and go.
     #[serde(flatten)]
     pub object: ObjectId,
     pub message: String,
     pub since: Option<Timestamp>,
-}
-
-impl Finding {
-    /// Its severity under a fleet's `checks:`.
-    pub fn weighed(&self, fleet: &Fleet, cluster: &Cluster) -> Option<Severity> {
-        fleet
-            .checks
-            .severity((self.code, self.severity), cluster, Some(&self.object))
-    }
+    /// What Karpenter or the server said.
+    pub evidence: Vec<String>,
+    /// What to do.
+    pub advice: String,
+    /// The same in every cluster that has this problem: the code, and then what sets the problem
+    /// apart, as in `launch-failing:Unauthorized`. It holds no count, age, claim or account.
+    pub cause: String,
 }
 
 impl Code {
@@ -35,6 +40,42 @@ impl Code {
             object: id.clone(),
             message,
             since: None,
+            evidence: Vec::new(),
+            advice: String::new(),
+            cause: name_of(self),
+        }
+    }
+}
+
+impl Finding {
+    /// Narrows the cause.
+    pub fn because(mut self, detail: impl Display) -> Self {
+        self.cause = format!("{}:{detail}", self.cause);
+        self
+    }
+
+    pub fn since(self, since: Option<Timestamp>) -> Self {
+        Self { since, ..self }
+    }
+
+    /// Adds the first few different messages.
+    pub fn quoting<T: ToString>(mut self, messages: impl IntoIterator<Item = T>) -> Self {
+        for message in messages {
+            if self.evidence.len() == MOST_EVIDENCE {
+                break;
+            }
+            let message = message.to_string();
+            if !message.is_empty() && !self.evidence.contains(&message) {
+                self.evidence.push(message);
+            }
+        }
+        self
+    }
+
+    pub fn advising(self, advice: impl Into<String>) -> Self {
+        Self {
+            advice: advice.into(),
+            ..self
         }
     }
 }

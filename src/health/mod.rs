@@ -1,6 +1,10 @@
 //! How a cluster is provisioning, from what its API shows.
 
+mod churn;
 mod finding;
+mod group;
+mod memory;
+mod policy;
 mod pool;
 mod readiness;
 
@@ -12,7 +16,11 @@ use serde::Serialize;
 
 use crate::cluster::{Knowledge, Observed, Unknown};
 pub use crate::code::{Code, Severity};
+pub use churn::static_pools;
 pub use finding::Finding;
+pub use group::group_by_cause;
+pub use memory::DeadClaims;
+pub use policy::Policy;
 pub use pool::Pool;
 
 /// The verdict on a cluster, worst first.
@@ -32,6 +40,8 @@ pub enum Health {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
     pub health: Health,
+    /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
+    pub karpenter_version: Option<String>,
     pub pools: Vec<Pool>,
     /// Worst first.
     pub findings: Vec<Finding>,
@@ -39,11 +49,12 @@ pub struct Assessment {
     pub unknown: Vec<Unknown>,
 }
 
-/// `raised` are findings that the caller has made itself. `weigh` gives each finding its severity, or drops it.
+/// `raised` are findings that the caller has made itself.
 pub fn assess(
     observed: &Knowledge<Observed>,
+    policy: Policy<'_>,
+    dead: &DeadClaims,
     raised: Vec<Finding>,
-    weigh: impl Fn(&Finding) -> Option<Severity>,
     now: Timestamp,
 ) -> Assessment {
     let observed = match observed {
@@ -51,6 +62,7 @@ pub fn assess(
         Err(unknown) => {
             return Assessment {
                 health: Health::Unknown,
+                karpenter_version: None,
                 pools: Vec::new(),
                 findings: Vec::new(),
                 unknown: vec![unknown.clone()],
@@ -60,9 +72,17 @@ pub fn assess(
     let pools = pool::summarise(observed);
     let mut findings = readiness::findings(observed, now);
     findings.extend(pools.iter().flat_map(pool::limit_findings));
+    let settings = policy.settings();
+    let statics = static_pools(observed, dead, settings, now).unwrap_or_default();
+    findings.extend(
+        statics
+            .iter()
+            .filter_map(|pool| churn::finding(pool, settings)),
+    );
     findings.extend(raised);
     findings.retain_mut(|finding| {
-        weigh(finding)
+        policy
+            .weigh(finding)
             .inspect(|severity| finding.severity = *severity)
             .is_some()
     });
@@ -86,6 +106,7 @@ pub fn assess(
     };
     Assessment {
         health,
+        karpenter_version: None,
         pools,
         findings,
         unknown,

@@ -28,8 +28,9 @@ fn observed(objects: impl IntoIterator<Item = Value>) -> Observed {
 fn verdict(objects: impl IntoIterator<Item = Value>) -> (Health, Vec<Code>) {
     let assessment = assess(
         &Ok(observed(objects)),
+        Policy::default(),
+        &DeadClaims::default(),
         vec![],
-        |finding| Some(finding.severity),
         NOW,
     );
     (
@@ -68,8 +69,9 @@ fn a_class_that_is_not_ready_gives_its_cause_and_fails_the_cluster_only_if_used(
     assert_eq!(verdict([broken.clone()]).0, Health::Degraded);
     let assessment = assess(
         &Ok(observed([broken, ready(pool("web"))])),
+        Policy::default(),
+        &DeadClaims::default(),
         vec![],
-        |finding| Some(finding.severity),
         NOW,
     );
     assert_eq!(assessment.health, Health::Failing);
@@ -119,7 +121,13 @@ fn a_cluster_with_no_pool_or_a_terminating_one_is_not_healthy() {
 fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
     let mut observed = observed([ready(pool("web"))]);
     observed.nodes = Err(Unknown::new(UnknownKind::Forbidden, "no"));
-    let assessment = assess(&Ok(observed), vec![], |finding| Some(finding.severity), NOW);
+    let assessment = assess(
+        &Ok(observed),
+        Policy::default(),
+        &DeadClaims::default(),
+        vec![],
+        NOW,
+    );
     assert_eq!(
         (assessment.health, assessment.pools[0].nodes),
         (Health::Unknown, None)
@@ -129,9 +137,16 @@ fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
 #[test]
 fn checks_weigh_findings_about_a_cluster_too() {
     let git = desired("checks: {no-pools: error}", &[]);
-    let weigh = |finding: &Finding| finding.weighed(&git.fleet, &git.cluster);
+    let policy = Policy::of(&git.fleet, &git.cluster);
     assert_eq!(
-        assess(&Ok(observed([])), vec![], weigh, NOW).health,
+        assess(
+            &Ok(observed([])),
+            policy,
+            &DeadClaims::default(),
+            vec![],
+            NOW
+        )
+        .health,
         Health::Failing
     );
 }

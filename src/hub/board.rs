@@ -11,7 +11,7 @@ use super::Config;
 use super::assign::Assignment;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::{Fleet, Mode};
-use crate::health::{self, Finding};
+use crate::health::{self, DeadClaims, Finding, Policy};
 use crate::karpenter::StringMap;
 use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
 use crate::source::{Revision, SourceError};
@@ -125,11 +125,12 @@ impl Board {
 
 impl ClusterView {
     pub(super) fn connecting(assignment: &Assignment) -> Self {
-        let unknown = Unknown::new(UnknownKind::Other, "waiting for its first answer");
+        let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
         Self::new(
             assignment,
             &Err(unknown),
             None,
+            &DeadClaims::default(),
             Vec::new(),
             Timestamp::now(),
         )
@@ -140,16 +141,16 @@ impl ClusterView {
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
         plan: Option<Run<'_>>,
+        dead: &DeadClaims,
         raised: Vec<Finding>,
         now: Timestamp,
     ) -> Self {
         let name = &assignment.cluster.name;
         let revision = assignment.desired.as_ref().map(|desired| &desired.revision);
-        let weigh = |finding: &Finding| match &assignment.desired {
-            Some(desired) => finding.weighed(&desired.fleet, &desired.cluster),
-            None => Some(finding.severity),
-        };
-        let status = ClusterStatus::new(name, health::assess(observed, raised, weigh, now));
+        let policy = (assignment.desired.as_ref()).map_or_else(Policy::default, |desired| {
+            Policy::of(&desired.fleet, &desired.cluster)
+        });
+        let status = ClusterStatus::new(name, health::assess(observed, policy, dead, raised, now));
         let (drift, plan) = match plan.zip(revision) {
             Some((plan, revision)) => {
                 let drift = ClusterDrift::new(name, revision, &plan.left.survey, UserData::Digest);

@@ -15,7 +15,7 @@ use super::verdicts::Verdicts;
 use super::{ClusterView, journal};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
-use crate::health::Finding;
+use crate::health::{DeadClaims, Finding};
 use crate::plan::{Plan, Scene};
 use crate::render::Desired;
 use crate::report::Run;
@@ -33,6 +33,7 @@ pub struct Worker {
     setbacks: Setbacks,
     conflicts: Conflicts,
     verdicts: Verdicts,
+    dead: DeadClaims,
 }
 
 impl Worker {
@@ -48,6 +49,7 @@ impl Worker {
             setbacks: Setbacks::default(),
             conflicts: Conflicts::default(),
             verdicts: Verdicts::default(),
+            dead: DeadClaims::default(),
         }
     }
 
@@ -89,7 +91,9 @@ impl Worker {
     /// Reports and delivers once. Gives the longest time until the next pass.
     async fn pass(&mut self, connection: &Connection, watch: &mut Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
-        journal::removed(&watch.take_deleted_claims());
+        let deleted = watch.take_deleted_claims();
+        journal::removed(&deleted);
+        self.dead.record(&deleted, Timestamp::now());
         let Some(observed) = watch.observed() else {
             return REASSESS;
         };
@@ -180,6 +184,7 @@ impl Worker {
             assignment,
             observed,
             plan,
+            &self.dead,
             raised,
             Timestamp::now(),
         ));

@@ -4,15 +4,18 @@ use serde::Serialize;
 
 use super::page::{Cell, plain};
 use super::{Page, Section, Tone, Verdict, describe_unknown};
-use crate::health::{Assessment, Finding, Health, Pool, Severity};
+use crate::health::{Assessment, Finding, Health, Pool, Severity, group_by_cause};
 use crate::karpenter::ConditionStatus;
-use crate::words::{count, name_of, tally};
+use crate::words::{count, list, name_of, tally};
 
 /// One cluster of the status report.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub name: String,
     pub health: Health,
+    /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
+    pub karpenter_version: Option<String>,
     /// What could not be read.
     pub error: Option<String>,
     pub pools: Vec<Pool>,
@@ -24,6 +27,7 @@ impl ClusterStatus {
         Self {
             name: name.into(),
             health: assessment.health,
+            karpenter_version: assessment.karpenter_version,
             error: describe_unknown(&assessment.unknown),
             pools: assessment.pools,
             findings: assessment.findings,
@@ -90,15 +94,18 @@ impl Section for ClusterStatus {
         ];
         page.table(header, clusters.iter().flat_map(cluster_rows).collect());
         for cluster in clusters {
-            if cluster.error.is_some() || !cluster.findings.is_empty() {
-                page.heading(&cluster.name);
-            }
             if let Some(error) = &cluster.error {
+                page.heading(&cluster.name);
                 page.item([Tone::Bad.on("unknown:"), plain(error)], []);
             }
-            for finding in &cluster.findings {
-                add_finding(&mut page, finding);
-            }
+        }
+        let findings = clusters.iter().flat_map(|cluster| {
+            let findings = cluster.findings.iter();
+            findings.map(|finding| (cluster.name.as_str(), finding))
+        });
+        for group in group_by_cause(findings) {
+            page.heading(list(group.clusters(), 5));
+            add_finding(&mut page, &group.lead.clone().since(group.since()));
         }
         let states = tally(clusters.iter().map(|cluster| cluster.health));
         page.paragraph(plain(format!(
