@@ -19,6 +19,12 @@ impl Project {
     pub fn hub(&self) -> Hub {
         Hub::start(&mut self.command(&["hub", "--poll", "1h"]))
     }
+
+    /// The same, with this as the operator's config file.
+    pub fn hub_with(&self, config: &str) -> Hub {
+        std::fs::write(self.home.path().join("config.yaml"), config).unwrap();
+        Hub::start(&mut self.command(&["hub", "--poll", "1h", "--config", "config.yaml"]))
+    }
 }
 
 impl Hub {
@@ -49,6 +55,10 @@ impl Hub {
             url: url().unwrap(),
             _sandbox: sandbox,
         }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {

@@ -1,7 +1,10 @@
 //! A scratch fleet repository, and the program run against it.
 
+#[allow(dead_code, reason = "the first tests of alerts are on their way")]
 mod hub;
 mod manifests;
+#[allow(dead_code, reason = "the first tests of alerts are on their way")]
+mod receiver;
 mod run;
 
 use std::path::PathBuf;
@@ -14,6 +17,8 @@ use tempfile::TempDir;
 
 pub use hub::Hub;
 pub use manifests::{class, pool, reference_manifests, with};
+#[allow(unused_imports, reason = "the first tests of alerts are on their way")]
+pub use receiver::Receiver;
 pub use run::{Run, fleetwright, named};
 
 pub type Result<T = ()> = anyhow::Result<T>;
