@@ -87,7 +87,8 @@ impl Diagnostic {
 /// The part of a line around a location, and the width of what comes before the caret.
 fn excerpt(at: &Location) -> (String, usize) {
     let hidden = (at.column() - 1).saturating_sub(QUOTED);
-    let mut rest = at.source_line().chars().skip(hidden);
+    let line = at.quoted_line();
+    let mut rest = line.chars().skip(hidden);
     let mut text = String::from(if hidden > 0 { "…" } else { "" });
     text.extend(rest.by_ref().take(at.column() - 1 - hidden));
     let indent = printable(&text).width();

@@ -5,6 +5,7 @@ mod diagnostic;
 mod load;
 mod location;
 mod node;
+mod quote;
 mod scalar;
 mod text;
 mod write;

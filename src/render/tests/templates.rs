@@ -69,7 +69,7 @@ fn an_error_points_at_its_expression_deep_in_a_block() {
         "`values.cpus` is not set
  --> p.yaml:9:11
   |
-9 |     three ${{ values.cpus }}
+9 |     ····· ${{ values.cpus }}
   |           ^
   = help: did you mean `values.cpu`?"
     );
