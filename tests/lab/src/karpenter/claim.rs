@@ -10,7 +10,7 @@ use super::{machine, pool};
 use crate::Kind;
 
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
-const FINALIZER: &str = "karpenter.sh/termination";
+pub const FINALIZER: &str = "karpenter.sh/termination";
 const START_UP: [&str; 3] = ["Launched", "Registered", "Initialized"];
 
 pub fn pool_name(claim: &Value) -> &str {
@@ -83,7 +83,7 @@ pub fn drift(world: &World, claim: &Value) -> Option<&'static str> {
 }
 
 /// The next stage. `chosen` is the reason, if the claim has just been picked for disruption.
-pub fn reconcile(world: &World, claim: &Value, chosen: Option<&str>) -> Vec<Write> {
+pub fn reconcile(world: &World, claim: &Value, chosen: Option<&str>, boots: bool) -> Vec<Write> {
     let node = world.node_of(claim);
     if claim.is("InstanceTerminating") {
         let node = node.and_then(|node| Write::finalizer(Kind::NODE, node, FINALIZER, false));
@@ -105,7 +105,11 @@ pub fn reconcile(world: &World, claim: &Value, chosen: Option<&str>) -> Vec<Writ
                 writes.insert(0, Write::delete(Kind::NODE, node));
             }
         }
-        None if claim.is("Launched") && !claim.is("Registered") && !claim.is_deleting() => {
+        None if boots
+            && claim.is("Launched")
+            && !claim.is("Registered")
+            && !claim.is_deleting() =>
+        {
             writes.push(Write::Create(new_node(claim, &world.now)));
         }
         _ => {}

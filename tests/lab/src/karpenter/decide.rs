@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::class::{self, Provider};
+use super::cloud::{self, Cloud};
 use super::object::{Json, Labels};
 use super::schedule::schedule;
 use super::{claim, pool};
@@ -61,6 +62,7 @@ pub struct Memory {
     /// The nodes wanted of each dynamic pool.
     pub demand: BTreeMap<String, usize>,
     pub paused: bool,
+    pub cloud: Cloud,
     /// Each pool's taints when last seen, which its pods tolerate elsewhere too.
     pub tolerations: BTreeMap<String, Vec<Value>>,
     /// The claims that serve another pool's demand, and that pool.
@@ -73,6 +75,7 @@ impl Memory {
         Self {
             demand: BTreeMap::new(),
             paused: false,
+            cloud: Cloud::default(),
             tolerations: BTreeMap::new(),
             guests: BTreeMap::new(),
             names: fastrand::Rng::with_seed(seed),
@@ -155,11 +158,11 @@ pub fn decide(world: &World, memory: &mut Memory) -> Vec<Write> {
     }
     writes.extend(world.pools().flat_map(|pool| pool::reconcile(world, pool)));
     for claim in world.claims() {
-        writes.extend(claim::reconcile(
-            world,
-            claim,
-            schedule.disrupt.get(claim.name()).copied(),
-        ));
+        let chosen = schedule.disrupt.get(claim.name()).copied();
+        writes.extend(match cloud::has_no_machine(claim) {
+            true => cloud::refuse(world, claim),
+            false => claim::reconcile(world, claim, chosen, memory.cloud.boots(claim)),
+        });
     }
     writes.extend(schedule.launch.into_iter().map(Write::Create));
     writes.extend(

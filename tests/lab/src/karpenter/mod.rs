@@ -5,6 +5,7 @@
 
 mod claim;
 mod class;
+mod cloud;
 mod decide;
 mod hash;
 mod machine;
@@ -83,6 +84,21 @@ impl Karpenter {
         self.0.send(Order::Paused(false));
     }
 
+    /// The cloud has no more of an instance type. A static pool then churns, and never settles.
+    pub fn sell_out(&self, instance_type: &str) {
+        self.0.send(Order::Stock(instance_type.into(), false));
+    }
+
+    /// Ends the shortage.
+    pub fn restock(&self, instance_type: &str) {
+        self.0.send(Order::Stock(instance_type.into(), true));
+    }
+
+    /// From now on, a machine whose class has this text in its `userData` launches and never joins.
+    pub fn fail_at_boot(&self, text: &str) {
+        self.0.send(Order::FatalUserData(text.into()));
+    }
+
     /// Waits until the stand-in has seen all that came before this call, and has nothing left to do.
     pub fn settle(&self) -> Result<()> {
         let (done, settled) = mpsc::channel();
@@ -123,6 +139,8 @@ enum Order {
     Look,
     Demand(String, usize),
     Paused(bool),
+    Stock(String, bool),
+    FatalUserData(String),
     Settle(Sender<()>),
     Stop,
 }
@@ -143,6 +161,9 @@ fn run(api: &Api, inbox: &Receiver<Order>) {
                     Order::Look => {}
                     Order::Demand(pool, nodes) => drop(memory.demand.insert(pool, nodes)),
                     Order::Paused(paused) => memory.paused = paused,
+                    Order::Stock(name, true) => drop(memory.cloud.sold_out.remove(&name)),
+                    Order::Stock(name, false) => drop(memory.cloud.sold_out.insert(name)),
+                    Order::FatalUserData(text) => memory.cloud.fatal_user_data = Some(text),
                     Order::Settle(done) => waiting.push(done),
                     Order::Stop => return,
                 }

@@ -125,11 +125,15 @@ impl<'a> Scheduler<'a, '_> {
     fn launch(&mut self, need: &str) -> bool {
         let suffix = self.memory.next_suffix();
         let launched = self.candidates(need).into_iter().find_map(|pool| {
-            claim::new(self.world, pool, &suffix).filter(|claim| self.within_limits(pool, claim))
+            let claim = claim::new(self.world, pool, &suffix)?;
+            // Only a static pool asks for what is known to be sold out.
+            let asks = pool::replicas(pool).is_some() || self.memory.cloud.has_stock_for(&claim);
+            (asks && self.within_limits(pool, &claim)).then_some(claim)
         });
-        let Some(claim) = launched else {
+        let Some(mut claim) = launched else {
             return false;
         };
+        self.memory.cloud.admit(self.world, &mut claim);
         if claim::pool_name(&claim) != need {
             self.memory
                 .guests

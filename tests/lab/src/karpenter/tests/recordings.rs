@@ -230,6 +230,112 @@ fn a_deleted_pool_loses_its_nodes_as_recorded() -> Result<()> {
     plays_like("pool-deleted").map(drop)
 }
 
+/// Each set of conditions that some claim had that never got its node, less their order.
+fn fates_of_the_nodeless<'a>(claims: impl Iterator<Item = &'a Value>) -> BTreeSet<Vec<String>> {
+    let nodeless = claims.filter(|claim| !claim.is("Registered") && !claim.is_deleting());
+    let shape = |claim: &Value| {
+        let mut shape = conditions(claim);
+        shape.retain(|each| each.starts_with("Launched") || each.starts_with("Registered"));
+        shape.sort();
+        shape.push(format!(
+            "{} labels",
+            claim["metadata"]["labels"].strings().len().min(3)
+        ));
+        shape
+    };
+    nodeless
+        .filter(|claim| claim.condition("Launched").is_some())
+        .map(shape)
+        .collect()
+}
+
+/// Creates the pools and classes of a recording, as they first were.
+fn start_like(cluster: &Cluster, recording: &Stream) -> Result<()> {
+    for event in recording.0.iter().filter(|event| event["type"] == "ADDED") {
+        let object = &event["object"];
+        if matches!(object["kind"].text(), "NodePool" | "EC2NodeClass") {
+            cluster.create(&json!({
+                "apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object.name()}, "spec": object["spec"],
+            }))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_sold_out_static_pool_churns_until_it_is_capped_as_recorded() -> Result<()> {
+    let (cluster, recording) = (crate::cluster()?, Stream::recorded("churn-capped")?);
+    let karpenter = cluster.start_karpenter()?;
+    start_like(&cluster, &recording)?;
+    karpenter.settle()?;
+    let real_nodes = cluster.list(Kind::NODE)?;
+    let edit = |spec| cluster.merge_patch(Kind::NODE_POOL, "gpu-static", &json!({"spec": spec}));
+
+    karpenter.sell_out("g5.xlarge");
+    edit(json!({"replicas": 6}))?;
+    let events = try_wait_for("claims to die again and again", || {
+        let mut events = cluster.list(Kind::EVENT)?;
+        events.retain(|event| event["involvedObject"]["kind"] == "NodeClaim");
+        Ok(Some(events).filter(|events| events.len() > 8))
+    })?;
+    let gist = |event: &Value| {
+        json!([
+            event["type"],
+            event["reason"],
+            event["source"],
+            event["involvedObject"]["kind"]
+        ])
+    };
+    assert!((recording.objects("Event")).any(|event| gist(event) == gist(&events[0])));
+    assert!(cluster.get(Kind::NODE_POOL, "gpu-static")?.is("Ready"));
+    let ours = fates_of_the_nodeless(cluster.list(Kind::NODE_CLAIM)?.iter());
+    assert!(ours.is_subset(&fates_of_the_nodeless(recording.objects("NodeClaim"))));
+
+    edit(json!({"limits": {"nodes": 2}}))?;
+    karpenter.settle()?;
+    assert_eq!(cluster.list(Kind::NODE_CLAIM)?.len(), 2);
+    assert_eq!(cluster.list(Kind::NODE)?, real_nodes);
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_roll_to_user_data_that_fails_stalls_as_recorded() -> Result<()> {
+    let (cluster, recording) = (crate::cluster()?, Stream::recorded("never-registers")?);
+    let karpenter = cluster.start_karpenter()?;
+    karpenter.demand("default", 4);
+    start_like(&cluster, &recording)?;
+    karpenter.settle()?;
+    let broken = &recording.last("EC2NodeClass")[0];
+    karpenter.fail_at_boot(broken["spec"]["userData"].text());
+    cluster.merge_patch(
+        Kind::EC2_NODE_CLASS,
+        broken.name(),
+        &json!({"spec": broken["spec"]}),
+    )?;
+    karpenter.settle()?;
+
+    let (ours, real) = (cluster.list(Kind::NODE_CLAIM)?, recording.last("NodeClaim"));
+    let drifted = |claim: &Value| claim.is("Drifted") && claim.is("Registered");
+    assert_eq!(
+        (
+            ours.len(),
+            ours.iter().filter(|claim| drifted(claim)).count()
+        ),
+        (
+            real.len(),
+            real.iter().filter(|claim| drifted(claim)).count()
+        )
+    );
+    assert_eq!(
+        fates_of_the_nodeless(ours.iter()),
+        fates_of_the_nodeless(real.into_iter())
+    );
+    assert!(cluster.get(Kind::NODE_POOL, "default")?.is("Ready"));
+    Ok(())
+}
+
 /// A recorded cluster, with our class hashes in place of the real ones.
 fn recorded_world(name: &str) -> Result<World> {
     let text = fs::read_to_string(reference().join(format!("recordings/forecast-{name}.json")))?;
