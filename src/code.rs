@@ -60,6 +60,7 @@ pub enum Code {
     ReplacementStalled,
     NoPools,
     WriteConflict,
+    InterventionFailed,
     NearLimit,
 }
 
@@ -99,6 +100,7 @@ impl Code {
             | Self::AmbiguousValue
             | Self::NoPools
             | Self::WriteConflict
+            | Self::InterventionFailed
             | Self::AtLimit
             | Self::TerminationStuck
             | Self::ReplacementStalled

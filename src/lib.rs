@@ -3,6 +3,7 @@
 //!
 //! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
 
+mod capacity;
 mod cli;
 mod cluster;
 mod code;
@@ -11,6 +12,7 @@ mod expression;
 mod fleet;
 mod health;
 mod hub;
+mod intervention;
 mod karpenter;
 mod plan;
 mod render;

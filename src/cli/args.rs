@@ -8,6 +8,7 @@ use clap::builder::{FalseyValueParser, PossibleValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use secrecy::SecretString;
 
+use crate::capacity::By;
 use crate::fleet::Selector;
 use crate::karpenter::parse_duration;
 use crate::plan::HoldKind;
@@ -43,6 +44,8 @@ pub enum Command {
     Drift(DriftArgs),
     /// Show each cluster's pools, nodes and health
     Status,
+    /// Total the nodes, vCPU, memory, GPUs, spot share and cost
+    Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
     Hub(HubArgs),
     /// Keep the clusters' CRDs in the repository, for `validate`
@@ -58,7 +61,7 @@ pub enum SchemasCommand {
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
-    /// The form of the result; `render` prints YAML for `table`, and `github` is for `validate`
+    /// The form of the result; `render` prints YAML for `table`, `github` is for `validate`, and `csv` for `capacity`
     #[arg(
         short,
         long,
@@ -242,6 +245,19 @@ impl DriftArgs {
 }
 
 #[derive(Debug, Args)]
+pub struct CapacityArgs {
+    /// cluster, pool, instance-type, zone or label:KEY (a node's, or else its cluster's); or several
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_BY",
+        value_name = "WHAT,…",
+        default_value = "cluster",
+        value_delimiter = ','
+    )]
+    pub by: Vec<By>,
+}
+
+#[derive(Debug, Args)]
 pub struct HubArgs {
     /// Where to serve the dashboard and API; loopback only
     #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = loopback)]
@@ -271,6 +287,7 @@ pub enum Format {
     Yaml,
     Markdown,
     Github,
+    Csv,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]

@@ -55,10 +55,15 @@ pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, E
             }
             (Ok(base), Ok(head)) => {
                 let schemas = schemas.of(name);
-                let findings = validate::check(head, Against::Offline(&schemas));
+                let findings = validate::check(
+                    head,
+                    base.map_or(Against::Offline(&schemas), |base| {
+                        Against::Base(&schemas, base)
+                    }),
+                );
                 ClusterPlan::offline(
                     name,
-                    &plan::between(base, head, &schemas),
+                    &plan::between(base, head, &schemas, &findings),
                     &findings,
                     user_data,
                 )

@@ -215,6 +215,7 @@ impl Job {
             plan: &self.plan,
             observed: &self.cluster.observed,
             pods: self.pods.as_deref(),
+            catalog: self.cluster.desired.fleet.catalog.as_deref(),
             now: Timestamp::now(),
         }
     }

@@ -2,6 +2,7 @@
 
 mod args;
 mod base;
+mod capacity;
 mod deliver;
 mod error;
 mod fanout;
@@ -39,7 +40,8 @@ pub fn run() -> ExitCode {
 fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     // Said before anything is done, since `sync` has written by the time it prints.
     match (shared.output, command) {
-        (Format::Github, Command::Validate(_)) => {}
+        (Format::Github, Command::Validate(_)) | (Format::Csv, Command::Capacity(_)) => {}
+        (Format::Csv, _) => return Err(Error::Usage("only `capacity` has `-o csv`".into())),
         (Format::Github, _) => return Err(Error::Usage("only `validate` has `-o github`".into())),
         (Format::Markdown, Command::Render) => {
             return Err(Error::Usage("`render` prints YAML or JSON".into()));
@@ -55,6 +57,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
         Command::Status => process::run_once(inspect::status(shared)),
+        Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

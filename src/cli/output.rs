@@ -24,7 +24,7 @@ pub fn document(
     format: Format,
 ) -> Result<(), Error> {
     match format {
-        Format::Table | Format::Github => {
+        Format::Table | Format::Github | Format::Csv => {
             finish(anstream::stdout().write_all(page().to_terminal().as_bytes()))
         }
         Format::Markdown => text(&page().to_markdown()),

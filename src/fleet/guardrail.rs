@@ -60,6 +60,19 @@ impl Guardrail {
         self.clusters.matches(&cluster.labels) && self.kind.iter().all(|kind| kind.matches(id))
     }
 
+    /// A slip in its selector would turn it off unseen.
+    pub fn idle(&self, clusters: &[Cluster]) -> Option<Diagnostic> {
+        let idle = !clusters
+            .iter()
+            .any(|cluster| self.clusters.matches(&cluster.labels));
+        idle.then(|| {
+            let note = self
+                .name
+                .error(format!("guardrail `{}` is for no cluster", *self.name));
+            note.with_help("compare its `clusters` with their labels")
+        })
+    }
+
     /// Refuses a guardrail that could never fail, or never pass.
     pub(super) fn check(&self) -> Result<(), Diagnostic> {
         if self.requires.is_empty() && self.rule.is_none() {

@@ -41,7 +41,7 @@ impl DeadClaims {
     }
 
     /// When each of a pool's claims died that never had a machine.
-    pub(super) fn unlaunched(&self, pool: &str) -> impl Iterator<Item = Timestamp> + use<'_> {
+    pub fn unlaunched(&self, pool: &str) -> impl Iterator<Item = Timestamp> + use<'_> {
         let remains = self.0.get(pool).into_iter();
         remains.flat_map(|remains| remains.unlaunched.iter().copied())
     }

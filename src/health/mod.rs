@@ -16,7 +16,9 @@ use serde::Serialize;
 
 use crate::cluster::{Knowledge, Observed, Unknown};
 pub use crate::code::{Code, Severity};
-pub use churn::static_pools;
+#[cfg(test)]
+pub use churn::Churn;
+pub use churn::{StaticPool, static_pools};
 pub use finding::Finding;
 pub use group::group_by_cause;
 pub use memory::DeadClaims;

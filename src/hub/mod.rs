@@ -12,6 +12,7 @@ mod follower;
 mod journal;
 mod restore;
 mod setbacks;
+mod sidework;
 mod supervisor;
 mod verdicts;
 mod worker;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
 use super::setbacks::Setbacks;
+use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::{ClusterView, journal};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
@@ -32,6 +33,7 @@ pub struct Worker {
     stop: CancellationToken,
     setbacks: Setbacks,
     conflicts: Conflicts,
+    sidework: Sidework,
     verdicts: Verdicts,
     dead: DeadClaims,
 }
@@ -48,6 +50,7 @@ impl Worker {
             stop,
             setbacks: Setbacks::default(),
             conflicts: Conflicts::default(),
+            sidework: Sidework::default(),
             verdicts: Verdicts::default(),
             dead: DeadClaims::default(),
         }
@@ -127,14 +130,20 @@ impl Worker {
             plan: &plan,
             observed: known,
             pods: None,
+            catalog: desired.fleet.catalog.as_deref(),
             now,
         };
         self.show(
             &assignment,
             &observed,
             Some(Run::pending(scene, &findings)),
-            fights,
+            fights.into_iter().chain(self.sidework.findings()).collect(),
         );
+
+        let due = Sidework::due(desired, &plan, known, &self.dead, now);
+        for side in self.sidework.send(due, known, connection).await {
+            tracing::warn!(object = %side.id, "{}", side.what);
+        }
 
         if plan.writes().next().is_some() {
             let still_wanted = |_: &Plan| {

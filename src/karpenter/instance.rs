@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Constraint, Provider};
+use super::{Constraint, Price, Provider};
 
 /// Facts go by the ends of their labels' keys, which differ between providers only at the start.
 pub mod fact {
@@ -49,6 +49,7 @@ pub struct Instance {
     pub title: String,
     /// `None` is a label that its nodes lack. A fact that is not here is unknown.
     pub(super) facts: BTreeMap<String, Option<String>>,
+    pub(super) price: Option<Price>,
 }
 
 impl Instance {

@@ -25,7 +25,7 @@ mod requirements;
 mod taint;
 
 pub use budget::{Allowance, Budgets, Reason, WEEK};
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Price};
 pub use class::ami_family;
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};

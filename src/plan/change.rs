@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Field, Forecast, Hold, Survey};
+use super::marks::Marks;
+use super::{Desired, Field, Forecast, Hold, Survey};
 use crate::cluster::{ApiKind, Knowledge, Request};
 use crate::code::Code;
-use crate::karpenter::ObjectId;
+use crate::fleet::Mode;
+use crate::karpenter::{LiveObject, ObjectId};
 
 /// What becomes of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -38,6 +40,16 @@ pub struct Write {
     pub request: Request,
     /// It is safe only given the present claims, which its `resourceVersion` does not cover.
     pub rests_on_claims: bool,
+}
+
+/// A write beside the plan: it sets or lifts an intervention, and brings nothing from Git.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Side {
+    pub id: ObjectId,
+    pub api: ApiKind,
+    pub request: Request,
+    /// What it does, for the record.
+    pub what: String,
 }
 
 /// What happens next to a change.
@@ -127,6 +139,24 @@ impl Plan {
     pub fn has_stages_left(&self) -> bool {
         (self.changes.iter())
             .any(|change| change.id.is_pool() && matches!(change.next, Next::Waiting(_)))
+    }
+
+    /// The live object, if it is ours to write, and this plan is not about to.
+    pub(super) fn open_to_intervention(
+        &self,
+        desired: &Desired,
+        id: &ObjectId,
+        now: Timestamp,
+    ) -> Option<&LiveObject> {
+        let standing = self.survey.objects.get(id)?;
+        let live = standing.live.as_deref()?;
+        let open = desired.cluster.mode == Mode::Manage
+            && self.hold.is_none()
+            && standing.marks == Marks::Ours
+            && !live.is_deleting()
+            && Hold::paused(live, now).is_none()
+            && self.writes().all(|(change, _)| change.id != *id);
+        open.then_some(live)
     }
 
     /// When the clock alone will change this plan.

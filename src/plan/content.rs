@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::intervention::Interventions;
 use crate::karpenter::{FieldPath, LiveObject, Schema, Step, StringMap};
 use crate::render::Manifest;
 
@@ -38,6 +39,13 @@ impl Content {
             spec: live.spec.as_object().cloned().unwrap_or_default(),
             labels: keep(&live.metadata.labels, |side| &side.labels),
             annotations: keep(&live.metadata.annotations, |side| &side.annotations),
+        }
+    }
+
+    pub fn under(self, interventions: &Interventions) -> Self {
+        Self {
+            spec: interventions.lay_over(self.spec),
+            ..self
         }
     }
 

@@ -222,7 +222,7 @@ impl Server {
         }
     }
 
-    fn take(&mut self, id: &ObjectId, request: &Request) -> &'static str {
+    pub fn take(&mut self, id: &ObjectId, request: &Request) -> &'static str {
         match request {
             Request::Create(object) => {
                 self.put(object.clone());

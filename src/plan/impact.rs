@@ -8,10 +8,13 @@ use serde::Serialize;
 
 use super::pace::Pace;
 use super::uncapped::spec_once_done;
-use super::{Action, Change, Plan};
+use super::{Action, Change, Fate, Plan};
+use crate::capacity::{Cost, Totals};
 use crate::cluster::Observed;
-use crate::karpenter::{Allowance, Claim, GroupKind, LiveObject, Pod, PoolSpec, Quantity};
-use crate::words::amount;
+use crate::karpenter::{
+    Allowance, Catalog, Claim, GroupKind, LiveObject, Pod, PoolSpec, Quantity, Requirements, label,
+};
+use crate::words::{amount, count};
 
 /// The nodes that one change takes from one pool, for certain or possibly.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,6 +23,8 @@ pub struct Impact {
     pub pool: String,
     pub nodes: usize,
     pub vcpu: Quantity,
+    #[serde(flatten)]
+    pub cost: Cost,
     /// Those that must move. `None` where pods were not read.
     pub pods: Option<usize>,
     /// How many nodes the budget lets go at once, now. `None` if it sets no limit.
@@ -36,6 +41,7 @@ pub struct Scene<'a> {
     pub plan: &'a Plan,
     pub observed: &'a Observed,
     pub pods: Option<&'a [Arc<Pod>]>,
+    pub catalog: Option<&'a Catalog>,
     pub now: Timestamp,
 }
 
@@ -85,10 +91,13 @@ impl Scene<'_> {
         let retires = change.action == Action::Delete;
         let mut blockers = pace.blockers(going, self.pods.unwrap_or_default());
         blockers.extend(pace.no_headroom(going).filter(|_| !retires));
+        let totals = going.iter().map(|claim| Totals::of(claim, self.catalog));
+        let totals: Totals = totals.sum();
         Impact {
             pool: pool.metadata.name.clone(),
             nodes: going.len(),
-            vcpu: going.iter().map(|claim| claim.capacity("cpu")).sum(),
+            vcpu: totals.vcpu,
+            cost: totals.cost,
             pods: self
                 .pods
                 .map(|_| pods.iter().filter(|pod| pod.must_move()).count()),
@@ -100,6 +109,51 @@ impl Scene<'_> {
             pace: pace.describe(),
             blockers,
         }
+    }
+
+    /// Drifted nodes that a looser budget sets going.
+    pub fn releases(self, change: &Change) -> Option<String> {
+        let own = self.plan.survey.objects.get(&change.id)?;
+        let (pool, after) = own.live.as_deref().zip(own.spec_after.as_ref())?;
+        let [before, after] =
+            [&pool.spec, after].map(|spec| Pace::of(pool, spec, self.observed, self.now));
+        let drifted = change
+            .forecast
+            .as_ref()
+            .ok()?
+            .names(Fate::AlreadyDrifted)
+            .count();
+        (drifted > 0 && after.allowance() > before.allowance()).then(|| {
+            format!(
+                "it loosens the budget on {}: {}",
+                count(drifted, "drifted node"),
+                after.describe()
+            )
+        })
+    }
+
+    /// What a change to `replicas` adds to the bill or takes off it, where the pool names its
+    /// instance types and each has a price.
+    pub fn cost_of_replicas(self, change: &Change) -> Option<String> {
+        let own = self.plan.survey.objects.get(&change.id)?;
+        let spec = PoolSpec(own.spec_after.as_ref()?);
+        let before = own
+            .live
+            .as_ref()
+            .and_then(|live| PoolSpec(&live.spec).replicas());
+        let (before, after) = (before.unwrap_or(0), spec.replicas()?);
+        let requirements = Requirements::of_pool(spec);
+        let types = requirements.get(label::INSTANCE_TYPE)?.listed()?;
+        let prices = types.iter().map(|name| self.catalog?.price(name));
+        let prices: BTreeSet<_> = prices.collect::<Option<_>>()?;
+        let nodes = Some(after.abs_diff(before)).filter(|nodes| *nodes > 0)?;
+        let cost = match (prices.first()?.times(nodes), prices.last()?.times(nodes)) {
+            (least, most) if least == most => least.to_string(),
+            (least, most) => format!("{least} to {most}"),
+        };
+        let way = if after > before { "more" } else { "less" };
+        let nodes = count(nodes, "node");
+        Some(format!("{nodes} {way}: {cost} an hour {way} at list price"))
     }
 
     /// Limits that the change puts below what the pool uses now.

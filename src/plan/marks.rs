@@ -13,7 +13,6 @@ pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
 pub const REVISION: &str = "fleetwright.dev/revision";
 pub const APPLIED: &str = "fleetwright.dev/applied";
-pub const INTERVENTION: &str = "fleetwright.dev/intervention";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 
 /// Whose marks an object carries.

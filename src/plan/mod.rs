@@ -6,6 +6,7 @@
 //! Observed ─┘
 //! ```
 
+pub mod breaker;
 mod change;
 mod content;
 mod decide;
@@ -13,7 +14,6 @@ mod forecast;
 mod heal;
 mod hold;
 mod impact;
-mod intervention;
 mod manager;
 mod marks;
 mod offline;
@@ -33,7 +33,7 @@ pub mod fixtures;
 mod tests;
 
 use crate::render::Desired;
-pub use change::{Action, Change, Next, Phase, Plan, Write};
+pub use change::{Action, Change, Next, Phase, Plan, Side, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide};
 pub use forecast::{Fate, Forecast};

@@ -8,6 +8,7 @@ use super::content::Content;
 use super::{Action, Change, Desired, Field, Forecast, Next, removal, rename};
 use crate::cluster::{Unknown, UnknownKind};
 use crate::karpenter::{Difference, Effect, ObjectId, PoolSpec, Schema, SpecChange, differences};
+use crate::validate::Finding;
 use crate::validate::schema::{ClusterSchemas, Lookup};
 
 /// The changes from `base` to `head`, for a cluster that is as `base` has it. There is no `base`
@@ -16,6 +17,7 @@ pub fn between(
     base: Option<&Desired>,
     head: &Desired,
     schemas: &ClusterSchemas<'_>,
+    findings: &[Finding],
 ) -> Vec<Change> {
     let object = |side: &Desired, id: &ObjectId| {
         let manifest = side.rendered.objects.get(id)?;
@@ -37,10 +39,10 @@ pub fn between(
         .collect();
 
     let successor = |old: &Value| {
-        let pools = objects.iter().filter(|(id, ..)| id.is_pool());
-        let pools = pools.filter_map(|(id, before, after)| {
-            Some((*id, &after.as_ref()?["spec"], before.is_none()))
-        });
+        let pools = objects
+            .iter()
+            .filter(|(id, before, _)| id.is_pool() && before.is_none());
+        let pools = pools.filter_map(|(id, _, after)| Some((*id, &after.as_ref()?["spec"], true)));
         rename::successor(&old["spec"], pools)
     };
     let change =
@@ -53,7 +55,14 @@ pub fn between(
             (Some(_), None) => Some(deletion(head, id)),
             (None, _) => Some(planned(id, Action::Create, false)),
         };
-    objects.iter().filter_map(change).collect()
+    let judged = |mut change: Change| {
+        let error = findings.iter().find(|finding| finding.stops(&change.id));
+        if let Some(error) = error.filter(|_| change.action != Action::Delete) {
+            change.next = Next::Invalid(error.code);
+        }
+        change
+    };
+    objects.iter().filter_map(change).map(judged).collect()
 }
 
 fn planned(id: &ObjectId, action: Action, may_disrupt: bool) -> Change {

@@ -139,7 +139,7 @@ impl<'a> Pace<'a> {
         }
     }
 
-    fn protected_nodes(&self, going: &[&Claim]) -> Option<String> {
+    pub fn protected_nodes(&self, going: &[&Claim]) -> Option<String> {
         let nodes = going
             .iter()
             .filter_map(|claim| self.observed.node_of(claim));

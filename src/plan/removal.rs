@@ -1,12 +1,12 @@
 //! Removing what has left Git. Deleting a pool drains all its nodes at once, so nothing here acts
 //! on a partial view.
 
-use super::intervention::{self, Kind};
-use super::marks::{FLEET_LABEL, Marks};
+use super::marks::{FLEET_LABEL, Marks, REVISION};
 use super::retire::{self, Stage};
 use super::{Action, Change, Context, Forecast, Hold, HoldKind, Next, Phase, State, Survey, Write};
 use super::{Desired, rename, request, uncapped};
 use crate::cluster::{Knowledge, Request};
+use crate::intervention::{Goal, Interventions};
 use crate::karpenter::{LiveObject, ObjectId, PoolSpec};
 use crate::words::count;
 
@@ -30,7 +30,7 @@ pub fn plan(
                 &pool.metadata.name,
                 retire::is_emptying(pool),
             ),
-            renamed_to: successor(survey, pool),
+            renamed_to: successor(context.desired, survey, pool),
             ..deletion(pool, next)
         });
     }
@@ -97,19 +97,17 @@ fn stop(context: Context<'_>, live: &LiveObject, not_landed: Option<&ObjectId>) 
     stop.or_else(|| not_landed.cloned().map(Next::Blocked))
 }
 
-fn successor(survey: &Survey, pool: &LiveObject) -> Option<ObjectId> {
-    let pools = survey
-        .objects
-        .values()
-        .filter(|standing| standing.id.is_pool());
-    let pools = pools.filter_map(|pool| {
-        Some((
-            &pool.id,
-            pool.spec_after.as_ref()?,
-            pool.state == State::Missing,
-        ))
+fn successor(desired: &Desired, survey: &Survey, pool: &LiveObject) -> Option<ObjectId> {
+    let pools = survey.objects.values().filter(|other| other.id.is_pool());
+    let pools = pools.filter_map(|other| {
+        let revision = |live: &LiveObject| {
+            live.metadata.annotations.get(REVISION) == Some(&desired.revision.id)
+        };
+        let is_new = other.state == State::Missing;
+        let came_with_this_commit = is_new || other.live.as_deref().is_some_and(revision);
+        came_with_this_commit.then_some((&other.id, other.spec_after.as_ref()?, is_new))
     });
-    rename::successor(&intervention::spec_without(pool).into(), pools)
+    rename::successor(&Interventions::on(pool).beneath(pool).into(), pools)
 }
 
 fn next_stage(
@@ -120,7 +118,7 @@ fn next_stage(
 ) -> Knowledge<Next> {
     Ok(match retire::next_stage(context, survey, updates, pool)? {
         Stage::Patch(patch) => {
-            let request = request::intervene(pool, Kind::Retire, &patch, context.now);
+            let request = request::stage(pool, Goal::Retire, &patch, context.now);
             write(context, pool, Phase::Stages, request)
         }
         Stage::Wait(reason) => Next::Waiting(reason),

@@ -8,7 +8,7 @@ use crate::karpenter::{ObjectId, differences};
 const MOST_DIFFERENCES: usize = 3;
 
 /// Of the pools that could succeed an old one, the most alike, if it is alike enough. Each comes
-/// with whether it is new: one that was there before must be the very same.
+/// with whether it is new: one that is delivered already must be the very same.
 pub fn successor<'a>(
     old: &Value,
     pools: impl Iterator<Item = (&'a ObjectId, &'a Value, bool)>,

@@ -10,10 +10,10 @@ use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
 use super::content::Content;
-use super::intervention::{Intervention, Kind, merged};
-use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, INTERVENTION, Marks, REVISION};
+use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION};
 use super::{Desired, Standing, owner};
 use crate::cluster::{ApiKind, Request};
+use crate::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
 use crate::karpenter::{FieldPath, LiveObject, Schema, StringMap, differences};
 
 pub fn create(desired: &Desired, api: &ApiKind, name: &str, wanted: &Content) -> Request {
@@ -47,8 +47,7 @@ pub fn update(
         labels.retain(|key, _| field.path != FieldPath::of(&["metadata", "labels", key]));
         annotations.retain(|key, _| field.path != FieldPath::of(&["metadata", "annotations", key]));
     }
-    // The object is in Git, so any retirement is cancelled.
-    annotations.remove(INTERVENTION);
+    record(&standing.lasting, &mut annotations);
     // Reverting a hand edit brings nothing from the newest commit.
     let reverts = standing.recorded && standing.marks == Marks::Ours;
     let last_changed = annotations.get(REVISION).filter(|_| reverts).cloned();
@@ -69,27 +68,42 @@ pub fn update(
         live,
         &labels,
         &annotations,
-        spec_differs.then_some(&wanted.spec),
+        spec_differs.then_some(&standing.lasting.lay_over(wanted.spec.clone())),
     )
 }
 
-/// Lays a merge patch over a pool's spec. It is recorded as applied too, so that it is no config
-/// drift if the pool returns to Git.
-pub fn intervene(pool: &LiveObject, kind: Kind, change: &Value, now: Timestamp) -> Request {
+/// Takes the next step towards a goal, by laying a merge patch over a pool's spec.
+pub fn stage(pool: &LiveObject, goal: Goal, step: &Value, now: Timestamp) -> Request {
+    let mut next = Interventions::on(pool);
+    let beneath = next.beneath(pool);
+    let (since, earlier) =
+        (next.stages).map_or((now, Map::new()), |stages| (stages.since, stages.patch));
+    let patch = merged(earlier, step);
+    next.stages = Some(Stages { goal, since, patch });
+    lay(pool, &next.over(&beneath), step)
+}
+
+/// Gives a pool other interventions. A hand edit to any other field stays.
+pub fn intervene(pool: &LiveObject, next: Interventions) -> Request {
+    let beneath = Interventions::on(pool).beneath(pool);
+    let spec = pool.spec.as_object().cloned().unwrap_or_default();
+    let change = patch_between(&spec, &next.lay_over(beneath.clone()));
+    lay(pool, &next.over(&beneath), &change.into())
+}
+
+fn lay(pool: &LiveObject, interventions: &Interventions, change: &Value) -> Request {
     let spec = merged(pool.spec.as_object().cloned().unwrap_or_default(), change);
     let mut annotations = pool.metadata.annotations.clone();
-    if let Some(mut applied) = Applied::on(pool) {
-        applied.content.spec = merged(applied.content.spec, change);
-        annotations.insert(APPLIED.into(), json!(applied).to_string());
-    }
-    let record = Intervention::step(pool, &spec, kind, now);
-    annotations.insert(INTERVENTION.into(), json!(record).to_string());
-    patch(
-        pool,
-        &pool.metadata.labels,
-        &annotations,
-        Some(&spec).filter(|spec| pool.spec.as_object() != Some(spec)),
-    )
+    record(interventions, &mut annotations);
+    let changed = Some(&spec).filter(|spec| pool.spec.as_object() != Some(spec));
+    patch(pool, &pool.metadata.labels, &annotations, changed)
+}
+
+fn record(interventions: &Interventions, annotations: &mut StringMap) {
+    match interventions.is_empty() {
+        true => annotations.remove(intervention::MARK),
+        false => annotations.insert(intervention::MARK.into(), json!(interventions).to_string()),
+    };
 }
 
 pub fn delete(live: &LiveObject) -> Request {

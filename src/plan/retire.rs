@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::intervention::{self, Intervention, Kind};
 use super::pace::Pace;
 use super::{Change, Context, Survey};
 use crate::cluster::Knowledge;
+use crate::intervention::{Goal, Interventions};
 use crate::karpenter::{Claim, ConditionStatus, LiveObject, PoolSpec, Quantity, Role};
 use crate::words::{count, list};
 
@@ -27,7 +27,8 @@ pub enum Stage {
 }
 
 pub fn has_begun(pool: &LiveObject) -> bool {
-    Intervention::on(pool).is_some_and(|intervention| intervention.kind == Kind::Retire)
+    let stages = Interventions::on(pool).stages;
+    stages.is_some_and(|stages| stages.goal == Goal::Retire)
 }
 
 /// Whether its nodes have been told to go.
@@ -35,7 +36,8 @@ pub fn is_emptying(pool: &LiveObject) -> bool {
     let marked = pool.spec["template"]["metadata"]["annotations"]
         .get(RETIRING)
         .is_some();
-    let stepped = intervention::spec_without(pool).get("replicas") != pool.spec.get("replicas");
+    let stepped =
+        Interventions::on(pool).beneath(pool).get("replicas") != pool.spec.get("replicas");
     has_begun(pool) && (marked || stepped)
 }
 
@@ -47,18 +49,12 @@ pub fn next_stage(
 ) -> Knowledge<Stage> {
     let claims: Vec<_> = context.observed.claims_of(&pool.metadata.name)?.collect();
     let spec = PoolSpec(&pool.spec);
-    if claims.is_empty() {
-        return Ok(fence_or_delete(pool));
-    }
     let pace = Pace::of(pool, &pool.spec, context.observed, context.now);
     let stage = match spec.replicas() {
-        Some(replicas) => step_down(
-            pool,
-            replicas,
-            &claims,
-            &pace,
-            context.observed.nodes.is_ok(),
-        ),
+        // A pool that cannot launch takes nothing away with it.
+        _ if claims.is_empty() && !is_ready(pool) => return Ok(fence_or_delete(pool)),
+        _ if claims.is_empty() => fence_or_delete(pool),
+        Some(replicas) => step_down(context, pool, replicas, &claims, &pace),
         None => drain(context, pool, &claims, &pace),
     };
     let consent_is_kept = has_begun(pool)
@@ -66,7 +62,7 @@ pub fn next_stage(
             .desired
             .fleet
             .retires(&context.desired.cluster, &pool.metadata.name);
-    Ok(match (&stage, unready(survey, updates)) {
+    Ok(match (&stage, unready(context, survey, updates)) {
         // Consent from a flag would be gone by the next run, so that much is recorded now.
         (Stage::Patch(_), Some(_)) if !consent_is_kept => Stage::Patch(json!({})),
         (Stage::Patch(_), Some(reason)) => Stage::Wait(format!(
@@ -91,15 +87,11 @@ fn fence_or_delete(pool: &LiveObject) -> Stage {
 }
 
 /// Why the rest of Git is not yet in place and Ready.
-fn unready(survey: &Survey, updates: &[Change]) -> Option<String> {
+fn unready(context: Context<'_>, survey: &Survey, updates: &[Change]) -> Option<String> {
     let coming = updates
         .iter()
         .filter(|change| change.next.goes_ahead())
         .map(|change| &change.id);
-    let is_ready = |live: &LiveObject| {
-        live.condition("Ready")
-            .is_some_and(|ready| ready.status == ConditionStatus::True)
-    };
     let in_git = survey
         .objects
         .values()
@@ -110,7 +102,32 @@ fn unready(survey: &Survey, updates: &[Change]) -> Option<String> {
         .map(|standing| &standing.id);
     let all: BTreeSet<_> = coming.chain(not_ready).collect();
     let verb = if all.len() == 1 { "is" } else { "are" };
-    (!all.is_empty()).then(|| format!("{} {verb} not Ready yet", list(all, 3)))
+    let not_ready = (!all.is_empty()).then(|| format!("{} {verb} not Ready yet", list(all, 3)));
+    let in_git = |pool: &&LiveObject| context.desired.rendered.objects.contains_key(&pool.id());
+    // A static pool reads Ready whether or not it has its nodes.
+    let short = |pool: &LiveObject| {
+        let replicas = PoolSpec(&pool.spec).replicas()?;
+        let claims = context
+            .observed
+            .running_claims_of(&pool.metadata.name)
+            .ok()?;
+        let nodes = claims
+            .filter(|claim| claim.status.conditions.is_true("Initialized"))
+            .count();
+        (nodes < replicas).then(|| {
+            format!(
+                "{} has {nodes} of its {}",
+                pool.id(),
+                count(replicas, "node")
+            )
+        })
+    };
+    not_ready.or_else(|| context.observed.pools().filter(in_git).find_map(short))
+}
+
+fn is_ready(live: &LiveObject) -> bool {
+    let ready = live.condition("Ready");
+    ready.is_some_and(|ready| ready.status == ConditionStatus::True)
 }
 
 /// The zero limit sends each replacement to another pool.
@@ -142,11 +159,11 @@ fn drain(context: Context<'_>, pool: &LiveObject, claims: &[&Claim], pace: &Pace
 /// Karpenter removes a static pool's surplus at once, so `replicas` falls by no more than the
 /// budget allows, and only when the last step is complete.
 fn step_down(
+    context: Context<'_>,
     pool: &LiveObject,
     replicas: usize,
     claims: &[&Claim],
     pace: &Pace<'_>,
-    nodes_known: bool,
 ) -> Stage {
     let running = claims.iter().filter(|claim| claim.is_running()).count();
     let may_launch = replicas > running || claims.iter().any(|claim| !claim.is_launched());
@@ -157,8 +174,13 @@ fn step_down(
         unlaunched
     } else if running > replicas || running < claims.len() {
         "the last step has yet to finish draining".into()
-    } else if !nodes_known {
+    } else if context.observed.nodes.is_err() {
         "its Nodes cannot be read, so its budget cannot be counted".into()
+    } else if let Some(protected) = pace.protected_nodes(claims) {
+        // Karpenter would remove a surplus node whatever its annotation.
+        protected
+    } else if context.observed.pools().all(has_begun) {
+        "no other pool could take its pods; if none need, set `replicas: 0` in Git first".into()
     } else if pace.free() > 0 {
         return Stage::Patch(json!({"replicas": running.saturating_sub(pace.free())}));
     } else {

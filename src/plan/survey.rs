@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::Desired;
 use super::content::Content;
-use super::intervention;
 use super::manager::last_writer;
 use super::marks::{Applied, Marks};
 use crate::cluster::{KindView, Observed, Unknown};
+use crate::intervention::Interventions;
 use crate::karpenter::{
     Difference, Effect, FieldPath, LiveObject, ObjectId, Schema, SpecChange, differences,
 };
@@ -62,7 +62,9 @@ pub struct Standing {
     pub(super) marks: Marks,
     /// What it should hold: Git's content, with the live values of ignored fields.
     pub(super) wanted: Option<Content>,
-    /// That content's spec, with the cluster's defaults.
+    /// The interventions that outlast a write from Git.
+    pub(super) lasting: Interventions,
+    /// That content's spec, with the cluster's defaults and those interventions.
     pub(super) spec_after: Option<Value>,
     /// The spec that we last applied, likewise, if we can be sure of it.
     pub(super) spec_applied: Option<Value>,
@@ -140,6 +142,7 @@ impl Survey {
                 live: Some(Arc::clone(live)),
                 marks,
                 wanted: None,
+                lasting: Interventions::default(),
                 spec_after: None,
                 spec_applied: None,
                 recorded: false,
@@ -168,6 +171,7 @@ fn stand<'a>(
             live: None,
             marks: Marks::None,
             wanted: Some(wanted),
+            lasting: Interventions::default(),
             recorded: false,
         });
     };
@@ -193,12 +197,24 @@ fn compare(
     let applied = Applied::on(live).map(|applied| applied.content);
     let governed: Vec<_> = [&in_git].into_iter().chain(&applied).collect();
     let actual = Content::of_live(live, &governed);
+    let marks = Marks::on(live, desired);
+    let present = Interventions::on(live);
     let theirs = Content {
-        spec: intervention::spec_without(live),
+        spec: present.beneath(live),
         ..actual.clone()
     };
-    let wanted = in_git.keeping(&ignored, &theirs, schema);
-    let applied = applied.map(|applied| applied.keeping(&ignored, &actual.digested(), schema));
+    let from_git = in_git.keeping(&ignored, &theirs, schema);
+    let beneath = from_git.defaulted_spec(schema);
+    let lasting =
+        lasting(desired, &marks, &present).over(beneath.as_object().unwrap_or(&from_git.spec));
+    let wanted = from_git.clone().under(&lasting);
+    let applied = applied.map(|applied| applied.keeping(&ignored, &theirs.digested(), schema));
+    let as_recorded = applied.clone();
+    let applied = applied.map(|applied| {
+        applied
+            .under(&present)
+            .keeping(&ignored, &actual.digested(), schema)
+    });
 
     let differ = |a: &Content, b: &Content| {
         let mut found = differences(&a.to_object(schema), &b.to_object(schema));
@@ -245,10 +261,22 @@ fn compare(
         state,
         fields,
         live: Some(Arc::clone(live)),
-        marks: Marks::on(live, desired),
-        wanted: Some(wanted),
+        marks,
+        recorded: as_recorded
+            .is_some_and(|applied| differ(&applied, &from_git.digested()).is_empty()),
+        wanted: Some(from_git),
+        lasting,
         spec_after: Some(spec_after),
         spec_applied: trusted.map(|applied| applied.undigested(&actual).defaulted_spec(schema)),
-        recorded: commits.is_some_and(|commits| commits.is_empty()),
     }
+}
+
+/// Stages end when Git has the object as it wants it, and a breaker when Git turns it off.
+fn lasting(desired: &Desired, marks: &Marks, present: &Interventions) -> Interventions {
+    let mut lasting = Interventions::default();
+    if *marks != Marks::None {
+        lasting.churn_breaker =
+            (present.churn_breaker).filter(|_| desired.fleet.health.churn_breaker);
+    }
+    lasting
 }

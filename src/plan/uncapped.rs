@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Change, Context, Hold, HoldKind, Next, Survey};
+use super::{Change, Context, Fate, Hold, HoldKind, Next, Survey};
 use crate::karpenter::{Budgets, GroupKind, LiveObject, PoolSpec, Reason, WEEK};
 use crate::words::span;
 
@@ -38,7 +38,9 @@ pub fn hold_all(context: Context<'_>, survey: &Survey, changes: &mut [Change]) {
             .get(&change.id)
             .filter(|_| change.id.is_pool());
         let own = own.and_then(|standing| standing.spec_after.as_ref());
-        let hold = pools_at_risk(context, change).into_iter().find_map(|pool| {
+        let mut pools = pools_at_risk(context, change);
+        pools.extend(own.and_then(|own| unleashed(context, change, own)));
+        let hold = pools.into_iter().find_map(|pool| {
             hold(
                 pool,
                 own.unwrap_or_else(|| spec_once_done(survey, changes, pool)),
@@ -64,6 +66,20 @@ fn hold(pool: &LiveObject, spec: &Value) -> Option<Hold> {
         pool.id()
     );
     Some(HoldKind::Uncapped.because(reason))
+}
+
+/// The pool, if the change loosens the budget on nodes that are drifted already.
+fn unleashed<'a>(context: Context<'a>, change: &Change, after: &Value) -> Option<&'a LiveObject> {
+    let pool = context.observed.get(&change.id)?;
+    change
+        .forecast
+        .as_ref()
+        .ok()?
+        .names(Fate::AlreadyDrifted)
+        .next()?;
+    let [before, after] =
+        [&pool.spec, after].map(|spec| Budgets::of(PoolSpec(spec), Reason::Drifted));
+    after.ever_exceeds(&before, 1000).then_some(pool)
 }
 
 fn pools_at_risk<'a>(context: Context<'a>, change: &Change) -> Vec<&'a LiveObject> {

@@ -1,14 +1,14 @@
 //! Creating, updating and adopting the objects that are in Git.
 
 use super::content::Content;
-use super::intervention::Kind;
-use super::marks::{INTERVENTION, Marks};
+use super::marks::Marks;
 use super::owner::Tool;
 use super::{
     Action, Change, Context, Field, Hold, HoldKind, Next, Phase, Standing, Write, request,
 };
 use super::{Forecast, heal, retire};
 use crate::cluster::ApiKind;
+use crate::intervention::{Goal, Interventions};
 use crate::karpenter::{LiveObject, PoolSpec, is_old_version};
 
 /// `None` if the object is not in Git, or needs no write.
@@ -36,8 +36,9 @@ pub fn plan(context: Context<'_>, standing: &Standing) -> Option<Change> {
 }
 
 fn is_settled(standing: &Standing, live: &LiveObject) -> bool {
-    let intervened = live.metadata.annotations.contains_key(INTERVENTION);
-    standing.fields.is_empty() && standing.recorded && !intervened
+    standing.fields.is_empty()
+        && standing.recorded
+        && standing.lasting.are(&Interventions::on(live))
 }
 
 fn next(context: Context<'_>, standing: &Standing, wanted: &Content) -> Next {
@@ -103,7 +104,7 @@ fn before_shrinking(context: Context<'_>, pool: &LiveObject, api: &ApiKind) -> O
         Some(cap) => Next::Write(Write {
             phase: Phase::Stages,
             api: api.clone(),
-            request: request::intervene(pool, Kind::Cap, &cap, context.now),
+            request: request::stage(pool, Goal::Shrink, &cap, context.now),
             rests_on_claims: true,
         }),
         None => Next::Waiting(format!("`limits.nodes` is capped for now: {reason}")),

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::page::{Cell, plain};
 use super::{FieldReport, Page, Section, Tone, UserData, Verdict, describe_unknown};
+use crate::intervention::Interventions;
 use crate::plan::{Standing, State, Survey};
 use crate::source::Revision;
 use crate::words::{count, name_of, tally};
@@ -37,6 +38,8 @@ pub struct ObjectDrift {
     pub name: String,
     pub state: State,
     pub fields: Vec<FieldReport>,
+    /// What we have laid over Git for a while. It is no drift.
+    pub interventions: Vec<String>,
 }
 
 impl ClusterDrift {
@@ -46,6 +49,11 @@ impl ClusterDrift {
             name: standing.id.name.clone(),
             state: standing.state,
             fields: FieldReport::all(&standing.fields, user_data),
+            interventions: standing
+                .live
+                .iter()
+                .flat_map(|live| Interventions::on(live).describe())
+                .collect(),
         };
         let states = survey
             .objects
@@ -157,6 +165,13 @@ impl Section for ClusterDrift {
                 rows,
             );
         }
+        let interventions: Vec<_> = clusters.iter().flat_map(intervention_lines).collect();
+        if !interventions.is_empty() {
+            page.heading("Interventions, which are not drift");
+            interventions
+                .into_iter()
+                .for_each(|line| page.item([line], []));
+        }
         let states = tally(clusters.iter().map(|cluster| cluster.state));
         page.paragraph(plain(format!(
             "{}: {states}.",
@@ -190,4 +205,16 @@ fn object_rows(object: &ObjectDrift) -> Vec<Vec<Cell>> {
         State::Drifted | State::Behind => object.fields.iter().map(row).collect(),
         state => vec![vec![id.clone(), object.tone().on(name_of(state))]],
     }
+}
+
+fn intervention_lines(cluster: &ClusterDrift) -> impl Iterator<Item = Cell> {
+    cluster.objects.iter().flat_map(|object| {
+        let line = |text| {
+            plain(format!(
+                "{}, {}/{}: {text}",
+                cluster.name, object.kind, object.name
+            ))
+        };
+        object.interventions.iter().map(line)
+    })
 }

@@ -10,6 +10,9 @@ use crate::code::{Code, Severity};
 use crate::validate::Finding;
 use crate::words::{count, list, name_of};
 
+/// How many wordings of one fault are each shown.
+const MOST_WORDINGS: usize = 4;
+
 /// One finding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct FindingReport {
@@ -58,7 +61,7 @@ impl FindingReport {
             name: object.map(|id| id.name.clone()),
             message: finding.message.clone() + &help.collect::<String>(),
             source: (location.filter(|_| finding.code == Code::Render))
-                .map(|at| at.source_line().trim().chars().take(200).collect()),
+                .map(|at| at.quoted_line().trim().chars().take(200).collect()),
         }
     }
 
@@ -80,10 +83,30 @@ impl FindingReport {
 impl SharedFinding {
     /// Takes each cluster's findings. Gives the worst first.
     pub fn merge<'a>(all: impl IntoIterator<Item = (&'a str, Vec<FindingReport>)>) -> Vec<Self> {
-        let mut merged = BTreeMap::<_, Vec<_>>::new();
+        let mut places = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for (cluster, findings) in all {
-            for finding in findings {
-                merged.entry(finding).or_default().push(cluster.to_owned());
+            let mut seen = BTreeMap::new();
+            for mut finding in findings {
+                let message = std::mem::take(&mut finding.message);
+                let nth = *seen
+                    .entry(finding.clone())
+                    .and_modify(|nth| *nth += 1)
+                    .or_insert(0);
+                let wordings = places.entry((finding, nth)).or_default();
+                wordings
+                    .entry(message)
+                    .or_default()
+                    .push(cluster.to_owned());
+            }
+        }
+        let mut merged = BTreeMap::<_, Vec<_>>::new();
+        for ((place, _), wordings) in places {
+            for (message, clusters) in fold(wordings) {
+                let finding = FindingReport {
+                    message,
+                    ..place.clone()
+                };
+                merged.entry(finding).or_default().extend(clusters);
             }
         }
         (merged.into_iter())
@@ -205,5 +228,57 @@ impl Validation {
             ),
             checked => format!("{errors}, {warnings}. Checked {checked}."),
         }
+    }
+}
+
+/// A message can quote a value that each cluster sets for itself. It is one fault all the same.
+fn fold(wordings: BTreeMap<String, Vec<String>>) -> BTreeMap<String, Vec<String>> {
+    let example = wordings
+        .first_key_value()
+        .filter(|_| wordings.len() > MOST_WORDINGS);
+    let Some((message, clusters)) = example else {
+        return wordings;
+    };
+    let message = format!(
+        "{message} (that is in {}; the others differ in their values)",
+        list(clusters, 1)
+    );
+    let mut clusters: Vec<_> = wordings.into_values().flatten().collect();
+    clusters.sort();
+    [(message, clusters)].into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::yaml::Diagnostic;
+
+    #[test]
+    fn one_fault_is_one_finding_even_where_each_cluster_has_its_own_value() {
+        let report = |message: String| {
+            FindingReport::new(&Finding::of(
+                Code::Schema,
+                Severity::Error,
+                &Diagnostic::new(message),
+            ))
+        };
+        let merged = |clusters: usize| {
+            let of = |number| {
+                (
+                    "c",
+                    vec![
+                        report("a is missing".into()),
+                        report(format!("b is {number}")),
+                    ],
+                )
+            };
+            let merged = SharedFinding::merge((0..clusters).map(of));
+            merged
+                .iter()
+                .map(|shared| shared.clusters.len())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(merged(2), [2, 1, 1]);
+        assert_eq!(merged(500), [500, 500]);
     }
 }

@@ -1,6 +1,7 @@
 //! What we tell people and programs. Each report is one typed document: its JSON is the public
 //! interface, and its tables and Markdown are made from the same value.
 
+mod capacity;
 mod drift;
 mod field;
 mod findings;
@@ -11,6 +12,7 @@ mod status;
 
 use serde::Serialize;
 
+pub use capacity::{Capacity, Counted};
 pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};

@@ -58,7 +58,7 @@ enum Block {
     Heading(Cell),
     /// A line, and the lines that explain it.
     Item(Vec<Cell>, Vec<Cell>),
-    Table(&'static [&'static str], Vec<Vec<Cell>>),
+    Table(Vec<Cell>, Vec<Vec<Cell>>),
     Paragraph(Cell),
 }
 
@@ -76,8 +76,9 @@ impl Page {
     }
 
     /// A table with no row is left out.
-    pub(super) fn table(&mut self, header: &'static [&'static str], rows: Vec<Vec<Cell>>) {
+    pub(super) fn table(&mut self, header: &[&str], rows: Vec<Vec<Cell>>) {
         if !rows.is_empty() {
+            let header = header.iter().map(plain).collect();
             self.0.push(Block::Table(header, rows));
         }
     }
@@ -167,7 +168,7 @@ impl Block {
                     .collect();
                 format!(
                     "| {} |\n|{}\n{rows}",
-                    header.join(" | "),
+                    joined(header, escape, " | "),
                     " --- |".repeat(header.len())
                 )
             }
@@ -184,10 +185,10 @@ fn paint(cell: &Cell) -> String {
     format!("{style}{}{style:#}", cell.text)
 }
 
-fn write_columns(out: &mut String, indent: &str, header: &[&str], rows: &[Vec<Cell>]) {
+fn write_columns(out: &mut String, indent: &str, header: &[Cell], rows: &[Vec<Cell>]) {
     let header: Vec<_> = header
         .iter()
-        .map(|name| Tone::Quiet.on(name.to_uppercase()))
+        .map(|name| Tone::Quiet.on(name.text.to_uppercase()))
         .collect();
     let all = || [&header].into_iter().chain(rows);
     let width = |column: usize| {

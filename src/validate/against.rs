@@ -1,12 +1,13 @@
 //! The checks that depend on what a cluster serves and holds.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use super::schema::{ClusterSchemas, Lookup, SchemaChecker};
 use super::{Code, Problem};
 use crate::cluster::Observed;
 use crate::code::Severity;
-use crate::karpenter::{FieldPath, PoolSpec};
+use crate::karpenter::{Crd, FieldPath, LiveObject, ObjectId, PoolSpec};
 use crate::render::{Desired, Manifest};
 use crate::suggest;
 
@@ -18,32 +19,32 @@ static CHECKER: LazyLock<SchemaChecker> = LazyLock::new(SchemaChecker::default);
 pub enum Against<'a> {
     /// Schemas from files.
     Offline(&'a ClusterSchemas<'a>),
+    /// The same, for a cluster that is as an earlier revision has it.
+    Base(&'a ClusterSchemas<'a>, &'a Desired),
     /// The cluster's own CRDs and objects.
     Live(&'a Observed),
 }
 
-impl Against<'_> {
+impl<'a> Against<'a> {
     pub(super) fn schema(self, desired: &Desired, manifest: &Manifest) -> Vec<Problem> {
         let id = &manifest.id;
         let at_kind = |message| Code::Schema.at(FieldPath::of(&["kind"]), message);
-        let (lookup, live) = match self {
-            Self::Offline(schemas) => (schemas.get(&id.kind), None),
-            Self::Live(observed) => {
+        let lookup = match self {
+            Self::Offline(schemas) | Self::Base(schemas, _) => schemas.get(&id.kind),
+            Self::Live(observed) => match observed.kinds.get(&id.kind).map(|view| &view.crd) {
+                Some(Ok(crd)) => Lookup::Crd(crd.clone()),
                 // The plan says so where a kind is not served, or cannot be read.
-                let Some(Ok(crd)) = observed.kinds.get(&id.kind).map(|view| &view.crd) else {
-                    return Vec::new();
-                };
+                _ => return Vec::new(),
+            },
+        };
+        match lookup {
+            Lookup::Crd(crd) => {
                 // With ignored fields the manifest is not what is sent, so only the server can
                 // judge the transition.
                 let sent_as_is = desired.fleet.ignored_paths(&desired.cluster, id).is_empty();
-                (
-                    Lookup::Crd(crd.clone()),
-                    observed.get(id).filter(|_| sent_as_is),
-                )
+                let before = self.before(id, &crd).filter(|_| sent_as_is);
+                CHECKER.check(manifest, &crd, before.as_deref())
             }
-        };
-        match lookup {
-            Lookup::Crd(crd) => CHECKER.check(manifest, &crd, live),
             Lookup::NotServed => vec![
                 at_kind(format!("the cluster does not serve {}", id.kind)).with_help(
                     "limit the policy with `clusters:`, or run `fleetwright schemas pull` again",
@@ -57,13 +58,28 @@ impl Against<'_> {
         }
     }
 
+    /// The object that a write would replace.
+    fn before(self, id: &ObjectId, crd: &Crd) -> Option<Cow<'a, LiveObject>> {
+        match self {
+            Self::Offline(_) => None,
+            Self::Live(observed) => observed.get(id).map(Cow::Borrowed),
+            Self::Base(_, base) => {
+                let manifest = base.rendered.objects.get(id)?;
+                let mut object = manifest.to_json();
+                let version = manifest.api_version.rsplit('/').next()?;
+                crd.schema(version)?.apply_defaults(&mut object);
+                serde_json::from_value(object).ok().map(Cow::Owned)
+            }
+        }
+    }
+
     pub(super) fn missing_class(self, desired: &Desired, pool: &Manifest) -> Option<Problem> {
         let objects = &desired.rendered.objects;
         let class = PoolSpec(&pool.spec)
             .class()
             .filter(|class| !objects.contains_key(class))?;
         let absent = match self {
-            Self::Offline(_) => false,
+            Self::Offline(_) | Self::Base(..) => false,
             Self::Live(observed) => {
                 let readable = observed
                     .kinds

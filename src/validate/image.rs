@@ -46,10 +46,12 @@ fn floating_field(term: &Value) -> Option<(&'static str, String)> {
     // A term's fields must all match, so an id or an exact name pins it.
     match text("name") {
         _ if text("id").is_some() => None,
-        Some(name) if name.contains(['*', '?']) && !names_a_version(name) => Some((
-            "name",
-            format!("`{name}` takes the newest image that matches"),
-        )),
+        Some(name) if name.contains(['*', '?']) && !name.split(['-', '*', '?']).any(is_date) => {
+            Some((
+                "name",
+                format!("`{name}` takes the newest image that matches"),
+            ))
+        }
         Some(_) => None,
         None if term["tags"].is_object() => {
             Some(("tags", "tags take the newest image that has them".into()))
@@ -65,13 +67,21 @@ fn floating_field(term: &Value) -> Option<(&'static str, String)> {
 
 /// As in `/my/image:3`, `…-1.34-v20260101/image_id` or `…/x86_64/1.30.0/image_id`.
 fn names_a_version(text: &str) -> bool {
-    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_release = |part: &str| {
-        let part = part.trim_start_matches('v');
-        (is_number(part) && part.len() == 8)
-            || (part.split('.').all(is_number) && part.split('.').count() == 3)
+        let numbers = part.trim_start_matches('v').split('.');
+        is_date(part) || (numbers.clone().all(is_number) && numbers.count() == 3)
     };
     text.rsplit_once(':')
         .is_some_and(|(_, version)| is_number(version))
         || text.split(['/', '-']).any(is_release)
+}
+
+/// As in `v20260101`. Beside a wildcard, `1.30.2` may be only Kubernetes' version, with many builds.
+fn is_date(part: &str) -> bool {
+    let part = part.trim_start_matches('v');
+    is_number(part) && part.len() == 8
+}
+
+fn is_number(part: &str) -> bool {
+    !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -58,6 +58,10 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
     let notes = notes.filter(|note| !note.location.as_ref().is_some_and(is_alpha));
     findings.extend(notes.map(|note| Finding::of(Code::Render, Severity::Warning, note)));
 
+    let idle =
+        (desired.fleet.guardrails.iter()).filter_map(|rule| rule.idle(&desired.fleet.clusters));
+    findings.extend(idle.map(|note| Finding::of(Code::Render, Severity::Warning, &note)));
+
     findings.retain_mut(|finding| {
         let usual = (finding.code, finding.severity);
         let chosen =

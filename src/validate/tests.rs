@@ -132,6 +132,7 @@ fn floating_image_tells_moving_selectors_from_pinned_ones() {
     for term in [
         json!({"alias": "al2023@latest"}),
         json!({"name": "node-1.34-*"}),
+        json!({"name": "node-1.34.2-*"}),
         json!({"tags": {"a": "b"}}),
         ssm("recommended"),
     ] {
@@ -284,12 +285,11 @@ fn a_guardrail_is_proved_so_a_pool_that_never_mentions_the_key_fails() {
         "spot",
     );
     assert_eq!(allowing(json!(["on-demand"])), NONE);
-    assert_eq!(
-        of_pool(
-            &settings.replace("name: g", "name: g, clusters: env=prod"),
-            pool("web")
-        ),
-        NONE
+    let elsewhere = settings.replace("name: g", "name: g, clusters: env=prod");
+    assert_one(
+        &of_pool(&elsewhere, pool("web")),
+        "warning render",
+        "is for no cluster",
     );
 }
 

@@ -88,6 +88,28 @@ fn two_revisions_are_compared_with_no_cluster_and_lost_safeguards_are_called_out
 }
 
 #[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_comparison_of_revisions_refuses_a_transition_that_the_server_would() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::new(&[("dev", &dev)]);
+    let mut pull = project.bare_command();
+    Run::of(
+        pull.current_dir(project.repo.workdir())
+            .args(["schemas", "pull"]),
+    )
+    .exits(0);
+    let base = project.push();
+    let fixed = json!({"spec": {"replicas": 1, "limits": null}});
+    project.put(&with(pool("web"), fixed)).push();
+    let plan = project.run(&["plan", "--base", &base]).exits(1);
+    assert_eq!(
+        plan.says("Cannot transition").change("web")["state"],
+        "invalid"
+    );
+    Ok(())
+}
+
+#[test]
 fn the_hub_stops_fighting_a_writer_that_undoes_it_and_names_that_writer() -> Result {
     let dev = lab::cluster()?;
     let project = Project::synced(&dev);

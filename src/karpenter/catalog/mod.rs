@@ -1,6 +1,7 @@
 //! A list of EC2 instance types that the user supplies.
 
 mod describe;
+mod price;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::{Constraint, Instance};
+pub use price::Price;
 
 /// EC2's instance types and their facts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +79,11 @@ impl Catalog {
     pub fn get(&self, name: &str) -> Option<&Instance> {
         let position = self.types.binary_search_by_key(&name, |found| &found.title);
         self.types.get(position.ok()?)
+    }
+
+    /// A type's list price, where the catalogue gives one.
+    pub fn price(&self, name: &str) -> Option<Price> {
+        self.get(name)?.price
     }
 
     /// The types that no known fact rules out, given constraints by fact.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::CatalogError;
+use super::{CatalogError, Price};
 use crate::karpenter::{Instance, Provider, fact, label};
 
 const NUMERIC_ENDINGS: [&str; 7] = [
@@ -14,6 +14,7 @@ const NUMERIC_ENDINGS: [&str; 7] = [
     "mhz",
     "nvme",
 ];
+const PRICE: &str = "usd-per-hour";
 /// What exports write in place of an empty cell.
 const PLACEHOLDERS: [&str; 4] = ["na", "nan", "none", "null"];
 
@@ -74,7 +75,8 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 }
 
 fn fact_of(heading: &str) -> Option<&str> {
-    (Provider::Aws.fact(heading)).or_else(|| Provider::AutoMode.fact(heading))
+    let label = (Provider::Aws.fact(heading)).or_else(|| Provider::AutoMode.fact(heading));
+    label.or((heading.replace([' ', '_'], "-") == PRICE).then_some(PRICE))
 }
 
 impl Row {
@@ -123,10 +125,13 @@ impl Row {
         }
         for (&fact, &position) in columns {
             let (heading, cell) = (&header.cells[position], &self.cells[position]);
-            let value = value(fact, cell).map_err(|expected| {
-                self.error(format!("`{heading}` is {cell:?}: write {expected}"))
-            })?;
-            instance.facts.insert(fact.into(), value.map(String::from));
+            let wrong = |expected| self.error(format!("`{heading}` is {cell:?}: write {expected}"));
+            if fact == PRICE {
+                instance.price = Price::parse(cell).map_err(wrong)?;
+            } else {
+                let value = value(fact, cell).map_err(wrong)?;
+                instance.facts.insert(fact.into(), value.map(String::from));
+            }
         }
         Ok(instance)
     }

@@ -6,7 +6,7 @@ mod pool;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -18,6 +18,8 @@ use crate::karpenter::{Claim, Effect, ObjectId, PoolSpec, Role, SpecChange};
 pub enum Fate {
     Replaced,
     MaybeReplaced,
+    /// It goes with a retirement that is under way.
+    Retiring,
     /// It was to be replaced anyway, and still is.
     AlreadyDrifted,
     /// It was to be replaced, and now stays: the change is a revert.
@@ -29,8 +31,16 @@ pub enum Fate {
 pub struct Forecast {
     /// By the claim's name.
     pub claims: BTreeMap<String, Fate>,
-    /// By static pool: how many nodes go because `replicas` falls. Karpenter chooses which.
-    pub surplus: BTreeMap<String, usize>,
+    /// By static pool.
+    pub surplus: BTreeMap<String, Surplus>,
+}
+
+/// The nodes that go because `replicas` falls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Surplus {
+    nodes: usize,
+    /// The claims from which Karpenter chooses them.
+    among: BTreeSet<String>,
 }
 
 impl Forecast {
@@ -58,18 +68,17 @@ impl Forecast {
         })
     }
 
-    /// For retiring a pool: every node goes. Once that is under way they are no news.
+    /// For retiring a pool: every node goes, a drifted one too, which might else have stayed for ever.
+    /// Once that is under way they are no news.
     pub fn of_retirement(observed: &Observed, pool: &str, under_way: bool) -> Knowledge<Self> {
-        let fate = |claim: &Claim| {
-            if under_way || claim.is_drifted() {
-                Fate::AlreadyDrifted
-            } else {
-                Fate::Replaced
-            }
+        let fate = if under_way {
+            Fate::Retiring
+        } else {
+            Fate::Replaced
         };
         Ok(observed
             .running_claims_of(pool)?
-            .map(|claim| (claim, fate(claim)))
+            .map(|claim| (claim, fate))
             .collect())
     }
 
@@ -98,12 +107,20 @@ impl Forecast {
     }
 
     pub fn removed(&self) -> usize {
-        self.surplus.values().sum()
+        self.surplus.values().map(|surplus| surplus.nodes).sum()
     }
 
-    /// What every guard counts: certain and possible alike.
+    /// What every guard counts: certain and possible alike, and no node twice.
     pub fn disrupted(&self) -> usize {
-        self.at_risk().count() + self.removed()
+        let at_risk: BTreeSet<_> = self.at_risk().collect();
+        let further = |surplus: &Surplus| {
+            let others = surplus
+                .among
+                .iter()
+                .filter(|name| !at_risk.contains(name.as_str()));
+            surplus.nodes.min(others.count())
+        };
+        at_risk.len() + self.surplus.values().map(further).sum::<usize>()
     }
 }
 

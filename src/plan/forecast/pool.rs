@@ -1,6 +1,6 @@
 //! The nodes that a change to a pool replaces.
 
-use super::{Fate, Forecast};
+use super::{Fate, Forecast, Surplus};
 use crate::cluster::{Knowledge, Observed};
 use crate::karpenter::{
     Claim, Effect, KNOWN_VERSION, PoolSpec, Requirements, SpecChange, pool_hash,
@@ -26,6 +26,16 @@ pub fn forecast(observed: &Observed, pool: &str, change: SpecChange<'_>) -> Know
         .effects()
         .any(|(_, effect)| effect <= Effect::Unknown);
 
+    // Karpenter gives only the first reason that it finds, and looks at the class last.
+    let class = PoolSpec(change.after)
+        .class()
+        .and_then(|id| observed.get(&id));
+    let class_moved = |claim: &Claim| {
+        let stamps =
+            class.and_then(|class| class.hash_stamp().zip(claim.class_hash(&class.id().kind)));
+        stamps.is_some_and(|(now, then)| now.version == then.version && now.hash != then.hash)
+    };
+
     let fate = |claim: &Claim| {
         // With no hash, or one of another version, Karpenter sees no drift in the template.
         let stamp = claim.pool_hash().filter(|stamp| stamp.version == version);
@@ -40,8 +50,11 @@ pub fn forecast(observed: &Observed, pool: &str, change: SpecChange<'_>) -> Know
         };
         let unsure = stamp.is_some() && stale.is_none();
         if let Some(reason) = claim.drift_reason() {
-            let spared =
-                OWN_REASONS.contains(&reason) && stale != Some(true) && !unsure && !misfit(&after);
+            let spared = OWN_REASONS.contains(&reason)
+                && stale != Some(true)
+                && !unsure
+                && !misfit(&after)
+                && !class_moved(claim);
             return Some(if spared {
                 Fate::Spared
             } else {
@@ -68,10 +81,14 @@ pub fn forecast(observed: &Observed, pool: &str, change: SpecChange<'_>) -> Know
     if let [Some(before), Some(after)] =
         [change.before, change.after].map(|spec| PoolSpec(spec).replicas())
     {
-        let surplus = before.min(claims.len()).saturating_sub(after);
+        let nodes = before.min(claims.len()).saturating_sub(after);
+        let among = claims
+            .iter()
+            .map(|claim| claim.metadata.name.clone())
+            .collect();
         forecast
             .surplus
-            .extend((surplus > 0).then(|| (pool.to_owned(), surplus)));
+            .extend((nodes > 0).then(|| (pool.to_owned(), Surplus { nodes, among })));
     }
     Ok(forecast)
 }

@@ -114,3 +114,35 @@ fn safe_healing_reverts_a_template_only_until_a_node_has_launched_from_it() {
     assert!(!heals(GENERAL, "/spec/userData", json!("y"), 1));
     assert!(heals(GENERAL, "/spec/ipPrefixCount", json!(1), 1));
 }
+
+#[test]
+fn taking_the_budget_off_drifted_nodes_is_held() {
+    let with_budgets = |budgets| desired("", &[class("general"), budgeted(pool("web"), budgets)]);
+    let mut server = Server::synced(&with_budgets(json!([{"nodes": "0"}])));
+    server.launch("web", 2);
+    let next = |server: &Server, budgets| summary(&server.plan(&with_budgets(budgets), &[]));
+    assert_eq!(next(&server, json!([])), ["update NodePool/web: write"]);
+    server.set_condition("NodeClaim/web-0", "Drifted", "AMIDrift");
+    assert_eq!(
+        next(&server, json!([])),
+        ["update NodePool/web: hold uncapped"]
+    );
+    assert_eq!(
+        next(&server, json!([{"nodes": "1"}])),
+        ["update NodePool/web: write"]
+    );
+}
+
+#[test]
+fn a_revert_spares_no_node_whose_class_has_moved_on() {
+    let (git, mut server) = delivered("drift: {heal: always}");
+    server.launch("web", 1);
+    server.edit(WEB, "/spec/template/spec/requirements", json!([]));
+    server.set_condition("NodeClaim/web-0", "Drifted", "RequirementsDrifted");
+    for (hash, fate) in [("1", Fate::Spared), ("2", Fate::AlreadyDrifted)] {
+        let stamps = json!({"karpenter.k8s.aws/ec2nodeclass-hash": hash, "karpenter.k8s.aws/ec2nodeclass-hash-version": "v5"});
+        server.edit(GENERAL, "/metadata/annotations", stamps);
+        let forecast = server.plan(&git, &[]).changes.remove(0).forecast.unwrap();
+        assert_eq!(forecast.claims["web-0"], fate);
+    }
+}

@@ -1,3 +1,4 @@
+mod breaker;
 mod drift;
 mod guards;
 mod holds;

@@ -23,6 +23,8 @@ fn renaming(old: Value) -> (Desired, Server) {
     assert_eq!(server.sync(&git, &[]), ["create NodePool/next"]);
     server.set_condition(GENERAL, "Ready", "");
     server.set_condition("NodePool/next", "Ready", "");
+    let replicas = server.get("NodePool/next").unwrap()["spec"]["replicas"].as_u64();
+    server.launch("next", replicas.unwrap_or(0) as usize);
     (git, server)
 }
 
@@ -166,4 +168,65 @@ fn replicas_never_fall_while_a_claim_is_unlaunched_whatever_the_reason() {
         assert_eq!(server.sync(git, &[]), ["patch NodePool/web"]);
         assert_eq!(spec(&server)["replicas"], 3);
     }
+}
+
+#[test]
+fn a_static_pool_keeps_its_nodes_until_its_successor_has_its_own() {
+    let (git, mut server) = renaming(fixed("web", 5));
+    server.edit("NodeClaim/next-4", "/status", Value::Null);
+    assert_eq!(server.sync(&git, &[]), NOTHING);
+    assert!(stall(&server, &git).contains("NodePool/next has 4 of its 5 nodes"));
+}
+
+#[test]
+fn a_static_pool_keeps_protected_nodes_and_those_whose_pods_have_nowhere_to_go() {
+    let (git, mut server) = renaming(fixed("web", 5));
+    let annotation = "/metadata/annotations/karpenter.sh~1do-not-disrupt";
+    server.edit("Node/web-3", annotation, "true");
+    server.sync(&git, &[]);
+    assert!(stall(&server, &git).contains("`do-not-disrupt` on 1 node"));
+
+    server.edit("Node/web-3", annotation, Value::Null);
+    server.remove("NodePool/next");
+    let alone = desired(RETIRE_WEB, &[class("general")]);
+    server.sync(&alone, &[]);
+    assert!(stall(&server, &alone).contains("no other pool"));
+    assert_eq!(spec(&server)["replicas"], 5);
+}
+
+#[test]
+fn an_empty_pool_that_can_launch_stays_until_its_successor_can() {
+    let (_, mut server) = delivered("");
+    server.set_condition(WEB, "Ready", "");
+    server.set_condition(GENERAL, "Ready", "");
+    let git = desired(RETIRE_WEB, &[class("general"), pool("next")]);
+    assert_eq!(server.sync(&git, &[]), ["create NodePool/next"]);
+    server.set_condition("NodePool/next", "Ready", "");
+    assert_eq!(
+        server.sync(&git, &[]),
+        ["patch NodePool/web", "delete NodePool/web"]
+    );
+}
+
+#[test]
+fn drifted_nodes_count_towards_every_guard_on_a_retirement() {
+    let budgets = json!([{"nodes": "1", "reasons": ["Empty"]}]);
+    let (git, mut server) = renaming(with(fixed("web", 5), "/spec/disruption/budgets", budgets));
+    (0..5).for_each(|n| server.set_condition(&format!("NodeClaim/web-{n}"), "Drifted", "AMIDrift"));
+    let plan = server.plan(&git, &[]);
+    assert_eq!(summary(&plan), ["delete NodePool/web: hold uncapped"]);
+    assert_eq!(plan.changes[0].forecast.as_ref().unwrap().disrupted(), 5);
+}
+
+#[test]
+fn a_node_that_is_both_replaced_and_surplus_counts_once() {
+    let mut server = Server::synced(&desired("", &[class("general"), fixed("web", 3)]));
+    server.launch("web", 3);
+    let git = desired(
+        "",
+        &[with(class("general"), "/spec/tags/a", "b"), fixed("web", 1)],
+    );
+    let plan = server.plan(&git, &[]);
+    let all = Forecast::combine(plan.changes.iter().flat_map(|change| &change.forecast));
+    assert_eq!((all.removed(), all.disrupted()), (2, 3));
 }

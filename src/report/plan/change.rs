@@ -34,9 +34,13 @@ pub struct Nodes {
     pub maybe_names: Vec<String>,
     /// Removed and not replaced, because `replicas` falls.
     pub removed: usize,
+    /// Still to go with a retirement that is under way.
+    pub retiring: usize,
     pub already_drifted: usize,
     /// Drifted now, and no longer once the change is made.
     pub spared: usize,
+    #[serde(skip)]
+    disrupted: usize,
 }
 
 /// One change, as it is reported.
@@ -72,12 +76,14 @@ impl Nodes {
             removed: forecast.removed(),
             already_drifted: count(Fate::AlreadyDrifted),
             spared: count(Fate::Spared),
+            retiring: count(Fate::Retiring),
+            disrupted: forecast.disrupted(),
         }
     }
 
     /// Certain and possible alike.
     pub fn disrupted(&self) -> usize {
-        self.replaced + self.maybe_replaced + self.removed
+        self.disrupted
     }
 }
 
@@ -105,6 +111,8 @@ impl ChangeReport {
     pub(super) fn within(mut self, scene: Scene<'_>, change: &Change) -> Self {
         self.pools = scene.impacts(change);
         self.warnings.extend(scene.limits_below_use(change));
+        self.warnings.extend(scene.releases(change));
+        self.warnings.extend(scene.cost_of_replicas(change));
         let uncounted = change.forecast.as_ref().err();
         self.warnings
             .extend(uncounted.map(|cause| format!("its nodes cannot be counted: {cause}")));

@@ -129,9 +129,12 @@ impl<'a> Group<'a> {
                 .pods
                 .map_or("pods unknown".into(), |pods| count(pods, "pod"));
             let (nodes, vcpu) = (count(pool.nodes, "node"), amount("cpu", pool.vcpu));
+            let cost = pool.cost.describe().map(|cost| format!(", {cost}"));
             plain(format!(
-                "{cluster}, pool {}: {nodes}, {vcpu} vCPU, {pods}; {}",
-                pool.pool, pool.pace
+                "{cluster}, pool {}: {nodes}, {vcpu} vCPU, {pods}{}; {}",
+                pool.pool,
+                cost.unwrap_or_default(),
+                pool.pace
             ))
         };
         cut(pools.iter().map(line).collect(), MOST_POOLS, "smaller pool")
@@ -181,6 +184,7 @@ pub fn describe_nodes<'a>(all: impl Iterator<Item = &'a Nodes> + Clone) -> Optio
         ("replaces", sum(|nodes| nodes.replaced)),
         ("may replace", sum(|nodes| nodes.maybe_replaced)),
         ("removes", sum(|nodes| nodes.removed)),
+        ("goes on retiring", sum(|nodes| nodes.retiring)),
         ("spares", sum(|nodes| nodes.spared)),
     ];
     let deeds = deeds

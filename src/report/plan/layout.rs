@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::group::{Group, describe_nodes};
 use super::{ClusterPlan, Progress};
+use crate::code::Severity;
 use crate::report::page::plain;
 use crate::report::{Page, SharedFinding, Tone};
 use crate::words::{count, list, tally};
@@ -20,24 +21,29 @@ pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
             .for_each(|notice| page.item([Tone::Warn.on(notice)], []));
     }
     add_troubles(&mut page, clusters);
+    let findings = clusters
+        .iter()
+        .map(|cluster| (cluster.name.as_str(), cluster.findings.clone()));
+    let findings = SharedFinding::merge(findings).into_iter();
+    // A page that is too long loses its end, so errors come before the changes.
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        findings.partition(|shared| shared.finding.severity == Severity::Error);
+    add_findings(&mut page, "Errors", &errors);
     let groups = Group::all(clusters);
     if !groups.is_empty() {
         page.heading("Changes");
         groups.iter().for_each(|group| group.add_to(&mut page));
     }
-    let findings = SharedFinding::merge(
-        clusters
-            .iter()
-            .map(|cluster| (cluster.name.as_str(), cluster.findings.clone())),
-    );
-    if !findings.is_empty() {
-        page.heading("Findings");
-        findings
-            .iter()
-            .for_each(|finding| finding.add_to(&mut page));
-    }
+    add_findings(&mut page, "Warnings", &warnings);
     page.paragraph(plain(summary(clusters)));
     page
+}
+
+fn add_findings(page: &mut Page, heading: &str, findings: &[SharedFinding]) {
+    if !findings.is_empty() {
+        page.heading(heading);
+    }
+    findings.iter().for_each(|finding| finding.add_to(page));
 }
 
 /// What a reviewer most needs to know. `None` if nothing changes.
@@ -52,7 +58,7 @@ fn headline(clusters: &[ClusterPlan]) -> Option<String> {
         cluster
             .nodes
             .as_ref()
-            .is_some_and(|nodes| nodes.disrupted() > 0)
+            .is_some_and(|nodes| nodes.disrupted() + nodes.retiring + nodes.already_drifted > 0)
     });
     let uncounted = number(|cluster| cluster.nodes.is_none());
     let stopped = number(|cluster| {

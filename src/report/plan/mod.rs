@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{FindingReport, Page, Section, UserData, Verdict, describe_unknown};
 use crate::cluster::Unknown;
 use crate::code::Severity;
-use crate::plan::{Change, Forecast, HoldKind, Plan, Scene};
+use crate::plan::{Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::validate::Finding;
 pub use change::{ChangeReport, Nodes, Progress};
 
@@ -84,7 +84,13 @@ impl ClusterPlan {
             .iter()
             .filter(|done| !is_left(done))
             .map(|change| (change, Some(finished)));
-        let left = run.left.changes.iter().map(|change| (change, None));
+        // After a dry run's first stage, the wait for the next is only imagined.
+        let imagined = |left: &Change| {
+            let began = run.written.iter().find(|done| done.id == left.id);
+            began.filter(|_| run.dry_run && matches!(left.next, Next::Waiting(_)))
+        };
+        let left = run.left.changes.iter();
+        let left = left.map(|change| (imagined(change).unwrap_or(change), None));
         let as_first_planned = |(change, state): (&Change, _)| {
             let mut planned = run.scene.plan.changes.iter();
             let first = planned

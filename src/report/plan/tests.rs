@@ -34,6 +34,7 @@ fn planned(name: &str, objects: &[Value]) -> ClusterPlan {
         plan: &server.plan(&desired("", objects), &[]),
         observed: &server.observed(),
         pods: Some(&pods),
+        catalog: None,
         now: NOW,
     };
     ClusterPlan::new(name, Run::pending(scene, &[]), UserData::Digest)
@@ -111,4 +112,40 @@ fn markdown_fits_in_a_comment_and_keeps_its_headline_and_summary() {
         text.starts_with("In 500 clusters") && text.ends_with("1,500 changes: 1,500 planned.\n")
     );
     assert!(text.contains("did not fit"));
+}
+
+#[test]
+fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas() {
+    let table = b"node.kubernetes.io/instance-type,usd-per-hour\nm5.large,0.1\nc5.large,0.08\n";
+    let catalog = crate::karpenter::Catalog::parse(table).unwrap();
+    let mut server = Server::synced(&desired("", &[class("general"), pool("web")]));
+    server.launch("web", 3);
+    let instance_type = "/metadata/labels/node.kubernetes.io~1instance-type";
+    server.edit("NodeClaim/web-0", instance_type, "m5.large");
+    server.edit("NodeClaim/web-1", instance_type, "m5.large");
+    let types = json!([{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large", "c5.large"]}]);
+    let fixed = with(pool("fixed"), "/spec/template/spec/requirements", types);
+    let objects = [
+        with(class("general"), "/spec/tags/a", "b"),
+        pool("web"),
+        with(fixed, "/spec/replicas", 10),
+    ];
+    let scene = Scene {
+        plan: &server.plan(&desired("", &objects), &[]),
+        observed: &server.observed(),
+        pods: None,
+        catalog: Some(&catalog),
+        now: NOW,
+    };
+    let text = printed(&[ClusterPlan::new(
+        "prod",
+        Run::pending(scene, &[]),
+        UserData::Digest,
+    )]);
+    for expected in [
+        "$0.20 an hour at list price, and 1 node unpriced;",
+        "10 nodes more: $0.80 to $1.00 an hour more at list price",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
 }
