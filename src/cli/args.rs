@@ -42,8 +42,8 @@ pub enum Command {
     Sync(SyncArgs),
     /// Compare the clusters with Git, field by field
     Drift(DriftArgs),
-    /// Show each cluster's pools, nodes and health
-    Status,
+    /// Show each cluster's pools and nodes, and why any cannot get the nodes that it asks for
+    Status(StatusArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
@@ -225,6 +225,13 @@ pub struct SyncArgs {
     pub wait: bool,
     #[command(flatten)]
     pub write: WriteArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// Every context of the kubeconfig, with no repository; --cluster picks among them
+    #[arg(long, env = "FLEETWRIGHT_ALL_CONTEXTS", value_parser = FalseyValueParser::new())]
+    pub all_contexts: bool,
 }
 
 #[derive(Debug, Args)]

@@ -1,17 +1,10 @@
-//! `drift` and `status`, which only read.
-
-use std::sync::Arc;
-
-use jiff::Timestamp;
+//! `drift`, which only reads.
 
 use super::args::{DriftArgs, Shared};
 use super::fanout::{self, Reached};
 use super::{Error, output};
-use crate::cluster::{Kubeconfigs, Scope};
-use crate::fleet::Cluster;
-use crate::health::{self, DeadClaims, Policy};
 use crate::plan::Survey;
-use crate::report::{ClusterDrift, ClusterStatus, Verdict};
+use crate::report::{ClusterDrift, Verdict};
 
 pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> {
     let user_data = args.user_data();
@@ -27,28 +20,4 @@ pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> 
         }
     };
     output::report(fanout::each_reached(shared, compare).await?, shared.output)
-}
-
-/// Renders nothing: a broken template must not hide an outage.
-pub async fn status(shared: &Shared) -> Result<Verdict, Error> {
-    let (_, fleet) = shared.off_thread(Shared::fleet).await?;
-    let clusters = shared.selection().of(&fleet)?;
-    let connector = shared.connector();
-    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
-    let task = |cluster: &Cluster| {
-        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
-        let (fleet, cluster) = (Arc::clone(&fleet), cluster.clone());
-        (cluster.name.clone(), async move {
-            let observed = async { connection?.observe(Scope::All).await }.await;
-            let (policy, dead) = (Policy::of(&fleet, &cluster), DeadClaims::default());
-            ClusterStatus::new(
-                &cluster.name,
-                health::assess(&observed, policy, &dead, Vec::new(), Timestamp::now()),
-            )
-        })
-    };
-    output::report(
-        fanout::each(clusters.into_iter().map(task)).await?,
-        shared.output,
-    )
 }

@@ -16,6 +16,7 @@ mod process;
 mod progress;
 mod render;
 mod schemas;
+mod status;
 mod validate;
 
 use std::process::ExitCode;
@@ -56,7 +57,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
-        Command::Status => process::run_once(inspect::status(shared)),
+        Command::Status(args) => process::run_once(status::run(shared, args)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }

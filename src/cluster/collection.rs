@@ -32,33 +32,40 @@ impl Collection {
         }
     }
 
+    /// `root` is the path of its group and version.
+    pub fn built_in(root: &str, plural: &str) -> Self {
+        Self {
+            resource: plural.into(),
+            path: format!("{root}/{plural}"),
+            selectors: String::new(),
+        }
+    }
+
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.selectors += &format!("fieldSelector={}&", escape(selector));
+        self
+    }
+
+    pub fn with_labels(mut self, selector: &str) -> Self {
+        self.selectors += &format!("labelSelector={}&", escape(selector));
+        self
+    }
+
     /// Only the CRD of that kind. RBAC can grant this much by `resourceNames`.
     pub fn crd_of(api: &ApiKind) -> Self {
-        let name = Self::of(api).resource;
-        Self {
-            resource: "customresourcedefinitions".into(),
-            path: "/apis/apiextensions.k8s.io/v1/customresourcedefinitions".into(),
-            selectors: format!("fieldSelector=metadata.name%3D{}&", escape(&name)),
-        }
+        Self::built_in("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions")
+            .with_fields(&format!("metadata.name={}", Self::of(api).resource))
     }
 
     /// The Nodes that belong to a pool.
     pub fn nodes() -> Self {
-        Self {
-            resource: "nodes".into(),
-            path: "/api/v1/nodes".into(),
-            selectors: format!("labelSelector={}&", escape(POOL_LABEL)),
-        }
+        Self::built_in("/api/v1", "nodes").with_labels(POOL_LABEL)
     }
 
     /// The pods that are running on nodes.
     pub fn placed_pods() -> Self {
-        let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-        Self {
-            resource: "pods".into(),
-            path: "/api/v1/pods".into(),
-            selectors: format!("fieldSelector={}&", escape(fields)),
-        }
+        Self::built_in("/api/v1", "pods")
+            .with_fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
     }
 
     pub fn url(&self, query: &str) -> String {

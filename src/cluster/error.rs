@@ -127,7 +127,7 @@ pub(super) fn root_cause(mut error: &(dyn Error + 'static)) -> String {
 }
 
 /// Another program's words, made fit for one line of a terminal or a log.
-pub(super) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     const MAX_CHARS: usize = 1500;
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();

@@ -3,22 +3,67 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{ClusterError, lock};
-use crate::karpenter::{Claim, Crd, LiveObject, Node, Pod};
+use crate::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod, Pod};
+
+/// Karpenter renews its Lease every two seconds.
+const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
     fn keep(self) -> Arc<Self> {
         Arc::new(self)
     }
+
+    /// Whether a change is worth waking the reader for, who looks again before long in any case.
+    fn is_news(_before: Option<&Self>, _after: Option<&Self>) -> bool {
+        true
+    }
 }
 
 impl Kept for Claim {}
 
-impl Kept for Node {}
+impl Kept for Controller {}
+
+impl Kept for Node {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
+
+impl Kept for Event {
+    /// Every node that cannot be consolidated is said to be blocked every few minutes.
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        after.is_some_and(|event| before.is_none() || event.reason != Self::BLOCKED)
+    }
+}
+
+impl Kept for PendingPod {
+    /// Every pod is pending for a moment.
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        let waits = |pod: Option<&Self>| pod.is_some_and(|pod| pod.unschedulable.is_some());
+        waits(before) != waits(after)
+    }
+}
+
+impl Kept for Lease {
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        let gap = || {
+            Some(
+                after?
+                    .spec
+                    .renew_time?
+                    .duration_since(before?.spec.renew_time?),
+            )
+        };
+        gap().is_none_or(|gap| gap.abs() > ROUTINE_RENEWAL)
+    }
+}
 
 impl Kept for Pod {
     fn keep(mut self) -> Arc<Self> {
@@ -121,26 +166,30 @@ impl<T> Default for Contents<T> {
     }
 }
 
-impl<T: PartialEq> Contents<T> {
-    /// Whether that changed anything.
+impl<T: Kept> Contents<T> {
+    /// Whether that is news.
     pub fn put(&mut self, item: Item<T>) -> bool {
         match item.object {
-            Ok(object) if self.objects.get(&item.name) == Some(&object) => return false,
+            Ok(object) if self.objects.get(&item.name) == Some(&object) => false,
             Ok(object) => {
                 self.malformed.remove(&item.name);
-                self.objects.insert(item.name, object);
+                let before = self.objects.insert(item.name, Arc::clone(&object));
+                T::is_news(before.as_deref(), Some(&object))
             }
             Err(cause) => {
                 self.objects.remove(&item.name);
                 self.malformed.insert(item.name, cause);
+                true
             }
         }
-        true
     }
 
-    /// Whether it was there.
+    /// Whether that is news.
     pub fn remove(&mut self, name: &str) -> bool {
-        self.objects.remove(name).is_some() || self.malformed.remove(name).is_some()
+        match self.objects.remove(name) {
+            Some(before) => T::is_news(Some(&before), None),
+            None => self.malformed.remove(name).is_some(),
+        }
     }
 
     pub fn contains(&self, name: &str) -> bool {

@@ -19,6 +19,7 @@ mod observe;
 mod observed;
 mod query;
 mod request;
+mod symptoms;
 mod transport;
 mod watch;
 mod write;
@@ -30,13 +31,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use connection::Connection;
 pub use connector::Connector;
-pub use error::ClusterError;
+pub use error::{ClusterError, one_line};
 pub use kubeconfig::{KubeconfigError, Kubeconfigs};
 pub use observe::Scope;
 pub use observed::{ApiKind, KindView, Knowledge, Observed, Unknown, UnknownKind};
 pub use request::Request;
+pub use symptoms::Symptoms;
 pub use watch::Watch;
-pub use write::WriteError;
+pub use write::{WriteError, redact};
 
 /// The name under which the server records our writes.
 pub const FIELD_MANAGER: &str = "fleetwright";

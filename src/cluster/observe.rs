@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use super::collection::Collection;
 use super::kept::{Kept, decode};
 use super::{ApiKind, ClusterError, Connection, KindView, Knowledge, Observed};
-use super::{Unknown, UnknownKind};
+use super::{Symptoms, Unknown, UnknownKind};
 use crate::karpenter::{Crd, Pod};
 
 /// How much of a cluster to read.
@@ -18,6 +18,8 @@ pub enum Scope {
     Config,
     /// The Nodes too.
     All,
+    /// And the [`Symptoms`].
+    Health,
 }
 
 impl Connection {
@@ -29,16 +31,23 @@ impl Connection {
         let claims = async { self.read_all(Collection::of(&served.claims?)).await };
         let nodes = async {
             match scope {
-                Scope::All => self.read_all(Collection::nodes()).await,
+                Scope::All | Scope::Health => self.read_all(Collection::nodes()).await,
                 Scope::Config => Err(Unknown::new(UnknownKind::OutOfScope, "nodes were not read")),
             }
         };
-        let (kinds, claims, nodes) = tokio::join!(kinds, claims, nodes);
+        let symptoms = async {
+            match scope {
+                Scope::Health => self.read_symptoms().await,
+                Scope::Config | Scope::All => Symptoms::unread(),
+            }
+        };
+        let (kinds, claims, nodes, symptoms) = tokio::join!(kinds, claims, nodes, symptoms);
         let by_kind = kinds.into_iter().map(|view| (view.api.kind.clone(), view));
         Ok(Observed {
             kinds: by_kind.collect(),
             claims,
             nodes,
+            symptoms,
         })
     }
 
@@ -72,7 +81,10 @@ impl Connection {
         Ok(decode(&body).map_err(|cause| ClusterError::malformed(what, cause))?)
     }
 
-    async fn read_all<T: Kept>(&self, of: Collection) -> Knowledge<BTreeMap<String, Arc<T>>> {
+    pub(super) async fn read_all<T: Kept>(
+        &self,
+        of: Collection,
+    ) -> Knowledge<BTreeMap<String, Arc<T>>> {
         let contents = self.list(&of).await?.contents;
         match contents.gap(&of.resource) {
             Some(error) => Err(error.into()),

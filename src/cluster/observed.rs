@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::karpenter::{Claim, Crd, GroupKind, LiveObject, Node};
+use super::Symptoms;
+use crate::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, is_old_version};
 
 /// Something is either known or unknown with a cause. Unknown is never the same as empty.
 pub type Knowledge<T> = Result<T, Unknown>;
@@ -77,4 +78,12 @@ pub struct Observed {
     pub claims: Knowledge<BTreeMap<String, Arc<Claim>>>,
     /// By name.
     pub nodes: Knowledge<BTreeMap<String, Arc<Node>>>,
+    pub symptoms: Symptoms,
+}
+
+impl ApiKind {
+    /// Whether this is a version that we read and never write.
+    pub fn is_old(&self) -> bool {
+        is_old_version(&format!("{}/{}", self.kind.group, self.version))
+    }
 }

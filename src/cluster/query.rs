@@ -6,6 +6,11 @@ use super::{Knowledge, Observed};
 use crate::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId, PoolSpec};
 
 impl Observed {
+    /// Whether it serves only Karpenter's v1beta1.
+    pub fn is_old(&self) -> bool {
+        (self.kinds.get(&GroupKind::pool())).is_some_and(|view| view.api.is_old())
+    }
+
     /// The pools, classes and overlays that could be read.
     pub fn objects(&self) -> impl Iterator<Item = &LiveObject> {
         let known = self.kinds.values().flat_map(|view| &view.objects);
@@ -58,12 +63,5 @@ impl Observed {
             .ok()?
             .get(claim.status.node_name.as_ref()?)
             .map(Arc::as_ref)
-    }
-
-    pub fn nodes_of<'a>(&'a self, pool: &'a str) -> Knowledge<impl Iterator<Item = &'a Node>> {
-        let nodes = self.nodes.as_ref().map_err(Clone::clone)?.values();
-        Ok(nodes
-            .map(Arc::as_ref)
-            .filter(move |node| node.pool() == Some(pool)))
     }
 }

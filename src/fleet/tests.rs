@@ -318,3 +318,15 @@ fn checks_and_guardrails_that_could_do_nothing_are_refused() {
     );
     assert_refused("catalog: absent.tsv", "does not exist");
 }
+
+#[test]
+fn a_health_threshold_that_makes_no_sense_is_refused() {
+    assert_refused("health: {grace: soon}", "a time like 90s");
+    assert_refused("health: {churnWindow: 0s}", "above zero");
+    assert_refused("health: {churnClaims: 1}", "from 2 to 1000");
+    assert_refused("health: {nearLimitPercent: 0}", "from 1 to 100");
+    assert_refused(
+        "health: {churnBraker: true}",
+        "did you mean `churnBreaker`?",
+    );
+}

@@ -1,11 +1,12 @@
-//! Static pools that make and lose NodeClaims without end.
+//! Static pools that are short of nodes, and those that make and lose NodeClaims without end.
 
 use jiff::Timestamp;
 
+use super::facts::{Facts, PoolFacts};
 use super::{Code, DeadClaims, Finding, Severity};
 use crate::cluster::{Knowledge, Observed};
 use crate::fleet::HealthSettings;
-use crate::karpenter::{GroupKind, PoolSpec};
+use crate::karpenter::{Quantity, Stage};
 use crate::words::count;
 
 /// A pool with `replicas`.
@@ -31,6 +32,20 @@ pub struct Churn {
 }
 
 impl StaticPool {
+    fn of(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Self> {
+        let (replicas, launched) = (pool.spec.replicas()?, pool.running().count());
+        // Both tell of the same deaths. Events reach further back, but can be lost or forbidden.
+        let told = pool.no_capacity.iter().map(|event| event.last).collect();
+        let sources = [pool.unlaunched.clone(), told].into_iter();
+        let churn = sources.filter_map(|deaths| Churn::of(deaths, facts.settings, facts.now));
+        Some(Self {
+            name: pool.name.into(),
+            replicas,
+            launched,
+            churn: churn.reduce(Churn::merge).filter(|_| launched < replicas),
+        })
+    }
+
     pub fn shortfall(&self) -> usize {
         self.replicas.saturating_sub(self.launched)
     }
@@ -43,22 +58,12 @@ pub fn static_pools(
     settings: &HealthSettings,
     now: Timestamp,
 ) -> Knowledge<Vec<StaticPool>> {
-    let mut pools = Vec::new();
-    for pool in observed.pools() {
-        let Some(replicas) = PoolSpec(&pool.spec).replicas() else {
-            continue;
-        };
-        let name = pool.metadata.name.clone();
-        let launched = observed.running_claims_of(&name)?.count();
-        let churn = Churn::of(dead.unlaunched(&name).collect(), settings, now);
-        pools.push(StaticPool {
-            churn: churn.filter(|_| launched < replicas),
-            name,
-            replicas,
-            launched,
-        });
-    }
-    Ok(pools)
+    observed.claims.as_ref().map_err(Clone::clone)?;
+    let facts = Facts::gather(observed, dead, settings, now);
+    let pools = facts.pools.values();
+    Ok(pools
+        .filter_map(|pool| StaticPool::of(&facts, pool))
+        .collect())
 }
 
 impl Churn {
@@ -78,36 +83,104 @@ impl Churn {
             last,
         })
     }
+
+    fn merge(self, other: Self) -> Self {
+        Self {
+            since: self.since.min(other.since),
+            last: self.last.max(other.last),
+            ..if self.died >= other.died { self } else { other }
+        }
+    }
 }
 
-pub fn finding(pool: &StaticPool, settings: &HealthSettings) -> Option<Finding> {
-    let churn = pool.churn.as_ref()?;
+pub fn finding(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
+    let state = StaticPool::of(facts, pool)?;
+    let churn = state.churn.as_ref()?;
+    let event = pool
+        .no_capacity
+        .last()
+        .filter(|event| facts.is_recent(event));
+    let refusal = pool
+        .history()
+        .find_map(|claim| claim.obstacle(Stage::Launched));
+    let why = if event.is_some() {
+        " for lack of capacity"
+    } else {
+        ""
+    };
+    let has_paused = facts.older(churn.last, facts.settings.grace);
+    let effect = if has_paused {
+        format!("the last died at {:.0}", churn.last)
+    } else {
+        "meanwhile Karpenter can stall the cluster's other pools".into()
+    };
     let message = format!(
-        "{} died unlaunched, about {} a minute, and the pool is {} short of its {}; \
-         while that goes on, Karpenter can stall the cluster's other pools",
+        "{} died unlaunched{why}, about {} a minute, and the pool is {} short of its {}; {effect}",
         count(churn.died, "claim"),
         churn.per_minute,
-        count(pool.shortfall(), "node"),
-        pool.replicas,
+        count(state.shortfall(), "node"),
+        state.replicas,
     );
-    let cap = if settings.churn_breaker {
+    let cap = if facts.settings.churn_breaker {
         "A hub that manages the pool caps `limits.nodes` meanwhile.".into()
     } else {
         format!(
-            "Meanwhile set `limits.nodes: {}`, or `health.churnBreaker: true` for the hub to do so.",
-            pool.launched
+            "To stop the churn, set `limits.nodes: {}`, or `health.churnBreaker: true` for the hub to do so.",
+            state.launched
         )
     };
-    let advice = format!(
-        "Allow more instance types or zones. {cap} Do not lower `replicas`: Karpenter then deletes real nodes."
-    );
-    let id = GroupKind::pool().named(&pool.name);
-    let finding = Code::ClaimChurn.on(&id, Severity::Error, message);
     Some(
-        finding
-            .because(&pool.name)
+        (Code::ClaimChurn.on(&pool.id(), Severity::Error, message))
+            .because(pool.name)
             .since(Some(churn.since))
-            .quoting([format!("the last one died at {:.0}", churn.last)])
-            .advising(advice),
+            .quoting(event.map(|event| &event.message))
+            .quoting(refusal)
+            .advising(format!("Allow more instance types or zones. {cap} Do not lower `replicas`: Karpenter then deletes real nodes.")),
     )
+}
+
+/// `is_failing` if another finding says that the pool gets no machines. Otherwise it gets time.
+pub fn shortage(facts: &Facts<'_>, pool: &PoolFacts<'_>, is_failing: bool) -> Option<Finding> {
+    let replicas = pool.spec.replicas()?;
+    let joined = pool
+        .running()
+        .filter(|claim| claim.has_reached(Stage::Registered))
+        .count();
+    if joined >= replicas {
+        return None;
+    }
+    let moves = pool.history().flat_map(|claim| {
+        [
+            claim.metadata.creation_timestamp,
+            claim.metadata.deletion_timestamp,
+        ]
+    });
+    let last_move = moves.max().flatten().max(pool.object.spec_written());
+    let limit = pool.spec.limits().get("nodes").copied();
+    let is_capped = limit.is_some_and(|limit| limit <= Quantity::units(joined));
+    if !is_failing && !is_capped && !facts.older(last_move, facts.settings.static_pool_short_after)
+    {
+        return None;
+    }
+    let (why, advice) = if is_capped {
+        (
+            ", and `limits.nodes` allows no more",
+            "Raise `limits.nodes` above `replicas`. If the churn breaker set it, the hub lifts it once launches work.",
+        )
+    } else if is_failing || pool.is_unready() {
+        ("", "Mend the pool's other findings.")
+    } else {
+        (
+            ", and no claim has come or gone for some time",
+            "Check that Karpenter runs with its feature gate `StaticCapacity` on: without it, `replicas` does nothing.",
+        )
+    };
+    let message = format!("it has {joined} of its {}{why}", count(replicas, "node"));
+    // Claims that keep failing must not keep moving the start.
+    let last_joined = pool
+        .last_reached(Stage::Registered)
+        .max(pool.object.spec_written());
+    let finding = Code::StaticPoolShort.on(&pool.id(), Severity::Error, message);
+    let since = if is_failing { last_joined } else { last_move };
+    Some(finding.because(pool.name).since(since).advising(advice))
 }

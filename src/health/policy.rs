@@ -1,7 +1,8 @@
 //! What the repository says about one cluster's health.
 
 use super::{Finding, Severity};
-use crate::fleet::{Cluster, Fleet, HealthSettings};
+use crate::fleet::{Cluster, Fleet, Guardrail, HealthSettings};
+use crate::karpenter::ObjectId;
 
 /// A fleet's thresholds, checks and guardrails. The default is for a cluster with no repository.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,6 +16,19 @@ impl<'a> Policy<'a> {
     pub fn settings(self) -> &'a HealthSettings {
         self.0
             .map_or(&HealthSettings::DEFAULT, |(fleet, _)| &fleet.health)
+    }
+
+    pub(super) fn has_fleet(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn guardrails(self, pool: &ObjectId) -> Vec<&'a Guardrail> {
+        let Some((fleet, cluster)) = self.0 else {
+            return Vec::new();
+        };
+        let all = fleet.guardrails.iter();
+        all.filter(|guardrail| guardrail.covers(cluster, pool))
+            .collect()
     }
 
     /// A finding's severity under `checks:`. `None` if it is to be ignored.

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Code, Finding, Severity};
+use super::facts::PoolFacts;
+use super::text::{Secrets, quotable};
 use crate::cluster::Observed;
-use crate::karpenter::{
-    Claim, Condition, ConditionStatus, GroupKind, LiveObject, Node, PoolSpec, Quantity,
-};
+use crate::karpenter::{Condition, ConditionStatus, Quantity};
 use crate::words::amount;
-
-const NEAR_LIMIT: f64 = 0.9;
 
 /// One pool. A count is `None` where its kind could not be read.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -50,6 +47,41 @@ impl Usage {
 }
 
 impl Pool {
+    pub(super) fn of(observed: &Observed, pool: &PoolFacts<'_>, secrets: &Secrets<'_>) -> Self {
+        let claims = observed.claims.is_ok().then_some(&pool.claims);
+        let nodes = observed.nodes.is_ok().then_some(&pool.nodes);
+        let limits = pool.spec.limits();
+        let resources: BTreeSet<_> = (limits.keys().map(String::as_str))
+            .chain(["cpu", "memory"])
+            .collect();
+        let usage = |resource: &str| Usage {
+            used: pool.object.used(resource, &pool.claims),
+            limit: limits.get(resource).copied(),
+        };
+        let mut conditions = pool.object.status.conditions.0.clone();
+        for condition in &mut conditions {
+            if condition.status == ConditionStatus::False {
+                condition.message = quotable(&condition.message, secrets);
+            }
+        }
+        let ready = pool.object.condition("Ready");
+        Self {
+            name: pool.name.into(),
+            class: pool.spec.class_name().map(String::from),
+            ready: ready.map(|ready| ready.status).unwrap_or_default(),
+            conditions,
+            replicas: pool.spec.replicas(),
+            nodes: nodes.map(Vec::len),
+            ready_nodes: nodes.map(|nodes| nodes.iter().filter(|node| node.is_ready()).count()),
+            claims: claims.map(Vec::len),
+            drifted_nodes: claims
+                .map(|claims| claims.iter().filter(|claim| claim.is_drifted()).count()),
+            usage: (resources.into_iter())
+                .map(|resource| (resource.into(), usage(resource)))
+                .collect(),
+        }
+    }
+
     /// `8`, or `8 (1 not ready, 2 to be replaced)`.
     pub fn describe_nodes(&self) -> String {
         let Some(nodes) = self.nodes else {
@@ -89,66 +121,4 @@ impl Pool {
             .map(|(resource, usage)| format!("{} {resource}", usage.describe(resource)));
         others.collect::<Vec<_>>().join(", ")
     }
-}
-
-pub fn summarise(observed: &Observed) -> Vec<Pool> {
-    let summary = |pool: &LiveObject| {
-        let name = &pool.metadata.name;
-        let claims: Option<Vec<_>> = observed.claims_of(name).ok().map(Iterator::collect);
-        let nodes: Option<Vec<_>> = observed.nodes_of(name).ok().map(Iterator::collect);
-        summarise_one(pool, claims.as_deref(), nodes.as_deref())
-    };
-    observed.pools().map(summary).collect()
-}
-
-fn summarise_one(pool: &LiveObject, claims: Option<&[&Claim]>, nodes: Option<&[&Node]>) -> Pool {
-    let spec = PoolSpec(&pool.spec);
-    let limits = spec.limits();
-    let resources: BTreeSet<_> = (limits.keys().map(String::as_str))
-        .chain(["cpu", "memory"])
-        .collect();
-    let usage = |resource: &str| Usage {
-        used: pool.used(resource, claims.unwrap_or_default()),
-        limit: limits.get(resource).copied(),
-    };
-    Pool {
-        name: pool.metadata.name.clone(),
-        class: spec.class().map(|class| class.name),
-        ready: pool
-            .condition("Ready")
-            .map(|ready| ready.status)
-            .unwrap_or_default(),
-        conditions: pool.status.conditions.0.clone(),
-        replicas: spec.replicas(),
-        nodes: nodes.map(<[_]>::len),
-        ready_nodes: nodes.map(|nodes| nodes.iter().filter(|node| node.is_ready()).count()),
-        claims: claims.map(<[_]>::len),
-        drifted_nodes: claims
-            .map(|claims| claims.iter().filter(|claim| claim.is_drifted()).count()),
-        usage: (resources.into_iter())
-            .map(|resource| (resource.into(), usage(resource)))
-            .collect(),
-    }
-}
-
-pub fn limit_findings(pool: &Pool) -> impl Iterator<Item = Finding> {
-    // A static pool sits at the size that it was given, and a zero limit turns a pool off.
-    let limited = pool.usage.iter().filter(|_| pool.replicas.is_none());
-    limited.filter_map(|(resource, usage)| {
-        let limit = usage.limit.filter(|limit| *limit > Quantity::ZERO)?;
-        let (code, effect) = match usage.used.to_f64() / limit.to_f64() {
-            1.0.. => (Code::AtLimit, "can launch no more nodes"),
-            NEAR_LIMIT.. => (Code::NearLimit, "has little room to grow"),
-            _ => return None,
-        };
-        let message = format!(
-            "it uses {} {resource}, and {effect}",
-            usage.describe(resource)
-        );
-        Some(code.on(
-            &GroupKind::pool().named(&pool.name),
-            Severity::Warning,
-            message,
-        ))
-    })
 }

@@ -1,88 +1,166 @@
 //! What Karpenter's conditions say of pools and classes.
 
-use jiff::{SignedDuration, Timestamp};
-
+use super::facts::{Facts, PoolFacts};
 use super::{Code, Finding, Severity};
-use crate::cluster::Observed;
-use crate::karpenter::{Condition, ConditionStatus, GroupKind, LiveObject, PoolSpec, Role};
+use crate::karpenter::{Condition, ConditionStatus, GroupKind, LiveObject, Role};
+use crate::words::list;
 
-/// How long Karpenter may take to judge a new spec. It normally needs a few seconds.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+/// A part that fails only because another one does.
+const FOLLOWS: &str = "DependenciesNotReady";
 
-pub fn findings(observed: &Observed, now: Timestamp) -> Vec<Finding> {
-    let in_use = |class: &LiveObject| {
-        let id = class.id();
-        (observed.pools()).any(|pool| PoolSpec(&pool.spec).class().as_ref() == Some(&id))
-    };
-    let finding = |object: &LiveObject| match object.id().role()? {
-        Role::Pool => not_ready(object, Code::PoolNotReady, Severity::Error, now),
-        Role::Class if in_use(object) => {
-            not_ready(object, Code::ClassNotReady, Severity::Error, now)
-        }
-        Role::Class => not_ready(object, Code::ClassNotReady, Severity::Warning, now),
-        Role::Overlay => None,
-    };
-    observed
-        .objects()
-        .filter_map(finding)
-        .chain(no_pools(observed))
-        .collect()
+pub fn findings(facts: &Facts<'_>) -> Vec<Finding> {
+    let objects = facts.observed.objects();
+    let classes = objects.filter(|object| object.id().role() == Some(Role::Class));
+    let classes = classes.filter_map(|class| of_class(facts, class));
+    let pools = facts.pools.values().filter_map(|pool| of_pool(facts, pool));
+    classes.chain(pools).chain(no_pools(facts)).collect()
 }
 
-fn no_pools(observed: &Observed) -> Option<Finding> {
-    let pools = observed
-        .kinds
-        .get(&GroupKind::pool())?
-        .objects
-        .as_ref()
-        .ok()?;
-    let message = "the cluster has no NodePool, so Karpenter can launch nothing";
-    let all = GroupKind::pool().named("*");
-    pools
-        .is_empty()
-        .then(|| Code::NoPools.on(&all, Severity::Warning, message.into()))
-}
-
-fn not_ready(object: &LiveObject, code: Code, worst: Severity, now: Timestamp) -> Option<Finding> {
-    let (severity, message, since) = match object.condition("Ready") {
-        _ if object.is_deleting() => (
-            worst,
-            "it is being deleted".into(),
-            object.metadata.deletion_timestamp,
-        ),
-        Some(ready) if ready.status == ConditionStatus::True => return None,
-        Some(ready) if ready.status == ConditionStatus::False => {
-            (worst, cause(object, ready), ready.last_transition_time)
-        }
-        undecided => {
-            let since = undecided.map_or(object.spec_written(), |ready| ready.last_transition_time);
-            let overdue = since.is_some_and(|since| now.duration_since(since) > PATIENCE);
-            let message = match undecided {
-                Some(ready) => cause(object, ready),
-                None => "Karpenter has not reported on its present spec".into(),
-            };
-            (
-                if overdue { worst } else { Severity::Warning },
-                message,
-                since,
-            )
-        }
-    };
-    Some(Finding {
-        since,
-        ..code.on(&object.id(), severity, message)
+fn no_pools(facts: &Facts<'_>) -> Option<Finding> {
+    let view = facts.observed.kinds.get(&GroupKind::pool())?;
+    view.objects.as_ref().ok()?.is_empty().then(|| {
+        let message = "the cluster has no NodePool, so Karpenter can launch nothing";
+        (Code::NoPools.on(&GroupKind::pool().named("*"), Severity::Warning, message.into()))
+            .advising("Give it a pool: check the `clusters` selectors of the fleet's policies, and run `plan`.")
     })
 }
 
-/// `Ready` only lists the conditions that it sums up; they hold the reasons.
-fn cause(object: &LiveObject, ready: &Condition) -> String {
-    let all = object.status.conditions.0.iter();
-    let named: Vec<_> = ready.message.split([',', ' ', '=']).collect();
-    let listed = all.filter(|part| named.contains(&part.name.as_str()));
-    let causes: Vec<_> = listed.map(Condition::to_string).collect();
-    if causes.is_empty() {
-        ready.to_string()
+fn of_class(facts: &Facts<'_>, class: &LiveObject) -> Option<Finding> {
+    let users = facts.pools.values();
+    let users = users.filter(|pool| pool.class.is_some_and(|used| std::ptr::eq(used, class)));
+    let users: Vec<_> = users.map(|pool| format!("`{}`", pool.name)).collect();
+    let (worst, effect) = match users[..] {
+        [] => (Severity::Warning, "no pool uses it".into()),
+        _ => (
+            Severity::Error,
+            format!("{} cannot launch", list(&users, 3)),
+        ),
+    };
+    let Some(deleted) = class.metadata.deletion_timestamp else {
+        return not_ready(facts, class, Code::ClassNotReady, (worst, &effect), |_| {
+            false
+        });
+    };
+    // A renamed class lingers until the last node that was launched with it has been replaced.
+    if users.is_empty() && !facts.older(deleted, facts.settings.termination_stuck_after) {
+        return None;
+    }
+    let message = format!("it is deleted, but stays while a NodeClaim refers to it; {effect}");
+    Some(
+        (Code::ClassNotReady.on(&class.id(), worst, message))
+            .because("terminating")
+            .since(Some(deleted))
+            .advising("A deletion cannot be undone: point its pools at another class, and let their nodes be replaced. Leave its finalizer alone."),
+    )
+}
+
+fn of_pool(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
+    if let Some(deleted) = pool.object.metadata.deletion_timestamp {
+        let message = "it is being deleted, and all its nodes with it".into();
+        return Some(
+            (Code::PoolNotReady.on(&pool.id(), Severity::Error, message))
+                .because("terminating")
+                .since(Some(deleted))
+                .advising("Make sure that another pool can take its pods."),
+        );
+    }
+    // A new pool reads False for a moment, until Karpenter has judged its class and told the pool.
+    let class_may_be_sound = pool.class.is_some_and(|class| {
+        !class.is_deleting() && failing_parts(class).all(|part| !is_verdict(part))
+    });
+    let lags = |part: &Condition| part.name == "NodeClassReady" && class_may_be_sound;
+    let stakes = (Severity::Error, "it cannot launch");
+    not_ready(facts, pool.object, Code::PoolNotReady, stakes, lags)
+}
+
+/// `is_passing` picks the False conditions that get as much patience as Unknown ones.
+fn not_ready(
+    facts: &Facts<'_>,
+    object: &LiveObject,
+    code: Code,
+    (worst, effect): (Severity, &str),
+    is_passing: impl Fn(&Condition) -> bool,
+) -> Option<Finding> {
+    let ready = object.condition("Ready");
+    // Before v1 there are no conditions to wait for.
+    if ready.map_or(facts.observed.is_old(), |ready| {
+        ready.status == ConditionStatus::True
+    }) {
+        return None;
+    }
+    let mut parts: Vec<_> = failing_parts(object).collect();
+    parts.sort_by_key(|part| (!is_verdict(part), &part.name));
+    let since = ready.map_or(object.spec_written(), |ready| ready.last_transition_time);
+    let is_decided = (parts.iter()).any(|part| is_verdict(part) && !is_passing(part));
+    let severity = if is_decided || facts.older(since, facts.settings.not_ready_after) {
+        worst
     } else {
-        causes.join("; ")
+        Severity::Warning
+    };
+    let (state, cause, advice) = match parts.first() {
+        Some(part) => (
+            format!("{} is {:?}", part.name, part.status),
+            format!("{}:{}", part.name, part.reason),
+            advice(part),
+        ),
+        None => (
+            "Karpenter has not reported on its present spec".into(),
+            "unreported".into(),
+            "If this lasts, check that Karpenter runs, and that it is the provider of this kind of class.",
+        ),
+    };
+    let message = match severity {
+        Severity::Warning if worst == Severity::Error => state,
+        _ => format!("{state}, and {effect}"),
+    };
+    let finding = code.on(&object.id(), severity, message).because(cause);
+    Some(finding.since(since).quoting(parts).advising(advice))
+}
+
+/// `Ready` only lists the conditions that it sums up; they hold the reasons.
+fn failing_parts(object: &LiveObject) -> impl Iterator<Item = &Condition> {
+    let ready = object.condition("Ready");
+    let ready = ready.filter(|ready| ready.status != ConditionStatus::True);
+    let names = ready
+        .into_iter()
+        .flat_map(|ready| ready.message.split([',', ' ', '=']));
+    let parts = names.filter_map(|name| object.condition(name));
+    let mut parts = parts
+        .filter(|part| part.status != ConditionStatus::True)
+        .peekable();
+    let alone = ready.filter(|_| parts.peek().is_none());
+    parts.chain(alone)
+}
+
+fn is_verdict(part: &Condition) -> bool {
+    part.status == ConditionStatus::False && part.reason != FOLLOWS
+}
+
+fn advice(part: &Condition) -> &'static str {
+    match (part.name.as_str(), part.reason.as_str()) {
+        (_, "NodeClassNotFound") => {
+            "Create the class that `nodeClassRef` names, or correct the name."
+        }
+        (_, "NodePoolValidationFailed") => {
+            "Correct the pool's spec: `fleetwright validate` names the field."
+        }
+        (_, "UserDataSizeLimitExceeded") => "Shorten `userData`.",
+        (_, reason) if reason.ends_with("AuthCheckFailed") => {
+            "Give Karpenter's role the permission that the message names."
+        }
+        ("NodeClassReady", _) => "Mend its class, whose own finding gives the cause.",
+        ("SubnetsReady", _) => {
+            "Check the class's subnet settings against the subnets' IDs and tags."
+        }
+        ("SecurityGroupsReady", _) => {
+            "Check `securityGroupSelectorTerms` against the groups' IDs and tags."
+        }
+        ("AMIsReady" | "ImagesReady", _) => {
+            "Check that the image exists in this region, for this version of Kubernetes."
+        }
+        ("InstanceProfileReady", _) => {
+            "Check that `role` exists, and that Karpenter may manage instance profiles."
+        }
+        _ => "Correct what the message names. Karpenter's log has more.",
     }
 }

@@ -97,6 +97,7 @@ impl Conflicts {
                 );
                 Finding {
                     since: Some(streak.last),
+                    advice: "Stop that writer, or leave it the field with `drift.ignore`.".into(),
                     ..Code::WriteConflict.on(&change.id, Code::WriteConflict.severity(), message)
                 }
             })

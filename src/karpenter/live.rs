@@ -88,6 +88,11 @@ impl LiveObject {
         latest.or(self.metadata.creation_timestamp)
     }
 
+    /// When its spec last changed, if it ever has.
+    pub fn spec_edited(&self) -> Option<Timestamp> {
+        self.spec_written().filter(|_| self.metadata.generation > 1)
+    }
+
     /// How much of a resource this pool uses. Karpenter's own count freezes while any claim in the
     /// cluster is unlaunched, so the claims are counted too, and the higher figure wins.
     pub fn used(&self, resource: &str, claims: &[&Claim]) -> Quantity {

@@ -4,19 +4,23 @@ mod budget;
 mod catalog;
 mod class;
 mod condition;
+mod controller;
 mod crd;
 mod cron;
 mod diff;
 mod duration;
 mod effect;
+mod event;
 mod hash;
 mod instance;
 mod kind;
 pub mod label;
 mod launch;
+mod lifecycle;
 mod live;
 mod node;
 mod path;
+mod pending;
 mod pod;
 mod pool;
 mod provider;
@@ -28,18 +32,22 @@ pub use budget::{Allowance, Budgets, Reason, WEEK};
 pub use catalog::{Catalog, Price};
 pub use class::ami_family;
 pub use condition::{Condition, ConditionStatus, Conditions};
+pub use controller::{Controller, Lease};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
 pub use cron::Schedule;
 pub use diff::{Difference, differences};
 pub use duration::parse_duration;
 pub use effect::{Effect, SpecChange};
+pub use event::Event;
 pub use hash::{KNOWN_VERSION, pool_hash};
 pub use instance::{Instance, fact};
 pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
+pub use lifecycle::Stage;
 pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
 pub use path::{FieldPath, Step};
+pub use pending::PendingPod;
 pub use pod::Pod;
 pub use pool::PoolSpec;
 pub use provider::Provider;
@@ -54,3 +62,9 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// The label that names the pool of a claim or node.
 pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
+
+/// Whether a label or annotation is one of Cast AI's, whose controller works beside Karpenter.
+pub fn is_cast_ai_key(key: &str) -> bool {
+    let domain = label::domain(key);
+    domain == "cast.ai" || domain.ends_with(".cast.ai")
+}

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::hash::Stamp;
-use super::{Conditions, GroupKind, ObjectId, POOL_LABEL, Quantity, StringMap};
+use super::{
+    Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Quantity, StringMap,
+    is_cast_ai_key,
+};
 
 /// The `metadata` of a claim or node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -60,6 +63,14 @@ impl Claim {
 
     pub fn is_launched(&self) -> bool {
         self.status.conditions.is_true("Launched")
+    }
+
+    /// Its node's name, which people know it by, or else its own.
+    pub fn display_name(&self) -> &str {
+        self.status
+            .node_name
+            .as_ref()
+            .unwrap_or(&self.metadata.name)
     }
 
     /// Launched and not on its way out. Karpenter looks for drift only in these.
@@ -117,6 +128,14 @@ pub struct NodeStatus {
 }
 
 impl Node {
+    /// Drops the conditions and annotations that we never read, which are most of them.
+    pub fn trim(&mut self) {
+        let conditions = &mut self.status.conditions.0;
+        conditions.retain(|condition| condition.name == "Ready");
+        conditions.shrink_to_fit();
+        (self.metadata.annotations).retain(|key, _| key == DO_NOT_DISRUPT || is_cast_ai_key(key));
+    }
+
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL).map(String::as_str)
     }

@@ -26,8 +26,13 @@ pub struct PodMetadata {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Owner {
+pub(super) struct Owner {
     kind: String,
+}
+
+/// A DaemonSet's pod, or a static one, goes with its node and needs no new place.
+pub(super) fn is_bound_to_node(owners: &[Owner]) -> bool {
+    (owners.iter()).any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
 }
 
 /// A pod's `spec`.
@@ -52,10 +57,9 @@ impl Pod {
             .retain(|key, _| key == DO_NOT_DISRUPT);
     }
 
-    /// A DaemonSet's pod, or a static one, goes with its node and needs no new place.
+    /// Whether it needs a new place when its node goes.
     pub fn must_move(&self) -> bool {
-        let mut owners = self.metadata.owner_references.iter();
-        !owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
+        !is_bound_to_node(&self.metadata.owner_references)
     }
 
     /// Whether it keeps its node from being disrupted: for good, or for a time from its start.

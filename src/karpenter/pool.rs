@@ -22,6 +22,11 @@ impl<'a> PoolSpec<'a> {
         ObjectId::deserialize(&self.0["template"]["spec"]["nodeClassRef"]).ok()
     }
 
+    /// Also where the reference is incomplete, as in v1beta1.
+    pub fn class_name(self) -> Option<&'a str> {
+        self.0["template"]["spec"]["nodeClassRef"]["name"].as_str()
+    }
+
     /// `Some` for a static pool.
     pub fn replicas(self) -> Option<usize> {
         usize::try_from(self.0["replicas"].as_u64()?).ok()

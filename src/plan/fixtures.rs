@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Context, Desired, HoldKind, Plan, decide};
-use crate::cluster::{ApiKind, KindView, Observed, Request};
+use crate::cluster::{ApiKind, KindView, Observed, Request, Symptoms};
 use crate::fleet::Fleet;
 use crate::karpenter::{Crd, GroupKind, ObjectId, PoolSpec, pool_hash};
 use crate::source::Snapshot;
@@ -194,6 +194,7 @@ impl Server {
             kinds: CRDS.iter().map(view).collect(),
             claims: Ok(self.all(&GroupKind::claim())),
             nodes: Ok(self.all(&GroupKind::new("", "Node"))),
+            symptoms: Symptoms::unread(),
         }
     }
 

@@ -119,6 +119,11 @@ fn endpoint(context: Context<'_>, standing: &Standing) -> Result<ApiKind, String
     if is_old_version(api_version) {
         return Err(format!("{api_version} is never written: move it to v1"));
     }
+    if context.observed.is_old() {
+        return Err(
+            "the cluster serves only v1beta1, which is never written: upgrade its Karpenter".into(),
+        );
+    }
     let not_served = || format!("the cluster does not serve {kind} in {api_version}");
     let view = context.observed.kinds.get(kind).ok_or_else(not_served)?;
     let (_, version) = api_version.split_once('/').ok_or_else(not_served)?;

@@ -128,7 +128,11 @@ fn finding(finding: &Finding) -> Markup {
     html! {
         li {
             (badge(finding.severity.into(), &name_of(finding.code))) " "
-            strong { (finding.object.to_string()) } ": " (finding.message)
+            strong { (finding.object.to_string()) } ": " (with_code(&finding.message))
+            ul {
+                @for said in &finding.evidence { li { q { (said) } } }
+                @if !finding.advice.is_empty() { li { (with_code(&finding.advice)) } }
+            }
         }
     }
 }

@@ -38,7 +38,7 @@ fn connect_within(context: Context, timeout: Duration) -> Connection {
 
 /// Reads everything, and fails unless every part is known.
 async fn read_whole(connection: &Connection) -> Observed {
-    let observed = connection.observe(Scope::All).await.unwrap();
+    let observed = connection.observe(Scope::Health).await.unwrap();
     assert!(is_whole(&observed), "{observed:?}");
     observed
 }
@@ -49,7 +49,13 @@ async fn why_unknown(connection: &Connection) -> Unknown {
 
 fn is_whole(observed: &Observed) -> bool {
     let mut kinds = observed.kinds.values();
+    let symptoms = &observed.symptoms;
     observed.claims.is_ok()
+        && symptoms.warnings.is_ok()
+        && symptoms.blocks.is_ok()
+        && symptoms.pending_pods.is_ok()
+        && symptoms.leases.is_ok()
+        && symptoms.controllers.is_ok()
         && observed.nodes.is_ok()
         && kinds.all(|kind| kind.crd.is_ok() && kind.objects.is_ok())
 }

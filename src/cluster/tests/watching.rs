@@ -106,6 +106,12 @@ async fn the_documented_permissions_suffice_and_a_part_without_them_is_unknown_u
     let rules = json!([
         {"apiGroups": groups, "resources": ["*"], "verbs": read},
         {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]},
+        {"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch"]},
+        {
+            "apiGroups": ["coordination.k8s.io"], "resources": ["leases"],
+            "resourceNames": ["karpenter-leader-election"], "verbs": ["list", "watch"],
+        },
         {
             "apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"],
             "resourceNames": crds.collect::<Vec<_>>(), "verbs": read,

@@ -92,7 +92,7 @@ impl View {
 }
 
 impl Connection {
-    /// Starts to follow all that [`Scope::All`](super::Scope::All) reads, until `cancel` fires.
+    /// Starts to follow all that [`Scope::Health`](super::Scope::Health) reads, until `cancel` fires.
     /// Its tasks log in the caller's span.
     pub fn watch(&self, cancel: CancellationToken) -> Watch {
         let (view, signals) = (Arc::<Mutex<View>>::default(), Arc::<Signals>::default());
@@ -153,7 +153,7 @@ struct Supervisor {
 impl Supervisor {
     async fn run_until(mut self, cancel: CancellationToken) {
         cancel.run_until_cancelled(self.run()).await;
-        let stopped = Unknown::new(UnknownKind::Other, "the cluster is no longer watched");
+        let stopped = Unknown::new(UnknownKind::OutOfScope, "the cluster is no longer watched");
         lock(&self.view).fail(stopped, self.signals.last_heard());
     }
 

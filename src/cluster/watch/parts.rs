@@ -6,8 +6,8 @@ use super::Signals;
 use super::part::{Duties, Part};
 use crate::cluster::collection::Collection;
 use crate::cluster::discovery::Served;
-use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed};
-use crate::karpenter::{Claim, Crd, LiveObject, Node};
+use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed, Symptoms};
+use crate::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod};
 
 /// How many deleted claims wait to be taken. Past that, the oldest go.
 const MAX_DELETED_CLAIMS: usize = 1000;
@@ -16,7 +16,17 @@ const MAX_DELETED_CLAIMS: usize = 1000;
 pub struct Parts {
     kinds: Vec<Arc<Kind>>,
     claims: Result<(ApiKind, Arc<Part<Claim>>), ClusterError>,
-    nodes: Arc<Part<Node>>,
+    built_in: Arc<BuiltIn>,
+}
+
+/// What every cluster serves, whatever discovery says.
+struct BuiltIn {
+    nodes: Part<Node>,
+    warnings: Part<Event>,
+    blocks: Part<Event>,
+    pending_pods: Part<PendingPod>,
+    leases: Part<Lease>,
+    controllers: Part<Controller>,
 }
 
 struct Kind {
@@ -54,14 +64,9 @@ impl Parts {
         Self {
             kinds: served.kinds.iter().map(kind).collect(),
             claims: served.claims.clone().map(claims),
-            nodes: match running {
-                Some(parts) => parts.nodes.clone(),
-                None => Arc::new(Part::start(
-                    connection,
-                    signals,
-                    Collection::nodes(),
-                    Duties::default(),
-                )),
+            built_in: match running {
+                Some(parts) => parts.built_in.clone(),
+                None => Arc::new(BuiltIn::start(connection, signals)),
             },
         }
     }
@@ -74,7 +79,7 @@ impl Parts {
                 .claims
                 .iter()
                 .all(|(_, part)| part.store().is_answered())
-            && self.nodes.store().is_answered()
+            && self.built_in.are_answered()
     }
 
     /// `None` until every part has had its first answer or failure.
@@ -87,7 +92,8 @@ impl Parts {
                 Ok((_, part)) => part.store().knowledge()?,
                 Err(error) => Err(error.clone().into()),
             },
-            nodes: self.nodes.store().knowledge()?,
+            nodes: self.built_in.nodes.store().knowledge()?,
+            symptoms: self.built_in.symptoms()?,
         })
     }
 
@@ -96,6 +102,39 @@ impl Parts {
         parts
             .flat_map(|(_, part)| part.store().take_deleted())
             .collect()
+    }
+}
+
+impl BuiltIn {
+    fn start(connection: &Connection, signals: &Arc<Signals>) -> Self {
+        let none = Duties::default;
+        Self {
+            nodes: Part::start(connection, signals, Collection::nodes(), none()),
+            warnings: Part::start(connection, signals, Collection::warnings(), none()),
+            blocks: Part::start(connection, signals, Collection::blocks(), none()),
+            pending_pods: Part::start(connection, signals, Collection::pending_pods(), none()),
+            leases: Part::start(connection, signals, Collection::leases(), none()),
+            controllers: Part::start(connection, signals, Collection::controllers(), none()),
+        }
+    }
+
+    fn are_answered(&self) -> bool {
+        self.nodes.store().is_answered()
+            && self.warnings.store().is_answered()
+            && self.blocks.store().is_answered()
+            && self.pending_pods.store().is_answered()
+            && self.leases.store().is_answered()
+            && self.controllers.store().is_answered()
+    }
+
+    fn symptoms(&self) -> Option<Symptoms> {
+        Some(Symptoms {
+            warnings: self.warnings.store().knowledge()?,
+            blocks: self.blocks.store().knowledge()?,
+            pending_pods: self.pending_pods.store().knowledge()?,
+            leases: self.leases.store().knowledge()?,
+            controllers: self.controllers.store().knowledge()?,
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::cluster::kept::{Contents, Item};
+use crate::cluster::kept::{Contents, Item, Kept};
 use crate::cluster::{ClusterError, Knowledge, Unknown};
 
 /// News for a [`Store`].
@@ -36,7 +36,7 @@ pub struct Store<T> {
     max_deleted: usize,
 }
 
-impl<T: PartialEq> Store<T> {
+impl<T: Kept> Store<T> {
     /// Remembers up to `max_deleted` deleted objects until they are taken.
     pub fn new(resource: &str, max_deleted: usize) -> Self {
         Self {
@@ -126,7 +126,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::karpenter::Node;
+    use crate::karpenter::{Lease, Node, PendingPod};
 
     fn node(name: &str, condition: Value) -> Item<Node> {
         let json = json!({"metadata": {"name": name}, "status": {"conditions": [condition]}});
@@ -162,6 +162,37 @@ mod tests {
         assert!(!store.apply(Update::Put(node("a", beat)), at(1)));
         let down = json!({"type": "Ready", "status": "False"});
         assert!(store.apply(Update::Put(node("a", down)), at(2)));
+    }
+
+    fn put<T: Kept>(store: &mut Store<T>, mut object: Value) -> bool {
+        object["metadata"] = json!({"name": "a"});
+        store.apply(Update::Current, at(0));
+        store.apply(
+            Update::Put(Item::parse(object.to_string().as_bytes()).unwrap()),
+            at(0),
+        )
+    }
+
+    #[test]
+    fn a_routine_renewal_is_kept_and_wakes_nobody() {
+        let mut store = Store::<Lease>::new("leases", 0);
+        let mut renew = |second| put(&mut store, json!({"spec": {"renewTime": at(second)}}));
+        assert_eq!([0, 2, 300, 302].map(&mut renew), [true, false, true, false]);
+        assert_eq!(
+            store.knowledge().unwrap().unwrap()["a"].spec.renew_time,
+            at(302)
+        );
+    }
+
+    #[test]
+    fn a_pending_pod_is_news_only_once_it_finds_no_node() {
+        let mut store = Store::<PendingPod>::new("pods", 0);
+        assert!(!put(&mut store, json!({})));
+        let verdict = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        assert!(put(
+            &mut store,
+            json!({"status": {"conditions": [verdict]}})
+        ));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use http::{StatusCode, request};
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
-use self::redact::redact;
+pub use self::redact::redact;
 use super::collection::Collection;
 use super::connection::read_body;
 use super::error::one_line;
@@ -46,6 +46,12 @@ impl Connection {
         // Such a name would address the whole collection.
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
             return Err(WriteError::Refused(format!("{name:?} is not a valid name")));
+        }
+        if api.is_old() {
+            let (group, version) = (&api.kind.group, &api.version);
+            return Err(WriteError::Refused(format!(
+                "{group}/{version} is never written"
+            )));
         }
         let collection = Collection::of(api);
         let (verb, head, body) = encode(&collection, name, request, dry_run);

@@ -1,0 +1,116 @@
+//! Nodes that carry one pool's custom label, and came from another.
+
+use std::collections::BTreeMap;
+
+use super::fault::{Breach, Fault};
+use super::machine::Machine;
+use crate::health::facts::{Facts, PoolFacts};
+use crate::health::limits::Tightest;
+use crate::karpenter::{Provider, Requirements, StringMap};
+
+/// How a node came by another pool's label.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// Its own pool sets that very label too.
+    Shared,
+    /// Its own pool has this requirement, and so gives a node any value that a pod selects.
+    Open(String),
+    /// Not from its pool as that is now.
+    Elsewhere,
+}
+
+/// What each pool's labels promise to the pods that select them.
+pub struct Owners<'a, 'f>(BTreeMap<&'a str, Owner<'a, 'f>>);
+
+struct Owner<'a, 'f> {
+    pool: &'f PoolFacts<'a>,
+    provider: Provider,
+    requirements: Requirements,
+    /// The custom labels that every node of the pool gets.
+    labels: StringMap,
+    /// Why it would lose a pod to another pool now.
+    handicap: Option<&'static str>,
+}
+
+impl<'a, 'f> Owners<'a, 'f> {
+    pub fn of(facts: &'f Facts<'a>) -> Self {
+        let owners = facts
+            .pools
+            .values()
+            .map(|pool| (pool.name, Owner::of(pool)));
+        Self(owners.collect())
+    }
+
+    pub fn faults(
+        &self,
+        pool: &PoolFacts<'a>,
+        machine: Machine<'a>,
+    ) -> Vec<(Fault<'a>, Vec<Breach<'a>>)> {
+        let Some(source) = self.0.get(pool.name) else {
+            return Vec::new();
+        };
+        let others = self.0.values().filter(|owner| owner.pool.name != pool.name);
+        others
+            .filter_map(|owner| owner.fault(source, machine))
+            .collect()
+    }
+}
+
+impl<'a, 'f> Owner<'a, 'f> {
+    fn of(pool: &'f PoolFacts<'a>) -> Self {
+        let (provider, requirements) = (
+            Provider::of_pool(pool.spec),
+            Requirements::of_pool(pool.spec),
+        );
+        let mut labels = pool.spec.labels();
+        for (key, constraint) in requirements.iter() {
+            if let Some(values) = constraint.listed().filter(|values| values.len() == 1) {
+                labels.extend(values.first().map(|value| (key.into(), (*value).into())));
+            }
+        }
+        labels.retain(|key, _| provider.is_custom(key));
+        let is_full =
+            !labels.is_empty() && Tightest::of(pool).is_some_and(|limit| limit.is_reached());
+        let handicap =
+            (pool.is_unready().then_some("is not ready")).or(is_full.then_some("is at its limit"));
+        Self {
+            pool,
+            provider,
+            requirements,
+            labels,
+            handicap,
+        }
+    }
+
+    fn fault(&self, source: &Self, machine: Machine<'a>) -> Option<(Fault<'a>, Vec<Breach<'a>>)> {
+        let carried = || {
+            (self.labels.iter()).filter(|(key, value)| machine.label(key) == Some(value.as_str()))
+        };
+        let borrowed = carried().find(|(key, value)| source.labels.get(*key) != Some(value));
+        // A label such as `env=prod` that both set promises nothing, where another tells them apart.
+        let shared = || {
+            carried()
+                .next()
+                .filter(|_| carried().count() == self.labels.len())
+        };
+        let (key, value) = borrowed.or_else(shared)?;
+        let of_machine = self
+            .requirements
+            .iter()
+            .filter(|(key, _)| !self.provider.is_custom(key));
+        let breaches =
+            Some(Breach::all(machine, of_machine)).filter(|breaches| !breaches.is_empty())?;
+        let origin = match source.requirements.get(key) {
+            _ if borrowed.is_none() => Origin::Shared,
+            Some(open) if open.allows(Some(value)) => Origin::Open(open.to_string()),
+            _ => Origin::Elsewhere,
+        };
+        let fault = Fault::Foreign {
+            owner: self.pool.name,
+            label: format!("{key}={value}"),
+            origin,
+            handicap: self.handicap,
+        };
+        Some((fault, breaches))
+    }
+}
