@@ -3,10 +3,12 @@
 //!
 //! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
 
+mod alert;
 mod capacity;
 mod cli;
 mod cluster;
 mod code;
+mod config;
 mod delivery;
 mod expression;
 mod fleet;
@@ -14,11 +16,15 @@ mod health;
 mod hub;
 mod intervention;
 mod karpenter;
+mod outbound;
+mod period;
 mod plan;
 mod render;
 mod report;
 mod source;
+mod store;
 mod suggest;
+mod timeline;
 mod validate;
 mod web;
 mod words;

@@ -33,6 +33,14 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> Str
     }
 }
 
+/// At most this many characters, and `…` if there were more.
+pub fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
 /// An amount of a resource, to one decimal place: `16`, `0.5`, `30.4Gi`.
 pub fn amount(resource: &str, quantity: Quantity) -> String {
     let in_bytes = matches!(resource, "memory" | "ephemeral-storage") && quantity != Quantity::ZERO;

@@ -48,6 +48,8 @@ pub enum Command {
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
     Hub(HubArgs),
+    /// Show what a running hub has seen and done, newest first
+    History(super::history::HistoryArgs),
     /// Keep the clusters' CRDs in the repository, for `validate`
     #[command(subcommand)]
     Schemas(SchemasCommand),
@@ -269,9 +271,12 @@ pub struct HubArgs {
     /// Where to serve the dashboard and API; loopback only
     #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = loopback)]
     pub listen: SocketAddr,
-    /// Where the hub keeps its clone [default: under ~/.local/state/fleetwright]
+    /// Where the hub keeps its clone and its history [default: under ~/.local/state/fleetwright]
     #[arg(long, env = "FLEETWRIGHT_DATA_DIR", value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+    /// The operator's config file: alerts, and how long history is kept
+    #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// How often to look for new commits
     #[arg(long, env = "FLEETWRIGHT_POLL", value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub poll: Duration,

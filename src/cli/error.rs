@@ -3,7 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::client::ClientError;
 use crate::cluster::KubeconfigError;
+use crate::config::ConfigError;
 use crate::fleet::SelectionError;
 use crate::hub::HubError;
 use crate::source::SourceError;
@@ -23,6 +25,10 @@ pub enum Error {
     Kubeconfig(#[from] KubeconfigError),
     #[error(transparent)]
     Hub(#[from] HubError),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Client(#[from] ClientError),
     #[error("`{}` already exists, so nothing was written", .0.display())]
     Exists(PathBuf),
     #[error("interrupted")]

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{HubArgs, Shared, secret_variable};
 use super::{Error, process};
+use crate::config::OperatorConfig;
 use crate::hub::{Config, Hub};
 use crate::report::Verdict;
 use crate::source::Origin;
@@ -22,6 +23,11 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
         stopper.cancel();
     });
     let webhook_secret = webhook_secret(args)?;
+    let operator = args
+        .config
+        .as_deref()
+        .map(OperatorConfig::load)
+        .transpose()?;
     let origin = shared.origin()?;
     let config = Config {
         data_dir: args
@@ -40,7 +46,7 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let address = listener
         .local_addr()
         .map_err(Error::io("read the listening address"))?;
-    let hub = Hub::open(config)?;
+    let hub = Hub::open(config, operator.unwrap_or_default()).await?;
     tracing::info!("the dashboard is at http://{address}/");
 
     let site = web::Site {

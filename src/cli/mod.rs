@@ -3,9 +3,11 @@
 mod args;
 mod base;
 mod capacity;
+mod client;
 mod deliver;
 mod error;
 mod fanout;
+mod history;
 mod hub;
 mod init;
 mod inputs;
@@ -59,6 +61,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
         Command::Status(args) => process::run_once(status::run(shared, args)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
+        Command::History(args) => process::run_once(history::run(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

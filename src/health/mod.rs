@@ -19,6 +19,7 @@ mod policy;
 mod pool;
 mod readiness;
 mod replacement;
+mod sight;
 mod supply;
 mod termination;
 mod text;
@@ -41,6 +42,7 @@ pub use group::{CauseGroup, group_by_cause};
 pub use memory::DeadClaims;
 pub use policy::Policy;
 pub use pool::Pool;
+pub use sight::Sight;
 
 /// The verdict on a cluster, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

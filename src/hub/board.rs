@@ -9,17 +9,21 @@ use tokio::sync::watch;
 
 use super::Config;
 use super::assign::Assignment;
+use crate::alert::Counters;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::{Fleet, Mode};
-use crate::health::{self, DeadClaims, Finding, Policy};
+use crate::health::{self, DeadClaims, Finding, Policy, Sight};
 use crate::karpenter::StringMap;
 use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
 use crate::source::{Revision, SourceError};
+use crate::store::Store;
 use crate::yaml::Diagnostic;
 
 /// The hub's present state.
 #[derive(Debug)]
 pub struct Board {
+    pub store: Store,
+    receivers: Vec<watch::Receiver<Counters>>,
     source: watch::Sender<SourceView>,
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
@@ -58,11 +62,19 @@ pub struct ClusterView {
     pub drift: ClusterDrift,
     pub plan: ClusterPlan,
     pub status: ClusterStatus,
+    /// What its findings were made from.
+    pub sight: Option<Sight>,
 }
 
 impl Board {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(super) fn new(
+        config: &Config,
+        store: Store,
+        receivers: Vec<watch::Receiver<Counters>>,
+    ) -> Self {
         Self {
+            store,
+            receivers,
             source: watch::Sender::new(SourceView {
                 origin: config.origin.to_string(),
                 ..SourceView::default()
@@ -73,6 +85,14 @@ impl Board {
 
     pub fn source(&self) -> SourceView {
         self.source.borrow().clone()
+    }
+
+    /// How the alerts to each receiver go.
+    pub fn receivers(&self) -> Vec<Counters> {
+        let receivers = self.receivers.iter();
+        receivers
+            .map(|counters| counters.borrow().clone())
+            .collect()
     }
 
     /// By name. `None` until the hub knows which clusters there are.
@@ -173,6 +193,7 @@ impl ClusterView {
             revision: revision.cloned(),
             drift,
             plan,
+            sight: Sight::of(observed, &status.findings),
             status,
         }
     }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::assign::{Assignment, Assignments};
 use super::restore::restore;
-use super::{Board, Config, HubError};
+use super::{Board, Config, HubError, journal};
 use crate::fleet::{Fleet, Selection};
 use crate::render::Desired;
 use crate::source::{Origin, Snapshot, Source, SourceError};
@@ -72,6 +72,10 @@ impl Follower {
             tracing::warn!("changes will be noticed only by polling: {error}");
         });
         self.assignments = restore(&mut self.source, &self.selection);
+        // Alerts need the fleet's name, even if Git cannot be reached.
+        if let Some(restored) = self.assignments.values().find_map(|it| it.desired.as_ref()) {
+            self.board.loaded(Ok(&restored.fleet));
+        }
         match self.follow() {
             Err(error) if self.assignments.is_empty() => return Err(error),
             Ok(_) => self.check_selection()?,
@@ -107,6 +111,7 @@ impl Follower {
             .snapshot()
             .inspect_err(|error| self.board.fetch_failed(error))?;
         self.board.fetched(snapshot.revision());
+        journal::fetched(&self.board.store, snapshot.revision());
         if self
             .newest
             .as_ref()

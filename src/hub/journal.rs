@@ -1,35 +1,140 @@
-//! Logs what happens to a cluster: once, when it happens. Values stay out of the log.
+//! Puts what happens into the timeline and the log: once, when it happens. Values stay out of the log.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::ClusterView;
+use crate::cluster::{Knowledge, Observed};
 use crate::karpenter::Claim;
-use crate::plan::{Change, State};
+use crate::plan::{Change, Side, State};
 use crate::render::Desired;
 use crate::report::Progress;
+use crate::source::Revision;
+use crate::store::Store;
+use crate::timeline::{self, Checkpoint, Entry, Event, Look, Memory};
 use crate::words::{list, name_of};
 
-pub fn written(desired: &Desired, changes: &[Change]) {
-    for change in changes {
-        tracing::info!(
-            object = %change.id,
-            action = %name_of(change.action),
-            fields = list(change.fields.iter().map(|field| &field.path), 5),
-            revision = %desired.revision.short(),
-            "written"
-        );
+const GIT: &str = "git";
+
+/// Records the newest revision, unless that has been done.
+pub fn fetched(store: &Store, revision: &Revision) {
+    let last = store.checkpoint::<String>(GIT);
+    if last.is_some_and(|last| last != revision.id) {
+        let commit = Event::Commit {
+            revision: revision.id.clone(),
+            subject: revision.subject.clone(),
+        };
+        store.record_up_to(vec![commit.at(Timestamp::now())], GIT, &revision.id);
     }
 }
 
-pub fn removed(claims: &[Arc<Claim>]) {
-    for claim in claims {
-        let (name, launched) = (&claim.metadata.name, claim.is_launched());
-        tracing::debug!(claim = name, pool = claim.pool(), launched, "claim removed");
+/// Forgets the nodes and findings of a cluster that has left the fleet. Its entries stay.
+pub fn left(store: &Store, cluster: &str) {
+    store.record_up_to(Vec::new(), &source(cluster), &Checkpoint::default());
+}
+
+fn source(cluster: &str) -> String {
+    format!("cluster/{cluster}")
+}
+
+/// One cluster's. None of its methods waits.
+pub struct Journal {
+    cluster: String,
+    store: Store,
+    /// `None` until the store can say what it has already.
+    memory: Option<Memory>,
+    stored: Checkpoint,
+    deleted: Vec<Arc<Claim>>,
+}
+
+impl Journal {
+    pub fn new(cluster: &str, store: Store) -> Self {
+        Self {
+            cluster: cluster.into(),
+            store,
+            memory: None,
+            stored: Checkpoint::default(),
+            deleted: Vec::new(),
+        }
+    }
+
+    pub fn written(&mut self, desired: &Desired, changes: &[Change]) {
+        for change in changes {
+            tracing::info!(
+                object = %change.id,
+                action = %name_of(change.action),
+                fields = list(change.fields.iter().map(|field| &field.path), 5),
+                revision = %desired.revision.short(),
+                "written"
+            );
+        }
+        if let Some(memory) = &mut self.memory {
+            memory.wrote(changes);
+        }
+        let entry = |change| timeline::write(change, &desired.revision, Timestamp::now());
+        self.record(changes.iter().map(entry).collect());
+    }
+
+    pub fn intervened(&mut self, side: &Side) {
+        tracing::warn!(object = %side.id, "{}", side.what);
+        if let Some(memory) = &mut self.memory {
+            memory.intervened(side);
+        }
+        self.record(vec![timeline::intervention(side, Timestamp::now())]);
+    }
+
+    /// Keeps them for the next view.
+    pub fn removed(&mut self, claims: &[Arc<Claim>]) {
+        self.deleted.extend_from_slice(claims);
+    }
+
+    pub fn shown(
+        &mut self,
+        before: &ClusterView,
+        view: &ClusterView,
+        observed: &Knowledge<Observed>,
+    ) {
+        log_changes(before, view);
+        let deleted = std::mem::take(&mut self.deleted);
+        if self.memory.is_none()
+            && let Some(stored) = self.store.checkpoint(&source(&self.cluster))
+        {
+            self.stored = stored;
+            self.memory = Some(Memory::resume(self.stored.clone()));
+        }
+        let Some(memory) = &mut self.memory else {
+            return;
+        };
+        let entries = memory.look(Look {
+            observed: observed.as_ref().ok(),
+            deleted: &deleted,
+            findings: &view.status.findings,
+            sight: view.sight.as_ref(),
+            drift: &view.drift,
+            karpenter_version: view.status.karpenter_version.as_deref(),
+            revision: view.revision.as_ref(),
+            now: Timestamp::now(),
+        });
+        self.record(entries);
+    }
+
+    fn record(&mut self, mut entries: Vec<Entry>) {
+        for entry in &mut entries {
+            entry.cluster = Some(self.cluster.clone());
+        }
+        match self.memory.as_ref().map(|memory| &memory.checkpoint) {
+            Some(checkpoint) if *checkpoint != self.stored => {
+                (self.store).record_up_to(entries, &source(&self.cluster), checkpoint);
+                self.stored = checkpoint.clone();
+            }
+            _ => self.store.record(entries),
+        }
     }
 }
 
-pub fn changes(before: &ClusterView, after: &ClusterView) {
+fn log_changes(before: &ClusterView, after: &ClusterView) {
     let (earlier, present) = (problems(before), problems(after));
     for problem in present.difference(&earlier) {
         tracing::warn!("{}", problem.replace(char::is_control, " "));

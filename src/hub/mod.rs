@@ -2,9 +2,11 @@
 //!
 //! ```text
 //! poll, webhook, notify ─▶ follower ─assignments─▶ supervisor ─▶ one worker per cluster ─▶ board
-//!                          (Git's thread)                        (watches, plans, writes)  (web reads)
+//!                          (Git's thread)                        (watches, plans, writes)  (web, alerts)
+//!                                                                        └─journal─▶ store
 //! ```
 
+mod alerts;
 mod assign;
 mod board;
 mod conflicts;
@@ -26,9 +28,12 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::alert::Courier;
 use crate::cluster::{Connector, KubeconfigError, Kubeconfigs};
+use crate::config::OperatorConfig;
 use crate::fleet::{Selection, SelectionError};
 use crate::source::{GitOptions, Origin, Source, SourceError};
+use crate::store::{Location, Store, StoreError, Writer};
 use crate::yaml::Diagnostic;
 pub use board::{Board, ClusterView, SourceView};
 pub use follower::Cue;
@@ -54,6 +59,8 @@ pub enum HubError {
     DataDir { path: PathBuf, source: io::Error },
     #[error("another hub is using the data directory `{}`", .0.display())]
     DataDirInUse(PathBuf),
+    #[error("cannot use {0}: {1}")]
+    Store(Location, StoreError),
     #[error(transparent)]
     Source(#[from] SourceError),
     #[error(transparent)]
@@ -71,17 +78,24 @@ pub struct Hub {
     follower: Follower,
     board: Arc<Board>,
     connector: Connector,
+    writer: Writer,
+    couriers: Vec<Courier>,
     _lock: File,
 }
 
 impl Hub {
     /// Checks all that can be checked without the network.
-    pub fn open(config: Config) -> Result<Self, HubError> {
+    pub async fn open(config: Config, operator: OperatorConfig) -> Result<Self, HubError> {
         Kubeconfigs::load(&config.connector.kubeconfigs)?;
         let lock = lock(&config.data_dir)?;
+        let location = Location::under(&config.data_dir);
+        let store = Store::open(location.clone(), operator.retention).await;
+        let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
+        let couriers = Courier::for_each(operator.alerts, &store);
         let clone = config.data_dir.join("git");
         let source = Source::open(config.origin.clone(), config.git.clone(), Some(&clone))?;
-        let board = Arc::new(Board::new(&config));
+        let receivers = couriers.iter().map(Courier::counters).collect();
+        let board = Arc::new(Board::new(&config, store, receivers));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
@@ -89,6 +103,8 @@ impl Hub {
             follower: Follower::new(source, &config, Arc::clone(&board)),
             board,
             connector: config.connector,
+            writer,
+            couriers,
             _lock: lock,
         })
     }
@@ -110,10 +126,20 @@ impl Hub {
         let thread = std::thread::Builder::new().name("git".into());
         let follow = move || follower.run(&assign).map_err(|error| fail.send(error)).ok();
         thread.spawn(follow).map_err(|_| HubError::Follower)?;
-        tokio::select! {
-            () = supervisor::run(assignments, &self.board, &self.connector, &stop) => Ok(()),
+        // The store stops last, so that it gets the final writes.
+        let workers_stopped = CancellationToken::new();
+        let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
+        let work = futures::future::join(
+            supervisor::run(assignments, &self.board, &self.connector, &stop),
+            alerts::run(self.couriers, &self.board, &stop),
+        );
+        let result = tokio::select! {
+            _ = work => Ok(()),
             error = failure => Err(error.unwrap_or(HubError::Follower)),
-        }
+        };
+        workers_stopped.cancel();
+        writer.await.ok();
+        result
     }
 }
 

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::assign::{Assignment, Assignments};
+use super::journal::{self, Journal};
 use super::{Board, ClusterView, worker};
 use crate::cluster::{Connector, Kubeconfigs};
 
@@ -37,6 +38,7 @@ pub async fn run(
             let next = assigned.get(name);
             if next.is_none() {
                 tracing::info!("{name} has left the fleet; its objects stay as they are");
+                journal::left(&board.store, name);
             }
             next.is_some_and(|next| next.cluster.context == worker.assign.borrow().cluster.context)
         });
@@ -47,7 +49,15 @@ pub async fn run(
             if let Some(worker) = workers.get(name) {
                 worker.assign.send_replace(assignment.clone());
             } else {
-                let worker = start(assignment, kubeconfigs.as_ref(), connector, &tasks, stop);
+                let journal = Journal::new(name, board.store.clone());
+                let worker = start(
+                    assignment,
+                    journal,
+                    kubeconfigs.as_ref(),
+                    connector,
+                    &tasks,
+                    stop,
+                );
                 workers.insert(name.clone(), worker);
             }
         }
@@ -62,6 +72,7 @@ pub async fn run(
 
 fn start(
     assignment: &Assignment,
+    journal: Journal,
     kubeconfigs: Option<&Kubeconfigs>,
     connector: &Connector,
     tasks: &TaskTracker,
@@ -73,7 +84,7 @@ fn start(
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     let stop = stop.child_token();
-    let worker = worker::Worker::new(assignments, show, stop.clone());
+    let worker = worker::Worker::new(assignments, show, stop.clone(), journal);
     let span = tracing::info_span!("cluster", name = cluster.name);
     tasks.spawn(worker.run(connection, connector.clone()).instrument(span));
     Handle {

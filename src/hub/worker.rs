@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::ClusterView;
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
+use super::journal::Journal;
 use super::setbacks::Setbacks;
 use super::sidework::Sidework;
 use super::verdicts::Verdicts;
-use super::{ClusterView, journal};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
@@ -31,6 +32,7 @@ pub struct Worker {
     assignments: watch::Receiver<Assignment>,
     view: watch::Sender<Arc<ClusterView>>,
     stop: CancellationToken,
+    journal: Journal,
     setbacks: Setbacks,
     conflicts: Conflicts,
     sidework: Sidework,
@@ -43,11 +45,13 @@ impl Worker {
         assignments: watch::Receiver<Assignment>,
         view: watch::Sender<Arc<ClusterView>>,
         stop: CancellationToken,
+        journal: Journal,
     ) -> Self {
         Self {
             assignments,
             view,
             stop,
+            journal,
             setbacks: Setbacks::default(),
             conflicts: Conflicts::default(),
             sidework: Sidework::default(),
@@ -95,7 +99,7 @@ impl Worker {
     async fn pass(&mut self, connection: &Connection, watch: &mut Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
         let deleted = watch.take_deleted_claims();
-        journal::removed(&deleted);
+        self.journal.removed(&deleted);
         self.dead.record(&deleted, Timestamp::now());
         let Some(observed) = watch.observed() else {
             return REASSESS;
@@ -142,7 +146,7 @@ impl Worker {
 
         let due = Sidework::due(desired, &plan, known, &self.dead, now);
         for side in self.sidework.send(due, known, connection).await {
-            tracing::warn!(object = %side.id, "{}", side.what);
+            self.journal.intervened(&side);
         }
 
         if plan.writes().next().is_some() {
@@ -166,7 +170,7 @@ impl Worker {
 
     /// Takes note of a delivery, and says whether it changed anything.
     async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &mut Watch) -> bool {
-        journal::written(desired, &outcome.written);
+        self.journal.written(desired, &outcome.written);
         self.conflicts
             .record(desired, &outcome.written, Timestamp::now());
         let failed = self.setbacks.record(desired, outcome, Timestamp::now());
@@ -183,7 +187,7 @@ impl Worker {
     }
 
     fn show(
-        &self,
+        &mut self,
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
         plan: Option<Run<'_>>,
@@ -198,7 +202,7 @@ impl Worker {
             Timestamp::now(),
         ));
         let before = self.view.send_replace(Arc::clone(&view));
-        journal::changes(&before, &view);
+        self.journal.shown(&before, &view, observed);
     }
 }
 

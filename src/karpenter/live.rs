@@ -57,6 +57,27 @@ pub struct Status {
     pub resources: BTreeMap<String, Value>,
     /// For an EC2NodeClass, the subnets that its terms match.
     pub subnets: Vec<Subnet>,
+    /// For a class, the images that new nodes boot from.
+    #[serde(alias = "amis")]
+    pub images: Vec<Image>,
+}
+
+/// An image that a class has resolved.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Image {
+    #[serde(alias = "sourceImage")]
+    pub id: String,
+    pub name: Option<String>,
+}
+
+impl std::fmt::Display for Image {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "{} ({name})", self.id),
+            None => f.write_str(&self.id),
+        }
+    }
 }
 
 /// A subnet that a class has resolved.

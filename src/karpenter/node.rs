@@ -41,6 +41,19 @@ pub struct ClaimSpec {
     pub node_class_ref: Option<ObjectId>,
     /// As its pool had it when the claim was made.
     pub termination_grace_period: Option<String>,
+    pub expire_after: Option<String>,
+    pub resources: ClaimResources,
+    /// How many instance types Karpenter left the provider to choose from, if it listed them.
+    #[serde(rename = "requirements", deserialize_with = "count_instance_types")]
+    pub types_allowed: Option<usize>,
+}
+
+/// A claim's `spec.resources`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ClaimResources {
+    /// Of the pods that it was made for.
+    pub requests: BTreeMap<String, Value>,
 }
 
 /// A claim's `status`.
@@ -48,6 +61,8 @@ pub struct ClaimSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimStatus {
     pub node_name: Option<String>,
+    #[serde(rename = "imageID")]
+    pub image_id: Option<String>,
     pub capacity: BTreeMap<String, Value>,
     pub conditions: Conditions,
 }
@@ -149,4 +164,14 @@ fn complete_reference<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<ObjectId>, D::Error> {
     Ok(ObjectId::deserialize(Value::deserialize(deserializer)?).ok())
+}
+
+fn count_instance_types<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<usize>, D::Error> {
+    let requirements = Value::deserialize(deserializer)?;
+    let lists = (requirements.as_array().into_iter().flatten())
+        .filter(|entry| entry["key"] == super::label::INSTANCE_TYPE && entry["operator"] == "In")
+        .filter_map(|entry| entry["values"].as_array());
+    Ok(lists.map(Vec::len).min())
 }

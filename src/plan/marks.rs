@@ -15,6 +15,11 @@ pub const REVISION: &str = "fleetwright.dev/revision";
 pub const APPLIED: &str = "fleetwright.dev/applied";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 
+/// The commit that last changed an object.
+pub fn last_revision(live: &LiveObject) -> Option<&str> {
+    live.metadata.annotations.get(REVISION).map(String::as_str)
+}
+
 /// Whose marks an object carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Marks {

@@ -39,6 +39,8 @@ pub use decide::{Context, decide};
 pub use forecast::{Fate, Forecast};
 pub use hold::{Hold, HoldKind};
 pub use impact::{Impact, Scene};
+pub use marks::last_revision;
 pub use offline::between;
 pub use request::unsaved_fields;
+pub use retire::has_begun as is_retiring;
 pub use survey::{Field, Standing, State, Survey};

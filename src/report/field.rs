@@ -30,7 +30,7 @@ pub struct FieldReport {
 }
 
 impl FieldReport {
-    pub(super) fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
+    pub fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
         let report = |field: &Field| {
             let hidden = user_data == UserData::Digest && is_user_data(&field.path);
             let shown = |value: &Value| match value {

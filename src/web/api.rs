@@ -12,7 +12,9 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::{Site, webhook};
+use crate::alert::Counters;
 use crate::hub::{ClusterView, SourceView};
+use crate::store::StoreStatus;
 
 /// An empty list of clusters would read as a fleet with no problems.
 const STARTING: (StatusCode, &str) = (
@@ -20,11 +22,13 @@ const STARTING: (StatusCode, &str) = (
     "the hub has not read the repository yet\n",
 );
 
-/// What the command of the same name prints, and how following the repository goes.
+/// What the command of the same name prints, and how the hub itself is doing.
 #[derive(Serialize)]
 struct Document<'a, T> {
     clusters: Vec<&'a T>,
     source: SourceView,
+    store: StoreStatus,
+    receivers: Vec<Counters>,
 }
 
 pub async fn drift(State(site): State<Arc<Site>>) -> Response {
@@ -46,6 +50,8 @@ fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Res
     let document = Document {
         clusters: views.iter().map(|view| part(view)).collect(),
         source: site.board.source(),
+        store: site.board.store.status(),
+        receivers: site.board.receivers(),
     };
     Json(document).into_response()
 }

@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::Site;
 use crate::fleet::Mode;
 use crate::health::{Finding, Health, Pool};
-use crate::hub::{ClusterView, SourceView};
+use crate::hub::{Board, ClusterView, SourceView};
 use crate::report::{ChangeReport, DriftState, FindingReport, ObjectDrift, Tone};
 use crate::words::{count, name_of, tally, thousands};
 
@@ -32,6 +32,7 @@ pub async fn page(State(site): State<Arc<Site>>) -> Markup {
                 }
                 main {
                     (heading(name, &source))
+                    (own_faults(&site.board))
                     @match site.board.clusters() {
                         None => p .quiet { "Reading the repository…" },
                         Some(views) if views.is_empty() => p .quiet {
@@ -64,6 +65,23 @@ fn heading(name: &str, source: &SourceView) -> Markup {
         }
         @if let Some(error) = &source.error {
             p .banner { strong { "The newest revision cannot be used. " } (error) }
+        }
+    }
+}
+
+fn own_faults(board: &Board) -> Markup {
+    let store = board.store.status();
+    html! {
+        @if let Some(error) = &store.error {
+            p .banner {
+                strong { "History is not being stored. " } "The fault is in " (error) "."
+                @if store.dropped > 0 { " Entries lost: " (store.dropped) "." }
+            }
+        }
+        @for receiver in board.receivers() {
+            @if let Some(error) = &receiver.error {
+                p .banner { strong { "Alerts are not reaching " (receiver.name) ": " } (error) "." }
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod dashboard;
+mod history;
 mod webhook;
 
 use std::net::IpAddr;
@@ -50,6 +51,7 @@ fn routes(site: Site) -> Router {
             asset("text/javascript; charset=utf-8", SCRIPT),
         )
         .route("/api/v1/drift", get(api::drift))
+        .route("/api/v1/history", get(history::history))
         .route("/api/v1/plan", get(api::plan))
         .route("/api/v1/status", get(api::status))
         .route_layer(from_fn(only_by_local_name))

@@ -7,12 +7,14 @@
 )]
 
 mod adoption;
+mod alerts;
 mod bad_input;
 mod delivery;
 mod drift;
 mod faults;
 mod forecast;
 mod git;
+mod history;
 mod hub;
 mod offline;
 mod removal;

@@ -1,9 +1,7 @@
 //! A scratch fleet repository, and the program run against it.
 
-#[allow(dead_code, reason = "the first tests of alerts are on their way")]
 mod hub;
 mod manifests;
-#[allow(dead_code, reason = "the first tests of alerts are on their way")]
 mod receiver;
 mod run;
 
@@ -17,7 +15,6 @@ use tempfile::TempDir;
 
 pub use hub::Hub;
 pub use manifests::{class, pool, reference_manifests, with};
-#[allow(unused_imports, reason = "the first tests of alerts are on their way")]
 pub use receiver::Receiver;
 pub use run::{Run, fleetwright, named};
 

@@ -1,0 +1,99 @@
+//! Talks to a running hub.
+
+use std::time::Duration;
+
+use clap::Args;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::outbound;
+use crate::words::shorten;
+
+const LONGEST_REFUSAL: usize = 1_000;
+
+/// For each command that asks a hub.
+#[derive(Debug, Args)]
+pub struct HubAddress {
+    /// Where the hub is
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_HUB",
+        value_name = "URL",
+        default_value = "http://127.0.0.1:8080",
+        hide_env_values = true
+    )]
+    hub: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("cannot use --hub: {0}")]
+    Address(String),
+    #[error(
+        "cannot reach a hub at {hub}: {cause}. Start one with `fleetwright hub`, or give --hub URL"
+    )]
+    Unreachable { hub: String, cause: String },
+    /// In the hub's own words.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{hub} does not answer as a hub of this release does: {cause}")]
+    Strange { hub: String, cause: String },
+}
+
+pub struct HubClient {
+    base: Url,
+    http: reqwest::Client,
+}
+
+impl HubClient {
+    /// Each request gets the whole deadline.
+    pub fn new(address: &HubAddress, deadline: Duration) -> Result<Self, ClientError> {
+        let base =
+            outbound::parse_url(&address.hub).map_err(|why| ClientError::Address(why.into()))?;
+        let http = outbound::client(&base, deadline).map_err(ClientError::Address)?;
+        Ok(Self { base, http })
+    }
+
+    /// Reads a document from below `/api/v1/`.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        parameters: &[(&str, String)],
+    ) -> Result<T, ClientError> {
+        let mut url = self.base.clone();
+        url.set_path(&format!(
+            "{}/api/v1/{route}",
+            self.base.path().trim_end_matches('/')
+        ));
+        url.query_pairs_mut().extend_pairs(parameters);
+        self.send(self.http.get(url)).await
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: reqwest::RequestBuilder,
+    ) -> Result<T, ClientError> {
+        // Without any password that the URL has.
+        let hub = || self.base.origin().ascii_serialization();
+        let unreachable = |error| ClientError::Unreachable {
+            hub: hub(),
+            cause: outbound::describe(error),
+        };
+        let strange = |cause| ClientError::Strange { hub: hub(), cause };
+        let answer = request.send().await.map_err(unreachable)?;
+        let (status, kind) = (
+            answer.status(),
+            answer.headers().get(http::header::CONTENT_TYPE),
+        );
+        let is_text = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain"));
+        let body = answer.text().await.map_err(unreachable)?;
+        if status.is_success() {
+            serde_json::from_str(&body).map_err(|error| strange(error.to_string()))
+        } else if is_text && status != http::StatusCode::NOT_FOUND && !body.trim().is_empty() {
+            let words = body.trim().replace(char::is_control, " ");
+            Err(ClientError::Refused(shorten(&words, LONGEST_REFUSAL)))
+        } else {
+            Err(strange(format!("it answered {status}")))
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! `history`: reads a hub's timeline.
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::args::Shared;
+use super::client::{HubAddress, HubClient};
+use super::{Error, output};
+use crate::period::parse_moment;
+use crate::report::{History, Verdict};
+use crate::store::Query;
+
+#[derive(Debug, Args)]
+pub struct HistoryArgs {
+    #[command(flatten)]
+    hub: HubAddress,
+    /// Only this pool; can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pool: Vec<String>,
+    /// Only this kind of entry, such as `write` or `node-removed`; can be repeated
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    kind: Vec<String>,
+    /// From this time, day or age on: 2030-01-31T18:00:00Z, 2030-01-31, 90m or 7d
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Up to this time, day or age
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// How many entries make a page
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = 1..=i64::from(Query::LARGEST_PAGE))]
+    limit: i64,
+    /// Go on from where an earlier page ended
+    #[arg(long)]
+    cursor: Option<String>,
+    /// Read every page
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+}
+
+pub async fn run(shared: &Shared, args: &HistoryArgs) -> Result<Verdict, Error> {
+    let client = HubClient::new(&args.hub, shared.clusters.timeout)?;
+    let page = async |cursor: Option<String>| {
+        let mut parameters = args.parameters(shared);
+        parameters.extend(cursor.map(|cursor| ("cursor", cursor)));
+        client.get::<History>("history", &parameters).await
+    };
+    let mut history = page(args.cursor.clone()).await?;
+    while let Some(next) = history.next.take_if(|_| args.all) {
+        let older = page(Some(next)).await?;
+        history.entries.extend(older.entries);
+        history.next = older.next;
+    }
+    output::document(&history, || history.page(), shared.output)?;
+    Ok(history.verdict())
+}
+
+impl HistoryArgs {
+    fn parameters(&self, shared: &Shared) -> Vec<(&'static str, String)> {
+        fn each<T: ToString>(
+            name: &'static str,
+            values: impl IntoIterator<Item = T>,
+        ) -> Vec<(&'static str, String)> {
+            let values = values.into_iter();
+            values.map(|value| (name, value.to_string())).collect()
+        }
+        let limit = if self.all {
+            Query::LARGEST_PAGE.into()
+        } else {
+            self.limit
+        };
+        [
+            each("cluster", &shared.clusters.cluster),
+            each("selector", &shared.clusters.selector),
+            each("pool", &self.pool),
+            each("kind", &self.kind),
+            each("since", self.since),
+            each("until", self.until),
+            each("limit", [limit]),
+        ]
+        .concat()
+    }
+}
+
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    parse_moment(text, Timestamp::now())
+}

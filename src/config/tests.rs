@@ -1,0 +1,76 @@
+use super::*;
+use crate::code::Severity;
+
+const SECRET: &str = "s3cr3t";
+
+fn read(text: &str) -> Result<OperatorConfig, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("url"), "http://127.0.0.1:9/s3cr3t\n").unwrap();
+    let secrets = Secrets {
+        folder: folder.path(),
+        variable: &|name| (name == "TOKEN").then(|| SECRET.into()),
+    };
+    OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets).map_err(|fault| fault.to_string())
+}
+
+fn receiver(fields: &str) -> String {
+    format!("alerts:\n  receivers:\n    - {{name: ops, type: slack, {fields}}}")
+}
+
+#[test]
+fn an_empty_file_gives_the_defaults_and_a_full_one_shows_no_secret() {
+    assert_eq!(read("").unwrap().retention, Retention::default());
+    let receiver = receiver("url: {file: url}, bearerToken: {env: TOKEN}");
+    let config = read(&format!(
+        "history: {{keepFor: 7d, keepEntries: 5}}\n{receiver}"
+    ))
+    .unwrap();
+    let (age, entries) = (Duration::from_hours(168), 5);
+    assert_eq!(config.retention, Retention { age, entries });
+    assert_eq!(config.alerts.receivers[0].min_severity, Severity::Error);
+    assert!(!format!("{config:?}").contains(SECRET));
+}
+
+#[test]
+fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
+    let url = "url: 'http://127.0.0.1:9/s3cr3t'";
+    let twice = format!(
+        "{}\n    - {{name: ops, type: webhook, {url}}}",
+        receiver(url)
+    );
+    for (text, line, words) in [
+        ("alert: {}".into(), 1, "did you mean `alerts`?"),
+        ("history:\n  keepFor: 90".into(), 2, "like 30s"),
+        ("history: {keepFor: 0s}".into(), 1, "above zero"),
+        ("history: {keepEntries: 0}".into(), 1, "above zero"),
+        ("history: {keepEntries: s3cr3t}".into(), 1, "expected"),
+        ("history: {}\n---\nalerts: {}".into(), 3, "one document"),
+        (receiver(&format!("{url}, minSeverity: warn")), 3, "warning"),
+        (
+            receiver(&format!("{url}, bearertoken: s3cr3t")),
+            3,
+            "`bearerToken`?",
+        ),
+        (
+            receiver(&format!("{url}, bearerToken: \"s3cr3t\\nx\"")),
+            3,
+            "one line",
+        ),
+        (receiver(&format!("{url}, bearerToken: ' '")), 3, "empty"),
+        (receiver("http://127.0.0.1:9/s3cr3t"), 3, "unknown key"),
+        (receiver("url: hooks.example/s3cr3t"), 3, "starts with http"),
+        (receiver("url: {env: s3cr3t}"), 3, "not set"),
+        (receiver("url: {file: s3cr3t}"), 3, "cannot read"),
+        (
+            receiver("url: {file: url, env: TOKEN}"),
+            3,
+            "expected a string",
+        ),
+        (receiver("url: *s3cr3t"), 3, "invalid YAML"),
+        (twice, 4, "two receivers"),
+    ] {
+        let error = read(&text).unwrap_err();
+        assert!(error.starts_with(&format!("hub.yaml:{line}:")), "{error}");
+        assert!(error.contains(words) && !error.contains(SECRET), "{error}");
+    }
+}

@@ -1,0 +1,54 @@
+//! HTTP calls to addresses that the operator gave us. Such an address can be a secret.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::Client;
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+/// An `http` or `https` URL. The error does not repeat it.
+pub fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("expected a URL that starts with http:// or https://")
+}
+
+/// A client for one address. It follows no redirect, which could take a credential elsewhere.
+pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
+    #[expect(deprecated, reason = "ring is what the cluster connections use too")]
+    let provider = rustls::crypto::ring::default_provider();
+    // This fails only if there is one already.
+    provider.install_default().ok();
+    let mut builder = Client::builder()
+        .user_agent(concat!("fleetwright/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .timeout(deadline);
+    if url.scheme() == "http" {
+        // So that it works on a system with no certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(describe)
+}
+
+/// The innermost cause, which says the most and has no URL in it.
+pub fn describe(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "no answer in time".into();
+    }
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

@@ -1,0 +1,56 @@
+//! One page of the hub's timeline.
+
+use serde::{Deserialize, Serialize};
+
+use super::page::plain;
+use super::{Page, Tone, Verdict};
+use crate::store::{Record, StoreStatus};
+
+/// What `history` prints, and `/api/v1/history` serves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct History {
+    /// Newest first.
+    pub entries: Vec<Record>,
+    /// The cursor of the next, older page.
+    pub next: Option<String>,
+    pub store: StoreStatus,
+}
+
+impl History {
+    /// While the store cannot be written, the newest entries are missing.
+    pub fn verdict(&self) -> Verdict {
+        match self.store.error {
+            Some(_) => Verdict::Incomplete,
+            None => Verdict::Clean,
+        }
+    }
+
+    pub fn page(&self) -> Page {
+        let mut page = Page::default();
+        let row = |record: &Record| {
+            let or_dash = |text: &Option<String>| plain(text.as_deref().unwrap_or("-"));
+            let by = record.actor.iter().map(|actor| format!(", by {actor}"));
+            vec![
+                Tone::Quiet.on(format!("{:.0}", record.time)),
+                or_dash(&record.cluster),
+                or_dash(&record.pool),
+                plain(&record.kind),
+                plain(format!("{}{}", record.summary, String::from_iter(by))),
+            ]
+        };
+        let rows = self.entries.iter().map(row).collect();
+        page.table(&["Time", "Cluster", "Pool", "Kind", "What"], rows);
+        if self.entries.is_empty() {
+            page.paragraph(plain("No entries."));
+        }
+        if let Some(error) = &self.store.error {
+            page.paragraph(Tone::Bad.on(format!("The newest entries are missing: {error}.")));
+        }
+        if let Some(next) = &self.next {
+            page.paragraph(plain(format!(
+                "For older entries, add `--cursor {next}` or `--all`."
+            )));
+        }
+        page
+    }
+}

@@ -1,0 +1,169 @@
+//! Reading the timeline.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::StoreError;
+use super::database::{COLUMNS, Database, in_time};
+use crate::timeline::Entry;
+
+/// An entry as it is stored. It carries its own sentence, so any release can show any kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: i64,
+    pub time: Timestamp,
+    pub cluster: Option<String>,
+    pub pool: Option<String>,
+    pub kind: String,
+    pub actor: Option<String>,
+    pub summary: String,
+    pub details: Value,
+}
+
+impl Record {
+    /// The queue gives it its id.
+    pub(super) fn of(entry: &Entry) -> Self {
+        // PostgreSQL refuses a NUL, which would keep the whole batch out for ever.
+        let clean = |text: &str| text.replace(char::is_control, " ");
+        let mut event = serde_json::to_value(&entry.event).unwrap_or_default();
+        Self {
+            id: 0,
+            time: entry.time,
+            cluster: entry.cluster.as_deref().map(clean),
+            pool: entry.pool.as_deref().map(clean),
+            kind: event["kind"].as_str().unwrap_or_default().into(),
+            actor: entry.actor.as_deref().map(clean),
+            summary: clean(&entry.event.to_string()),
+            details: event["details"].take(),
+        }
+    }
+
+    fn read(row: &AnyRow) -> Result<Self, sqlx::Error> {
+        let details: String = row.try_get("details")?;
+        Ok(Self {
+            id: row.try_get("id")?,
+            time: Timestamp::from_microsecond(row.try_get("micros")?).unwrap_or_default(),
+            cluster: row.try_get("cluster")?,
+            pool: row.try_get("pool")?,
+            kind: row.try_get("kind")?,
+            actor: row.try_get("actor")?,
+            summary: row.try_get("summary")?,
+            details: serde_json::from_str(&details).unwrap_or_default(),
+        })
+    }
+}
+
+/// A place in the timeline. Unlike an offset, it does not move as entries come and go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    micros: i64,
+    id: i64,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}.{:x}", self.micros, self.id)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |hex| u64::from_str_radix(hex, 16).ok().map(u64::cast_signed);
+        let parts = text.split_once('.');
+        let parts = parts.and_then(|(micros, id)| number(micros).zip(number(id)));
+        let (micros, id) = parts.ok_or("expected the `next` of an earlier page")?;
+        Ok(Self { micros, id })
+    }
+}
+
+/// Which entries to read. An empty list allows any value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Query {
+    pub clusters: Vec<String>,
+    pub pools: Vec<String>,
+    pub kinds: Vec<String>,
+    /// Included.
+    pub since: Option<Timestamp>,
+    /// Not included.
+    pub until: Option<Timestamp>,
+    pub after: Option<Cursor>,
+    pub limit: u16,
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self {
+            clusters: Vec::new(),
+            pools: Vec::new(),
+            kinds: Vec::new(),
+            since: None,
+            until: None,
+            after: None,
+            limit: 100,
+        }
+    }
+}
+
+impl Query {
+    pub const LARGEST_PAGE: u16 = 1_000;
+
+    fn lists(&self) -> [(&'static str, &[String]); 3] {
+        [
+            ("cluster", &self.clusters),
+            ("pool", &self.pools),
+            ("kind", &self.kinds),
+        ]
+    }
+
+    /// Its parameters are the start, the end's time and id, the limit, and then the lists' values.
+    fn statement(&self) -> AssertSqlSafe<String> {
+        let mut sql = format!(
+            "SELECT {COLUMNS} FROM timeline WHERE micros >= $1 AND (micros, id) < ($2, $3)"
+        );
+        let mut places = (5..).map(|number| format!("${number}"));
+        for (column, values) in self.lists() {
+            if !values.is_empty() {
+                let places: Vec<_> = places.by_ref().take(values.len()).collect();
+                sql += &format!(" AND {column} IN ({})", places.join(", "));
+            }
+        }
+        AssertSqlSafe(sql + " ORDER BY micros DESC, id DESC LIMIT $4")
+    }
+}
+
+impl Database {
+    pub async fn history(
+        &self,
+        query: &Query,
+    ) -> Result<(Vec<Record>, Option<Cursor>), StoreError> {
+        let until = query.until.unwrap_or(Timestamp::MAX).as_microsecond();
+        let after = query.after.map(|cursor| (cursor.micros, cursor.id));
+        let (end, end_id) = after.into_iter().fold((until, i64::MIN), Ord::min);
+        // One more than is wanted tells whether there is another page.
+        let mut select = sqlx::query(query.statement())
+            .bind(query.since.unwrap_or(Timestamp::MIN).as_microsecond())
+            .bind(end)
+            .bind(end_id)
+            .bind(i64::from(query.limit) + 1);
+        for value in query.lists().into_iter().flat_map(|(_, values)| values) {
+            select = select.bind(value.as_str());
+        }
+        let rows = in_time(select.fetch_all(&self.pool)).await?;
+        let page = rows.iter().take(query.limit.into()).map(Record::read);
+        let page = page.collect::<Result<Vec<_>, _>>()?;
+        let last = page.last().filter(|_| rows.len() > page.len());
+        let next = last.map(|last| Cursor {
+            micros: last.time.as_microsecond(),
+            id: last.id,
+        });
+        Ok((page, next))
+    }
+}

@@ -1,0 +1,150 @@
+//! `/api/v1/history`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{self, State};
+use axum::http::StatusCode;
+use jiff::Timestamp;
+
+use super::Site;
+use crate::fleet::Selector;
+use crate::hub::Board;
+use crate::period::parse_moment;
+use crate::report::History;
+use crate::store::{Query, StoreError};
+use crate::suggest;
+use crate::timeline::Event;
+
+const PARAMETERS: [&str; 8] = [
+    "cluster", "selector", "pool", "kind", "since", "until", "limit", "cursor",
+];
+/// Of clusters, pools and kinds together. Each is a parameter of the statement.
+const MOST_VALUES: usize = 10_000;
+
+type Refusal = (StatusCode, String);
+
+pub async fn history(
+    State(site): State<Arc<Site>>,
+    extract::Query(parameters): extract::Query<Vec<(String, String)>>,
+) -> Result<Json<History>, Refusal> {
+    let board = &site.board;
+    let (mut query, selector) = parse(&parameters, Timestamp::now()).map_err(bad_request)?;
+    check_names(&query, board).await?;
+    if let Some(selector) = selector {
+        query.clusters = selected(&selector, &query.clusters, board).map_err(bad_request)?;
+    }
+    let page = board.store.history(&query).await;
+    let (entries, next) = page.map_err(|error| unavailable(&error, board))?;
+    Ok(Json(History {
+        entries,
+        next: next.map(|cursor| cursor.to_string()),
+        store: board.store.status(),
+    }))
+}
+
+fn parse(
+    parameters: &[(String, String)],
+    now: Timestamp,
+) -> Result<(Query, Option<Selector>), String> {
+    let (mut query, mut selector) = (Query::default(), None);
+    for (name, value) in parameters {
+        let wrong = |why: &str| format!("`{name}` is wrong: {why}");
+        let values = || value.split(',').map(String::from);
+        match name.as_str() {
+            "cluster" => query.clusters.extend(values()),
+            "pool" => query.pools.extend(values()),
+            "kind" => query.kinds.extend(values()),
+            "selector" => {
+                let parsed = value.parse::<Selector>();
+                selector = Some(parsed.map_err(|error| wrong(&error.to_string()))?);
+            }
+            "since" => query.since = Some(parse_moment(value, now).map_err(wrong)?),
+            "until" => query.until = Some(parse_moment(value, now).map_err(wrong)?),
+            "cursor" => query.after = Some(value.parse().map_err(wrong)?),
+            "limit" => {
+                let allowed = |limit: &u16| (1..=Query::LARGEST_PAGE).contains(limit);
+                let expected = || wrong(&format!("expected 1 to {}", Query::LARGEST_PAGE));
+                query.limit = value.parse().ok().filter(allowed).ok_or_else(expected)?;
+            }
+            _ => {
+                let help = suggest::one_of(name, &PARAMETERS);
+                return Err(format!("unknown parameter `{name}` ({help})"));
+            }
+        }
+    }
+    if query
+        .since
+        .zip(query.until)
+        .is_some_and(|(since, until)| since > until)
+    {
+        return Err("`since` is later than `until`".into());
+    }
+    if query.clusters.len() + query.pools.len() + query.kinds.len() > MOST_VALUES {
+        return Err(format!("there are more than {MOST_VALUES} names"));
+    }
+    Ok((query, selector))
+}
+
+/// A slip must not read as "nothing happened". A name that is not current is good if entries have
+/// it: a cluster that has left, or a kind from another release.
+async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
+    let has_entries = async |query: Query| {
+        let page = board.store.history(&Query { limit: 1, ..query }).await;
+        let (entries, _) = page.map_err(|error| unavailable(&error, board))?;
+        Ok::<_, Refusal>(!entries.is_empty())
+    };
+    for kind in &query.kinds {
+        let of_kind = Query {
+            kinds: vec![kind.clone()],
+            ..Query::default()
+        };
+        if !Event::KINDS.contains(&kind.as_str()) && !has_entries(of_kind).await? {
+            let help = suggest::one_of(kind, Event::KINDS);
+            return Err(bad_request(format!("unknown kind `{kind}` ({help})")));
+        }
+    }
+    let Some(views) = board.clusters() else {
+        return Ok(());
+    };
+    let names: Vec<_> = views.iter().map(|view| view.status.name.as_str()).collect();
+    for cluster in &query.clusters {
+        let of_cluster = Query {
+            clusters: vec![cluster.clone()],
+            ..Query::default()
+        };
+        if !names.contains(&cluster.as_str()) && !has_entries(of_cluster).await? {
+            let help = suggest::did_you_mean(cluster, names.iter().copied());
+            let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
+            return Err(bad_request(format!(
+                "no cluster is named `{cluster}`{help}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// By the labels that the clusters have now.
+fn selected(selector: &Selector, named: &[String], board: &Board) -> Result<Vec<String>, String> {
+    let views = board.clusters().unwrap_or_default();
+    let names: Vec<_> = (views.iter())
+        .filter(|view| selector.matches(&view.labels))
+        .map(|view| view.status.name.clone())
+        .filter(|name| named.is_empty() || named.contains(name))
+        .collect();
+    if names.is_empty() {
+        return Err("no cluster matches the selector".into());
+    }
+    Ok(names)
+}
+
+fn bad_request(why: String) -> Refusal {
+    (StatusCode::BAD_REQUEST, why + "\n")
+}
+
+fn unavailable(error: &StoreError, board: &Board) -> Refusal {
+    (
+        StatusCode::SERVICE_UNAVAILABLE,
+        board.store.describe(error) + "\n",
+    )
+}
