@@ -27,6 +27,11 @@ pub struct Delivery<'a> {
     pub pods: &'a [Arc<Pod>],
     pub findings: &'a [Finding],
     pub allowed: &'a BTreeSet<HoldKind>,
+    /// The revisions that are known to be newer than the desired one.
+    pub newer: &'a BTreeSet<String>,
+    /// The revisions that were weighed to find those. If given, any other counts as newer when its
+    /// mark has a later time, as happens when another run overtakes this one.
+    pub judged: Option<&'a BTreeSet<String>>,
     /// Have the server check each request, and store nothing.
     pub dry_run: bool,
 }
@@ -132,12 +137,15 @@ impl Delivery<'_> {
     pub fn plan(self, observed: &Observed, failures: &BTreeMap<ObjectId, Failure>) -> Plan {
         let failures = failures.iter();
         let failed = failures.map(|(id, failure)| (id.clone(), failure.to_string()));
+        let later = (self.judged.into_iter())
+            .flat_map(|judged| plan::later_revisions(self.desired, observed, judged));
         plan::decide(Context {
             desired: self.desired,
             observed,
             pods: self.pods,
             findings: self.findings,
             allowed: self.allowed,
+            newer: &self.newer.iter().chain(later).cloned().collect(),
             failed: &failed.collect(),
             now: Timestamp::now(),
         })

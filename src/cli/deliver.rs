@@ -48,9 +48,9 @@ async fn run(
         move |name: String, reached: Result<Reached, String>| {
             let (settings, progress) = (Arc::clone(&settings), Arc::clone(&progress));
             async move {
-                let reached =
-                    reached.map_err(|cause| Box::new(ClusterPlan::failed(&name, cause)))?;
-                Ok(Job::prepare(reached, settings, progress).await)
+                let failed = |cause| Box::new(ClusterPlan::failed(&name, cause));
+                let job = Job::prepare(reached.map_err(failed)?, settings, progress);
+                job.await.map_err(failed)
             }
         }
     };

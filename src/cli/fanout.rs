@@ -1,11 +1,14 @@
 //! Works on every cluster at once, so that none delays another.
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use tracing::Instrument;
 
 use super::Error;
 use super::args::Shared;
 use super::inputs::Target;
+use super::lineage::Lineage;
 use crate::cluster::{Connection, Kubeconfigs, Observed, Scope};
 use crate::render::Desired;
 
@@ -14,6 +17,7 @@ pub struct Reached {
     pub connection: Connection,
     pub desired: Desired,
     pub observed: Observed,
+    pub lineage: Arc<Lineage>,
 }
 
 /// Runs one task for each named cluster. The results keep their order.
@@ -39,11 +43,13 @@ where
     T: Send + 'static,
     F: Future<Output = T> + Send,
 {
-    let targets = shared.off_thread(Shared::targets).await?;
+    let (source, targets) = shared.off_thread(Shared::source_and_targets).await?;
+    let lineage = Arc::new(Lineage::new(Arc::new(source)));
     let connector = shared.connector();
     let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
     let task = |Target { cluster, desired }| {
         let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
+        let lineage = Arc::clone(&lineage);
         let reach = async move {
             let desired = desired.map_err(|fault| fault.to_string())?;
             let connection = connection.map_err(|error| error.to_string())?;
@@ -52,6 +58,7 @@ where
                 observed: observed.map_err(|unknown| unknown.to_string())?,
                 connection,
                 desired,
+                lineage,
             })
         };
         let work = work.clone();

@@ -72,8 +72,12 @@ impl Shared {
         read.map_err(|error| Error::io("read the repository")(error.into()))?
     }
 
+    pub fn source(&self) -> Result<Source, Error> {
+        Ok(Source::open(self.origin()?, self.git_options(), None)?)
+    }
+
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
-        Ok(Source::open(self.origin()?, self.git_options(), None)?.snapshot()?)
+        Ok(self.source()?.snapshot()?)
     }
 
     pub fn fleet(&self) -> Result<(Snapshot, Arc<Fleet>), Error> {
@@ -83,8 +87,14 @@ impl Shared {
     }
 
     pub fn targets(&self) -> Result<Vec<Target>, Error> {
-        let (snapshot, fleet) = self.fleet()?;
-        self.render(&snapshot, &fleet)
+        Ok(self.source_and_targets()?.1)
+    }
+
+    pub fn source_and_targets(&self) -> Result<(Source, Vec<Target>), Error> {
+        let source = self.source()?;
+        let snapshot = source.snapshot()?;
+        let fleet = Arc::new(Fleet::load(&snapshot)?);
+        Ok((source, self.render(&snapshot, &fleet)?))
     }
 
     /// Renders the chosen clusters, and says on stderr what failed or was skipped.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::args::WriteArgs;
 use super::fanout::Reached;
+use super::lineage::Judgement;
 use super::output;
 use super::progress::Progress;
 use crate::cluster::{Observed, Scope};
@@ -54,6 +55,7 @@ pub struct Job {
     progress: Arc<Progress>,
     findings: Vec<Finding>,
     pods: Option<Vec<Arc<Pod>>>,
+    revisions: Judgement,
     plan: Plan,
     /// The operator has seen the plan, so it must not grow.
     is_agreed: bool,
@@ -64,7 +66,7 @@ impl Job {
         cluster: Reached,
         settings: Arc<Settings>,
         progress: Arc<Progress>,
-    ) -> Self {
+    ) -> Result<Self, String> {
         progress.began();
         let mut job = Self {
             findings: validate::check(&cluster.desired, Against::Live(&cluster.observed)),
@@ -72,10 +74,21 @@ impl Job {
             settings,
             progress,
             pods: None,
+            revisions: Judgement::default(),
             plan: Plan::default(),
             is_agreed: false,
         };
         job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
+        if !job.plan.changes.is_empty() && !job.settings.allowed.contains(&HoldKind::Stale) {
+            let Reached {
+                lineage,
+                desired,
+                observed,
+                ..
+            } = &job.cluster;
+            job.revisions = lineage.judge(desired, observed).await?;
+            job.plan = job.delivery().plan(observed, &BTreeMap::new());
+        }
         let retires = |change: &Change| change.action == Action::Delete && change.id.is_pool();
         if job
             .plan
@@ -91,7 +104,7 @@ impl Job {
             job.pods = connection.observe_workloads(observed).await.ok();
             job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
         }
-        job
+        Ok(job)
     }
 
     pub fn name(&self) -> &str {
@@ -206,6 +219,8 @@ impl Job {
             pods: self.pods.as_deref().unwrap_or_default(),
             findings: &self.findings,
             allowed: &self.settings.allowed,
+            newer: &self.revisions.newer,
+            judged: Some(&self.revisions.judged),
             dry_run: self.settings.dry_run,
         }
     }

@@ -13,6 +13,7 @@ mod init;
 mod inputs;
 mod inspect;
 mod job;
+mod lineage;
 mod output;
 mod process;
 mod progress;

@@ -88,6 +88,7 @@ mod tests {
         let revision = Revision {
             id: "bad".into(),
             subject: None,
+            time: None,
         };
         Assignment::next(
             last_good,

@@ -117,6 +117,8 @@ impl Worker {
             connection,
             desired,
             allowed: &allowed,
+            newer: &BTreeSet::new(),
+            judged: None,
             dry_run: false,
         };
         let mut failures = self.setbacks.standing(desired, known, now);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, uncapped, update,
+    Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, stale, uncapped, update,
 };
 use crate::cluster::Observed;
 use crate::fleet::Mode;
@@ -24,6 +24,8 @@ pub struct Context<'a> {
     pub findings: &'a [Finding],
     /// The holds that the operator has lifted.
     pub allowed: &'a BTreeSet<HoldKind>,
+    /// The revisions that are known to be newer than the desired one.
+    pub newer: &'a BTreeSet<String>,
     /// Objects that cannot be written, such as those the server has refused, with the reason.
     pub failed: &'a BTreeMap<ObjectId, String>,
     pub now: Timestamp,
@@ -72,7 +74,10 @@ pub fn decide(context: Context<'_>) -> Plan {
     let doubt = survey
         .mistaken_identity()
         .filter(|_| !context.allowed.contains(&HoldKind::Identity));
-    let hold = doubt.map(|reason| HoldKind::Identity.because(reason));
+    let may_be_stale = !changes.is_empty() && !context.allowed.contains(&HoldKind::Stale);
+    let hold = doubt
+        .map(|reason| HoldKind::Identity.because(reason))
+        .or_else(|| may_be_stale.then(|| stale::hold(context))?);
     if let Some(hold) = &hold {
         changes
             .iter_mut()

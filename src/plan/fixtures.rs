@@ -248,6 +248,7 @@ pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Pla
         desired,
         observed,
         allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
+        newer: &BTreeSet::new(),
         pods: &[],
         findings: &[],
         failed: &BTreeMap::new(),

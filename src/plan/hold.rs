@@ -18,6 +18,7 @@ pub enum HoldKind {
     Retire,
     Empty,
     Uncapped,
+    Stale,
     Paused,
 }
 
@@ -30,6 +31,7 @@ impl HoldKind {
         Self::Retire,
         Self::Empty,
         Self::Uncapped,
+        Self::Stale,
     ];
 
     pub fn name(self) -> &'static str {
@@ -40,6 +42,7 @@ impl HoldKind {
             Self::Retire => "retire",
             Self::Empty => "empty",
             Self::Uncapped => "uncapped",
+            Self::Stale => "stale",
             Self::Paused => "paused",
         }
     }
@@ -91,6 +94,7 @@ impl Hold {
             HoldKind::Retire => format!("list `{name}` under `retire:` in fleet.yaml, or {allow}"),
             HoldKind::Empty => format!("if the cluster should have nothing, {allow}"),
             HoldKind::Uncapped => format!("give the pool a budget, or {allow}"),
+            HoldKind::Stale => format!("deliver the newest commit, or to go back {allow}"),
             HoldKind::Paused => format!(
                 "to resume now, run `kubectl annotate {} {name} {PAUSED_UNTIL}-`",
                 kind.to_lowercase()

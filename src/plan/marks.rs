@@ -12,6 +12,7 @@ use crate::karpenter::{FieldPath, LiveObject};
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
 pub const REVISION: &str = "fleetwright.dev/revision";
+pub const REVISION_TIME: &str = "fleetwright.dev/revision-time";
 pub const APPLIED: &str = "fleetwright.dev/applied";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 

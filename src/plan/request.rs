@@ -10,7 +10,7 @@ use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
 use super::content::Content;
-use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION};
+use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME};
 use super::{Desired, Standing, owner};
 use crate::cluster::{ApiKind, Request};
 use crate::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
@@ -48,9 +48,6 @@ pub fn update(
         annotations.retain(|key, _| field.path != FieldPath::of(&["metadata", "annotations", key]));
     }
     record(&standing.lasting, &mut annotations);
-    // Reverting a hand edit brings nothing from the newest commit.
-    let reverts = standing.recorded && standing.marks == Marks::Ours;
-    let last_changed = annotations.get(REVISION).filter(|_| reverts).cloned();
     set_metadata(
         desired,
         &standing.id.name,
@@ -58,7 +55,12 @@ pub fn update(
         &mut labels,
         &mut annotations,
     );
-    annotations.extend(last_changed.map(|revision| (REVISION.into(), revision)));
+    // Reverting a hand edit brings nothing from the newest commit.
+    let reverts = standing.recorded && standing.marks == Marks::Ours;
+    let before = &live.metadata.annotations;
+    if let Some(last_changed) = before.get(REVISION).filter(|_| reverts) {
+        set_revision(last_changed, before.get(REVISION_TIME), &mut annotations);
+    }
 
     let spec_differs = standing
         .fields
@@ -140,9 +142,17 @@ fn set_metadata(
     annotations.extend(wanted.annotations.clone());
     annotations.extend([
         (CLUSTER.into(), desired.cluster.name.clone()),
-        (REVISION.into(), desired.revision.id.clone()),
         (APPLIED.into(), json!(Applied::of(name, wanted)).to_string()),
     ]);
+    set_revision(&desired.revision.id, desired.revision.time, annotations);
+}
+
+fn set_revision(id: &str, time: Option<impl ToString>, annotations: &mut StringMap) {
+    annotations.insert(REVISION.into(), id.into());
+    match time {
+        Some(time) => annotations.insert(REVISION_TIME.into(), time.to_string()),
+        None => annotations.remove(REVISION_TIME),
+    };
 }
 
 fn patch(

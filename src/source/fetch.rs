@@ -16,6 +16,21 @@ use super::origin::Remote;
 use super::rev::{Refs, RevError, Wanted, is_full_id};
 use super::timeout;
 
+const EVERYTHING: [&str; 3] = [
+    "HEAD",
+    "refs/heads/*:refs/heads/*",
+    "refs/tags/*:refs/tags/*",
+];
+
+/// How much history a download brings, in libgit2's numbers.
+#[derive(Clone, Copy)]
+enum Depth {
+    Full = 0,
+    Tip = 1,
+    /// Also what an earlier download of a tip left behind.
+    Unshallow = 0x7fff_ffff,
+}
+
 /// What to fetch.
 #[derive(Clone)]
 pub(super) struct Request {
@@ -45,6 +60,23 @@ impl Fetcher {
 
     /// The commit that the revision means now, which `clone` then has.
     pub fn fetch(&mut self, clone: &Path) -> Result<Oid, GitError> {
+        self.within_deadline(clone, fetch)
+    }
+
+    /// Brings `clone` the history that shallow fetches left behind. Later fetches leave none.
+    pub fn deepen(&mut self, clone: Option<&Path>) -> Result<(), GitError> {
+        if let Some(clone) = clone.filter(|_| self.request.shallow) {
+            self.within_deadline(clone, deepen)?;
+        }
+        self.request.shallow = false;
+        Ok(())
+    }
+
+    fn within_deadline<T: Send + 'static>(
+        &mut self,
+        clone: &Path,
+        run: fn(&Request, &Path) -> Result<T, GitError>,
+    ) -> Result<T, GitError> {
         self.overdue.take_if(|thread| thread.is_finished());
         if self.overdue.is_some() {
             return Err(GitError::Busy);
@@ -66,13 +98,31 @@ impl Fetcher {
     }
 }
 
-fn run(request: &Request, clone: &Path) -> Result<Oid, GitError> {
+fn fetch(request: &Request, clone: &Path) -> Result<Oid, GitError> {
     let repo = cache::open_clone(clone)?;
     // A full id means the same commit for ever, so the server has nothing to add.
     let id = request.rev.as_deref().filter(|rev| is_full_id(rev));
     if let Some(Ok(commit)) = id.map(|id| Wanted::Id(id).commit(&repo)) {
         return Ok(commit);
     }
+    in_session(request, |session| session.fetch(&repo))
+}
+
+fn deepen(request: &Request, clone: &Path) -> Result<(), GitError> {
+    let repo = cache::open_clone(clone)?;
+    if !repo.is_shallow() {
+        return Ok(());
+    }
+    in_session(request, |session| {
+        let mut remote = repo.remote_anonymous(request.remote.url())?;
+        Ok(session.download(&mut remote, &EVERYTHING, Depth::Unshallow)?)
+    })
+}
+
+fn in_session<T>(
+    request: &Request,
+    talk: impl FnOnce(&Session<'_>) -> Result<T, GitError>,
+) -> Result<T, GitError> {
     let session = Session {
         request,
         credentials: Credentials::load(&request.remote, &request.options)?,
@@ -80,7 +130,7 @@ fn run(request: &Request, clone: &Path) -> Result<Oid, GitError> {
         last_heard: Cell::new(Instant::now()),
         stopped: Cell::new(None),
     };
-    session.fetch(&repo).map_err(|error| match error {
+    talk(&session).map_err(|error| match error {
         GitError::Libgit2(error) => session.explain(error),
         other => other,
     })
@@ -108,11 +158,20 @@ impl Session<'_> {
             Wanted::Ref { object, .. } if repo.odb()?.exists(object) => {}
             Wanted::Ref { object, .. } => {
                 let places = places_to_look(&refs, &object.to_string());
-                self.download(connection.remote(), &places, self.request.shallow)?;
+                let depth = if self.request.shallow {
+                    Depth::Tip
+                } else {
+                    Depth::Full
+                };
+                self.download(connection.remote(), &places, depth)?;
             }
             Wanted::Id(_) => match wanted.commit(repo) {
                 Err(GitError::Rev(RevError::NoCommit(id))) => {
-                    self.download(connection.remote(), &places_to_look(&refs, &id), false)?;
+                    self.download(
+                        connection.remote(),
+                        &places_to_look(&refs, &id),
+                        Depth::Full,
+                    )?;
                     // If it is still not found, the next search need not start from nothing.
                     if let Ok(Ok(head)) = refs.select(None).map(|head| head.commit(repo)) {
                         cache::set_tip(repo, head)?;
@@ -129,13 +188,13 @@ impl Session<'_> {
         &self,
         remote: &mut git2::Remote<'_>,
         refs: &[&str],
-        shallow: bool,
+        depth: Depth,
     ) -> Result<(), git2::Error> {
         let mut options = FetchOptions::new();
         options
             .remote_callbacks(self.callbacks())
             .download_tags(AutotagOption::None)
-            .depth(shallow.into());
+            .depth(depth as i32);
         remote.download(refs, Some(&mut options))
     }
 
@@ -210,10 +269,6 @@ fn places_to_look<'a>(refs: &'a Refs, id: &str) -> Vec<&'a str> {
     // Backwards, to come to `HEAD` last: libgit2 would mistake a tag of that name for it.
     match refs.0.iter().rfind(|(_, tip)| tip.to_string() == id) {
         Some((name, _)) => vec![name],
-        None => vec![
-            "HEAD",
-            "refs/heads/*:refs/heads/*",
-            "refs/tags/*:refs/tags/*",
-        ],
+        None => EVERYTHING.into(),
     }
 }

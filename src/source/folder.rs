@@ -25,9 +25,7 @@ pub(super) struct Folder {
 pub(super) fn snapshot(folder: &Path, cache: Option<&Path>) -> Result<Snapshot, SourceError> {
     let folder = locate(folder)?;
     let root = work_tree(&folder).unwrap_or(&folder);
-    let base = folder.strip_prefix(root).unwrap_or(Path::new(""));
-    let base = utf8(&RepoPath::default(), base.as_os_str().as_bytes())?;
-    let base = RepoPath::default().join(base)?;
+    let base = base(&folder)?;
     let cache = cache.and_then(|cache| cache.strip_prefix(root).ok());
 
     // Files can be read even where Git's records cannot: no commit yet, another user's checkout.
@@ -39,6 +37,14 @@ pub(super) fn snapshot(folder: &Path, cache: Option<&Path>) -> Result<Snapshot, 
     });
     let revision = revision.unwrap_or_else(Revision::folder);
     Ok(Snapshot::new(revision, base, files))
+}
+
+/// The path of a located folder in its work tree. Outside Git, a folder is its own root.
+pub(super) fn base(folder: &Path) -> Result<RepoPath, FileError> {
+    let root = work_tree(folder).unwrap_or(folder);
+    let base = folder.strip_prefix(root).unwrap_or(Path::new(""));
+    let top = RepoPath::default();
+    top.join(utf8(&top, base.as_os_str().as_bytes())?)
 }
 
 /// Where `folder` is now, with symlinks resolved.

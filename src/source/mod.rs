@@ -15,10 +15,12 @@ mod error;
 mod fetch;
 mod folder;
 mod git;
+mod history;
 mod known_hosts;
 #[cfg(test)]
 mod memory;
 mod origin;
+mod past;
 mod path;
 mod pins;
 mod reader;

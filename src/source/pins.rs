@@ -97,8 +97,10 @@ impl Pins {
                 }
                 commit.id()
             }
-            (None, None) => self.save(objects, snapshot)?,
-            _ => return Err(git2::Error::from_str("the snapshot is of another source")),
+            (_, None) => self.save(objects, snapshot)?,
+            (None, Some(_)) => {
+                return Err(git2::Error::from_str("the snapshot is of another source"));
+            }
         };
         let (repo, reference) = (objects.repo(), reference(name));
         if repo.refname_to_id(&reference) != Ok(commit) {

@@ -18,16 +18,16 @@ use super::{Watcher, folder, lock, timeout};
 /// The fleet repository, from which snapshots are taken.
 pub struct Source(Mutex<State>);
 
-struct State {
+pub(super) struct State {
     /// The origin without credentials, revision or path: what errors and the cache call it.
-    name: String,
-    kind: Kind,
+    pub name: String,
+    pub kind: Kind,
     /// Absent until it is needed, if the caller gave it no folder.
-    cache: Option<Cache>,
+    pub cache: Option<Cache>,
     pins: Pins,
 }
 
-enum Kind {
+pub(super) enum Kind {
     Folder(PathBuf),
     Git { upstream: Upstream, base: RepoPath },
 }
@@ -111,7 +111,7 @@ impl Source {
         watcher.transpose().map_err(SourceError::Watch)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.0)
     }
 
@@ -234,7 +234,7 @@ fn absolute(path: &Path) -> String {
     path.components().collect::<PathBuf>().display().to_string()
 }
 
-fn git_error(url: &str, cause: GitError) -> SourceError {
+pub(super) fn git_error(url: &str, cause: GitError) -> SourceError {
     let url = url.into();
     SourceError::Git { url, cause }
 }

@@ -106,7 +106,7 @@ impl Refs {
     }
 }
 
-fn is_id(rev: &str) -> bool {
+pub(super) fn is_id(rev: &str) -> bool {
     (MIN_DIGITS..=FULL_DIGITS).contains(&rev.len()) && rev.bytes().all(|b| b.is_ascii_hexdigit())
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::commit::Commit;
@@ -19,14 +20,21 @@ pub struct Revision {
     pub id: String,
     /// The commit's subject line.
     pub subject: Option<String>,
+    /// The committer's time. `None` outside Git.
+    pub time: Option<Timestamp>,
 }
 
 impl Revision {
     /// The id for people: a commit's first seven digits, and `-dirty` if it has that.
     pub fn short(&self) -> String {
-        match (self.id.get(..7), self.id.get(40..)) {
+        Self::shorten(&self.id)
+    }
+
+    /// The same, of a bare id.
+    pub fn shorten(id: &str) -> String {
+        match (id.get(..7), id.get(40..)) {
             (Some(digits), Some(suffix)) => format!("{digits}{suffix}"),
-            _ => self.id.clone(),
+            _ => id.into(),
         }
     }
 
@@ -34,6 +42,7 @@ impl Revision {
         Self {
             id: "folder".into(),
             subject: None,
+            time: None,
         }
     }
 
@@ -42,6 +51,7 @@ impl Revision {
         Self {
             id: commit.id().to_string(),
             subject: subject.map(Into::into),
+            time: Timestamp::from_second(commit.time().seconds()).ok(),
         }
     }
 }

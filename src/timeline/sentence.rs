@@ -140,6 +140,5 @@ fn after(words: &str, value: Option<impl Display>) -> String {
 }
 
 fn short(revision: &str) -> String {
-    let (id, subject) = (revision.into(), None);
-    Revision { id, subject }.short()
+    Revision::shorten(revision)
 }

@@ -20,6 +20,7 @@ mod offline;
 mod removal;
 mod retirement;
 mod schemas;
+mod stale;
 mod status;
 mod support;
 mod validation;

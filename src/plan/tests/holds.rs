@@ -175,6 +175,7 @@ fn a_refused_change_does_the_same() {
         desired: &git,
         observed: &server.observed(),
         allowed: &BTreeSet::new(),
+        newer: &BTreeSet::new(),
         pods: &[],
         findings: &[],
         failed: &BTreeMap::from([(id_of(&class("general")), "no".into())]),

@@ -5,6 +5,7 @@ mod holds;
 mod removal;
 mod retirement;
 mod settling;
+mod stale;
 
 use serde_json::{Value, json};
 

@@ -3,6 +3,7 @@
 mod cache;
 mod files;
 mod folders;
+mod history;
 mod http;
 mod revisions;
 mod ssh;

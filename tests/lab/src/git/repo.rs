@@ -75,8 +75,22 @@ impl Repo {
     /// Commits the whole work tree, force-pushes the current branch, and returns the commit's id.
     #[track_caller]
     pub fn commit(&self, message: &str) -> String {
+        self.commit_with(git(), message)
+    }
+
+    /// The same, with the committer's time given in seconds since 1970.
+    #[track_caller]
+    pub fn commit_at(&self, message: &str, time: i64) -> String {
+        let mut git = git();
+        git.env("GIT_COMMITTER_DATE", format!("@{time} +0000"));
+        self.commit_with(git, message)
+    }
+
+    #[track_caller]
+    fn commit_with(&self, git: Command, message: &str) -> String {
         self.git(&["add", "--all"]);
-        self.git(&["commit", "--allow-empty", "--message", message]);
+        let args = ["commit", "--allow-empty", "--message", message];
+        must(run_with(git, &self.workdir, &args));
         self.git(&["push", "--force", "origin", "HEAD"]);
         self.git(&["rev-parse", "HEAD"])
     }
@@ -118,7 +132,11 @@ pub(super) fn git() -> Command {
 }
 
 fn run(folder: &Path, args: &[&str]) -> Result<String> {
-    let output = git().current_dir(folder).args(args).output();
+    run_with(git(), folder, args)
+}
+
+fn run_with(mut git: Command, folder: &Path, args: &[&str]) -> Result<String> {
+    let output = git.current_dir(folder).args(args).output();
     let output = output.context("running `git`: is it installed?")?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "git {}: {stderr}", args.join(" "));

@@ -1,0 +1,150 @@
+//! Earlier commits, and which of two is the newer.
+
+use fleetwright_lab::git::HttpServer;
+use jiff::Timestamp;
+
+use super::*;
+
+const NOON: i64 = 1_800_000_000;
+const UNKNOWN: &str = "1234567890123456789012345678901234567890";
+
+fn time(seconds: i64) -> Option<Timestamp> {
+    Timestamp::from_second(NOON + seconds).ok()
+}
+
+/// A commit in which `fleet.yaml` says `text`, made so many seconds after noon.
+fn commit(repo: &Repo, text: &str, seconds: i64) -> String {
+    repo.write("fleet.yaml", text)
+        .commit_at(text, NOON + seconds)
+}
+
+fn opened(origin: Origin, cache: Option<&Path>) -> (Source, Revision) {
+    let source = open(origin, cache);
+    let revision = source.snapshot().unwrap().revision().clone();
+    (source, revision)
+}
+
+#[test]
+fn every_kind_of_source_reads_an_earlier_commit() {
+    let repo = Repo::new();
+    let (first, second) = (commit(&repo, "one", 0), commit(&repo, "two", 5));
+    let server = HttpServer::http(&repo, None).unwrap();
+    let caches = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    for (origin, cache) in [
+        (origin(&repo.url(), None), None),
+        (origin(&repo.url(), None), Some(caches[0].path())),
+        (origin(&server.url(), None), Some(caches[1].path())),
+        (Origin::Folder(repo.workdir().into()), None),
+        (
+            Origin::Folder(repo.workdir().into()),
+            Some(caches[2].path()),
+        ),
+    ] {
+        let (source, ours) = opened(origin, cache);
+        server.take_requests();
+        assert_eq!(ours.time, time(5));
+        let earlier = source.at(&first[..7]).unwrap().unwrap();
+        assert_eq!((&*fleet(&earlier), &earlier.revision().id), ("one", &first));
+        source.pin("good", &earlier).unwrap();
+        assert_eq!(fleet(&source.pinned("good").unwrap().unwrap()), "one");
+        for absent in [UNKNOWN, "folder", "main", "", &format!("{first}-dirty")] {
+            assert!(source.at(absent).unwrap().is_none(), "{absent}");
+        }
+        assert_eq!(source.is_ancestor(&first, &second), Some(true));
+        assert_eq!(source.is_ancestor(&second, &second), Some(true));
+        assert_eq!(source.is_ancestor(&second, &first), Some(false));
+        assert_eq!(source.is_ancestor(UNKNOWN, &first), Some(false));
+        assert_eq!(source.is_ancestor(&first, UNKNOWN), None);
+        source.deepen().unwrap();
+        assert_eq!(server.take_requests(), []);
+    }
+}
+
+#[test]
+fn an_earlier_commit_of_a_folder_starts_at_that_folder() {
+    let repo = Repo::new();
+    let first = repo.write("infra/fleet.yaml", "one").commit("First");
+    let source = open(Origin::Folder(repo.workdir().join("infra")), None);
+    assert_eq!(source.at(&first).unwrap().unwrap().base(), &path("infra"));
+}
+
+#[test]
+fn a_folder_outside_git_has_no_time_and_no_history() {
+    let plain = tempfile::tempdir().unwrap();
+    let (source, ours) = opened(Origin::Folder(plain.path().into()), None);
+    assert_eq!(ours.time, None);
+    assert!(source.at(UNKNOWN).unwrap().is_none());
+    assert!(!source.is_newer(UNKNOWN, time(0), &ours).unwrap());
+}
+
+#[test]
+fn a_shallow_clone_says_what_it_cannot_tell_until_it_is_deepened() {
+    let repo = Repo::new();
+    let (first, second) = (commit(&repo, "one", 0), commit(&repo, "two", 5));
+    let server = HttpServer::http(&repo, None).unwrap();
+    let (source, _) = opened(origin(&server.url(), None), None);
+    assert!(source.at(&first).unwrap().is_none());
+    assert_eq!(source.is_ancestor(&first, &second), None);
+
+    source.deepen().unwrap();
+    assert_eq!(fleet(&source.at(&first).unwrap().unwrap()), "one");
+    assert_eq!(source.is_ancestor(&first, &second), Some(true));
+    server.take_requests();
+    source.deepen().unwrap();
+    assert_eq!(server.take_requests(), []);
+}
+
+#[test]
+fn ancestry_beats_the_clock_and_the_clock_settles_the_rest() {
+    let repo = Repo::new();
+    let parent = commit(&repo, "parent", 100);
+    let sibling = |seconds| {
+        let id = commit(&repo, &format!("sibling at {seconds}"), seconds);
+        repo.git(&["reset", "--hard", &parent]);
+        id
+    };
+    let [earlier, tied, later] = [-1, 0, 1].map(sibling);
+    let (own, child) = (commit(&repo, "ours", 0), commit(&repo, "child", -100));
+    let (source, ours) = opened(origin(&repo.url(), Some(&own)), None);
+    for (theirs, marked, newer) in [
+        (&*parent, time(100), false),
+        (&format!("{own}-dirty"), time(9), false),
+        (&child, time(-100), true),
+        (&format!("{child}-dirty"), None, true),
+        (&earlier, time(9), false),
+        (&tied, time(0), false),
+        (&later, None, true),
+        (UNKNOWN, time(-1), false),
+        (UNKNOWN, time(0), true),
+        (UNKNOWN, time(1), true),
+        (UNKNOWN, None, false),
+        ("folder", time(9), false),
+    ] {
+        let found = source.is_newer(theirs, marked, &ours).unwrap();
+        assert_eq!(found, newer, "{theirs} at {marked:?}");
+    }
+}
+
+#[test]
+fn history_is_fetched_only_where_the_times_do_not_settle_it() {
+    let repo = Repo::new();
+    let [parent, own, child] = ["one", "two", "three"].map(|text| commit(&repo, text, 0));
+    repo.git(&["push", "origin", &format!("{own}:refs/tags/ours")]);
+    let server = HttpServer::http(&repo, None).unwrap();
+    for (theirs, marked, newer, fetches) in [
+        (&parent, time(-1), false, false),
+        (&child, time(1), true, false),
+        (&parent, time(0), false, true),
+        (&child, time(0), true, true),
+        (&child, None, true, true),
+    ] {
+        let (source, ours) = opened(origin(&server.url(), Some("ours")), None);
+        server.take_requests();
+        assert_eq!(source.is_newer(theirs, marked, &ours).unwrap(), newer);
+        assert_eq!(!server.take_requests().is_empty(), fetches);
+    }
+
+    let (source, ours) = opened(origin(&server.url(), Some("ours")), None);
+    server.set_token("changed");
+    assert_fails(source.is_newer(&child, time(0), &ours), "asks for a token");
+}
