@@ -80,7 +80,12 @@ impl<'a> Scheduler<'a, '_> {
                 return;
             }
         }
-        for claim in staying.into_iter().filter(|claim| claim.is("Drifted")) {
+        for claim in staying.iter().filter(|claim| claim.is("Drifted")) {
+            // Its pods would be counted on a replacement that has yet to join, so it stays.
+            let mut coming = staying.iter().copied().chain(&self.schedule.launch);
+            if coming.any(|claim| !self.memory.cloud.boots(claim)) {
+                return;
+            }
             if self.disrupt(claim, "Drifted") && !self.launch(need) {
                 self.schedule.disrupt.remove(claim.name());
             }
