@@ -16,6 +16,7 @@ mod health;
 mod hub;
 mod intervention;
 mod karpenter;
+mod metrics;
 mod outbound;
 mod period;
 mod plan;

@@ -43,7 +43,7 @@ pub enum Command {
     /// Compare the clusters with Git, field by field
     Drift(DriftArgs),
     /// Show each cluster's pools and nodes, and why any cannot get the nodes that it asks for
-    Status(StatusArgs),
+    Status(ContextArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
@@ -230,7 +230,7 @@ pub struct SyncArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct StatusArgs {
+pub struct ContextArgs {
     /// Every context of the kubeconfig, with no repository; --cluster picks among them
     #[arg(long, env = "FLEETWRIGHT_ALL_CONTEXTS", value_parser = FalseyValueParser::new())]
     pub all_contexts: bool,
@@ -264,6 +264,8 @@ pub struct CapacityArgs {
         value_delimiter = ','
     )]
     pub by: Vec<By>,
+    #[command(flatten)]
+    pub contexts: ContextArgs,
 }
 
 #[derive(Debug, Args)]

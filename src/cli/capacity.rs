@@ -3,36 +3,36 @@
 use std::io;
 
 use super::args::{CapacityArgs, Format, Shared};
+use super::contexts::{self, Target};
 use super::{Error, fanout, output};
 use crate::capacity::Tally;
-use crate::cluster::{Kubeconfigs, Scope};
-use crate::fleet::Cluster;
+use crate::cluster::Scope;
+use crate::karpenter::StringMap;
 use crate::report::{Capacity, Counted, Verdict};
 
 pub async fn run(shared: &Shared, args: &CapacityArgs) -> Result<Verdict, Error> {
-    let (_, fleet) = shared.off_thread(Shared::fleet).await?;
-    let clusters = shared.selection().of(&fleet)?;
-    let connector = shared.connector();
-    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
-    let read = |cluster: &&Cluster| {
-        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
-        let claims = async move { connection?.observe(Scope::Config).await?.claims };
-        (cluster.name.clone(), claims)
+    let read = |target: Target| {
+        (target.name.clone(), async move {
+            let claims = async { target.connection?.observe(Scope::Config).await?.claims };
+            (target.name, target.member, claims.await)
+        })
     };
-    let all_claims = fanout::each(clusters.iter().map(read)).await?;
-
+    let targets = contexts::choose(shared, &args.contexts).await?;
     let mut tally = Tally::new(args.by.clone());
     let mut counted = Vec::new();
-    for (cluster, claims) in clusters.iter().zip(all_claims) {
+    for (name, member, claims) in fanout::each(targets.into_iter().map(read)).await? {
+        let no_labels = StringMap::new();
+        let labels = member
+            .as_ref()
+            .map_or(&no_labels, |(_, cluster)| &cluster.labels);
+        let catalog = member
+            .as_ref()
+            .and_then(|(fleet, _)| fleet.catalog.as_deref());
         if let Ok(claims) = &claims {
-            let claims = claims.values().map(AsRef::as_ref);
-            let catalog = fleet.catalog.as_deref();
-            tally.add((&cluster.name, &cluster.labels), claims, catalog);
+            tally.add((&name, labels), claims.values().map(AsRef::as_ref), catalog);
         }
-        counted.push(Counted {
-            name: cluster.name.clone(),
-            error: claims.err().map(|unknown| unknown.to_string()),
-        });
+        let error = claims.err().map(|unknown| unknown.to_string());
+        counted.push(Counted { name, error });
     }
     let report = Capacity::new(tally, counted);
     if shared.output == Format::Csv {

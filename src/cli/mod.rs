@@ -4,6 +4,7 @@ mod args;
 mod base;
 mod capacity;
 mod client;
+mod contexts;
 mod deliver;
 mod error;
 mod fanout;

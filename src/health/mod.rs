@@ -7,6 +7,7 @@ mod birth;
 mod blocker;
 mod churn;
 mod conformance;
+mod consequence;
 mod controller;
 mod facts;
 mod finding;
@@ -36,12 +37,13 @@ pub use crate::code::{Code, Severity};
 #[cfg(test)]
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
+pub use consequence::causes;
 use facts::{Facts, PoolFacts};
 pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};
 pub use memory::DeadClaims;
 pub use policy::Policy;
-pub use pool::Pool;
+pub use pool::{Pool, Usage};
 pub use sight::Sight;
 
 /// The verdict on a cluster, worst first.

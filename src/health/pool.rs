@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::facts::PoolFacts;
 use super::text::{Secrets, quotable};
 use crate::cluster::Observed;
+use crate::intervention::Interventions;
 use crate::karpenter::{Condition, ConditionStatus, Quantity};
 use crate::words::amount;
 
@@ -26,6 +27,8 @@ pub struct Pool {
     pub drifted_nodes: Option<usize>,
     /// CPU, memory, and every resource that the pool limits.
     pub usage: BTreeMap<String, Usage>,
+    /// What we have laid over Git for a while.
+    pub interventions: Vec<String>,
 }
 
 /// Of one resource, in its base unit: cores, bytes or a count.
@@ -70,6 +73,7 @@ impl Pool {
             class: pool.spec.class_name().map(String::from),
             ready: ready.map(|ready| ready.status).unwrap_or_default(),
             conditions,
+            interventions: Interventions::on(pool.object).describe(),
             replicas: pool.spec.replicas(),
             nodes: nodes.map(Vec::len),
             ready_nodes: nodes.map(|nodes| nodes.iter().filter(|node| node.is_ready()).count()),

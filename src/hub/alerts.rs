@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Board, ClusterView};
 use crate::alert::{Courier, Problem, Report, Reports, Source};
 use crate::code::Severity;
-use crate::health::Sight;
+use crate::health::{Sight, causes};
 use crate::store::StoreStatus;
 
 const EVERY: Duration = Duration::from_millis(500);
@@ -53,7 +53,7 @@ fn reports(board: &Board) -> Option<Reports> {
 fn of_cluster(view: &ClusterView) -> Option<Report> {
     Some(Report {
         sight: view.sight.clone()?,
-        problems: view.status.findings.iter().map(Problem::from).collect(),
+        problems: causes(&view.status.findings).map(Problem::from).collect(),
     })
 }
 

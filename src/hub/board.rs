@@ -10,10 +10,12 @@ use tokio::sync::watch;
 use super::Config;
 use super::assign::Assignment;
 use crate::alert::Counters;
+use crate::capacity::Totals;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::{Fleet, Mode};
 use crate::health::{self, DeadClaims, Finding, Policy, Sight};
 use crate::karpenter::StringMap;
+use crate::metrics::Meters;
 use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
 use crate::source::{Revision, SourceError};
 use crate::store::Store;
@@ -23,6 +25,7 @@ use crate::yaml::Diagnostic;
 #[derive(Debug)]
 pub struct Board {
     pub store: Store,
+    pub meters: Meters,
     receivers: Vec<watch::Receiver<Counters>>,
     source: watch::Sender<SourceView>,
     /// `None` until there is a revision to work from.
@@ -62,6 +65,8 @@ pub struct ClusterView {
     pub drift: ClusterDrift,
     pub plan: ClusterPlan,
     pub status: ClusterStatus,
+    /// `None` where its claims cannot be read.
+    pub totals: Option<Totals>,
     /// What its findings were made from.
     pub sight: Option<Sight>,
 }
@@ -74,6 +79,7 @@ impl Board {
     ) -> Self {
         Self {
             store,
+            meters: Meters::default(),
             receivers,
             source: watch::Sender::new(SourceView {
                 origin: config.origin.to_string(),
@@ -187,7 +193,19 @@ impl ClusterView {
                 )
             }
         };
+        let catalog =
+            (assignment.desired.as_ref()).and_then(|desired| desired.fleet.catalog.as_deref());
+        let claims = observed
+            .as_ref()
+            .ok()
+            .and_then(|known| known.claims.as_ref().ok());
         Self {
+            totals: claims.map(|claims| {
+                claims
+                    .values()
+                    .map(|claim| Totals::of(claim, catalog))
+                    .sum()
+            }),
             labels: assignment.cluster.labels.clone(),
             mode: assignment.cluster.mode,
             revision: revision.cloned(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
@@ -106,10 +106,12 @@ impl Follower {
 
     /// Reads the newest revision, and says whether it is a new one.
     fn follow(&mut self) -> Result<bool, HubError> {
+        let start = Instant::now();
         let snapshot = self
             .source
             .snapshot()
             .inspect_err(|error| self.board.fetch_failed(error))?;
+        self.board.meters.fetched(start.elapsed());
         self.board.fetched(snapshot.revision());
         journal::fetched(&self.board.store, snapshot.revision());
         if self

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::ClusterView;
+use super::{Board, ClusterView};
 use crate::cluster::{Knowledge, Observed};
 use crate::karpenter::Claim;
+use crate::metrics::Meters;
 use crate::plan::{Change, Side, State};
 use crate::render::Desired;
 use crate::report::Progress;
@@ -43,6 +44,7 @@ fn source(cluster: &str) -> String {
 pub struct Journal {
     cluster: String,
     store: Store,
+    pub meters: Meters,
     /// `None` until the store can say what it has already.
     memory: Option<Memory>,
     stored: Checkpoint,
@@ -50,10 +52,11 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(cluster: &str, store: Store) -> Self {
+    pub fn new(cluster: &str, board: &Board) -> Self {
         Self {
             cluster: cluster.into(),
-            store,
+            store: board.store.clone(),
+            meters: board.meters.clone(),
             memory: None,
             stored: Checkpoint::default(),
             deleted: Vec::new(),
@@ -123,6 +126,7 @@ impl Journal {
     fn record(&mut self, mut entries: Vec<Entry>) {
         for entry in &mut entries {
             entry.cluster = Some(self.cluster.clone());
+            self.meters.note(&entry.event);
         }
         match self.memory.as_ref().map(|memory| &memory.checkpoint) {
             Some(checkpoint) if *checkpoint != self.stored => {

@@ -49,7 +49,7 @@ pub async fn run(
             if let Some(worker) = workers.get(name) {
                 worker.assign.send_replace(assignment.clone());
             } else {
-                let journal = Journal::new(name, board.store.clone());
+                let journal = Journal::new(name, board);
                 let worker = start(
                     assignment,
                     journal,

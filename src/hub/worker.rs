@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -156,7 +156,9 @@ impl Worker {
                 !self.stop.is_cancelled()
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
             };
+            let start = Instant::now();
             let outcome = delivery.run(known.clone(), failures, still_wanted).await;
+            self.journal.meters.delivered(&outcome, start.elapsed());
             if self.conclude(desired, &outcome, watch).await {
                 return Duration::ZERO;
             }

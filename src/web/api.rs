@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::{Site, webhook};
 use crate::alert::Counters;
 use crate::hub::{ClusterView, SourceView};
+use crate::metrics;
 use crate::store::StoreStatus;
 
 /// An empty list of clusters would read as a fleet with no problems.
@@ -54,6 +55,13 @@ fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Res
         receivers: site.board.receivers(),
     };
     Json(document).into_response()
+}
+
+pub async fn metrics(State(site): State<Arc<Site>>) -> Response {
+    match metrics::expose(&site.board) {
+        Ok(text) => ([(http::header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
 }
 
 /// Ready once the clusters are known, whether or not they answer.

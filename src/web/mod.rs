@@ -54,6 +54,7 @@ fn routes(site: Site) -> Router {
         .route("/api/v1/history", get(history::history))
         .route("/api/v1/plan", get(api::plan))
         .route("/api/v1/status", get(api::status))
+        .route("/metrics", get(api::metrics))
         .route_layer(from_fn(only_by_local_name))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(api::ready))

@@ -17,6 +17,7 @@ mod git;
 mod history;
 mod hub;
 mod offline;
+mod provisioning;
 mod removal;
 mod retirement;
 mod schemas;

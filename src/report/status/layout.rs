@@ -52,6 +52,7 @@ pub fn page(clusters: &[ClusterStatus]) -> Page {
             count(rest.len(), "more cause")
         )));
     }
+    add_interventions(&mut page, clusters, most(MOST_NAMES));
     add_unread(&mut page, clusters, most(MOST_NAMES));
 
     if is_brief {
@@ -179,6 +180,35 @@ fn add_cause(page: &mut Page, group: &CauseGroup<'_>, most_examples: usize) {
             page.item([Tone::Good.on("fix:"), plain(&finding.advice)], []);
             advised.push(&finding.advice);
         }
+    }
+}
+
+fn add_interventions(page: &mut Page, clusters: &[ClusterStatus], most: usize) {
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    for cluster in clusters {
+        for pool in &cluster.pools {
+            for text in &pool.interventions {
+                places
+                    .entry(text)
+                    .or_default()
+                    .push(format!("{}/{}", cluster.name, pool.name));
+            }
+        }
+    }
+    if !places.is_empty() {
+        page.heading("interventions");
+    }
+    for (text, pools) in places.iter().take(most) {
+        page.item([plain(format!("{}: {text}", list(pools, MOST_NAMES)))], []);
+    }
+    if places.len() > most {
+        page.item(
+            [plain(format!(
+                "and {} more",
+                thousands(places.len() - most)
+            ))],
+            [],
+        );
     }
 }
 

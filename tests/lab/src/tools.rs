@@ -8,20 +8,24 @@ use anyhow::{Result, anyhow};
 
 use crate::checkout;
 
-/// The path of `kube-apiserver`, `etcd` or `kubectl`, which are installed on first use.
+/// The path of a program such as `kubectl` or `promtool`, which is installed on first use.
 pub fn tool(name: &str) -> Result<PathBuf> {
-    static INSTALLED: OnceLock<Result<(), String>> = OnceLock::new();
+    static KUBERNETES: OnceLock<Result<(), String>> = OnceLock::new();
     let path = checkout().join("target/lab/bin").join(name);
-    if !path.is_file() {
-        let installed = INSTALLED.get_or_init(install).as_ref();
-        installed.map_err(|cause| anyhow!("the lab needs {name}:\n{cause}"))?;
-    }
+    let installed = match name {
+        _ if path.is_file() => Ok(()),
+        "kube-apiserver" | "etcd" | "kubectl" => KUBERNETES
+            .get_or_init(|| install("install-tools.sh", &[]))
+            .clone(),
+        _ => install("install-program.sh", &[name]),
+    };
+    installed.map_err(|cause| anyhow!("the lab needs {name}:\n{cause}"))?;
     Ok(path)
 }
 
-fn install() -> Result<(), String> {
-    let script = checkout().join("tests/lab/install-tools.sh");
-    match Command::new("sh").arg(&script).output() {
+fn install(script: &str, args: &[&str]) -> Result<(), String> {
+    let script = checkout().join("tests/lab").join(script);
+    match Command::new("sh").arg(&script).args(args).output() {
         Ok(output) if output.status.success() => Ok(()),
         Ok(output) => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
         Err(error) => Err(format!("cannot run {}: {error}", script.display())),

@@ -1,0 +1,81 @@
+//! The clusters of a command that needs no repository: a fleet's, or every context of a kubeconfig.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Error;
+use super::args::{ContextArgs, Shared};
+use crate::cluster::{Connection, Knowledge, Kubeconfigs};
+use crate::fleet::{Cluster, FLEET_FILE, Fleet};
+
+type Member = Option<(Arc<Fleet>, Cluster)>;
+
+pub struct Target {
+    pub name: String,
+    /// Its place in a fleet, if it has one.
+    pub member: Member,
+    pub connection: Knowledge<Connection>,
+}
+
+pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, Error> {
+    let members = match args.all_contexts {
+        true => None,
+        false => Some(of_fleet(shared).await?),
+    };
+    let connector = shared.connector();
+    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let contexts = members.map_or_else(|| of_kubeconfigs(shared, &kubeconfigs), Ok)?;
+    let target = |(context, member): (String, Member)| Target {
+        connection: kubeconfigs
+            .connect(&context, connector.timeout)
+            .map_err(Into::into),
+        name: (member.as_ref()).map_or(context, |(_, cluster)| cluster.name.clone()),
+        member,
+    };
+    Ok(contexts.into_iter().map(target).collect())
+}
+
+async fn of_fleet(shared: &Shared) -> Result<Vec<(String, Member)>, Error> {
+    let repository = &shared.repository;
+    if repository.fleet.is_none() && repository.repo.is_none() && !Path::new(FLEET_FILE).exists() {
+        return Err(Error::Usage(format!(
+            "there is no {FLEET_FILE} here: `--all-contexts` needs only a kubeconfig, \
+             and `fleetwright init` starts a fleet"
+        )));
+    }
+    let (_, fleet) = shared.off_thread(Shared::fleet).await?;
+    let clusters = shared.selection().of(&fleet)?.into_iter();
+    let target = |cluster: &Cluster| {
+        (
+            cluster.context.clone(),
+            Some((Arc::clone(&fleet), cluster.clone())),
+        )
+    };
+    Ok(clusters.map(target).collect())
+}
+
+/// A name that is no context is reported like any other cluster that cannot be reached.
+fn of_kubeconfigs(
+    shared: &Shared,
+    kubeconfigs: &Kubeconfigs,
+) -> Result<Vec<(String, Member)>, Error> {
+    let usage = |message: &str| Err(Error::Usage(message.into()));
+    if shared.clusters.selector.is_some() {
+        return usage(
+            "contexts have no labels for -l to select: with --all-contexts, use --cluster",
+        );
+    }
+    let mut contexts = shared.clusters.cluster.clone();
+    contexts.sort();
+    contexts.dedup();
+    if contexts.is_empty() {
+        contexts = kubeconfigs.contexts();
+    }
+    if contexts.is_empty() {
+        return usage("the kubeconfig has no context: give one with --kubeconfig or KUBECONFIG");
+    }
+    Ok(contexts
+        .into_iter()
+        .map(|context| (context, None))
+        .collect())
+}

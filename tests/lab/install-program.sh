@@ -1,0 +1,46 @@
+#!/bin/sh
+# Puts a program that only some tests need under target/lab/bin. Any recent release will do.
+set -eu
+
+program=$1
+lab=$(cd "$(dirname "$0")/../.." && pwd)/target/lab
+home=$lab/programs/$program
+
+say() { echo "install-program: $*" >&2; }
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+link() { [ -x "$1" ] && ln -sf "$1" "$lab/bin/$program"; }
+
+# Unpacks the first of these packages that has the program. It needs no root, and installs nothing.
+from_debian() {
+    have apt-get || return 1
+    say "unpacking $program from the system's packages"
+    mkdir -p "$home/lists/partial" && cd "$home" || return 1
+    apt="apt-get -qq -o Dir::State::Lists=$home/lists -o Dir::Cache=$home/cache -o APT::Sandbox::User=$(id -un)"
+    $apt update >&2 || return 1
+    for package; do
+        $apt download "$package" 2>/dev/null && dpkg-deb -x "$package"_*.deb . &&
+            link "$home/usr/bin/$program" && return
+    done
+    return 1
+}
+
+install() {
+    case $program in
+    # conda-forge's `prometheus` leaves it out.
+    promtool) from_debian promtool prometheus ;;
+    *) return 1 ;;
+    esac
+}
+
+mkdir -p "$lab/bin"
+# Two test programs may start at once. The second finds the work done.
+if have flock; then
+    exec 9>"$lab/install-$program.lock"
+    flock 9
+fi
+[ -x "$lab/bin/$program" ] || link "$(command -v "$program")" || install || {
+    say "cannot find or install $program: put it on PATH, and run the tests again"
+    exit 1
+}
