@@ -8,6 +8,7 @@ mod capacity;
 mod cli;
 mod cluster;
 mod code;
+mod commit_status;
 mod config;
 mod delivery;
 mod expression;

@@ -1,6 +1,7 @@
 //! The operator's config file, `hub --config`. Unlike the repository, it may hold credentials and URLs.
 
 mod alerts;
+mod commit_status;
 mod secret;
 
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::alert;
+use crate::commit_status::Forge;
 use crate::period::parse_period;
 use crate::store::Retention;
 use crate::yaml::{self, Diagnostic, Located, Node};
@@ -22,13 +24,15 @@ use secret::Secrets;
 pub struct OperatorConfig {
     pub retention: Retention,
     pub alerts: alert::Settings,
+    pub commit_status: Option<Forge>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct File {
     history: History,
     alerts: alerts::Section,
+    commit_status: Option<commit_status::Section>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,9 +66,13 @@ impl OperatorConfig {
             [root] => yaml::from_node(root).map_err(secret::unquoted)?,
             [_, second, ..] => return Err(second.error("expected only one document")),
         };
+        let alerts = file.alerts.read(secrets)?;
+        let forge =
+            (file.commit_status).map(|section| section.read(secrets, alerts.dashboard.as_ref()));
         Ok(Self {
             retention: file.history.read()?,
-            alerts: file.alerts.read(secrets)?,
+            commit_status: forge.transpose()?,
+            alerts,
         })
     }
 }

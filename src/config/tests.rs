@@ -74,3 +74,33 @@ fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
         assert!(error.contains(words) && !error.contains(SECRET), "{error}");
     }
 }
+
+#[test]
+fn commit_statuses_need_a_repository_a_token_and_for_gitea_an_address() {
+    let section = |fields: &str| read(&format!("commitStatus: {{{fields}}}"));
+    for kind in ["github", "gitlab"] {
+        let config = section(&format!(
+            "type: {kind}, repository: a/b, token: {{env: TOKEN}}"
+        ))
+        .unwrap();
+        assert!(config.commit_status.is_some() && !format!("{config:?}").contains(SECRET));
+    }
+    for (fields, words) in [
+        ("type: gitea, repository: a/b", "needs an `apiUrl`"),
+        ("type: gitub, repository: a/b", "github"),
+        ("type: github", "repository"),
+        ("type: github, repository: a/b/c", "like acme/infra"),
+        ("type: github, repository: a/b.git", "like acme/infra"),
+        ("type: gitlab, repository: ../b", "or its id"),
+        ("type: gitlab, repository: s3cr3t", "or its id"),
+        ("type: github, repository: a/b, apiUrl: s3cr3t", "http://"),
+        ("type: github, repository: a/b, context: ''", "1 to 255"),
+    ] {
+        let error = section(&format!("{fields}, token: s3cr3t")).unwrap_err();
+        assert!(
+            error.contains("hub.yaml:1:") && error.contains(words),
+            "{error}"
+        );
+        assert!(!error.contains(SECRET), "{error}");
+    }
+}

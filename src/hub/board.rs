@@ -12,6 +12,7 @@ use super::assign::Assignment;
 use crate::alert::Counters;
 use crate::capacity::Totals;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
+use crate::commit_status::CommitStatus;
 use crate::fleet::{Fleet, Mode};
 use crate::health::{self, DeadClaims, Finding, Policy, Sight};
 use crate::karpenter::StringMap;
@@ -25,6 +26,9 @@ use crate::yaml::Diagnostic;
 #[derive(Debug)]
 pub struct Board {
     pub store: Store,
+    /// How the recent commits stand. It may have no receiver, so `send` would fail: replace it.
+    pub commit_statuses: watch::Sender<Vec<CommitStatus>>,
+    commit_status_error: Option<watch::Receiver<Option<String>>>,
     pub meters: Meters,
     receivers: Vec<watch::Receiver<Counters>>,
     source: watch::Sender<SourceView>,
@@ -76,10 +80,13 @@ impl Board {
         config: &Config,
         store: Store,
         receivers: Vec<watch::Receiver<Counters>>,
+        commit_status_error: Option<watch::Receiver<Option<String>>>,
     ) -> Self {
         Self {
             store,
             meters: Meters::default(),
+            commit_statuses: watch::Sender::default(),
+            commit_status_error,
             receivers,
             source: watch::Sender::new(SourceView {
                 origin: config.origin.to_string(),
@@ -99,6 +106,11 @@ impl Board {
         receivers
             .map(|counters| counters.borrow().clone())
             .collect()
+    }
+
+    /// Why commit statuses are not arriving.
+    pub fn commit_status_error(&self) -> Option<String> {
+        self.commit_status_error.as_ref()?.borrow().clone()
     }
 
     /// By name. `None` until the hub knows which clusters there are.

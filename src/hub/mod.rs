@@ -30,6 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::alert::Courier;
 use crate::cluster::{Connector, KubeconfigError, Kubeconfigs};
+use crate::commit_status::Reporter;
 use crate::config::OperatorConfig;
 use crate::fleet::{Selection, SelectionError};
 use crate::source::{GitOptions, Origin, Source, SourceError};
@@ -80,6 +81,7 @@ pub struct Hub {
     connector: Connector,
     writer: Writer,
     couriers: Vec<Courier>,
+    reporter: Option<Reporter>,
     _lock: File,
 }
 
@@ -95,7 +97,9 @@ impl Hub {
         let clone = config.data_dir.join("git");
         let source = Source::open(config.origin.clone(), config.git.clone(), Some(&clone))?;
         let receivers = couriers.iter().map(Courier::counters).collect();
-        let board = Arc::new(Board::new(&config, store, receivers));
+        let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
+        let error = reporter.as_ref().map(Reporter::error);
+        let board = Arc::new(Board::new(&config, store, receivers, error));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
@@ -105,6 +109,7 @@ impl Hub {
             connector: config.connector,
             writer,
             couriers,
+            reporter,
             _lock: lock,
         })
     }
@@ -126,6 +131,10 @@ impl Hub {
         let thread = std::thread::Builder::new().name("git".into());
         let follow = move || follower.run(&assign).map_err(|error| fail.send(error)).ok();
         thread.spawn(follow).map_err(|_| HubError::Follower)?;
+        if let Some(reporter) = self.reporter {
+            let report = reporter.run(self.board.commit_statuses.subscribe());
+            tokio::spawn(stop.clone().run_until_cancelled_owned(report));
+        }
         // The store stops last, so that it gets the final writes.
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));

@@ -30,6 +30,8 @@ struct Document<'a, T> {
     source: SourceView,
     store: StoreStatus,
     receivers: Vec<Counters>,
+    #[serde(rename = "commitStatusError")]
+    commit_status_error: Option<String>,
 }
 
 pub async fn drift(State(site): State<Arc<Site>>) -> Response {
@@ -53,6 +55,7 @@ fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Res
         source: site.board.source(),
         store: site.board.store.status(),
         receivers: site.board.receivers(),
+        commit_status_error: site.board.commit_status_error(),
     };
     Json(document).into_response()
 }

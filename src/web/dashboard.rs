@@ -78,6 +78,9 @@ fn own_faults(board: &Board) -> Markup {
                 @if store.dropped > 0 { " Entries lost: " (store.dropped) "." }
             }
         }
+        @if let Some(error) = board.commit_status_error() {
+            p .banner { strong { "Commit statuses are not being set: " } (error) "." }
+        }
         @for receiver in board.receivers() {
             @if let Some(error) = &receiver.error {
                 p .banner { strong { "Alerts are not reaching " (receiver.name) ": " } (error) "." }
