@@ -214,7 +214,7 @@ pub struct WriteArgs {
     )]
     pub allow: Vec<HoldKind>,
     #[command(flatten)]
-    pub diff: DriftArgs,
+    pub diff: DiffArgs,
 }
 
 #[derive(Debug, Args)]
@@ -238,12 +238,21 @@ pub struct ContextArgs {
 
 #[derive(Debug, Args)]
 pub struct DriftArgs {
+    /// Print the `overrides:` that would put each hand edit into Git
+    #[arg(long, env = "FLEETWRIGHT_PATCH", value_parser = FalseyValueParser::new())]
+    pub patch: bool,
+    #[command(flatten)]
+    pub diff: DiffArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct DiffArgs {
     /// Show userData itself, rather than its digest
     #[arg(long, env = "FLEETWRIGHT_SHOW_USER_DATA", value_parser = FalseyValueParser::new())]
     show_user_data: bool,
 }
 
-impl DriftArgs {
+impl DiffArgs {
     pub fn user_data(&self) -> UserData {
         if self.show_user_data {
             UserData::Text

@@ -103,7 +103,7 @@ impl Checks {
                     .name
                     .iter()
                     .all(|name| object.is_some_and(|id| name.matches(id)))
-                && rule.clusters.matches(&cluster.labels)
+                && rule.clusters.matches(cluster)
         };
         let rule = self.0.get(&code).into_iter().flatten().rfind(covers);
         match rule.map(|rule| rule.severity) {

@@ -6,6 +6,7 @@ use globset::GlobBuilder;
 
 use super::file::ClusterEntry;
 use super::names::{LABEL_RULE, is_label_key, is_label_value};
+use super::selector::NAME_LABEL;
 use super::{Cluster, Mode, load};
 use crate::source::{FileError, RepoPath, Snapshot};
 use crate::yaml::{self, Diagnostic, Located};
@@ -125,6 +126,9 @@ fn check_text(text: &Located<String>, what: &str) -> Result<(), Diagnostic> {
 
 fn check_labels(entry: &ClusterEntry) -> Result<(), Diagnostic> {
     for (key, value) in &entry.labels {
+        if key == NAME_LABEL {
+            return Err(value.error(format!("`{key}` is built in: it is the cluster's name")));
+        }
         let message = if !is_label_key(key) {
             format!("`{key}` is not a valid label key")
         } else if !is_label_value(value) {

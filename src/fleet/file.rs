@@ -181,7 +181,7 @@ impl Target {
         self.group.iter().all(|group| *group == id.kind.group)
             && self.kind.iter().all(|kind| kind.matches(id))
             && self.name.iter().all(|name| name.matches(id))
-            && self.label_selector.matches(labels)
+            && self.label_selector.matches_labels(labels)
     }
 }
 

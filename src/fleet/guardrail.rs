@@ -57,14 +57,14 @@ impl TryFrom<String> for Rule {
 
 impl Guardrail {
     pub fn covers(&self, cluster: &Cluster, id: &ObjectId) -> bool {
-        self.clusters.matches(&cluster.labels) && self.kind.iter().all(|kind| kind.matches(id))
+        self.clusters.matches(cluster) && self.kind.iter().all(|kind| kind.matches(id))
     }
 
     /// A slip in its selector would turn it off unseen.
     pub fn idle(&self, clusters: &[Cluster]) -> Option<Diagnostic> {
         let idle = !clusters
             .iter()
-            .any(|cluster| self.clusters.matches(&cluster.labels));
+            .any(|cluster| self.clusters.matches(cluster));
         idle.then(|| {
             let note = self
                 .name

@@ -46,7 +46,7 @@ impl Ignore {
     pub(super) fn covers(&self, cluster: &Cluster, id: &ObjectId) -> bool {
         self.kind.iter().all(|kind| kind.matches(id))
             && self.name.iter().all(|name| name.matches(id))
-            && self.clusters.matches(&cluster.labels)
+            && self.clusters.matches(cluster)
     }
 
     pub(super) fn path(&self) -> &FieldPath {

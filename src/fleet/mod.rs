@@ -100,7 +100,7 @@ impl Fleet {
         let overrides = self
             .overrides
             .iter()
-            .filter(|entry| entry.clusters.matches(&cluster.labels));
+            .filter(|entry| entry.clusters.matches(cluster));
         let overrides = overrides.flat_map(|entry| &entry.values);
         self.values.iter().chain(overrides).chain(&cluster.values)
     }
@@ -116,7 +116,7 @@ impl Fleet {
     /// Whether Git consents to removing this pool from the cluster once it is no longer rendered.
     pub fn retires(&self, cluster: &Cluster, pool_name: &str) -> bool {
         let mut entries = self.retire.iter();
-        entries.any(|entry| *entry.name == pool_name && entry.clusters.matches(&cluster.labels))
+        entries.any(|entry| *entry.name == pool_name && entry.clusters.matches(cluster))
     }
 }
 

@@ -24,7 +24,7 @@ pub enum SelectionError {
 impl Selection {
     pub fn includes(&self, cluster: &Cluster) -> bool {
         (self.names.is_empty() || self.names.contains(&cluster.name))
-            && (self.selector.as_ref()).is_none_or(|selector| selector.matches(&cluster.labels))
+            && (self.selector.as_ref()).is_none_or(|selector| selector.matches(cluster))
     }
 
     /// The chosen clusters, in the fleet's order. Never empty.

@@ -3,11 +3,25 @@
 use std::fmt;
 use std::str::FromStr;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Cluster;
 use super::names::{is_label_key, is_label_value};
 use crate::karpenter::StringMap;
+
+/// The label that every cluster has for selectors, with its name. It is not among `Cluster::labels`,
+/// which expressions may copy into objects.
+pub const NAME_LABEL: &str = "fleetwright.dev/cluster";
+/// A name can be any text. In a selector, all but what an ARN or a `user@host` holds is escaped.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b':')
+    .remove(b'/')
+    .remove(b'@');
 
 /// A Kubernetes label selector, such as `env=prod,region in (eu, us),!canary`. An empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -37,16 +51,49 @@ enum Test {
 pub struct InvalidSelector(String);
 
 impl Selector {
+    /// The one that picks exactly the clusters of these names.
+    pub fn naming(names: &[&str]) -> Self {
+        let escape = |name: &&str| utf8_percent_encode(name, ESCAPED).to_string();
+        let text = match &Vec::from_iter(names.iter().map(escape))[..] {
+            [only] => format!("{NAME_LABEL}={only}"),
+            several => format!("{NAME_LABEL} in ({})", several.join(", ")),
+        };
+        let test = Test::In(names.iter().map(|&name| name.into()).collect());
+        Self {
+            text,
+            requirements: vec![(NAME_LABEL.into(), test)],
+        }
+    }
+
+    pub fn matches(&self, cluster: &Cluster) -> bool {
+        self.matches_named(&cluster.name, &cluster.labels)
+    }
+
+    /// For a cluster of which only these are at hand.
+    pub fn matches_named(&self, name: &str, labels: &StringMap) -> bool {
+        self.holds(|key| match key {
+            NAME_LABEL => Some(name),
+            _ => labels.get(key).map(String::as_str),
+        })
+    }
+
+    /// For an object's labels. A cluster has one more than it lists.
+    pub fn matches_labels(&self, labels: &StringMap) -> bool {
+        self.holds(|key| labels.get(key).map(String::as_str))
+    }
+
     /// As in Kubernetes, `!=` and `notin` also match where the label is absent.
-    pub fn matches(&self, labels: &StringMap) -> bool {
+    fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.requirements.iter().all(|(key, test)| {
-            let value = labels.get(key);
+            let value = label(key);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
                 Test::Exists => value.is_some(),
                 Test::Absent => value.is_none(),
-                Test::In(values) => value.is_some_and(|value| values.contains(value)),
-                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                Test::In(values) => value.is_some_and(|value| values.iter().any(|it| it == value)),
+                Test::NotIn(values) => {
+                    value.is_none_or(|value| !values.iter().any(|it| it == value))
+                }
                 Test::Above(bound) => number().is_some_and(|number| number > *bound),
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
@@ -95,22 +142,28 @@ fn requirement(term: &str) -> Option<(String, Test)> {
         None => {
             let end = term.find(|c: char| c.is_whitespace() || "=!<>".contains(c));
             let (key, rest) = term.split_at(end.unwrap_or(term.len()));
-            (key, test(rest.trim_start())?)
+            (key, test(key, rest.trim_start())?)
         }
     };
     is_label_key(key).then(|| (key.into(), test))
 }
 
-fn test(text: &str) -> Option<Test> {
+fn test(key: &str, text: &str) -> Option<Test> {
     if text.is_empty() {
         return Some(Test::Exists);
     }
     let mut operators = ["==", "=", "!=", "in", "notin", ">", "<"].into_iter();
     let (operator, operand) = operators.find_map(|op| Some((op, text.strip_prefix(op)?.trim())))?;
-    let set = || values(operand.strip_prefix('(')?.strip_suffix(')')?.split(','));
+    let one = || values(key, [operand]);
+    let set = || {
+        values(
+            key,
+            operand.strip_prefix('(')?.strip_suffix(')')?.split(','),
+        )
+    };
     match operator {
-        "==" | "=" => values([operand]).map(Test::In),
-        "!=" => values([operand]).map(Test::NotIn),
+        "==" | "=" => one().map(Test::In),
+        "!=" => one().map(Test::NotIn),
         "in" => set().map(Test::In),
         "notin" => set().map(Test::NotIn),
         ">" => operand.parse().ok().map(Test::Above),
@@ -118,11 +171,20 @@ fn test(text: &str) -> Option<Test> {
     }
 }
 
-fn values<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<Vec<String>> {
-    let texts = texts.into_iter().map(str::trim);
-    texts
-        .map(|text| is_label_value(text).then(|| text.into()))
-        .collect()
+fn values<'a>(key: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Vec<String>> {
+    let value = |text: &str| match key {
+        NAME_LABEL => cluster_name(text),
+        _ => is_label_value(text).then(|| text.into()),
+    };
+    texts.into_iter().map(str::trim).map(value).collect()
+}
+
+fn cluster_name(text: &str) -> Option<String> {
+    let name = percent_decode_str(text).decode_utf8().ok()?;
+    let is_escaped = utf8_percent_encode(&name, ESCAPED)
+        .to_string()
+        .eq_ignore_ascii_case(text);
+    is_escaped.then(|| name.into())
 }
 
 #[cfg(test)]
@@ -154,7 +216,7 @@ mod tests {
             ("env<9", false),
         ] {
             let selector: Selector = text.parse().unwrap();
-            assert_eq!(selector.matches(&labels), expected, "{text}");
+            assert_eq!(selector.matches_labels(&labels), expected, "{text}");
         }
     }
 
@@ -174,6 +236,8 @@ mod tests {
             "env>x",
             "env=prod-*",
             "a/b/c",
+            "env=a:b",
+            "fleetwright.dev/cluster=prod-*",
             "env=a || env=b",
         ] {
             assert!(text.parse::<Selector>().is_err(), "{text}");

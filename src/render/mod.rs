@@ -34,6 +34,8 @@ use values::Layer;
 
 pub use desired::Desired;
 pub use manifest::Manifest;
+pub use patch::merges_by_key;
+pub use template::escape;
 
 /// More than an API server stores.
 const MAX_OBJECT_MIB: usize = 2;
@@ -84,7 +86,7 @@ impl Renderer {
 
     /// All of the cluster's objects, or none.
     pub fn render(&self, cluster: &Cluster) -> Result<Rendered, Diagnostic> {
-        let selects = |selector: &Selector| selector.matches(&cluster.labels);
+        let selects = |selector: &Selector| selector.matches(cluster);
         let overrides: Vec<_> = self
             .overrides
             .iter()

@@ -8,6 +8,11 @@ use crate::yaml::{Data, Diagnostic, Field, Fields, Node};
 
 pub const OPEN: &str = "${{";
 
+/// The text that renders as this text.
+pub fn escape(text: &str) -> String {
+    text.replace(OPEN, "$${{")
+}
+
 /// Compiled expressions, by their source.
 pub type Expressions = Cache<String, Result<Arc<Expression>, Diagnostic>>;
 

@@ -89,7 +89,7 @@ impl FieldReport {
 }
 
 /// Misspelt or misplaced, it holds the same secrets.
-fn is_user_data(path: &FieldPath) -> bool {
+pub(super) fn is_user_data(path: &FieldPath) -> bool {
     let named = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case("userdata");
     path.steps()
         .iter()

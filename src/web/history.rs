@@ -128,7 +128,7 @@ async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
 fn selected(selector: &Selector, named: &[String], board: &Board) -> Result<Vec<String>, String> {
     let views = board.clusters().unwrap_or_default();
     let names: Vec<_> = (views.iter())
-        .filter(|view| selector.matches(&view.labels))
+        .filter(|view| selector.matches_named(&view.status.name, &view.labels))
         .map(|view| view.status.name.clone())
         .filter(|name| named.is_empty() || named.contains(name))
         .collect();

@@ -201,3 +201,35 @@ fn a_rollback_by_applying_a_saved_copy_is_drift_though_it_restores_our_marks() -
     project.run(&["plan"]).exits(0);
     Ok(())
 }
+
+#[test]
+fn the_printed_overrides_put_hand_edits_into_git_for_that_cluster_alone() -> Result {
+    let [dev, prod] = lab::clusters()?;
+    let project = Project::new(&[("dev", &dev), ("prod", &prod)]);
+    project.run(&["sync"]).exits(0);
+    assert_eq!(project.read(&["drift", "--patch"]).exits(0).stdout, "");
+    let pool = json!({"spec": {
+        "limits": null,
+        "disruption": {"consolidationPolicy": "WhenEmpty"},
+        "template": {"spec": {"requirements": [], "taints": [{"key": "a", "effect": "NoSchedule"}]}},
+    }});
+    dev.merge_patch(Kind::NODE_POOL, "web", &pool)?;
+    let class = json!({"spec": {"userData": "echo ${{ s3cr3t }}\n", "tags": {"on": "1"}}});
+    dev.merge_patch(Kind::EC2_NODE_CLASS, "general", &class)?;
+
+    let hidden = project.read(&["drift", "--patch"]).exits(1);
+    let hidden = hidden.says("# Left out: the userData of EC2NodeClass/general");
+    assert!(!hidden.to_string().contains("s3cr3t"), "{hidden}");
+    let printed = project.read(&["drift", "--patch", "--show-user-data"]);
+    project.configure(&printed.exits(1).stdout).push();
+    project.run(&["drift"]).exits(0);
+
+    let mark = prod.mark()?;
+    project.run(&["sync"]).exits(0);
+    assert_eq!(writes(&prod, mark), NO_WRITES);
+    assert_eq!(
+        dev.get(Kind::NODE_POOL, "web")?["metadata"]["generation"],
+        2
+    );
+    Ok(())
+}

@@ -15,6 +15,11 @@ use crate::karpenter::{FieldPath, GroupKind, ObjectId};
 use crate::suggest;
 use crate::yaml::{self, Data, Diagnostic, Node};
 
+/// Whether a merge patch changes a list of this name entry by entry.
+pub fn merges_by_key(field: &str) -> bool {
+    keyed::KeyedList::named(field).is_some()
+}
+
 /// One entry of `patches`, read when a cluster first needs it.
 pub struct Patcher {
     patch: Patch,

@@ -1,0 +1,148 @@
+//! The report of `drift --patch`: the `overrides:` that would put each hand edit into Git.
+
+mod capture;
+mod patch;
+
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+use super::UserData;
+use super::field::is_user_data;
+use crate::cluster::Observed;
+use crate::fleet::Selector;
+use crate::karpenter::Schema;
+use crate::plan::{Field, State, Survey};
+use crate::render::Desired;
+use crate::words::list;
+use crate::yaml;
+use patch::PatchEntry;
+
+/// One cluster's config drift, as patches.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HandEdits {
+    cluster: String,
+    patches: Vec<PatchEntry>,
+    /// The objects whose `userData` was edited too.
+    withheld: Vec<String>,
+}
+
+/// Entries for the end of `overrides:` in `fleet.yaml`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overrides {
+    overrides: Vec<Override>,
+    /// The edits that they do not cover, each in a sentence.
+    left_out: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Override {
+    clusters: String,
+    patches: Vec<PatchEntry>,
+}
+
+impl HandEdits {
+    /// None where the context seems to be the wrong one: those would be another cluster's values.
+    pub fn of(
+        desired: &Desired,
+        observed: &Observed,
+        survey: &Survey,
+        user_data: UserData,
+    ) -> Self {
+        let mut edits = Self {
+            cluster: desired.cluster.name.clone(),
+            ..Self::default()
+        };
+        if survey.mistaken_identity().is_some() {
+            return edits;
+        }
+        let is_secret = |field: &&Field| {
+            user_data == UserData::Digest && field.live.is_some() && is_user_data(&field.path)
+        };
+        let no_defaults = Schema::default();
+        for (id, standing) in survey
+            .objects
+            .iter()
+            .filter(|(_, it)| it.state == State::Drifted)
+        {
+            let Some((manifest, live)) =
+                desired.rendered.objects.get(id).zip(standing.live.as_ref())
+            else {
+                continue;
+            };
+            let drifted = standing.fields.iter().filter(|field| field.drifted);
+            let (secret, shown): (Vec<_>, Vec<_>) = drifted.partition(is_secret);
+            edits
+                .withheld
+                .extend((!secret.is_empty()).then(|| id.to_string()));
+            let view = observed.kinds.get(&id.kind);
+            let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+            let paths: Vec<_> = shown.iter().map(|field| &field.path).collect();
+            let in_git = manifest.to_json();
+            let edited = capture::edited(&in_git, live, &paths, schema.unwrap_or(&no_defaults));
+            edits
+                .patches
+                .extend(PatchEntry::between(id, &in_git, &edited));
+        }
+        edits
+    }
+}
+
+impl Overrides {
+    /// Clusters that need the same patch share an entry.
+    pub fn new(clusters: &[HandEdits]) -> Self {
+        let patches = clusters
+            .iter()
+            .flat_map(|edits| (edits.patches.iter()).map(|patch| (patch, edits.cluster.as_str())));
+        let by_clusters = grouped(patches)
+            .into_iter()
+            .map(|(patch, names)| (names, patch.clone()));
+        let entry = |(names, patches): (Vec<&str>, _)| Override {
+            clusters: Selector::naming(&names).to_string(),
+            patches,
+        };
+        let withheld = clusters
+            .iter()
+            .flat_map(|edits| (edits.withheld.iter()).map(|object| (object, &edits.cluster)));
+        let explain = |(object, names)| {
+            format!(
+                "the userData of {object} was edited in {}; to include it, add --show-user-data",
+                list::<&String>(names, 5)
+            )
+        };
+        Self {
+            overrides: grouped(by_clusters).into_iter().map(entry).collect(),
+            left_out: grouped::<_, &String>(withheld)
+                .into_iter()
+                .map(explain)
+                .collect(),
+        }
+    }
+
+    /// Ready to paste, and empty if nothing was edited.
+    pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
+        let notes = self.left_out.iter();
+        let mut text: String = notes.map(|note| format!("# Left out: {note}.\n")).collect();
+        if !self.overrides.is_empty() {
+            text += "# Put these after any other overrides in fleet.yaml.\noverrides:\n";
+            for line in yaml::to_string(&self.overrides)?.split_inclusive('\n') {
+                text.extend([if line == "\n" { "" } else { "  " }, line]);
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// The values of each key, with the keys in order of first sight.
+fn grouped<K: PartialEq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
+    for (key, value) in pairs {
+        match groups.iter_mut().find(|(other, _)| *other == key) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
+        }
+    }
+    groups
+}
