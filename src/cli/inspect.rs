@@ -39,17 +39,18 @@ pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> 
         }
     }
     let edits: Vec<_> = edits.into_iter().flatten().collect();
-    print(&Overrides::new(&edits), shared.output)?;
-    Ok(Report { clusters }.verdict())
+    let verdict = Report { clusters }.verdict();
+    print(&Overrides::new(&edits), verdict, shared.output)?;
+    Ok(verdict)
 }
 
-fn print(overrides: &Overrides, format: Format) -> Result<(), Error> {
+fn print(overrides: &Overrides, verdict: Verdict, format: Format) -> Result<(), Error> {
     if format == Format::Json {
         return output::json(overrides);
     }
     let text = overrides.to_yaml().map_err(io::Error::other);
     let text = text.map_err(Error::io("print the result"))?;
-    if text.is_empty() {
+    if text.is_empty() && verdict != Verdict::Incomplete {
         output::note("No hand edit was found to put into Git.");
     }
     output::text(&text)
