@@ -17,7 +17,7 @@ pub enum By {
     Pool,
     InstanceType,
     Zone,
-    /// A node's label, or else its cluster's.
+    /// A claim's label, or else its cluster's.
     Label(String),
 }
 

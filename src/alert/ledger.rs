@@ -174,7 +174,9 @@ impl Alert {
                 continue;
             }
             let is_clear = match reports.sources.get(&place.source) {
-                Some(Some(report)) => report.sight.covers(&place.sight),
+                Some(Some(report)) => {
+                    report.sight.covers(&place.sight) && !report.would_omit(&place.problem)
+                }
                 Some(None) => false,
                 None => true,
             };

@@ -180,6 +180,29 @@ fn only_a_cluster_that_is_seen_as_well_as_before_can_clear() {
 }
 
 #[test]
+fn what_was_told_does_not_clear_because_its_cause_has_come_to_light() {
+    let only = |cause: &str| {
+        let code = cause.split(':').next().unwrap().into();
+        let problems = vec![Problem {
+            code,
+            ..problem(cause)
+        }];
+        Some(Report {
+            sight: Sight::ALL,
+            problems,
+        })
+    };
+    let mut rig = Rig::new();
+    rig.report("a", only("pods-pending:unanswered")).run(5);
+    rig.report("a", only("registration-failing:general"));
+    assert_eq!(
+        rig.run(600),
+        ["firing error registration-failing:general in a"]
+    );
+    assert_eq!(rig.has("a", &[]).run(600).len(), 2);
+}
+
+#[test]
 fn a_cluster_that_leaves_the_fleet_takes_its_problems_along() {
     let mut rig = Rig::firing();
     rig.reports.sources.clear();

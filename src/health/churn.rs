@@ -109,6 +109,13 @@ pub fn finding(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
         ""
     };
     let has_paused = facts.older(churn.last, facts.settings.grace);
+    // Once launches have worked again, a node that is being replaced does not revive it.
+    let mut made = pool
+        .running()
+        .map(|claim| claim.metadata.creation_timestamp);
+    if has_paused && made.any(|made| made > Some(churn.last)) {
+        return None;
+    }
     let effect = if has_paused {
         format!("the last died at {:.0}", churn.last)
     } else {
@@ -147,7 +154,7 @@ pub fn shortage(facts: &Facts<'_>, pool: &PoolFacts<'_>, is_failing: bool) -> Op
         .filter(|claim| claim.has_reached(Stage::Registered))
         .count();
     if joined >= replicas {
-        return None;
+        return lost(facts, pool, replicas);
     }
     let moves = pool.history().flat_map(|claim| {
         [
@@ -183,4 +190,34 @@ pub fn shortage(facts: &Facts<'_>, pool: &PoolFacts<'_>, is_failing: bool) -> Op
     let finding = Code::StaticPoolShort.on(&pool.id(), Severity::Error, message);
     let since = if is_failing { last_joined } else { last_move };
     Some(finding.because(pool.name).since(since).advising(advice))
+}
+
+/// A claim stays `Ready` when its node dies, and Karpenter goes on counting it as a replica.
+fn lost(facts: &Facts<'_>, pool: &PoolFacts<'_>, replicas: usize) -> Option<Finding> {
+    let dead = |claim| {
+        let node = facts.observed.node_of(claim)?;
+        let since = node.status.conditions.get("Ready")?.last_transition_time?;
+        let is_dead = !node.is_ready()
+            && claim.has_reached(Stage::Initialized)
+            && facts.older(since, facts.settings.static_pool_short_after);
+        is_dead.then_some((since, &node.metadata.name))
+    };
+    let dead: Vec<_> = pool.running().filter_map(dead).collect();
+    let left = pool.running().count() - dead.len();
+    (left < replicas).then(|| {
+        let message = format!(
+            "it has {left} of its {}: the rest are no longer ready",
+            count(replicas, "node")
+        );
+        (Code::StaticPoolShort.on(&pool.id(), Severity::Error, message))
+            .because(pool.name)
+            .since(dead.iter().map(|(since, _)| *since).min())
+            .quoting(
+                dead.iter()
+                    .map(|(since, node)| format!("{node} has not been ready since {since:.0}")),
+            )
+            .advising(
+                "Mend those nodes, or delete their NodeClaims for Karpenter to launch others.",
+            )
+    })
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::facts::{Facts, known};
 use super::{Code, Finding, Policy, Severity};
 use crate::cluster::{Unknown, UnknownKind};
-use crate::karpenter::{ConditionStatus, GroupKind, Lease, ObjectId, Provider};
+use crate::karpenter::{ConditionStatus, GroupKind, Lease, ObjectId, Provider, Stage};
 
 fn whole_cluster() -> ObjectId {
     GroupKind::new("", "Cluster").named("*")
@@ -81,7 +81,16 @@ fn down(facts: &Facts<'_>) -> Option<Finding> {
         .find(|available| !has_replica && available.status == ConditionStatus::False);
     // So does a move to another namespace: the newest counts.
     let renewed = known(&symptoms.leases).filter_map(|lease| lease.spec.renew_time);
-    let renewed = renewed.max();
+    // So do a move to a managed Karpenter and an end to leader election: launches go on without it.
+    let own = facts.pools.values();
+    let own = own.filter(|pool| Provider::of_pool(pool.spec) != Provider::AutoMode);
+    let launched = own
+        .filter_map(|pool| pool.last_reached(Stage::Launched))
+        .max();
+    let renewed = renewed.max().filter(|renewed| {
+        launched
+            .is_none_or(|at| at.duration_since(*renewed) <= facts.settings.controller_down_after)
+    });
     let since = renewed.or_else(|| unavailable?.last_transition_time);
     if !facts.older(since, facts.settings.controller_down_after) {
         return None;

@@ -37,7 +37,7 @@ pub use crate::code::{Code, Severity};
 #[cfg(test)]
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
-pub use consequence::causes;
+pub use consequence::{causes, explains};
 use facts::{Facts, PoolFacts};
 pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};

@@ -91,6 +91,11 @@ pub fn waiting<'a>(facts: &Facts<'a>) -> Vec<Waiting<'a>> {
         let verdict = pod.unschedulable.as_ref()?;
         let event =
             facts.latest_event(["Pod", &pod.namespace, &pod.name], Event::FAILED_SCHEDULING);
+        // A StatefulSet's pod has the name, and so the Events, of the one before it.
+        let event = event.filter(|event| {
+            (verdict.last_transition_time)
+                .is_none_or(|since| since.duration_since(event.last) <= facts.settings.grace)
+        });
         Some(Waiting {
             pod,
             since: verdict.last_transition_time,

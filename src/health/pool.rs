@@ -63,7 +63,7 @@ impl Pool {
         };
         let mut conditions = pool.object.status.conditions.0.clone();
         for condition in &mut conditions {
-            if condition.status == ConditionStatus::False {
+            if !condition.message.is_empty() {
                 condition.message = quotable(&condition.message, secrets);
             }
         }

@@ -33,11 +33,7 @@ fn sold_out(facts: &Facts<'_>, pool: &PoolFacts<'_>, latest: &Event) -> Option<F
     let is_wanted = match pool.spec.replicas() {
         Some(replicas) if pool.running().count() >= replicas => return None,
         Some(_) => true,
-        // Pods that wait for another reason do not wait for this pool.
-        None => facts.waiting.iter().any(|pod| {
-            matches!(pod.refusal, Refusal::NoInstanceType | Refusal::Unanswered)
-                && facts.older(pod.since, grace)
-        }),
+        None => is_awaited(facts, pool, latest),
     };
     let (severity, effect) = if is_wanted {
         (Severity::Error, "nodes are still wanted")
@@ -55,6 +51,23 @@ fn sold_out(facts: &Facts<'_>, pool: &PoolFacts<'_>, latest: &Event) -> Option<F
             .quoting([&latest.message])
             .advising("Allow more instance types, zones or capacity types, or reserve capacity."),
     )
+}
+
+/// Pods that wait for another reason do not wait for this pool.
+fn is_awaited(facts: &Facts<'_>, pool: &PoolFacts<'_>, failure: &Event) -> bool {
+    // Karpenter leaves a pool with nothing on offer out of its answer, and names only the others.
+    let skipped = facts.latest_event(["NodePool", "", pool.name], Event::NO_INSTANCE_TYPES);
+    // A pod that another pool has taken gets no answer while its node boots.
+    let mut pools = facts.pools.values();
+    let has_fallback = pools.any(|other| other.last_reached(Stage::Launched) >= Some(failure.last));
+    let pods = facts.waiting.iter();
+    let mut pods = pods.filter(|pod| facts.older(pod.since, facts.settings.grace));
+    pods.any(|pod| match pod.refusal {
+        Refusal::NoInstanceType => true,
+        Refusal::NoPool => skipped.is_some(),
+        Refusal::Unanswered => !has_fallback,
+        Refusal::Limits | Refusal::Topology => false,
+    })
 }
 
 fn no_types(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {

@@ -261,3 +261,68 @@ fn pods_count_once_they_have_waited_for_a_node_that_could_help() {
         .says("did not tolerate gpu");
     world.delete(&pending("cart", 4)).shows([]);
 }
+
+#[test]
+fn a_pod_that_another_pool_has_taken_does_not_wait_for_a_sold_out_one() {
+    let mut world = World::new();
+    world
+        .put(pool("other"))
+        .put(pending("cart", 3))
+        .put(sold_out("web-a", 2));
+    world.shows(["error insufficient-capacity:web"]);
+    world
+        .put(launched("other-a", 2))
+        .shows(["warning insufficient-capacity:web"]);
+}
+
+#[test]
+fn pods_that_fit_no_other_pool_wait_for_one_that_has_nothing_on_offer() {
+    let mut world = World::new();
+    world.put(pending("cart", 3)).put(sold_out("web-a", 2));
+    world.put(event(
+        "Pod/cart",
+        Event::FAILED_SCHEDULING,
+        "did not tolerate gpu",
+        1,
+    ));
+    world.shows(["warning insufficient-capacity:web"]);
+    world.put(event("NodePool/web", Event::NO_INSTANCE_TYPES, "none", 1));
+    world.shows(["error insufficient-capacity:web"]);
+}
+
+#[test]
+fn churn_that_launches_have_ended_does_not_return_with_the_next_replacement() {
+    let mut world = World::new();
+    world.put(static_pool(2));
+    for number in 0..10 {
+        world.put(sold_out(&format!("web-{number}"), 4));
+    }
+    world.put(running("web-a", 60)).says("10 claims died");
+    world.put(running("web-a", 3)).shows([]);
+}
+
+#[test]
+fn a_pod_does_not_inherit_the_answer_to_an_earlier_one_of_its_name() {
+    let mut world = World::new();
+    world.put(event("Pod/db-0", Event::FAILED_SCHEDULING, OVER_LIMITS, 12));
+    world.put(pending("db-0", 2)).shows([]);
+}
+
+#[test]
+fn a_node_that_has_died_is_no_replica() {
+    let claim = running("web-a", 60);
+    let mut world = World::new();
+    world.put(static_pool(1)).put(claim.clone());
+    world
+        .put(reporting(
+            node_of(&claim),
+            "Ready=Unknown NodeStatusUnknown",
+            9,
+        ))
+        .shows([]);
+    world
+        .wait(2)
+        .shows(["error static-pool-short:web"])
+        .says("node-web-a has not been ready");
+    world.put(node_of(&claim)).shows([]);
+}

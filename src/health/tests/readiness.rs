@@ -156,6 +156,16 @@ fn a_stale_lease_is_a_dead_controller_and_no_lease_is_no_fault() {
 }
 
 #[test]
+fn a_lease_that_launches_have_outlived_is_no_longer_in_use() {
+    let mut world = World::new();
+    world
+        .put(lease(60))
+        .put(running("web-a", 59))
+        .shows(["error controller-down"]);
+    world.put(running("web-b", 30)).shows([]);
+}
+
+#[test]
 fn the_version_is_the_images_or_the_charts_or_what_the_crd_and_hash_allow() {
     let version = |world: &mut World| world.assess().karpenter_version.unwrap();
     let mut world = World::new();
@@ -275,6 +285,11 @@ fn evidence_has_no_user_data_and_no_control_characters() {
     let pool = reporting(
         pool("web"),
         "NodeRegistrationHealthy=False LaunchFailed token = hunter2-hunter2",
+        0,
+    );
+    let pool = reporting(
+        pool,
+        "NodeClassReady=Unknown Waiting token = hunter2-hunter2",
         0,
     );
     let mut world = World::new();
