@@ -26,10 +26,24 @@ from_debian() {
     return 1
 }
 
+# Makes an environment of its own for the package, with whichever of conda's clients is there.
+from_conda_forge() {
+    for client in micromamba mamba conda; do
+        have "$client" || continue
+        say "installing $1 from conda-forge with $client"
+        rm -rf "$home"
+        "$client" create --yes --quiet --prefix "$home" --override-channels --channel conda-forge "$1" >&2 &&
+            link "$home/bin/$program" && return
+    done
+    return 1
+}
+
 install() {
     case $program in
     # conda-forge's `prometheus` leaves it out.
     promtool) from_debian promtool prometheus ;;
+    helm) from_conda_forge kubernetes-helm ;;
+    kustomize) from_conda_forge kustomize ;;
     *) return 1 ;;
     esac
 }
