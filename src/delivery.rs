@@ -3,13 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Connection, Observed, Scope, Unknown, WriteError};
+use crate::cluster::{Connection, Observed, Scope, Unknown, Watch, WriteError};
 use crate::karpenter::{LiveObject, ObjectId, Pod};
-use crate::plan::{self, Change, Context, HoldKind, Phase, Plan, Write};
+use crate::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan, Write};
 use crate::render::Desired;
 use crate::validate::Finding;
 use crate::words::list;
@@ -19,6 +21,9 @@ const MOST_CONFLICTS: u32 = 5;
 /// An intervention can record itself, set a cap and take a step before it must wait.
 const MOST_STAGES: usize = 3;
 
+/// How long a watch may take to show our own writes.
+const ECHO: Duration = Duration::from_secs(2);
+
 /// One run against one cluster.
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery<'a> {
@@ -27,6 +32,7 @@ pub struct Delivery<'a> {
     pub pods: &'a [Arc<Pod>],
     pub findings: &'a [Finding],
     pub allowed: &'a BTreeSet<HoldKind>,
+    pub consents: &'a [Consent],
     /// The revisions that are known to be newer than the desired one.
     pub newer: &'a BTreeSet<String>,
     /// The revisions that were weighed to find those. If given, any other counts as newer when its
@@ -69,6 +75,21 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Planning on a view from before our own write would send that write again.
+    pub async fn await_echo(&self, watch: &Watch, stop: &CancellationToken) {
+        let lags = |observed: &Observed| {
+            let version = |id| observed.get(id).map(|live| &live.metadata.resource_version);
+            (self.superseded.iter()).any(|(id, before)| version(id) == before.as_ref())
+        };
+        let echo = async {
+            while matches!(watch.observed(), Some(Ok(observed)) if lags(&observed)) {
+                watch.changed().await;
+            }
+        };
+        stop.run_until_cancelled(tokio::time::timeout(ECHO, echo))
+            .await;
+    }
+
     /// Takes in a later run on the same cluster.
     pub fn extend(&mut self, later: Self) {
         let mut written = std::mem::take(&mut self.written);
@@ -145,6 +166,7 @@ impl Delivery<'_> {
             pods: self.pods,
             findings: self.findings,
             allowed: self.allowed,
+            consents: self.consents,
             newer: &self.newer.iter().chain(later).cloned().collect(),
             failed: &failed.collect(),
             now: Timestamp::now(),

@@ -19,6 +19,8 @@ pub struct Interventions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub churn_breaker: Option<Breaker>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<Freeze>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stages: Option<Stages>,
     /// The merge patch that takes them all off the spec. Git cannot do that for an ignored field.
     undo: Spec,
@@ -35,6 +37,13 @@ pub struct Breaker {
     /// When one more node is let through, or was.
     pub try_at: Timestamp,
     pub trying: bool,
+}
+
+/// A budget of zero for `Drifted`, beside the pool's own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freeze {
+    pub since: Timestamp,
+    pub by: String,
 }
 
 /// Steps on the way to a change that cannot safely be made in one write.
@@ -69,7 +78,9 @@ impl Interventions {
 
     /// Whether they are the same ones, whatever lies beneath them.
     pub fn are(&self, other: &Self) -> bool {
-        (&self.churn_breaker, &self.stages) == (&other.churn_breaker, &other.stages)
+        self.churn_breaker == other.churn_breaker
+            && self.freeze == other.freeze
+            && self.stages == other.stages
     }
 
     pub fn lay_over(&self, mut spec: Spec) -> Spec {
@@ -79,6 +90,18 @@ impl Interventions {
             if limit.is_none_or(|limit| limit > Quantity::units(nodes)) {
                 spec = merged(spec, &json!({"limits": {"nodes": nodes.to_string()}}));
             }
+        }
+        if self.freeze.is_some() {
+            // The server gives no default to a part that we send.
+            let usual = json!({"consolidateAfter": "0s"});
+            let mut disruption = spec.get("disruption").cloned().unwrap_or(usual);
+            let budgets = disruption["budgets"].as_array().cloned();
+            let budgets = budgets.unwrap_or_else(|| vec![json!({"nodes": "10%"})]);
+            json_patch::merge(
+                &mut disruption,
+                &json!({"budgets": ([budgets, vec![zero_budget()]].concat())}),
+            );
+            spec.insert("disruption".into(), disruption);
         }
         match &self.stages {
             Some(stages) => merged(spec, &stages.patch.clone().into()),
@@ -91,7 +114,28 @@ impl Interventions {
         let spec = live.spec.as_object().cloned().unwrap_or_default();
         let undone = merged(spec.clone(), &self.undo.clone().into());
         let edits = patch_between(&self.lay_over(undone.clone()), &spec);
-        merged(undone, &edits.into())
+        let budgets_were_edited = edits
+            .get("disruption")
+            .is_some_and(|it| it.get("budgets").is_some());
+        let beneath = merged(undone, &edits.into());
+        if budgets_were_edited {
+            self.thawed(beneath)
+        } else {
+            beneath
+        }
+    }
+
+    /// A spec without the budget of any freeze.
+    pub fn thawed(&self, mut spec: Spec) -> Spec {
+        let budgets = spec
+            .get_mut("disruption")
+            .and_then(|it| it.get_mut("budgets"));
+        if let Some(Value::Array(budgets)) = budgets.filter(|_| self.freeze.is_some())
+            && let Some(ours) = budgets.iter().rposition(|budget| *budget == zero_budget())
+        {
+            budgets.remove(ours);
+        }
+        spec
     }
 
     /// Ready to be recorded on an object whose spec would be this without them.
@@ -104,20 +148,47 @@ impl Interventions {
 
     /// Each in a sentence.
     pub fn describe(&self) -> Vec<String> {
-        let breaker = self.churn_breaker.map(|breaker| {
-            let next = match breaker.trying {
-                true => "one more than it has, to see whether launches work".into(),
-                false => format!("and tries one more at {:.0}", breaker.try_at),
-            };
-            let nodes = count(breaker.nodes, "node");
-            format!("the churn breaker caps it at {nodes}, {next}")
-        });
+        let breaker = self.churn_breaker.map(Breaker::describe);
+        let freeze = self.freeze.as_ref().map(Freeze::describe);
         let stages = self.stages.as_ref().map(|stages| match stages.goal {
             Goal::Retire => format!("it has been retiring since {:.0}", stages.since),
             Goal::Shrink => "it launches nothing until `replicas` can safely fall".into(),
         });
-        breaker.into_iter().chain(stages).collect()
+        [breaker, freeze, stages].into_iter().flatten().collect()
     }
+}
+
+impl Breaker {
+    pub fn describe(self) -> String {
+        let next = match self.trying {
+            true => "one more than it has, to see whether launches work".into(),
+            false => format!("and tries one more at {:.0}", self.try_at),
+        };
+        format!(
+            "the churn breaker caps it at {}, {next}",
+            count(self.nodes, "node")
+        )
+    }
+}
+
+impl Freeze {
+    pub fn describe(&self) -> String {
+        format!(
+            "{} froze it at {:.0}: no drifted node is replaced",
+            self.by, self.since
+        )
+    }
+}
+
+fn zero_budget() -> Value {
+    json!({"nodes": "0", "reasons": ["Drifted"]})
+}
+
+/// Whether a pool has a freeze, and nobody has taken its budget out.
+pub fn is_frozen(pool: &LiveObject) -> bool {
+    let budgets = pool.spec["disruption"]["budgets"].as_array();
+    Interventions::on(pool).freeze.is_some()
+        && budgets.is_some_and(|all| all.contains(&zero_budget()))
 }
 
 /// A spec with a JSON merge patch applied.

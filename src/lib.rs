@@ -23,6 +23,7 @@ mod period;
 mod plan;
 mod render;
 mod report;
+mod rollout;
 mod source;
 mod store;
 mod suggest;

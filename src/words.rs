@@ -1,5 +1,7 @@
 //! Small helpers for sentences that people read.
 
+use sha2::{Digest, Sha256};
+
 use crate::karpenter::Quantity;
 
 /// `1 node`, `1,240 nodes`.
@@ -63,6 +65,11 @@ pub fn span(time: jiff::SignedDuration) -> String {
         (hours, 0) => count(hours, "hour"),
         (hours, minutes) => format!("{} {}", count(hours, "hour"), count(minutes, "minute")),
     }
+}
+
+/// A name for a value, short enough to read out and type.
+pub fn digest(value: &serde_json::Value) -> String {
+    hex::encode(&Sha256::digest(value.to_string())[..8])
 }
 
 /// The name that a unit variant has in JSON, so that people and programs read the same word.

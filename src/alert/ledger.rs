@@ -175,7 +175,8 @@ impl Alert {
             }
             let is_clear = match reports.sources.get(&place.source) {
                 Some(Some(report)) => {
-                    report.sight.covers(&place.sight) && !report.would_omit(&place.problem)
+                    report.sight.covers(&place.sight)
+                        && !report.explained.contains(&place.problem.cause)
                 }
                 Some(None) => false,
                 None => true,

@@ -16,15 +16,14 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use url::Url;
 
-use crate::code::{Code, Severity};
-use crate::health::{Finding, Sight, explains};
+use crate::code::Severity;
+use crate::health::{Finding, Sight};
 use crate::words::name_of;
 pub use courier::{Counters, Courier};
 pub use format::Format;
@@ -86,6 +85,8 @@ pub enum Source {
 pub struct Report {
     pub sight: Sight,
     pub problems: Vec<Problem>,
+    /// The causes of findings that one of those explains. They keep an alert open, and open none.
+    pub explained: BTreeSet<String>,
 }
 
 /// Anything that is worth an alert.
@@ -99,25 +100,6 @@ pub struct Problem {
     pub message: String,
     pub evidence: Vec<String>,
     pub advice: String,
-}
-
-impl Report {
-    /// Whether the problem would be left out even if it were there, as a consequence of another.
-    fn would_omit(&self, problem: &Problem) -> bool {
-        let code = |problem: &Problem| Code::deserialize(Value::from(&*problem.code)).ok();
-        let mut errors = (self.problems.iter()).filter(|it| it.severity == Severity::Error);
-        errors.any(|error| {
-            code(error)
-                .zip(code(problem))
-                .is_some_and(|(first, second)| {
-                    explains(
-                        first,
-                        (second, &problem.cause),
-                        error.object == problem.object,
-                    )
-                })
-        })
-    }
 }
 
 impl From<&Finding> for Problem {

@@ -47,7 +47,14 @@ impl Rig {
     /// A cause that ends in `?` is a warning.
     fn sees(&mut self, cluster: &str, sight: Sight, causes: &[&str]) -> &mut Self {
         let problems = causes.iter().map(|cause| problem(cause)).collect();
-        self.report(cluster, Some(Report { sight, problems }))
+        self.report(
+            cluster,
+            Some(Report {
+                sight,
+                problems,
+                explained: [].into(),
+            }),
+        )
     }
 
     fn has(&mut self, cluster: &str, causes: &[&str]) -> &mut Self {
@@ -190,6 +197,7 @@ fn what_was_told_does_not_clear_because_its_cause_has_come_to_light() {
         Some(Report {
             sight: Sight::ALL,
             problems,
+            explained: ["pods-pending:unanswered".into()].into(),
         })
     };
     let mut rig = Rig::new();

@@ -48,6 +48,10 @@ pub enum Command {
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
     Hub(HubArgs),
+    /// See and steer a hub's rollout
+    Rollout(super::operate::RolloutArgs),
+    /// Let a hub go on with a wave, or with a held change
+    Approve(super::operate::ApproveArgs),
     /// Show what a running hub has seen and done, newest first
     History(super::history::HistoryArgs),
     /// Keep the clusters' CRDs in the repository, for `validate`
@@ -222,9 +226,31 @@ pub struct SyncArgs {
     /// On a terminal, do not ask before replacing or draining nodes
     #[arg(short, long, env = "FLEETWRIGHT_YES", value_parser = FalseyValueParser::new())]
     pub yes: bool,
-    /// Stay until every retiring pool has gone
+    /// Stay until every retiring pool has gone and every gate has passed, through closed windows too
     #[arg(long, env = "FLEETWRIGHT_WAIT", value_parser = FalseyValueParser::new())]
     pub wait: bool,
+    /// Ignore `rollout:`, and write to every cluster now
+    #[arg(long, env = "FLEETWRIGHT_ALL_AT_ONCE", value_parser = FalseyValueParser::new())]
+    pub all_at_once: bool,
+    /// Approve these waves
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_APPROVE",
+        value_name = "WAVE,…",
+        value_delimiter = ','
+    )]
+    pub approve: Vec<String>,
+    /// Go on without these clusters' proof, if they cannot give it
+    #[arg(
+        long,
+        env = "FLEETWRIGHT_SKIP",
+        value_name = "CLUSTER,…",
+        value_delimiter = ','
+    )]
+    pub skip: Vec<String>,
+    /// Try again a revision that a cluster has been rolled back from
+    #[arg(long, env = "FLEETWRIGHT_RETRY", value_parser = FalseyValueParser::new())]
+    pub retry: bool,
     #[command(flatten)]
     pub write: WriteArgs,
 }

@@ -17,6 +17,7 @@ pub struct HubAddress {
     /// Where the hub is
     #[arg(
         long,
+        global = true,
         env = "FLEETWRIGHT_HUB",
         value_name = "URL",
         default_value = "http://127.0.0.1:8080",
@@ -60,13 +61,26 @@ impl HubClient {
         route: &str,
         parameters: &[(&str, String)],
     ) -> Result<T, ClientError> {
+        let mut url = self.url(route);
+        url.query_pairs_mut().extend_pairs(parameters);
+        self.send(self.http.get(url)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &serde_json::Value,
+    ) -> Result<T, ClientError> {
+        self.send(self.http.post(self.url(route)).json(body)).await
+    }
+
+    fn url(&self, route: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(&format!(
             "{}/api/v1/{route}",
             self.base.path().trim_end_matches('/')
         ));
-        url.query_pairs_mut().extend_pairs(parameters);
-        self.send(self.http.get(url)).await
+        url
     }
 
     async fn send<T: DeserializeOwned>(

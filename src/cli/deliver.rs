@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
+use super::course::{self, Course};
 use super::fanout::{self, Reached};
-use super::job::{Job, Settings};
+use super::inputs::Target;
+use super::job::{Job, Prepared, Settings};
 use super::progress::Progress;
+use super::waves::Waves;
 use super::{Error, base, output};
 use crate::report::{ClusterPlan, Section, Verdict};
+use crate::source::Source;
 use crate::words::{count, thousands};
-
-/// A cluster's job, or the report of why it has none.
-type Prepared = Result<Job, Box<ClusterPlan>>;
 
 pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
     match args.base.clone() {
@@ -21,61 +22,150 @@ pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
                 .off_thread(move |shared| base::run(shared, &rev, user_data))
                 .await
         }
-        None => run(shared, &args.write, Settings::dry_run(&args.write), false).await,
+        None => {
+            let (source, targets) = shared.off_thread(Shared::source_and_targets).await?;
+            let settings = Settings::dry_run(&args.write);
+            let run = Run::new(shared, &args.write, settings, false);
+            run.all_at_once(Arc::new(source), targets).await
+        }
     }
 }
 
 pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
     let asks = !args.yes && output::is_interactive();
-    run(
+    let run = Run::new(
         shared,
         &args.write,
         Settings::real(&args.write, args.wait),
         asks,
-    )
-    .await
+    );
+    let in_waves = !args.all_at_once;
+    match shared
+        .off_thread(move |shared| Course::set(shared, in_waves))
+        .await?
+    {
+        Course {
+            source,
+            targets,
+            waves: None,
+        } => run.all_at_once(source, targets).await,
+        Course {
+            source,
+            targets,
+            waves: Some((newest, rules)),
+        } => {
+            let rules = course::with_flags(rules, &newest.fleet, args)?;
+            run.in_waves(
+                Waves {
+                    args,
+                    source,
+                    newest,
+                    rules,
+                },
+                targets,
+            )
+            .await
+        }
+    }
 }
 
-async fn run(
-    shared: &Shared,
-    args: &WriteArgs,
-    settings: Settings,
+struct Run<'a> {
+    shared: &'a Shared,
+    most: Option<usize>,
     asks: bool,
-) -> Result<Verdict, Error> {
-    let (settings, progress) = (Arc::new(settings), Arc::new(Progress::default()));
-    let prepare = {
-        let progress = Arc::clone(&progress);
-        move |name: String, reached: Result<Reached, String>| {
+    settings: Arc<Settings>,
+    progress: Arc<Progress>,
+}
+
+impl<'a> Run<'a> {
+    fn new(shared: &'a Shared, args: &WriteArgs, settings: Settings, asks: bool) -> Self {
+        Self {
+            shared,
+            most: args.max_replaced,
+            asks,
+            settings: Arc::new(settings),
+            progress: Arc::default(),
+        }
+    }
+
+    async fn all_at_once(
+        self,
+        source: Arc<Source>,
+        targets: Vec<Target>,
+    ) -> Result<Verdict, Error> {
+        // Unless the whole plan must be seen first, no cluster waits for another.
+        let reports = if self.is_guarded() {
+            let jobs = self.each(source, targets, std::future::ready).await?;
+            match self.agree(jobs).await {
+                Ok(jobs) => {
+                    fanout::each(jobs.into_iter().map(|job| (name_of(&job), finish(job)))).await?
+                }
+                Err(reports) => reports,
+            }
+        } else {
+            self.each(source, targets, finish).await?
+        };
+        self.progress.clear();
+        output::report(reports, self.shared.output)
+    }
+
+    async fn in_waves(self, waves: Waves<'_>, targets: Vec<Target>) -> Result<Verdict, Error> {
+        let jobs = self
+            .each(Arc::clone(&waves.source), targets, std::future::ready)
+            .await?;
+        self.progress.clear();
+        let is_judged_only = |job: &Prepared| waves.rules.read_only.contains(&name_of(job));
+        let (judged, chosen): (Vec<_>, _) = jobs.into_iter().partition(is_judged_only);
+        let jobs = match self.agree(chosen).await {
+            Ok(chosen) => chosen.into_iter().chain(judged).collect(),
+            Err(reports) => return output::report(reports, self.shared.output),
+        };
+        let synced = waves.run(jobs).await?;
+        self.progress.clear();
+        output::document(&synced, || synced.page(), self.shared.output)?;
+        Ok(synced.verdict())
+    }
+
+    /// Reads and plans each cluster, and hands `then` the job.
+    async fn each<T, F>(
+        &self,
+        source: Arc<Source>,
+        targets: Vec<Target>,
+        then: fn(Prepared) -> F,
+    ) -> Result<Vec<T>, Error>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let (settings, progress) = (Arc::clone(&self.settings), Arc::clone(&self.progress));
+        let work = move |name: String, reached: Result<Reached, String>| {
             let (settings, progress) = (Arc::clone(&settings), Arc::clone(&progress));
             async move {
-                let failed = |cause| Box::new(ClusterPlan::failed(&name, cause));
-                let job = Job::prepare(reached.map_err(failed)?, settings, progress);
-                job.await.map_err(failed)
-            }
-        }
-    };
-    // Unless the whole plan must be seen first, no cluster waits for another.
-    let reports = if asks || args.max_replaced.is_some() {
-        let jobs = fanout::each_reached(shared, prepare).await?;
-        match refusal(&jobs, args.max_replaced, asks).await {
-            Some(reason) => jobs.iter().map(|job| refused(job, &reason)).collect(),
-            None => {
-                fanout::each(
-                    jobs.into_iter()
-                        .map(|job| (name_of(&job), finish(job.map(Job::agreed)))),
+                let job = async { Job::prepare(reached?, settings, progress).await };
+                then(
+                    job.await
+                        .map_err(|cause| Box::new(ClusterPlan::failed(&name, cause))),
                 )
-                .await?
+                .await
             }
-        }
-    } else {
-        let work = move |name, reached| {
-            let prepared = prepare(name, reached);
-            async move { finish(prepared.await).await }
         };
-        fanout::each_reached(shared, work).await?
-    };
-    progress.clear();
-    output::report(reports, shared.output)
+        fanout::reach(self.shared, source, targets, work).await
+    }
+
+    fn is_guarded(&self) -> bool {
+        self.asks || self.most.is_some()
+    }
+
+    /// Gives the reports instead, if the plan as a whole must not go ahead.
+    async fn agree(&self, jobs: Vec<Prepared>) -> Result<Vec<Prepared>, Vec<ClusterPlan>> {
+        if !self.is_guarded() {
+            return Ok(jobs);
+        }
+        match refusal(&jobs, self.most, self.asks).await {
+            Some(reason) => Err(jobs.iter().map(|job| refused(job, &reason)).collect()),
+            None => Ok(jobs.into_iter().map(|job| job.map(Job::agreed)).collect()),
+        }
+    }
 }
 
 async fn finish(prepared: Prepared) -> ClusterPlan {

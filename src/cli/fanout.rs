@@ -11,6 +11,7 @@ use super::inputs::Target;
 use super::lineage::Lineage;
 use crate::cluster::{Connection, Kubeconfigs, Observed, Scope};
 use crate::render::Desired;
+use crate::source::Source;
 
 /// A cluster that rendered and answered.
 pub struct Reached {
@@ -44,7 +45,21 @@ where
     F: Future<Output = T> + Send,
 {
     let (source, targets) = shared.off_thread(Shared::source_and_targets).await?;
-    let lineage = Arc::new(Lineage::new(Arc::new(source)));
+    reach(shared, Arc::new(source), targets, work).await
+}
+
+/// The same, for clusters that have been rendered.
+pub async fn reach<T, F>(
+    shared: &Shared,
+    source: Arc<Source>,
+    targets: Vec<Target>,
+    work: impl Fn(String, Result<Reached, String>) -> F + Clone + Send + 'static,
+) -> Result<Vec<T>, Error>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send,
+{
+    let lineage = Arc::new(Lineage::new(source));
     let connector = shared.connector();
     let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
     let task = |Target { cluster, desired }| {

@@ -1,7 +1,9 @@
 //! `history`: reads a hub's timeline.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::args::Shared;
 use super::client::{HubAddress, HubClient};
@@ -26,6 +28,9 @@ pub struct HistoryArgs {
     /// Up to this time, day or age
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<Timestamp>,
+    /// What each cluster ran on this day, in UTC, and who approved it
+    #[arg(long, value_name = "DAY", value_parser = moment, conflicts_with_all = ["pool", "kind", "since", "until", "cursor"])]
+    on: Option<Timestamp>,
     /// How many entries make a page
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = 1..=i64::from(Query::LARGEST_PAGE))]
     limit: i64,
@@ -39,19 +44,72 @@ pub struct HistoryArgs {
 
 pub async fn run(shared: &Shared, args: &HistoryArgs) -> Result<Verdict, Error> {
     let client = HubClient::new(&args.hub, shared.clusters.timeout)?;
+    let history = match args.on {
+        Some(day) => on_day(&client, shared, day).await?,
+        None => {
+            read(
+                &client,
+                args.parameters(shared),
+                args.cursor.clone(),
+                args.all,
+            )
+            .await?
+        }
+    };
+    output::document(&history, || history.page(), shared.output)?;
+    Ok(history.verdict())
+}
+
+async fn read(
+    client: &HubClient,
+    parameters: Vec<(&str, String)>,
+    cursor: Option<String>,
+    all: bool,
+) -> Result<History, Error> {
     let page = async |cursor: Option<String>| {
-        let mut parameters = args.parameters(shared);
+        let mut parameters = parameters.clone();
         parameters.extend(cursor.map(|cursor| ("cursor", cursor)));
         client.get::<History>("history", &parameters).await
     };
-    let mut history = page(args.cursor.clone()).await?;
-    while let Some(next) = history.next.take_if(|_| args.all) {
+    let mut history = page(cursor).await?;
+    while let Some(next) = history.next.take_if(|_| all) {
         let older = page(Some(next)).await?;
         history.entries.extend(older.entries);
         history.next = older.next;
     }
-    output::document(&history, || history.page(), shared.output)?;
-    Ok(history.verdict())
+    Ok(history)
+}
+
+/// The day's assignments, and for each cluster the last one before it.
+async fn on_day(client: &HubClient, shared: &Shared, day: Timestamp) -> Result<History, Error> {
+    let end = day
+        .checked_add(SignedDuration::from_hours(24))
+        .unwrap_or(day);
+    let clusters = shared
+        .clusters
+        .cluster
+        .iter()
+        .map(|name| ("cluster", name.clone()));
+    let selector = shared
+        .clusters
+        .selector
+        .iter()
+        .map(|it| ("selector", it.to_string()));
+    let rest = [
+        ("kind", "assigned".into()),
+        ("until", end.to_string()),
+        ("limit", Query::LARGEST_PAGE.to_string()),
+    ];
+    let mut history = read(
+        client,
+        clusters.chain(selector).chain(rest).collect(),
+        None,
+        true,
+    )
+    .await?;
+    let mut told = BTreeSet::new();
+    (history.entries).retain(|entry| entry.time >= day || told.insert(entry.cluster.clone()));
+    Ok(history)
 }
 
 impl HistoryArgs {

@@ -97,19 +97,22 @@ impl Shared {
         Ok((source, self.render(&snapshot, &fleet)?))
     }
 
-    /// Renders the chosen clusters, and says on stderr what failed or was skipped.
     pub fn render(&self, snapshot: &Snapshot, fleet: &Arc<Fleet>) -> Result<Vec<Target>, Error> {
-        let clusters = self.selection().of(fleet)?;
-        let renders = Desired::render(snapshot, fleet, &clusters);
-        let target = |(cluster, desired): (&Cluster, _)| Target {
-            cluster: cluster.clone(),
-            desired,
-        };
-        let targets: Vec<_> = clusters.into_iter().zip(renders).map(target).collect();
-        print_notes(&targets);
-        print_faults(&targets);
-        Ok(targets)
+        Ok(render(snapshot, fleet, self.selection().of(fleet)?))
     }
+}
+
+/// Renders these clusters, and says on stderr what failed or was skipped.
+pub fn render(snapshot: &Snapshot, fleet: &Arc<Fleet>, clusters: Vec<&Cluster>) -> Vec<Target> {
+    let renders = Desired::render(snapshot, fleet, &clusters);
+    let target = |(cluster, desired): (&Cluster, _)| Target {
+        cluster: cluster.clone(),
+        desired,
+    };
+    let targets: Vec<_> = clusters.into_iter().zip(renders).map(target).collect();
+    print_notes(&targets);
+    print_faults(&targets);
+    targets
 }
 
 /// A fault that many clusters share is printed once.

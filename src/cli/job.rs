@@ -11,16 +11,20 @@ use super::fanout::Reached;
 use super::lineage::Judgement;
 use super::output;
 use super::progress::Progress;
-use crate::cluster::{Observed, Scope};
+use crate::cluster::{Connection, Observed, Scope};
 use crate::delivery::{Delivery, Outcome};
 use crate::karpenter::Pod;
 use crate::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::render::Desired;
 use crate::report::{ClusterPlan, Run, UserData};
 use crate::validate::{self, Against, Finding};
 
 /// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
 const FIRST_LOOK: Duration = Duration::from_millis(250);
 const LONGEST_LOOK: Duration = Duration::from_secs(10);
+
+/// A cluster's job, or the report of why it has none.
+pub type Prepared = Result<Job, Box<ClusterPlan>>;
 
 /// What the operator asked for.
 pub struct Settings {
@@ -140,6 +144,21 @@ impl Job {
         if self.settings.waits {
             self.see_through(&mut outcome).await;
         }
+        self.report(&outcome)
+    }
+
+    /// The report on a cluster whose turn did not come, or that was rolled back.
+    pub fn postponed(&self, reason: &str) -> ClusterPlan {
+        let mut left = self.plan.clone();
+        left.postpone(reason);
+        let run = Run {
+            left: &left,
+            ..Run::pending(self.scene(), &self.findings)
+        };
+        ClusterPlan::new(self.name(), run, self.settings.user_data)
+    }
+
+    pub fn report(&self, outcome: &Outcome) -> ClusterPlan {
         let run = Run {
             scene: self.scene(),
             findings: &self.findings,
@@ -205,20 +224,37 @@ impl Job {
     }
 
     /// Pools scale while people read, so what was agreed is which changes disrupt nodes.
-    fn is_within_agreement(&self, plan: &Plan) -> bool {
+    pub fn is_within_agreement(&self, plan: &Plan) -> bool {
         !self.is_agreed
             || plan
                 .disruptions()
                 .all(|change| self.plan.disruptions().any(|seen| seen.id == change.id))
     }
 
-    fn delivery(&self) -> Delivery<'_> {
+    pub fn connection(&self) -> &Connection {
+        &self.cluster.connection
+    }
+
+    /// The way back to a revision that the cluster ran, which is neither stale nor invalid.
+    pub fn rollback<'a>(&'a self, desired: &'a Desired) -> Delivery<'a> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        Delivery {
+            desired,
+            findings: &[],
+            newer: &NONE,
+            judged: None,
+            ..self.delivery()
+        }
+    }
+
+    pub fn delivery(&self) -> Delivery<'_> {
         Delivery {
             connection: &self.cluster.connection,
             desired: &self.cluster.desired,
             pods: self.pods.as_deref().unwrap_or_default(),
             findings: &self.findings,
             allowed: &self.settings.allowed,
+            consents: &[],
             newer: &self.revisions.newer,
             judged: Some(&self.revisions.judged),
             dry_run: self.settings.dry_run,

@@ -5,6 +5,7 @@ mod base;
 mod capacity;
 mod client;
 mod contexts;
+mod course;
 mod deliver;
 mod error;
 mod fanout;
@@ -15,13 +16,16 @@ mod inputs;
 mod inspect;
 mod job;
 mod lineage;
+mod operate;
 mod output;
 mod process;
 mod progress;
 mod render;
+mod runner;
 mod schemas;
 mod status;
 mod validate;
+mod waves;
 
 use std::process::ExitCode;
 
@@ -67,6 +71,8 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Status(args) => process::run_once(status::run(shared, args)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
         Command::History(args) => process::run_once(history::run(shared, args)),
+        Command::Rollout(args) => process::run_once(operate::rollout(shared, args)),
+        Command::Approve(args) => process::run_once(operate::approve(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

@@ -68,6 +68,8 @@ pub struct FleetFile {
     /// When a running cluster gets a finding, and whether the hub stops claim churn.
     #[serde(default)]
     pub health: HealthSettings,
+    /// The order and pace in which a commit reaches the clusters. By default, all get it at once.
+    pub rollout: Option<super::Rollout>,
     /// A table of instance types, or the JSON of `aws ec2 describe-instance-types`, from the folder of `fleet.yaml`.
     pub catalog: Option<Located<String>>,
 }

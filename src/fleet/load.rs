@@ -6,14 +6,15 @@ use std::sync::Arc;
 use super::checks::Checks;
 use super::file::{API_VERSION, FleetFile, KIND, OverrideEntry, PatchEntry};
 use super::names::{LABEL_RULE, is_label_value, is_object_name};
-use super::{FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, clusters};
+use super::{
+    FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, Rollout, clusters,
+};
 use crate::karpenter::Catalog;
 use crate::source::{FileError, RepoPath, Snapshot};
 use crate::yaml::{self, Diagnostic, Located, Node};
 
 /// Keys of the format that this version cannot honour. To ignore one would be to skip a safeguard,
 /// or to deliver something other than what was meant.
-const UNSUPPORTED: [&str; 1] = ["rollout"];
 const UNSUPPORTED_IN_POLICY: [&str; 2] = ["substitute", "valueFiles"];
 
 impl From<FileError> for Diagnostic {
@@ -33,6 +34,7 @@ impl Fleet {
         check_name(&file.name)?;
         file.retire.iter().try_for_each(check_retire)?;
         file.guardrails.iter().try_for_each(Guardrail::check)?;
+        file.rollout.iter().try_for_each(Rollout::check)?;
         let catalog = file
             .catalog
             .map(|path| read_catalog(snapshot, &path))
@@ -61,6 +63,7 @@ impl Fleet {
             retire: file.retire,
             checks: Checks::read(file.checks)?,
             guardrails: file.guardrails,
+            rollout: file.rollout,
             health: file.health,
             catalog: catalog.map(|(_, catalog)| Arc::new(catalog)),
             document: root,
@@ -117,11 +120,7 @@ fn refuse_unsupported(root: &Node) -> Result<(), Diagnostic> {
     let in_policies = policies
         .iter()
         .flat_map(|policy| UNSUPPORTED_IN_POLICY.map(|key| (policy, key)));
-    for (map, key) in UNSUPPORTED
-        .map(|key| (root, key))
-        .into_iter()
-        .chain(in_policies)
-    {
+    for (map, key) in in_policies {
         if let Some(field) = map.field(key) {
             let message = format!("`{key}` is not supported by this version of Fleetwright");
             return Err(field.key.error(message));

@@ -10,9 +10,11 @@ mod load;
 pub mod names;
 mod notices;
 mod pattern;
+mod rollout;
 mod selection;
 mod selector;
 mod starter;
+mod window;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,9 +26,11 @@ use crate::yaml::{Location, Node};
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
 pub use guardrail::{Guardrail, Rule};
 pub use health::HealthSettings;
+pub use rollout::{Approval, LAST_WAVE, OnFailure, Rollout};
 pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
+pub use window::Window;
 
 /// The name of the one file that is ours.
 pub const FLEET_FILE: &str = "fleet.yaml";
@@ -49,6 +53,7 @@ pub struct Fleet {
     pub retire: Vec<Retire>,
     pub checks: checks::Checks,
     pub guardrails: Vec<Guardrail>,
+    pub rollout: Option<Rollout>,
     pub health: HealthSettings,
     /// All of `fleet.yaml`, as written.
     pub document: Node,

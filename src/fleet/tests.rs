@@ -144,12 +144,39 @@ fn a_file_that_is_not_a_fleet_is_refused() {
 
 #[test]
 fn keys_that_this_version_cannot_honour_are_refused_by_name() {
-    assert_refused("rollout: {}", "`rollout` is not supported");
     for key in ["substitute", "valueFiles"] {
         assert_refused(
             &format!("policies: [{{path: a, {key}: x}}]"),
             &format!("`{key}` is not supported"),
         );
+    }
+}
+
+#[test]
+fn a_rollout_that_could_not_work_as_written_is_refused() {
+    let window = |window| format!("{{name: a, windows: [{{{window}}}]}}");
+    for (waves, expected) in [
+        ("{name: a}, {name: a}".into(), "names two waves"),
+        (
+            "{name: rest, clusters: env=dev}".into(),
+            "takes all other clusters",
+        ),
+        ("{name: a, maxParallel: 0}".into(), "above zero"),
+        ("{name: a, maxParallel: 120%}".into(), "1% to 100%"),
+        ("{name: a, soak: 10}".into(), "a time like"),
+        ("{name: a, approval: true}".into(), "required"),
+        (window("schedule: '0 9 * *', duration: 1h"), "needs five"),
+        (
+            window("schedule: '0 9 30 2 *', duration: 1h"),
+            "never comes",
+        ),
+        (window("schedule: '@daily', duration: 0s"), "at least 1m"),
+        (
+            window("schedule: '@daily', duration: 1h, timeZone: Berlin"),
+            "no time zone",
+        ),
+    ] {
+        assert_refused(&format!("rollout: {{waves: [{waves}]}}"), expected);
     }
 }
 

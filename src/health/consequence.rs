@@ -36,7 +36,7 @@ pub fn causes(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
 }
 
 /// Whether an error accounts for a finding of its cluster, given by its code and cause.
-pub fn explains(error: Code, (code, cause): (Code, &str), is_the_same_object: bool) -> bool {
+fn explains(error: Code, (code, cause): (Code, &str), is_the_same_object: bool) -> bool {
     let starves = STARVING.contains(&error);
     let is_down = error == Code::ControllerDown;
     let detail = cause.split_once(':').map_or("", |(_, detail)| detail);

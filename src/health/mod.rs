@@ -27,7 +27,7 @@ mod text;
 mod version;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -37,7 +37,7 @@ pub use crate::code::{Code, Severity};
 #[cfg(test)]
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
-pub use consequence::{causes, explains};
+pub use consequence::causes;
 use facts::{Facts, PoolFacts};
 pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};

@@ -12,7 +12,10 @@ use super::{Board, ClusterView};
 use crate::alert::{Courier, Problem, Report, Reports, Source};
 use crate::code::Severity;
 use crate::health::{Sight, causes};
+use crate::report::{RolloutReport, WaveReport};
+use crate::rollout::Phase;
 use crate::store::StoreStatus;
+use crate::words::name_of;
 
 const EVERY: Duration = Duration::from_millis(500);
 /// How long a request in flight gets when the hub stops.
@@ -43,6 +46,10 @@ fn reports(board: &Board) -> Option<Reports> {
         .chain([(
             Source::Hub("store".into()),
             Some(of_store(board.store.status())),
+        )])
+        .chain([(
+            Source::Hub("rollout".into()),
+            board.rollout().map(|view| of_rollout(&view.report)),
         )]);
     Some(Reports {
         fleet: board.source().fleet?,
@@ -51,9 +58,13 @@ fn reports(board: &Board) -> Option<Reports> {
 }
 
 fn of_cluster(view: &ClusterView) -> Option<Report> {
+    let findings = &view.status.findings;
+    let causes: Vec<_> = causes(findings).collect();
+    let explained = findings.iter().filter(|finding| !causes.contains(finding));
     Some(Report {
         sight: view.sight.clone()?,
-        problems: causes(&view.status.findings).map(Problem::from).collect(),
+        explained: explained.map(|finding| finding.cause.clone()).collect(),
+        problems: causes.into_iter().map(Problem::from).collect(),
     })
 }
 
@@ -69,6 +80,65 @@ fn of_store(status: StoreStatus) -> Report {
     };
     Report {
         sight: Sight::ALL,
+        explained: [].into(),
         problems: status.error.map(problem).into_iter().collect(),
+    }
+}
+
+/// A halt is an error. A wave that waits for a person is a warning.
+fn of_rollout(report: &RolloutReport) -> Report {
+    let problem = |code: &str, about: String, severity, message| Problem {
+        cause: format!("{code}:{about}"),
+        code: code.into(),
+        severity,
+        object: "rollout".into(),
+        message,
+        evidence: Vec::new(),
+        advice: "`fleetwright rollout status` says what can be done.".into(),
+    };
+    let halts = report
+        .halts
+        .iter()
+        .filter(|halt| halt.cluster.is_some())
+        .map(|halt| Problem {
+            evidence: [&halt.reason]
+                .into_iter()
+                .chain(&halt.evidence)
+                .cloned()
+                .collect(),
+            object: halt.cluster.clone().unwrap_or_default(),
+            ..problem(
+                "rollout-halted",
+                halt.revision.clone(),
+                Severity::Error,
+                halt.headline(),
+            )
+        });
+    let waits = |wave: &WaveReport| {
+        let stuck = wave
+            .clusters
+            .iter()
+            .filter(|cluster| cluster.is_due && cluster.state.needs_help());
+        let first = stuck
+            .min_by_key(|cluster| cluster.state)
+            .filter(|it| it.state > Phase::Halted)?;
+        Some(Problem {
+            evidence: vec![format!("{}: {}", first.name, first.reason)],
+            ..problem(
+                "rollout-waiting",
+                format!("{}:{}", wave.name, name_of(first.state)),
+                Severity::Warning,
+                wave.headline(),
+            )
+        })
+    };
+    let waves = report
+        .waves
+        .iter()
+        .filter(|_| report.gated && report.halts.is_empty());
+    Report {
+        sight: Sight::ALL,
+        explained: [].into(),
+        problems: halts.chain(waves.filter_map(waits)).collect(),
     }
 }

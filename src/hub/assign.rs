@@ -1,125 +1,152 @@
-//! Which revision each cluster is to follow.
+//! Turns a rollout's order into all that a worker knows of Git.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::shelf::Shelf;
 use crate::fleet::{Cluster, Mode};
 use crate::render::Desired;
-use crate::source::Revision;
-use crate::yaml::Diagnostic;
+use crate::rollout::{Key, Order};
 
 /// By cluster name.
-pub type Assignments = BTreeMap<String, Assignment>;
+pub type Assignments = BTreeMap<String, Arc<Assignment>>;
 
-/// All that a worker knows of Git.
 #[derive(Clone, Debug)]
 pub struct Assignment {
     pub cluster: Cluster,
-    /// Its newest good render. `None` if it has never had one.
+    pub order: Order,
+    /// The render to deliver. With none, nothing from Git is written.
     pub desired: Option<Arc<Desired>>,
+    /// The render that it is compared with: its newest good one. `None` if it has never had one.
+    pub newest: Option<Arc<Desired>>,
     /// Why that is not of the newest revision.
     pub fault: Option<String>,
+    pub previews: BTreeMap<Key, Arc<Desired>>,
 }
 
 impl Assignment {
-    pub fn of(desired: Desired) -> Self {
-        Self {
-            cluster: desired.cluster.clone(),
-            desired: Some(Arc::new(desired)),
-            fault: None,
-        }
-    }
-
-    /// For a cluster whose newest render may have failed.
-    pub fn next(
-        last_good: Option<&Self>,
-        cluster: &Cluster,
-        revision: &Revision,
-        render: Result<Desired, Diagnostic>,
-    ) -> Self {
-        let fault = match render {
-            Ok(desired) => return Self::of(desired),
-            Err(fault) => fault,
-        };
-        let kept = last_good.filter(|last| last.desired.is_some()).cloned();
-        let kept = kept.unwrap_or_else(|| Self {
-            cluster: cluster.clone(),
-            desired: None,
-            fault: None,
+    pub fn new(cluster: &Cluster, order: &Order, shelf: &Shelf) -> Self {
+        let name = &cluster.name;
+        let render = |key: &Key| shelf.get(key)?.desired(name).cloned();
+        let desired = order.deliver.as_ref().and_then(render).map(|mut desired| {
+            // Whoever says "stop writing" is obeyed, even in a commit whose templates are broken.
+            if cluster.mode == Mode::Observe && desired.cluster.mode != Mode::Observe {
+                Arc::make_mut(&mut desired).cluster.mode = Mode::Observe;
+            }
+            if order.rejected.is_some() {
+                Arc::make_mut(&mut desired)
+                    .rejected
+                    .clone_from(&order.rejected);
+            }
+            desired
         });
-        // Whoever says "stop writing" is obeyed, even in a commit whose templates are broken.
-        match cluster.mode {
-            Mode::Observe => kept.observing(),
-            Mode::Manage => kept,
-        }
-        .held_back(revision, &fault)
-    }
+        let print = |key: &Key| shelf.get(key)?.outline.prints.get(name);
+        let is_current = order.deliver.as_ref().and_then(print) == print(&shelf.newest.key);
+        let newest = shelf.newest.desired(name).filter(|_| !is_current).cloned();
 
-    /// The same assignment, saying that a newer revision cannot be used.
-    pub fn held_back(mut self, revision: &Revision, fault: &Diagnostic) -> Self {
-        let stays = match &self.desired {
-            Some(desired) => format!("stays on the last good one, {}", desired.revision.short()),
-            None => "has had no good one, so nothing is delivered".into(),
-        };
-        let revision = revision.short();
-        self.fault = Some(format!(
-            "revision {revision} does not render: {fault}. The cluster {stays}"
-        ));
-        self
-    }
-
-    pub fn observing(mut self) -> Self {
-        self.cluster.mode = Mode::Observe;
-        if let Some(desired) = &mut self.desired {
-            Arc::make_mut(desired).cluster.mode = Mode::Observe;
+        let own_fault = shelf
+            .newest
+            .renders
+            .get(name)
+            .and_then(|render| render.as_ref().err());
+        let own_fault = own_fault.map(|fault| (&shelf.newest.outline.revision, fault));
+        let fault = shelf
+            .fault
+            .as_ref()
+            .map(|(revision, fault)| (revision, fault));
+        let fault = fault.or(own_fault).map(|(revision, fault)| {
+            let stays = match &desired {
+                Some(desired) => {
+                    format!("stays on the last good one, {}", desired.revision.short())
+                }
+                None => "has had no good one, so nothing is delivered".into(),
+            };
+            format!(
+                "revision {} does not render: {fault}. The cluster {stays}",
+                revision.short()
+            )
+        });
+        let previews = order.previews.iter();
+        Self {
+            cluster: Cluster {
+                mode: desired.as_ref().map_or(cluster.mode, |it| it.cluster.mode),
+                ..cluster.clone()
+            },
+            order: order.clone(),
+            newest: newest.or(desired.clone()),
+            desired,
+            fault,
+            previews: previews
+                .filter_map(|key| Some((key.clone(), render(key)?)))
+                .collect(),
         }
-        self
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::fixtures::{desired, pool};
+    use crate::rollout::Release;
+    use crate::source::Snapshot;
 
-    fn broken(last_good: Option<&Assignment>, mode: Mode) -> Assignment {
-        let mut cluster = desired("", &[]).cluster;
-        cluster.mode = mode;
-        let revision = Revision {
-            id: "bad".into(),
-            subject: None,
-            time: None,
+    fn release(mode: &str, limit: &str) -> Arc<Release> {
+        let fleet = format!(
+            "{{apiVersion: fleetwright.dev/v1, kind: Fleet, name: acme, mode: {mode}, \
+             clusters: [{{name: dev}}], policies: [{{path: pool.yaml}}]}}"
+        );
+        let pool = crate::plan::fixtures::pool("web")
+            .to_string()
+            .replace("100", limit);
+        let snapshot = Snapshot::of([("fleet.yaml", fleet), ("pool.yaml", pool)]);
+        Arc::new(Release::render(&snapshot, |cluster| Some(cluster.clone())).unwrap())
+    }
+
+    /// With a newest revision whose templates are broken.
+    fn broken(last_good: Option<&Arc<Release>>, mode: &str) -> Assignment {
+        let newest = release(mode, "\"${{ values.typo }}\"");
+        let releases = last_good.into_iter().chain([&newest]);
+        let shelf = Shelf {
+            serial: 1,
+            releases: releases
+                .map(|it| (it.key.clone(), Some(Arc::clone(it))))
+                .collect(),
+            newest: Arc::clone(&newest),
+            fault: None,
+            withdrawn: [].into(),
         };
-        Assignment::next(
-            last_good,
-            &cluster,
-            &revision,
-            Err(Diagnostic::new("a typo")),
-        )
+        let order = Order {
+            deliver: last_good.map(|release| release.key.clone()),
+            ..Order::default()
+        };
+        Assignment::new(&newest.fleet.clusters[0], &order, &shelf)
     }
 
     #[test]
     fn a_broken_revision_leaves_the_last_good_one_and_says_so() {
-        let good = Assignment::of(desired("", &[pool("web")]));
-        let next = broken(Some(&broken(Some(&good), Mode::Manage)), Mode::Manage);
-        assert!(Arc::ptr_eq(&next.desired.unwrap(), &good.desired.unwrap()));
+        let good = release("manage", "1");
+        let next = broken(Some(&good), "manage");
+        assert!(Arc::ptr_eq(
+            &next.desired.unwrap(),
+            good.desired("dev").unwrap()
+        ));
         let fault = next.fault.unwrap();
         assert!(
-            fault.contains("a typo") && fault.contains("last good"),
+            fault.contains("typo") && fault.contains("last good"),
             "{fault}"
         );
     }
 
     #[test]
     fn a_cluster_that_never_rendered_is_given_nothing_rather_than_an_empty_render() {
-        assert!(broken(None, Mode::Manage).desired.is_none());
+        let assignment = broken(None, "manage");
+        assert!(assignment.desired.is_none() && assignment.newest.is_none());
     }
 
     #[test]
     fn a_broken_revision_can_still_turn_writing_off_but_not_on() {
-        let good = Assignment::of(desired("", &[pool("web")]));
-        let stopped = broken(Some(&good), Mode::Observe);
-        let still_stopped = broken(Some(&stopped), Mode::Manage);
-        assert_eq!(still_stopped.desired.unwrap().cluster.mode, Mode::Observe);
+        for (before, after) in [("manage", "observe"), ("observe", "manage")] {
+            let assignment = broken(Some(&release(before, "1")), after);
+            assert_eq!(assignment.desired.unwrap().cluster.mode, Mode::Observe);
+        }
     }
 }

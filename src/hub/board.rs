@@ -1,23 +1,20 @@
 //! What the hub knows, for the web server to read. Each worker keeps its own entry, so that no
 //! reader and no other cluster can delay it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::Config;
-use super::assign::Assignment;
+use super::conductor::{CommandError, Request};
+use super::{ClusterView, Config, RolloutView};
 use crate::alert::Counters;
-use crate::capacity::Totals;
-use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::commit_status::CommitStatus;
-use crate::fleet::{Fleet, Mode};
-use crate::health::{self, DeadClaims, Finding, Policy, Sight};
-use crate::karpenter::StringMap;
+use crate::fleet::Fleet;
 use crate::metrics::Meters;
-use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
+use crate::rollout::{Command, Happening};
 use crate::source::{Revision, SourceError};
 use crate::store::Store;
 use crate::yaml::Diagnostic;
@@ -32,6 +29,10 @@ pub struct Board {
     pub meters: Meters,
     receivers: Vec<watch::Receiver<Counters>>,
     source: watch::Sender<SourceView>,
+    rollout: watch::Sender<Option<Arc<RolloutView>>>,
+    requests: mpsc::Sender<Request>,
+    /// Some cluster has another look for the conductor.
+    pub(super) news: Arc<Notify>,
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
 }
@@ -59,28 +60,13 @@ fn revision_id<S: serde::Serializer>(
     revision.as_ref().map(|revision| &revision.id).serialize(to)
 }
 
-/// The reports on one cluster.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClusterView {
-    pub labels: StringMap,
-    pub mode: Mode,
-    /// The revision that it follows.
-    pub revision: Option<Revision>,
-    pub drift: ClusterDrift,
-    pub plan: ClusterPlan,
-    pub status: ClusterStatus,
-    /// `None` where its claims cannot be read.
-    pub totals: Option<Totals>,
-    /// What its findings were made from.
-    pub sight: Option<Sight>,
-}
-
 impl Board {
     pub(super) fn new(
         config: &Config,
         store: Store,
         receivers: Vec<watch::Receiver<Counters>>,
         commit_status_error: Option<watch::Receiver<Option<String>>>,
+        requests: mpsc::Sender<Request>,
     ) -> Self {
         Self {
             store,
@@ -88,6 +74,9 @@ impl Board {
             commit_statuses: watch::Sender::default(),
             commit_status_error,
             receivers,
+            requests,
+            rollout: watch::Sender::new(None),
+            news: Arc::default(),
             source: watch::Sender::new(SourceView {
                 origin: config.origin.to_string(),
                 ..SourceView::default()
@@ -127,6 +116,43 @@ impl Board {
         Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
     }
 
+    /// `None` until the hub has made its first decision.
+    pub fn rollout(&self) -> Option<Arc<RolloutView>> {
+        self.rollout.borrow().clone()
+    }
+
+    /// Returns once what it did has been stored.
+    pub async fn command(
+        &self,
+        command: Command,
+        by: &str,
+    ) -> Result<Vec<Happening>, CommandError> {
+        let (reply, answer) = oneshot::channel();
+        let request = Request {
+            command,
+            by: by.into(),
+            reply,
+        };
+        let unavailable = |why: &str| CommandError::Unavailable(why.into());
+        (self.requests.try_send(request)).map_err(|_| unavailable("the hub is too busy"))?;
+        answer
+            .await
+            .map_err(|_| unavailable("the hub is stopping"))?
+    }
+
+    pub(super) fn views(&self) -> BTreeMap<String, Arc<ClusterView>> {
+        let clusters = self.clusters.borrow();
+        let views = clusters
+            .iter()
+            .flatten()
+            .map(|view| Arc::clone(&view.borrow()));
+        views.map(|view| (view.status.name.clone(), view)).collect()
+    }
+
+    pub(super) fn show_rollout(&self, view: RolloutView) {
+        self.rollout.send_replace(Some(Arc::new(view)));
+    }
+
     pub(super) fn show(&self, views: Vec<watch::Receiver<Arc<ClusterView>>>) {
         self.clusters.send_replace(Some(views));
     }
@@ -158,73 +184,5 @@ impl Board {
                 source.fleet = Some(fleet.name.clone());
             }
         });
-    }
-}
-
-impl ClusterView {
-    pub(super) fn connecting(assignment: &Assignment) -> Self {
-        let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
-        Self::new(
-            assignment,
-            &Err(unknown),
-            None,
-            &DeadClaims::default(),
-            Vec::new(),
-            Timestamp::now(),
-        )
-    }
-
-    /// There is a plan whenever the cluster is known and has had a good render.
-    pub(super) fn new(
-        assignment: &Assignment,
-        observed: &Knowledge<Observed>,
-        plan: Option<Run<'_>>,
-        dead: &DeadClaims,
-        raised: Vec<Finding>,
-        now: Timestamp,
-    ) -> Self {
-        let name = &assignment.cluster.name;
-        let revision = assignment.desired.as_ref().map(|desired| &desired.revision);
-        let policy = (assignment.desired.as_ref()).map_or_else(Policy::default, |desired| {
-            Policy::of(&desired.fleet, &desired.cluster)
-        });
-        let status = ClusterStatus::new(name, health::assess(observed, policy, dead, raised, now));
-        let (drift, plan) = match plan.zip(revision) {
-            Some((plan, revision)) => {
-                let drift = ClusterDrift::new(name, revision, &plan.left.survey, UserData::Digest);
-                let plan = ClusterPlan::new(name, plan, UserData::Digest);
-                (drift.doubted(assignment.fault.clone()), plan)
-            }
-            None => {
-                let unread = status.error.iter().filter(|_| observed.is_err());
-                let causes: Vec<_> = unread.chain(&assignment.fault).cloned().collect();
-                let cause = causes.join("; ");
-                (
-                    ClusterDrift::failed(name, &cause),
-                    ClusterPlan::failed(name, &cause),
-                )
-            }
-        };
-        let catalog =
-            (assignment.desired.as_ref()).and_then(|desired| desired.fleet.catalog.as_deref());
-        let claims = observed
-            .as_ref()
-            .ok()
-            .and_then(|known| known.claims.as_ref().ok());
-        Self {
-            totals: claims.map(|claims| {
-                claims
-                    .values()
-                    .map(|claim| Totals::of(claim, catalog))
-                    .sum()
-            }),
-            labels: assignment.cluster.labels.clone(),
-            mode: assignment.cluster.mode,
-            revision: revision.cloned(),
-            drift,
-            plan,
-            sight: Sight::of(observed, &status.findings),
-            status,
-        }
     }
 }

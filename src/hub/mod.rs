@@ -1,22 +1,27 @@
 //! The continuous driver.
 //!
 //! ```text
-//! poll, webhook, notify ─▶ follower ─assignments─▶ supervisor ─▶ one worker per cluster ─▶ board
-//!                          (Git's thread)                        (watches, plans, writes)  (web, alerts)
-//!                                                                        └─journal─▶ store
+//! poll, webhook, notify ─▶ follower ─shelf─▶ conductor ─assignments─▶ supervisor ─▶ workers ─▶ board
+//!                          (Git's thread)     │     ▲                               │    │     (web, alerts)
+//!                                           store   └─────────────looks─────────────┘  journal ─▶ store
 //! ```
 
 mod alerts;
 mod assign;
 mod board;
+mod conductor;
 mod conflicts;
 mod follower;
 mod journal;
-mod restore;
+mod ledger;
+mod rollout_view;
 mod setbacks;
+mod shelf;
 mod sidework;
+mod statuses;
 mod supervisor;
 mod verdicts;
+mod view;
 mod worker;
 
 use std::fs::{File, TryLockError};
@@ -25,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::alert::Courier;
@@ -36,9 +41,16 @@ use crate::fleet::{Selection, SelectionError};
 use crate::source::{GitOptions, Origin, Source, SourceError};
 use crate::store::{Location, Store, StoreError, Writer};
 use crate::yaml::Diagnostic;
-pub use board::{Board, ClusterView, SourceView};
+pub use board::{Board, SourceView};
+pub use conductor::CommandError;
+use conductor::{Conductor, Request};
 pub use follower::Cue;
 use follower::Follower;
+pub use rollout_view::RolloutView;
+pub use view::ClusterView;
+
+/// Operators' commands that can wait for the conductor.
+const MOST_COMMANDS: usize = 64;
 
 /// How a hub is set up.
 #[derive(Debug)]
@@ -82,6 +94,7 @@ pub struct Hub {
     writer: Writer,
     couriers: Vec<Courier>,
     reporter: Option<Reporter>,
+    requests: mpsc::Receiver<Request>,
     _lock: File,
 }
 
@@ -97,9 +110,10 @@ impl Hub {
         let clone = config.data_dir.join("git");
         let source = Source::open(config.origin.clone(), config.git.clone(), Some(&clone))?;
         let receivers = couriers.iter().map(Courier::counters).collect();
+        let (commands, requests) = mpsc::channel(MOST_COMMANDS);
         let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
         let error = reporter.as_ref().map(Reporter::error);
-        let board = Arc::new(Board::new(&config, store, receivers, error));
+        let board = Arc::new(Board::new(&config, store, receivers, error, commands));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
@@ -110,6 +124,7 @@ impl Hub {
             writer,
             couriers,
             reporter,
+            requests,
             _lock: lock,
         })
     }
@@ -126,10 +141,18 @@ impl Hub {
     pub async fn run(self, stop: CancellationToken) -> Result<(), HubError> {
         let (assign, assignments) = watch::channel(Arc::default());
         let (fail, failure) = oneshot::channel();
+        let ((shelve, shelves), (want, wants)) =
+            (watch::channel(None), watch::channel(Default::default()));
+        let conductor = Conductor::new(self.board(), self.cue(), want, assign);
         let follower = self.follower;
         // Git's calls block and cannot be cancelled, so this thread is never waited for.
         let thread = std::thread::Builder::new().name("git".into());
-        let follow = move || follower.run(&assign).map_err(|error| fail.send(error)).ok();
+        let follow = move || {
+            follower
+                .run(&shelve, wants)
+                .map_err(|error| fail.send(error))
+                .ok()
+        };
         thread.spawn(follow).map_err(|_| HubError::Follower)?;
         if let Some(reporter) = self.reporter {
             let report = reporter.run(self.board.commit_statuses.subscribe());
@@ -138,7 +161,8 @@ impl Hub {
         // The store stops last, so that it gets the final writes.
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
-        let work = futures::future::join(
+        let work = futures::future::join3(
+            conductor.run(shelves, self.requests, &stop),
             supervisor::run(assignments, &self.board, &self.connector, &stop),
             alerts::run(self.couriers, &self.board, &stop),
         );

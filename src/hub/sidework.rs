@@ -6,9 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::{Connection, Observed, WriteError};
 use crate::health::{Code, DeadClaims, Finding, Severity, StaticPool, static_pools};
+use crate::intervention::Freeze;
 use crate::karpenter::ObjectId;
-use crate::plan::{Plan, Side, breaker};
+use crate::plan::{Plan, Side, breaker, freeze};
 use crate::render::Desired;
+use crate::rollout::{self, Order};
 
 /// A churning pool wakes its worker many times a second, and a refusal will not change that fast.
 const AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(10);
@@ -25,6 +27,7 @@ pub struct Sidework {
 impl Sidework {
     pub fn due(
         desired: &Desired,
+        order: &Order,
         plan: &Plan,
         observed: &Observed,
         dead: &DeadClaims,
@@ -35,7 +38,23 @@ impl Sidework {
             let last_death = dead.unlaunched(&pool.name).max();
             breaker::step(desired, plan, observed, (pool, last_death), now)
         };
-        pools.iter().filter_map(step).collect()
+        let freezes = order.freeze.iter().flat_map(|order| {
+            let wanted = match order {
+                rollout::Freeze::On(act) => Some(Freeze {
+                    since: act.at,
+                    by: act.by.clone(),
+                }),
+                rollout::Freeze::Off => None,
+            };
+            freeze::steps(desired, plan, observed, wanted.as_ref(), now)
+        });
+        // A second write to one pool would only conflict with the first.
+        let mut due: Vec<_> = freezes.collect();
+        let is_free = |side: &Side| due.iter().all(|other| other.id != side.id);
+        due.extend(Vec::from_iter(
+            pools.iter().filter_map(step).filter(is_free),
+        ));
+        due
     }
 
     /// Gives the writes that were made.

@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// A running worker, which stops when this is dropped.
 struct Handle {
-    assign: watch::Sender<Assignment>,
+    assign: watch::Sender<Arc<Assignment>>,
     view: watch::Receiver<Arc<ClusterView>>,
     _stop: DropGuard,
 }
@@ -47,12 +47,14 @@ pub async fn run(
             std::sync::LazyLock::new(|| Kubeconfigs::load(&connector.kubeconfigs).ok());
         for (name, assignment) in assigned.iter() {
             if let Some(worker) = workers.get(name) {
-                worker.assign.send_replace(assignment.clone());
+                let replace = |last: &mut _| {
+                    !Arc::ptr_eq(&std::mem::replace(last, Arc::clone(assignment)), assignment)
+                };
+                worker.assign.send_if_modified(replace);
             } else {
-                let journal = Journal::new(name, board);
                 let worker = start(
                     assignment,
-                    journal,
+                    board,
                     kubeconfigs.as_ref(),
                     connector,
                     &tasks,
@@ -71,8 +73,8 @@ pub async fn run(
 }
 
 fn start(
-    assignment: &Assignment,
-    journal: Journal,
+    assignment: &Arc<Assignment>,
+    board: &Board,
     kubeconfigs: Option<&Kubeconfigs>,
     connector: &Connector,
     tasks: &TaskTracker,
@@ -84,7 +86,8 @@ fn start(
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     let stop = stop.child_token();
-    let worker = worker::Worker::new(assignments, show, stop.clone(), journal);
+    let (news, journal) = (Arc::clone(&board.news), Journal::new(&cluster.name, board));
+    let worker = worker::Worker::new(assignments, show, news, stop.clone(), journal);
     let span = tracing::info_span!("cluster", name = cluster.name);
     tasks.spawn(worker.run(connection, connector.clone()).instrument(span));
     Handle {

@@ -7,12 +7,12 @@ use crate::karpenter::Crd;
 use crate::render::Desired;
 use crate::validate::{self, Against, Finding};
 
-/// The last validation. Most events are about nodes, and change nothing here.
+/// The assigned revision, the newest, and those between that a rollout asks about.
+const MOST_KEPT: usize = 4;
+
+/// The last validations, newest last. Most events are about nodes, and change nothing here.
 #[derive(Debug, Default)]
-pub struct Verdicts {
-    basis: Option<Basis>,
-    findings: Arc<[Finding]>,
-}
+pub struct Verdicts(Vec<(Basis, Arc<[Finding]>)>);
 
 #[derive(Debug)]
 struct Basis {
@@ -33,11 +33,18 @@ impl Verdicts {
             crds: readable.map(|view| view.crd.clone().ok()).collect(),
             specs: specs.collect(),
         };
-        if self.basis.as_ref().is_none_or(|last| !last.is(&basis)) {
-            self.findings = validate::check(desired, Against::Live(observed)).into();
-            self.basis = Some(basis);
+        if let Some((_, findings)) = self.0.iter().find(|(known, _)| known.is(&basis)) {
+            return Arc::clone(findings);
         }
-        Arc::clone(&self.findings)
+        let findings: Arc<[Finding]> = validate::check(desired, Against::Live(observed)).into();
+        // A render that only this still holds will never be asked about again.
+        let is_live = |known: &Basis| {
+            Arc::strong_count(&known.desired) > 1 && !Arc::ptr_eq(&known.desired, desired)
+        };
+        self.0.retain(|(known, _)| is_live(known));
+        self.0.drain(..(self.0.len() + 1).saturating_sub(MOST_KEPT));
+        self.0.push((basis, Arc::clone(&findings)));
+        findings
     }
 }
 

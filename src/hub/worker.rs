@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::ClusterView;
@@ -15,22 +15,24 @@ use super::journal::Journal;
 use super::setbacks::Setbacks;
 use super::sidework::Sidework;
 use super::verdicts::Verdicts;
+use super::view::{Planned, Plans};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
-use crate::plan::{Plan, Scene};
+use crate::plan::{self, Plan};
 use crate::render::Desired;
-use crate::report::Run;
 
 /// Some findings come with time alone.
 const REASSESS: Duration = Duration::from_secs(30);
+/// A gate must not pass a cluster in which one has come.
+const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
 const RECONNECT: Duration = Duration::from_secs(10);
-/// How long the watch may take to show our own writes.
-const ECHO: Duration = Duration::from_secs(2);
 
 pub struct Worker {
-    assignments: watch::Receiver<Assignment>,
+    assignments: watch::Receiver<Arc<Assignment>>,
     view: watch::Sender<Arc<ClusterView>>,
+    /// Tells the conductor that there is another look.
+    news: Arc<Notify>,
     stop: CancellationToken,
     journal: Journal,
     setbacks: Setbacks,
@@ -42,14 +44,16 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(
-        assignments: watch::Receiver<Assignment>,
+        assignments: watch::Receiver<Arc<Assignment>>,
         view: watch::Sender<Arc<ClusterView>>,
+        news: Arc<Notify>,
         stop: CancellationToken,
         journal: Journal,
     ) -> Self {
         Self {
             assignments,
             view,
+            news,
             stop,
             journal,
             setbacks: Setbacks::default(),
@@ -71,9 +75,9 @@ impl Worker {
             }
         };
         let Some(connection) = connection else { return };
-        let mut watch = connection.watch(self.stop.clone());
+        let watch = connection.watch(self.stop.clone());
         while !self.stop.is_cancelled() {
-            let rest = self.pass(&connection, &mut watch).await;
+            let rest = self.pass(&connection, &watch).await;
             tokio::select! {
                 () = self.stop.cancelled() => {}
                 () = watch.changed() => {}
@@ -96,7 +100,7 @@ impl Worker {
     }
 
     /// Reports and delivers once. Gives the longest time until the next pass.
-    async fn pass(&mut self, connection: &Connection, watch: &mut Watch) -> Duration {
+    async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
         let deleted = watch.take_deleted_claims();
         self.journal.removed(&deleted);
@@ -104,20 +108,21 @@ impl Worker {
         let Some(observed) = watch.observed() else {
             return REASSESS;
         };
-        let (Some(desired), Ok(known)) = (&assignment.desired, &observed) else {
+        let (Some(newest), Ok(known)) = (&assignment.newest, &observed) else {
             self.show(&assignment, &observed, None, Vec::new());
             return REASSESS;
         };
-        let now = Timestamp::now();
-        let allowed = BTreeSet::new();
+        let (now, order) = (Timestamp::now(), &assignment.order);
+        let desired = assignment.desired.as_ref().unwrap_or(newest);
         let findings = self.verdicts.on(desired, known);
         let delivery = Delivery {
             pods: &[],
             findings: &findings,
             connection,
             desired,
-            allowed: &allowed,
-            newer: &BTreeSet::new(),
+            allowed: &BTreeSet::new(),
+            consents: &order.consents,
+            newer: &order.newer,
             judged: None,
             dry_run: false,
         };
@@ -125,32 +130,39 @@ impl Worker {
         let mut plan = delivery.plan(known, &failures);
         let fights = self.conflicts.find(desired, &plan, now);
         if !fights.is_empty() {
-            failures.extend(
-                fights
-                    .iter()
-                    .map(|fight| (fight.object.clone(), Failure::Undone(fight.message.clone()))),
-            );
+            let undone =
+                |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
+            failures.extend(fights.iter().map(undone));
             plan = delivery.plan(known, &failures);
         }
-        let scene = Scene {
-            plan: &plan,
-            observed: known,
-            pods: None,
-            catalog: desired.fleet.catalog.as_deref(),
-            now,
+        if assignment.desired.is_none() {
+            plan.postpone(Plans::WAITS);
+        }
+        let mut preview = |desired: &Arc<Desired>| {
+            let findings = self.verdicts.on(desired, known);
+            Planned {
+                plan: plan::preview(desired, known, &findings, now),
+                findings,
+            }
         };
-        self.show(
-            &assignment,
-            &observed,
-            Some(Run::pending(scene, &findings)),
-            fights.into_iter().chain(self.sidework.findings()).collect(),
-        );
+        let previews = assignment.previews.iter();
+        let plans = Plans {
+            newest: (!Arc::ptr_eq(newest, desired)).then(|| preview(newest)),
+            previews: previews
+                .map(|(key, desired)| (key.clone(), preview(desired)))
+                .collect(),
+            own: Planned {
+                plan: plan.clone(),
+                findings: Arc::clone(&findings),
+            },
+        };
+        let raised = fights.into_iter().chain(self.sidework.findings()).collect();
+        self.show(&assignment, &observed, Some(plans), raised);
 
-        let due = Sidework::due(desired, &plan, known, &self.dead, now);
+        let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
         for side in self.sidework.send(due, known, connection).await {
             self.journal.intervened(&side);
         }
-
         if plan.writes().next().is_some() {
             let still_wanted = |_: &Plan| {
                 !self.stop.is_cancelled()
@@ -163,30 +175,25 @@ impl Worker {
                 return Duration::ZERO;
             }
         }
-        let due = [plan.expires(), self.setbacks.next_retry(now)]
-            .into_iter()
-            .flatten()
-            .min();
-        due.map_or(REASSESS, |due| {
-            now.duration_until(due).unsigned_abs().min(REASSESS)
+        let longest = if order.is_on_trial {
+            REASSESS_AT_GATE
+        } else {
+            REASSESS
+        };
+        let due = [plan.expires(), self.setbacks.next_retry(now)];
+        let due = due.into_iter().flatten().min();
+        due.map_or(longest, |due| {
+            now.duration_until(due).unsigned_abs().min(longest)
         })
     }
 
     /// Takes note of a delivery, and says whether it changed anything.
-    async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &mut Watch) -> bool {
+    async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &Watch) -> bool {
         self.journal.written(desired, &outcome.written);
         self.conflicts
             .record(desired, &outcome.written, Timestamp::now());
         let failed = self.setbacks.record(desired, outcome, Timestamp::now());
-        // Planning on a view from before our own write would send that write again.
-        let echo = async {
-            while matches!(watch.observed(), Some(Ok(observed)) if lags(&observed, outcome)) {
-                watch.changed().await;
-            }
-        };
-        self.stop
-            .run_until_cancelled(tokio::time::timeout(ECHO, echo))
-            .await;
+        outcome.await_echo(watch, &self.stop).await;
         failed || !outcome.written.is_empty()
     }
 
@@ -194,24 +201,22 @@ impl Worker {
         &mut self,
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
-        plan: Option<Run<'_>>,
+        plans: Option<Plans>,
         raised: Vec<Finding>,
     ) {
-        let view = Arc::new(ClusterView::new(
+        let view = ClusterView::new(
             assignment,
             observed,
-            plan,
+            plans,
             &self.dead,
             raised,
             Timestamp::now(),
-        ));
+        );
+        let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
+        if before.look != view.look {
+            self.news.notify_one();
+        }
         self.journal.shown(&before, &view, observed);
     }
-}
-
-fn lags(observed: &Observed, outcome: &Outcome) -> bool {
-    outcome.superseded.iter().any(|(id, version)| {
-        observed.get(id).map(|live| &live.metadata.resource_version) == version.as_ref()
-    })
 }

@@ -64,6 +64,32 @@ pub fn of_hub(board: &Board, registry: &mut Registry) {
         lost,
     );
 
+    let rollout = board.rollout();
+    let clusters = rollout
+        .iter()
+        .flat_map(|view| &view.report.waves)
+        .flat_map(|wave| {
+            let labels = |state| vec![("wave", wave.name.clone()), ("state", name_of(state))];
+            wave.clusters
+                .iter()
+                .map(move |cluster| (labels(cluster.state), 1.0))
+        });
+    gauge(
+        registry,
+        "rollout_clusters",
+        "Clusters, by where they are in the rollout",
+        clusters.collect(),
+    );
+    let halted = rollout
+        .iter()
+        .flat_map(|view| flag(!view.report.halts.is_empty()));
+    gauge(
+        registry,
+        "rollout_halted",
+        "Whether a revision has failed or been rolled back",
+        halted.collect(),
+    );
+
     let mut alerts = Vec::new();
     for receiver in board.receivers() {
         let results = [

@@ -43,12 +43,13 @@ pub fn step(
         return None;
     }
     interventions.churn_breaker = next;
-    let said = interventions.describe().into_iter().next();
-    let said = said.filter(|_| next.is_some());
     Some(Side {
         api: observed.kinds.get(&id.kind)?.api.clone(),
         id,
-        what: said.unwrap_or_else(|| "the churn breaker has removed its cap".into()),
+        what: next.map_or(
+            "the churn breaker has removed its cap".into(),
+            Breaker::describe,
+        ),
         request: request::intervene(live, interventions),
     })
 }

@@ -2,13 +2,15 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::json;
 
 use super::marks::Marks;
-use super::{Desired, Field, Forecast, Hold, Survey};
+use super::{Desired, Field, Forecast, Hold, HoldKind, Survey};
 use crate::cluster::{ApiKind, Knowledge, Request};
 use crate::code::Code;
 use crate::fleet::Mode;
 use crate::karpenter::{LiveObject, ObjectId};
+use crate::words::digest;
 
 /// What becomes of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -111,11 +113,20 @@ pub struct Plan {
     pub survey: Survey,
     /// In the order in which they are made.
     pub changes: Vec<Change>,
+    /// Those that wait for consent, or would but for an approval.
+    pub held: Vec<Change>,
     /// A hold on the whole cluster. It stands even where there is nothing to change.
     pub hold: Option<Hold>,
 }
 
 impl Change {
+    /// What an approval binds to. Nodes come and go while people read, so they are no part of it.
+    pub fn digest(&self) -> String {
+        let fields = self.fields.iter();
+        let fields = fields.map(|field| json!([field.path, field.live, field.desired]));
+        digest(&json!([self.id, self.action, Vec::from_iter(fields)]))
+    }
+
     /// Whether it replaces or removes a node, or may.
     pub fn disrupts(&self) -> bool {
         self.forecast
@@ -151,12 +162,21 @@ impl Plan {
         let standing = self.survey.objects.get(id)?;
         let live = standing.live.as_deref()?;
         let open = desired.cluster.mode == Mode::Manage
-            && self.hold.is_none()
+            && self.hold.iter().all(|hold| hold.kind != HoldKind::Identity)
             && standing.marks == Marks::Ours
             && !live.is_deleting()
             && Hold::paused(live, now).is_none()
             && self.writes().all(|(change, _)| change.id != *id);
         open.then_some(live)
+    }
+
+    /// Makes every change wait that would have gone ahead.
+    pub fn postpone(&mut self, reason: &str) {
+        let going = self
+            .changes
+            .iter_mut()
+            .filter(|change| change.next.goes_ahead());
+        going.for_each(|change| change.next = Next::Waiting(reason.into()));
     }
 
     /// When the clock alone will change this plan.

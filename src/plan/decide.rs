@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Action, Change, Desired, Hold, HoldKind, Next, Plan, Survey, removal, stale, uncapped, update,
+    Action, Change, Consent, Desired, Hold, HoldKind, Next, Plan, Survey, removal, stale, uncapped,
+    update,
 };
 use crate::cluster::Observed;
 use crate::fleet::Mode;
@@ -24,6 +25,8 @@ pub struct Context<'a> {
     pub findings: &'a [Finding],
     /// The holds that the operator has lifted.
     pub allowed: &'a BTreeSet<HoldKind>,
+    /// Those that they have lifted for one change.
+    pub consents: &'a [Consent],
     /// The revisions that are known to be newer than the desired one.
     pub newer: &'a BTreeSet<String>,
     /// Objects that cannot be written, such as those the server has refused, with the reason.
@@ -32,6 +35,12 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub(super) fn allows(&self, id: &ObjectId, hold: HoldKind) -> bool {
+        let is_for_it =
+            |consent: &Consent| consent.hold == hold && consent.object == id.to_string();
+        self.allowed.contains(&hold) || self.consents.iter().any(is_for_it)
+    }
+
     /// `Some` if anything stops the object: a failure, or one of these holds that is not lifted.
     pub(super) fn stop(
         &self,
@@ -41,8 +50,7 @@ impl Context<'_> {
         if let Some(reason) = self.failed.get(id) {
             return Some(Next::Failed(reason.clone()));
         }
-        let stands =
-            |hold: &Hold| hold.kind == HoldKind::Paused || !self.allowed.contains(&hold.kind);
+        let stands = |hold: &Hold| hold.kind == HoldKind::Paused || !self.allows(id, hold.kind);
         let holds: Vec<_> = holds.into_iter().flatten().filter(stands).collect();
         (!holds.is_empty()).then_some(Next::Held(holds))
     }
@@ -50,6 +58,56 @@ impl Context<'_> {
 
 /// Plans one cluster. Planning again after the plan's writes gives no write.
 pub fn decide(context: Context<'_>) -> Plan {
+    let unapproved = decide_with(Context {
+        consents: &[],
+        ..context
+    });
+    let is_current = |consent: &&Consent| {
+        unapproved
+            .held
+            .iter()
+            .any(|change| change.digest() == consent.change)
+    };
+    let consents: Vec<_> = context
+        .consents
+        .iter()
+        .filter(is_current)
+        .cloned()
+        .collect();
+    if consents.is_empty() {
+        return unapproved;
+    }
+    Plan {
+        held: unapproved.held,
+        ..decide_with(Context {
+            consents: &consents,
+            ..context
+        })
+    }
+}
+
+/// What a revision would do to a cluster, given no consent.
+pub fn preview(
+    desired: &Desired,
+    observed: &Observed,
+    findings: &[Finding],
+    now: Timestamp,
+) -> Plan {
+    decide(Context {
+        desired,
+        observed,
+        findings,
+        now,
+        pods: &[],
+        allowed: &BTreeSet::new(),
+        consents: &[],
+        newer: &BTreeSet::new(),
+        failed: &BTreeMap::new(),
+    })
+}
+
+/// Every consent counts, whatever its change has become.
+fn decide_with(context: Context<'_>) -> Plan {
     let survey = Survey::take(context.desired, context.observed);
     let standings = survey.objects.values();
     let mut changes: Vec<_> = standings
@@ -89,8 +147,12 @@ pub fn decide(context: Context<'_>) -> Plan {
             .filter(|change| change.next.is_intended());
         going.for_each(|change| change.next = Next::Observed);
     }
+    let held = changes
+        .iter()
+        .filter(|change| !change.next.holds().is_empty());
     Plan {
         survey,
+        held: held.cloned().collect(),
         changes,
         hold,
     }

@@ -250,6 +250,7 @@ pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Pla
         allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
         newer: &BTreeSet::new(),
         pods: &[],
+        consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),
         now: NOW,

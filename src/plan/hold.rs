@@ -3,13 +3,13 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::marks::{PAUSED_UNTIL, Pause};
 use crate::karpenter::LiveObject;
 
 /// The kinds of hold. All but `Paused` can be lifted with `--allow`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HoldKind {
     Adopt,
@@ -32,6 +32,15 @@ impl HoldKind {
         Self::Empty,
         Self::Uncapped,
         Self::Stale,
+    ];
+
+    /// Those that are about one change, and so can be approved in a hub.
+    pub const APPROVABLE: &[Self] = &[
+        Self::Adopt,
+        Self::Overwrite,
+        Self::Retire,
+        Self::Empty,
+        Self::Uncapped,
     ];
 
     pub fn name(self) -> &'static str {
@@ -60,6 +69,15 @@ impl fmt::Display for HoldKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
+}
+
+/// Leave for one held change, for as long as it stays the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Consent {
+    pub hold: HoldKind,
+    pub object: String,
+    /// The change's digest.
+    pub change: String,
 }
 
 /// Why one change waits.

@@ -13,12 +13,32 @@ pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
 pub const REVISION: &str = "fleetwright.dev/revision";
 pub const REVISION_TIME: &str = "fleetwright.dev/revision-time";
+pub const ROLLED_BACK: &str = "fleetwright.dev/rolled-back-from";
 pub const APPLIED: &str = "fleetwright.dev/applied";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 
 /// The commit that last changed an object.
 pub fn last_revision(live: &LiveObject) -> Option<&str> {
     live.metadata.annotations.get(REVISION).map(String::as_str)
+}
+
+/// What an object of ours says of its last change.
+pub struct Provenance {
+    pub revision: String,
+    pub committed: Option<Timestamp>,
+    /// The commit that this change took back.
+    pub rejected: Option<String>,
+}
+
+impl Provenance {
+    pub fn of(live: &LiveObject, desired: &Desired) -> Option<Self> {
+        let mark = |key| live.metadata.annotations.get(key).cloned();
+        (Marks::on(live, desired) == Marks::Ours).then(|| Self {
+            revision: mark(REVISION).unwrap_or_default(),
+            committed: mark(REVISION_TIME).and_then(|time| time.parse().ok()),
+            rejected: mark(ROLLED_BACK),
+        })
+    }
 }
 
 /// Whose marks an object carries.

@@ -10,7 +10,9 @@ use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
 use super::content::Content;
-use super::marks::{APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME};
+use super::marks::{
+    APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME, ROLLED_BACK,
+};
 use super::{Desired, Standing, owner};
 use crate::cluster::{ApiKind, Request};
 use crate::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
@@ -145,6 +147,10 @@ fn set_metadata(
         (APPLIED.into(), json!(Applied::of(name, wanted)).to_string()),
     ]);
     set_revision(&desired.revision.id, desired.revision.time, annotations);
+    match &desired.rejected {
+        Some(commit) => annotations.insert(ROLLED_BACK.into(), commit.clone()),
+        None => annotations.remove(ROLLED_BACK),
+    };
 }
 
 fn set_revision(id: &str, time: Option<impl ToString>, annotations: &mut StringMap) {

@@ -271,10 +271,12 @@ fn compare(
     }
 }
 
-/// Stages end when Git has the object as it wants it, and a breaker when Git turns it off.
+/// Stages end when Git has the object as it wants it, and a breaker when Git turns it off. Only an
+/// operator ends a freeze.
 fn lasting(desired: &Desired, marks: &Marks, present: &Interventions) -> Interventions {
     let mut lasting = Interventions::default();
     if *marks != Marks::None {
+        lasting.freeze.clone_from(&present.freeze);
         lasting.churn_breaker =
             (present.churn_breaker).filter(|_| desired.fleet.health.churn_breaker);
     }

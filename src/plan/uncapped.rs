@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Change, Context, Fate, Hold, HoldKind, Next, Survey};
+use crate::intervention::Interventions;
 use crate::karpenter::{Budgets, GroupKind, LiveObject, PoolSpec, Reason, WEEK};
 use crate::words::span;
 
@@ -27,12 +28,12 @@ pub fn spec_once_done<'a>(
 
 /// Holds each change that replaces nodes, or may, in a pool whose budget is at times unlimited.
 pub fn hold_all(context: Context<'_>, survey: &Survey, changes: &mut [Change]) {
-    if context.allowed.contains(&HoldKind::Uncapped) {
-        return;
-    }
     // Pools go first, since a pool that is held keeps its old budgets for its class's change.
     for index in (0..changes.len()).rev() {
         let change = &changes[index];
+        if context.allows(&change.id, HoldKind::Uncapped) {
+            continue;
+        }
         let own = survey
             .objects
             .get(&change.id)
@@ -56,7 +57,9 @@ pub fn hold_all(context: Context<'_>, survey: &Survey, changes: &mut [Change]) {
 
 /// `None` if some budget always covers `Drifted`.
 fn hold(pool: &LiveObject, spec: &Value) -> Option<Hold> {
-    let when = match Budgets::of(PoolSpec(spec), Reason::Drifted).uncapped_per_week() {
+    // A freeze will end, and the nodes would all go then.
+    let spec = Interventions::on(pool).thawed(spec.as_object().cloned().unwrap_or_default());
+    let when = match Budgets::of(PoolSpec(&spec.into()), Reason::Drifted).uncapped_per_week() {
         time if time.is_zero() => return None,
         WEEK => "at any time".into(),
         time => format!("for {} of the week", span(time)),

@@ -17,6 +17,8 @@ pub struct Desired {
     pub cluster: Cluster,
     pub revision: Revision,
     pub rendered: Rendered,
+    /// If this is a rollback, the commit that it takes back.
+    pub rejected: Option<String>,
 }
 
 impl Desired {
@@ -41,6 +43,7 @@ impl Desired {
                 rendered: renderer.render(cluster)?,
                 fleet: Arc::clone(fleet),
                 cluster: cluster.clone(),
+                rejected: None,
                 revision: snapshot.revision().clone(),
             })
         };

@@ -9,6 +9,7 @@ mod history;
 mod overrides;
 mod page;
 mod plan;
+mod rollout;
 mod schemas;
 mod status;
 
@@ -22,6 +23,7 @@ pub use history::History;
 pub use overrides::{HandEdits, Overrides};
 pub use page::{Page, Tone};
 pub use plan::{ChangeReport, ClusterPlan, Comparison, Progress, Run};
+pub use rollout::{ClusterRollout, RolloutReport, ShownPlan, WaveReport};
 pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
 

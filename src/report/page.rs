@@ -67,6 +67,11 @@ enum Block {
 pub struct Page(Vec<Block>);
 
 impl Page {
+    pub fn of_lines(lines: impl IntoIterator<Item = String>) -> Self {
+        let item = |line| Block::Item(vec![plain(line)], Vec::new());
+        Self(lines.into_iter().map(item).collect())
+    }
+
     pub(super) fn heading(&mut self, text: impl ToString) {
         self.0.push(Block::Heading(plain(text)));
     }

@@ -11,7 +11,6 @@ use super::reader::{Kind, Source, State, git_error};
 use super::snapshot::{Revision, Snapshot};
 use super::{cache, folder};
 
-#[cfg_attr(not(test), allow(dead_code, reason = "rollbacks are on their way"))]
 impl Source {
     /// The fleet at a commit, given by its id or by seven digits or more of it. Needs no network,
     /// and gives `None` for a commit that is not at hand.

@@ -90,6 +90,10 @@ pub enum Event {
         /// Of the last one that gave any.
         reason: Option<String>,
     },
+    /// A cluster was given another revision, or found on one.
+    Assigned(Decision),
+    /// Anything else that a rollout or its operator did.
+    Rollout(Decision),
     /// The store's queue overflowed.
     EntriesLost {
         entries: u64,
@@ -123,6 +127,16 @@ pub struct Removal {
     /// The commit that caused it.
     pub revision: Option<String>,
     pub lived_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    pub what: crate::rollout::Kind,
+    pub revision: Option<String>,
+    pub subject: Option<String>,
+    pub wave: Option<String>,
+    #[serde(skip)]
+    pub message: String,
 }
 
 /// Why a node went.
@@ -184,6 +198,8 @@ impl Event {
         "node-launched",
         "node-removed",
         "launches-failed",
+        "assigned",
+        "rollout",
         "entries-lost",
     ];
 

@@ -26,6 +26,7 @@ use crate::health::{Finding, Sight};
 use crate::karpenter::{self, Claim, ObjectId};
 use crate::plan::{Change, Field, Next, Phase, Side};
 use crate::report::{ClusterDrift, FieldReport, UserData};
+use crate::rollout::{Happening, Kind};
 use crate::source::Revision;
 use event::FieldChange;
 pub use event::{Entry, Event};
@@ -139,6 +140,27 @@ pub fn write(change: &Change, revision: &Revision, now: Timestamp) -> Entry {
         nodes: change.forecast.as_ref().ok().map(|nodes| nodes.disrupted()),
     };
     event.at(now).in_pool(pool_of(&change.id))
+}
+
+pub fn rollout(happening: &Happening, time: Timestamp) -> Entry {
+    let revision = happening.revision.clone();
+    let decision = event::Decision {
+        what: happening.kind,
+        subject: revision
+            .as_ref()
+            .and_then(|revision| revision.subject.clone()),
+        revision: revision.map(|revision| revision.id),
+        wave: happening.wave.clone(),
+        message: happening.message.clone(),
+    };
+    let event = match happening.kind {
+        Kind::Found | Kind::Assigned | Kind::RolledBack => Event::Assigned(decision),
+        _ => Event::Rollout(decision),
+    };
+    Entry {
+        cluster: happening.cluster.clone(),
+        ..event.at(time).by(happening.actor.clone())
+    }
 }
 
 fn is_revert(change: &Change) -> bool {

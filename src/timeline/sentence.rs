@@ -75,6 +75,13 @@ impl Display for Event {
                 let (claims, reason) = (count(*claims, "claim"), after(": ", reason.as_ref()));
                 write!(f, "{claims} died unlaunched since {since:.0}{reason}")
             }
+            Self::Assigned(decision) => write!(
+                f,
+                "{}{}",
+                decision.message,
+                after(": ", decision.subject.as_ref())
+            ),
+            Self::Rollout(decision) => f.write_str(&decision.message),
             Self::EntriesLost { entries, since } => write!(
                 f,
                 "the store could not keep up from {since:.0}; entries lost: {entries}"

@@ -60,6 +60,8 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
 
     let idle =
         (desired.fleet.guardrails.iter()).filter_map(|rule| rule.idle(&desired.fleet.clusters));
+    let waves = desired.fleet.rollout.iter();
+    let idle = idle.chain(waves.flat_map(|rollout| rollout.idle_waves(&desired.fleet.clusters)));
     findings.extend(idle.map(|note| Finding::of(Code::Render, Severity::Warning, &note)));
 
     findings.retain_mut(|finding| {

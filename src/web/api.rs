@@ -18,7 +18,7 @@ use crate::metrics;
 use crate::store::StoreStatus;
 
 /// An empty list of clusters would read as a fleet with no problems.
-const STARTING: (StatusCode, &str) = (
+pub(super) const STARTING: (StatusCode, &str) = (
     StatusCode::SERVICE_UNAVAILABLE,
     "the hub has not read the repository yet\n",
 );

@@ -3,6 +3,7 @@
 mod api;
 mod dashboard;
 mod history;
+mod rollout;
 mod webhook;
 
 use std::net::IpAddr;
@@ -53,6 +54,11 @@ fn routes(site: Site) -> Router {
         .route("/api/v1/drift", get(api::drift))
         .route("/api/v1/history", get(history::history))
         .route("/api/v1/plan", get(api::plan))
+        .route(
+            "/api/v1/rollout",
+            get(rollout::status).post(rollout::command),
+        )
+        .route("/api/v1/rollout/plan", get(rollout::plan))
         .route("/api/v1/status", get(api::status))
         .route("/metrics", get(api::metrics))
         .route_layer(from_fn(only_by_local_name))

@@ -20,6 +20,7 @@ mod offline;
 mod provisioning;
 mod removal;
 mod retirement;
+mod rollout;
 mod schemas;
 mod stale;
 mod status;

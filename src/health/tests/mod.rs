@@ -4,7 +4,7 @@ mod conformance;
 mod drift;
 mod provisioning;
 mod readiness;
-mod recordings;
+pub mod recordings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,10 +20,10 @@ use crate::plan::fixtures::{self, NOW, Server, desired, with};
 use crate::render::Desired;
 use crate::words::name_of;
 
-struct World {
-    observed: Observed,
+pub struct World {
+    pub observed: Observed,
     dead: DeadClaims,
-    now: Timestamp,
+    pub now: Timestamp,
     git: Option<Desired>,
 }
 

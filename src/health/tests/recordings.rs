@@ -13,7 +13,7 @@ const CONSEQUENCES: [Code; 4] = [
 ];
 
 /// Assesses after every line, as the hub does, and gives the cluster as it ends.
-fn replay(name: &str, mut look: impl FnMut(&World, Vec<Finding>)) -> World {
+pub fn replay(name: &str, mut look: impl FnMut(&World, Vec<Finding>)) -> World {
     let path = fleetwright_lab::reference().join(format!("recordings/{name}.jsonl.gz"));
     let file = flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap());
     let mut world = World::empty();

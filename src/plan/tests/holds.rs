@@ -177,6 +177,7 @@ fn a_refused_change_does_the_same() {
         allowed: &BTreeSet::new(),
         newer: &BTreeSet::new(),
         pods: &[],
+        consents: &[],
         findings: &[],
         failed: &BTreeMap::from([(id_of(&class("general")), "no".into())]),
         now: NOW,

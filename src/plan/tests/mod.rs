@@ -1,5 +1,6 @@
 mod breaker;
 mod drift;
+mod freeze;
 mod guards;
 mod holds;
 mod removal;

@@ -20,6 +20,7 @@ fn late(git: &Desired, server: &Server, allowed: &[HoldKind]) -> Plan {
         allowed: &allowed.iter().copied().collect(),
         newer: &BTreeSet::from(["second".into()]),
         pods: &[],
+        consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),
         now: NOW,

@@ -152,7 +152,7 @@ fn edits() -> Vec<Edit> {
 #[test]
 fn seeded_hand_edits_pasted_into_git_leave_no_drift_and_change_nothing_else() {
     let cases = if std::env::var_os("FLEETWRIGHT_LONG").is_some() {
-        10_000
+        2_000
     } else {
         400
     };

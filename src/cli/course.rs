@@ -1,0 +1,96 @@
+//! Which clusters a `sync` reads and writes, and in which waves.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Error;
+use super::args::{Shared, SyncArgs};
+use super::inputs::Target;
+use crate::fleet::{Cluster, Fleet, LAST_WAVE};
+use crate::rollout::{Release, Rules};
+use crate::source::Source;
+use crate::suggest;
+
+pub struct Course {
+    pub source: Arc<Source>,
+    pub targets: Vec<Target>,
+    pub waves: Option<(Arc<Release>, Rules)>,
+}
+
+impl Course {
+    /// Choosing a cluster does not jump its queue: those of earlier waves are judged, unwritten.
+    pub fn set(shared: &Shared, in_waves: bool) -> Result<Self, Error> {
+        let source = Arc::new(shared.source()?);
+        let snapshot = source.snapshot()?;
+        let fleet = Arc::new(Fleet::load(&snapshot)?);
+        let Some(rollout) = fleet.rollout.as_ref().filter(|_| in_waves) else {
+            let targets = shared.render(&snapshot, &fleet)?;
+            return Ok(Self {
+                source,
+                targets,
+                waves: None,
+            });
+        };
+        let chosen = shared.selection().of(&fleet)?;
+        let last = chosen.iter().map(|cluster| rollout.wave_of(cluster)).max();
+        let chosen: BTreeSet<_> = chosen.iter().map(|cluster| &cluster.name).collect();
+        let is_involved = |cluster: &Cluster| {
+            chosen.contains(&cluster.name) || Some(rollout.wave_of(cluster)) < last
+        };
+        let involved: Vec<_> = fleet.clusters.iter().filter(|it| is_involved(it)).collect();
+        let targets = super::inputs::render(&snapshot, &fleet, involved);
+
+        let render = |target: &Target| {
+            (
+                target.cluster.name.clone(),
+                target.desired.clone().map(Arc::new),
+            )
+        };
+        let renders = targets.iter().map(render).collect();
+        let newest = Release::of(snapshot.revision(), Arc::clone(&fleet), renders);
+        let mut rules = Rules::of(&fleet, is_involved);
+        rules.read_only = rules
+            .clusters()
+            .filter(|name| !chosen.contains(name))
+            .cloned()
+            .collect();
+        // A job that is run again must not start every soak anew.
+        rules.trusts_the_past = true;
+        Ok(Self {
+            source,
+            targets,
+            waves: Some((Arc::new(newest), rules)),
+        })
+    }
+}
+
+/// Takes in `--approve`, and refuses a slip in it or in `--skip`.
+pub fn with_flags(mut rules: Rules, fleet: &Fleet, args: &SyncArgs) -> Result<Rules, Error> {
+    let waves = fleet.rollout.iter().flat_map(|rollout| &rollout.waves);
+    let waves = waves
+        .map(|wave| wave.name.as_str())
+        .chain([LAST_WAVE])
+        .collect();
+    let clusters = fleet
+        .clusters
+        .iter()
+        .map(|cluster| cluster.name.as_str())
+        .collect();
+    let given: [(_, _, Vec<_>); 2] = [
+        ("wave", &args.approve, waves),
+        ("cluster", &args.skip, clusters),
+    ];
+    for (kind, names, known) in given {
+        if let Some(slip) = names.iter().find(|name| !known.contains(&name.as_str())) {
+            let help = suggest::did_you_mean(slip, known).map(|help| format!(" ({help})"));
+            return Err(Error::Usage(format!(
+                "the fleet has no {kind} `{slip}`{}",
+                help.unwrap_or_default()
+            )));
+        }
+    }
+    for wave in &mut rules.waves {
+        wave.needs_approval &= !args.approve.contains(&wave.name);
+    }
+    Ok(rules)
+}

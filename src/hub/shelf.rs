@@ -1,0 +1,174 @@
+//! The revisions that the hub has rendered. Each is pinned in its clone, so it outlives a
+//! force-push and a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::fleet::{Cluster, Mode, Selection};
+use crate::rollout::{Key, Outline, Release};
+use crate::source::{Revision, Snapshot, Source, SourceError};
+use crate::yaml::Diagnostic;
+
+const NEWEST: &str = "newest";
+const RELEASE: &str = "release/";
+
+/// What the follower has to offer.
+#[derive(Clone, Debug)]
+pub struct Shelf {
+    /// Counts the newest revisions.
+    pub serial: u64,
+    /// The newest one whose `fleet.yaml` can be read.
+    pub newest: Arc<Release>,
+    /// A newer one than that, and what is wrong with it.
+    pub fault: Option<(Revision, Diagnostic)>,
+    /// `None` for one that was asked for, and cannot be had.
+    pub releases: BTreeMap<Key, Option<Arc<Release>>>,
+    pub withdrawn: BTreeSet<Key>,
+}
+
+/// What the conductor needs kept or found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wants {
+    /// Of the shelf that it last saw. It may yet need any later revision.
+    pub serial: u64,
+    pub keys: BTreeSet<Key>,
+}
+
+impl Shelf {
+    pub fn get(&self, key: &Key) -> Option<&Arc<Release>> {
+        self.releases.get(key)?.as_ref()
+    }
+
+    pub fn outlines(&self) -> BTreeMap<Key, Option<Arc<Outline>>> {
+        let outline = |release: &Option<Arc<Release>>| Some(Arc::clone(&release.as_ref()?.outline));
+        let releases = self.releases.iter();
+        releases
+            .map(|(key, release)| (key.clone(), outline(release)))
+            .collect()
+    }
+}
+
+/// Fills the shelf, and clears it of what nobody needs.
+pub struct Keeper {
+    pub source: Source,
+    pub selection: Selection,
+    /// If not, every cluster is only observed, whatever `fleet.yaml` says.
+    pub writes: bool,
+    pub shelf: Option<Shelf>,
+    /// The serial at which each release came.
+    pub arrivals: BTreeMap<Key, u64>,
+}
+
+impl Keeper {
+    /// Takes up the newest revision of an earlier run, with no network.
+    pub fn restore(&mut self) {
+        let pinned = self.source.pinned(NEWEST).inspect_err(warn).ok().flatten();
+        if let Some(snapshot) = pinned {
+            self.add_newest(&snapshot).inspect_err(warn).ok();
+        }
+    }
+
+    pub fn add_newest(&mut self, snapshot: &Snapshot) -> Result<Arc<Release>, Diagnostic> {
+        let rendered = self.render(snapshot).map(Arc::new);
+        let newest = rendered.inspect_err(|fault| {
+            let fault = (snapshot.revision().clone(), fault.clone());
+            self.shelf
+                .iter_mut()
+                .for_each(|shelf| shelf.fault = Some(fault.clone()));
+        })?;
+        // Kept before it is offered, so that a restart never goes back on a delivery.
+        self.pin(&format!("{RELEASE}{}", newest.key), snapshot);
+        self.pin(NEWEST, snapshot);
+        let earlier = self.shelf.take();
+        let (serial, mut releases) =
+            earlier.map_or_else(Default::default, |it| (it.serial, it.releases));
+        releases.insert(newest.key.clone(), Some(Arc::clone(&newest)));
+        self.arrivals.insert(newest.key.clone(), serial + 1);
+        self.shelf = Some(Shelf {
+            serial: serial + 1,
+            newest: Arc::clone(&newest),
+            fault: None,
+            releases,
+            withdrawn: BTreeSet::new(),
+        });
+        self.mark_withdrawn();
+        Ok(newest)
+    }
+
+    /// Says whether the shelf has gained anything.
+    pub fn serve(&mut self, wants: &Wants) -> bool {
+        let Some(mut shelf) = self.shelf.take() else {
+            return false;
+        };
+        let missing = wants
+            .keys
+            .iter()
+            .filter(|key| !shelf.releases.contains_key(*key));
+        let found: Vec<_> = missing.map(|key| (key.clone(), self.find(key))).collect();
+        let has_gained = !found.is_empty();
+        shelf.releases.extend(found);
+        // Until the conductor has read its state, nobody knows what is needed.
+        if wants.serial > 0 {
+            self.arrivals.retain(|_, serial| *serial >= wants.serial);
+            let is_needed = |key: &str| wants.keys.contains(key) || self.arrivals.contains_key(key);
+            shelf.releases.retain(|key, _| is_needed(key));
+            for pin in self.source.pins().unwrap_or_default() {
+                if pin.strip_prefix(RELEASE).is_some_and(|key| !is_needed(key)) {
+                    self.source.unpin(&pin).inspect_err(warn).ok();
+                }
+            }
+        }
+        self.shelf = Some(shelf);
+        if has_gained {
+            self.mark_withdrawn();
+        }
+        has_gained
+    }
+
+    fn find(&self, key: &Key) -> Option<Arc<Release>> {
+        let pin = format!("{RELEASE}{key}");
+        let pinned = self.source.pinned(&pin).inspect_err(warn).ok().flatten();
+        let snapshot = pinned.or_else(|| self.source.at(key).ok().flatten())?;
+        let release = self.render(&snapshot).inspect_err(warn).ok()?;
+        self.pin(&pin, &snapshot);
+        Some(Arc::new(Release {
+            key: key.clone(),
+            ..release
+        }))
+    }
+
+    fn render(&self, snapshot: &Snapshot) -> Result<Release, Diagnostic> {
+        Release::render(snapshot, |cluster| {
+            let mode = if self.writes {
+                cluster.mode
+            } else {
+                Mode::Observe
+            };
+            self.selection.includes(cluster).then(|| Cluster {
+                mode,
+                ..cluster.clone()
+            })
+        })
+    }
+
+    fn mark_withdrawn(&mut self) {
+        let Some(shelf) = &mut self.shelf else { return };
+        let newest = &shelf.newest.outline.revision.id;
+        let releases = shelf.releases.values().flatten();
+        let withdrawn = releases
+            .filter(|it| self.source.is_ancestor(&it.outline.revision.id, newest) == Some(false));
+        shelf.withdrawn = withdrawn.map(|release| release.key.clone()).collect();
+    }
+
+    /// Delivery goes on: a full disk must not keep a fix from the clusters.
+    fn pin(&self, name: &str, snapshot: &Snapshot) {
+        let pinned: Result<(), SourceError> = self.source.pin(name, snapshot);
+        if let Err(error) = pinned {
+            tracing::error!("cannot keep a revision, so a restart may lose it: {error}");
+        }
+    }
+}
+
+fn warn(error: &impl std::fmt::Display) {
+    tracing::warn!("cannot use a revision from the hub's clone: {error}");
+}

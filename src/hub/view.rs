@@ -1,0 +1,157 @@
+//! The reports on one cluster, made afresh by its worker on each pass.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::assign::Assignment;
+use crate::capacity::Totals;
+use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
+use crate::fleet::Mode;
+use crate::health::{self, DeadClaims, Finding, Policy, Sight};
+use crate::karpenter::StringMap;
+use crate::plan::{Plan, Scene};
+use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
+use crate::rollout::{self, Key};
+use crate::source::Revision;
+use crate::validate;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterView {
+    pub labels: StringMap,
+    pub mode: Mode,
+    /// The revision that it follows.
+    pub revision: Option<Revision>,
+    /// Against its newest render, as the commands would say.
+    pub drift: ClusterDrift,
+    pub plan: ClusterPlan,
+    pub status: ClusterStatus,
+    /// `None` where its claims cannot be read.
+    pub totals: Option<Totals>,
+    /// What its findings were made from.
+    pub sight: Option<Sight>,
+    pub look: rollout::Sight,
+    /// The plans that the rollout has asked for.
+    pub previews: BTreeMap<Key, ClusterPlan>,
+    /// The plan of the revision that it follows, if some of that is held.
+    pub held: Option<ClusterPlan>,
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    pub findings: Arc<[validate::Finding]>,
+}
+
+/// There are plans whenever the cluster is known and has had a good render.
+pub struct Plans {
+    pub own: Planned,
+    /// Where the rollout has yet to bring it the newest render.
+    pub newest: Option<Planned>,
+    pub previews: BTreeMap<Key, Planned>,
+}
+
+impl Plans {
+    pub const WAITS: &str = "the rollout has not brought it here: see `fleetwright rollout status`";
+}
+
+impl ClusterView {
+    pub(super) fn connecting(assignment: &Assignment) -> Self {
+        let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
+        let (dead, now) = (DeadClaims::default(), Timestamp::now());
+        Self {
+            look: rollout::Sight::Connecting,
+            ..Self::new(assignment, &Err(unknown), None, &dead, Vec::new(), now)
+        }
+    }
+
+    pub(super) fn new(
+        assignment: &Assignment,
+        observed: &Knowledge<Observed>,
+        plans: Option<Plans>,
+        dead: &DeadClaims,
+        raised: Vec<Finding>,
+        now: Timestamp,
+    ) -> Self {
+        let name = &assignment.cluster.name;
+        let followed = assignment.desired.as_ref().or(assignment.newest.as_ref());
+        let policy = followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster));
+        let status = ClusterStatus::new(name, health::assess(observed, policy, dead, raised, now));
+        let catalog = followed.and_then(|desired| desired.fleet.catalog.as_deref());
+        let claims = observed
+            .as_ref()
+            .ok()
+            .and_then(|known| known.claims.as_ref().ok());
+        let unread = status.error.iter().filter(|_| observed.is_err());
+        let cause = unread
+            .chain(&assignment.fault)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("; ");
+        let mut view = Self {
+            labels: assignment.cluster.labels.clone(),
+            mode: assignment.cluster.mode,
+            revision: assignment
+                .desired
+                .as_ref()
+                .map(|desired| desired.revision.clone()),
+            drift: ClusterDrift::failed(name, &cause),
+            plan: ClusterPlan::failed(name, &cause),
+            totals: claims.map(|claims| {
+                claims
+                    .values()
+                    .map(|claim| Totals::of(claim, catalog))
+                    .sum()
+            }),
+            sight: Sight::of(observed, &status.findings),
+            look: rollout::Sight::Lost(cause),
+            previews: BTreeMap::new(),
+            held: None,
+            status,
+        };
+        let (Some(mut plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
+        else {
+            return view;
+        };
+
+        let report = |Planned { plan, findings }: &Planned| {
+            let scene = Scene {
+                plan,
+                observed,
+                pods: None,
+                catalog,
+                now,
+            };
+            ClusterPlan::new(name, Run::pending(scene, findings), UserData::Digest)
+        };
+        plans
+            .newest
+            .iter_mut()
+            .for_each(|newest| newest.plan.postpone(Plans::WAITS));
+        let shown = plans.newest.as_ref().unwrap_or(&plans.own);
+        let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
+        (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
+        let own = assignment.desired.as_ref().map(|_| &plans.own);
+        view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);
+        view.previews = plans
+            .previews
+            .iter()
+            .map(|(key, planned)| (key.clone(), report(planned)))
+            .collect();
+        let previews = plans
+            .previews
+            .into_iter()
+            .map(|(key, planned)| (key, planned.plan));
+        let scene = rollout::Scene {
+            order: &assignment.order,
+            newest,
+            observed,
+            plan: own.map(|own| &own.plan),
+            previews: &previews.collect(),
+            findings: &view.status.findings,
+            karpenter_version: view.status.karpenter_version.as_deref(),
+        };
+        view.look = rollout::Sight::Seen(Arc::new(scene.look()));
+        view
+    }
+}

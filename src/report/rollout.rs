@@ -1,0 +1,362 @@
+//! The rollout report: which revision each wave and cluster is on, and what it waits for.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::page::plain;
+use super::{Page, Tone, Verdict};
+use crate::fleet::Fleet;
+use crate::karpenter::StringMap;
+use crate::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
+use crate::source::Revision;
+use crate::words::{count, list, name_of, tally};
+
+/// Past this, a wave's table shows only the clusters that most need attention.
+const MOST_ROWS: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutReport {
+    pub state: RolloutState,
+    /// The newest.
+    pub revision: String,
+    pub subject: Option<String>,
+    /// Why no decision is being acted on.
+    pub error: Option<String>,
+    /// Whether `fleet.yaml` has `rollout:`.
+    pub gated: bool,
+    pub paused: Option<Act>,
+    pub halts: Vec<HaltReport>,
+    pub nodes_replacing: usize,
+    pub max_nodes_replacing: Option<usize>,
+    pub waves: Vec<WaveReport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RolloutState {
+    Complete,
+    Rolling,
+    /// For a person, a window, a commit or a repair.
+    Waiting,
+    Paused,
+    Halted,
+    RolledBack,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HaltReport {
+    pub revision: String,
+    pub cluster: Option<String>,
+    pub since: Timestamp,
+    pub reason: String,
+    pub evidence: Vec<String>,
+    pub rolls_back: bool,
+    pub nodes_again: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaveReport {
+    pub name: String,
+    /// That of the cluster that most needs attention.
+    pub state: Phase,
+    /// The one that it has taken.
+    pub revision: Option<String>,
+    pub passed: Option<String>,
+    /// The id of the plan that awaits approval.
+    pub plan: Option<String>,
+    pub clusters: Vec<ClusterRollout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterRollout {
+    pub name: String,
+    pub labels: StringMap,
+    pub state: Phase,
+    pub reason: String,
+    /// For a cluster at its gate, what its next revision waits for.
+    pub next: Option<String>,
+    pub revision: Option<String>,
+    pub last_good: Option<String>,
+    /// Whether it has yet to pass its wave's revision.
+    #[serde(rename = "due")]
+    pub is_due: bool,
+    pub replaced: usize,
+    pub remaining: usize,
+    pub approved_by: Option<String>,
+    pub held: Vec<Held>,
+    pub frozen: Option<Act>,
+    /// The pools that a freeze has not reached, or cannot.
+    pub thawed: Vec<String>,
+}
+
+impl RolloutReport {
+    pub fn new(state: &State, outcome: &Outcome, world: World<'_>, fleet: &Fleet) -> Self {
+        let id =
+            |revision: &Option<Revision>| revision.as_ref().map(|revision| revision.id.clone());
+        let labels: std::collections::BTreeMap<_, _> = fleet
+            .clusters
+            .iter()
+            .map(|it| (&it.name, &it.labels))
+            .collect();
+        let cluster = |name: &String| {
+            let (standing, order) = outcome.standings.get(name).zip(outcome.orders.get(name))?;
+            let look = match world.sights.get(name) {
+                Some(Sight::Seen(look)) => Some(look),
+                _ => None,
+            };
+            let is_unanswered = |held: &&Held| {
+                held.holds.iter().any(|hold| {
+                    !order
+                        .consents
+                        .iter()
+                        .any(|it| it.hold == *hold && held.is_met_by(it))
+                })
+            };
+            Some(ClusterRollout {
+                name: name.clone(),
+                labels: labels.get(name).copied().cloned().unwrap_or_default(),
+                state: standing.phase,
+                reason: standing.reason.clone(),
+                next: standing.next.clone().map(|(_, reason)| reason),
+                revision: id(&standing.revision),
+                last_good: id(&standing.good),
+                is_due: standing.is_due,
+                replaced: standing.replaced,
+                remaining: standing.remaining,
+                approved_by: standing.approved_by.clone(),
+                held: look
+                    .iter()
+                    .flat_map(|look| &look.held)
+                    .filter(is_unanswered)
+                    .cloned()
+                    .collect(),
+                frozen: match &order.freeze {
+                    Some(Freeze::On(act)) => Some(act.clone()),
+                    _ => look.and_then(|look| look.frozen.clone()),
+                },
+                thawed: look.map(|look| look.thawed.clone()).unwrap_or_default(),
+            })
+        };
+        let waves = world
+            .rules
+            .waves
+            .iter()
+            .zip(&outcome.waves)
+            .map(|(wave, standing)| {
+                let clusters: Vec<_> = wave.clusters.iter().filter_map(cluster).collect();
+                WaveReport {
+                    name: wave.name.clone(),
+                    state: clusters
+                        .iter()
+                        .map(|cluster| cluster.state)
+                        .min()
+                        .unwrap_or_default(),
+                    revision: standing
+                        .target
+                        .as_ref()
+                        .map(|(_, revision)| revision.id.clone()),
+                    passed: id(&standing.passed),
+                    plan: standing.plan.clone(),
+                    clusters,
+                }
+            });
+        let halts = state.halts.iter().map(|halt| HaltReport {
+            revision: halt.revision.id.clone(),
+            cluster: halt.cluster.clone(),
+            since: halt.since,
+            reason: halt.reason.clone(),
+            evidence: halt.evidence.clone(),
+            rolls_back: halt.rolls_back,
+            nodes_again: halt.nodes_again,
+        });
+        let newest = world.outlines.get(world.newest).and_then(Option::as_ref);
+        let newest = newest.map(|outline| &outline.revision);
+        let phases = || outcome.standings.values().map(|standing| standing.phase);
+        Self {
+            state: match &state.halts[..] {
+                [] if state.paused.is_some() => RolloutState::Paused,
+                [] if phases().any(Phase::is_moving) => RolloutState::Rolling,
+                [] if outcome.is_complete => RolloutState::Complete,
+                [] => RolloutState::Waiting,
+                halts if halts.iter().any(|halt| halt.rolls_back) => RolloutState::RolledBack,
+                _ => RolloutState::Halted,
+            },
+            revision: newest
+                .map(|revision| revision.id.clone())
+                .unwrap_or_default(),
+            subject: newest.and_then(|revision| revision.subject.clone()),
+            error: None,
+            gated: world.rules.gated,
+            paused: state.paused.clone(),
+            halts: halts.collect(),
+            nodes_replacing: outcome
+                .standings
+                .values()
+                .map(|standing| standing.remaining)
+                .sum(),
+            max_nodes_replacing: world.rules.most_nodes,
+            waves: waves.collect(),
+        }
+    }
+
+    pub fn stopped_by(self, error: Option<String>) -> Self {
+        let state = if error.is_some() {
+            RolloutState::Waiting
+        } else {
+            self.state
+        };
+        Self {
+            error,
+            state,
+            ..self
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.state == RolloutState::Complete
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterRollout> {
+        self.waves.iter().flat_map(|wave| &wave.clusters)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (&self.error, self.state) {
+            (Some(_), _) => Verdict::Incomplete,
+            (None, RolloutState::Complete) => Verdict::Clean,
+            (None, _) => Verdict::Found,
+        }
+    }
+
+    /// `advice` has the commands that move it on, which differ between a hub and `sync`.
+    pub fn add_to(&self, page: &mut Page, advice: &[String]) {
+        for wave in &self.waves {
+            wave.add_to(page);
+        }
+        for halt in &self.halts {
+            page.heading(halt.headline());
+            let evidence = halt
+                .evidence
+                .iter()
+                .map(|text| Tone::Quiet.on(format!("> {text}")));
+            let again = (halt.rolls_back).then(|| {
+                plain(format!(
+                    "the rollback replaces up to {} again",
+                    count(halt.nodes_again, "node")
+                ))
+            });
+            page.item(
+                [Tone::Bad.on(&halt.reason)],
+                evidence.chain(again).collect::<Vec<_>>(),
+            );
+        }
+        if !advice.is_empty() {
+            page.heading("Next");
+            advice.iter().for_each(|line| page.item([plain(line)], []));
+        }
+        let subject = self.subject.iter().map(|subject| format!(" ({subject})"));
+        let mut summary = format!(
+            "{}{}: {}",
+            Revision::shorten(&self.revision),
+            String::from_iter(subject),
+            name_of(self.state)
+        );
+        summary.extend(
+            self.paused
+                .iter()
+                .map(|act| format!("; paused by {} at {:.0}", act.by, act.at)),
+        );
+        if self.nodes_replacing > 0 {
+            summary += &format!("; {} to be replaced", count(self.nodes_replacing, "node"));
+        }
+        summary.extend(
+            self.error
+                .iter()
+                .map(|error| format!("; nothing moves, since {error}")),
+        );
+        page.paragraph(plain(summary + "."));
+    }
+}
+
+impl HaltReport {
+    pub fn headline(&self) -> String {
+        let revision = Revision::shorten(&self.revision);
+        match (&self.cluster, self.rolls_back) {
+            (Some(cluster), true) => format!("{revision} failed in {cluster}, and is rolled back"),
+            (Some(cluster), false) => format!("{revision} failed in {cluster}"),
+            (None, _) => format!("{revision} is rolled back"),
+        }
+    }
+}
+
+impl WaveReport {
+    /// `wave prod: 2 soaking, 6 queued`.
+    pub fn headline(&self) -> String {
+        let states = tally(self.clusters.iter().map(|cluster| cluster.state));
+        format!("wave {}: {states}", self.name)
+    }
+
+    fn add_to(&self, page: &mut Page) {
+        page.heading(self.headline());
+        let mut clusters: Vec<_> = self.clusters.iter().collect();
+        clusters.sort_by_key(|cluster| (cluster.state, cluster.frozen.is_none()));
+        let more = clusters.split_off(clusters.len().min(MOST_ROWS)).len();
+        let row = |cluster: &&ClusterRollout| {
+            let revision = cluster.revision.as_deref().map(Revision::shorten);
+            vec![
+                plain(&cluster.name),
+                revision.map_or(Tone::Quiet.on("(unknown)"), plain),
+                Tone::from(cluster.state).on(name_of(cluster.state)),
+                plain(cluster.describe()),
+            ]
+        };
+        let more = (more > 0).then(|| vec![Tone::Quiet.on(format!("({more} more)"))]);
+        let rows = clusters.iter().map(row).chain(more);
+        page.table(&["Cluster", "Revision", "State", "Detail"], rows.collect());
+    }
+}
+
+impl ClusterRollout {
+    pub fn describe(&self) -> String {
+        let frozen = self.frozen.as_ref().map(|act| match &self.thawed[..] {
+            [] => format!("frozen by {}", act.by),
+            pools => format!("frozen by {}, but for {}", act.by, list(pools, 3)),
+        });
+        let parts = [
+            Some(self.reason.clone()).filter(|reason| !reason.is_empty()),
+            self.next.as_ref().map(|next| format!("next: {next}")),
+            self.approved_by
+                .as_ref()
+                .map(|by| format!("approved by {by}")),
+            frozen,
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl From<Phase> for Tone {
+    fn from(phase: Phase) -> Self {
+        match phase {
+            Phase::Failed | Phase::RollingBack | Phase::Unreachable => Self::Bad,
+            Phase::Done => Self::Good,
+            Phase::Queued => Self::Quiet,
+            phase if phase.is_moving() => Self::Plain,
+            _ => Self::Warn,
+        }
+    }
+}
+
+/// What `approve` shows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownPlan {
+    /// For a wave, the id that an approval must give.
+    pub plan: Option<String>,
+    /// For a cluster, each held change with its id.
+    pub held: Vec<Held>,
+    /// As `plan` prints it.
+    pub text: String,
+    pub clusters: serde_json::Value,
+}

@@ -1,0 +1,350 @@
+//! What an operator can tell a rollout.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::rules::Wave;
+use super::state::{Approval, Footing};
+use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Seq, Sight, State, World};
+use crate::plan::{Consent, HoldKind};
+use crate::suggest;
+use crate::words::{count, digest, list};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Command {
+    Pause,
+    /// Also lifts a halt, so that the revision is tried again.
+    Resume,
+    Skip {
+        clusters: Vec<String>,
+    },
+    Rollback,
+    ApproveWave {
+        wave: String,
+        plan: String,
+    },
+    ApproveHold {
+        cluster: String,
+        hold: HoldKind,
+        plan: String,
+    },
+    Freeze {
+        clusters: Vec<String>,
+    },
+    Unfreeze {
+        clusters: Vec<String>,
+    },
+}
+
+/// Why a command changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no {kind} `{name}`{hint}")]
+    Unknown {
+        kind: &'static str,
+        name: String,
+        hint: String,
+    },
+    #[error("the plan has changed since it was shown, so nothing was approved: look at it again")]
+    PlanChanged,
+    #[error("{0}")]
+    Moot(String),
+}
+
+/// Carries out all of a command or none of it. The next step acts on it.
+pub fn apply(
+    state: &mut State,
+    world: World<'_>,
+    command: &Command,
+    by: &str,
+) -> Result<Vec<Happening>, Refusal> {
+    let mut next = state.clone();
+    let mut run = Run::new(&mut next, world);
+    let act = Act {
+        by: by.into(),
+        at: world.now,
+    };
+    match command {
+        Command::Pause => run.pause(act),
+        Command::Resume => run.resume(),
+        Command::Skip { clusters } => run.each(clusters, |run, name| run.skip(name)),
+        Command::Rollback => run.order_rollback(by),
+        Command::ApproveWave { wave, plan } => run.approve_wave(wave, plan, &act),
+        Command::ApproveHold {
+            cluster,
+            hold,
+            plan,
+        } => run.each(std::slice::from_ref(cluster), |run, name| {
+            run.approve_hold(name, *hold, plan)
+        }),
+        Command::Freeze { clusters } => run.each(clusters, |run, name| {
+            run.freeze(name, Freeze::On(act.clone()))
+        }),
+        Command::Unfreeze { clusters } => {
+            run.each(clusters, |run, name| run.freeze(name, Freeze::Off))
+        }
+    }?;
+    let mut happenings = run.outcome.happenings;
+    happenings
+        .iter_mut()
+        .for_each(|happening| happening.actor = Some(by.into()));
+    *state = next;
+    Ok(happenings)
+}
+
+fn moot<T>(reason: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal::Moot(reason.into()))
+}
+
+fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Refusal {
+    let hint = suggest::did_you_mean(name, known.map(String::as_str));
+    Refusal::Unknown {
+        kind,
+        name: name.into(),
+        hint: hint.map(|hint| format!(": {hint}")).unwrap_or_default(),
+    }
+}
+
+impl<'a> Run<'a> {
+    fn each(
+        &mut self,
+        names: &[String],
+        act: impl Fn(&mut Self, &str) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        if names.is_empty() {
+            return moot("no cluster was named");
+        }
+        names
+            .iter()
+            .try_for_each(|name| match self.world.rules.wave_of(name) {
+                Some(_) => act(self, name),
+                None => Err(unknown("cluster", name, self.world.rules.clusters())),
+            })
+    }
+
+    fn pause(&mut self, act: Act) -> Result<(), Refusal> {
+        if let Some(earlier) = &self.state.paused {
+            return moot(format!("{} paused the rollout already", earlier.by));
+        }
+        self.state.paused = Some(act);
+        let message = "paused: no cluster gets a new revision. Karpenter goes on replacing nodes unless they are frozen";
+        self.tell(Kind::Paused, None, None, message.into());
+        Ok(())
+    }
+
+    /// A pause goes first, so that ending one never retries a bad commit unasked.
+    fn resume(&mut self) -> Result<(), Refusal> {
+        if self.state.paused.take().is_some() {
+            let halted = if self.state.halts.is_empty() {
+                ""
+            } else {
+                ", but still halted: resume again to retry"
+            };
+            self.tell(Kind::Resumed, None, None, format!("resumed{halted}"));
+            return Ok(());
+        }
+        let halts = std::mem::take(&mut self.state.halts);
+        let Some(seq) = halts.iter().map(|halt| halt.seq).max() else {
+            return moot("the rollout is neither paused nor halted");
+        };
+        let now = self.world.now;
+        for name in self.world.rules.clusters() {
+            let errors = self
+                .detail(name)
+                .map(|detail| detail.errors.keys().cloned().collect());
+            let halt = halts
+                .iter()
+                .find(|halt| halt.cluster.as_ref() == Some(name));
+            let member = self.member(name);
+            member.returning = None;
+            if let Some((trial, halt)) = member.trial.as_mut().zip(halt) {
+                (trial.failed, trial.last_start) = (false, now);
+                trial.lingering =
+                    &errors.unwrap_or_else(|_| halt.errors.clone()) - &trial.before.errors;
+                trial.steps.iter_mut().for_each(|step| step.proved = None);
+            }
+        }
+        let message = format!("resumed: {} is tried again", self.short(seq));
+        self.tell(Kind::Resumed, Some(seq), None, message);
+        Ok(())
+    }
+
+    fn skip(&mut self, name: &str) -> Result<(), Refusal> {
+        let wave = self.world.rules.wave_of(name);
+        let target = wave.and_then(|wave| self.progress(wave).target);
+        let rolled_back = self.failure_of(name).is_some_and(|halt| halt.rolls_back);
+        let member = self.member(name);
+        if rolled_back && member.trial.is_none() || member.returning.is_some() {
+            return moot(format!(
+                "{name} has been rolled back: push a fix, or resume to try again"
+            ));
+        }
+        let on_trial = member.trial.take().and(member.assigned);
+        let Some(seq) = on_trial
+            .or(target
+                .filter(|target| !member.cleared.contains(target) && member.good < Some(*target)))
+        else {
+            return moot(format!("no wave waits for {name}"));
+        };
+        // One that has not started still gets the revision when it can, and is judged then.
+        if on_trial.is_some() {
+            member.pass(seq);
+            self.state
+                .halts
+                .retain(|halt| halt.cluster.as_deref() != Some(name));
+        } else {
+            member.cleared.insert(seq);
+        }
+        self.vouch(name, seq, true);
+        let message = format!("skipped: {} goes on unproved here", self.short(seq));
+        self.tell(Kind::Skipped, Some(seq), Some(name), message);
+        Ok(())
+    }
+
+    fn order_rollback(&mut self, by: &str) -> Result<(), Refusal> {
+        let (rules, newest) = (self.world.rules, self.state.newest().unwrap_or_default());
+        let settled = rules
+            .waves
+            .last()
+            .and_then(|wave| self.progress(wave).passed);
+        let state = self.state.clone();
+        let mut members = state.clusters.iter();
+        let in_flight = members.any(|(name, member)| match settled {
+            Some(_) => {
+                member.assigned > settled
+                    && self.print(member.assigned, name) != self.print(settled, name)
+            }
+            None => member.assigned != member.found,
+        });
+        let floor = if in_flight { settled } else { state.previous };
+        if state.halts.iter().any(|halt| halt.rolls_back) {
+            return moot("it has been rolled back already");
+        }
+        let found = state
+            .clusters
+            .values()
+            .any(|member| member.found.is_some_and(|seq| seq < 0));
+        let halt = self.new_halt(newest, None, format!("rolled back by {by}"));
+        match (&mut self.state.halts[..], halt) {
+            ([], Some(halt)) if floor.is_some() || (in_flight && found) => {
+                self.state.halts.push(Halt {
+                    floor,
+                    rolls_back: true,
+                    ..halt
+                });
+                self.state.previous = self.state.previous.filter(|_| in_flight);
+            }
+            ([], _) => return moot("the hub knows no earlier revision: revert the commit in Git"),
+            (halts, _) => halts.iter_mut().for_each(|halt| halt.rolls_back = true),
+        }
+        let to = self.state.halts.iter().filter_map(|halt| halt.floor).min();
+        let to = to.map_or("what they were found on".into(), |seq| self.short(seq));
+        let message = format!("the clusters return to {to}, and stay until Git changes");
+        self.tell(Kind::RollbackOrdered, Some(newest), None, message);
+        Ok(())
+    }
+
+    /// The id of what a wave would do, and the clusters that it would do it to. `None` unless that
+    /// needs an approval that it lacks.
+    pub(super) fn plan_to_approve(&mut self, wave: &'a Wave) -> Option<(String, Vec<&'a String>)> {
+        let target = self.progress(wave).target.filter(|_| wave.needs_approval)?;
+        let mut names: Vec<_> = wave.clusters.iter().collect();
+        names.retain(|name| self.would_change(name, target));
+        let lacking = names
+            .iter()
+            .any(|name| self.member(name).approval.is_none());
+        let plans: Vec<_> = names
+            .iter()
+            .map(|name| (*name, self.plan_of(name, target)))
+            .collect();
+        (lacking && self.bar(target).is_none()).then(|| (digest(&json!(plans)), names))
+    }
+
+    fn would_change(&mut self, name: &str, target: Seq) -> bool {
+        let (assigned, footing) = (self.member(name).assigned, self.member(name).footing);
+        let print = self.print(Some(target), name);
+        let differs = print.is_some_and(Print::is_render) && print != self.print(assigned, name);
+        assigned < Some(target) && differs && footing == Footing::Known
+    }
+
+    fn approve_wave(&mut self, name: &str, plan: &str, act: &Act) -> Result<(), Refusal> {
+        let waves = &self.world.rules.waves;
+        let wave = waves.iter().find(|wave| wave.name == name);
+        let wave =
+            wave.ok_or_else(|| unknown("wave", name, waves.iter().map(|wave| &wave.name)))?;
+        let Some(((present, names), target)) =
+            self.plan_to_approve(wave).zip(self.progress(wave).target)
+        else {
+            return moot(format!("wave {name} does not await approval"));
+        };
+        if present != plan {
+            return Err(Refusal::PlanChanged);
+        }
+        for name in &names {
+            let (renders, live) = self.plan_of(name, target);
+            let act = act.clone();
+            self.member(name).approval = Some(Approval { act, renders, live });
+        }
+        let (revision, clusters) = (self.short(target), count(names.len(), "cluster"));
+        let message = format!("approved {revision} for {clusters} of wave {name}, as plan {plan}");
+        self.tell(Kind::Approved, Some(target), None, message);
+        let told = self.outcome.happenings.last_mut();
+        told.into_iter()
+            .for_each(|told| told.wave = Some(name.into()));
+        Ok(())
+    }
+
+    fn approve_hold(&mut self, name: &str, hold: HoldKind, plan: &str) -> Result<(), Refusal> {
+        if !HoldKind::APPROVABLE.contains(&hold) {
+            return moot(format!(
+                "only {} can be approved",
+                list(HoldKind::APPROVABLE, 9)
+            ));
+        }
+        let look = self
+            .look(name)
+            .or_else(|(_, reason)| moot(format!("{name} cannot say what is held: {reason}")))?;
+        let mut held = look
+            .held
+            .iter()
+            .filter(|held| held.holds.contains(&hold))
+            .peekable();
+        if held.peek().is_none() {
+            return moot(format!("{name} has no change that is held for `{hold}`"));
+        }
+        let held = held
+            .find(|held| held.digest == plan)
+            .ok_or(Refusal::PlanChanged)?;
+        let member = self.member(name);
+        member.consents.push(Consent {
+            hold,
+            object: held.object.clone(),
+            change: plan.into(),
+        });
+        let assigned = member.assigned;
+        let message = format!("approved `{hold}` for {}, as plan {plan}", held.object);
+        self.tell(Kind::Approved, assigned, Some(name), message);
+        Ok(())
+    }
+
+    fn freeze(&mut self, name: &str, order: Freeze) -> Result<(), Refusal> {
+        if self.print(self.state.newest(), name) == Some(&Print::Observed) {
+            return moot(format!(
+                "{name} is only observed, so nothing is written to it"
+            ));
+        }
+        let is_away = !matches!(self.world.sights.get(name), Some(Sight::Seen(_)));
+        let when = if is_away { ", once it answers" } else { "" };
+        let (kind, message) = match order {
+            Freeze::On(_) => (
+                Kind::Frozen,
+                format!("frozen{when}: our pools replace no drifted node"),
+            ),
+            Freeze::Off => (Kind::Unfrozen, format!("unfrozen{when}")),
+        };
+        self.member(name).freeze = Some(order);
+        self.tell(kind, None, Some(name), message);
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! Whether a cluster's nodes have proved a change. An object reads `Ready` long before they have.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::look::{Delivery, Detail, Look};
+use super::trial::{Proof, Step, Trial};
+use super::{Phase, Seq};
+use crate::words::{count, list};
+
+/// Karpenter looks for drift at least every five minutes, so by now it has made up its mind.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// Karpenter gives up on a bad machine after 15 minutes, and its finding can last as long again.
+const LINGER: SignedDuration = SignedDuration::from_mins(35);
+
+/// How long after its creation a claim's trouble is dated.
+const LAUNCH: SignedDuration = SignedDuration::from_mins(1);
+
+/// One look through the gate.
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    pub look: &'a Look,
+    pub detail: &'a Detail,
+    /// Whether any of what is on trial has reached the cluster.
+    pub is_written: bool,
+    pub soak: SignedDuration,
+    /// In percent.
+    pub threshold: usize,
+    pub now: Timestamp,
+}
+
+/// What a cluster waits for.
+pub type Wait = (Phase, String);
+
+impl<'a> Gate<'a> {
+    /// Takes note of the nodes that have been marked, gone or registered.
+    pub fn note(self, trial: &mut Trial) {
+        let Detail { claims, pools, .. } = self.detail;
+        let had_nodes_at_stake = trial.load() + trial.to_prove.len() > 0;
+        let (mut gone, mut newly_marked) = (0, 0);
+        trial.awaited.retain(|name, marked| {
+            let node = claims.get(name);
+            gone += usize::from(node.is_none());
+            // One that was marked and no longer is has been spared by a revert.
+            node.is_some_and(|node| !*marked || node.drifted || node.leaving)
+        });
+        trial.replaced += gone;
+        trial
+            .before
+            .drifted
+            .retain(|name| claims.get(name).is_some_and(|node| node.drifted));
+        for (name, _) in claims.iter().filter(|(_, node)| node.drifted) {
+            if !trial.before.drifted.contains(name) || trial.awaited.contains_key(name) {
+                newly_marked += usize::from(trial.awaited.insert(name.clone(), true).is_none());
+            }
+        }
+        trial
+            .lingering
+            .retain(|key| self.detail.errors.contains_key(key));
+        self.note_leftovers(trial);
+        if self.is_in_force(trial) {
+            trial.to_prove.retain(|_, proof| {
+                proof.pools.retain(|pool| pools.contains(pool));
+                let is_waived =
+                    !trial.is_canary && self.detail.claims_in(&proof.pools).count() == 0;
+                !(proof.pools.is_empty() || is_waived || self.is_proved(proof))
+            });
+        }
+        trial.possible = match trial.to_prove.is_empty() && self.is_in_force(trial) {
+            true => 0,
+            false => trial.possible.saturating_sub(newly_marked),
+        };
+        for (what, now) in &self.detail.versions {
+            let before = trial.before.versions.insert(what.clone(), now.clone());
+            if let Some(before) = before.filter(|before| before != now && had_nodes_at_stake) {
+                trial.upgrade = Some(format!("{what} went from {before} to {now}"));
+            }
+        }
+    }
+
+    /// What went before can be found wanting after its fix has been assigned, or even written.
+    fn note_leftovers(self, trial: &mut Trial) {
+        let claims = self.detail.claims.values();
+        let leftovers = claims.filter(|node| node.drifted && !node.registered);
+        let launched = leftovers.filter_map(|node| node.created).max();
+        for (key, error) in &self.detail.errors {
+            let times = error.since.zip(launched);
+            let is_leftover = !self.is_written
+                || times.is_some_and(|(since, launched)| since.duration_since(launched) <= LAUNCH);
+            if is_leftover
+                && !trial.before.errors.contains(key)
+                && trial.lingering.insert(key.clone())
+            {
+                trial.steps.drain(..trial.steps.len().saturating_sub(1));
+            }
+        }
+    }
+
+    /// The errors that have appeared, by key.
+    pub fn new_errors(self, trial: &Trial) -> BTreeSet<String> {
+        let forgives = self.now.duration_since(trial.last_start) < LINGER;
+        let is_old = |key: &&String| {
+            trial.before.errors.contains(*key) || (forgives && trial.lingering.contains(*key))
+        };
+        self.detail
+            .errors
+            .keys()
+            .filter(|key| !is_old(key))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether the assigned revision is written, Ready and free of errors, whatever its nodes do.
+    pub fn is_sound(self, trial: &Trial) -> bool {
+        let is_clean = trial.lingering.is_empty() && self.new_errors(trial).is_empty();
+        !trial.failed && is_clean && self.is_in_force(trial)
+    }
+
+    /// `None` once all but the soak is done.
+    pub fn wait(self, trial: &Trial) -> Option<Wait> {
+        if let Some(upgrade) = &trial.upgrade {
+            let reason =
+                format!("{upgrade} in mid-roll, which can absorb a change and replace no node");
+            return Some((Phase::NeedsOperator, reason));
+        }
+        match &self.look.delivery {
+            Delivery::Stopped(reason) => return Some((Phase::Blocked, reason.clone())),
+            Delivery::Writing(reason) | Delivery::Pending(reason) => {
+                return Some((Phase::Delivering, reason.clone()));
+            }
+            Delivery::Landed => {}
+        }
+        let unready = self.unready(trial);
+        if !unready.is_empty() {
+            let reason = format!("waits for {} to be Ready", list(unready, 3));
+            return Some((
+                self.unless_overdue(trial, Phase::Delivering, Phase::Blocked),
+                reason,
+            ));
+        }
+        let lingering = (!trial.lingering.is_empty()).then(|| {
+            (
+                Phase::Blocked,
+                format!("waits for {} to clear", list(&trial.lingering, 2)),
+            )
+        });
+        self.nodes(trial)
+            .or_else(|| self.proof(trial))
+            .or(lingering)
+    }
+
+    /// Takes out the revisions that have soaked, and gives those that pass.
+    pub fn take_passed(self, trial: &mut Trial, is_clear: bool) -> Vec<Seq> {
+        let since = trial.quiet_since.take().unwrap_or(self.now).min(self.now);
+        for step in trial.steps.iter_mut().filter(|_| is_clear) {
+            step.proved.get_or_insert(since);
+        }
+        let assigned = trial.steps.last().map(|step| step.seq);
+        let has_soaked = |step: &Step| {
+            // A new roll is no reason to hold back what was proved before it began.
+            let is_due = is_clear || (Some(step.seq) != assigned && self.is_sound_so_far(trial));
+            is_due
+                && step
+                    .proved
+                    .is_some_and(|time| self.now.duration_since(time) >= self.soak)
+        };
+        // What has been overwritten waits for its successor, but a stream of edits to one field
+        // must not hold back the next wave for ever.
+        let starves = self.now.duration_since(trial.since) >= self.soak * 2;
+        let whole = trial
+            .steps
+            .iter()
+            .any(|step| has_soaked(step) && !step.overwritten);
+        let passes = |step: &&Step| has_soaked(step) && (!step.overwritten || (starves && !whole));
+        let passed: Vec<_> = trial
+            .steps
+            .iter()
+            .filter(passes)
+            .map(|step| step.seq)
+            .collect();
+        if let Some(newest) = passed.last() {
+            trial.steps.retain(|step| step.seq > *newest);
+            trial.since = self.now;
+        }
+        passed
+    }
+
+    fn is_sound_so_far(self, trial: &Trial) -> bool {
+        trial.upgrade.is_none() && trial.lingering.is_empty()
+    }
+
+    fn is_in_force(self, trial: &Trial) -> bool {
+        self.look.delivery == Delivery::Landed && self.unready(trial).is_empty()
+    }
+
+    fn unready(self, trial: &Trial) -> Vec<&'a String> {
+        let is_excused = |object: &String, judged: bool| {
+            trial.before.unready.contains(object) && (judged || !trial.changed.contains(object))
+        };
+        let unready = self.detail.unready.iter();
+        let unready = unready.filter(|(object, judged)| !is_excused(object, **judged));
+        unready.map(|(object, _)| object).collect()
+    }
+
+    fn nodes(self, trial: &Trial) -> Option<Wait> {
+        let all = trial.replaced + trial.awaited.len();
+        if trial.replaced * 100 >= all * self.threshold {
+            return None;
+        }
+        let progress = format!("{} of {} replaced", trial.replaced, count(all, "node"));
+        let mut nodes = trial
+            .awaited
+            .keys()
+            .filter_map(|name| self.detail.claims.get(name));
+        let stall = nodes.find_map(|node| self.detail.stalls.get(&node.pool));
+        Some(match stall {
+            _ if self.look.frozen.is_some() => {
+                (Phase::Blocked, format!("{progress}; it is frozen"))
+            }
+            Some(stall) => (Phase::Blocked, format!("{progress}; {stall}")),
+            None if trial.awaited.values().any(|marked| *marked) => (Phase::Replacing, progress),
+            None => (
+                self.unless_overdue(trial, Phase::Replacing, Phase::NeedsOperator),
+                format!("{progress}; Karpenter has not marked the others"),
+            ),
+        })
+    }
+
+    fn proof(self, trial: &Trial) -> Option<Wait> {
+        let wait = |(object, proof): (&String, &Proof)| {
+            let mut claims = self.detail.claims_in(&proof.pools).peekable();
+            if claims.peek().is_none() {
+                return (
+                    Phase::NeedsOperator,
+                    format!("it has no node to prove the change to {object}"),
+                );
+            }
+            match claims.find(|(name, node)| !proof.old.contains(*name) && !node.drifted) {
+                Some((name, _)) => (Phase::Proving, format!("waits for {name} to register")),
+                None => (
+                    self.unless_overdue(trial, Phase::Proving, Phase::NeedsOperator),
+                    format!("no node has launched since {object} changed"),
+                ),
+            }
+        };
+        trial.to_prove.iter().map(wait).min()
+    }
+
+    fn is_proved(self, proof: &Proof) -> bool {
+        let mut claims = self.detail.claims_in(&proof.pools);
+        claims.any(|(name, node)| node.registered && !node.drifted && !proof.old.contains(name))
+    }
+
+    fn unless_overdue(self, trial: &Trial, early: Phase, late: Phase) -> Phase {
+        match self.now.duration_since(trial.last_start) < PATIENCE {
+            true => early,
+            false => late,
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! What happens to a revision that fails: it goes no further, and may be taken back.
+
+use std::collections::BTreeSet;
+
+use super::look::Detail;
+use super::rules::Wave;
+use super::{Halt, Kind, Phase, Run, Seq};
+use crate::fleet::OnFailure;
+use crate::words::count;
+
+impl Run<'_> {
+    /// Why no cluster may start on a revision.
+    pub(super) fn bar(&self, seq: Seq) -> Option<String> {
+        let known = self.state.revisions.get(&seq)?;
+        let short = known.revision.short();
+        if self.world.withdrawn.contains(&known.key) {
+            return Some(format!("{short} has been force-pushed away"));
+        }
+        let halt = self.state.halts.iter().find(|halt| self.bars(halt, seq))?;
+        let bad = halt.revision.short();
+        Some(match &halt.cluster {
+            Some(cluster) if seq > halt.seq => {
+                format!("{short} does not mend {cluster}, which failed on {bad}")
+            }
+            Some(cluster) => format!("halted, since {cluster} failed on {bad}"),
+            None => format!("{bad} was {}", halt.reason),
+        })
+    }
+
+    fn bars(&self, halt: &Halt, seq: Seq) -> bool {
+        let prints = |seq| self.outline(seq).map(|outline| &outline.prints);
+        seq <= halt.seq
+            || match &halt.cluster {
+                Some(cluster) => self.print(Some(seq), cluster) == halt.print.as_ref(),
+                None => prints(seq) == prints(halt.seq),
+            }
+    }
+
+    pub(super) fn halt_for(
+        &mut self,
+        name: &str,
+        wave: &Wave,
+        errors: BTreeSet<String>,
+        detail: &Detail,
+    ) {
+        let found = errors
+            .iter()
+            .filter_map(|key| Some((key, detail.errors.get(key)?)));
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|(_, error)| error.rank);
+        let Some((key, first)) = found.first() else {
+            return;
+        };
+        let others = found.iter().skip(1).map(|(key, _)| format!("also {key}"));
+        let reason = format!("{key}: {}", first.message);
+        let evidence = first
+            .evidence
+            .iter()
+            .cloned()
+            .chain(others.take(3))
+            .collect();
+        let seq = self.member(name).assigned;
+        // What it was found running has nothing before it to return to.
+        let can_return = self.member(name).good != seq;
+        let Some(halt) = seq.and_then(|seq| self.new_halt(seq, Some(name), reason)) else {
+            return;
+        };
+        let passed = self
+            .state
+            .waves
+            .get(&wave.name)
+            .and_then(|wave| wave.passed);
+        let message = format!("failed on {}: {}", halt.revision.short(), halt.reason);
+        self.tell(Kind::Failed, seq, Some(name), message);
+        let halts = &mut self.state.halts;
+        halts.retain(|earlier| earlier.cluster != halt.cluster);
+        halts.push(Halt {
+            evidence,
+            errors,
+            floor: passed,
+            rolls_back: can_return && self.world.rules.on_failure == OnFailure::Rollback,
+            ..halt
+        });
+    }
+
+    /// A rollback leaves a mark, so that the bad commit is not tried again after the state is lost.
+    /// `None` until that can be told.
+    pub(super) fn halt_if_rejected(&mut self, name: &str, detail: &Detail) -> Option<()> {
+        let newest = self.state.newest()?;
+        let preview = detail.previews.get(self.world.newest);
+        let is_behind = preview.is_some_and(|preview| !preview.touches.is_empty());
+        let rejected = detail
+            .marks
+            .values()
+            .filter_map(|mark| mark.rejected.as_ref());
+        for commit in rejected.filter(|_| is_behind) {
+            let bad = self.fetch(commit)?;
+            if bad.is_none_or(|bad| bad.prints.get(name) == self.print(Some(newest), name)) {
+                let reason =
+                    format!("it was rolled back from {commit:.7}, which wants the same of it");
+                let halt = self.new_halt(newest, Some(name), reason)?;
+                self.state.halts.push(halt);
+                break;
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn new_halt(&self, seq: Seq, cluster: Option<&str>, reason: String) -> Option<Halt> {
+        Some(Halt {
+            since: self.world.now,
+            seq,
+            revision: self.state.revisions.get(&seq)?.revision.clone(),
+            cluster: cluster.map(String::from),
+            print: cluster
+                .and_then(|name| self.print(Some(seq), name))
+                .cloned(),
+            reason,
+            evidence: Vec::new(),
+            errors: BTreeSet::new(),
+            floor: None,
+            rolls_back: false,
+            nodes_again: 0,
+        })
+    }
+
+    /// No window, approval, pause or cap holds a rollback back.
+    pub(super) fn roll_back(&mut self) {
+        let halts = self.state.halts.clone();
+        for halt in halts.iter().filter(|halt| halt.rolls_back) {
+            self.reject(halt);
+        }
+        for name in self.world.rules.clusters() {
+            if let Some(seq) = self.member(name).returning {
+                self.give_back(name, seq);
+            }
+        }
+        // An operator's "no" stands until Git says something else.
+        let newest = self.state.newest().unwrap_or_default();
+        let stands = |halt: &Halt| halt.cluster.is_some() || self.bars(halt, newest);
+        let stands: Vec<_> = self.state.halts.iter().map(stands).collect();
+        let mut stands = stands.into_iter();
+        self.state.halts.retain(|_| stands.next().unwrap_or(true));
+    }
+
+    /// Sends back every cluster that has the bad change, and takes back every pass that it got.
+    fn reject(&mut self, halt: &Halt) {
+        let revisions = self.state.revisions.keys().copied();
+        let barred: BTreeSet<_> = revisions.filter(|seq| self.bars(halt, *seq)).collect();
+        let is_tainted = |seq: Seq| seq > 0 && Some(seq) > halt.floor && barred.contains(&seq);
+        for wave in self.state.waves.values_mut() {
+            if wave.passed.is_some_and(is_tainted) {
+                wave.passed = halt.floor;
+            }
+            if wave.target.is_some_and(is_tainted) {
+                (wave.target, wave.begun) = (wave.passed, false);
+            }
+        }
+        let rules = self.world.rules;
+        for name in rules
+            .clusters()
+            .filter(|name| !rules.read_only.contains(*name))
+        {
+            let member = self.member(name);
+            member.cleared.retain(|seq| !is_tainted(*seq));
+            if member.good.is_some_and(is_tainted) {
+                member.good = halt.floor.or(member.found);
+            }
+            let failed_here =
+                halt.cluster.as_ref() == Some(name) && member.assigned == Some(halt.seq);
+            let is_touched = member.assigned.is_some_and(is_tainted) || failed_here;
+            let good = member
+                .good
+                .filter(|good| is_touched && Some(*good) < member.assigned);
+            if self
+                .print(good, name)
+                .is_some_and(|print| print.is_render())
+            {
+                self.member(name).returning = good;
+            }
+        }
+    }
+
+    fn give_back(&mut self, name: &str, seq: Seq) {
+        let from = self.member(name).assigned;
+        let mut nodes = None;
+        if self.print(from, name) != self.print(Some(seq), name) {
+            match self.preview(name, seq) {
+                Ok(preview) => nodes = Some(preview.nodes),
+                Err((phase, reason)) => {
+                    let phase = if phase == Phase::Unreachable {
+                        phase
+                    } else {
+                        Phase::RollingBack
+                    };
+                    return self.stand(
+                        name,
+                        phase,
+                        format!("is to return to {}: {reason}", self.short(seq)),
+                    );
+                }
+            }
+        }
+        let bad = from.and_then(|from| self.state.revisions.get(&from));
+        let bad = bad
+            .map(|bad| bad.revision.id.clone())
+            .filter(|_| nodes.is_some());
+        let member = self.member(name);
+        member.assign(seq);
+        (member.trial, member.returning, member.approval) = (None, None, None);
+        member.rejected = bad.or(member.rejected.take());
+        self.outcome.standings.remove(name);
+        if let Some(nodes) = nodes {
+            let halt = self.state.halts.iter_mut().find(|halt| halt.rolls_back);
+            halt.into_iter().for_each(|halt| halt.nodes_again += nodes);
+            let (to, nodes) = (self.short(seq), count(nodes, "node"));
+            let message = format!("rolled back to {to}, which replaces up to {nodes} again");
+            self.tell(Kind::RolledBack, Some(seq), Some(name), message);
+        }
+    }
+}

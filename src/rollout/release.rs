@@ -1,0 +1,116 @@
+//! A revision, rendered for every cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::fleet::{Cluster, Fleet, Mode};
+use crate::render::Desired;
+use crate::source::{Revision, Snapshot};
+use crate::words::digest;
+use crate::yaml::Diagnostic;
+
+/// Names a release: its commit, or for a folder with changes, a digest of its content.
+pub type Key = String;
+
+/// What one revision wants of each cluster.
+#[derive(Debug)]
+pub struct Release {
+    pub key: Key,
+    pub fleet: Arc<Fleet>,
+    pub renders: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
+    pub outline: Arc<Outline>,
+}
+
+/// As much of a release as a decision needs.
+#[derive(Debug)]
+pub struct Outline {
+    pub revision: Revision,
+    pub prints: BTreeMap<String, Print>,
+}
+
+/// Equal for two revisions that would write the same to a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Print {
+    Render(String),
+    /// Nothing is written to it.
+    Observed,
+    Broken(String),
+}
+
+impl Release {
+    /// `choose` gives each cluster as it is to be rendered, or leaves it out.
+    pub fn render(
+        snapshot: &Snapshot,
+        choose: impl Fn(&Cluster) -> Option<Cluster>,
+    ) -> Result<Self, Diagnostic> {
+        let fleet = Arc::new(Fleet::load(snapshot)?);
+        let clusters: Vec<_> = fleet.clusters.iter().filter_map(choose).collect();
+        let renders = Desired::render(snapshot, &fleet, &Vec::from_iter(&clusters));
+        let names = clusters.iter().map(|cluster| cluster.name.clone());
+        let renders = names.zip(renders.into_iter().map(|render| render.map(Arc::new)));
+        Ok(Self::of(snapshot.revision(), fleet, renders.collect()))
+    }
+
+    pub fn of(
+        revision: &Revision,
+        fleet: Arc<Fleet>,
+        renders: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
+    ) -> Self {
+        let print = |(name, render): (&String, &Result<Arc<Desired>, Diagnostic>)| match render {
+            Ok(desired) => (name.clone(), Print::of(desired)),
+            Err(fault) => (name.clone(), Print::Broken(fault.to_string())),
+        };
+        let prints: BTreeMap<_, _> = renders.iter().map(print).collect();
+        let key = match revision.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            true => revision.id.clone(),
+            false => {
+                let clusters = fleet.clusters.iter();
+                let clusters = clusters.map(|each| json!([each.name, each.context, each.labels]));
+                let all = json!([fleet.document.to_json(), Vec::from_iter(clusters), prints]);
+                format!("{}+{}", revision.id, digest(&all))
+            }
+        };
+        let revision = revision.clone();
+        Self {
+            key,
+            fleet,
+            renders,
+            outline: Arc::new(Outline { revision, prints }),
+        }
+    }
+
+    pub fn desired(&self, cluster: &str) -> Option<&Arc<Desired>> {
+        self.renders.get(cluster)?.as_ref().ok()
+    }
+}
+
+impl Print {
+    pub fn is_render(&self) -> bool {
+        matches!(self, Self::Render(_))
+    }
+
+    /// The settings that let a write happen count too, since they can release an old change.
+    fn of(desired: &Desired) -> Self {
+        let Desired { fleet, cluster, .. } = desired;
+        if cluster.mode == Mode::Observe {
+            return Self::Observed;
+        }
+        let objects = desired.rendered.objects.values().map(|manifest| {
+            let ignored = fleet.ignored_paths(cluster, &manifest.id);
+            json!([manifest.to_json(), ignored])
+        });
+        let retired = fleet.retire.iter().map(|entry| entry.name.as_str());
+        let retired = retired.filter(|name| fleet.retires(cluster, name));
+        let (objects, retired) = (Vec::from_iter(objects), Vec::from_iter(retired));
+        Self::Render(digest(&json!([
+            objects,
+            retired,
+            fleet.name,
+            cluster.context
+        ])))
+    }
+}

@@ -1,0 +1,407 @@
+//! Which of a wave's clusters start on its revision now.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::gate::Wait;
+use super::look::Preview;
+use super::rules::Wave;
+use super::state::{Footing, Scouts};
+use super::trial::Trial;
+use super::{Kind, Phase, Print, Run, Seq};
+use crate::words::{count, digest, list};
+
+/// One wave's attempt on its target.
+struct Queue<'a> {
+    wave: &'a Wave,
+    target: Seq,
+    /// While this is not empty, no other cluster starts.
+    first: BTreeSet<&'a String>,
+    /// Whether one of those proves the change alone.
+    scouting: bool,
+    is_canary: bool,
+    /// The clusters at their gates, and those whose place is kept while they plan.
+    busy: BTreeSet<&'a String>,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn start_clusters(&mut self, position: usize) {
+        let wave = &self.world.rules.waves[position];
+        let Some(target) = self.progress(wave).target else {
+            return;
+        };
+        let mut waiting = Vec::new();
+        for name in &wave.clusters {
+            let member = self.member(name);
+            let is_due = member.assigned < Some(target) && member.returning.is_none();
+            if is_due
+                && member.footing == Footing::Known
+                && self.print(Some(target), name).is_some()
+            {
+                waiting.extend(self.needs_a_start(name, target).then_some(name));
+            }
+        }
+        let mut queue = self.queue(position, target, &waiting);
+        // Those furthest behind go first, and a scout is best one with nodes to prove the change on.
+        waiting.sort_by_cached_key(|name| {
+            let is_bare =
+                queue.scouting && !self.preview(name, target).is_ok_and(|plan| plan.nodes > 0);
+            (!queue.first.contains(name), is_bare, self.member(name).good)
+        });
+        for name in waiting {
+            match self.may_start(name, &queue) {
+                Ok(()) => self.start(name, &queue),
+                Err((Phase::Planning, reason)) => {
+                    self.stand_unless_on_trial(name, (Phase::Planning, reason))
+                }
+                Err(wait) => {
+                    self.stand_unless_on_trial(name, wait);
+                    continue;
+                }
+            }
+            queue.busy.insert(name);
+        }
+    }
+
+    /// Moves on a cluster that the revision does not change, and says whether this is another.
+    fn needs_a_start(&mut self, name: &str, target: Seq) -> bool {
+        let paused = (self.state.paused.as_ref()).map(|act| format!("paused by {}", act.by));
+        let assigned = self.member(name).assigned;
+        let print = self.print(Some(target), name);
+        let stop = match (self.bar(target), print) {
+            (Some(bar), _) => Some((Phase::Halted, bar)),
+            (_, Some(Print::Broken(fault))) => Some((
+                Phase::Blocked,
+                format!("{} does not render: {fault}", self.short(target)),
+            )),
+            _ => paused.map(|paused| (Phase::Paused, paused)),
+        };
+        if let Some(stop) = stop {
+            self.stand_unless_on_trial(name, stop);
+            return false;
+        }
+        if print != self.print(assigned, name) && print != Some(&Print::Observed) {
+            return true;
+        }
+        // What failed in this cluster may still ail it, so that is seen through its gate.
+        if self.failure_of(name).is_some() && self.world.rules.gated {
+            return true;
+        }
+        let member = self.member(name);
+        member.assign(target);
+        match &mut member.trial {
+            Some(trial) => trial.add_unchanged(target),
+            None => self.pass(name, target, false),
+        }
+        false
+    }
+
+    fn queue(&self, position: usize, target: Seq, waiting: &[&'a String]) -> Queue<'a> {
+        let wave = &self.world.rules.waves[position];
+        let on_trial = |name: &&String| {
+            self.state
+                .clusters
+                .get(*name)
+                .is_some_and(|it| it.trial.is_some())
+        };
+        let busy: BTreeSet<_> = wave.clusters.iter().filter(on_trial).collect();
+        let involved = || busy.iter().chain(waiting).copied();
+        let failed: BTreeSet<_> = involved()
+            .filter(|name| self.failure_of(name).is_some())
+            .collect();
+        let revisions = self
+            .state
+            .revisions
+            .range(..=target)
+            .filter(|_| position > 0);
+        let mut scouts = revisions.map(|(_, known)| match &known.scouts {
+            Scouts::Nobody => BTreeSet::new(),
+            Scouts::OneOf(names) => involved().filter(|name| names.contains(*name)).collect(),
+            Scouts::Anyone => involved().collect(),
+        });
+        let scouts = scouts
+            .find(|names| !names.is_empty())
+            .filter(|_| failed.is_empty());
+        Queue {
+            wave,
+            target,
+            scouting: scouts.is_some(),
+            is_canary: position == 0 || scouts.is_some(),
+            first: scouts.unwrap_or(failed),
+            busy,
+        }
+    }
+
+    fn may_start(&mut self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
+        let (rules, wave) = (self.world.rules, queue.wave);
+        if !rules.gated {
+            return Ok(());
+        }
+        if rules.read_only.contains(name) {
+            let reason = format!(
+                "it is not on {}, and was not chosen",
+                self.short(queue.target)
+            );
+            return Err((Phase::Blocked, reason));
+        }
+        let preview = self.preview(name, queue.target);
+        if let Err(wait @ (Phase::Unreachable, _)) = preview {
+            return Err(wait);
+        }
+        let writes = !preview
+            .as_ref()
+            .is_ok_and(|preview| preview.touches.is_empty());
+        let is_failing = self.failure_of(name).is_some();
+        if wave.needs_approval && writes && !self.is_approved(name, queue.target) {
+            preview?;
+            return Err((
+                Phase::AwaitingApproval,
+                format!("wave {} needs approval", wave.name),
+            ));
+        }
+        if let Some(opens) = wave
+            .closed_until(self.world.now)
+            .filter(|_| writes && !is_failing)
+        {
+            return Err((
+                Phase::Queued,
+                format!("the next window opens at {opens:.0}"),
+            ));
+        }
+        // One that was found at its gate was never given a place.
+        let has_started = self
+            .member(name)
+            .trial
+            .as_ref()
+            .is_some_and(|trial| trial.has_started);
+        if !(has_started || (is_failing && queue.busy.contains(name))) {
+            self.has_a_place(name, queue)?;
+        }
+        let nodes = preview?.nodes;
+        let load = self.load_beside(name, wave);
+        let own = self.member(name).trial.as_ref().map_or(0, Trial::load);
+        match rules.most_nodes {
+            Some(most) if !is_failing && nodes > 0 && load > 0 && load + own + nodes > most => {
+                let (nodes, load) = (count(nodes, "node"), count(load, "node"));
+                Err((
+                    Phase::Queued,
+                    format!(
+                        "its {nodes} would pass maxNodesReplacing, with {load} to be replaced elsewhere"
+                    ),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The nodes that await replacement in other clusters. Those of a later wave's stuck cluster do
+    /// not count, since its fix has to come through this one.
+    fn load_beside(&self, name: &str, wave: &Wave) -> usize {
+        let is_stuck = |other: &String| {
+            let phase = self
+                .outcome
+                .standings
+                .get(other)
+                .map(|standing| standing.phase);
+            matches!(
+                phase,
+                Some(Phase::Failed | Phase::Blocked | Phase::NeedsOperator)
+            )
+        };
+        let later = self
+            .world
+            .rules
+            .waves
+            .iter()
+            .skip_while(|it| it.name != wave.name)
+            .skip(1);
+        let counts = |other: &String| {
+            other != name
+                && !(is_stuck(other) && later.clone().any(|it| it.clusters.contains(other)))
+        };
+        let others = self
+            .state
+            .clusters
+            .iter()
+            .filter(|(other, _)| counts(other));
+        others
+            .flat_map(|(_, other)| &other.trial)
+            .map(Trial::load)
+            .sum()
+    }
+
+    fn has_a_place(&mut self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
+        let ahead: Vec<_> = queue
+            .first
+            .intersection(&queue.busy)
+            .filter(|other| **other != name)
+            .collect();
+        let is_first = queue.first.contains(name) && (!queue.scouting || ahead.is_empty());
+        if !queue.first.is_empty() && !is_first {
+            let who = if ahead.is_empty() {
+                list(&queue.first, 2)
+            } else {
+                list(ahead, 2)
+            };
+            return Err((Phase::Queued, format!("{who} must pass first")));
+        }
+        if queue.scouting {
+            // The choice of a scout waits for every plan, so that it does not depend on who is quick.
+            for other in &queue.first {
+                match self.preview(other, queue.target) {
+                    Ok(_) | Err((Phase::Unreachable, _)) => {}
+                    Err(_) => {
+                        return Err((Phase::Planning, "choosing a cluster to go first".into()));
+                    }
+                }
+            }
+        }
+        let others = || queue.busy.iter().filter(|other| **other != name).count();
+        match queue.wave.most_parallel {
+            Some(most) if others() >= most => {
+                Err((Phase::Queued, format!("maxParallel is {most}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn start(&mut self, name: &str, queue: &Queue<'a>) {
+        let (target, now) = (queue.target, self.world.now);
+        let trial = match self.world.rules.gated {
+            true => self.extended_trial(name, queue),
+            false => {
+                let mut trial = Trial::default();
+                trial.add_unchanged(target);
+                Some(trial)
+            }
+        };
+        let Some(mut trial) = trial else { return };
+        (trial.last_start, trial.failed, trial.is_proof) = (now, false, true);
+        trial.is_canary |= queue.is_canary;
+        trial.has_started = true;
+        self.progress(queue.wave).begun = true;
+        let member = self.member(name);
+        let approver = member.approval.take().map(|approval| approval.act.by);
+        member.assign(target);
+        (member.trial, member.rejected) = (Some(trial), None);
+        self.stand(name, Phase::Delivering, "taking up its revision");
+        let approved = approver.iter().map(|by| format!(", approved by {by}"));
+        let message = format!(
+            "assigned {}{}",
+            self.short(target),
+            String::from_iter(approved)
+        );
+        self.tell(Kind::Assigned, Some(target), Some(name), message);
+        let told = self.outcome.happenings.last_mut();
+        told.into_iter()
+            .for_each(|told| told.actor.clone_from(&approver));
+    }
+
+    /// The cluster's trial, with the target added to it.
+    fn extended_trial(&mut self, name: &str, queue: &Queue<'a>) -> Option<Trial> {
+        let preview = self.preview(name, queue.target).ok()?;
+        let gate = self.gate(name, queue.wave, &Trial::default()).ok()?;
+        let (open, good) = (self.member(name).trial.take(), self.member(name).good);
+        let mut trial = open.unwrap_or_else(|| {
+            let mut trial = Trial::open(gate.detail, self.world.now);
+            // Someone may have synced it ahead of its wave.
+            let newer = self
+                .state
+                .revisions
+                .iter()
+                .filter(|(seq, _)| good.is_some_and(|good| **seq > good));
+            let newer: BTreeSet<_> = newer.map(|(_, known)| &known.revision.id).collect();
+            let marks = gate.detail.marks.iter();
+            let marks =
+                marks.filter(|(_, mark)| newer.contains(&mark.revision) && mark.rejected.is_none());
+            marks.for_each(|(object, mark)| trial.suspect(object, mark, gate.detail));
+            trial
+        });
+        let is_sound = gate.is_sound(&trial);
+        if let Some(halt) = self.failure_of(name) {
+            trial.before.errors.retain(|key| !halt.errors.contains(key));
+            trial.lingering = gate.new_errors(&Trial {
+                lingering: BTreeSet::new(),
+                ..trial.clone()
+            });
+            trial.steps.clear();
+        }
+        // A revision that has been taken back exactly must not go on to the next wave.
+        let print = self.print(Some(queue.target), name);
+        let states: Vec<_> = [good]
+            .into_iter()
+            .chain(trial.revisions().map(Some))
+            .collect();
+        if let Some(kept) = states
+            .iter()
+            .rposition(|seq| self.print(*seq, name) == print)
+        {
+            trial.steps.truncate(kept);
+        }
+        trial.add(queue.target, preview, gate.detail, is_sound);
+        // A revert spares the old nodes, so none may launch, and they proved this render long ago.
+        if self.print(good, name) == print && !trial.is_found {
+            trial.to_prove.clear();
+        }
+        Some(trial)
+    }
+
+    /// Drops an approval whose plan has changed.
+    fn is_approved(&mut self, name: &str, target: Seq) -> bool {
+        let (renders, live) = self.plan_of(name, target);
+        let member = self.member(name);
+        let is_void = |approval: &mut super::state::Approval| {
+            let both = approval.live.as_ref().zip(live.as_ref());
+            approval.renders != renders || both.is_some_and(|(then, now)| then != now)
+        };
+        if let Some(void) = member.approval.take_if(is_void) {
+            let message = format!(
+                "the approval by {} is void, since the plan has changed",
+                void.act.by
+            );
+            self.tell(Kind::ApprovalVoid, Some(target), Some(name), message);
+        }
+        self.member(name).approval.is_some()
+    }
+
+    /// What an approval binds to: digests of the renders, and of the live plan if there is one.
+    pub(super) fn plan_of(&mut self, name: &str, target: Seq) -> (String, Option<String>) {
+        let assigned = self.member(name).assigned;
+        let renders = json!([self.print(assigned, name), self.print(Some(target), name)]);
+        let live = self.preview(name, target).ok();
+        (digest(&renders), live.map(|preview| preview.digest.clone()))
+    }
+
+    pub(super) fn preview(&mut self, name: &str, seq: Seq) -> Result<&'a Preview, Wait> {
+        let key = self
+            .state
+            .revisions
+            .get(&seq)
+            .map(|known| known.key.clone());
+        let key = key.unwrap_or_default();
+        self.ask(name, &key);
+        let planning = || (Phase::Planning, "making its plan".into());
+        match self.detail(name) {
+            // It was made against what the cluster is about to stop being.
+            Ok(_) if self.look(name)?.is_writing() => Err(planning()),
+            Ok(detail) => detail.previews.get(&key).ok_or_else(planning),
+            Err(wait @ (Phase::Unreachable, _)) => Err(wait),
+            Err(_) => Err(planning()),
+        }
+    }
+
+    pub(super) fn failure_of(&self, name: &str) -> Option<&super::Halt> {
+        let mut halts = self.state.halts.iter();
+        halts.find(|halt| halt.cluster.as_deref() == Some(name))
+    }
+
+    /// For a cluster at its gate, this is only what its next revision waits for.
+    fn stand_unless_on_trial(&mut self, name: &str, (phase, reason): Wait) {
+        if self.member(name).trial.is_none() {
+            self.stand(name, phase, reason);
+        } else if let Some(standing) = self.outcome.standings.get_mut(name) {
+            standing.next = Some((phase, reason));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+mod gate;
+mod model;
+mod recordings;
+mod seeded;
+mod sim;
+mod waves;

@@ -1,0 +1,376 @@
+//! Random histories. The rules are checked against what the clusters really did, never against what
+//! the rollout believes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use jiff::SignedDuration;
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::model::{Model, Spec};
+use super::sim::{FIRST, Sim};
+use crate::fleet::OnFailure;
+use crate::rollout::rules::Wave;
+use crate::rollout::*;
+
+struct History {
+    sim: Sim,
+    rng: Rng,
+    serial: i32,
+    /// What an operator has let each cluster go on without.
+    skipped: BTreeSet<(String, Spec)>,
+    approved: BTreeSet<(String, Spec)>,
+    /// The clusters whose nodes a forward step is replacing, as far as the hub can know.
+    rolling: BTreeSet<String>,
+    log: Vec<String>,
+}
+
+impl History {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let window = json!({"schedule": "0,30 * * * *", "duration": "15m"});
+        let wave = |number: usize| Wave {
+            name: format!("w{number}"),
+            clusters: (0..rng.usize(1..4))
+                .map(|each| format!("w{number}-{each}"))
+                .collect(),
+            soak: SignedDuration::from_mins(rng.i64(0..4)),
+            most_parallel: rng.bool().then(|| rng.usize(1..3)),
+            needs_approval: rng.u8(..4) == 0,
+            windows: Vec::from_iter(
+                (rng.u8(..6) == 0).then(|| serde_json::from_value(window.clone()).unwrap()),
+            ),
+        };
+        let waves = (0..2 + seed as usize % 2).map(wave).collect();
+        let mut sim = Sim::new(waves, |name| {
+            1 + (name.as_bytes()[3] as usize + seed as usize) % 3
+        });
+        sim.rules.most_nodes = rng.bool().then(|| rng.usize(2..6));
+        sim.rules.on_failure = if rng.bool() {
+            OnFailure::Rollback
+        } else {
+            OnFailure::Halt
+        };
+        Self {
+            sim,
+            rng,
+            serial: 0,
+            skipped: BTreeSet::new(),
+            approved: BTreeSet::new(),
+            rolling: BTreeSet::new(),
+            log: Vec::new(),
+        }
+    }
+
+    fn disturb(&mut self) {
+        self.serial += 1;
+        let (serial, choice) = (self.serial, self.rng.u8(..70));
+        let one = self.rng.choice(self.sim.models.keys()).unwrap().clone();
+        let scope = self.rng.choice(["w", "w", "w1", &one]).unwrap().to_owned();
+        let mut commit = |edit: &dyn Fn(&mut Spec)| {
+            self.sim.commit(|name, spec| {
+                if name.starts_with(&scope) {
+                    edit(spec);
+                }
+            });
+        };
+        match choice {
+            0..3 => commit(&|spec| spec.launch = serial),
+            3..5 => commit(&|spec| spec.launch = -serial),
+            5..8 => commit(&|spec| spec.limit = serial),
+            8 => commit(&|_| {}),
+            9 if self.sim.branch.len() > 1 => {
+                let before = self.sim.commits[&self.sim.branch[self.sim.branch.len() - 2]].clone();
+                self.sim
+                    .commit(|name, spec| *spec = before.get(name).copied().unwrap_or(*spec));
+            }
+            10 if self.sim.branch.len() > 1
+                && self.sim.commits[self.sim.newest()].len() == self.sim.commits["c0"].len() =>
+            {
+                self.sim.force_push_away_the_newest();
+            }
+            11 if self.sim.models.len() < 9 && serial % 3 == 0 => {
+                let name = format!("w1-new{serial}");
+                self.sim.rules.waves[1].clusters.insert(name.clone());
+                let bare = Spec {
+                    launch: 0,
+                    limit: -1,
+                };
+                self.sim
+                    .models
+                    .insert(name, Model::new(bare, "c0", 1, self.sim.now));
+                self.sim.commit(|_, _| {});
+            }
+            12..14 => self.sim.model(&one).online = false,
+            14..22 => self.sim.model(&one).online = true,
+            22 => self.sim.model(&one).hand_edit = Some(serial as u32),
+            23..26 => self.sim.restart(),
+            26 if serial % 2 == 0 => {
+                self.sim.lose_the_data();
+                self.rolling.clear();
+            }
+            27 => drop(self.sim.command(Command::Pause)),
+            28..31 => self.resume(),
+            31 => self.skip(one.clone()),
+            32 if serial % 2 == 0 => drop(self.sim.command(Command::Rollback)),
+            33..45 => self.approve_all(),
+            _ => return,
+        }
+        self.log.push(format!(
+            "{:.0} choice {choice}, {one}, scope {scope}, newest {}",
+            self.sim.now,
+            self.sim.newest()
+        ));
+    }
+
+    fn resume(&mut self) {
+        self.sim.command(Command::Resume).ok();
+    }
+
+    fn skip(&mut self, name: String) {
+        if self
+            .sim
+            .command(Command::Skip {
+                clusters: vec![name.clone()],
+            })
+            .is_ok()
+        {
+            let revision = &self.sim.told.last().unwrap().revision.as_ref().unwrap().id;
+            self.skipped.extend(
+                self.sim.commits[revision]
+                    .get(&name)
+                    .map(|spec| (name.clone(), *spec)),
+            );
+            self.rolling.remove(&name);
+        }
+    }
+
+    fn approve_all(&mut self) {
+        for position in 0..self.sim.outcome.waves.len() {
+            if self.sim.approve(position).is_ok() {
+                let revision = &self.sim.told.last().unwrap().revision.as_ref().unwrap().id;
+                let specs = self.sim.commits[revision].clone().into_iter();
+                let wave = &self.sim.rules.waves[position];
+                self.approved
+                    .extend(specs.filter(|(name, _)| wave.clusters.contains(name)));
+            }
+        }
+        for command in self.sim.held() {
+            self.sim.command(command).ok();
+        }
+    }
+
+    fn tick(&mut self, lag: bool) -> Result<(), String> {
+        let before: BTreeMap<_, _> = self.sim.outcome.orders.clone();
+        let happenings = self.sim.tick(|| !lag || self.rng.u8(..5) > 0);
+        self.rolling.retain(|name| {
+            let (model, told) = (
+                &self.sim.models[name],
+                before.get(name).and_then(|it| it.deliver.as_ref()),
+            );
+            let has_it =
+                told.is_none_or(|key| self.sim.commits[key][name].launch == model.spec.launch);
+            !has_it || model.awaited() > 0
+        });
+        for told in happenings {
+            let (name, revision) = (
+                told.cluster.clone().unwrap_or_default(),
+                told.revision.clone().map(|it| it.id),
+            );
+            self.log
+                .push(format!("{:.0}   {name} {}", self.sim.now, told.message));
+            match told.kind {
+                Kind::Assigned => self.check_start(&name, &revision.unwrap())?,
+                Kind::RolledBack => self.rolling.retain(|other| *other != name),
+                _ => {}
+            }
+        }
+        let spec_of = |name: &String, order: &Order| {
+            self.sim.commits[order.deliver.as_ref()?].get(name).copied()
+        };
+        for (name, order) in &self.sim.outcome.orders {
+            let (then, now) = (
+                before.get(name).and_then(|it| spec_of(name, it)),
+                spec_of(name, order),
+            );
+            let is_told = self
+                .sim
+                .outcome
+                .happenings
+                .iter()
+                .any(|told| told.cluster.as_ref() == Some(name));
+            if then.is_some() && now.is_some() && then != now && !is_told {
+                return Err(format!("{name} changed in silence"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_start(&mut self, name: &String, revision: &Key) -> Result<(), String> {
+        let Sim {
+            rules,
+            models,
+            commits,
+            now,
+            state,
+            ..
+        } = &self.sim;
+        let (specs, model) = (&commits[revision], &models[name]);
+        let (spec, wave) = (specs[name], rules.wave_of(name).unwrap());
+        let fail = |rule: &str| Err(format!("{name} got {revision}, which breaks {rule}"));
+        let earlier = rules
+            .waves
+            .iter()
+            .take_while(|other| other.name != wave.name);
+        for other in earlier.flat_map(|wave| &wave.clusters) {
+            let Some(theirs) = specs.get(other) else {
+                continue;
+            };
+            let has_proved =
+                models[other].ran.contains(theirs) && models[other].proved.contains(&theirs.launch);
+            let is_skipped = self
+                .skipped
+                .iter()
+                .any(|(skipped, its)| skipped == other && its.launch == theirs.launch);
+            if !has_proved && !is_skipped {
+                return fail(&format!("wave order, for {other}"));
+            }
+        }
+        let (writes, is_fix) = (
+            spec != model.spec,
+            state
+                .halts
+                .iter()
+                .any(|halt| halt.cluster.as_ref() == Some(name)),
+        );
+        let launches = spec.launch != model.spec.launch && !self.rolling.contains(name);
+        let others = || self.rolling.iter().filter(|other| *other != name);
+        let awaits_a_fix =
+            |other: &&String| other[..2] > name[..2] && self.sim.phase(other).needs_help();
+        let load: usize = others()
+            .filter(|other| !awaits_a_fix(other))
+            .map(|other| models[other].awaited())
+            .sum();
+        let nodes = model.cost_of(spec);
+        let checks = [
+            (state.paused.is_some(), "the pause"),
+            (
+                writes && wave.needs_approval && !self.approved.contains(&(name.clone(), spec)),
+                "approval",
+            ),
+            (
+                writes && !is_fix && wave.closed_until(*now).is_some(),
+                "the window",
+            ),
+            (
+                launches
+                    && !is_fix
+                    && Some(others().filter(|it| wave.clusters.contains(*it)).count())
+                        >= wave.most_parallel.or(Some(usize::MAX)),
+                "maxParallel",
+            ),
+            (
+                launches
+                    && !is_fix
+                    && rules
+                        .most_nodes
+                        .is_some_and(|most| load > 0 && nodes > 0 && load + nodes > most),
+                "maxNodesReplacing",
+            ),
+        ];
+        if let Some((_, rule)) = checks.into_iter().find(|(broken, _)| *broken) {
+            return fail(rule);
+        }
+        self.rolling.extend(launches.then(|| name.clone()));
+        Ok(())
+    }
+
+    fn play(&mut self) -> Result<(), String> {
+        for _ in 0..120 {
+            self.disturb();
+            self.tick(true)?;
+        }
+        self.log.push("the faults stop".into());
+        self.sim
+            .models
+            .values_mut()
+            .for_each(|model| model.online = true);
+        if self.sim.state.paused.is_some() {
+            self.resume();
+        }
+        self.sim.commit(|_, spec| {
+            *spec = Spec {
+                launch: 1000,
+                ..FIRST
+            }
+        });
+        for _ in 0..500 {
+            self.tick(false)?;
+            self.approve_all();
+            if self.sim.outcome.is_complete && self.sim.state.halts.is_empty() {
+                let is_there =
+                    |model: &Model| model.spec.launch == 1000 && model.proved.contains(&1000);
+                return self
+                    .sim
+                    .models
+                    .values()
+                    .all(is_there)
+                    .then_some(())
+                    .ok_or("complete too soon".into());
+            }
+        }
+        Err(format!(
+            "it does not converge: {:?}\n{:?}",
+            self.sim.outcome.standings, self.sim.state.halts
+        ))
+    }
+}
+
+#[test]
+fn seeded_histories_keep_every_rule_and_converge_once_the_faults_stop() {
+    let seeds = if std::env::var_os("FLEETWRIGHT_LONG").is_some() {
+        5_000
+    } else {
+        200
+    };
+    let play = |seed| {
+        let mut history = History::new(seed);
+        let fault = history.play().err();
+        let fault = fault.map(|fault| {
+            format!(
+                "seed {seed}: {:?}\n{}\n{fault}",
+                history.sim.rules,
+                history.log.join("\n")
+            )
+        });
+        (
+            fault,
+            history
+                .sim
+                .told
+                .into_iter()
+                .map(|told| told.kind)
+                .collect::<Vec<_>>(),
+        )
+    };
+    let (faults, kinds): (Vec<_>, Vec<_>) = (0..seeds).into_par_iter().map(play).unzip();
+    let faults: Vec<_> = faults.into_iter().flatten().collect();
+    let shortest = faults.iter().min_by_key(|fault| fault.len());
+    assert!(
+        faults.is_empty(),
+        "{} histories fail. The shortest: {}",
+        faults.len(),
+        shortest.unwrap()
+    );
+    for kind in [
+        Kind::Failed,
+        Kind::RolledBack,
+        Kind::Skipped,
+        Kind::ApprovalVoid,
+        Kind::WavePassed,
+    ] {
+        let histories = kinds.iter().filter(|kinds| kinds.contains(&kind)).count();
+        assert!(histories > 3, "only {histories} histories have {kind:?}");
+    }
+}

@@ -1,0 +1,339 @@
+//! Waves on real API servers, driven by a hub and by `sync`.
+
+use fleetwright_lab::{self as lab, Cluster, Karpenter, Kind, wait_for};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const FATAL: &str = "exit 1";
+
+/// `dev` is the canary. Each cluster has two nodes of the pool `web`.
+struct Fleet<const N: usize> {
+    // Stand-ins stop before their clusters go back to the lab.
+    karpenters: Vec<Karpenter>,
+    clusters: [lab::Lease; N],
+    project: Project,
+}
+
+impl<const N: usize> Fleet<N> {
+    fn start(rollout: &str) -> Result<Self> {
+        let clusters = lab::clusters::<N>()?;
+        let named: Vec<(_, &Cluster)> = ["dev", "prod", "prod-2"]
+            .into_iter()
+            .zip(clusters.iter().map(|it| &**it))
+            .collect();
+        let project = Project::new(&named);
+        project.run(&["sync"]).exits(0);
+        let karpenters = clusters.iter().map(|cluster| cluster.start_karpenter());
+        let karpenters = karpenters.collect::<Result<Vec<_>>>()?;
+        for karpenter in &karpenters {
+            karpenter.demand("web", 2);
+            karpenter.fail_at_boot(FATAL);
+        }
+        karpenters.iter().try_for_each(Karpenter::settle)?;
+        let entries = named
+            .iter()
+            .map(|(name, _)| format!("{{name: {name}, labels: {{env: {name:.4}}}}}"));
+        let entries = entries.collect::<Vec<_>>().join(", ");
+        project
+            .configure(&format!("clusters: [{entries}]\n{rollout}"))
+            .push();
+        Ok(Self {
+            karpenters,
+            clusters,
+            project,
+        })
+    }
+
+    fn commit(&self, spec: Value) -> String {
+        self.project
+            .put(&with(class("general"), json!({"spec": spec})))
+            .push()
+    }
+
+    fn class_field(&self, field: &str) -> [Value; N] {
+        let class = |cluster: &lab::Lease| cluster.get(Kind::EC2_NODE_CLASS, "general").unwrap();
+        self.clusters
+            .each_ref()
+            .map(|cluster| class(cluster)["spec"][field].take())
+    }
+
+    fn operate(&self, hub: &Hub, args: &[&str]) -> Run {
+        let mut command = self.project.bare_command();
+        Run::of(
+            command
+                .args(args)
+                .env("FLEETWRIGHT_HUB", hub.url())
+                .env("USER", "on-call"),
+        )
+    }
+}
+
+fn cluster_in<'a>(rollout: &'a Value, name: &str) -> &'a Value {
+    let waves = rollout["waves"].as_array().into_iter().flatten();
+    let mut clusters = waves.flat_map(|wave| wave["clusters"].as_array().unwrap());
+    clusters
+        .find(|cluster| cluster["name"] == name)
+        .unwrap_or(&Value::Null)
+}
+
+fn await_state(hub: &Hub, cluster: &str, state: &str) -> Value {
+    hub.await_report("rollout", |rollout| {
+        cluster_in(rollout, cluster)["state"] == state
+    })
+}
+
+fn await_complete(hub: &Hub, revision: &str) {
+    hub.await_report("rollout", |rollout| {
+        rollout["state"] == "complete" && rollout["revision"] == revision
+    });
+}
+
+/// The stand-in joins a good machine within a second.
+const IMPATIENT: &str = "health: {registrationFailingAfter: 3s}
+rollout: {onFailure: rollback, waves: [{name: canary, clusters: env=dev}]}";
+
+fn fatal() -> Value {
+    json!({"userData": format!("#!/bin/sh\n{FATAL}")})
+}
+
+#[test]
+fn a_class_whose_nodes_never_register_changes_only_the_canary_and_is_rolled_back() -> Result {
+    let fleet = Fleet::<2>::start(IMPATIENT)?;
+    let (receiver, forge) = (Receiver::start(), Receiver::start());
+    let statuses = format!(
+        "commitStatus: {{type: gitea, url: '{}', repository: acme/fleet, token: t}}",
+        forge.url()
+    );
+    let hub = fleet
+        .project
+        .hub_with(&format!("{}\n{statuses}", receiver.config()));
+    forge.await_message(|status| status["state"] == "success");
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    let (dev, prod) = (&fleet.clusters[0], &fleet.clusters[1]);
+    let (in_dev, in_prod) = (dev.mark()?, prod.mark()?);
+
+    let bad = fleet.commit(fatal());
+    hub.await_report("rollout", |rollout| {
+        rollout["state"] == "rolled-back" && cluster_in(rollout, "dev")["state"] == "halted"
+    });
+    let status = fleet.operate(&hub, &["rollout", "status"]).exits(1);
+    status
+        .says("failed in dev, and is rolled back")
+        .says("registration-failing on NodePool/web")
+        .says("up to 1 node again");
+    assert_eq!(fleet.class_field("userData"), [Value::Null, Value::Null]);
+    let alert = receiver.await_message(|message| message["code"] == "rollout-halted");
+    assert!(alert.to_string().contains(&bad[..7]), "{alert}");
+
+    let failure = forge.await_message(|status| status["state"] == "failure");
+    assert!(
+        forge
+            .calls()
+            .iter()
+            .any(|call| call.body == failure && call.path.ends_with(&bad))
+    );
+
+    // Not even a hub that has lost everything tries it again.
+    drop(hub);
+    std::fs::remove_dir_all(fleet.project.home.path().join("data"))?;
+    await_state(&fleet.project.hub(), "prod", "halted");
+    let landed = dev
+        .writes_since(in_dev)?
+        .into_iter()
+        .filter(|write| write.code == 200);
+    assert_eq!(landed.count(), 2);
+    assert_eq!(writes(prod, in_prod), NO_WRITES);
+    Ok(())
+}
+
+#[test]
+fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() -> Result {
+    let waves = "[{name: canary, clusters: env=dev, soak: 1s}, {name: prod, approval: required, maxParallel: 1}]";
+    let fleet = Fleet::<3>::start(&format!("rollout: {{waves: {waves}}}"))?;
+    let hub = fleet.project.hub();
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    fleet.karpenters.iter().for_each(Karpenter::pause_replacing);
+    let tags = json!({"team": "web"});
+    let revision = fleet.commit(json!({"tags": tags}));
+    await_state(&hub, "dev", "replacing");
+    hub.await_cluster("drift", "prod", |drift| drift["state"] == "behind");
+    fleet
+        .operate(&hub, &["approve", "prod"])
+        .exits(2)
+        .says("does not await approval");
+
+    drop(hub);
+    let hub = fleet.project.hub();
+    await_state(&hub, "dev", "replacing");
+    fleet.karpenters[0].resume_replacing();
+    await_state(&hub, "prod-2", "awaiting-approval");
+    await_state(&hub, "prod", "awaiting-approval");
+    assert_eq!(
+        fleet.class_field("tags"),
+        [tags.clone(), Value::Null, Value::Null]
+    );
+    fleet
+        .operate(&hub, &["approve", "prod", "--plan", "0123"])
+        .exits(2)
+        .says("the plan has changed");
+    fleet
+        .operate(&hub, &["approve", "prod"])
+        .exits(0)
+        .says("replaces 4 nodes");
+
+    await_state(&hub, "prod", "replacing");
+    drop(hub);
+    let hub = fleet.project.hub();
+    await_state(&hub, "prod-2", "queued");
+    assert_eq!(fleet.class_field("tags")[2], Value::Null);
+    fleet
+        .karpenters
+        .iter()
+        .for_each(Karpenter::resume_replacing);
+    await_complete(&hub, &revision);
+    assert_eq!(fleet.class_field("tags"), [(); 3].map(|()| tags.clone()));
+    fleet.operate(&hub, &["rollout", "status"]).exits(0);
+
+    let today = format!("{:.10}", jiff::Timestamp::now().to_string());
+    let expected = format!("assigned {:.7}, approved by on-call", revision);
+    let ran = wait_for("the history", || {
+        let ran = fleet
+            .operate(&hub, &["history", "--on", &today, "-l", "env=prod"])
+            .exits(0);
+        Some(ran.stdout.matches(&expected).count()).filter(|entries| *entries >= 2)
+    })?;
+    assert_eq!(ran, 2);
+    Ok(())
+}
+
+#[test]
+fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> Result {
+    let fleet = Fleet::<1>::start("")?;
+    let (hub, dev) = (fleet.project.hub(), &fleet.clusters[0]);
+    let live = || dev.get(Kind::NODE_POOL, "web").unwrap()["spec"].take();
+    let (before, claims) = (live(), claims_of(dev, "web"));
+    let names = |claims: &[Value]| {
+        Vec::from_iter(claims.iter().map(|claim| claim["metadata"]["name"].clone()))
+    };
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    fleet
+        .operate(&hub, &["rollout", "freeze"])
+        .exits(2)
+        .says("choose the clusters");
+    fleet
+        .operate(&hub, &["rollout", "freeze", "dve"])
+        .exits(2)
+        .says("`dev`");
+    fleet.operate(&hub, &["rollout", "freeze", "dev"]).exits(0);
+    wait_for("the freeze", || (live() != before).then_some(()))?;
+    let tagged = fleet.commit(json!({"tags": {"a": "b"}}));
+    hub.await_in_sync("dev", &tagged);
+    fleet.karpenters[0].settle()?;
+    assert_eq!(names(&claims_of(dev, "web")), names(&claims));
+    fleet.project.read(&["sync"]).exits(0);
+    fleet
+        .project
+        .read(&["drift"])
+        .exits(0)
+        .says("on-call froze it");
+    fleet
+        .operate(&hub, &["rollout", "unfreeze", "--all"])
+        .exits(0);
+    wait_for("the thaw", || (live() == before).then_some(()))?;
+
+    fleet
+        .operate(&hub, &["rollout", "pause", "--as", "release-manager"])
+        .exits(0);
+    let revision = fleet
+        .project
+        .put(&with(pool("web"), json!({"spec": {"weight": 5}})))
+        .push();
+    await_state(&hub, "dev", "paused");
+    dev.merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 9}}))?;
+    hub.await_cluster("drift", "dev", |drift| drift["state"] == "drifted");
+    fleet.operate(&hub, &["rollout", "resume"]).exits(0);
+    await_state(&hub, "dev", "blocked");
+    let approve = ["approve", "--hold", "overwrite", "--cluster", "dev"];
+    fleet
+        .operate(&hub, &["rollout", "status"])
+        .exits(1)
+        .says(&approve.join(" "));
+    fleet
+        .operate(&hub, &approve)
+        .exits(0)
+        .says("spec.weight: 9 → 5");
+    await_complete(&hub, &revision);
+
+    fleet
+        .operate(&hub, &["rollout", "rollback"])
+        .exits(0)
+        .says(&tagged[..7]);
+    wait_for("the rollback", || (live() == before).then_some(()))?;
+    let history = fleet
+        .operate(&hub, &["history", "--kind", "rollout"])
+        .exits(0);
+    history.says("release-manager").says("approved `overwrite`");
+
+    let pause = r#"{"action": "pause", "by": "a page"}"#;
+    let json = ("content-type", "application/json");
+    let foreign = [json, ("origin", "https://elsewhere.example")];
+    assert_eq!(hub.post("/api/v1/rollout", &foreign, pause).status, 403);
+    assert_eq!(
+        hub.post("/api/v1/rollout", &[("content-type", "text/plain")], pause)
+            .status,
+        415
+    );
+    Ok(())
+}
+
+#[test]
+fn sync_follows_the_waves_and_a_later_run_carries_on() -> Result {
+    let waves = "[{name: canary, clusters: env=dev}, {name: prod, approval: required}]";
+    let fleet = Fleet::<2>::start(&format!("rollout: {{waves: {waves}}}"))?;
+    let (project, tags) = (&fleet.project, json!({"team": "web"}));
+    project.read(&["sync"]).exits(0);
+    let old = claims_of(&fleet.clusters[0], "web");
+    fleet.commit(json!({"tags": tags}));
+    let jump = ["sync", "--cluster", "prod", "--approve", "prod"];
+    project.read(&jump).exits(1).says("was not chosen");
+    assert_eq!(fleet.class_field("tags"), [Value::Null, Value::Null]);
+
+    project.read(&["sync"]).exits(1).says("`--approve prod`");
+    assert_eq!(fleet.class_field("tags"), [tags.clone(), Value::Null]);
+    let claims = claims_of(&fleet.clusters[0], "web");
+    assert!(claims.iter().all(|claim| {
+        old.iter()
+            .all(|old| old["metadata"]["name"] != claim["metadata"]["name"])
+    }));
+    project
+        .read(&["sync", "--approve", "prdo"])
+        .exits(2)
+        .says("`prod`");
+    project.read(&jump).exits(0);
+    assert_eq!(fleet.class_field("tags"), [tags.clone(), tags]);
+
+    fleet.commit(json!({"ipPrefixCount": 1}));
+    project.read(&["sync", "--all-at-once"]).exits(0);
+    assert_eq!(fleet.class_field("ipPrefixCount"), [1, 1]);
+    Ok(())
+}
+
+#[test]
+fn sync_rolls_a_failed_canary_back_and_does_not_try_again() -> Result {
+    let fleet = Fleet::<2>::start(IMPATIENT)?;
+    let mark = fleet.clusters[1].mark()?;
+    fleet.commit(fatal());
+    fleet
+        .project
+        .read(&["sync"])
+        .exits(1)
+        .says("registration-failing")
+        .says("rolled back");
+    assert_eq!(fleet.class_field("userData"), [Value::Null, Value::Null]);
+    let again = fleet.clusters[0].mark()?;
+    fleet.project.read(&["sync"]).exits(1).says("`--retry`");
+    assert_eq!(writes(&fleet.clusters[0], again), NO_WRITES);
+    assert_eq!(writes(&fleet.clusters[1], mark), NO_WRITES);
+    Ok(())
+}
