@@ -14,6 +14,7 @@ mod delivery;
 mod expression;
 mod fleet;
 mod health;
+mod helm;
 mod hub;
 mod intervention;
 mod karpenter;

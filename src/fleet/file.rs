@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::checks::Setting;
 use super::ignore::Ignore;
 use super::pattern::{KindName, NamePattern};
+use super::value_file::{self, ValueFile};
 use super::{Guardrail, HealthSettings, Selector};
 use crate::code::Code;
 use crate::karpenter::{ObjectId, StringMap};
@@ -126,6 +127,41 @@ pub struct Policy {
     #[schemars(with = "Option<Value>", extend("type" = ["string", "array", "object"]))]
     #[serde(default, deserialize_with = "present")]
     pub for_each: Option<Node>,
+    /// Whether Flux-style `${VAR}` is filled in from the cluster's values.
+    #[serde(default)]
+    pub substitute: bool,
+    /// For a chart: files of values, in order. They beat the fleet's `values`, and lose to all others.
+    #[serde(default)]
+    #[schemars(with = "Vec<value_file::LongForm>")]
+    pub value_files: Vec<ValueFile>,
+    /// For a chart: values that beat `valueFiles`, and lose to overrides' and the cluster's. May hold expressions.
+    #[schemars(with = "Option<Value>", extend("type" = ["object", "string"]))]
+    pub values: Option<Node>,
+    /// For a chart: `.Release.Name`. By default, the chart's name. May hold expressions.
+    pub release_name: Option<Located<String>>,
+    /// For a chart: `.Release.Namespace`. By default, `default`. May hold expressions.
+    pub namespace: Option<Located<String>>,
+    /// For a chart: `.Capabilities.KubeVersion`, such as "1.33". By default, Helm's own. May hold expressions.
+    pub kube_version: Option<Located<String>>,
+    /// For a chart: more `.Capabilities.APIVersions`. They may hold expressions.
+    #[serde(default)]
+    pub api_versions: Vec<Located<String>>,
+}
+
+impl Policy {
+    /// The keys that it sets which mean something only to a chart.
+    pub fn chart_keys(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            ("valueFiles", !self.value_files.is_empty()),
+            ("values", self.values.is_some()),
+            ("releaseName", self.release_name.is_some()),
+            ("namespace", self.namespace.is_some()),
+            ("kubeVersion", self.kube_version.is_some()),
+            ("apiVersions", !self.api_versions.is_empty()),
+        ];
+        let keys = keys.into_iter();
+        keys.filter_map(|(key, is_set)| is_set.then_some(key))
+    }
 }
 
 /// Keeps a key with nothing under it apart from an absent one.

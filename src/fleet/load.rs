@@ -13,10 +13,6 @@ use crate::karpenter::Catalog;
 use crate::source::{FileError, RepoPath, Snapshot};
 use crate::yaml::{self, Diagnostic, Located, Node};
 
-/// Keys of the format that this version cannot honour. To ignore one would be to skip a safeguard,
-/// or to deliver something other than what was meant.
-const UNSUPPORTED_IN_POLICY: [&str; 2] = ["substitute", "valueFiles"];
-
 impl From<FileError> for Diagnostic {
     fn from(error: FileError) -> Self {
         Self::new(error.to_string())
@@ -29,7 +25,6 @@ impl Fleet {
         let path = snapshot.base().join(FLEET_FILE)?;
         let root = read_root(snapshot, &path)?;
         check_header(&root)?;
-        refuse_unsupported(&root)?;
         let file: FleetFile = yaml::from_node(&root)?;
         check_name(&file.name)?;
         file.retire.iter().try_for_each(check_retire)?;
@@ -108,23 +103,6 @@ fn check_header(root: &Node) -> Result<(), Diagnostic> {
         };
         let help = format!("a fleet starts with `apiVersion: {API_VERSION}` and `kind: {KIND}`");
         return Err(error.with_help(help));
-    }
-    Ok(())
-}
-
-fn refuse_unsupported(root: &Node) -> Result<(), Diagnostic> {
-    let policies = root
-        .get("policies")
-        .and_then(Node::as_list)
-        .unwrap_or_default();
-    let in_policies = policies
-        .iter()
-        .flat_map(|policy| UNSUPPORTED_IN_POLICY.map(|key| (policy, key)));
-    for (map, key) in in_policies {
-        if let Some(field) = map.field(key) {
-            let message = format!("`{key}` is not supported by this version of Fleetwright");
-            return Err(field.key.error(message));
-        }
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ mod rollout;
 mod selection;
 mod selector;
 mod starter;
+mod value_file;
 mod window;
 
 use std::collections::BTreeSet;
@@ -30,6 +31,7 @@ pub use rollout::{Approval, LAST_WAVE, OnFailure, Rollout};
 pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
+pub use value_file::ValueFile;
 pub use window::Window;
 
 /// The name of the one file that is ours.

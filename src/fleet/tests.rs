@@ -143,12 +143,14 @@ fn a_file_that_is_not_a_fleet_is_refused() {
 }
 
 #[test]
-fn keys_that_this_version_cannot_honour_are_refused_by_name() {
-    for key in ["substitute", "valueFiles"] {
-        assert_refused(
-            &format!("policies: [{{path: a, {key}: x}}]"),
-            &format!("`{key}` is not supported"),
-        );
+fn a_values_file_is_a_path_or_a_map_that_holds_one() {
+    for (entry, expected) in [
+        ("{path: v, optinal: true}", "did you mean `optional`?"),
+        ("{optional: true}", "`path` is missing"),
+        ("[v]", "a path, or a map with `path`"),
+    ] {
+        let policies = format!("policies: [{{path: a, valueFiles: [{entry}]}}]");
+        assert_refused(&policies, expected);
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::{Rendered, Renderer, values};
 use crate::expression::{self, Scope};
 use crate::fleet::{Cluster, Fleet};
@@ -32,21 +30,22 @@ impl Desired {
     }
 
     /// Renders these clusters of a fleet, in their order. Each succeeds or fails alone.
+    /// It blocks while Helm runs, if they need a chart.
     pub fn render(
         snapshot: &Snapshot,
         fleet: &Arc<Fleet>,
         clusters: &[&Cluster],
     ) -> Vec<Result<Self, Diagnostic>> {
-        let renderer = Renderer::new(snapshot, fleet);
-        let render = |&cluster: &&Cluster| {
+        let renders = Renderer::new(snapshot, fleet).render_all(clusters, crate::helm::run);
+        let desired = |(rendered, &cluster): (Result<Rendered, _>, &&Cluster)| {
             Ok(Self {
-                rendered: renderer.render(cluster)?,
+                rendered: rendered?,
                 fleet: Arc::clone(fleet),
                 cluster: cluster.clone(),
                 rejected: None,
                 revision: snapshot.revision().clone(),
             })
         };
-        clusters.par_iter().map(render).collect()
+        renders.into_iter().zip(clusters).map(desired).collect()
     }
 }

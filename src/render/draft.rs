@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::values::Written;
 use super::{Manifest, Rendered};
 use crate::karpenter::ObjectId;
 use crate::yaml::{Diagnostic, Location, Node};
@@ -14,6 +15,9 @@ pub struct Draft {
     skipped: BTreeMap<String, usize>,
     alpha: BTreeMap<Location, String>,
     notes: BTreeSet<Diagnostic>,
+    pub values: Written,
+    /// Why it is incomplete, if a policy has been postponed.
+    postponed: Option<Diagnostic>,
 }
 
 pub struct Object {
@@ -50,6 +54,14 @@ impl Draft {
 
     pub fn note(&mut self, note: Diagnostic) {
         self.notes.insert(note);
+    }
+
+    pub fn postpone(&mut self, reason: Diagnostic) {
+        self.postponed.get_or_insert(reason);
+    }
+
+    pub fn check_complete(&self) -> Result<(), Diagnostic> {
+        self.postponed.clone().map_or(Ok(()), Err)
     }
 
     pub fn finish(

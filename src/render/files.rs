@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use super::cache::Cache;
+use super::chart::Charts;
 use super::template::{Expressions, Template};
 use crate::source::{RepoPath, Snapshot};
 use crate::yaml::{self, Data, Diagnostic, Node};
@@ -21,6 +22,7 @@ pub struct Files {
     documents: Cache<RepoPath, Shared<Document>>,
     templates: Cache<Node, Result<Arc<Template>, Diagnostic>>,
     expressions: Expressions,
+    pub charts: Charts,
 }
 
 /// One manifest of a file.
@@ -53,7 +55,12 @@ impl Files {
             documents: Cache::default(),
             templates: Cache::default(),
             expressions: Cache::default(),
+            charts: Charts::default(),
         }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
     pub fn base(&self) -> &RepoPath {
@@ -140,7 +147,11 @@ fn has_extension(file: &RepoPath) -> bool {
 fn refuse_other_tools(file: &RepoPath) -> Result<(), Diagnostic> {
     let what = match file.as_str().rsplit('/').next() {
         Some("kustomization.yaml" | "kustomization.yml" | "Kustomization") => "a kustomization",
-        Some("Chart.yaml") => "a Helm chart",
+        Some("Chart.yaml") => {
+            let message = format!("a Helm chart (`{file}`) cannot be read as plain manifests");
+            let help = "give the chart's folder a policy of its own";
+            return Err(Diagnostic::new(message).with_help(help));
+        }
         _ => return Ok(()),
     };
     let message = format!("{what} (`{file}`) is not supported by this version of Fleetwright");

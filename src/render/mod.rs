@@ -8,6 +8,7 @@
 //! expression, and the whole manifest wherever it comes out the same.
 
 mod cache;
+pub mod chart;
 mod desired;
 mod draft;
 mod files;
@@ -15,11 +16,14 @@ mod header;
 mod manifest;
 mod patch;
 mod policy;
+mod substitute;
 mod template;
 mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use crate::expression::Scope;
 use crate::fleet::{Cluster, Fleet, Policy, Selector};
@@ -84,7 +88,24 @@ impl Renderer {
         }
     }
 
-    /// All of the cluster's objects, or none.
+    /// Renders these clusters, in their order. `run` is given the charts that they turn out to
+    /// need, between two passes that run nothing.
+    pub fn render_all(
+        &mut self,
+        clusters: &[&Cluster],
+        run: impl FnOnce(&[chart::Job]) -> Vec<chart::Outcome>,
+    ) -> Vec<Result<Rendered, Diagnostic>> {
+        let first: Vec<_> = clusters.par_iter().map(|it| self.render(it)).collect();
+        if !self.files.charts.supply(run) {
+            return first;
+        }
+        let again = |(first, cluster): (Result<_, _>, &&Cluster)| {
+            first.or_else(|_: Diagnostic| self.render(cluster))
+        };
+        first.into_par_iter().zip(clusters).map(again).collect()
+    }
+
+    /// All of the cluster's objects, or none. One with a chart needs [`Self::render_all`].
     pub fn render(&self, cluster: &Cluster) -> Result<Rendered, Diagnostic> {
         let selects = |selector: &Selector| selector.matches(cluster);
         let overrides: Vec<_> = self
@@ -107,6 +128,7 @@ impl Renderer {
         {
             policy::render(policy, &self.files, &mut scope, &mut draft)?;
         }
+        draft.check_complete()?;
         for patcher in overrides.iter().flat_map(|entry| &entry.patches) {
             patcher.apply(&self.files, &mut scope, &mut draft)?;
         }

@@ -1,11 +1,11 @@
 //! From a policy to the documents that it gives one cluster.
 
-use super::Draft;
 use super::files::{Document, Files};
 use super::header::{self, Sort};
+use super::{Draft, chart, substitute};
 use crate::expression::{self, Scope, Value};
 use crate::fleet::Policy;
-use crate::yaml::{Data, Diagnostic, Location, Node};
+use crate::yaml::{Data, Diagnostic, Node};
 
 const MAX_ITEMS: usize = 1000;
 
@@ -72,11 +72,16 @@ fn render_path(
             .with_help("the fleet's own folder is `.`"));
     }
     let path = files.base().join(path.string()?)?;
+    if chart::is_chart(files.snapshot(), &path) {
+        let documents = chart::render(policy, &path, files, scope, draft)?;
+        return (documents.iter()).try_for_each(|it| admit(it, policy, scope, draft));
+    }
+    chart::refuse_settings(policy, &path)?;
     let mut is_empty = true;
     for file in files.manifest_files(&path)?.iter() {
         for document in files.documents(file)?.iter() {
             is_empty = false;
-            render_document(document, policy.path.location(), files, scope, draft)?;
+            render_document(document, policy, files, scope, draft)?;
         }
     }
     if is_empty {
@@ -87,18 +92,47 @@ fn render_path(
 
 fn render_document(
     document: &Document,
-    policy: &Location,
+    policy: &Policy,
     files: &Files,
     scope: &mut Scope,
     draft: &mut Draft,
 ) -> Result<(), Diagnostic> {
     let head = document.header().render(scope)?;
+    let body = |scope: &mut Scope| document.body(files)?.render(scope);
+    sort(&head, body, policy, scope, draft)
+}
+
+/// Takes a document that another tool has made, so one with no expressions of ours.
+fn admit(
+    document: &Node,
+    policy: &Policy,
+    scope: &mut Scope,
+    draft: &mut Draft,
+) -> Result<(), Diagnostic> {
+    let mut head = document.map()?.clone();
+    head.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
+    let head = document.with_data(Data::Map(head));
+    sort(&head, |_| Ok(document.clone()), policy, scope, draft)
+}
+
+/// Reads no more than the head of a kind that is not ours.
+fn sort(
+    head: &Node,
+    body: impl FnOnce(&mut Scope) -> Result<Node, Diagnostic>,
+    policy: &Policy,
+    scope: &mut Scope,
+    draft: &mut Draft,
+) -> Result<(), Diagnostic> {
+    let substituted = |tree: &Node, scope: &mut Scope| match policy.substitute {
+        true => substitute::apply(tree, &draft.values, &mut scope.work),
+        false => Ok(tree.clone()),
+    };
     scope.work.spend_on_cluster(head.size())?;
-    match header::sort(&head)? {
+    match header::sort(&substituted(head, scope)?)? {
         Sort::Delivered(kind) => {
-            let tree = document.body(files)?.render(scope)?;
+            let tree = substituted(&body(scope)?, scope)?;
             super::check_size(&tree, scope)?;
-            draft.add(header::identify(kind, &tree)?, tree, policy)?;
+            draft.add(header::identify(kind, &tree)?, tree, policy.path.location())?;
         }
         Sort::Alpha(kind) => draft.skip_alpha(kind, head.location()),
         Sort::Other(kind) => draft.skip(kind),

@@ -10,6 +10,24 @@ use crate::yaml::{Data, Diagnostic, Node};
 pub struct Layer {
     values: Option<Value>,
     note: Option<Diagnostic>,
+    written: Option<Node>,
+}
+
+/// A cluster's maps of values as they were written, for charts and for `${VAR}`.
+#[derive(Default)]
+pub struct Written {
+    /// The top-level `values`, which a chart's own files beat.
+    pub fleet: Option<Node>,
+    /// Each override's, then the cluster's own.
+    pub rest: Vec<Node>,
+}
+
+impl Written {
+    /// A top-level value, from the highest layer that names it. Null unsets it.
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        let mut layers = self.rest.iter().rev().chain(&self.fleet);
+        layers.find(|layer| layer.field(name).is_some())?.get(name)
+    }
 }
 
 impl Layer {
@@ -22,18 +40,21 @@ impl Layer {
         Self {
             values: values.map(expression::from_node),
             note,
+            written: values.cloned(),
         }
     }
 }
 
-/// The cluster's own values go on top of `layers`.
+/// The first of `layers` is the fleet's. The cluster's own values go on top of them all.
 pub fn scope<'a>(
     cluster: &Cluster,
     layers: impl Iterator<Item = &'a Layer>,
     draft: &mut Draft,
 ) -> Scope {
     let mut values = expression::map_of::<&str>([]);
+    let mut written = Vec::new();
     let mut lay = |layer: &Layer| {
+        written.push(layer.written.clone());
         if let Some(layer) = &layer.values {
             expression::merge(&mut values, layer);
         }
@@ -44,6 +65,11 @@ pub fn scope<'a>(
     layers.for_each(&mut lay);
     lay(&Layer::new(cluster.values.as_ref()));
 
+    let mut written = written.into_iter();
+    draft.values = Written {
+        fleet: written.next().flatten(),
+        rest: written.flatten().collect(),
+    };
     scope_of(cluster, values)
 }
 

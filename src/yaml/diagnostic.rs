@@ -18,6 +18,8 @@ pub struct Diagnostic {
     pub help: Option<String>,
     /// Other places that play a part, each with a phrase such as "first defined".
     pub related: Vec<(String, Location)>,
+    /// Whether the cause lies outside the repository, so that another try may succeed.
+    pub is_transient: bool,
 }
 
 impl Diagnostic {
@@ -27,7 +29,13 @@ impl Diagnostic {
             message: message.into(),
             help: None,
             related: Vec::new(),
+            is_transient: false,
         }
+    }
+
+    pub fn transient(mut self) -> Self {
+        self.is_transient = true;
+        self
     }
 
     pub fn at(location: &Location, message: impl Into<String>) -> Self {

@@ -43,6 +43,11 @@ pub fn load_embedded(string: &Node) -> Result<Vec<Node>, Diagnostic> {
     Loader::new(text, &place).documents()
 }
 
+/// This text, as if it stood unquoted at that place.
+pub fn load_plain(text: &str, at: &Location) -> Result<Node, Diagnostic> {
+    read_scalar(text, true, None, at.clone())
+}
+
 struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     place: &'a dyn Fn(&Marker) -> Location,
@@ -167,7 +172,7 @@ fn read_scalar(
         None => Ok(Data::String(text.into())),
     };
     let data = data.map_err(|error| Diagnostic::at(&at, error.to_string()))?;
-    let special = !matches!(data, Data::String(_)) || text == MERGE_KEY;
+    let special = !matches!(data, Data::String(_)) || text == MERGE_KEY || text.contains("${");
     let spelling = (plain && tag.is_none() && special).then_some(text);
     Ok(Node::spelt(data, at, spelling))
 }

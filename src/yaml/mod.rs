@@ -12,7 +12,7 @@ mod write;
 
 pub use de::{Located, from_node};
 pub use diagnostic::Diagnostic;
-pub use load::{MAX_DEPTH, load, load_embedded};
+pub use load::{MAX_DEPTH, load, load_embedded, load_plain};
 pub use location::Location;
 pub use node::{Data, Field, Fields, Node};
 pub use write::to_string;

@@ -118,7 +118,7 @@ impl Node {
     }
 
     /// How an unquoted scalar was written, where YAML read it as something other than that text:
-    /// `1.30`, `012`, `on`.
+    /// `1.30`, `012`, `on`. Also where it holds a `${VAR}`, which may yet make it something else.
     pub fn spelling(&self) -> Option<&str> {
         self.0.spelling.as_deref()
     }

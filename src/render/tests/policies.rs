@@ -54,7 +54,7 @@ fn paths_that_cannot_be_read_as_plain_manifests_are_refused() {
     let files = [
         ("k/base/kustomization.yaml", ""),
         ("k/a.yaml", POOL),
-        ("h/Chart.yaml", ""),
+        ("h/inner/Chart.yaml", ""),
     ];
     assert_fails(
         with_policies("[path: k]", &files),
