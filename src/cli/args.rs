@@ -34,6 +34,8 @@ pub enum Command {
     Init(InitArgs),
     /// Print each cluster's objects, without contacting any cluster
     Render,
+    /// Show the file, line, patch and value behind each field of an object
+    Explain(super::explain::ExplainArgs),
     /// Check every cluster's objects offline: schemas, Karpenter's rules and your guardrails
     Validate(ValidateArgs),
     /// Show what `sync` would change, and which nodes that replaces

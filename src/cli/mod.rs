@@ -8,6 +8,7 @@ mod contexts;
 mod course;
 mod deliver;
 mod error;
+mod explain;
 mod fanout;
 mod history;
 mod hub;
@@ -63,6 +64,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     match command {
         Command::Init(args) => init::run(shared, args),
         Command::Render => render::run(shared),
+        Command::Explain(args) => explain::run(shared, args),
         Command::Validate(args) => validate::run(shared, args),
         Command::Plan(args) => process::run_once(deliver::plan(shared, args)),
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),

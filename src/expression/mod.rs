@@ -7,6 +7,7 @@
 mod eval;
 mod functions;
 mod operators;
+mod reads;
 mod syntax;
 mod value;
 mod work;

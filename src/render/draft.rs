@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::trail::{How, Trail, Trails};
 use super::values::Written;
 use super::{Manifest, Rendered};
 use crate::karpenter::ObjectId;
@@ -22,13 +23,21 @@ pub struct Draft {
 
 pub struct Object {
     pub tree: Node,
+    pub trail: Trail,
     /// The policy that brought it.
     policy: Location,
 }
 
 impl Draft {
-    pub fn add(&mut self, id: ObjectId, tree: Node, policy: &Location) -> Result<(), Diagnostic> {
+    pub fn add(
+        &mut self,
+        id: ObjectId,
+        tree: Node,
+        trail: &Trail,
+        policy: &Location,
+    ) -> Result<(), Diagnostic> {
         let object = Object {
+            trail: trail.then(How::Expression, policy, &tree),
             tree,
             policy: policy.clone(),
         };
@@ -68,11 +77,18 @@ impl Draft {
         self,
         manifest: impl Fn(&ObjectId, &Node) -> Result<Arc<Manifest>, Diagnostic>,
     ) -> Result<Rendered, Diagnostic> {
+        let trails = self.objects.iter();
+        let trails = Trails(
+            trails
+                .map(|(id, it)| (id.clone(), it.trail.clone()))
+                .collect(),
+        );
         let objects = self.objects.into_iter();
         let objects =
             objects.map(|(id, object)| manifest(&id, &object.tree).map(|manifest| (id, manifest)));
         Ok(Rendered {
             objects: objects.collect::<Result<_, _>>()?,
+            trails,
             skipped: self.skipped,
             alpha: self.alpha,
             notes: self.notes.into_iter().collect(),

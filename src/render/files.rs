@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::cache::Cache;
 use super::chart::Charts;
+use super::kustomize::{FILE_NAMES, Kustomizer};
 use super::template::{Expressions, Template};
+use super::trail::{How, Trail};
 use crate::source::{RepoPath, Snapshot};
 use crate::yaml::{self, Data, Diagnostic, Node};
 
@@ -20,17 +22,27 @@ pub struct Files {
     excluded: BTreeSet<RepoPath>,
     listings: Cache<RepoPath, Shared<RepoPath>>,
     documents: Cache<RepoPath, Shared<Document>>,
+    kustomizer: Kustomizer,
+    kustomized: Cache<RepoPath, Result<Option<Kustomized>, Diagnostic>>,
     templates: Cache<Node, Result<Arc<Template>, Diagnostic>>,
     expressions: Expressions,
     pub charts: Charts,
 }
 
-/// One manifest of a file.
+/// What a kustomization gives.
+#[derive(Clone)]
+pub struct Kustomized {
+    pub documents: Arc<[Document]>,
+    pub notes: Arc<[Diagnostic]>,
+}
+
+/// One manifest of a file or a kustomization.
 pub struct Document {
     node: Node,
+    pub trail: Trail,
     /// Only `apiVersion` and `kind` are filled in: the rest of another kind is not ours to read.
     header: Template,
-    body: OnceLock<Result<Template, Diagnostic>>,
+    body: OnceLock<Result<Arc<Template>, Diagnostic>>,
 }
 
 impl Document {
@@ -39,16 +51,16 @@ impl Document {
     }
 
     pub fn body(&self, files: &Files) -> Result<&Template, Diagnostic> {
-        let body = self
-            .body
-            .get_or_init(|| Template::compile(&self.node, &files.expressions));
-        body.as_ref().map_err(Clone::clone)
+        let body = self.body.get_or_init(|| files.template(&self.node));
+        body.as_deref().map_err(Clone::clone)
     }
 }
 
 impl Files {
     pub fn new(snapshot: Snapshot, excluded: BTreeSet<RepoPath>) -> Self {
         Self {
+            kustomizer: Kustomizer::new(snapshot.clone()),
+            kustomized: Cache::default(),
             snapshot,
             excluded,
             listings: Cache::default(),
@@ -99,10 +111,22 @@ impl Files {
         })
     }
 
+    /// `None` unless the path is a kustomization.
+    pub fn kustomized(&self, path: &RepoPath) -> Result<Option<Kustomized>, Diagnostic> {
+        self.kustomized.get(path, || {
+            let Some(output) = self.kustomizer.output(path)? else {
+                return Ok(None);
+            };
+            let documents = output.documents.into_iter();
+            let documents = documents.map(|(node, trail)| self.document(&node, trail));
+            Ok(Some(Kustomized {
+                documents: documents.collect::<Result<_, _>>()?,
+                notes: output.notes.into(),
+            }))
+        })
+    }
+
     fn unpack(&self, node: &Node, documents: &mut Vec<Document>) -> Result<(), Diagnostic> {
-        let fields = node
-            .as_map()
-            .ok_or_else(|| node.expected("a Kubernetes manifest"))?;
         let kind = node.get("kind").and_then(Node::as_str).unwrap_or_default();
         if kind == "List" || (kind.ends_with("List") && node.field("items").is_some()) {
             let items = node
@@ -117,19 +141,26 @@ impl Files {
                 .iter()
                 .try_for_each(|item| self.unpack(item, documents));
         }
-        let mut header = fields.clone();
+        let trail = Trail::default().then(How::Manifest, node.location(), node);
+        documents.push(self.document(node, trail)?);
+        Ok(())
+    }
+
+    fn document(&self, node: &Node, trail: Trail) -> Result<Document, Diagnostic> {
+        let header = node.as_map().cloned();
+        let mut header = header.ok_or_else(|| node.expected("a Kubernetes manifest"))?;
         if node.get("apiVersion").and(node.get("kind")).is_some() {
             header.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
         } else {
             // Says what is missing, or misspelt.
             super::header::sort(node)?;
         }
-        documents.push(Document {
+        Ok(Document {
             node: node.clone(),
+            trail,
             header: Template::compile(&node.with_data(Data::Map(header)), &self.expressions)?,
             body: OnceLock::new(),
-        });
-        Ok(())
+        })
     }
 }
 
@@ -145,15 +176,11 @@ fn has_extension(file: &RepoPath) -> bool {
 
 /// Read as plain manifests, their patches and templates would be delivered as whole objects.
 fn refuse_other_tools(file: &RepoPath) -> Result<(), Diagnostic> {
-    let what = match file.as_str().rsplit('/').next() {
-        Some("kustomization.yaml" | "kustomization.yml" | "Kustomization") => "a kustomization",
-        Some("Chart.yaml") => {
-            let message = format!("a Helm chart (`{file}`) cannot be read as plain manifests");
-            let help = "give the chart's folder a policy of its own";
-            return Err(Diagnostic::new(message).with_help(help));
-        }
+    let (what, whose) = match file.as_str().rsplit('/').next() {
+        Some(name) if FILE_NAMES.contains(&name) => ("a kustomization", "kustomization's"),
+        Some("Chart.yaml") => ("a Helm chart", "chart's"),
         _ => return Ok(()),
     };
-    let message = format!("{what} (`{file}`) is not supported by this version of Fleetwright");
-    Err(Diagnostic::new(message).with_help("point `path` at plain manifests"))
+    let message = format!("{what} (`{file}`) cannot be read as plain manifests");
+    Err(Diagnostic::new(message).with_help(format!("give the {whose} folder a policy of its own")))
 }

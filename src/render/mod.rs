@@ -11,13 +11,16 @@ mod cache;
 pub mod chart;
 mod desired;
 mod draft;
+mod explain;
 mod files;
 mod header;
+mod kustomize;
 mod manifest;
 mod patch;
 mod policy;
 mod substitute;
 mod template;
+mod trail;
 mod values;
 
 use std::collections::BTreeMap;
@@ -37,9 +40,11 @@ use patch::Patcher;
 use values::Layer;
 
 pub use desired::Desired;
+pub use explain::{Input, Origin, explain};
 pub use manifest::Manifest;
 pub use patch::merges_by_key;
 pub use template::escape;
+pub use trail::How;
 
 /// More than an API server stores.
 const MAX_OBJECT_MIB: usize = 2;
@@ -48,6 +53,8 @@ const MAX_OBJECT_MIB: usize = 2;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rendered {
     pub objects: BTreeMap<ObjectId, Arc<Manifest>>,
+    /// How each object came to be.
+    pub trails: trail::Trails,
     /// How many documents of each other kind the policies held.
     pub skipped: BTreeMap<String, usize>,
     /// Those of the skipped that are of Karpenter's alpha kinds.
@@ -139,8 +146,13 @@ impl Renderer {
     }
 }
 
-/// Expressions and patches can make a tree larger and deeper than any file.
 fn check_size(tree: &Node, scope: &mut Scope) -> Result<(), Diagnostic> {
+    check_limits(tree)?;
+    scope.work.spend_on_cluster(tree.size())
+}
+
+/// Expressions and patches can make a tree larger and deeper than any file.
+fn check_limits(tree: &Node) -> Result<(), Diagnostic> {
     if tree.size() > MAX_OBJECT_MIB << 20 {
         return Err(tree.error(format!(
             "this object is larger than the limit of {MAX_OBJECT_MIB} MiB"
@@ -151,7 +163,7 @@ fn check_size(tree: &Node, scope: &mut Scope) -> Result<(), Diagnostic> {
             "this object nests deeper than the limit of {MAX_DEPTH} levels"
         )));
     }
-    scope.work.spend_on_cluster(tree.size())
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! From a policy to the documents that it gives one cluster.
 
-use super::files::{Document, Files};
+use super::files::{Document, Files, Kustomized};
 use super::header::{self, Sort};
+use super::trail::{How, Trail};
 use super::{Draft, chart, substitute};
 use crate::expression::{self, Scope, Value};
 use crate::fleet::Policy;
@@ -77,14 +78,19 @@ fn render_path(
         return (documents.iter()).try_for_each(|it| admit(it, policy, scope, draft));
     }
     chart::refuse_settings(policy, &path)?;
-    let mut is_empty = true;
-    for file in files.manifest_files(&path)?.iter() {
-        for document in files.documents(file)?.iter() {
-            is_empty = false;
-            render_document(document, policy, files, scope, draft)?;
+    let sources = match files.kustomized(&path)? {
+        Some(Kustomized { documents, notes }) => {
+            notes.iter().for_each(|note| draft.note(note.clone()));
+            vec![documents]
         }
+        None => (files.manifest_files(&path)?.iter())
+            .map(|file| files.documents(file))
+            .collect::<Result<_, _>>()?,
+    };
+    for document in sources.iter().flat_map(|documents| documents.iter()) {
+        render_document(document, policy, files, scope, draft)?;
     }
-    if is_empty {
+    if sources.iter().all(|documents| documents.is_empty()) {
         draft.note(policy.path.error(format!("`{path}` holds no manifests")));
     }
     Ok(())
@@ -99,7 +105,7 @@ fn render_document(
 ) -> Result<(), Diagnostic> {
     let head = document.header().render(scope)?;
     let body = |scope: &mut Scope| document.body(files)?.render(scope);
-    sort(&head, body, policy, scope, draft)
+    sort(&head, body, &document.trail, policy, scope, draft)
 }
 
 /// Takes a document that another tool has made, so one with no expressions of ours.
@@ -112,13 +118,22 @@ fn admit(
     let mut head = document.map()?.clone();
     head.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
     let head = document.with_data(Data::Map(head));
-    sort(&head, |_| Ok(document.clone()), policy, scope, draft)
+    let trail = Trail::default().then(How::Chart, policy.path.location(), document);
+    sort(
+        &head,
+        |_| Ok(document.clone()),
+        &trail,
+        policy,
+        scope,
+        draft,
+    )
 }
 
 /// Reads no more than the head of a kind that is not ours.
 fn sort(
     head: &Node,
     body: impl FnOnce(&mut Scope) -> Result<Node, Diagnostic>,
+    trail: &Trail,
     policy: &Policy,
     scope: &mut Scope,
     draft: &mut Draft,
@@ -132,7 +147,8 @@ fn sort(
         Sort::Delivered(kind) => {
             let tree = substituted(&body(scope)?, scope)?;
             super::check_size(&tree, scope)?;
-            draft.add(header::identify(kind, &tree)?, tree, policy.path.location())?;
+            let id = header::identify(kind, &tree)?;
+            draft.add(id, tree, trail, policy.path.location())?;
         }
         Sort::Alpha(kind) => draft.skip_alpha(kind, head.location()),
         Sort::Other(kind) => draft.skip(kind),

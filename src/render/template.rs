@@ -100,6 +100,10 @@ impl Template {
         Ok(self.node.with_data(data))
     }
 
+    pub fn written(&self) -> &Node {
+        &self.node
+    }
+
     fn is_fixed(&self) -> bool {
         matches!(self.shape, Shape::Fixed)
     }

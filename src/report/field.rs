@@ -96,7 +96,7 @@ pub(super) fn is_user_data(path: &FieldPath) -> bool {
         .any(|step| matches!(step, Step::Key(key) if named(key)))
 }
 
-fn value_text(value: &Value) -> String {
+pub(super) fn value_text(value: &Value) -> String {
     match value {
         Value::String(text) if text.starts_with("sha256:") => text.chars().take(19).collect(),
         Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),

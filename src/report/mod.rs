@@ -3,6 +3,7 @@
 
 mod capacity;
 mod drift;
+mod explain;
 mod field;
 mod findings;
 mod history;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub use capacity::{Capacity, Counted};
 pub use drift::{ClusterDrift, DriftState, ObjectDrift};
+pub use explain::Explanation;
 pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use history::History;

@@ -15,6 +15,8 @@ pub use diagnostic::Diagnostic;
 pub use load::{MAX_DEPTH, load, load_embedded, load_plain};
 pub use location::Location;
 pub use node::{Data, Field, Fields, Node};
+pub use scalar::plain as plain_scalar;
+pub use text::lines;
 pub use write::to_string;
 
 #[cfg(test)]

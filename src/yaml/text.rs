@@ -32,6 +32,13 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
     Err(Diagnostic::at(&start.at_offset(offset), message).with_help("save the file as UTF-8"))
 }
 
+/// The start of each line of a text file.
+pub fn lines(name: &str, bytes: &[u8]) -> Result<Vec<Location>, Diagnostic> {
+    let start = decode(name, bytes)?;
+    let numbers = 1..=start.file_text().lines().count();
+    Ok(numbers.map(|line| start.at(line, 1)).collect())
+}
+
 /// The text up to the first invalid byte, and whether that is all of it.
 fn utf8(bytes: &[u8]) -> (String, bool) {
     let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());

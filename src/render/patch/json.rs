@@ -48,7 +48,7 @@ pub fn apply(tree: &Node, operations: &[Node], scope: &mut Scope) -> Result<Node
     })
 }
 
-fn apply_one(tree: &Node, node: &Node) -> Result<Node, Diagnostic> {
+pub fn apply_one(tree: &Node, node: &Node) -> Result<Node, Diagnostic> {
     let Operation { op, path, from, .. } = yaml::from_node(node)?;
     let value = || {
         node.field("value")

@@ -1,13 +1,14 @@
 //! The patches of overrides: which objects each one is for, and what it may not do to them.
 
-mod json;
+pub mod json;
 mod keyed;
-mod merge;
+pub mod merge;
 
 use std::sync::{Arc, OnceLock};
 
 use super::files::Files;
 use super::template::Template;
+use super::trail::How;
 use super::{Draft, check_size, manifest};
 use crate::expression::Scope;
 use crate::fleet::{Patch, PatchSource, Target};
@@ -45,10 +46,9 @@ impl Patcher {
             .as_ref()
             .map_err(Clone::clone)
             .and_then(|documents| {
-                documents.iter().try_for_each(|document| {
-                    let document = document.render(scope)?;
-                    self.apply_document(&document, scope, draft)
-                })
+                documents
+                    .iter()
+                    .try_for_each(|document| self.apply_document(document, scope, draft))
             });
         applied.map_err(|error| error.or_at(&self.patch.location))
     }
@@ -70,10 +70,11 @@ impl Patcher {
 
     fn apply_document(
         &self,
-        patch: &Node,
+        template: &Template,
         scope: &mut Scope,
         draft: &mut Draft,
     ) -> Result<(), Diagnostic> {
+        let patch = &template.render(scope)?;
         if !matches!(patch.data(), Data::Map(_) | Data::List(_)) {
             return Err(patch.expected("a merge patch (a map) or a JSON patch (a list)"));
         }
@@ -91,6 +92,11 @@ impl Patcher {
         let mut changed = false;
         for id in &ids {
             changed |= apply_to(id, patch, scope, draft)?;
+            if let Some(object) = draft.objects.get_mut(id) {
+                let (entry, written) = (&self.patch.location, Some(template.written()));
+                object.trail =
+                    (object.trail).then_from(How::Override, entry, &object.tree, written);
+            }
         }
         if !changed {
             draft.note(patch.error("this patch changes nothing"));

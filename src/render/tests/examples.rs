@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 use crate::fleet::{Mode, starter};
 
-fn files_below(folder: &Path) -> Vec<PathBuf> {
+pub fn files_below(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path());

@@ -1,4 +1,4 @@
-mod examples;
+pub mod examples;
 mod manifests;
 mod policies;
 mod templates;

@@ -58,7 +58,7 @@ fn paths_that_cannot_be_read_as_plain_manifests_are_refused() {
     ];
     assert_fails(
         with_policies("[path: k]", &files),
-        "a kustomization (`k/base/kustomization.yaml`) is not supported",
+        "a kustomization (`k/base/kustomization.yaml`) cannot be read as plain manifests",
     );
     assert_fails(with_policies("[path: h]", &files), "a Helm chart");
     assert_fails(
