@@ -11,6 +11,7 @@ mod alerts;
 mod bad_input;
 mod delivery;
 mod drift;
+mod explain;
 mod faults;
 mod forecast;
 mod git;

@@ -66,6 +66,7 @@ fn a_real_server_accepts_every_object_of_the_examples() -> Result {
         home.path().into(),
         examples.join("small"),
         examples.join("realistic"),
+        examples.join("kustomize"),
     ] {
         let render = Run::of(
             fleetwright(home.path())
