@@ -22,29 +22,37 @@ pub fn run(shared: &Shared, args: &ValidateArgs) -> Result<Verdict, Error> {
         let source = Source::open(Origin::Folder(folder.clone()), GitOptions::default(), None)?;
         Ok::<_, Error>(Schemas::from_snapshot_folder(&source.snapshot()?)?)
     });
-    let report = match check(shared, &snapshot, given.transpose()?) {
+    let (report, is_complete) = match check(shared, &snapshot, given.transpose()?) {
         // A fault in the repository is what this command is for. Having no fleet at all is not one.
-        Err(Error::Repository(fault)) if has_fleet(&snapshot) => Validation {
-            findings: vec![SharedFinding {
-                finding: FindingReport::new(&unrendered(&fault)),
-                clusters: Vec::new(),
-            }],
-            schemas: BTreeMap::new(),
-        },
+        Err(Error::Repository(fault)) if has_fleet(&snapshot) => (
+            Validation {
+                findings: vec![SharedFinding {
+                    finding: FindingReport::new(&unrendered(&fault)),
+                    clusters: Vec::new(),
+                }],
+                schemas: BTreeMap::new(),
+            },
+            true,
+        ),
         other => other?,
     };
     match shared.output {
         Format::Github => output::text(&report.to_annotations()),
         format => output::document(&report, || report.page(), format),
     }?;
-    Ok(report.verdict())
+    Ok(if is_complete {
+        report.verdict()
+    } else {
+        Verdict::Incomplete
+    })
 }
 
+/// Also says whether every cluster could be judged.
 fn check(
     shared: &Shared,
     snapshot: &Snapshot,
     given: Option<Schemas>,
-) -> Result<Validation, Error> {
+) -> Result<(Validation, bool), Error> {
     let fleet = Arc::new(Fleet::load(snapshot)?);
     let clusters = shared.selection().of(&fleet)?;
     let schemas = match given {
@@ -62,6 +70,9 @@ fn check(
         findings.iter().map(FindingReport::new).collect::<Vec<_>>()
     };
     let renders = Desired::render(snapshot, &fleet, &clusters);
+    // With no verdict on a chart, there is none on the repository.
+    let mut faults = renders.iter().filter_map(|render| render.as_ref().err());
+    let is_complete = !faults.any(|fault| fault.is_transient);
     let findings: Vec<_> = renders.into_par_iter().map(check_one).collect();
 
     let names = || clusters.iter().map(|cluster| cluster.name.as_str());
@@ -74,10 +85,11 @@ fn check(
         };
         sources.entry(source).or_default().push(name.to_owned());
     }
-    Ok(Validation {
+    let report = Validation {
         findings: SharedFinding::merge(names().zip(findings)),
         schemas: sources,
-    })
+    };
+    Ok((report, is_complete))
 }
 
 /// `checks:` has no say in this: a cluster that does not render gets nothing.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::retry::Retry;
 use super::shelf::{Keeper, Shelf, Wants};
 use super::{Board, Config, HubError, journal};
 use crate::source::{Origin, Snapshot, Source};
@@ -50,6 +51,7 @@ pub struct Follower {
     cues: Receiver<()>,
     /// The snapshot that was last rendered.
     newest: Option<Snapshot>,
+    retry: Retry,
 }
 
 impl Follower {
@@ -72,6 +74,7 @@ impl Follower {
             },
             cues,
             newest: None,
+            retry: Retry::default(),
         }
     }
 
@@ -109,9 +112,15 @@ impl Follower {
             if std::mem::take(&mut is_news) {
                 out.send_replace(self.keeper.shelf.clone().map(Arc::new));
             }
-            if self.is_due(fetched) {
+            self.retry.plan(!self.keeper.unfinished().is_empty());
+            let (is_due, retries) = (self.is_due(fetched), self.retry.take());
+            // A retry fetches first: a newer revision may have made it needless.
+            if is_due || retries {
                 is_news = !matches!(self.follow(), Ok(false) | Err(HubError::Source(_)));
                 fetched = Instant::now();
+            }
+            if retries {
+                is_news |= self.keeper.finish();
             }
         }
         Ok(())
@@ -119,9 +128,10 @@ impl Follower {
 
     /// Sleeps until woken, and says whether to fetch.
     fn is_due(&self, fetched: Instant) -> bool {
+        let until_poll = self.poll.saturating_sub(fetched.elapsed());
         let _ = self
             .cues
-            .recv_timeout(self.poll.saturating_sub(fetched.elapsed()));
+            .recv_timeout(until_poll.min(self.retry.time_left()));
         if !self.cue.take() {
             return fetched.elapsed() >= self.poll;
         }

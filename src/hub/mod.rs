@@ -14,6 +14,7 @@ mod conflicts;
 mod follower;
 mod journal;
 mod ledger;
+mod retry;
 mod rollout_view;
 mod setbacks;
 mod shelf;

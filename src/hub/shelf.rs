@@ -125,6 +125,42 @@ impl Keeper {
         has_gained
     }
 
+    /// The releases in which a cluster failed for a reason that may pass.
+    pub fn unfinished(&self) -> Vec<Arc<Release>> {
+        let releases = self
+            .shelf
+            .iter()
+            .flat_map(|it| it.releases.values().flatten());
+        let is_unfinished = |release: &&Arc<Release>| {
+            let mut renders = release.renders.values();
+            renders.any(|render| render.as_ref().is_err_and(|fault| fault.is_transient))
+        };
+        releases.filter(is_unfinished).cloned().collect()
+    }
+
+    /// Renders those again, and says whether that changed anything.
+    pub fn finish(&mut self) -> bool {
+        let mut has_changed = false;
+        for old in self.unfinished() {
+            let (Some(new), Some(shelf)) = (self.find(&old.key), &mut self.shelf) else {
+                continue;
+            };
+            // What has rendered stays as it is: it may have been delivered.
+            let mut renders = new.renders.clone();
+            renders.extend(old.renders.clone().into_iter().filter(|(_, it)| it.is_ok()));
+            let release = Arc::new(Release {
+                key: old.key.clone(),
+                ..Release::of(&old.outline.revision, Arc::clone(&old.fleet), renders)
+            });
+            has_changed |= release.outline.prints != old.outline.prints;
+            if shelf.newest.key == old.key {
+                shelf.newest = Arc::clone(&release);
+            }
+            shelf.releases.insert(old.key.clone(), Some(release));
+        }
+        has_changed
+    }
+
     fn find(&self, key: &Key) -> Option<Arc<Release>> {
         let pin = format!("{RELEASE}{key}");
         let pinned = self.source.pinned(&pin).inspect_err(warn).ok().flatten();

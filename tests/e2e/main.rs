@@ -15,6 +15,7 @@ mod explain;
 mod faults;
 mod forecast;
 mod git;
+mod helm;
 mod history;
 mod hub;
 mod offline;

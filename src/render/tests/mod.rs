@@ -1,6 +1,7 @@
 pub mod examples;
 mod manifests;
 mod policies;
+mod substitution;
 mod templates;
 
 use serde_json::Value;

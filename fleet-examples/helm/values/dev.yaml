@@ -1,0 +1,2 @@
+poolDefaults:
+  capacityTypes: [spot]

@@ -1,0 +1,6 @@
+pools:
+  batch:
+    capacityTypes: [spot, on-demand]
+    cpuLimit: 500
+    taints:
+      - {key: example.com/batch, effect: NoSchedule}

@@ -1,0 +1,3 @@
+pools:
+  general:
+    cpuLimit: 2000

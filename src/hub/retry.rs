@@ -1,0 +1,34 @@
+//! When to render again what failed for a reason outside the repository, such as a missing Helm.
+
+use std::time::{Duration, Instant};
+
+const FIRST: Duration = Duration::from_secs(2);
+const LONGEST: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Retry {
+    pause: Duration,
+    due: Option<Instant>,
+}
+
+impl Retry {
+    /// Sets a time if one is needed and none is set, each further off than the last.
+    pub fn plan(&mut self, is_needed: bool) {
+        if !is_needed {
+            *self = Self::default();
+        } else if self.due.is_none() {
+            self.pause = (self.pause * 2).clamp(FIRST, LONGEST);
+            self.due = Some(Instant::now() + self.pause);
+        }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let left = |due: Instant| due.saturating_duration_since(Instant::now());
+        self.due.map_or(Duration::MAX, left)
+    }
+
+    /// True once for each time that was set.
+    pub fn take(&mut self) -> bool {
+        self.due.take_if(|due| *due <= Instant::now()).is_some()
+    }
+}
