@@ -83,6 +83,8 @@ impl Program {
             .env_clear()
             .env("HOME", home)
             .env("TZ", "UTC")
+            // Each thread's stack counts against the limit on memory.
+            .env("GOMAXPROCS", "2")
             .stdin(Stdio::null())
             .stdout(File::create(&stdout)?)
             .stderr(File::create(&stderr)?)

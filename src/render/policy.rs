@@ -6,6 +6,7 @@ use super::trail::{How, Trail};
 use super::{Draft, chart, substitute};
 use crate::expression::{self, Scope, Value};
 use crate::fleet::Policy;
+use crate::source::RepoPath;
 use crate::yaml::{Data, Diagnostic, Node};
 
 const MAX_ITEMS: usize = 1000;
@@ -83,9 +84,17 @@ fn render_path(
             notes.iter().for_each(|note| draft.note(note.clone()));
             vec![documents]
         }
-        None => (files.manifest_files(&path)?.iter())
-            .map(|file| files.documents(file))
-            .collect::<Result<_, _>>()?,
+        None => {
+            let read = |file: &RepoPath| {
+                // As a failed export leaves it.
+                if *file != path && files.snapshot().read(file)?.trim_ascii().is_empty() {
+                    draft.note(policy.path.error(format!("`{file}` is empty")));
+                }
+                files.documents(file)
+            };
+            let listed = files.manifest_files(&path)?;
+            listed.iter().map(read).collect::<Result<_, _>>()?
+        }
     };
     for document in sources.iter().flat_map(|documents| documents.iter()) {
         render_document(document, policy, files, scope, draft)?;
@@ -116,7 +125,14 @@ fn admit(
     draft: &mut Draft,
 ) -> Result<(), Diagnostic> {
     let mut head = document.map()?.clone();
-    head.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
+    // If one is missing, the other keys may show how it was misspelt.
+    if document
+        .get("apiVersion")
+        .and(document.get("kind"))
+        .is_some()
+    {
+        head.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
+    }
     let head = document.with_data(Data::Map(head));
     let trail = Trail::default().then(How::Chart, policy.path.location(), document);
     sort(

@@ -7,7 +7,7 @@ use serde_saphyr::granit_parser::{
     self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
-use super::{Data, Diagnostic, Field, Fields, Location, Node, scalar, text};
+use super::{Data, Diagnostic, Field, Fields, Location, Node, hints, scalar, text};
 
 /// How deep lists and maps may nest. It bounds every recursion over a tree.
 pub const MAX_DEPTH: usize = 64;
@@ -89,6 +89,9 @@ impl<'a> Loader<'a> {
                     let plain = matches!(style, ScalarStyle::Plain { .. });
                     // The parser spells a value that was left out as `~`.
                     let text = if plain && span.is_empty() { "" } else { &value };
+                    if plain {
+                        hints::check_unquoted(text, &at)?;
+                    }
                     read_scalar(text, plain, tag.as_deref(), at)?
                 }
                 Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= MAX_DEPTH => {
@@ -151,6 +154,9 @@ impl<'a> Loader<'a> {
         let at = (self.place)(error.marker());
         if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
             return too_deep(&at);
+        }
+        if let Some(cause) = hints::cause_of_syntax_error(&at) {
+            return cause;
         }
         Diagnostic::at(&at, format!("invalid YAML: {}", error.info()))
             .with_help_if(braces_help(&at))

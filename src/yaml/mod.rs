@@ -2,6 +2,7 @@
 
 mod de;
 mod diagnostic;
+mod hints;
 mod load;
 mod location;
 mod node;

@@ -17,7 +17,9 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xEF, 0xBB, 0xBF, rest @ ..] | rest => utf8(rest),
     };
-    let start = Location::start_of(name, text.replace("\r\n", "\n").replace('\r', "\n"));
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // Files that were joined keep the byte order mark of each.
+    let start = Location::start_of(name, text.replace("\n---\n\u{feff}", "\n---\n"));
     let text = start.file_text();
 
     let forbidden = |c: &char| c.is_control() && !matches!(c, '\n' | '\t' | '\u{85}');

@@ -1,6 +1,7 @@
 pub mod examples;
 mod manifests;
 mod policies;
+mod saved;
 mod substitution;
 mod templates;
 

@@ -108,3 +108,20 @@ fn an_exempt_object_and_a_policy_that_does_not_ask_are_left_alone() {
     let rendered = render_one("values: {a: b}", &format!("{POOL}{spec}")).unwrap();
     assert_eq!(pool(&rendered, "a").spec["x"], "${a} $$");
 }
+
+#[test]
+fn a_kustomizations_output_is_filled_in_with_its_quotes_kept() {
+    let pool_file = format!("{POOL}spec:\n  cpu: ${{cpu}}\n  account: \"${{account}}\"\n");
+    let kustomization = "resources: [p.yaml]\nnameSuffix: -${region}\npatches:\n\
+                         - target: {kind: NodePool}\n  patch: |\n    kind: NodePool\n    \
+                         metadata: {name: a}\n    spec:\n      weight: ${weight:=5}\n";
+    let files = [
+        ("k/p.yaml", &*pool_file),
+        ("k/kustomization.yaml", kustomization),
+    ];
+    let renders = render_all(&VALUES.replace("p.yaml", "k"), &files);
+    assert_eq!(
+        pool(renders[0].as_ref().unwrap(), "a-us").spec,
+        json!({"cpu": 200, "account": "012345678901", "weight": 5})
+    );
+}

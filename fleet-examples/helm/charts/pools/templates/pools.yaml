@@ -31,7 +31,7 @@ spec:
       {{- end }}
       expireAfter: 720h
   limits:
-    cpu: {{ int $pool.cpuLimit }}
+    cpu: {{ required "cpuLimit must be set" $pool.cpuLimit | toJson }}
   disruption:
     consolidationPolicy: WhenEmptyOrUnderutilized
     consolidateAfter: 5m
