@@ -1,14 +1,10 @@
 //! What an operator can tell a rollout.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::rules::Wave;
-use super::state::{Approval, Footing};
-use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Seq, Sight, State, World};
-use crate::plan::{Consent, HoldKind};
+use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Sight, State, World};
+use crate::plan::HoldKind;
 use crate::suggest;
-use crate::words::{count, digest, list};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
@@ -93,11 +89,15 @@ pub fn apply(
     Ok(happenings)
 }
 
-fn moot<T>(reason: impl Into<String>) -> Result<T, Refusal> {
+pub(super) fn moot<T>(reason: impl Into<String>) -> Result<T, Refusal> {
     Err(Refusal::Moot(reason.into()))
 }
 
-fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Refusal {
+pub(super) fn unknown<'a>(
+    kind: &'static str,
+    name: &str,
+    known: impl Iterator<Item = &'a String>,
+) -> Refusal {
     let hint = suggest::did_you_mean(name, known.map(String::as_str));
     Refusal::Unknown {
         kind,
@@ -242,89 +242,6 @@ impl<'a> Run<'a> {
         let to = to.map_or("what they were found on".into(), |seq| self.short(seq));
         let message = format!("the clusters return to {to}, and stay until Git changes");
         self.tell(Kind::RollbackOrdered, Some(newest), None, message);
-        Ok(())
-    }
-
-    /// The id of what a wave would do, and the clusters that it would do it to. `None` unless that
-    /// needs an approval that it lacks.
-    pub(super) fn plan_to_approve(&mut self, wave: &'a Wave) -> Option<(String, Vec<&'a String>)> {
-        let target = self.progress(wave).target.filter(|_| wave.needs_approval)?;
-        let mut names: Vec<_> = wave.clusters.iter().collect();
-        names.retain(|name| self.would_change(name, target));
-        let lacking = names
-            .iter()
-            .any(|name| self.member(name).approval.is_none());
-        let plans: Vec<_> = names
-            .iter()
-            .map(|name| (*name, self.plan_of(name, target)))
-            .collect();
-        (lacking && self.bar(target).is_none()).then(|| (digest(&json!(plans)), names))
-    }
-
-    fn would_change(&mut self, name: &str, target: Seq) -> bool {
-        let (assigned, footing) = (self.member(name).assigned, self.member(name).footing);
-        let print = self.print(Some(target), name);
-        let differs = print.is_some_and(Print::is_render) && print != self.print(assigned, name);
-        assigned < Some(target) && differs && footing == Footing::Known
-    }
-
-    fn approve_wave(&mut self, name: &str, plan: &str, act: &Act) -> Result<(), Refusal> {
-        let waves = &self.world.rules.waves;
-        let wave = waves.iter().find(|wave| wave.name == name);
-        let wave =
-            wave.ok_or_else(|| unknown("wave", name, waves.iter().map(|wave| &wave.name)))?;
-        let Some(((present, names), target)) =
-            self.plan_to_approve(wave).zip(self.progress(wave).target)
-        else {
-            return moot(format!("wave {name} does not await approval"));
-        };
-        if present != plan {
-            return Err(Refusal::PlanChanged);
-        }
-        for name in &names {
-            let (renders, live) = self.plan_of(name, target);
-            let act = act.clone();
-            self.member(name).approval = Some(Approval { act, renders, live });
-        }
-        let (revision, clusters) = (self.short(target), count(names.len(), "cluster"));
-        let message = format!("approved {revision} for {clusters} of wave {name}, as plan {plan}");
-        self.tell(Kind::Approved, Some(target), None, message);
-        let told = self.outcome.happenings.last_mut();
-        told.into_iter()
-            .for_each(|told| told.wave = Some(name.into()));
-        Ok(())
-    }
-
-    fn approve_hold(&mut self, name: &str, hold: HoldKind, plan: &str) -> Result<(), Refusal> {
-        if !HoldKind::APPROVABLE.contains(&hold) {
-            return moot(format!(
-                "only {} can be approved",
-                list(HoldKind::APPROVABLE, 9)
-            ));
-        }
-        let look = self
-            .look(name)
-            .or_else(|(_, reason)| moot(format!("{name} cannot say what is held: {reason}")))?;
-        let mut held = look
-            .held
-            .iter()
-            .filter(|held| held.holds.contains(&hold))
-            .peekable();
-        if held.peek().is_none() {
-            return moot(format!("{name} has no change that is held for `{hold}`"));
-        }
-        let held = held
-            .find(|held| held.digest == plan)
-            .ok_or(Refusal::PlanChanged)?;
-        let member = self.member(name);
-        member.consents.push(Consent {
-            hold,
-            object: held.object.clone(),
-            change: plan.into(),
-        });
-        let assigned = member.assigned;
-        let message = format!("approved `{hold}` for {}, as plan {plan}", held.object);
-        self.tell(Kind::Approved, assigned, Some(name), message);
         Ok(())
     }
 

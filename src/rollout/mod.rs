@@ -10,6 +10,7 @@
 //! Revisions are ordered by when we first saw them, never by Git's history, so a force-push is just
 //! another new revision.
 
+mod approval;
 mod command;
 mod discover;
 mod gate;
@@ -19,6 +20,7 @@ mod judge;
 mod look;
 mod observe;
 mod outcome;
+mod pace;
 mod release;
 mod rules;
 mod start;

@@ -2,27 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::gate::Wait;
 use super::look::Preview;
 use super::rules::Wave;
 use super::state::{Footing, Scouts};
 use super::trial::Trial;
 use super::{Kind, Phase, Print, Run, Seq};
-use crate::words::{count, digest, list};
 
 /// One wave's attempt on its target.
-struct Queue<'a> {
-    wave: &'a Wave,
-    target: Seq,
+pub(super) struct Queue<'a> {
+    pub wave: &'a Wave,
+    pub target: Seq,
     /// While this is not empty, no other cluster starts.
-    first: BTreeSet<&'a String>,
+    pub first: BTreeSet<&'a String>,
     /// Whether one of those proves the change alone.
-    scouting: bool,
-    is_canary: bool,
+    pub scouting: bool,
+    pub is_canary: bool,
     /// The clusters at their gates, and those whose place is kept while they plan.
-    busy: BTreeSet<&'a String>,
+    pub busy: BTreeSet<&'a String>,
 }
 
 impl<'a> Run<'a> {
@@ -133,139 +130,6 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn may_start(&mut self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
-        let (rules, wave) = (self.world.rules, queue.wave);
-        if !rules.gated {
-            return Ok(());
-        }
-        if rules.read_only.contains(name) {
-            let reason = format!(
-                "it is not on {}, and was not chosen",
-                self.short(queue.target)
-            );
-            return Err((Phase::Blocked, reason));
-        }
-        let preview = self.preview(name, queue.target);
-        if let Err(wait @ (Phase::Unreachable, _)) = preview {
-            return Err(wait);
-        }
-        let writes = !preview
-            .as_ref()
-            .is_ok_and(|preview| preview.touches.is_empty());
-        let is_failing = self.failure_of(name).is_some();
-        if wave.needs_approval && writes && !self.is_approved(name, queue.target) {
-            preview?;
-            return Err((
-                Phase::AwaitingApproval,
-                format!("wave {} needs approval", wave.name),
-            ));
-        }
-        if let Some(opens) = wave
-            .closed_until(self.world.now)
-            .filter(|_| writes && !is_failing)
-        {
-            return Err((
-                Phase::Queued,
-                format!("the next window opens at {opens:.0}"),
-            ));
-        }
-        // One that was found at its gate was never given a place.
-        let has_started = self
-            .member(name)
-            .trial
-            .as_ref()
-            .is_some_and(|trial| trial.has_started);
-        if !(has_started || (is_failing && queue.busy.contains(name))) {
-            self.has_a_place(name, queue)?;
-        }
-        let nodes = preview?.nodes;
-        let load = self.load_beside(name, wave);
-        let own = self.member(name).trial.as_ref().map_or(0, Trial::load);
-        match rules.most_nodes {
-            Some(most) if !is_failing && nodes > 0 && load > 0 && load + own + nodes > most => {
-                let (nodes, load) = (count(nodes, "node"), count(load, "node"));
-                Err((
-                    Phase::Queued,
-                    format!(
-                        "its {nodes} would pass maxNodesReplacing, with {load} to be replaced elsewhere"
-                    ),
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The nodes that await replacement in other clusters. Those of a later wave's stuck cluster do
-    /// not count, since its fix has to come through this one.
-    fn load_beside(&self, name: &str, wave: &Wave) -> usize {
-        let is_stuck = |other: &String| {
-            let phase = self
-                .outcome
-                .standings
-                .get(other)
-                .map(|standing| standing.phase);
-            matches!(
-                phase,
-                Some(Phase::Failed | Phase::Blocked | Phase::NeedsOperator)
-            )
-        };
-        let later = self
-            .world
-            .rules
-            .waves
-            .iter()
-            .skip_while(|it| it.name != wave.name)
-            .skip(1);
-        let counts = |other: &String| {
-            other != name
-                && !(is_stuck(other) && later.clone().any(|it| it.clusters.contains(other)))
-        };
-        let others = self
-            .state
-            .clusters
-            .iter()
-            .filter(|(other, _)| counts(other));
-        others
-            .flat_map(|(_, other)| &other.trial)
-            .map(Trial::load)
-            .sum()
-    }
-
-    fn has_a_place(&mut self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
-        let ahead: Vec<_> = queue
-            .first
-            .intersection(&queue.busy)
-            .filter(|other| **other != name)
-            .collect();
-        let is_first = queue.first.contains(name) && (!queue.scouting || ahead.is_empty());
-        if !queue.first.is_empty() && !is_first {
-            let who = if ahead.is_empty() {
-                list(&queue.first, 2)
-            } else {
-                list(ahead, 2)
-            };
-            return Err((Phase::Queued, format!("{who} must pass first")));
-        }
-        if queue.scouting {
-            // The choice of a scout waits for every plan, so that it does not depend on who is quick.
-            for other in &queue.first {
-                match self.preview(other, queue.target) {
-                    Ok(_) | Err((Phase::Unreachable, _)) => {}
-                    Err(_) => {
-                        return Err((Phase::Planning, "choosing a cluster to go first".into()));
-                    }
-                }
-            }
-        }
-        let others = || queue.busy.iter().filter(|other| **other != name).count();
-        match queue.wave.most_parallel {
-            Some(most) if others() >= most => {
-                Err((Phase::Queued, format!("maxParallel is {most}")))
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn start(&mut self, name: &str, queue: &Queue<'a>) {
         let (target, now) = (queue.target, self.world.now);
         let trial = match self.world.rules.gated {
@@ -345,32 +209,6 @@ impl<'a> Run<'a> {
             trial.to_prove.clear();
         }
         Some(trial)
-    }
-
-    /// Drops an approval whose plan has changed.
-    fn is_approved(&mut self, name: &str, target: Seq) -> bool {
-        let (renders, live) = self.plan_of(name, target);
-        let member = self.member(name);
-        let is_void = |approval: &mut super::state::Approval| {
-            let both = approval.live.as_ref().zip(live.as_ref());
-            approval.renders != renders || both.is_some_and(|(then, now)| then != now)
-        };
-        if let Some(void) = member.approval.take_if(is_void) {
-            let message = format!(
-                "the approval by {} is void, since the plan has changed",
-                void.act.by
-            );
-            self.tell(Kind::ApprovalVoid, Some(target), Some(name), message);
-        }
-        self.member(name).approval.is_some()
-    }
-
-    /// What an approval binds to: digests of the renders, and of the live plan if there is one.
-    pub(super) fn plan_of(&mut self, name: &str, target: Seq) -> (String, Option<String>) {
-        let assigned = self.member(name).assigned;
-        let renders = json!([self.print(assigned, name), self.print(Some(target), name)]);
-        let live = self.preview(name, target).ok();
-        (digest(&renders), live.map(|preview| preview.digest.clone()))
     }
 
     pub(super) fn preview(&mut self, name: &str, seq: Seq) -> Result<&'a Preview, Wait> {

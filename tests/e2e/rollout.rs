@@ -102,7 +102,7 @@ fn a_class_whose_nodes_never_register_changes_only_the_canary_and_is_rolled_back
     let fleet = Fleet::<2>::start(IMPATIENT)?;
     let (receiver, forge) = (Receiver::start(), Receiver::start());
     let statuses = format!(
-        "commitStatus: {{type: gitea, url: '{}', repository: acme/fleet, token: t}}",
+        "commitStatus: {{type: gitea, apiUrl: '{}', repository: acme/fleet, token: t}}",
         forge.url()
     );
     let hub = fleet

@@ -246,11 +246,28 @@ impl History {
         );
         let launches = spec.launch != model.spec.launch && !self.rolling.contains(name);
         let others = || self.rolling.iter().filter(|other| *other != name);
-        let awaits_a_fix =
-            |other: &&String| other[..2] > name[..2] && self.sim.phase(other).needs_help();
+        // Later waves start later in the same step, so one may have got its fix since.
+        let has_just_started = |other: &String| {
+            let mut told = self.sim.outcome.happenings.iter();
+            told.any(|told| told.kind == Kind::Assigned && told.cluster.as_ref() == Some(other))
+        };
+        let awaits_a_fix = |other: &&String| {
+            other[..2] > name[..2]
+                && (self.sim.phase(other).needs_help() || has_just_started(other))
+        };
+        // Until its write lands, the nodes that a cluster awaits may be those of a rollback.
+        let load_of = |other: &String| {
+            let assigned = self.sim.outcome.orders[other].deliver.as_ref();
+            match assigned.map(|key| commits[key][other]) {
+                Some(spec) if spec.launch != models[other].spec.launch => {
+                    models[other].cost_of(spec)
+                }
+                _ => models[other].awaited(),
+            }
+        };
         let load: usize = others()
             .filter(|other| !awaits_a_fix(other))
-            .map(|other| models[other].awaited())
+            .map(load_of)
             .sum();
         let nodes = model.cost_of(spec);
         let checks = [
@@ -280,7 +297,9 @@ impl History {
             ),
         ];
         if let Some((_, rule)) = checks.into_iter().find(|(broken, _)| *broken) {
-            return fail(rule);
+            let loads: Vec<_> = others().map(|other| (other, load_of(other))).collect();
+            let standings = &self.sim.outcome.standings;
+            return fail(&format!("{rule}: {nodes} beside {loads:?}\n{standings:?}"));
         }
         self.rolling.extend(launches.then(|| name.clone()));
         Ok(())

@@ -1,0 +1,130 @@
+//! The rollout report, for people.
+
+use super::{ClusterRollout, HaltReport, RolloutReport, WaveReport};
+use crate::report::page::plain;
+use crate::report::{Page, Tone};
+use crate::rollout::Phase;
+use crate::source::Revision;
+use crate::words::{count, list, name_of, tally};
+
+/// Past this, a wave's table shows only the clusters that most need attention.
+const MOST_ROWS: usize = 12;
+
+impl RolloutReport {
+    /// `advice` has the commands that move it on, which differ between a hub and `sync`.
+    pub fn add_to(&self, page: &mut Page, advice: &[String]) {
+        for wave in &self.waves {
+            wave.add_to(page);
+        }
+        for halt in &self.halts {
+            page.heading(halt.headline());
+            let evidence = halt
+                .evidence
+                .iter()
+                .map(|text| Tone::Quiet.on(format!("> {text}")));
+            let again = (halt.rolls_back).then(|| {
+                plain(format!(
+                    "the rollback replaces up to {} again",
+                    count(halt.nodes_again, "node")
+                ))
+            });
+            page.item(
+                [Tone::Bad.on(&halt.reason)],
+                evidence.chain(again).collect::<Vec<_>>(),
+            );
+        }
+        if !advice.is_empty() {
+            page.heading("Next");
+            advice.iter().for_each(|line| page.item([plain(line)], []));
+        }
+        let subject = self.subject.iter().map(|subject| format!(" ({subject})"));
+        let mut summary = format!(
+            "{}{}: {}",
+            Revision::shorten(&self.revision),
+            String::from_iter(subject),
+            name_of(self.state)
+        );
+        summary.extend(
+            self.paused
+                .iter()
+                .map(|act| format!("; paused by {} at {:.0}", act.by, act.at)),
+        );
+        if self.nodes_replacing > 0 {
+            summary += &format!("; {} to be replaced", count(self.nodes_replacing, "node"));
+        }
+        summary.extend(
+            self.error
+                .iter()
+                .map(|error| format!("; nothing moves, since {error}")),
+        );
+        page.paragraph(plain(summary + "."));
+    }
+}
+
+impl HaltReport {
+    pub fn headline(&self) -> String {
+        let revision = Revision::shorten(&self.revision);
+        match (&self.cluster, self.rolls_back) {
+            (Some(cluster), true) => format!("{revision} failed in {cluster}, and is rolled back"),
+            (Some(cluster), false) => format!("{revision} failed in {cluster}"),
+            (None, _) => format!("{revision} is rolled back"),
+        }
+    }
+}
+
+impl WaveReport {
+    /// `wave prod: 2 soaking, 6 queued`.
+    pub fn headline(&self) -> String {
+        let states = tally(self.clusters.iter().map(|cluster| cluster.state));
+        format!("wave {}: {states}", self.name)
+    }
+
+    fn add_to(&self, page: &mut Page) {
+        page.heading(self.headline());
+        let mut clusters: Vec<_> = self.clusters.iter().collect();
+        clusters.sort_by_key(|cluster| (cluster.state, cluster.frozen.is_none()));
+        let more = clusters.split_off(clusters.len().min(MOST_ROWS)).len();
+        let row = |cluster: &&ClusterRollout| {
+            let revision = cluster.revision.as_deref().map(Revision::shorten);
+            vec![
+                plain(&cluster.name),
+                revision.map_or(Tone::Quiet.on("(unknown)"), plain),
+                Tone::from(cluster.state).on(name_of(cluster.state)),
+                plain(cluster.describe()),
+            ]
+        };
+        let more = (more > 0).then(|| vec![Tone::Quiet.on(format!("({more} more)"))]);
+        let rows = clusters.iter().map(row).chain(more);
+        page.table(&["Cluster", "Revision", "State", "Detail"], rows.collect());
+    }
+}
+
+impl ClusterRollout {
+    pub fn describe(&self) -> String {
+        let frozen = self.frozen.as_ref().map(|act| match &self.thawed[..] {
+            [] => format!("frozen by {}", act.by),
+            pools => format!("frozen by {}, but for {}", act.by, list(pools, 3)),
+        });
+        let parts = [
+            Some(self.reason.clone()).filter(|reason| !reason.is_empty()),
+            self.next.as_ref().map(|next| format!("next: {next}")),
+            self.approved_by
+                .as_ref()
+                .map(|by| format!("approved by {by}")),
+            frozen,
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl From<Phase> for Tone {
+    fn from(phase: Phase) -> Self {
+        match phase {
+            Phase::Failed | Phase::RollingBack | Phase::Unreachable => Self::Bad,
+            Phase::Done => Self::Good,
+            Phase::Queued => Self::Quiet,
+            phase if phase.is_moving() => Self::Plain,
+            _ => Self::Warn,
+        }
+    }
+}
