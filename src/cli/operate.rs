@@ -11,7 +11,7 @@ use super::args::Shared;
 use super::client::{HubAddress, HubClient};
 use super::{Error, output};
 use crate::plan::HoldKind;
-use crate::report::{Page, RolloutReport, ShownPlan, Verdict};
+use crate::report::{Page, RolloutReport, RolloutState, ShownPlan, Verdict};
 use crate::rollout::{Command, Phase};
 use crate::suggest;
 use crate::words::list;
@@ -58,7 +58,7 @@ pub struct ApproveArgs {
     #[arg(required_unless_present = "hold", conflicts_with = "hold")]
     wave: Option<String>,
     /// Consent to the changes with this hold instead, in the clusters that --cluster or -l choose
-    #[arg(long)]
+    #[arg(long, hide_possible_values = true)]
     hold: Option<HoldKind>,
     /// Approve only the plan with this id, as reviewed earlier, and do not ask
     #[arg(long, value_name = "ID")]
@@ -272,7 +272,7 @@ fn page(report: &RolloutReport) -> Page {
     let in_state = |states: &[Phase]| {
         let clusters = report
             .clusters()
-            .filter(|it| it.is_due && report.gated && states.contains(&it.state));
+            .filter(|it| it.is_due && !it.skipped && report.gated && states.contains(&it.state));
         clusters
             .map(|cluster| cluster.name.clone())
             .collect::<Vec<_>>()
@@ -301,10 +301,13 @@ fn page(report: &RolloutReport) -> Page {
             )
         }));
     }
-    if report.halts.iter().any(|halt| !halt.rolls_back) {
+    if report.halts.iter().any(|halt| halt.can_roll_back) {
         advice.push("to take it back: `fleetwright rollout rollback`".into());
     }
-    if !report.halts.is_empty() {
+    if matches!(
+        report.state,
+        RolloutState::Halted | RolloutState::RolledBack
+    ) {
         advice.push("push a fix; or to try it again, `fleetwright rollout resume`".into());
     } else if report.paused.is_some() {
         advice.push("to go on: `fleetwright rollout resume`".into());

@@ -186,6 +186,7 @@ impl Conductor {
             let report = RolloutReport::new(&state, &outcome, world, &newest.fleet);
             let report = report.stopped_by(fault.clone().filter(|_| !acts));
             self.statuses.update(&report, shelf, &self.board);
+            let report = report.behind(shelf.fault.as_ref());
             self.board
                 .show_rollout(RolloutView::new(report, &outcome, views));
         }

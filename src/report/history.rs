@@ -29,7 +29,9 @@ impl History {
         let mut page = Page::default();
         let row = |record: &Record| {
             let or_dash = |text: &Option<String>| plain(text.as_deref().unwrap_or("-"));
-            let by = record.actor.iter().map(|actor| format!(", by {actor}"));
+            // An assignment's sentence names its approver.
+            let by = record.actor.iter().filter(|_| record.kind != "assigned");
+            let by = by.map(|actor| format!(", by {actor}"));
             vec![
                 Tone::Quiet.on(format!("{:.0}", record.time)),
                 or_dash(&record.cluster),

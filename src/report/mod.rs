@@ -25,7 +25,7 @@ pub use history::History;
 pub use overrides::{HandEdits, Overrides};
 pub use page::{Page, Tone};
 pub use plan::{ChangeReport, ClusterPlan, Comparison, Progress, Run};
-pub use rollout::{ClusterRollout, RolloutReport, ShownPlan, WaveReport};
+pub use rollout::{ClusterRollout, RolloutReport, RolloutState, ShownPlan, WaveReport};
 pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
 

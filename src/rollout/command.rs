@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let halts = std::mem::take(&mut self.state.halts);
-        let Some(seq) = halts.iter().map(|halt| halt.seq).max() else {
+        let Some(seq) = self.state.newest().filter(|_| !halts.is_empty()) else {
             return moot("the rollout is neither paused nor halted");
         };
         let now = self.world.now;
@@ -174,11 +174,15 @@ impl<'a> Run<'a> {
         let wave = self.world.rules.wave_of(name);
         let target = wave.and_then(|wave| self.progress(wave).target);
         let rolled_back = self.failure_of(name).is_some_and(|halt| halt.rolls_back);
+        let bar = target.and_then(|target| self.bar(target));
         let member = self.member(name);
         if rolled_back && member.trial.is_none() || member.returning.is_some() {
             return moot(format!(
                 "{name} has been rolled back: push a fix, or resume to try again"
             ));
+        }
+        if let Some(bar) = bar.filter(|_| member.trial.is_none()) {
+            return moot(format!("no wave waits for {name}: {bar}"));
         }
         let on_trial = member.trial.take().and(member.assigned);
         let Some(seq) = on_trial
@@ -196,8 +200,11 @@ impl<'a> Run<'a> {
         } else {
             member.cleared.insert(seq);
         }
-        self.vouch(name, seq, true);
-        let message = format!("skipped: {} goes on unproved here", self.short(seq));
+        self.vouch(name, seq);
+        let message = format!(
+            "skipped: the next wave does not wait for it to prove {}",
+            self.short(seq)
+        );
         self.tell(Kind::Skipped, Some(seq), Some(name), message);
         Ok(())
     }
@@ -220,6 +227,12 @@ impl<'a> Run<'a> {
         let floor = if in_flight { settled } else { state.previous };
         if state.halts.iter().any(|halt| halt.rolls_back) {
             return moot("it has been rolled back already");
+        }
+        if let Some(halt) = state.halts.iter().find(|halt| halt.is_found) {
+            let cluster = halt.cluster.as_deref().unwrap_or_default();
+            return moot(format!(
+                "the hub knows no earlier revision of {cluster}: revert the commit in Git"
+            ));
         }
         let found = state
             .clusters

@@ -15,6 +15,10 @@ struct Backlog<'a> {
     objects: BTreeMap<&'a String, BTreeMap<Option<&'a String>, usize>>,
     /// The last wave that is behind, or may be.
     last_wave: Option<usize>,
+    /// The objects whose change bears on how those clusters' nodes launch.
+    launching: BTreeSet<&'a String>,
+    /// Whether some cluster could not say.
+    is_partial: bool,
 }
 
 impl<'a> Run<'a> {
@@ -65,6 +69,7 @@ impl<'a> Run<'a> {
                 {
                     Ok((detail, Some(preview))) => {
                         is_whole &= self.member(name).footing != Footing::Undiscovered;
+                        backlog.launching.extend(preview.to_prove.keys());
                         for Touch { object, .. } in &preview.touches {
                             let mark = detail.marks.get(object).map(|mark| &mark.revision);
                             backlog
@@ -75,7 +80,9 @@ impl<'a> Run<'a> {
                             backlog.last_wave = Some(position);
                         }
                     }
-                    Err((Phase::Unreachable, _)) => backlog.last_wave = Some(position),
+                    Err((Phase::Unreachable, _)) => {
+                        (backlog.last_wave, backlog.is_partial) = (Some(position), true)
+                    }
                     Ok((_, None)) | Err(_) => is_whole = false,
                 }
             }
@@ -138,7 +145,10 @@ impl<'a> Run<'a> {
             .filter(|(object, mark)| is_new(mark) || is_ahead(object, mark))
             .collect();
         let mut trial = Trial::open(detail, self.world.now);
-        (suspects.iter()).for_each(|(object, mark)| trial.suspect(object, mark, detail));
+        for (object, mark) in &suspects {
+            let may_launch = backlog.is_partial || backlog.launching.contains(object);
+            trial.suspect(object, mark, detail, may_launch);
+        }
         (trial.is_canary, trial.is_found) = (position == 0, true);
         trial.is_proof = suspects.iter().any(|(_, mark)| is_new(mark));
         if self.world.rules.trusts_the_past {

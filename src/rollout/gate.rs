@@ -215,9 +215,7 @@ impl<'a> Gate<'a> {
             .filter_map(|name| self.detail.claims.get(name));
         let stall = nodes.find_map(|node| self.detail.stalls.get(&node.pool));
         Some(match stall {
-            _ if self.look.frozen.is_some() => {
-                (Phase::Blocked, format!("{progress}; it is frozen"))
-            }
+            _ if self.look.frozen.is_some() => (Phase::Blocked, progress),
             Some(stall) => (Phase::Blocked, format!("{progress}; {stall}")),
             None if trial.awaited.values().any(|marked| *marked) => (Phase::Replacing, progress),
             None => (

@@ -3,10 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::look::Detail;
+use super::release::Launches;
 use super::rules::Wave;
-use super::{Halt, Kind, Phase, Run, Seq};
+use super::{Halt, Kind, Outline, Phase, Run, Seq};
+use crate::code::Code;
 use crate::fleet::OnFailure;
-use crate::words::count;
+use crate::words::{count, name_of};
+
+/// No change to a limit or a budget mends these.
+const OF_LAUNCHING: [Code; 4] = [
+    Code::ClassNotReady,
+    Code::ClaimChurn,
+    Code::NoInstanceTypes,
+    Code::RegistrationFailing,
+];
 
 impl Run<'_> {
     /// Why no cluster may start on a revision.
@@ -19,6 +29,9 @@ impl Run<'_> {
         let halt = self.state.halts.iter().find(|halt| self.bars(halt, seq))?;
         let bad = halt.revision.short();
         Some(match &halt.cluster {
+            Some(cluster) if !halt.is_failure() => {
+                format!("{short} still has the change that {cluster} was rolled back from")
+            }
             Some(cluster) if seq > halt.seq => {
                 format!("{short} does not mend {cluster}, which failed on {bad}")
             }
@@ -31,9 +44,19 @@ impl Run<'_> {
         let prints = |seq| self.outline(seq).map(|outline| &outline.prints);
         seq <= halt.seq
             || match &halt.cluster {
-                Some(cluster) => self.print(Some(seq), cluster) == halt.print.as_ref(),
+                Some(cluster) => {
+                    self.print(Some(seq), cluster) == halt.print.as_ref()
+                        || halt
+                            .launches
+                            .iter()
+                            .any(|bad| self.launches(seq, cluster) == Some(bad))
+                }
                 None => prints(seq) == prints(halt.seq),
             }
+    }
+
+    fn launches(&self, seq: Seq, name: &str) -> Option<&Launches> {
+        self.outline(seq)?.launches.get(name)
     }
 
     pub(super) fn halt_for(
@@ -59,9 +82,14 @@ impl Run<'_> {
             .cloned()
             .chain(others.take(3))
             .collect();
-        let seq = self.member(name).assigned;
-        // What it was found running has nothing before it to return to.
-        let can_return = self.member(name).good != seq;
+        let (seq, good) = (self.member(name).assigned, self.member(name).good);
+        let is_of_launching = OF_LAUNCHING
+            .iter()
+            .any(|code| key.starts_with(&name_of(code)));
+        let [launches, before] = [seq, good].map(|seq| self.launches(seq?, name));
+        let launches = launches
+            .filter(|_| is_of_launching && launches != before)
+            .cloned();
         let Some(halt) = seq.and_then(|seq| self.new_halt(seq, Some(name), reason)) else {
             return;
         };
@@ -78,7 +106,9 @@ impl Run<'_> {
             evidence,
             errors,
             floor: passed,
-            rolls_back: can_return && self.world.rules.on_failure == OnFailure::Rollback,
+            launches,
+            is_found: good == seq,
+            rolls_back: good != seq && self.world.rules.on_failure == OnFailure::Rollback,
             ..halt
         });
     }
@@ -89,16 +119,29 @@ impl Run<'_> {
         let newest = self.state.newest()?;
         let preview = detail.previews.get(self.world.newest);
         let is_behind = preview.is_some_and(|preview| !preview.touches.is_empty());
+        let relaunches = preview
+            .iter()
+            .flat_map(|it| &it.touches)
+            .any(|touch| touch.launches);
         let rejected = detail
             .marks
             .values()
             .filter_map(|mark| mark.rejected.as_ref());
         for commit in rejected.filter(|_| is_behind) {
             let bad = self.fetch(commit)?;
-            if bad.is_none_or(|bad| bad.prints.get(name) == self.print(Some(newest), name)) {
+            let launches = self.launches(newest, name).filter(|_| relaunches);
+            let wants_the_same = |bad: &Outline| {
+                bad.prints.get(name) == self.print(Some(newest), name)
+                    || launches.is_some_and(|now| bad.launches.get(name) == Some(now))
+            };
+            if bad.is_none_or(wants_the_same) {
                 let reason =
-                    format!("it was rolled back from {commit:.7}, which wants the same of it");
-                let halt = self.new_halt(newest, Some(name), reason)?;
+                    format!("it was rolled back from {commit:.7}, and Git still has that change");
+                let halt = Halt {
+                    launches: launches.cloned(),
+                    is_found: true,
+                    ..self.new_halt(newest, Some(name), reason)?
+                };
                 self.state.halts.push(halt);
                 break;
             }
@@ -115,6 +158,8 @@ impl Run<'_> {
             print: cluster
                 .and_then(|name| self.print(Some(seq), name))
                 .cloned(),
+            launches: None,
+            is_found: false,
             reason,
             evidence: Vec::new(),
             errors: BTreeSet::new(),
@@ -211,7 +256,8 @@ impl Run<'_> {
         member.rejected = bad.or(member.rejected.take());
         self.outcome.standings.remove(name);
         if let Some(nodes) = nodes {
-            let halt = self.state.halts.iter_mut().find(|halt| halt.rolls_back);
+            let halts = self.state.halts.iter_mut().filter(|halt| halt.rolls_back);
+            let halt = halts.min_by_key(|halt| halt.cluster.as_deref() != Some(name));
             halt.into_iter().for_each(|halt| halt.nodes_again += nodes);
             let (to, nodes) = (self.short(seq), count(nodes, "node"));
             let message = format!("rolled back to {to}, which replaces up to {nodes} again");

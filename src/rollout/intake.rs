@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::state::{Footing, Freeze, Known, Member, Scouts};
+use super::state::{Footing, Freeze, Known, Member};
 use super::{Print, Run, Seq, Sight};
 
 /// Those that nothing refers to only tell a stale write from a new one.
@@ -67,25 +67,7 @@ impl Run<'_> {
             return;
         }
         let last = last.map(|(seq, _)| *seq);
-        let scouts = match last.and_then(|last| self.outline(last)) {
-            None => Scouts::Anyone,
-            Some(before) => {
-                let changes = |name: &&String| {
-                    let print = outline.prints.get(*name);
-                    print != before.prints.get(*name) && print != Some(&Print::Observed)
-                };
-                let waves = self.world.rules.waves.iter();
-                let changed =
-                    waves.map(|wave| wave.clusters.iter().filter(changes).cloned().collect());
-                match changed
-                    .enumerate()
-                    .find(|(_, names): &(_, BTreeSet<_>)| !names.is_empty())
-                {
-                    Some((1.., names)) => Scouts::OneOf(names),
-                    _ => Scouts::Nobody,
-                }
-            }
-        };
+        let scouts = self.choose_scouts(outline, last);
         let known = Known {
             key: key.clone(),
             revision: outline.revision.clone(),

@@ -3,7 +3,6 @@
 use super::gate::{Gate, Wait};
 use super::look::{Delivery, Detail, Look};
 use super::rules::Wave;
-use super::state::Scouts;
 use super::trial::Trial;
 use super::{Key, Kind, Outline, Phase, Run, Seq, Sight};
 
@@ -84,21 +83,11 @@ impl<'a> Run<'a> {
     /// `is_proof` says that its nodes were really tried, or that an operator vouches for them.
     pub(super) fn pass(&mut self, name: &str, seq: Seq, is_proof: bool) {
         self.member(name).pass(seq);
-        self.vouch(name, seq, is_proof);
+        if is_proof {
+            self.vouch(name, seq);
+        }
         let halts = &mut self.state.halts;
         halts.retain(|halt| halt.cluster.as_deref() != Some(name) || seq <= halt.seq);
-    }
-
-    /// The revisions up to this one need no other scout.
-    pub(super) fn vouch(&mut self, name: &str, seq: Seq, is_proof: bool) {
-        for (_, known) in self.state.revisions.range_mut(..=seq) {
-            match &known.scouts {
-                Scouts::OneOf(names) if is_proof && names.contains(name) => {}
-                Scouts::Anyone if is_proof => {}
-                _ => continue,
-            }
-            known.scouts = Scouts::Nobody;
-        }
     }
 
     pub(super) fn gate(&self, name: &str, wave: &Wave, trial: &Trial) -> Result<Gate<'a>, Wait> {

@@ -103,6 +103,7 @@ pub struct Mark {
     pub rejected: Option<String>,
     /// The pools that launch from it. None for an object that has never been changed.
     pub pools: BTreeSet<String>,
+    pub is_class: bool,
 }
 
 /// What another revision would change.

@@ -23,6 +23,7 @@ mod outcome;
 mod pace;
 mod release;
 mod rules;
+mod scouts;
 mod start;
 mod state;
 mod trial;

@@ -190,6 +190,7 @@ impl Scene<'_> {
             committed: provenance.committed,
             rejected: provenance.rejected,
             written: live.spec_written(),
+            is_class: live.id().role() == Some(Role::Class),
             pools: match live.metadata.generation {
                 ..=1 => BTreeSet::new(),
                 _ => self.pools_of(live),

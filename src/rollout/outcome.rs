@@ -22,6 +22,8 @@ pub struct Outcome {
     pub wanted: BTreeSet<Key>,
     /// Whether every cluster has passed the newest revision.
     pub is_complete: bool,
+    /// Whether the newest revision may mend what halted the rollout.
+    pub is_mending: bool,
 }
 
 /// What one cluster's driver is to do.
@@ -76,6 +78,8 @@ pub struct Standing {
     pub approved_by: Option<String>,
     /// Whether it has yet to pass its wave's revision.
     pub is_due: bool,
+    /// Whether its wave goes on without it.
+    pub is_skipped: bool,
     /// When the window that it waits for opens.
     pub opens: Option<Timestamp>,
 }
@@ -158,6 +162,7 @@ impl Run<'_> {
             }
         }
         let newest = self.state.newest();
+        self.outcome.is_mending = newest.is_some_and(|newest| self.bar(newest).is_none());
         let has_it = |(name, member): (&String, &Member)| {
             let is_blocked = self
                 .outcome
@@ -220,7 +225,9 @@ impl Run<'_> {
             || member.trial.is_some()
             || member.footing != Footing::Known;
         let opens = self.world.rules.waves[position].closed_until(self.world.now);
+        let target = self.progress(&self.world.rules.waves[position]).target;
         let standing = self.outcome.standings.entry(name.into()).or_default();
+        standing.is_skipped = is_due && target.is_some_and(|seq| member.cleared.contains(&seq));
         (standing.is_due, standing.opens) = (
             is_due,
             opens.filter(|_| is_due && standing.phase == Phase::Queued),

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::fleet::{Cluster, Fleet, Mode};
-use crate::render::Desired;
+use crate::karpenter::Role;
+use crate::render::{Desired, Manifest};
 use crate::source::{Revision, Snapshot};
 use crate::words::digest;
 use crate::yaml::Diagnostic;
@@ -29,6 +30,42 @@ pub struct Release {
 pub struct Outline {
     pub revision: Revision,
     pub prints: BTreeMap<String, Print>,
+    /// By cluster that is written to.
+    pub launches: BTreeMap<String, Launches>,
+}
+
+/// By pool and class, a digest of the part that says how nodes launch.
+pub type Launches = BTreeMap<String, String>;
+
+impl Outline {
+    /// The objects of a cluster that both have, and that launch nodes in another way here.
+    pub fn relaunched<'a>(
+        &'a self,
+        before: &'a Self,
+        name: &str,
+    ) -> impl Iterator<Item = &'a String> + use<'a> {
+        let (now, then) = (self.launches.get(name), before.launches.get(name));
+        now.into_iter()
+            .flatten()
+            .filter_map(move |(object, digest)| (then?.get(object)? != digest).then_some(object))
+    }
+}
+
+fn launches(desired: &Desired) -> Launches {
+    let of_object = |manifest: &Arc<Manifest>| {
+        let part = match manifest.id.role()? {
+            Role::Pool => &manifest.spec["template"],
+            Role::Class => &manifest.spec,
+            Role::Overlay => return None,
+        };
+        Some((manifest.id.to_string(), digest(part)))
+    };
+    desired
+        .rendered
+        .objects
+        .values()
+        .filter_map(of_object)
+        .collect()
 }
 
 /// Equal for two revisions that would write the same to a cluster.
@@ -74,12 +111,19 @@ impl Release {
                 format!("{}+{}", revision.id, digest(&all))
             }
         };
-        let revision = revision.clone();
+        let written = renders.iter().filter(|(name, _)| prints[*name].is_render());
+        let outline = Outline {
+            revision: revision.clone(),
+            launches: written
+                .filter_map(|(name, render)| Some((name.clone(), launches(render.as_ref().ok()?))))
+                .collect(),
+            prints,
+        };
         Self {
             key,
             fleet,
             renders,
-            outline: Arc::new(Outline { revision, prints }),
+            outline: Arc::new(outline),
         }
     }
 

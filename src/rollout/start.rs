@@ -179,7 +179,7 @@ impl<'a> Run<'a> {
             let marks = gate.detail.marks.iter();
             let marks =
                 marks.filter(|(_, mark)| newer.contains(&mark.revision) && mark.rejected.is_none());
-            marks.for_each(|(object, mark)| trial.suspect(object, mark, gate.detail));
+            marks.for_each(|(object, mark)| trial.suspect(object, mark, gate.detail, true));
             trial
         });
         let is_sound = gate.is_sound(&trial);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::release::Launches;
 use super::trial::Trial;
 use super::{Key, Print};
 use crate::plan::Consent;
@@ -124,6 +125,10 @@ pub struct Halt {
     pub cluster: Option<String>,
     /// That cluster's render. A later revision that has the same is no fix.
     pub(super) print: Option<Print>,
+    /// How its nodes launch, where that is what failed. Nor is a revision that keeps this a fix.
+    pub(super) launches: Option<Launches>,
+    /// Whether we found the cluster as it is, and so know nothing for it to return to.
+    pub is_found: bool,
     pub reason: String,
     pub evidence: Vec<String>,
     /// The errors that it caused. They may outlast a fix, and are no news then.
@@ -166,6 +171,13 @@ impl State {
             used.extend(member.trial.iter().flat_map(Trial::revisions));
         }
         used
+    }
+}
+
+impl Halt {
+    /// If not, it stands for a rollback, which need not have followed a failure.
+    pub fn is_failure(&self) -> bool {
+        !self.errors.is_empty()
     }
 }
 

@@ -90,8 +90,8 @@ impl Trial {
     }
 
     /// Takes on a change that was written with no gate of ours watching. Whatever has gone wrong
-    /// since is put down to it.
-    pub fn suspect(&mut self, object: &str, mark: &Mark, detail: &Detail) {
+    /// since is put down to it. `may_launch` is false only where it is known to leave launching alone.
+    pub fn suspect(&mut self, object: &str, mark: &Mark, detail: &Detail, may_launch: bool) {
         let is_earlier =
             |time: Option<Timestamp>| time.zip(mark.written).is_some_and(|(a, b)| a < b);
         let errors = &mut self.before.errors;
@@ -113,9 +113,11 @@ impl Trial {
             pools: mark.pools.clone(),
             old: old.map(|(name, _)| name.clone()).collect(),
         };
-        // Old nodes that stay unmarked show that the change was not about launching.
+        // Old nodes that stay unmarked show that a pool's change was not about launching. Of a
+        // class they show nothing, since Karpenter can take minutes to look its images up.
         let is_spared = |name: &String| detail.claims.get(name).is_some_and(|node| !node.drifted);
-        if !mark.pools.is_empty() && !proof.old.iter().any(is_spared) {
+        let is_harmless = proof.old.iter().any(is_spared) && !(mark.is_class && may_launch);
+        if !mark.pools.is_empty() && !is_harmless {
             self.to_prove.insert(object.into(), proof);
         }
     }

@@ -337,3 +337,35 @@ fn sync_rolls_a_failed_canary_back_and_does_not_try_again() -> Result {
     assert_eq!(writes(&fleet.clusters[1], mark), NO_WRITES);
     Ok(())
 }
+
+#[test]
+fn an_image_that_no_node_has_run_stays_on_the_canary_when_the_data_is_lost() -> Result {
+    let fleet = Fleet::<2>::start(IMPATIENT)?;
+    let hub = fleet.project.hub();
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    let in_prod = fleet.clusters[1].mark()?;
+    fleet.commit(json!({"amiSelectorTerms": [{"alias": "al2023@v20300202"}]}));
+    await_state(&hub, "dev", "proving");
+
+    drop(hub);
+    std::fs::remove_dir_all(fleet.project.home.path().join("data"))?;
+    await_state(&fleet.project.hub(), "dev", "proving");
+    assert_eq!(writes(&fleet.clusters[1], in_prod), NO_WRITES);
+    Ok(())
+}
+
+#[test]
+fn a_commit_whose_fleet_file_is_broken_is_not_complete() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::synced(&dev);
+    let hub = project.hub();
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    let broken = project.configure("rollout: {bogus: 1}").push();
+    let rollout = hub.await_report("rollout", |rollout| rollout["revision"] == broken);
+    assert_eq!(rollout["state"], "waiting");
+    assert!(
+        rollout["error"].to_string().contains("fleet.yaml:"),
+        "{rollout}"
+    );
+    Ok(())
+}

@@ -28,9 +28,11 @@ impl RolloutReport {
                     count(halt.nodes_again, "node")
                 ))
             });
+            let stays = halt.failed && !halt.rolls_back && !halt.can_roll_back;
+            let stays = stays.then(|| plain("it was found on this revision, so none is known to roll back to: revert the commit in Git"));
             page.item(
                 [Tone::Bad.on(&halt.reason)],
-                evidence.chain(again).collect::<Vec<_>>(),
+                evidence.chain(again).chain(stays).collect::<Vec<_>>(),
             );
         }
         if !advice.is_empty() {
@@ -47,16 +49,12 @@ impl RolloutReport {
         summary.extend(
             self.paused
                 .iter()
-                .map(|act| format!("; paused by {} at {:.0}", act.by, act.at)),
+                .map(|act| format!("; {} paused it at {:.0}", act.by, act.at)),
         );
         if self.nodes_replacing > 0 {
             summary += &format!("; {} to be replaced", count(self.nodes_replacing, "node"));
         }
-        summary.extend(
-            self.error
-                .iter()
-                .map(|error| format!("; nothing moves, since {error}")),
-        );
+        summary.extend(self.error.iter().map(|error| format!("; {error}")));
         page.paragraph(plain(summary + "."));
     }
 }
@@ -65,6 +63,7 @@ impl HaltReport {
     pub fn headline(&self) -> String {
         let revision = Revision::shorten(&self.revision);
         match (&self.cluster, self.rolls_back) {
+            (Some(cluster), _) if !self.failed => format!("{revision} is kept from {cluster}"),
             (Some(cluster), true) => format!("{revision} failed in {cluster}, and is rolled back"),
             (Some(cluster), false) => format!("{revision} failed in {cluster}"),
             (None, _) => format!("{revision} is rolled back"),
@@ -112,6 +111,7 @@ impl ClusterRollout {
                 .as_ref()
                 .map(|by| format!("approved by {by}")),
             frozen,
+            self.skipped.then(|| "skipped".into()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }

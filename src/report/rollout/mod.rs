@@ -10,6 +10,7 @@ use crate::fleet::Fleet;
 use crate::karpenter::StringMap;
 use crate::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
 use crate::source::Revision;
+use crate::yaml::Diagnostic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,7 +19,7 @@ pub struct RolloutReport {
     /// The newest.
     pub revision: String,
     pub subject: Option<String>,
-    /// Why no decision is being acted on.
+    /// Why the newest commit cannot be used, or no decision is being acted on.
     pub error: Option<String>,
     /// Whether `fleet.yaml` has `rollout:`.
     pub gated: bool,
@@ -49,6 +50,9 @@ pub struct HaltReport {
     pub since: Timestamp,
     pub reason: String,
     pub evidence: Vec<String>,
+    /// If not, it stands for a rollback.
+    pub failed: bool,
+    pub can_roll_back: bool,
     pub rolls_back: bool,
     pub nodes_again: usize,
 }
@@ -80,6 +84,7 @@ pub struct ClusterRollout {
     /// Whether it has yet to pass its wave's revision.
     #[serde(rename = "due")]
     pub is_due: bool,
+    pub skipped: bool,
     pub replaced: usize,
     pub remaining: usize,
     pub approved_by: Option<String>,
@@ -121,6 +126,7 @@ impl RolloutReport {
                 revision: id(&standing.revision),
                 last_good: id(&standing.good),
                 is_due: standing.is_due,
+                skipped: standing.is_skipped,
                 replaced: standing.replaced,
                 remaining: standing.remaining,
                 approved_by: standing.approved_by.clone(),
@@ -166,6 +172,8 @@ impl RolloutReport {
             since: halt.since,
             reason: halt.reason.clone(),
             evidence: halt.evidence.clone(),
+            failed: halt.is_failure(),
+            can_roll_back: !halt.is_found && !halt.rolls_back,
             rolls_back: halt.rolls_back,
             nodes_again: halt.nodes_again,
         });
@@ -178,6 +186,7 @@ impl RolloutReport {
                 [] if phases().any(Phase::is_moving) => RolloutState::Rolling,
                 [] if outcome.is_complete => RolloutState::Complete,
                 [] => RolloutState::Waiting,
+                _ if outcome.is_mending && phases().any(Phase::is_moving) => RolloutState::Rolling,
                 halts if halts.iter().any(|halt| halt.rolls_back) => RolloutState::RolledBack,
                 _ => RolloutState::Halted,
             },
@@ -206,10 +215,23 @@ impl RolloutReport {
             self.state
         };
         Self {
-            error,
+            error: error.map(|error| format!("nothing moves, since {error}")),
             state,
             ..self
         }
+    }
+
+    /// A newest commit that cannot be used is not rolled out, however well the last one went.
+    pub fn behind(mut self, unusable: Option<&(Revision, Diagnostic)>) -> Self {
+        if let Some((revision, fault)) = unusable {
+            (self.revision, self.subject) = (revision.id.clone(), revision.subject.clone());
+            self.error
+                .get_or_insert(format!("it cannot be used: {fault}"));
+            if self.is_complete() {
+                self.state = RolloutState::Waiting;
+            }
+        }
+        self
     }
 
     pub fn is_complete(&self) -> bool {

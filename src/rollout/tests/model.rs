@@ -178,6 +178,7 @@ impl Model {
                 written: Some(now),
                 rejected: order.rejected.clone(),
                 pools: ["web".into()].into(),
+                is_class: false,
             };
         }
         Sight::Seen(Arc::new(look))

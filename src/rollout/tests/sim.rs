@@ -98,6 +98,14 @@ impl Sim {
         let outline = Outline {
             revision,
             prints: prints.collect(),
+            launches: (specs.iter())
+                .map(|(name, spec)| {
+                    (
+                        name.clone(),
+                        [("web".into(), spec.launch.to_string())].into(),
+                    )
+                })
+                .collect(),
         };
         self.outlines.insert(key.clone(), Some(Arc::new(outline)));
         self.commits.insert(key.clone(), specs);

@@ -263,3 +263,61 @@ fn a_cluster_that_was_away_gets_its_waves_revision_and_not_the_newest() {
     sim.run(6);
     assert_eq!(sim.launches(), [3, 2, 2, 2]);
 }
+
+#[test]
+fn a_harmless_change_to_the_canary_proves_nothing_of_how_production_launches() {
+    let mut sim = fleet();
+    sim.commit(|name, spec| match name {
+        "dev" => spec.limit = 1,
+        _ => spec.launch = -1,
+    });
+    sim.run(60);
+    assert_eq!(sim.launches(), [0, -1, 0, 0]);
+}
+
+#[test]
+fn a_fix_for_the_canary_alone_lets_what_failed_reach_only_one_more_cluster() {
+    for mended in [0, 5] {
+        let mut sim = fleet();
+        sim.commit(|_, spec| spec.launch = -1);
+        sim.run(30);
+        sim.commit(|name, spec| spec.launch = if name == "dev" { mended } else { -1 });
+        sim.run(90);
+        assert_eq!(sim.launches(), [mended, -1, 0, 0]);
+    }
+}
+
+#[test]
+fn a_change_to_a_limit_does_not_retry_nodes_that_never_register() {
+    let mut sim = fleet();
+    sim.rules.on_failure = OnFailure::Rollback;
+    sim.commit(|_, spec| spec.launch = -1);
+    sim.run(30);
+    for limit in [1, 2] {
+        sim.commit(|_, spec| spec.limit = limit);
+        sim.run(30);
+        assert_eq!(told(&sim, Kind::Assigned).len(), 1);
+        sim.lose_the_data();
+    }
+}
+
+#[test]
+fn a_rollback_is_refused_where_no_earlier_revision_is_known() {
+    let mut sim = fleet();
+    sim.commit(|_, spec| spec.launch = -1);
+    sim.run(4);
+    sim.lose_the_data();
+    sim.run(30);
+    let refusal = sim.command(Command::Rollback).unwrap_err().to_string();
+    assert!(refusal.contains("no earlier revision of dev"), "{refusal}");
+}
+
+#[test]
+fn each_failed_cluster_is_told_the_cost_of_its_own_rollback() {
+    let mut sim = fleet();
+    sim.rules.on_failure = OnFailure::Rollback;
+    sim.commit(|name, spec| spec.launch = if name == "dev" { 1 } else { -1 });
+    sim.run(60);
+    let costs = sim.state.halts.iter().map(|halt| halt.nodes_again);
+    assert_eq!(Vec::from_iter(costs), [3, 1, 1]);
+}
