@@ -32,6 +32,8 @@ pub struct Cli {
 pub enum Command {
     /// Start a fleet repository, in `mode: observe`
     Init(InitArgs),
+    /// Start one from what the kubeconfig's clusters hold, which it only reads
+    Import(super::import::ImportArgs),
     /// Print each cluster's objects, without contacting any cluster
     Render,
     /// Show the file, line, patch and value behind each field of an object
@@ -44,6 +46,8 @@ pub enum Command {
     Sync(SyncArgs),
     /// Compare the clusters with Git, field by field
     Drift(DriftArgs),
+    /// Compare the clusters with each other, and name the odd ones out
+    Compare(super::compare::CompareArgs),
     /// Show each cluster's pools and nodes, and why any cannot get the nodes that it asks for
     Status(ContextArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
@@ -56,6 +60,10 @@ pub enum Command {
     Approve(super::operate::ApproveArgs),
     /// Show what a running hub has seen and done, newest first
     History(super::history::HistoryArgs),
+    /// Take our marks off a cluster's objects, and leave them running
+    Release(super::release::ReleaseArgs),
+    /// Turn files of v1beta1 pools and classes into v1
+    Migrate(super::migrate::MigrateArgs),
     /// Keep the clusters' CRDs in the repository, for `validate`
     #[command(subcommand)]
     Schemas(SchemasCommand),
@@ -257,7 +265,7 @@ pub struct SyncArgs {
     pub write: WriteArgs,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 pub struct ContextArgs {
     /// Every context of the kubeconfig, with no repository; --cluster picks among them
     #[arg(long, env = "FLEETWRIGHT_ALL_CONTEXTS", value_parser = FalseyValueParser::new())]

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Error;
 use super::args::{ContextArgs, Shared};
-use crate::cluster::{Connection, Knowledge, Kubeconfigs};
+use super::{Error, fanout};
+use crate::cluster::{Connection, Knowledge, Kubeconfigs, Observed, Scope};
+use crate::fleet::names::cluster_name;
 use crate::fleet::{Cluster, FLEET_FILE, Fleet};
+use crate::karpenter::ObjectId;
 
 type Member = Option<(Arc<Fleet>, Cluster)>;
 
@@ -15,6 +17,46 @@ pub struct Target {
     /// Its place in a fleet, if it has one.
     pub member: Member,
     pub connection: Knowledge<Connection>,
+}
+
+/// A cluster, and its pools, classes and overlays.
+pub type Sight = (Target, Knowledge<Observed>);
+
+impl Target {
+    /// Its name in its fleet, or the one that it would be given in a fleet of all these.
+    pub fn own_name<'a>(&'a self, all: &'a [Sight]) -> &'a str {
+        match self.member {
+            Some(_) => &self.name,
+            None => cluster_name(&self.name, all.iter().map(|(it, _)| it.name.as_str())),
+        }
+    }
+}
+
+pub async fn read(targets: Vec<Target>) -> Result<Vec<Sight>, Error> {
+    let task = |target: Target| {
+        (target.name.clone(), async move {
+            let observed = match &target.connection {
+                Ok(connection) => connection.observe(Scope::Config).await,
+                Err(unknown) => Err(unknown.clone()),
+            };
+            (target, observed)
+        })
+    };
+    fanout::each(targets.into_iter().map(task)).await
+}
+
+/// A mistyped name must not read as "nothing to report".
+pub fn check_called(
+    names: &[String],
+    objects: impl Iterator<Item = ObjectId>,
+) -> Result<(), Error> {
+    let objects = Vec::from_iter(objects);
+    let is_unknown = |name: &&String| !objects.iter().any(|id| id.is_called(name));
+    names.iter().find(is_unknown).map_or(Ok(()), |name| {
+        Err(Error::Usage(format!(
+            "none of these clusters has an object `{name}`"
+        )))
+    })
 }
 
 pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, Error> {
@@ -61,9 +103,7 @@ fn of_kubeconfigs(
 ) -> Result<Vec<(String, Member)>, Error> {
     let usage = |message: &str| Err(Error::Usage(message.into()));
     if shared.clusters.selector.is_some() {
-        return usage(
-            "contexts have no labels for -l to select: with --all-contexts, use --cluster",
-        );
+        return usage("contexts have no labels for -l to select: without a fleet, use --cluster");
     }
     let mut contexts = shared.clusters.cluster.clone();
     contexts.sort();

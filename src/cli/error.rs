@@ -29,6 +29,8 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error(transparent)]
+    Import(#[from] crate::import::ImportError),
     #[error("`{}` already exists, so nothing was written", .0.display())]
     Exists(PathBuf),
     #[error("interrupted")]

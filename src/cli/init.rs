@@ -19,28 +19,40 @@ The fleet is in `mode: observe`, so nothing is written to any cluster. Next:
 ";
 
 pub fn run(shared: &Shared, args: &InitArgs) -> Result<Verdict, Error> {
-    let dir = args.dir.as_ref().or(shared.repository.fleet.as_ref());
-    let dir = dir.map_or(Path::new(""), PathBuf::as_path);
+    let dir = folder(shared, args);
     let files = starter(&fleet_name(args, dir)?, &contexts(shared));
-    let files: Vec<_> = files
-        .into_iter()
-        .map(|(path, text)| (dir.join(path), text))
-        .collect();
-    if let Some((path, _)) = files
-        .iter()
-        .find(|(path, _)| path.symlink_metadata().is_ok())
-    {
-        return Err(Error::Exists(path.clone()));
-    }
+    let written = write_new(dir, &files)?.into_iter();
+    let written: String = written.map(|path| format!("wrote {path}\n")).collect();
+    output::text(&(written + NEXT_STEPS))?;
+    Ok(Verdict::Clean)
+}
+
+pub fn folder<'a>(shared: &'a Shared, args: &'a InitArgs) -> &'a Path {
+    let dir = args.dir.as_ref().or(shared.repository.fleet.as_ref());
+    dir.map_or(Path::new(""), PathBuf::as_path)
+}
+
+pub fn refuse_existing<'a>(
+    dir: &Path,
+    paths: impl IntoIterator<Item = &'a str>,
+) -> Result<(), Error> {
+    let mut paths = paths.into_iter().map(|path| dir.join(path));
+    let existing = paths.find(|path| path.symlink_metadata().is_ok());
+    existing.map_or(Ok(()), |path| Err(Error::Exists(path)))
+}
+
+/// Writes nothing if any of the files exists. Gives their paths.
+pub fn write_new(dir: &Path, files: &[(impl AsRef<str>, String)]) -> Result<Vec<String>, Error> {
+    let paths = || files.iter().map(|(path, _)| path.as_ref());
+    refuse_existing(dir, paths())?;
     // fleet.yaml comes first in the list and is written last, so that a failure leaves no fleet.
     for (path, text) in files.iter().rev() {
-        create(path, text).map_err(Error::io(format!("write `{}`", path.display())))?;
+        let path = dir.join(path.as_ref());
+        create(&path, text).map_err(Error::io(format!("write `{}`", path.display())))?;
     }
-    let written = files
-        .iter()
-        .map(|(path, _)| format!("wrote {}\n", path.display()));
-    output::text(&(written.collect::<String>() + NEXT_STEPS))?;
-    Ok(Verdict::Clean)
+    Ok(paths()
+        .map(|path| dir.join(path).display().to_string())
+        .collect())
 }
 
 fn create(path: &Path, text: &str) -> std::io::Result<()> {
@@ -50,7 +62,7 @@ fn create(path: &Path, text: &str) -> std::io::Result<()> {
     File::create_new(path)?.write_all(text.as_bytes())
 }
 
-fn fleet_name(args: &InitArgs, dir: &Path) -> Result<String, Error> {
+pub fn fleet_name(args: &InitArgs, dir: &Path) -> Result<String, Error> {
     let usable = |name: &String| !name.is_empty() && is_label_value(name);
     match &args.name {
         Some(name) if usable(name) => Ok(name.clone()),

@@ -4,6 +4,7 @@ mod args;
 mod base;
 mod capacity;
 mod client;
+mod compare;
 mod contexts;
 mod course;
 mod deliver;
@@ -12,15 +13,18 @@ mod explain;
 mod fanout;
 mod history;
 mod hub;
+mod import;
 mod init;
 mod inputs;
 mod inspect;
 mod job;
 mod lineage;
+mod migrate;
 mod operate;
 mod output;
 mod process;
 mod progress;
+mod release;
 mod render;
 mod runner;
 mod schemas;
@@ -56,6 +60,9 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         (Format::Markdown, Command::Drift(args)) if args.patch => {
             return Err(Error::Usage("`drift --patch` prints YAML or JSON".into()));
         }
+        (Format::Markdown, Command::Migrate(_)) => {
+            return Err(Error::Usage("`migrate` prints YAML or JSON".into()));
+        }
         (Format::Markdown, Command::Render) => {
             return Err(Error::Usage("`render` prints YAML or JSON".into()));
         }
@@ -63,6 +70,8 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     }
     match command {
         Command::Init(args) => init::run(shared, args),
+        Command::Import(args) => process::run_once(import::run(shared, args)),
+        Command::Migrate(args) => migrate::run(shared, args),
         Command::Render => render::run(shared),
         Command::Explain(args) => explain::run(shared, args),
         Command::Validate(args) => validate::run(shared, args),
@@ -70,6 +79,8 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
+        Command::Compare(args) => process::run_once(compare::run(shared, args)),
+        Command::Release(args) => process::run_once(release::run(shared, args)),
         Command::Status(args) => process::run_once(status::run(shared, args)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
         Command::History(args) => process::run_once(history::run(shared, args)),

@@ -17,6 +17,11 @@ impl Observed {
         known.flat_map(|objects| objects.values().map(Arc::as_ref))
     }
 
+    /// Why [`objects`](Self::objects) is not all of them, if it is not.
+    pub fn unread(&self) -> Option<&super::Unknown> {
+        (self.kinds.values()).find_map(|view| view.objects.as_ref().err())
+    }
+
     /// The pools, or none if they could not be read.
     pub fn pools(&self) -> impl Iterator<Item = &LiveObject> {
         let view = self.kinds.get(&GroupKind::pool()).into_iter();

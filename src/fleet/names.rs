@@ -34,6 +34,33 @@ pub fn is_label_key(text: &str) -> bool {
     prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
 }
 
+/// EKS names a context after the cluster's ARN, which ends in the cluster's own name. That name
+/// serves, unless another of the contexts has it too.
+pub fn cluster_name<'a>(context: &'a str, all: impl Iterator<Item = &'a str>) -> &'a str {
+    let short = |context: &'a str| {
+        let name = context.split_once(":cluster/").map(|(_, name)| name);
+        name.filter(|name| !name.is_empty()).unwrap_or(context)
+    };
+    match all.filter(|other| short(other) == short(context)).count() {
+        0 | 1 => short(context),
+        _ => context,
+    }
+}
+
+/// Replaces a name wherever no letter or digit adjoins it: `dev` in `node-dev`, but not in `device`.
+pub fn replace_word(text: &str, word: &str, with: &str) -> String {
+    let (mut replaced, mut from) = (String::new(), 0);
+    for (start, _) in text.match_indices(word).filter(|_| !word.is_empty()) {
+        let end = start + word.len();
+        let joins = char::is_alphanumeric;
+        if !text[..start].ends_with(joins) && !text[end..].starts_with(joins) {
+            replaced.extend([&text[from..start], with]);
+            from = end;
+        }
+    }
+    replaced + &text[from..]
+}
+
 /// Letters and digits, with `inner` allowed between them.
 fn is_word(text: &str, inner: &str) -> bool {
     let edge = |c: char| c.is_ascii_alphanumeric();

@@ -107,6 +107,21 @@ impl ObjectId {
         self.kind.role()
     }
 
+    /// Whether a person could mean it by `web`, `NodePool/web` or `nodepools/web`.
+    pub fn is_called(&self, text: &str) -> bool {
+        let Some((kind, name)) = text.split_once('/') else {
+            return text == self.name;
+        };
+        let ending = kind.to_lowercase();
+        let ending = ending.strip_prefix(&self.kind.kind.to_lowercase());
+        name == self.name && matches!(ending, Some("" | "s" | "es"))
+    }
+
+    /// Whether a person's list has it. An empty one stands for all.
+    pub fn is_among(&self, chosen: &[String]) -> bool {
+        chosen.is_empty() || chosen.iter().any(|text| self.is_called(text))
+    }
+
     pub fn is_pool(&self) -> bool {
         self.role() == Some(Role::Pool)
     }

@@ -36,6 +36,21 @@ pub struct Metadata {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub managed_fields: Vec<ManagedFields>,
+    pub owner_references: Vec<Owner>,
+}
+
+/// An object with which Kubernetes deletes this one.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    kind: String,
+    name: String,
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
 }
 
 /// The fields that one client last set, and when.

@@ -122,6 +122,13 @@ impl Server {
         server
     }
 
+    /// One on which someone else made these.
+    pub fn holding(objects: impl IntoIterator<Item = Value>) -> Self {
+        let mut server = Self::default();
+        objects.into_iter().for_each(|object| server.put(object));
+        server
+    }
+
     pub fn put(&mut self, mut object: Value) {
         let id = id_of(&object);
         if let Some(crd) = CRDS.get(&id.kind) {

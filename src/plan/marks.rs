@@ -57,14 +57,18 @@ pub enum Marks {
 
 impl Marks {
     pub fn on(live: &LiveObject, desired: &Desired) -> Self {
+        Self::naming(live, &desired.fleet.name, &desired.cluster.name)
+    }
+
+    pub fn naming(live: &LiveObject, our_fleet: &str, our_cluster: &str) -> Self {
         if Applied::on(live).is_some_and(|applied| applied.name != live.metadata.name) {
             return Self::None;
         }
         let fleet = live.metadata.labels.get(FLEET_LABEL);
         let cluster = live.metadata.annotations.get(CLUSTER);
         match (fleet, cluster) {
-            (Some(fleet), _) if *fleet != desired.fleet.name => Self::OtherFleet(fleet.clone()),
-            (_, Some(name)) if *name != desired.cluster.name => Self::OtherCluster(name.clone()),
+            (Some(fleet), _) if fleet != our_fleet => Self::OtherFleet(fleet.clone()),
+            (_, Some(name)) if name != our_cluster => Self::OtherCluster(name.clone()),
             (Some(_), Some(_)) => Self::Ours,
             _ => Self::None,
         }

@@ -161,7 +161,7 @@ fn set_revision(id: &str, time: Option<impl ToString>, annotations: &mut StringM
     };
 }
 
-fn patch(
+pub(super) fn patch(
     live: &LiveObject,
     labels: &StringMap,
     annotations: &StringMap,

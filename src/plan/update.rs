@@ -2,7 +2,7 @@
 
 use super::content::Content;
 use super::marks::Marks;
-use super::owner::Tool;
+use super::owner;
 use super::{
     Action, Change, Context, Field, Hold, HoldKind, Next, Phase, Standing, Write, request,
 };
@@ -142,9 +142,11 @@ fn endpoint(context: Context<'_>, standing: &Standing) -> Result<ApiKind, String
 
 fn adoption_hold(live: &LiveObject, fields: &[Field]) -> Option<Hold> {
     let differs = fields.iter().any(|field| field.path.is_within("spec"));
-    let reason = match (Tool::owning(live), differs) {
-        (Some(tool), true) => format!("{} manages it, and its spec differs from Git", tool.name),
-        (Some(tool), false) => format!("{} manages it", tool.name),
+    let reason = match (owner::hand_over(live), differs) {
+        (Some((owner, steps)), true) => {
+            format!("{owner} manages it, and its spec differs from Git. {steps}")
+        }
+        (Some((owner, steps)), false) => format!("{owner} manages it. {steps}"),
         (None, true) => "it is not ours, and its spec differs from Git".into(),
         (None, false) => return None,
     };

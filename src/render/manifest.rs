@@ -202,7 +202,7 @@ fn are_karpenters_finalizers(finalizers: &Node) -> bool {
 
 /// Labels and annotations that a tool stamps on the live object. A stale hash from Git would make
 /// Karpenter replace every node.
-fn is_mark(key: &str) -> bool {
+pub fn is_mark(key: &str) -> bool {
     key.starts_with(MARK_PREFIX)
         || key == "kubectl.kubernetes.io/last-applied-configuration"
         || provider_key(key)

@@ -41,7 +41,7 @@ use values::Layer;
 
 pub use desired::Desired;
 pub use explain::{Input, Origin, explain};
-pub use manifest::Manifest;
+pub use manifest::{Manifest, is_mark};
 pub use patch::merges_by_key;
 pub use template::escape;
 pub use trail::How;

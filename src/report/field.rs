@@ -32,12 +32,7 @@ pub struct FieldReport {
 impl FieldReport {
     pub fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
         let report = |field: &Field| {
-            let hidden = user_data == UserData::Digest && is_user_data(&field.path);
-            let shown = |value: &Value| match value {
-                Value::String(text) if hidden => user_data_digest(text).into(),
-                other if hidden => user_data_digest(&other.to_string()).into(),
-                other => other.clone(),
-            };
+            let shown = |value: &Value| hide_user_data(&field.path, value, user_data);
             Self {
                 path: field.path.clone(),
                 desired: field.desired.as_ref().map(shown),
@@ -51,20 +46,10 @@ impl FieldReport {
         fields.iter().map(report).collect()
     }
 
-    /// The live value and Git's, for people. Strings get quotes only where nothing else would tell
-    /// the two apart, as with `"1"` and `1`.
+    /// The live value and Git's, for people.
     pub fn texts(&self) -> [String; 2] {
-        let is_entry = matches!(self.path.steps().last(), Some(Step::Entry(_)));
-        let sides = [&self.live, &self.desired];
-        let texts = sides.map(|side| match side {
-            None => "(absent)".into(),
-            Some(entry) if is_entry => entry_text(entry),
-            Some(value) => value_text(value),
-        });
-        if texts[0] == texts[1] {
-            return sides.map(|side| side.as_ref().map(Value::to_string).unwrap_or_default());
-        }
-        texts
+        let mut texts = texts(&self.path, [self.live.as_ref(), self.desired.as_ref()]).into_iter();
+        [(); 2].map(|()| texts.next().unwrap_or_default())
     }
 
     /// Whether it shows digests in place of `userData`.
@@ -85,6 +70,36 @@ impl FieldReport {
             Some(time) => format!("{manager} at {time}"),
             None => manager.clone(),
         })
+    }
+}
+
+/// A field's values, for people. Strings get quotes only where nothing else would tell two apart,
+/// as with `"1"` and `1`.
+pub(super) fn texts<'a>(
+    path: &FieldPath,
+    values: impl IntoIterator<Item = Option<&'a Value>>,
+) -> Vec<String> {
+    let is_entry = matches!(path.steps().last(), Some(Step::Entry(_)));
+    let values = Vec::from_iter(values);
+    let shown = |show: fn(&Value) -> String| {
+        let texts = values
+            .iter()
+            .map(|value| value.map_or("(absent)".into(), show));
+        Vec::from_iter(texts)
+    };
+    let texts = shown(if is_entry { entry_text } else { value_text });
+    match std::collections::BTreeSet::from_iter(&texts).len() == texts.len() {
+        true => texts,
+        false => shown(Value::to_string),
+    }
+}
+
+pub(super) fn hide_user_data(path: &FieldPath, value: &Value, user_data: UserData) -> Value {
+    let hidden = user_data == UserData::Digest && is_user_data(path);
+    match value {
+        Value::String(text) if hidden => user_data_digest(text).into(),
+        other if hidden => user_data_digest(&other.to_string()).into(),
+        other => other.clone(),
     }
 }
 

@@ -2,14 +2,17 @@
 //! interface, and its tables and Markdown are made from the same value.
 
 mod capacity;
+mod compare;
 mod drift;
 mod explain;
 mod field;
 mod findings;
 mod history;
+mod import;
 mod overrides;
 mod page;
 mod plan;
+mod release;
 mod rollout;
 mod schemas;
 mod status;
@@ -17,14 +20,17 @@ mod status;
 use serde::Serialize;
 
 pub use capacity::{Capacity, Counted};
+pub use compare::{Compared, Likenesses};
 pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use explain::Explanation;
 pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use history::History;
-pub use overrides::{HandEdits, Overrides};
+pub use import::{ClusterImport, Imported, LeftOut};
+pub use overrides::{HandEdits, Overrides, PatchEntry};
 pub use page::{Page, Tone};
 pub use plan::{ChangeReport, ClusterPlan, Comparison, Progress, Run};
+pub use release::{ClusterRelease, ObjectRelease, ReleaseState};
 pub use rollout::{ClusterRollout, RolloutReport, RolloutState, ShownPlan, WaveReport};
 pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;

@@ -1,4 +1,4 @@
-//! Files held in memory, for tests of whatever reads a snapshot.
+//! Files held in memory: those that `import` has yet to write, and those of tests.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,10 +13,12 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn new<'a, C: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'a str, C)>) -> Self {
+    pub fn new<'a, C: AsRef<[u8]>>(
+        files: impl IntoIterator<Item = (&'a str, C)>,
+    ) -> Result<Self, FileError> {
         let mut memory = Self::default();
         for (path, content) in files {
-            let mut path = RepoPath::default().join(path).unwrap();
+            let mut path = RepoPath::default().join(path)?;
             memory.files.insert(path.clone(), content.as_ref().into());
             while let Some((folder, name)) = path.split() {
                 let names = memory.folders.entry(folder.clone()).or_default();
@@ -24,7 +26,7 @@ impl Memory {
                 path = folder;
             }
         }
-        memory
+        Ok(memory)
     }
 }
 

@@ -17,7 +17,6 @@ mod folder;
 mod git;
 mod history;
 mod known_hosts;
-#[cfg(test)]
 mod memory;
 mod origin;
 mod past;

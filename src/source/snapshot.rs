@@ -74,7 +74,6 @@ pub(super) enum Backing {
     Folder(Folder),
     /// A folder as it was pinned: it has only the answers given by then.
     Saved,
-    #[cfg(test)]
     Memory(super::memory::Memory),
 }
 
@@ -97,10 +96,16 @@ impl Snapshot {
     }
 
     /// A snapshot of files given as path and content.
+    pub fn in_memory<'a, C: AsRef<[u8]>>(
+        files: impl IntoIterator<Item = (&'a str, C)>,
+    ) -> Result<Self, FileError> {
+        let files = Backing::Memory(super::memory::Memory::new(files)?);
+        Ok(Self::new(Revision::folder(), RepoPath::default(), files))
+    }
+
     #[cfg(test)]
     pub fn of<'a, C: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'a str, C)>) -> Self {
-        let files = Backing::Memory(super::memory::Memory::new(files));
-        Self::new(Revision::folder(), RepoPath::default(), files)
+        Self::in_memory(files).unwrap()
     }
 
     pub fn revision(&self) -> &Revision {
@@ -174,7 +179,6 @@ impl Snapshot {
             Backing::Commit(commit) => Ok(commit),
             Backing::Folder(folder) => Ok(folder),
             Backing::Saved => Err(FileError::NotSaved(asked.clone())),
-            #[cfg(test)]
             Backing::Memory(memory) => Ok(memory),
         }
     }

@@ -11,7 +11,7 @@ pub fn of_manifest(manifest: &Manifest) -> Option<Problem> {
             "{} was removed in Karpenter 1.1, and is never written",
             manifest.api_version
         );
-        let help = "move it to v1, where several fields have moved and defaults have changed";
+        let help = "`fleetwright migrate` moves it to v1, where fields and defaults have changed";
         Code::OldApi
             .at(FieldPath::of(&["apiVersion"]), message)
             .with_help(help)

@@ -18,7 +18,7 @@ pub use location::Location;
 pub use node::{Data, Field, Fields, Node};
 pub use scalar::plain as plain_scalar;
 pub use text::lines;
-pub use write::to_string;
+pub use write::{to_manifest, to_string};
 
 #[cfg(test)]
 mod tests;

@@ -18,6 +18,8 @@ mod git;
 mod helm;
 mod history;
 mod hub;
+mod import;
+mod migrate;
 mod offline;
 mod provisioning;
 mod removal;

@@ -31,13 +31,8 @@ fn clusters(contexts: &[String]) -> String {
         return "  - name: my-cluster\n    labels: {env: dev}\n".into();
     }
     let entry = |context: &&str| {
-        let name = short_name(context);
-        let shared = contexts
-            .iter()
-            .filter(|other| short_name(other) == name)
-            .count()
-            > 1;
-        if shared || name == *context {
+        let name = super::names::cluster_name(context, contexts.iter().copied());
+        if name == *context {
             format!("  - name: {}\n", scalar(context))
         } else {
             format!(
@@ -48,12 +43,6 @@ fn clusters(contexts: &[String]) -> String {
         }
     };
     contexts.iter().map(entry).collect()
-}
-
-/// EKS names a context after the cluster's ARN, which ends in the cluster's own name.
-fn short_name(context: &str) -> &str {
-    let name = context.split_once(":cluster/").map(|(_, name)| name);
-    name.filter(|name| !name.is_empty()).unwrap_or(context)
 }
 
 /// Quoted, unless YAML reads it as the same text without.

@@ -62,10 +62,50 @@ fn a_tool_that_leaves_only_a_field_manager_is_named() {
     let managers = json!([{"manager": "Terraform", "fieldsV1": {"f:spec": {}}}]);
     let server = holding(with(pool("web"), "/metadata/managedFields", managers));
     let plan = server.plan(&desired("", &[pool("web")]), &[]);
-    assert_eq!(
-        plan.changes[0].next.holds()[0].reason,
-        "Terraform manages it"
-    );
+    let reason = &plan.changes[0].next.holds()[0].reason;
+    assert!(reason.starts_with("Terraform manages it."), "{reason}");
+    assert!(reason.contains("destroy = false"), "{reason}");
+}
+
+#[test]
+fn the_adopt_hold_names_the_owner_and_how_it_lets_go() {
+    let helm = "meta.helm.sh/release-name";
+    for (marks, owner, step) in [
+        (
+            json!({"argocd.argoproj.io/tracking-id": "a:karpenter.sh/NodePool:/web"}),
+            "Argo CD (Application `a`)",
+            "Prune=false",
+        ),
+        (
+            json!({"kustomize.toolkit.fluxcd.io/name": "a"}),
+            "Flux (Kustomization `a`)",
+            "prune: disabled",
+        ),
+        (
+            json!({"helm.toolkit.fluxcd.io/name": "a", helm: "b"}),
+            "Flux (HelmRelease `a`)",
+            "policy: keep",
+        ),
+        (
+            json!({"objectset.rio.cattle.io/id": "a", helm: "b"}),
+            "Rancher Fleet",
+            "policy: keep",
+        ),
+        (
+            json!({"projectsveltos.io/owner-name": "a"}),
+            "Sveltos (profile `a`)",
+            "LeavePolicies",
+        ),
+        (json!({helm: "a"}), "Helm (release `a`)", "policy: keep"),
+    ] {
+        let server = holding(with(pool("web"), "/metadata/annotations", marks));
+        let plan = server.plan(&desired("", &[pool("web")]), &[]);
+        let reason = &plan.changes[0].next.holds()[0].reason;
+        assert!(
+            reason.starts_with(owner) && reason.contains(step),
+            "{reason}"
+        );
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::plan::{Field, State, Survey};
 use crate::render::Desired;
 use crate::words::list;
 use crate::yaml;
-use patch::PatchEntry;
+pub use patch::PatchEntry;
 
 /// One cluster's config drift, as patches.
 #[derive(Clone, Debug, Default, PartialEq)]
