@@ -152,11 +152,10 @@ fn named(patch: &Node, resources: &Resources) -> Result<usize, Diagnostic> {
     }
 }
 
-/// On its way to a target, a patch loses its version, and its labels and annotations become text.
+/// On its way to a target, a patch's labels and annotations become text.
 fn for_targets(patch: &Node, resources: &mut Resources) -> Node {
     resources.notes.extend(surprises::nulls_as_text(patch));
-    let patch = with_strings(&with_strings(patch, "labels"), "annotations");
-    put(&patch, &["apiVersion"], None)
+    with_strings(&with_strings(patch, "labels"), "annotations")
 }
 
 fn apply_merge(

@@ -66,12 +66,12 @@ fn is_date(text: &str) -> bool {
     text.len() == 10 && text.as_bytes()[4] == b'-' && text.parse::<jiff::civil::Date>().is_ok()
 }
 
+/// A `|` or `>` block counts. Its place is that of its text, which starts a line.
 fn is_written_quoted(node: &Node) -> bool {
-    let at = node.location();
-    let first = at.source_line().chars().nth(at.column() - 1);
-    let is_block = |text: &str| text.contains('\n');
-    node.as_str()
-        .is_some_and(|text| is_block(text) || matches!(first, Some('"' | '\'' | '|' | '>')))
+    let (line, start) = (node.location().source_line(), node.location().column() - 1);
+    let is_block = line.chars().take(start).all(|c| c == ' ');
+    let first = line.chars().nth(start);
+    node.as_str().is_some() && (is_block || matches!(first, Some('"' | '\'' | '|' | '>')))
 }
 
 /// Which of a resource's strings are in quotes. A merge patch's value takes the quotes of the one
