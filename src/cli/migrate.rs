@@ -59,6 +59,12 @@ pub fn run(shared: &Shared, args: &MigrateArgs) -> Result<Verdict, Error> {
     if shared.output == Format::Json {
         output::json(&migration)?;
     } else {
+        // As a filter, it must pass on what needs no change.
+        if let ([(path, bytes)], []) = (&files[..], &migration.files[..])
+            && path == STDIN
+        {
+            output::text(&String::from_utf8_lossy(bytes))?;
+        }
         print(&migration, args.write)?;
     }
     Ok(match migration.notes.iter().any(|note| note.undecided) {

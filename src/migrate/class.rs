@@ -118,7 +118,7 @@ fn convert_images(class: &mut Object, choices: &Choices) -> Result<(), String> {
         "AL2" | "AL2023" | "Bottlerocket" | "Windows2019" | "Windows2022" if has_terms => {}
         family @ ("AL2" | "AL2023" | "Bottlerocket" | "Windows2019" | "Windows2022") => {
             let alias = format!("{}@latest", family.to_lowercase());
-            class.take("/spec", "amiFamily");
+            // The family stays, since an overlay that replaces the alias with an id needs it.
             class.set(TERMS, json!([{"alias": alias}]));
         }
         other => {

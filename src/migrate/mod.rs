@@ -6,6 +6,7 @@
 mod class;
 mod kubelet;
 mod object;
+mod overlay;
 mod pool;
 mod rewrite;
 
@@ -96,6 +97,10 @@ pub fn migrate(
     for object in &mut objects {
         pool::convert(object, &classes);
     }
+    overlay::hold_patched_kubelets(&mut objects);
+    for (_, _, documents) in parsed.iter().filter(|(path, ..)| is_kustomization(path)) {
+        (migration.notes).extend(documents.iter().flat_map(overlay::stale_targets));
+    }
     kubelet::move_all(&mut objects, &classes);
     migration
         .notes
@@ -128,6 +133,10 @@ pub fn migrate(
         migration.files.push(Migrated { path, text });
     }
     Ok(migration)
+}
+
+fn is_kustomization(path: &str) -> bool {
+    (std::path::Path::new(path).file_stem()).is_some_and(|name| name == "kustomization")
 }
 
 fn list_items(document: &Node) -> Option<&[Node]> {

@@ -21,7 +21,7 @@ pub fn convert(pool: &mut Object, classes: &[Known]) {
         return;
     }
     pool.begin("karpenter.sh/v1");
-    let is_partial = pool.get(CLASS_REF).is_none() || pool.get(REQUIREMENTS).is_none();
+    let is_partial = is_partial(pool);
     if is_partial {
         pool.remark(PARTIAL);
     }
@@ -43,6 +43,10 @@ pub fn convert(pool: &mut Object, classes: &[Known]) {
             "v1 needs the kind of its class: give the class's file too, or set `nodeClassRef.kind`",
         ),
     }
+}
+
+pub fn is_partial(pool: &Object) -> bool {
+    pool.get(CLASS_REF).is_none() || pool.get(REQUIREMENTS).is_none()
 }
 
 fn convert_disruption(pool: &mut Object, is_partial: bool) {

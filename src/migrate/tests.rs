@@ -151,3 +151,42 @@ fn a_list_from_kubectl_loses_its_status_and_hashes() {
     assert!(text.contains("al2@latest"), "{text}");
     assert!(!text.contains("hash") && !text.contains("status"), "{text}");
 }
+
+#[test]
+fn a_kubelet_that_an_overlay_adds_to_or_takes_to_another_class_stays_with_its_pool() {
+    let base = with(
+        pool("a"),
+        KUBELET,
+        json!({"maxPods": 20, "clusterDNS": ["10.0.0.10"]}),
+    );
+    let patch = |spec| {
+        with(
+            with(pool("a"), "/spec", Value::Null),
+            "/spec/template/spec",
+            spec,
+        )
+    };
+    for spec in [
+        json!({"kubelet": {"maxPods": 100}}),
+        json!({"nodeClassRef": {"name": "big"}}),
+    ] {
+        let pools = [base.clone(), patch(spec)];
+        let (after, doubts) = of(&[&pools[..], &[class("AL2")]].concat());
+        assert_eq!((&after[..2], after.len()), (&pools[..], 3));
+        assert_eq!(after[2]["spec"]["kubelet"], Value::Null);
+        assert_eq!(after[2]["spec"]["amiFamily"], "AL2");
+        assert!(doubts.contains("differs by overlay"), "{doubts}");
+    }
+}
+
+#[test]
+fn a_kustomization_that_targets_v1beta1_is_pointed_out() {
+    let text = "patches:
+  - target: {group: karpenter.sh, version: v1beta1, kind: NodePool}
+  - target: {version: v1beta1, kind: AKSNodeClass}
+  - patch: '{apiVersion: karpenter.sh/v1beta1, kind: NodePool}'";
+    let files = [("prod/kustomization.yaml".into(), text.into())];
+    let notes = migrate(&files, &Choices::default()).unwrap().notes;
+    let notes = Vec::from_iter(notes.iter().map(|note| (note.line, note.undecided)));
+    assert_eq!(notes, [(Some(2), true), (Some(4), true)]);
+}
