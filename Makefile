@@ -20,9 +20,11 @@ lint:
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 
-demo: tools
+# Simulated clusters to add. The demo falls back on these too, so it does not need `tools`.
+SIMULATED := 0
+demo:
 	cargo build $(CARGO_FLAGS) --bins
-	exec target/debug/demo --fleetwright target/debug/fleetwright
+	exec target/debug/demo --fleetwright target/debug/fleetwright --simulated $(SIMULATED)
 
 tools:
 	tests/lab/install-tools.sh

@@ -25,6 +25,7 @@ mod migrate;
 mod outbound;
 mod period;
 mod plan;
+mod reload;
 mod render;
 mod report;
 mod rollout;

@@ -16,10 +16,8 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
 
 /// A client for one address. It follows no redirect, which could take a credential elsewhere.
 pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
-    #[expect(deprecated, reason = "ring is what the cluster connections use too")]
-    let provider = rustls::crypto::ring::default_provider();
     // This fails only if there is one already.
-    provider.install_default().ok();
+    cryptography().install_default().ok();
     let mut builder = Client::builder()
         .user_agent(concat!("fleetwright/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
@@ -34,6 +32,15 @@ pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
     builder.build().map_err(describe)
 }
 
+/// What every TLS connection of ours uses, but for Git's.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is what kube builds with"
+)]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// The innermost cause, which says the most and has no URL in it.
 pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
@@ -44,7 +51,7 @@ pub fn describe(error: reqwest::Error) -> String {
     causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -27,7 +28,7 @@ const RENEW_EVERY: Duration = Duration::from_mins(1);
 const WAIT_FOR_STORE: Duration = Duration::from_secs(2);
 
 /// How deliveries to one receiver go. The counts are since the hub started.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Counters {
     pub name: String,
     /// Why the last attempt failed, if it did.

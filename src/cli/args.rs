@@ -1,7 +1,6 @@
 //! The command line.
 
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{FalseyValueParser, PossibleValue};
@@ -53,7 +52,7 @@ pub enum Command {
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
-    Hub(HubArgs),
+    Hub(super::hub::HubArgs),
     /// See and steer a hub's rollout
     Rollout(super::operate::RolloutArgs),
     /// Let a hub go on with a wave, or with a held change
@@ -77,7 +76,7 @@ pub enum SchemasCommand {
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
-    /// The form of the result; `render` prints YAML for `table`, `github` is for `validate`, and `csv` for `capacity`
+    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity`
     #[arg(
         short,
         long,
@@ -182,6 +181,21 @@ pub struct GitArgs {
 pub fn secret_variable(name: &str) -> Option<SecretString> {
     let value = std::env::var(name).ok();
     value.filter(|value| !value.is_empty()).map(Into::into)
+}
+
+/// The secret in a file, if one is named, or else in a variable.
+pub fn secret(file: Option<&Path>, variable: &str) -> Result<Option<SecretString>, super::Error> {
+    let Some(path) = file else {
+        return Ok(secret_variable(variable));
+    };
+    let file = path.display();
+    let text = std::fs::read_to_string(path).map_err(super::Error::io(format!("read `{file}`")))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(super::Error::Usage(format!(
+            "the secret in `{file}` is empty"
+        ))),
+        secret => Ok(Some(secret.into())),
+    }
 }
 
 #[derive(Debug, Args)]
@@ -313,31 +327,6 @@ pub struct CapacityArgs {
     pub contexts: ContextArgs,
 }
 
-#[derive(Debug, Args)]
-pub struct HubArgs {
-    /// Where to serve the dashboard and API; loopback only
-    #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = loopback)]
-    pub listen: SocketAddr,
-    /// Where the hub keeps its clone and its history [default: under ~/.local/state/fleetwright]
-    #[arg(long, env = "FLEETWRIGHT_DATA_DIR", value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-    /// The operator's config file: alerts, and how long history is kept
-    #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// How often to look for new commits
-    #[arg(long, env = "FLEETWRIGHT_POLL", value_name = "TIME", default_value = "30s", value_parser = duration)]
-    pub poll: Duration,
-    /// Deliver from a folder too, each time a file is saved; without this a folder is only observed
-    #[arg(long, env = "FLEETWRIGHT_WRITE", value_parser = FalseyValueParser::new())]
-    pub write: bool,
-    /// A file with the secret of /webhook; or put the secret in FLEETWRIGHT_WEBHOOK_SECRET
-    #[arg(long, env = "FLEETWRIGHT_WEBHOOK_SECRET_FILE", value_name = "FILE")]
-    pub webhook_secret_file: Option<PathBuf>,
-    /// The form of the log, whose level FLEETWRIGHT_LOG sets
-    #[arg(long, env = "FLEETWRIGHT_LOG_FORMAT", value_enum, default_value_t)]
-    pub log_format: LogFormat,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
@@ -345,15 +334,9 @@ pub enum Format {
     Json,
     Yaml,
     Markdown,
+    Html,
     Github,
     Csv,
-}
-
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
 }
 
 impl ValueEnum for HoldKind {
@@ -375,27 +358,11 @@ fn selector(text: &str) -> Result<Selector, String> {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text)
         .or_else(|| text.parse().ok().map(Duration::from_secs))
         .filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT)
         .ok_or("expected a time like 500ms, 30s or 5m: above zero, and at most a week")
-}
-
-fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
-    // No other name is looked up, since it could only lead beyond loopback.
-    let address = match text.strip_prefix("localhost:") {
-        Some(_) => text.to_socket_addrs().ok().and_then(Iterator::min),
-        None => text.parse().ok(),
-    };
-    match address {
-        Some(address) if address.ip().is_loopback() => Ok(address),
-        Some(_) => Err(
-            "the hub has no authentication, so it listens only on loopback: \
-             use 127.0.0.1, and put a proxy that authenticates in front of it",
-        ),
-        None => Err("expected a loopback address and a port, like 127.0.0.1:8080"),
-    }
 }
 
 #[cfg(test)]
@@ -406,19 +373,6 @@ mod tests {
     #[test]
     fn the_definition_is_consistent() {
         Cli::command().debug_assert();
-    }
-
-    #[test]
-    fn only_loopback_addresses_are_taken() {
-        for address in ["127.0.0.1:0", "127.8.8.8:80", "[::1]:8080"] {
-            assert_eq!(loopback(address), Ok(address.parse().unwrap()));
-        }
-        for address in ["0.0.0.0:8080", "[::]:8080", "192.0.2.1:80", ":8080", "8080"] {
-            assert!(
-                loopback(address).unwrap_err().contains("loopback"),
-                "{address}"
-            );
-        }
     }
 
     #[test]

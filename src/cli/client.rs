@@ -1,11 +1,15 @@
 //! Talks to a running hub.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::Error;
+use super::args::secret;
 use crate::outbound;
 use crate::words::shorten;
 
@@ -24,6 +28,14 @@ pub struct HubAddress {
         hide_env_values = true
     )]
     hub: String,
+    /// A file with your token for the hub; or put the token in FLEETWRIGHT_HUB_TOKEN
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_HUB_TOKEN_FILE",
+        value_name = "FILE"
+    )]
+    hub_token_file: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,15 +56,26 @@ pub enum ClientError {
 pub struct HubClient {
     base: Url,
     http: reqwest::Client,
+    token: Option<SecretString>,
 }
 
 impl HubClient {
     /// Each request gets the whole deadline.
-    pub fn new(address: &HubAddress, deadline: Duration) -> Result<Self, ClientError> {
+    pub fn new(address: &HubAddress, deadline: Duration) -> Result<Self, Error> {
         let base =
             outbound::parse_url(&address.hub).map_err(|why| ClientError::Address(why.into()))?;
         let http = outbound::client(&base, deadline).map_err(ClientError::Address)?;
-        Ok(Self { base, http })
+        let token = secret(address.hub_token_file.as_deref(), "FLEETWRIGHT_HUB_TOKEN")?;
+        if token.iter().any(|it| {
+            !it.expose_secret()
+                .bytes()
+                .all(|byte| byte.is_ascii_graphic())
+        }) {
+            return Err(Error::Usage(
+                "the hub's token must be one word: the token alone, with no name or role".into(),
+            ));
+        }
+        Ok(Self { base, http, token })
     }
 
     /// Reads a document from below `/api/v1/`.
@@ -85,8 +108,11 @@ impl HubClient {
 
     async fn send<T: DeserializeOwned>(
         &self,
-        request: reqwest::RequestBuilder,
+        mut request: reqwest::RequestBuilder,
     ) -> Result<T, ClientError> {
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token.expose_secret());
+        }
         // Without any password that the URL has.
         let hub = || self.base.origin().ascii_serialization();
         let unreachable = |error| ClientError::Unreachable {

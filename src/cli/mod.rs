@@ -57,13 +57,13 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         (Format::Github, Command::Validate(_)) | (Format::Csv, Command::Capacity(_)) => {}
         (Format::Csv, _) => return Err(Error::Usage("only `capacity` has `-o csv`".into())),
         (Format::Github, _) => return Err(Error::Usage("only `validate` has `-o github`".into())),
-        (Format::Markdown, Command::Drift(args)) if args.patch => {
+        (Format::Markdown | Format::Html, Command::Drift(args)) if args.patch => {
             return Err(Error::Usage("`drift --patch` prints YAML or JSON".into()));
         }
-        (Format::Markdown, Command::Migrate(_)) => {
+        (Format::Markdown | Format::Html, Command::Migrate(_)) => {
             return Err(Error::Usage("`migrate` prints YAML or JSON".into()));
         }
-        (Format::Markdown, Command::Render) => {
+        (Format::Markdown | Format::Html, Command::Render) => {
             return Err(Error::Usage("`render` prints YAML or JSON".into()));
         }
         _ => {}

@@ -74,7 +74,7 @@ pub struct ApproveArgs {
 struct Operator {
     #[command(flatten)]
     hub: HubAddress,
-    /// Your name, for the history [default: $USER]
+    /// Your name, for the history of a hub that has no sign-in [default: $USER]
     #[arg(
         long = "as",
         global = true,

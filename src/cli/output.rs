@@ -28,6 +28,7 @@ pub fn document(
             finish(anstream::stdout().write_all(page().to_terminal().as_bytes()))
         }
         Format::Markdown => text(&page().to_markdown()),
+        Format::Html => text(&page().to_html()),
         Format::Json => json(document),
         Format::Yaml => text(&to_yaml(document)?),
     }

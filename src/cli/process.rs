@@ -8,7 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::Error;
-use super::args::{Cli, Command, HubArgs, LogFormat};
+use super::args::{Cli, Command};
+use super::hub::{HubArgs, LogFormat};
 
 /// Must run before any thread starts.
 pub fn prepare(cli: &Cli) {

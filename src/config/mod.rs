@@ -2,6 +2,7 @@
 
 mod alerts;
 mod commit_status;
+mod oidc;
 mod secret;
 
 #[cfg(test)]
@@ -17,6 +18,7 @@ use crate::commit_status::Forge;
 use crate::period::parse_period;
 use crate::store::Retention;
 use crate::yaml::{self, Diagnostic, Located, Node};
+pub use oidc::OidcSettings;
 use secret::Secrets;
 
 /// The whole file, checked, with its secrets looked up.
@@ -25,6 +27,7 @@ pub struct OperatorConfig {
     pub retention: Retention,
     pub alerts: alert::Settings,
     pub commit_status: Option<Forge>,
+    pub oidc: Option<OidcSettings>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,6 +36,7 @@ struct File {
     history: History,
     alerts: alerts::Section,
     commit_status: Option<commit_status::Section>,
+    oidc: Option<oidc::Section>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,6 +76,7 @@ impl OperatorConfig {
         Ok(Self {
             retention: file.history.read()?,
             commit_status: forge.transpose()?,
+            oidc: file.oidc.map(|it| it.read(secrets)).transpose()?,
             alerts,
         })
     }

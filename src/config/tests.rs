@@ -17,6 +17,10 @@ fn receiver(fields: &str) -> String {
     format!("alerts:\n  receivers:\n    - {{name: ops, type: slack, {fields}}}")
 }
 
+fn oidc(issuer: &str, rest: &str) -> String {
+    format!("oidc: {{issuer: '{issuer}', clientId: hub, hubUrl: 'https://hub.example{rest}}}")
+}
+
 #[test]
 fn an_empty_file_gives_the_defaults_and_a_full_one_shows_no_secret() {
     assert_eq!(read("").unwrap().retention, Retention::default());
@@ -41,6 +45,17 @@ fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
     for (text, line, words) in [
         ("alert: {}".into(), 1, "did you mean `alerts`?"),
         ("history:\n  keepFor: 90".into(), 2, "like 30s"),
+        (
+            oidc("http://id.example", "/', viewers: [a]"),
+            1,
+            "must use https",
+        ),
+        (
+            oidc("https://id.example", "/fleet', viewers: [a]"),
+            1,
+            "leave out the path",
+        ),
+        (oidc("https://id.example", "'"), 1, "nobody could sign in"),
         ("history: {keepFor: 0s}".into(), 1, "above zero"),
         ("history: {keepEntries: 0}".into(), 1, "above zero"),
         ("history: {keepEntries: s3cr3t}".into(), 1, "expected"),

@@ -3,10 +3,11 @@
 use std::fmt::Display;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::code::{Code, Severity};
-use crate::karpenter::ObjectId;
+use crate::karpenter::{DateTime, ObjectId};
 use crate::words::name_of;
 
 /// Past this, more of Karpenter's messages only repeat themselves.
@@ -14,7 +15,7 @@ const MOST_EVIDENCE: usize = 3;
 
 /// What is wrong with which object, and since when. For as long as it lasts it keeps its `code`,
 /// `object` and `cause`, which no other finding of its cluster shares. The rest may change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
@@ -22,6 +23,7 @@ pub struct Finding {
     #[serde(flatten)]
     pub object: ObjectId,
     pub message: String,
+    #[schemars(with = "Option<DateTime>")]
     pub since: Option<Timestamp>,
     /// What Karpenter or the server said.
     pub evidence: Vec<String>,

@@ -30,6 +30,7 @@ mod version;
 pub mod tests;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::cluster::{Knowledge, Observed, Unknown};
@@ -47,7 +48,7 @@ pub use pool::{Pool, Usage};
 pub use sight::Sight;
 
 /// The verdict on a cluster, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Health {
     /// It answers, and has a finding of severity `error`.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::facts::PoolFacts;
@@ -12,7 +13,7 @@ use crate::karpenter::{Condition, ConditionStatus, Quantity};
 use crate::words::amount;
 
 /// One pool. A count is `None` where its kind could not be read.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pool {
     pub name: String,
@@ -32,7 +33,7 @@ pub struct Pool {
 }
 
 /// Of one resource, in its base unit: cores, bytes or a count.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Usage {
     pub used: Quantity,
     pub limit: Option<Quantity>,

@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::conductor::{CommandError, Request};
 use super::{ClusterView, Config, RolloutView};
 use crate::alert::Counters;
+use crate::capacity::Series;
 use crate::commit_status::CommitStatus;
 use crate::fleet::Fleet;
+use crate::karpenter::DateTime;
 use crate::metrics::Meters;
 use crate::rollout::{Command, Happening};
 use crate::source::{Revision, SourceError};
@@ -33,19 +36,24 @@ pub struct Board {
     requests: mpsc::Sender<Request>,
     /// Some cluster has another look for the conductor.
     pub(super) news: Arc<Notify>,
+    /// Anything that a page shows has changed.
+    pub(super) changes: watch::Sender<()>,
+    pub(super) series: watch::Sender<Arc<Series>>,
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
 }
 
 /// How following the repository goes.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceView {
     pub origin: String,
     pub fleet: Option<String>,
     #[serde(serialize_with = "revision_id")]
+    #[schemars(with = "Option<String>")]
     pub revision: Option<Revision>,
     /// The last fetch that worked.
+    #[schemars(with = "Option<DateTime>")]
     pub fetched_at: Option<Timestamp>,
     /// Why the last fetch failed. Newer commits may exist.
     pub fetch_error: Option<String>,
@@ -77,6 +85,8 @@ impl Board {
             requests,
             rollout: watch::Sender::new(None),
             news: Arc::default(),
+            changes: watch::Sender::default(),
+            series: watch::Sender::default(),
             source: watch::Sender::new(SourceView {
                 origin: config.origin.to_string(),
                 ..SourceView::default()
@@ -87,6 +97,18 @@ impl Board {
 
     pub fn source(&self) -> SourceView {
         self.source.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub(super) fn changed(&self) {
+        self.changes.send_replace(());
+    }
+
+    pub fn series(&self) -> Arc<Series> {
+        self.series.borrow().clone()
     }
 
     /// How the alerts to each receiver go.
@@ -150,11 +172,16 @@ impl Board {
     }
 
     pub(super) fn show_rollout(&self, view: RolloutView) {
-        self.rollout.send_replace(Some(Arc::new(view)));
+        let view = Arc::new(view);
+        let before = self.rollout.send_replace(Some(Arc::clone(&view)));
+        if before.is_none_or(|before| before.report != view.report) {
+            self.changed();
+        }
     }
 
     pub(super) fn show(&self, views: Vec<watch::Receiver<Arc<ClusterView>>>) {
         self.clusters.send_replace(Some(views));
+        self.changed();
     }
 
     pub(super) fn fetched(&self, revision: &Revision) {
@@ -167,6 +194,7 @@ impl Board {
             }
             source.fetched_at = Some(Timestamp::now());
         });
+        self.changed();
     }
 
     pub(super) fn fetch_failed(&self, error: &SourceError) {
@@ -175,6 +203,7 @@ impl Board {
                 tracing::error!("{error}");
             }
         });
+        self.changed();
     }
 
     pub(super) fn loaded(&self, fleet: Result<&Arc<Fleet>, &Diagnostic>) {
@@ -184,5 +213,6 @@ impl Board {
                 source.fleet = Some(fleet.name.clone());
             }
         });
+        self.changed();
     }
 }

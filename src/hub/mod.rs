@@ -20,7 +20,9 @@ mod setbacks;
 mod shelf;
 mod sidework;
 mod statuses;
+mod stock;
 mod supervisor;
+mod trend;
 mod verdicts;
 mod view;
 mod worker;
@@ -162,10 +164,11 @@ impl Hub {
         // The store stops last, so that it gets the final writes.
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
-        let work = futures::future::join3(
+        let work = futures::future::join4(
             conductor.run(shelves, self.requests, &stop),
             supervisor::run(assignments, &self.board, &self.connector, &stop),
             alerts::run(self.couriers, &self.board, &stop),
+            trend::run(&self.board, &stop),
         );
         let result = tokio::select! {
             _ = work => Ok(()),

@@ -86,8 +86,8 @@ fn start(
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     let stop = stop.child_token();
-    let (news, journal) = (Arc::clone(&board.news), Journal::new(&cluster.name, board));
-    let worker = worker::Worker::new(assignments, show, news, stop.clone(), journal);
+    let journal = Journal::new(&cluster.name, board);
+    let worker = worker::Worker::new(assignments, show, board, stop.clone(), journal);
     let span = tracing::info_span!("cluster", name = cluster.name);
     tasks.spawn(worker.run(connection, connector.clone()).instrument(span));
     Handle {

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::assign::Assignment;
+use super::stock::Stock;
 use crate::capacity::Totals;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::Mode;
 use crate::health::{self, DeadClaims, Finding, Policy, Sight};
 use crate::karpenter::StringMap;
 use crate::plan::{Plan, Scene};
-use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, Run, UserData};
+use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, HandEdits, Run, UserData};
 use crate::rollout::{self, Key};
 use crate::source::Revision;
 use crate::validate;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ClusterView {
     pub labels: StringMap,
     pub mode: Mode,
@@ -36,6 +37,7 @@ pub struct ClusterView {
     pub previews: BTreeMap<Key, ClusterPlan>,
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
+    pub stock: Stock,
 }
 
 pub struct Planned {
@@ -56,6 +58,13 @@ impl Plans {
 }
 
 impl ClusterView {
+    /// Whether a reader would see no difference.
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        (&self.status, &self.drift, &self.plan) == (&other.status, &other.drift, &other.plan)
+            && (self.totals, &self.revision, &self.labels)
+                == (other.totals, &other.revision, &other.labels)
+    }
+
     pub(super) fn connecting(assignment: &Assignment) -> Self {
         let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
         let (dead, now) = (DeadClaims::default(), Timestamp::now());
@@ -107,6 +116,7 @@ impl ClusterView {
             look: rollout::Sight::Lost(cause),
             previews: BTreeMap::new(),
             held: None,
+            stock: Stock::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,
         };
         let (Some(mut plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
@@ -131,6 +141,7 @@ impl ClusterView {
         let shown = plans.newest.as_ref().unwrap_or(&plans.own);
         let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
         (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
+        view.stock.edits = HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
         let own = assignment.desired.as_ref().map(|_| &plans.own);
         view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);
         view.previews = plans

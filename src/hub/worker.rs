@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::ClusterView;
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
 use super::journal::Journal;
@@ -16,6 +15,7 @@ use super::setbacks::Setbacks;
 use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::view::{Planned, Plans};
+use super::{Board, ClusterView};
 use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
@@ -33,6 +33,8 @@ pub struct Worker {
     view: watch::Sender<Arc<ClusterView>>,
     /// Tells the conductor that there is another look.
     news: Arc<Notify>,
+    /// Tells the open pages.
+    changes: watch::Sender<()>,
     stop: CancellationToken,
     journal: Journal,
     setbacks: Setbacks,
@@ -46,14 +48,15 @@ impl Worker {
     pub fn new(
         assignments: watch::Receiver<Arc<Assignment>>,
         view: watch::Sender<Arc<ClusterView>>,
-        news: Arc<Notify>,
+        board: &Board,
         stop: CancellationToken,
         journal: Journal,
     ) -> Self {
         Self {
             assignments,
             view,
-            news,
+            news: Arc::clone(&board.news),
+            changes: board.changes.clone(),
             stop,
             journal,
             setbacks: Setbacks::default(),
@@ -216,6 +219,9 @@ impl Worker {
         let before = self.view.send_replace(Arc::clone(&view));
         if before.look != view.look {
             self.news.notify_one();
+        }
+        if !view.reads_as(&before) {
+            self.changes.send_replace(());
         }
         self.journal.shown(&before, &view, observed);
     }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const CORE_GROUP: &str = "karpenter.sh";
@@ -27,7 +28,7 @@ pub enum Role {
 }
 
 /// A kind, whatever its version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct GroupKind {
     pub group: String,
     pub kind: String,
@@ -94,7 +95,9 @@ impl fmt::Display for GroupKind {
 }
 
 /// An object's identity within a cluster: never its file or version. Classes sort before pools.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ObjectId {
     /// Flattened, so that this also reads a `nodeClassRef`.
     #[serde(flatten)]

@@ -27,6 +27,7 @@ mod provider;
 mod quantity;
 mod requirements;
 mod taint;
+mod time;
 
 pub use budget::{Allowance, Budgets, Reason, WEEK};
 pub use catalog::{Catalog, Price};
@@ -53,6 +54,7 @@ pub use pool::PoolSpec;
 pub use provider::Provider;
 pub use quantity::Quantity;
 pub use requirements::{Constraint, Operator, Requirement, Requirements};
+pub use time::DateTime;
 
 /// Labels or annotations.
 pub type StringMap = std::collections::BTreeMap<String, String>;

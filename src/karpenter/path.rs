@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -19,7 +20,8 @@ pub enum Step {
 
 /// Written as `spec.limits.cpu`, `spec.tags["a.b/c"]`, `spec.disruption.budgets[0]` or
 /// `spec.template.spec.taints[dedicated]`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
+#[schemars(with = "String")]
 pub struct FieldPath(Vec<Step>);
 
 impl FieldPath {

@@ -3,13 +3,15 @@
 use std::iter::Sum;
 use std::ops::Add;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 const NANO: i128 = 1_000_000_000;
 
 /// An amount of a resource. `1000` and `1k` are the same one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
+#[schemars(with = "f64")]
 pub struct Quantity {
     /// Kubernetes rounds anything finer up to this.
     nanos: i128,

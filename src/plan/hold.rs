@@ -3,13 +3,16 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::marks::{PAUSED_UNTIL, Pause};
 use crate::karpenter::LiveObject;
 
 /// The kinds of hold. All but `Paused` can be lifted with `--allow`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum HoldKind {
     Adopt,
@@ -104,7 +107,10 @@ impl Hold {
 
     /// How to let the change go ahead.
     pub fn consent(&self, kind: &str, name: &str) -> String {
-        let allow = format!("sync with `--allow {}`", self.kind);
+        let mut allow = format!("sync with `--allow {}`", self.kind);
+        if HoldKind::APPROVABLE.contains(&self.kind) {
+            allow += " or approve it on the hub";
+        }
         match self.kind {
             HoldKind::Adopt => format!("to take it over, {allow}"),
             HoldKind::Identity => format!("if the context is right, {allow}"),

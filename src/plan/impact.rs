@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::pace::Pace;
@@ -12,12 +13,13 @@ use super::{Action, Change, Fate, Plan};
 use crate::capacity::{Cost, Totals};
 use crate::cluster::Observed;
 use crate::karpenter::{
-    Allowance, Catalog, Claim, GroupKind, LiveObject, Pod, PoolSpec, Quantity, Requirements, label,
+    Allowance, Catalog, Claim, DateTime, GroupKind, LiveObject, Pod, PoolSpec, Quantity,
+    Requirements, label,
 };
 use crate::words::{amount, count};
 
 /// The nodes that one change takes from one pool, for certain or possibly.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Impact {
     pub pool: String,
@@ -29,6 +31,7 @@ pub struct Impact {
     pub pods: Option<usize>,
     /// How many nodes the budget lets go at once, now. `None` if it sets no limit.
     pub at_once: Option<usize>,
+    #[schemars(with = "Option<DateTime>")]
     pub budget_changes: Option<Timestamp>,
     /// The budget, in words.
     pub pace: String,

@@ -1,5 +1,6 @@
 //! The drift report: clusters against Git, field by field.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::page::{Cell, plain};
@@ -10,7 +11,7 @@ use crate::source::Revision;
 use crate::words::{count, name_of, tally};
 
 /// How a cluster stands against Git, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DriftState {
     Unknown,
@@ -20,7 +21,7 @@ pub enum DriftState {
 }
 
 /// One cluster of the drift report.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct ClusterDrift {
     pub name: String,
     pub state: DriftState,
@@ -32,7 +33,7 @@ pub struct ClusterDrift {
 }
 
 /// One object of the drift report.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct ObjectDrift {
     pub kind: String,
     pub name: String,
@@ -101,6 +102,11 @@ impl ClusterDrift {
             self.error = Some(errors.join("; "));
         }
         self
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&ObjectDrift> {
+        let mut objects = self.objects.iter();
+        objects.find(|object| object.name == name && object.kind == "NodePool")
     }
 
     /// The objects that are not as Git has them.

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::field::{is_user_data, value_text};
-use super::page::{Cell, plain};
+use super::page::plain;
 use super::{Page, Tone, UserData};
 use crate::karpenter::ObjectId;
 use crate::plan::user_data_digest;
@@ -45,7 +45,7 @@ impl Explanation {
             };
             page.item(
                 [value, Tone::Quiet.on(format!("← {}", field.place))],
-                details(field),
+                Vec::from_iter(field.steps().into_iter().map(plain)),
             );
         }
         page
@@ -69,22 +69,33 @@ fn hide(field: &mut Origin) {
     }
 }
 
-fn details(field: &Origin) -> Vec<Cell> {
-    let entry = &field.entry;
-    let step = match field.how {
-        How::Manifest | How::Expression => None,
-        How::Chart => Some(format!("by the chart at {entry}")),
-        How::Patch => Some(format!("by the patch at {entry}")),
-        How::Metadata => Some("by the kustomization".into()),
-        How::Replacement => Some(format!("by the replacement at {entry}")),
-        How::Override => Some(format!("by the override at {entry}")),
-    };
-    let expressions = field.expressions.iter().map(|text| format!("from {text}"));
-    let earlier = field.replaces.iter();
-    let earlier = earlier.map(|old| format!("was {} at {}", shown(&old.value), old.place));
-    let lines = step.into_iter().chain(expressions);
-    let lines = lines.chain(field.inputs.iter().map(input)).chain(earlier);
-    lines.map(plain).collect()
+impl Origin {
+    /// What besides its own line made the field so, each in a few words.
+    pub fn steps(&self) -> Vec<String> {
+        let entry = &self.entry;
+        let step = match self.how {
+            How::Manifest | How::Expression => None,
+            How::Chart => Some(format!("by the chart at {entry}")),
+            How::Patch => Some(format!("by the patch at {entry}")),
+            How::Metadata => Some("by the kustomization".into()),
+            How::Replacement => Some(format!("by the replacement at {entry}")),
+            How::Override => Some(format!("by the override at {entry}")),
+        };
+        let expressions = self.expressions.iter().map(|text| format!("from {text}"));
+        let earlier = self.replaces.iter();
+        let earlier = earlier.map(|old| format!("was {} at {}", shown(&old.value), old.place));
+        let lines = step.into_iter().chain(expressions);
+        lines
+            .chain(self.inputs.iter().map(input))
+            .chain(earlier)
+            .collect()
+    }
+
+    pub fn text(&self) -> String {
+        self.value
+            .as_ref()
+            .map_or_else(|| "(removed)".into(), value_text)
+    }
 }
 
 fn input(input: &Input) -> String {

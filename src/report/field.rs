@@ -1,10 +1,11 @@
 //! One differing field, as every report shows it.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::karpenter::{Effect, FieldPath, Step};
+use crate::karpenter::{DateTime, Effect, FieldPath, Step};
 use crate::plan::{Field, user_data_digest};
 
 /// How to show `userData`, which often holds secrets.
@@ -16,7 +17,7 @@ pub enum UserData {
 }
 
 /// A field in which a live object differs from Git. An absent value is null.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct FieldReport {
     pub path: FieldPath,
     pub desired: Option<Value>,
@@ -26,6 +27,7 @@ pub struct FieldReport {
     /// What giving it Git's value does to nodes.
     pub effect: Effect,
     pub manager: Option<String>,
+    #[schemars(with = "Option<DateTime>")]
     pub time: Option<Timestamp>,
 }
 
@@ -131,7 +133,7 @@ pub(super) fn value_text(value: &Value) -> String {
 }
 
 /// A requirement as `In [a, b]`, a taint as `value:Effect`. The path shows the key.
-fn entry_text(entry: &Value) -> String {
+pub(super) fn entry_text(entry: &Value) -> String {
     if let Value::Array(entries) = entry {
         return entries
             .iter()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::page::plain;
@@ -14,7 +15,7 @@ use crate::words::{count, list, name_of};
 const MOST_WORDINGS: usize = 4;
 
 /// One finding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct FindingReport {
     pub severity: Severity,
     pub file: Option<String>,

@@ -1,5 +1,6 @@
 //! One page of the hub's timeline.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::page::plain;
@@ -7,7 +8,7 @@ use super::{Page, Tone, Verdict};
 use crate::store::{Record, StoreStatus};
 
 /// What `history` prints, and `/api/v1/history` serves.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct History {
     /// Newest first.
     pub entries: Vec<Record>,
@@ -29,9 +30,7 @@ impl History {
         let mut page = Page::default();
         let row = |record: &Record| {
             let or_dash = |text: &Option<String>| plain(text.as_deref().unwrap_or("-"));
-            // An assignment's sentence names its approver.
-            let by = record.actor.iter().filter(|_| record.kind != "assigned");
-            let by = by.map(|actor| format!(", by {actor}"));
+            let by = record.unnamed_actor().map(|actor| format!(", by {actor}"));
             vec![
                 Tone::Quiet.on(format!("{:.0}", record.time)),
                 or_dash(&record.cluster),

@@ -1,12 +1,13 @@
 //! What an operator can tell a rollout.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Sight, State, World};
 use crate::plan::HoldKind;
 use crate::suggest;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Command {
     Pause,

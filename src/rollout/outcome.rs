@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::look::Delivery;
@@ -44,7 +45,9 @@ pub struct Order {
 }
 
 /// Where a cluster is. Sorts from what most needs attention.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Failed,
@@ -125,6 +128,13 @@ pub enum Kind {
 }
 
 impl Phase {
+    pub fn awaits_a_person(self) -> bool {
+        matches!(
+            self,
+            Self::NeedsOperator | Self::Blocked | Self::AwaitingApproval
+        )
+    }
+
     /// Whether time alone moves it on.
     pub fn is_moving(self) -> bool {
         (Self::Planning..=Self::Soaking).contains(&self) || self == Self::RollingBack

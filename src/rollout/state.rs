@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::release::Launches;
 use super::trial::Trial;
 use super::{Key, Print};
+use crate::karpenter::DateTime;
 use crate::plan::Consent;
 use crate::source::Revision;
 
@@ -90,9 +92,10 @@ pub enum Footing {
 }
 
 /// Who did something, and when.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Act {
     pub by: String,
+    #[schemars(with = "DateTime")]
     pub at: Timestamp,
 }
 

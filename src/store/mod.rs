@@ -21,10 +21,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use crate::karpenter::DateTime;
 use crate::timeline::Entry;
 use database::Database;
 pub use database::Location;
@@ -50,11 +52,12 @@ impl Default for Retention {
 }
 
 /// How the store is doing. The counts are since the hub started.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StoreStatus {
     /// Why nothing is being stored.
     pub error: Option<String>,
+    #[schemars(with = "Option<DateTime>")]
     pub since: Option<Timestamp>,
     /// How often it has gone from working to not working.
     pub faults: u64,

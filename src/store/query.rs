@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::any::AnyRow;
@@ -11,12 +12,14 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::StoreError;
 use super::database::{COLUMNS, Database, in_time};
+use crate::karpenter::DateTime;
 use crate::timeline::Entry;
 
 /// An entry as it is stored. It carries its own sentence, so any release can show any kind.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     pub id: i64,
+    #[schemars(with = "DateTime")]
     pub time: Timestamp,
     pub cluster: Option<String>,
     pub pool: Option<String>,
@@ -24,6 +27,13 @@ pub struct Record {
     pub actor: Option<String>,
     pub summary: String,
     pub details: Value,
+}
+
+impl Record {
+    /// Who did it, unless the summary says so: an assignment's names its approver.
+    pub fn unnamed_actor(&self) -> Option<&str> {
+        self.actor.as_deref().filter(|_| self.kind != "assigned")
+    }
 }
 
 impl Record {

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
-use super::{Site, webhook};
+use super::detail::{self, CapacityDetail, ClusterDetail, PoolDetail};
+use super::overview::Overview;
+use super::{Refusal, Site, webhook};
 use crate::alert::Counters;
 use crate::hub::{ClusterView, SourceView};
 use crate::metrics;
@@ -24,8 +27,9 @@ pub(super) const STARTING: (StatusCode, &str) = (
 );
 
 /// What the command of the same name prints, and how the hub itself is doing.
-#[derive(Serialize)]
-struct Document<'a, T> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}Report")]
+pub struct Document<'a, T> {
     clusters: Vec<&'a T>,
     source: SourceView,
     store: StoreStatus,
@@ -44,6 +48,32 @@ pub async fn plan(State(site): State<Arc<Site>>) -> Response {
 
 pub async fn status(State(site): State<Arc<Site>>) -> Response {
     document(&site, |view| &view.status)
+}
+
+pub async fn fleet(State(site): State<Arc<Site>>) -> Result<Response, Refusal> {
+    let (views, rollout) = (detail::views(&site.board)?, site.board.rollout());
+    let rollout = rollout.as_ref().map(|view| &view.report);
+    Ok(Json(Overview::of(site.board.source(), &views, rollout)).into_response())
+}
+
+pub async fn capacity(State(site): State<Arc<Site>>) -> Result<Json<CapacityDetail>, Refusal> {
+    CapacityDetail::of(&site.board).map(Json)
+}
+
+pub async fn cluster(
+    State(site): State<Arc<Site>>,
+    Path(name): Path<String>,
+) -> Result<Response, Refusal> {
+    let views = detail::views(&site.board)?;
+    Ok(Json(ClusterDetail::of(detail::find(&views, &name)?)).into_response())
+}
+
+pub async fn pool(
+    State(site): State<Arc<Site>>,
+    Path((cluster, name)): Path<(String, String)>,
+) -> Result<Response, Refusal> {
+    let views = detail::views(&site.board)?;
+    Ok(Json(PoolDetail::of(&views, &cluster, &name, Timestamp::now())?).into_response())
 }
 
 fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Response {

@@ -7,7 +7,7 @@ use axum::extract::{self, State};
 use axum::http::StatusCode;
 use jiff::Timestamp;
 
-use super::Site;
+use super::{Refusal, Site};
 use crate::fleet::Selector;
 use crate::hub::Board;
 use crate::period::parse_moment;
@@ -16,31 +16,39 @@ use crate::store::{Query, StoreError};
 use crate::suggest;
 use crate::timeline::Event;
 
-const PARAMETERS: [&str; 8] = [
-    "cluster", "selector", "pool", "kind", "since", "until", "limit", "cursor",
+pub const PARAMETERS: [(&str, &str); 8] = [
+    ("cluster", "Only these clusters, with commas between"),
+    ("selector", "Only the clusters whose labels match"),
+    ("pool", "Only these pools"),
+    ("kind", "Only these kinds of entry"),
+    ("since", "A time, a date, or an age such as `2h`"),
+    ("until", "The same"),
+    ("limit", "The most entries to give"),
+    ("cursor", "The `next` of the page before"),
 ];
 /// Of clusters, pools and kinds together. Each is a parameter of the statement.
 const MOST_VALUES: usize = 10_000;
-
-type Refusal = (StatusCode, String);
 
 pub async fn history(
     State(site): State<Arc<Site>>,
     extract::Query(parameters): extract::Query<Vec<(String, String)>>,
 ) -> Result<Json<History>, Refusal> {
-    let board = &site.board;
-    let (mut query, selector) = parse(&parameters, Timestamp::now()).map_err(bad_request)?;
+    read(&site.board, &parameters).await.map(Json)
+}
+
+pub async fn read(board: &Board, parameters: &[(String, String)]) -> Result<History, Refusal> {
+    let (mut query, selector) = parse(parameters, Timestamp::now()).map_err(bad_request)?;
     check_names(&query, board).await?;
     if let Some(selector) = selector {
         query.clusters = selected(&selector, &query.clusters, board).map_err(bad_request)?;
     }
     let page = board.store.history(&query).await;
     let (entries, next) = page.map_err(|error| unavailable(&error, board))?;
-    Ok(Json(History {
+    Ok(History {
         entries,
         next: next.map(|cursor| cursor.to_string()),
         store: board.store.status(),
-    }))
+    })
 }
 
 fn parse(
@@ -68,7 +76,7 @@ fn parse(
                 query.limit = value.parse().ok().filter(allowed).ok_or_else(expected)?;
             }
             _ => {
-                let help = suggest::one_of(name, &PARAMETERS);
+                let help = suggest::one_of(name, &PARAMETERS.map(|(name, _)| name));
                 return Err(format!("unknown parameter `{name}` ({help})"));
             }
         }

@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::Site;
 use super::api::STARTING;
-use crate::hub::{CommandError, RolloutView};
+use super::pages::Visit;
+use super::{Refusal, Site};
+use crate::hub::{Board, CommandError, RolloutView};
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
 use crate::rollout::{self, Command};
 
+pub const PARAMETERS: [(&str, &str); 2] = [
+    ("wave", "The plan of this wave"),
+    ("cluster", "Or the held changes of this cluster"),
+];
 const LONGEST_NAME: usize = 100;
-
-type Refusal = (StatusCode, String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,22 +29,35 @@ pub struct Subject {
     cluster: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Order {
+    /// The name for the history, on a hub with no sign-in. Elsewhere it is the caller's own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     by: String,
     #[serde(flatten)]
     command: Command,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct Answer {
+    done: Vec<Done>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Done {
+    cluster: Option<String>,
+    message: String,
+}
+
 pub async fn status(State(site): State<Arc<Site>>) -> Result<Json<RolloutReport>, Refusal> {
-    Ok(Json(view(&site)?.report.clone()))
+    Ok(Json(view(&site.board)?.report.clone()))
 }
 
 pub async fn plan(
     State(site): State<Arc<Site>>,
     Query(subject): Query<Subject>,
 ) -> Result<Json<ShownPlan>, Refusal> {
-    let view = view(&site)?;
+    let view = view(&site.board)?;
     let missing = |kind, name| {
         refuse(
             StatusCode::BAD_REQUEST,
@@ -77,28 +94,18 @@ pub async fn plan(
     }))
 }
 
-/// A browser sends no JSON to another site unasked, and names the page that it sends from.
-pub async fn command(
-    State(site): State<Arc<Site>>,
-    headers: HeaderMap,
-    Json(order): Json<Order>,
-) -> Result<Json<Value>, Refusal> {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let origin = text(header::ORIGIN).map(|origin| origin.split_once("://").map(|(_, host)| host));
-    if origin.is_some_and(|host| host != text(header::HOST)) {
-        return Err(refuse(
-            StatusCode::FORBIDDEN,
-            "another site cannot give the hub commands",
-        ));
-    }
-    let by = order.by.trim();
-    if by.is_empty() || by.len() > LONGEST_NAME || by.contains(char::is_control) {
-        return Err(refuse(
-            StatusCode::BAD_REQUEST,
-            format!("`by` must be a name of 1 to {LONGEST_NAME} bytes"),
-        ));
-    }
-    let done = site
+pub async fn command(visit: Visit, Json(order): Json<Order>) -> Result<Json<Answer>, Refusal> {
+    let by = match (visit.caller.user(), order.by.trim()) {
+        (Some(user), _) => user.name.as_str(),
+        (None, by) if (1..=LONGEST_NAME).contains(&by.len()) && !by.contains(char::is_control) => {
+            by
+        }
+        (None, _) => {
+            let why = format!("`by` must be a name of 1 to {LONGEST_NAME} bytes");
+            return Err(refuse(StatusCode::BAD_REQUEST, why));
+        }
+    };
+    let done = visit
         .board
         .command(order.command, by)
         .await
@@ -110,14 +117,17 @@ pub async fn command(
             };
             refuse(status, error)
         })?;
-    let done = done
-        .iter()
-        .map(|it| json!({"cluster": it.cluster, "message": it.message}));
-    Ok(Json(json!({"done": Vec::from_iter(done)})))
+    let done = done.into_iter().map(|it| Done {
+        cluster: it.cluster,
+        message: it.message,
+    });
+    Ok(Json(Answer {
+        done: done.collect(),
+    }))
 }
 
-fn view(site: &Site) -> Result<Arc<RolloutView>, Refusal> {
-    site.board
+pub fn view(board: &Board) -> Result<Arc<RolloutView>, Refusal> {
+    board
         .rollout()
         .ok_or_else(|| (STARTING.0, STARTING.1.into()))
 }

@@ -62,7 +62,7 @@ fn a_hand_edit_is_reported_and_survives_until_healing_is_turned_on() -> Result {
     dev.as_manager("a-colleague")
         .merge_patch(Kind::NODE_POOL, "web", &edit)?;
     hub.await_cluster("drift", "dev", |drift| drift["state"] == "drifted");
-    let page = hub.get("/").body;
+    let page = hub.get("/drift").body;
     assert!(
         page.contains("spec.weight") && page.contains("a-colleague"),
         "{page}"

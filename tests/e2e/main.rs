@@ -6,9 +6,12 @@
     reason = "a test fails by panicking, in its helpers too"
 )]
 
+mod access;
 mod adoption;
 mod alerts;
+mod api;
 mod bad_input;
+mod dashboard;
 mod delivery;
 mod drift;
 mod explain;
@@ -21,6 +24,7 @@ mod hub;
 mod import;
 mod migrate;
 mod offline;
+mod oidc;
 mod provisioning;
 mod removal;
 mod retirement;

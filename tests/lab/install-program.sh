@@ -38,12 +38,23 @@ from_conda_forge() {
     return 1
 }
 
+# A browser needs too many libraries to be unpacked, so this one is installed for the whole system.
+with_apt() {
+    have apt-get || return 1
+    say "installing $* with apt-get"
+    if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo -n"; fi
+    $as_root apt-get -qq update >&2 &&
+        $as_root DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "$@" >&2 &&
+        link "$(command -v "$program")"
+}
+
 install() {
     case $program in
     # conda-forge's `prometheus` leaves it out.
     promtool) from_debian promtool prometheus ;;
     helm) from_conda_forge kubernetes-helm ;;
     kustomize) from_conda_forge kustomize ;;
+    chromedriver) with_apt chromium chromium-driver fonts-dejavu-core ;;
     *) return 1 ;;
     esac
 }

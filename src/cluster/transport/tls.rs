@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -18,12 +18,8 @@ use crate::cluster::access::Cluster;
 
 type Verifier = Arc<dyn ServerCertVerifier>;
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is what kube builds with"
-)]
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| ring::default_provider().into());
+    LazyLock::new(|| crate::outbound::cryptography().into());
 
 /// Loaded once: it is large, and the same for every cluster.
 static SYSTEM_TRUST: LazyLock<Result<Verifier, Error>> = LazyLock::new(|| {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 const MILLIONTHS: f64 = 1e6;
@@ -9,7 +10,8 @@ const MILLIONTHS: f64 = 1e6;
 const HIGHEST: f64 = 1e6;
 
 /// US dollars an hour, in millionths, so that sums are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "f64")]
 pub struct Price(u64);
 
 impl Price {

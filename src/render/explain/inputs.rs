@@ -1,5 +1,6 @@
 //! What the expressions and variables in a field read, and where each of those was set.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::render::trail::How;
 use crate::yaml::Node;
 
 /// Something that an expression reads, such as `values.cpuLimit`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Input {
     pub name: String,
     /// `None` if it is not set, and for `item`.

@@ -8,7 +8,8 @@ mod leaves;
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::{Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Desired;
@@ -19,7 +20,7 @@ pub use inputs::Input;
 use inputs::Inputs;
 
 /// One field, and what made it so.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Origin {
     pub path: FieldPath,
     /// `None` for a field that was removed.
@@ -38,20 +39,30 @@ pub struct Origin {
 }
 
 /// A value, and where it was written.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Setting {
     pub value: Value,
     #[serde(flatten)]
     pub place: Place,
 }
 
-/// Shown as `file` and `line`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(into = "FileLine")]
+#[schemars(with = "FileLine")]
 pub struct Place(pub Location);
 
-impl Serialize for Place {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::json!({"file": self.0.file(), "line": self.0.line()}).serialize(serializer)
+#[derive(Serialize, JsonSchema)]
+struct FileLine {
+    file: String,
+    line: usize,
+}
+
+impl From<Place> for FileLine {
+    fn from(Place(at): Place) -> Self {
+        Self {
+            file: at.file().into(),
+            line: at.line(),
+        }
     }
 }
 

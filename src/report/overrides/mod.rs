@@ -6,6 +6,7 @@ mod patch;
 #[cfg(test)]
 mod tests;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::UserData;
@@ -29,7 +30,7 @@ pub struct HandEdits {
 }
 
 /// Entries for the end of `overrides:` in `fleet.yaml`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Overrides {
     overrides: Vec<Override>,
@@ -37,7 +38,7 @@ pub struct Overrides {
     left_out: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 struct Override {
     clusters: String,
     patches: Vec<PatchEntry>,

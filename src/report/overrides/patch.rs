@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -10,7 +11,7 @@ use crate::intervention::patch_between;
 use crate::karpenter::ObjectId;
 use crate::render::{escape, merges_by_key};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct PatchEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<Value>,

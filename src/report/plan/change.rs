@@ -1,5 +1,6 @@
 //! One change of a plan.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::karpenter::Effect;
@@ -8,7 +9,7 @@ use crate::report::{FieldReport, Tone, UserData};
 use crate::words::name_of;
 
 /// What became of a change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Progress {
     Done,
@@ -24,7 +25,7 @@ pub enum Progress {
 }
 
 /// The nodes that a change touches.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Nodes {
     pub replaced: usize,
@@ -44,7 +45,7 @@ pub struct Nodes {
 }
 
 /// One change, as it is reported.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChangeReport {
     pub kind: String,

@@ -7,6 +7,7 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{FindingReport, Page, Section, UserData, Verdict, describe_unknown};
@@ -45,7 +46,7 @@ impl<'a> Run<'a> {
 }
 
 /// One cluster of a plan.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct ClusterPlan {
     pub name: String,
     /// What could not be read or written.

@@ -1,6 +1,6 @@
 //! The rollout report, for people.
 
-use super::{ClusterRollout, HaltReport, RolloutReport, WaveReport};
+use super::{ClusterRollout, HaltReport, RolloutReport, RolloutState, WaveReport};
 use crate::report::page::plain;
 use crate::report::{Page, Tone};
 use crate::rollout::Phase;
@@ -125,6 +125,17 @@ impl From<Phase> for Tone {
             Phase::Queued => Self::Quiet,
             phase if phase.is_moving() => Self::Plain,
             _ => Self::Warn,
+        }
+    }
+}
+
+impl From<RolloutState> for Tone {
+    fn from(state: RolloutState) -> Self {
+        match state {
+            RolloutState::Complete => Self::Good,
+            RolloutState::Rolling => Self::Plain,
+            RolloutState::Waiting | RolloutState::Paused => Self::Warn,
+            RolloutState::Halted | RolloutState::RolledBack => Self::Bad,
         }
     }
 }

@@ -3,16 +3,17 @@
 mod layout;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
 use crate::fleet::Fleet;
-use crate::karpenter::StringMap;
+use crate::karpenter::{DateTime, StringMap};
 use crate::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
 use crate::source::Revision;
 use crate::yaml::Diagnostic;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutReport {
     pub state: RolloutState,
@@ -30,7 +31,7 @@ pub struct RolloutReport {
     pub waves: Vec<WaveReport>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RolloutState {
     Complete,
@@ -42,11 +43,12 @@ pub enum RolloutState {
     RolledBack,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HaltReport {
     pub revision: String,
     pub cluster: Option<String>,
+    #[schemars(with = "DateTime")]
     pub since: Timestamp,
     pub reason: String,
     pub evidence: Vec<String>,
@@ -57,7 +59,7 @@ pub struct HaltReport {
     pub nodes_again: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WaveReport {
     pub name: String,
     /// That of the cluster that most needs attention.
@@ -70,7 +72,7 @@ pub struct WaveReport {
     pub clusters: Vec<ClusterRollout>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRollout {
     pub name: String,
@@ -252,7 +254,7 @@ impl RolloutReport {
 }
 
 /// What `approve` shows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShownPlan {
     /// For a wave, the id that an approval must give.
     pub plan: Option<String>,

@@ -4,6 +4,7 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Page, Section, Tone, Verdict, describe_unknown};
@@ -11,7 +12,7 @@ use crate::health::{Assessment, Finding, Health, Pool, Severity};
 use crate::karpenter::ConditionStatus;
 
 /// One cluster of the status report.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub name: String,

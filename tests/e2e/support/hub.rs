@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::{Project, named};
 
+pub const VIEWER: &str = "a-token-that-only-views";
+pub const OPERATOR: &str = "a-token-that-also-operates";
+
 pub struct Hub {
     process: Process,
     url: String,
@@ -20,6 +23,13 @@ impl Project {
         Hub::start(&mut self.command(&["hub", "--poll", "1h"]))
     }
 
+    /// The same, with [`VIEWER`] and [`OPERATOR`] in the file `tokens`.
+    pub fn hub_with_tokens(&self) -> Hub {
+        let tokens = format!("wall-screen viewer {VIEWER}\non-call operator {OPERATOR}\n");
+        std::fs::write(self.home.path().join("tokens"), tokens).unwrap();
+        Hub::start(&mut self.command(&["hub", "--poll", "1h", "--tokens-file", "tokens"]))
+    }
+
     /// The same, with this as the operator's config file.
     pub fn hub_with(&self, config: &str) -> Hub {
         std::fs::write(self.home.path().join("config.yaml"), config).unwrap();
@@ -30,7 +40,11 @@ impl Project {
 impl Hub {
     /// Starts a `hub` command on a free port, and waits until it is ready.
     pub fn start(command: &mut Command) -> Self {
-        command.args(["--listen", "127.0.0.1:0", "--data-dir", "data"]);
+        for (flag, value) in [("--listen", "127.0.0.1:0"), ("--data-dir", "data")] {
+            if command.get_args().all(|given| given != flag) {
+                command.args([flag, value]);
+            }
+        }
         let sandbox = Sandbox::new().unwrap();
         let mut process = sandbox.spawn("hub", command).unwrap();
         let log = process.log().to_owned();
@@ -44,8 +58,11 @@ impl Hub {
                     .to_owned(),
             )
         };
-        let is_ready = |url| {
-            http("GET", &format!("{url}/readyz"), &[], "").is_ok_and(|reply| reply.is_success())
+        // Only the test knows whom to trust over HTTPS.
+        let is_ready = |url: String| {
+            url.starts_with("https:")
+                || http("GET", &format!("{url}/readyz"), &[], "")
+                    .is_ok_and(|reply| reply.is_success())
         };
         process
             .wait_until("the hub is ready", || url().is_some_and(is_ready))
@@ -65,8 +82,14 @@ impl Hub {
         http(method, &format!("{}{path}", self.url), headers, body).unwrap()
     }
 
+    /// As a viewer, if the hub cares.
     pub fn get(&self, path: &str) -> Response {
-        self.send("GET", path, &[], "")
+        self.send(
+            "GET",
+            path,
+            &[("Authorization", &format!("Bearer {VIEWER}"))],
+            "",
+        )
     }
 
     pub fn post(&self, path: &str, headers: &[(&str, &str)], body: &str) -> Response {

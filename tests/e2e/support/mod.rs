@@ -2,6 +2,7 @@
 
 mod hub;
 mod manifests;
+mod provider;
 mod receiver;
 mod run;
 
@@ -13,8 +14,9 @@ use fleetwright_lab::{Api, Cluster, Kind, Kubeconfig, Mark};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use hub::Hub;
+pub use hub::{Hub, OPERATOR, VIEWER};
 pub use manifests::{class, pool, reference_manifests, with};
+pub use provider::{CLIENT_SECRET, Provider};
 pub use receiver::Receiver;
 pub use run::{Run, fleetwright, named};
 
@@ -139,3 +141,15 @@ pub fn claims_of(cluster: &Api, pool: &str) -> Vec<Value> {
 }
 
 pub const NO_WRITES: [&str; 0] = [];
+
+/// The `name=value` that an answer sets.
+#[track_caller]
+pub fn cookie(answer: &fleetwright_lab::Response, name: &str) -> String {
+    let lines = answer.headers.get_all("set-cookie").iter();
+    let line = lines
+        .flat_map(|line| line.to_str())
+        .find(|line| line.starts_with(name));
+    let line = line.unwrap_or_else(|| panic!("no cookie {name} in {answer:?}"));
+    assert!(line.contains("HttpOnly; SameSite=Lax"), "{line}");
+    line.split(';').next().unwrap().into()
+}

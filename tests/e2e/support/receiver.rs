@@ -33,14 +33,9 @@ struct Inbox {
 
 impl Receiver {
     pub fn start() -> Self {
-        let mut builder = Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).enable_all().build().unwrap();
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0");
-        let listener = runtime.block_on(listener).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
         let inbox = Arc::<Mutex<Inbox>>::default();
         let routes = Router::new().fallback(take).with_state(Arc::clone(&inbox));
-        runtime.spawn(axum::serve(listener, routes).into_future());
+        let (url, runtime) = serve(routes);
         Self {
             url,
             inbox,
@@ -82,6 +77,18 @@ impl Receiver {
         let found = wait_for("an alert", || self.messages().into_iter().find(&condition));
         found.unwrap_or_else(|error| panic!("{error}\n{:#?}", self.calls()))
     }
+}
+
+/// Serves on loopback, at that URL, until the runtime is dropped.
+pub fn serve(routes: Router) -> (String, Runtime) {
+    let mut builder = Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).enable_all().build().unwrap();
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    runtime.spawn(axum::serve(listener, routes).into_future());
+    (url, runtime)
 }
 
 async fn take(

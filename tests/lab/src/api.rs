@@ -191,7 +191,7 @@ impl Api {
 }
 
 fn accepted(method: &str, path: &str, response: &Response) -> Result<Value> {
-    let Response { status, body } = response;
+    let Response { status, body, .. } = response;
     ensure!(
         response.is_success(),
         "{method} {path} answered {status}: {body}"

@@ -19,6 +19,8 @@ pub enum CrdSet<'a> {
     /// What a lease starts with. With the reference data: the newest upstream NodePool, NodeClaim,
     /// NodeOverlay, EC2NodeClass, AKSNodeClass and KWOKNodeClass. Without it: `Builtin`.
     Default,
+    /// Those of the default that a cluster on AWS has.
+    Aws,
     /// A cluster without Karpenter.
     None,
     /// Ours, from `schemas/crds/`: NodePool, NodeClaim, NodeOverlay, EC2NodeClass and AKSNodeClass.
@@ -42,6 +44,13 @@ impl CrdSet<'_> {
         let upstream = reference().join("crds");
         let files = match self {
             Self::None => Vec::new(),
+            Self::Aws => {
+                let mut crds = Self::Default.load()?;
+                crds.retain(|crd| {
+                    ["karpenter.sh", "karpenter.k8s.aws"].contains(&text(&crd["spec"]["group"]))
+                });
+                return Ok(crds);
+            }
             Self::Default if upstream.is_dir() => {
                 NEWEST_UPSTREAM.map(|file| upstream.join(file)).into()
             }

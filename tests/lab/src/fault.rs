@@ -1,6 +1,5 @@
 //! Things that go wrong between a client and its API server.
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -18,8 +17,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use crate::net::runtime;
-use crate::{Api, Cluster, lock};
+use crate::{Api, Cluster, lock, net};
 
 const BUFFER: usize = 16 * 1024;
 
@@ -87,10 +85,8 @@ pub struct Proxy {
 impl Proxy {
     /// Forwards everything, until told otherwise or dropped.
     pub fn start(cluster: &Cluster) -> Result<Self> {
-        let mut tls = cluster.lab().pki.server_config()?;
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let route = Arc::new(Route {
-            tls: Arc::new(tls).into(),
+            tls: cluster.lab().pki.acceptor()?,
             server: Api::clone(cluster),
             hook: Mutex::new(Arc::new(|_| Verdict::Forward)),
         });
@@ -224,12 +220,9 @@ impl Listener {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
-        let url = format!("https://{}", listener.local_addr()?);
-        let _inside = runtime()?.enter();
-        let listener = tokio::net::TcpListener::from_std(listener)?;
-        let task = tokio::spawn(async move {
+        let (listener, address) = net::listen()?;
+        let url = format!("https://{address}");
+        let task = net::runtime()?.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
                 let _ = socket.set_nodelay(true);

@@ -5,6 +5,7 @@
 
 mod api;
 mod audit;
+mod browser;
 mod cluster;
 mod crds;
 mod fault;
@@ -17,6 +18,7 @@ mod net;
 mod pki;
 mod pool;
 mod sandbox;
+mod simulator;
 mod tools;
 mod user;
 mod wait;
@@ -28,6 +30,7 @@ use std::path::{Path, PathBuf};
 
 pub use api::Api;
 pub use audit::{Mark, Request};
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use crds::CrdSet;
 pub use fault::{BlackHole, Intercepted, Proxy, Verdict};
@@ -35,10 +38,11 @@ pub use karpenter::Karpenter;
 pub use kind::Kind;
 pub use kubeconfig::{Context, Kubeconfig};
 pub use lab::Lab;
-pub use net::{Response, http};
+pub use net::{Response, http, https};
 pub use pki::Identity;
 pub use pool::{Lease, cluster, clusters};
 pub use sandbox::{Process, Sandbox};
+pub use simulator::{Counts, Simulator};
 pub use tools::tool;
 pub use user::User;
 pub use wait::{try_wait_for, wait_for};

@@ -22,6 +22,8 @@ pub(crate) type Client =
 pub struct Response {
     /// The HTTP status code.
     pub status: u16,
+    /// The headers.
+    pub headers: http::HeaderMap,
     /// The body.
     pub body: String,
 }
@@ -43,6 +45,11 @@ pub fn http(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Re
     send(&client(None)?, request(method, url, headers, body)?)
 }
 
+/// Sends one GET to a server that `ca` (PEM) vouches for.
+pub fn https(url: &str, ca: &str, headers: &[(&str, &str)]) -> Result<Response> {
+    send(&client(Some(ca))?, request("GET", url, headers, "")?)
+}
+
 pub(crate) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         Builder::new_multi_thread()
@@ -54,6 +61,14 @@ pub(crate) fn runtime() -> Result<&'static Runtime> {
     RUNTIME
         .as_ref()
         .map_err(|error| anyhow!("cannot start the lab's runtime: {error}"))
+}
+
+/// A free port on loopback.
+pub(crate) fn listen() -> Result<(tokio::net::TcpListener, std::net::SocketAddr)> {
+    let listener = std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0))?;
+    listener.set_nonblocking(true)?;
+    let (address, _inside) = (listener.local_addr()?, runtime()?.enter());
+    Ok((tokio::net::TcpListener::from_std(listener)?, address))
 }
 
 /// Unlike `Runtime::block_on`, this works on a thread that belongs to another runtime.
@@ -104,10 +119,11 @@ pub(crate) fn send(client: &Client, request: http::Request<Full<Bytes>>) -> Resu
     let client = client.clone();
     block_on(async move {
         let response = client.request(request).await?;
-        let status = response.status().as_u16();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body = response.into_body().collect().await?.to_bytes();
         Ok(Response {
             status,
+            headers,
             body: String::from_utf8_lossy(&body).into_owned(),
         })
     })

@@ -57,6 +57,13 @@ impl Pki {
         })
     }
 
+    /// Offers HTTP/2 and HTTP/1.1.
+    pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor> {
+        let mut tls = self.server_config()?;
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(Arc::new(tls).into())
+    }
+
     pub fn server_config(&self) -> Result<ServerConfig> {
         let certificate = CertificateDer::from_pem_slice(self.server.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_slice(self.server.key.as_bytes())?;

@@ -11,6 +11,7 @@ mod hash;
 mod machine;
 mod object;
 mod pool;
+mod populate;
 mod requirement;
 mod schedule;
 #[cfg(test)]
@@ -27,7 +28,9 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use self::class::Provider;
-use self::decide::{Memory, World, Write, decide};
+pub(crate) use self::decide::World;
+use self::decide::{Memory, Write, decide};
+pub(crate) use self::populate::populate;
 use crate::{Api, Kind, Response, lock, net, wait::DEADLINE};
 
 /// The least time that each stage of a node's life lasts, so that a watcher can see it.

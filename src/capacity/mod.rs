@@ -1,14 +1,18 @@
 //! What Karpenter's nodes add up to, and what they cost.
 
+mod series;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 use std::ops::AddAssign;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::karpenter::{Catalog, Claim, Price, Quantity, StringMap, label};
+pub use series::{Sample, Series};
 
 /// What to total by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +53,7 @@ impl fmt::Display for By {
 }
 
 /// The sum of some nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Totals {
     pub nodes: usize,
@@ -63,7 +67,7 @@ pub struct Totals {
 }
 
 /// What some nodes cost at list price, whether or not they are spot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
     /// Of the nodes that have a price. `None` if none has.

@@ -1,11 +1,14 @@
 //! A page of headings, lines and tables, printed for a terminal or as Markdown.
 
+mod html;
+
 use std::fmt::Write as _;
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use crate::words::count;
+pub use html::{BASE_STYLE, with_code};
 
 /// In bytes. GitHub refuses a comment of more than 65,536 characters, and a job may add its own.
 const MOST_MARKDOWN: usize = 64_000;

@@ -1,0 +1,191 @@
+//! Who is calling, and what they may do.
+
+mod oidc;
+mod sessions;
+mod throttle;
+mod tokens;
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use ring::rand::SystemRandom;
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::reload::Reloading;
+pub use oidc::{Attempt, Oidc, OidcError};
+pub use sessions::LIFETIME;
+use sessions::{Holder, Sessions};
+use throttle::Throttle;
+use tokens::Tokens;
+
+/// Each may do all that the one before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Viewer,
+    Operator,
+}
+
+/// A person or a program whose credential has been checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    pub name: String,
+    pub role: Role,
+}
+
+/// Whoever made a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caller {
+    /// Anyone on this machine, where the hub has no way to sign in.
+    Local,
+    Bearer(User),
+    /// A browser. It sends its cookie for any site that asks, so a change needs `csrf` too.
+    Session {
+        user: User,
+        csrf: String,
+    },
+}
+
+impl Caller {
+    pub fn user(&self) -> Option<&User> {
+        match self {
+            Self::Local => None,
+            Self::Bearer(user) | Self::Session { user, .. } => Some(user),
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        self.user().map_or(Role::Operator, |user| user.role)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SignInError {
+    #[error("the hub does not know this token")]
+    UnknownToken,
+    #[error("too many sign-ins from this address have failed: wait a minute")]
+    Throttled,
+    #[error("the hub's tokens file cannot be used, so no token is taken: see the hub's log")]
+    NoTokens,
+    #[error("the system gives no random numbers")]
+    NoRandomness,
+}
+
+/// What is kept of a secret. Looking one up in a map gives nothing away by its timing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint([u8; 32]);
+
+impl Fingerprint {
+    pub fn of(secret: &str) -> Self {
+        Self(Sha256::digest(secret).into())
+    }
+}
+
+pub struct Access {
+    tokens: Option<Reloading<Tokens>>,
+    pub oidc: Option<Oidc>,
+    sessions: Mutex<Sessions>,
+    throttle: Mutex<Throttle>,
+}
+
+impl Access {
+    pub fn new(tokens_file: Option<&Path>, oidc: Option<Oidc>) -> Result<Self, String> {
+        let open = |path: &Path| {
+            Reloading::open(vec![path.into()], |files| Tokens::parse(&files.concat()))
+        };
+        Ok(Self {
+            tokens: tokens_file.map(open).transpose()?,
+            oidc,
+            sessions: Mutex::default(),
+            throttle: Mutex::default(),
+        })
+    }
+
+    /// Whether there is no way to sign in, so that only this machine may be served.
+    pub fn is_open(&self) -> bool {
+        !self.has_tokens() && self.oidc.is_none()
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        self.tokens.is_some()
+    }
+
+    pub fn by_token(&self, token: &str, from: IpAddr) -> Result<User, SignInError> {
+        // One lock over both steps, or a burst of guesses would all pass the first.
+        let (mut throttle, now) = (lock(&self.throttle), Instant::now());
+        if throttle.is_closed(from, now) {
+            return Err(SignInError::Throttled);
+        }
+        let user = self.owner_of(Fingerprint::of(token));
+        if user == Err(SignInError::UnknownToken) {
+            throttle.note_failure(from, now);
+        }
+        user
+    }
+
+    pub fn by_session(&self, id: &str) -> Option<Caller> {
+        let (holder, csrf) = lock(&self.sessions).find(id, Instant::now())?;
+        let user = match holder {
+            Holder::Token(token) => self.owner_of(token).ok()?,
+            Holder::Vouched(user) => user,
+        };
+        Some(Caller::Session { user, csrf })
+    }
+
+    /// Gives the new session's id.
+    pub fn sign_in_with_token(&self, token: &str, from: IpAddr) -> Result<String, SignInError> {
+        let user = self.by_token(token, from)?;
+        self.start(&user, Holder::Token(Fingerprint::of(token)))
+    }
+
+    /// Gives the new session's id.
+    pub fn sign_in_vouched(&self, user: User) -> Result<String, SignInError> {
+        self.start(&user, Holder::Vouched(user.clone()))
+    }
+
+    pub fn sign_out(&self, id: &str) {
+        lock(&self.sessions).end(id);
+    }
+
+    pub fn is_throttled(&self, from: IpAddr) -> bool {
+        lock(&self.throttle).is_closed(from, Instant::now())
+    }
+
+    pub fn note_failure(&self, from: IpAddr) {
+        lock(&self.throttle).note_failure(from, Instant::now());
+    }
+
+    fn start(&self, user: &User, holder: Holder) -> Result<String, SignInError> {
+        let (id, csrf) = (random()?, random()?);
+        lock(&self.sessions).start(&id, holder, csrf, Instant::now());
+        tracing::info!(name = user.name, role = ?user.role, "signed in");
+        Ok(id)
+    }
+
+    /// A file that has been spoilt may have been meant to revoke a token, so none is taken.
+    fn owner_of(&self, token: Fingerprint) -> Result<User, SignInError> {
+        let tokens = self.tokens.as_ref().ok_or(SignInError::UnknownToken)?.get();
+        match tokens.fault {
+            Some(_) => Err(SignInError::NoTokens),
+            None => tokens
+                .value
+                .owner_of(token)
+                .ok_or(SignInError::UnknownToken),
+        }
+    }
+}
+
+fn random() -> Result<String, SignInError> {
+    let bytes = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
+    let bytes = bytes.map_err(|_| SignInError::NoRandomness)?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes.expose()))
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

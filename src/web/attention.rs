@@ -1,0 +1,202 @@
+//! What needs a person, with one entry for each cause, worst first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::code::{Code, Severity};
+use crate::health::{Finding, group_by_cause};
+use crate::hub::ClusterView;
+use crate::karpenter::DateTime;
+use crate::report::{Progress, RolloutReport};
+use crate::words::name_of;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Concern<'a> {
+    pub severity: Severity,
+    /// A finding's code; or `unknown`, `not-delivered`, `held`, `drifted`, or a rollout's state.
+    pub what: String,
+    pub object: Option<String>,
+    /// One cluster's words stand for all.
+    pub message: String,
+    #[schemars(with = "Option<DateTime>")]
+    pub since: Option<Timestamp>,
+    pub clusters: BTreeSet<&'a str>,
+    /// The page that shows more, where that is not a cluster's own.
+    pub page: Option<&'static str>,
+}
+
+pub fn concerns<'a>(
+    views: &'a [Arc<ClusterView>],
+    rollout: Option<&'a RolloutReport>,
+) -> Vec<Concern<'a>> {
+    let stopped = |severity, what, states: &'static [Progress]| {
+        shared(views, move |view| {
+            let change = view
+                .plan
+                .changes
+                .iter()
+                .find(|it| states.contains(&it.state))?;
+            let object = Some(change.id());
+            Some(Concern {
+                object,
+                ..Concern::new(severity, what, change.reason())
+            })
+        })
+    };
+    let mut concerns: Vec<_> = findings(views)
+        .chain(shared(views, unknown))
+        .chain(stopped(
+            Severity::Error,
+            "not-delivered",
+            &[Progress::Invalid, Progress::Failed],
+        ))
+        .chain(rollout.into_iter().flat_map(of_rollout))
+        .chain(shared(views, drifted))
+        .chain(shared(views, held))
+        .collect();
+    concerns.sort_by_key(|concern| concern.severity);
+    concerns
+}
+
+impl Concern<'_> {
+    fn new(severity: Severity, what: &str, message: impl Into<String>) -> Self {
+        Self {
+            severity,
+            what: what.into(),
+            object: None,
+            message: message.into(),
+            since: None,
+            clusters: BTreeSet::new(),
+            page: None,
+        }
+    }
+}
+
+fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = Concern<'_>> {
+    let findings = views.iter().flat_map(|view| {
+        let (name, findings) = (view.status.name.as_str(), &view.status.findings);
+        findings.iter().map(move |finding| (name, finding))
+    });
+    let groups = group_by_cause(findings.filter(|(_, it)| it.severity != Severity::Info));
+    groups.into_iter().map(|group| Concern {
+        object: Some(group.lead.object.to_string()),
+        since: group.since(),
+        clusters: group.clusters(),
+        ..Concern::new(
+            group.lead.severity,
+            &name_of(group.lead.code),
+            &group.lead.message,
+        )
+    })
+}
+
+/// One concern for all the clusters that have one of a kind about the same object.
+fn shared<'a>(
+    views: &'a [Arc<ClusterView>],
+    of_one: impl Fn(&ClusterView) -> Option<Concern<'a>>,
+) -> Vec<Concern<'a>> {
+    let mut by_object = BTreeMap::new();
+    for view in views {
+        if let Some(concern) = of_one(view) {
+            let all = by_object.entry(concern.object.clone()).or_insert(concern);
+            all.clusters.insert(view.status.name.as_str());
+        }
+    }
+    let attributed = |mut concern: Concern<'a>| {
+        if let Some(first) = concern
+            .clusters
+            .first()
+            .filter(|_| concern.clusters.len() > 1)
+        {
+            concern.message = format!("in {first}, {}", concern.message);
+        }
+        concern
+    };
+    by_object.into_values().map(attributed).collect()
+}
+
+fn unknown<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+    let error = view.drift.error.as_ref().or(view.status.error.as_ref())?;
+    let is_told = |it: &Finding| matches!(it.code, Code::Unreachable | Code::KarpenterMissing);
+    (!view.status.findings.iter().any(is_told))
+        .then(|| Concern::new(Severity::Error, "unknown", error))
+}
+
+fn drifted<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+    let faults = view.drift.faults();
+    let mut fields = faults.flat_map(|it| it.fields.iter().map(move |field| (it, field)));
+    let (object, field) = fields.find(|(_, field)| field.drifted)?;
+    let by = field.manager.iter().map(|manager| format!(" by {manager}"));
+    let message = format!("`{}` was changed{}", field.path, String::from_iter(by));
+    Some(Concern {
+        object: Some(format!("{}/{}", object.kind, object.name)),
+        since: field.time,
+        page: Some("/drift"),
+        ..Concern::new(Severity::Warning, "drifted", message)
+    })
+}
+
+/// Config drift is held too, and has been told already.
+fn held<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+    let mut changes = view
+        .plan
+        .changes
+        .iter()
+        .filter(|it| it.state == Progress::Held);
+    let change = changes.find(|it| it.holds != [crate::plan::HoldKind::Overwrite])?;
+    Some(Concern {
+        object: Some(change.id()),
+        page: Some("/rollout"),
+        ..Concern::new(Severity::Warning, "held", change.reason())
+    })
+}
+
+fn of_rollout(rollout: &RolloutReport) -> Vec<Concern<'_>> {
+    let concern = |severity, what: &str, message: String| Concern {
+        page: Some("/rollout"),
+        ..Concern::new(severity, what, message)
+    };
+    let stopped = (rollout.error.iter())
+        .map(|error| concern(Severity::Error, "rollout-stopped", error.clone()));
+    let halts = rollout.halts.iter().map(|halt| Concern {
+        since: Some(halt.since),
+        clusters: halt.cluster.as_deref().into_iter().collect(),
+        ..concern(
+            Severity::Error,
+            "rollout-halted",
+            format!("{}: {}", halt.headline(), halt.reason),
+        )
+    });
+    let paused = rollout.paused.iter().map(|act| Concern {
+        since: Some(act.at),
+        ..concern(
+            Severity::Warning,
+            "rollout-paused",
+            format!("{} paused the rollout", act.by),
+        )
+    });
+    let mut waits = BTreeMap::new();
+    for cluster in rollout
+        .clusters()
+        .filter(|it| it.state.awaits_a_person() && !it.skipped)
+    {
+        let wait = waits.entry(cluster.state).or_insert_with(|| Concern {
+            object: Some("Rollout".into()),
+            ..concern(
+                Severity::Warning,
+                &name_of(cluster.state),
+                cluster.reason.clone(),
+            )
+        });
+        wait.clusters.insert(cluster.name.as_str());
+    }
+    stopped
+        .chain(halts)
+        .chain(paused)
+        .chain(waits.into_values())
+        .collect()
+}

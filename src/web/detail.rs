@@ -1,0 +1,219 @@
+//! The documents on one cluster, one pool and the fleet's capacity. Pages and API both show these.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Refusal;
+use super::api::STARTING;
+use crate::capacity::{Sample, Totals};
+use crate::fleet::Mode;
+use crate::health::{Finding, Pool};
+use crate::hub::{Board, ClusterView};
+use crate::karpenter::{
+    ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Requirements, Role, StringMap,
+};
+use crate::plan::State;
+use crate::render::{self, Origin};
+use crate::report::{
+    BudgetSpan, ClusterDrift, ClusterPlan, ClusterStatus, Explanation, NodeReport, Overrides,
+    UserData,
+};
+use crate::suggest;
+
+#[derive(Serialize, JsonSchema)]
+pub struct ClusterDetail<'a> {
+    pub name: &'a str,
+    pub labels: &'a StringMap,
+    pub mode: Mode,
+    pub revision: Option<&'a str>,
+    pub totals: Option<Totals>,
+    pub status: &'a ClusterStatus,
+    pub drift: &'a ClusterDrift,
+    pub plan: &'a ClusterPlan,
+    pub classes: Vec<Class<'a>>,
+    /// What would put its hand edits into Git.
+    pub patch: Overrides,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Class<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub ready: ConditionStatus,
+    pub pools: Vec<&'a str>,
+    pub images: Vec<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PoolDetail<'a> {
+    pub cluster: &'a str,
+    pub name: &'a str,
+    /// `None` for a pool that is only in Git, or whose cluster cannot be read.
+    pub status: Option<&'a Pool>,
+    pub state: Option<State>,
+    pub findings: Vec<&'a Finding>,
+    pub nodes: Option<Vec<NodeReport>>,
+    pub budget: Vec<BudgetSpan>,
+    /// Empty for a pool that is not in Git.
+    pub manifest: Vec<Origin>,
+    pub elsewhere: Vec<Sibling<'a>>,
+}
+
+/// The pool of the same name in another cluster.
+#[derive(Serialize, JsonSchema)]
+pub struct Sibling<'a> {
+    pub cluster: &'a str,
+    pub state: Option<State>,
+    pub status: Option<&'a Pool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CapacityDetail {
+    pub now: Sample,
+    pub samples: Vec<Sample>,
+    pub clusters: Vec<ClusterTotals>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ClusterTotals {
+    pub name: String,
+    pub totals: Option<Totals>,
+}
+
+pub fn views(board: &Board) -> Result<Vec<Arc<ClusterView>>, Refusal> {
+    board.clusters().ok_or((STARTING.0, STARTING.1.into()))
+}
+
+pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a ClusterView, Refusal> {
+    let view = views.iter().find(|view| view.status.name == name);
+    view.map(AsRef::as_ref).ok_or_else(|| {
+        let names = views.iter().map(|view| view.status.name.as_str());
+        let help = suggest::did_you_mean(name, names).map(|help| format!(" ({help})"));
+        let why = format!("no cluster is named `{name}`{}\n", help.unwrap_or_default());
+        (StatusCode::NOT_FOUND, why)
+    })
+}
+
+impl<'a> ClusterDetail<'a> {
+    pub fn of(view: &'a ClusterView) -> Self {
+        let objects = || view.stock.objects.iter().map(AsRef::as_ref);
+        let class = |class: &'a LiveObject| Class {
+            kind: &class.kind,
+            name: &class.metadata.name,
+            ready: class
+                .condition("Ready")
+                .map(|it| it.status)
+                .unwrap_or_default(),
+            pools: objects()
+                .filter(|pool| PoolSpec(&pool.spec).class() == Some(class.id()))
+                .map(|pool| pool.metadata.name.as_str())
+                .collect(),
+            images: (class.status.images.iter())
+                .map(|image| image.id.as_str())
+                .collect(),
+        };
+        let classes = objects().filter(|object| object.id().kind.role() == Some(Role::Class));
+        Self {
+            name: &view.status.name,
+            labels: &view.labels,
+            mode: view.mode,
+            revision: view.revision.as_ref().map(|revision| revision.id.as_str()),
+            totals: view.totals,
+            status: &view.status,
+            drift: &view.drift,
+            plan: &view.plan,
+            classes: classes.map(class).collect(),
+            patch: Overrides::new(std::slice::from_ref(&view.stock.edits)),
+        }
+    }
+}
+
+impl<'a> PoolDetail<'a> {
+    pub fn of(
+        views: &'a [Arc<ClusterView>],
+        cluster: &'a str,
+        name: &'a str,
+        now: Timestamp,
+    ) -> Result<Self, Refusal> {
+        let view = find(views, cluster)?;
+        let id = GroupKind::pool().named(name);
+        let live = view.stock.objects.iter().find(|object| object.id() == id);
+        let manifest = (view.stock.desired.as_ref())
+            .and_then(|it| render::explain(it, &id, &FieldPath::default()));
+        if live.is_none() && manifest.is_none() {
+            let unread = view.status.error.iter().map(|error| format!(": {error}"));
+            let why = format!(
+                "no pool `{name}` is known in {cluster}{}\n",
+                String::from_iter(unread)
+            );
+            return Err((StatusCode::NOT_FOUND, why));
+        }
+        let spec = live.map(|live| PoolSpec(&live.spec));
+        let nodes = spec.zip(view.stock.claims.as_ref()).map(|(spec, claims)| {
+            let requirements = Requirements::of_pool(spec);
+            let own = claims.iter().filter(|claim| claim.pool() == Some(name));
+            Vec::from_iter(own.map(|claim| NodeReport::new(claim, &requirements)))
+        });
+        let budget = spec.zip(nodes.as_ref()).map(|(spec, nodes)| {
+            BudgetSpan::week(
+                spec,
+                nodes.iter().filter(|node| node.registered).count(),
+                now,
+            )
+        });
+        let concerns = |finding: &&Finding| {
+            finding.object == id || spec.and_then(PoolSpec::class).as_ref() == Some(&finding.object)
+        };
+        let others = views.iter().filter(|other| other.status.name != cluster);
+        let others = others.map(|other| Sibling::of(other, name));
+        let Sibling { state, status, .. } = Sibling::of(view, name);
+        Ok(Self {
+            cluster,
+            name,
+            status,
+            state,
+            findings: view.status.findings.iter().filter(concerns).collect(),
+            nodes,
+            budget: budget.unwrap_or_default(),
+            manifest: Explanation::new(
+                cluster,
+                &id,
+                manifest.unwrap_or_default(),
+                UserData::Digest,
+            )
+            .fields,
+            elsewhere: others
+                .filter(|it| it.state.is_some() || it.status.is_some())
+                .collect(),
+        })
+    }
+}
+
+impl<'a> Sibling<'a> {
+    fn of(view: &'a ClusterView, name: &str) -> Self {
+        Self {
+            cluster: &view.status.name,
+            state: view.drift.pool(name).map(|object| object.state),
+            status: view.status.pools.iter().find(|pool| pool.name == name),
+        }
+    }
+}
+
+impl CapacityDetail {
+    pub fn of(board: &Board) -> Result<Self, Refusal> {
+        let views = views(board)?;
+        let totals = |view: &Arc<ClusterView>| ClusterTotals {
+            name: view.status.name.clone(),
+            totals: view.totals,
+        };
+        Ok(Self {
+            now: Sample::of(Timestamp::now(), views.iter().map(|view| view.totals)),
+            samples: board.series().0.clone(),
+            clusters: views.iter().map(totals).collect(),
+        })
+    }
+}

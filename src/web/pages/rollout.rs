@@ -1,0 +1,179 @@
+//! The waves as a pipeline, what each gate waits for, and the operator's buttons.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::frame::Visit;
+use super::parts::{action, ago, badge, cluster_link, table};
+use crate::hub::RolloutView;
+use crate::plan::HoldKind;
+use crate::report::{ClusterPlan, ClusterRollout, RolloutReport, Section, WaveReport, with_code};
+use crate::rollout::{Command, Phase};
+use crate::source::Revision;
+use crate::words::{count, tally, thousands};
+
+const MOST_ROWS: usize = 25;
+const MOST_HOLDS: usize = 10;
+
+pub async fn page(visit: Visit) -> Response {
+    let content = crate::web::rollout::view(&visit.board).map(|view| content(&view));
+    visit.page("Rollout", content)
+}
+
+fn content(view: &RolloutView) -> Markup {
+    let report = &view.report;
+    let held = report.clusters().filter(|cluster| !cluster.held.is_empty());
+    html! {
+        h1 { "Rollout " (badge(report.state.into(), report.state)) }
+        p .quiet {
+            code { (Revision::shorten(&report.revision)) } " " (report.subject.as_deref().unwrap_or_default())
+            @if report.nodes_replacing > 0 {
+                " · " (count(report.nodes_replacing, "node")) " to be replaced"
+                @if let Some(most) = report.max_nodes_replacing { ", of " (thousands(most)) " allowed at once" }
+            }
+        }
+        (controls(report))
+        section #stops {
+            @if let Some(error) = &report.error { p .banner { strong { "The newest revision is not rolled out: " } (with_code(error)) "." } }
+            @for halt in &report.halts {
+                article .card.issue.is-bad {
+                    p { strong { (halt.headline()) } " " span .quiet { (ago(halt.since)) } }
+                    p { (with_code(&halt.reason)) }
+                    @for said in &halt.evidence { blockquote { (said) } }
+                    @if halt.rolls_back { p { "The rollback replaces up to " (count(halt.nodes_again, "node")) " again." } }
+                }
+            }
+            @if !report.gated {
+                p .empty { "Each commit goes to every cluster at once. For waves and gates, add " code { "rollout:" } " to fleet.yaml." }
+            }
+        }
+        ol #pipeline .pipeline { @for wave in &report.waves { (stage(wave)) } }
+        @for wave in &report.waves {
+            section id={ "wave-" (wave.name) } {
+                h2 { "Wave " (wave.name) }
+                (approval(view, wave))
+                (clusters(wave, report.gated))
+            }
+        }
+        @for cluster in held.take(MOST_HOLDS) { (holds(view, cluster)) }
+    }
+}
+
+fn controls(report: &RolloutReport) -> Markup {
+    html! {
+        p #controls .links {
+            @if let Some(act) = &report.paused {
+                (action("Resume", "End the pause?", &Command::Resume))
+                span { "Paused by " (act.by) ", " (ago(act.at)) "." }
+            } @else {
+                (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause))
+                @if !report.halts.is_empty() {
+                    (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume))
+                }
+            }
+            @if report.halts.is_empty() || report.halts.iter().any(|halt| halt.can_roll_back) {
+                (action("Roll back", "Take back the newest change in every cluster that has it? Nodes that it replaced are replaced again.", &Command::Rollback))
+            }
+        }
+    }
+}
+
+fn stage(wave: &WaveReport) -> Markup {
+    let sum = |part: fn(&ClusterRollout) -> usize| wave.clusters.iter().map(part).sum::<usize>();
+    let tone = crate::report::Tone::from(wave.state);
+    html! {
+        li class={ "card is-" (tone.class()) } {
+            p { a .name href={ "#wave-" (wave.name) } { (wave.name) } " " (badge(tone, wave.state)) }
+            p .quiet {
+                @if let Some(revision) = &wave.revision { code { (Revision::shorten(revision)) } " · " }
+                @if wave.clusters.is_empty() { "no clusters" }
+                (tally(wave.clusters.iter().map(|cluster| cluster.state)))
+            }
+            (progress(sum(|it| it.replaced), sum(|it| it.remaining)))
+        }
+    }
+}
+
+fn progress(replaced: usize, remaining: usize) -> Markup {
+    let all = replaced + remaining;
+    html! {
+        @if all > 0 {
+            span .usage {
+                progress value=(replaced) max=(all) aria-hidden="true" {}
+                (thousands(replaced)) " of " (count(all, "node")) " replaced"
+            }
+        }
+    }
+}
+
+fn approval(view: &RolloutView, wave: &WaveReport) -> Markup {
+    let Some(id) = &wave.plan else {
+        return html! {};
+    };
+    let command = Command::ApproveWave {
+        wave: wave.name.clone(),
+        plan: id.clone(),
+    };
+    let question = format!("Approve plan {id} for wave {}?", wave.name);
+    html! {
+        div .card.issue.is-warn id={ "plan-" (id) } {
+            p { strong { "This plan awaits approval" } " " code .quiet { (id) } }
+            (ClusterPlan::page(&view.plans_of_wave(&wave.name)).to_markup())
+            p { (action(&format!("Approve wave {}", wave.name), &question, &command)) }
+        }
+    }
+}
+
+fn clusters(wave: &WaveReport, is_gated: bool) -> Markup {
+    let mut clusters: Vec<_> = wave.clusters.iter().collect();
+    clusters.sort_by_key(|cluster| cluster.state);
+    let row = |cluster: &&ClusterRollout| {
+        let is_stuck = matches!(cluster.state, Phase::NeedsOperator | Phase::Unreachable);
+        let skip = Command::Skip {
+            clusters: vec![cluster.name.clone()],
+        };
+        html! {
+            tr {
+                td { (cluster_link(&cluster.name)) }
+                td { (badge(cluster.state.into(), cluster.state)) }
+                td { code { (cluster.revision.as_deref().map(Revision::shorten).unwrap_or_default()) } }
+                td { (progress(cluster.replaced, cluster.remaining)) }
+                td .wide {
+                    (with_code(&cluster.describe()))
+                    @if is_gated && is_stuck && cluster.is_due && !cluster.skipped {
+                        " " (action("Skip", &format!("Go on without the proof of {}?", cluster.name), &skip))
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        div .card {
+            (table(&["Cluster", "State", "Revision", "Nodes", "Detail"], clusters.iter().take(MOST_ROWS).map(row)))
+            @if clusters.len() > MOST_ROWS {
+                p .quiet { "The " (MOST_ROWS) " that most need attention, of " (count(clusters.len(), "cluster")) "." }
+            }
+        }
+    }
+}
+
+fn holds(view: &RolloutView, cluster: &ClusterRollout) -> Markup {
+    let plan = Vec::from_iter(view.held_in(&cluster.name).cloned());
+    html! {
+        section id={ "held-" (cluster.name) } {
+            h2 { "Held in " (cluster_link(&cluster.name)) }
+            div .card {
+                (ClusterPlan::page(&plan).to_markup())
+                p .links {
+                    @for held in &cluster.held {
+                        @for hold in held.holds.iter().filter(|hold| HoldKind::APPROVABLE.contains(hold)) {
+                            @let label = format!("Allow {hold} of {}", held.object);
+                            @let command = Command::ApproveHold { cluster: cluster.name.clone(), hold: *hold, plan: held.digest.clone() };
+                            (action(&label, &format!("{label} in {}?", cluster.name), &command))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Every route, in one table. The router, the guard and the OpenAPI document are all made from it.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{self, MethodRouter};
+use http::{Method, header};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+
+use super::access::{Oidc, Role};
+use super::api::{self, Document};
+use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
+use super::overview::Overview;
+use super::{Site, events, guard, history, openapi, pages, rollout, sign_in};
+use crate::report::{
+    BASE_STYLE, ClusterDrift, ClusterPlan, ClusterStatus, History, RolloutReport, ShownPlan,
+};
+
+/// Room for a command that names every cluster of a large fleet.
+const LARGEST_BODY: usize = 256 << 10;
+/// Push events list their commits, and can be large.
+const LARGEST_WEBHOOK: usize = 3 << 20;
+
+const SCRIPT: &str = include_str!("assets/dashboard.js");
+const STYLE: &str = include_str!("assets/dashboard.css");
+
+pub type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    /// `None` where anyone may call.
+    pub role: Option<Role>,
+    pub gives: Gives,
+    pub takes: Option<Describe>,
+    /// Each with its meaning.
+    pub query: &'static [(&'static str, &'static str)],
+    handler: MethodRouter<Arc<Site>>,
+}
+
+pub enum Gives {
+    Page,
+    Json(Describe),
+    /// Of this media type.
+    Text(&'static str),
+}
+
+#[rustfmt::skip]
+pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
+    get("/", pages::fleet::page, "The Fleet page"),
+    get("/capacity", pages::capacity::page, "The Capacity page"),
+    get("/clusters/{cluster}", pages::cluster::page, "A cluster's page"),
+    get("/clusters/{cluster}/pools/{pool}", pages::pool::page, "A pool's page"),
+    get("/drift", pages::drift::page, "The Drift page"),
+    get("/history", pages::history::page, "The History page"),
+    get("/rollout", pages::rollout::page, "The Rollout page"),
+
+    get("/api/v1/capacity", api::capacity, "Nodes, vCPU and cost, now and over time").json::<CapacityDetail>(),
+    get("/api/v1/clusters/{cluster}", api::cluster, "All about one cluster").json::<ClusterDetail>(),
+    get("/api/v1/clusters/{cluster}/pools/{pool}", api::pool, "All about one pool").json::<PoolDetail>(),
+    get("/api/v1/drift", api::drift, "Each cluster against Git").json::<Document<ClusterDrift>>(),
+    get("/api/v1/events", events::events, "`change` whenever a page would differ").text("text/event-stream"),
+    get("/api/v1/fleet", api::fleet, "What needs attention, totals, and each cluster in brief").json::<Overview>(),
+    get("/api/v1/history", history::history, "The timeline, newest first").json::<History>().query(&history::PARAMETERS),
+    get("/api/v1/openapi.json", openapi::serve, "This document").json::<serde_json::Value>(),
+    get("/api/v1/plan", api::plan, "What has yet to be written").json::<Document<ClusterPlan>>(),
+    get("/api/v1/rollout", rollout::status, "Each wave and cluster, and what it waits for").json::<RolloutReport>(),
+    post("/api/v1/rollout", rollout::command, "Steer the rollout").json::<rollout::Answer>().takes::<rollout::Order>(),
+    get("/api/v1/rollout/plan", rollout::plan, "What awaits approval").json::<ShownPlan>().query(&rollout::PARAMETERS),
+    get("/api/v1/status", api::status, "Each cluster's health").json::<Document<ClusterStatus>>(),
+    get("/metrics", api::metrics, "Prometheus metrics").text(crate::metrics::CONTENT_TYPE),
+    post("/sign-out", sign_in::sign_out, "End this session").text("text/plain").role(Some(Role::Viewer)),
+
+    // None of these tells anything of the fleet.
+    asset("/dashboard.css", "text/css; charset=utf-8", [BASE_STYLE, STYLE].concat()).role(None),
+    asset("/dashboard.js", "text/javascript; charset=utf-8", SCRIPT.into()).role(None),
+    get("/healthz", "ok\n", "Whether the process serves").text("text/plain").role(None),
+    get("/readyz", api::ready, "Whether the hub knows its clusters").text("text/plain").role(None),
+    get("/sign-in", sign_in::page, "The ways to sign in").role(None),
+    post("/sign-in", sign_in::with_token, "Trade a token for a session").role(None),
+    get("/sign-in/oidc", sign_in::with_provider, "Go to the OIDC provider").role(None),
+    get(Oidc::CALLBACK, sign_in::callback, "Come back from the OIDC provider").role(None),
+    post("/webhook", api::webhook.layer(DefaultBodyLimit::max(LARGEST_WEBHOOK)), "A cue to fetch, with its own proof").text("text/plain").role(None),
+]);
+
+pub fn router(site: &Arc<Site>) -> Router {
+    let add = |router: Router<_>, route: &Route| router.route(route.path, route.handler.clone());
+    (ROUTES.iter().fold(Router::new(), add))
+        .fallback(pages::not_found)
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(from_fn_with_state(Arc::clone(site), guard::guard))
+        .with_state(Arc::clone(site))
+}
+
+pub fn find(method: &Method, path: &str) -> Option<&'static Route> {
+    let method = if method == Method::HEAD {
+        &Method::GET
+    } else {
+        method
+    };
+    (ROUTES.iter()).find(|route| route.method == method && route.path == path)
+}
+
+/// What a request needs unless the table says otherwise.
+pub fn usual_role(method: &Method) -> Role {
+    match method.is_safe() {
+        true => Role::Viewer,
+        false => Role::Operator,
+    }
+}
+
+fn get<T: 'static>(
+    path: &'static str,
+    handler: impl Handler<T, Arc<Site>>,
+    summary: &'static str,
+) -> Route {
+    Route::new(Method::GET, path, routing::get(handler), summary)
+}
+
+fn post<T: 'static>(
+    path: &'static str,
+    handler: impl Handler<T, Arc<Site>>,
+    summary: &'static str,
+) -> Route {
+    Route::new(Method::POST, path, routing::post(handler), summary)
+}
+
+fn asset(path: &'static str, kind: &'static str, body: String) -> Route {
+    get(
+        path,
+        ([(header::CONTENT_TYPE, kind)], body),
+        "Part of the pages",
+    )
+    .text(kind)
+}
+
+impl Route {
+    fn new(
+        method: Method,
+        path: &'static str,
+        handler: MethodRouter<Arc<Site>>,
+        summary: &'static str,
+    ) -> Self {
+        Self {
+            role: Some(usual_role(&method)),
+            gives: Gives::Page,
+            takes: None,
+            query: &[],
+            method,
+            path,
+            summary,
+            handler,
+        }
+    }
+
+    fn role(self, role: Option<Role>) -> Self {
+        Self { role, ..self }
+    }
+
+    fn json<T: JsonSchema>(self) -> Self {
+        let gives = Gives::Json(SchemaGenerator::subschema_for::<T>);
+        Self { gives, ..self }
+    }
+
+    fn text(self, kind: &'static str) -> Self {
+        let gives = Gives::Text(kind);
+        Self { gives, ..self }
+    }
+
+    fn takes<T: JsonSchema>(self) -> Self {
+        let takes = Some(SchemaGenerator::subschema_for::<T> as Describe);
+        Self { takes, ..self }
+    }
+
+    fn query(self, query: &'static [(&'static str, &'static str)]) -> Self {
+        Self { query, ..self }
+    }
+}

@@ -1,0 +1,121 @@
+//! What happens in the demo's fleet.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use fleetwright_lab::git::Repo;
+use fleetwright_lab::{Kind, checkout, wait_for};
+use serde_json::{Value, json};
+
+use crate::stage::Stage;
+
+/// The clusters of `tests/lab/demo/fleet.yaml`, and the nodes that each wants of `general`.
+pub const CAST: [(&str, usize); 5] = [
+    ("dev", 2),
+    ("staging", 3),
+    ("prod-eu", 9),
+    ("prod-us", 7),
+    ("prod-ap", 5),
+];
+const STAGING: usize = 1;
+const PROD_US: usize = 3;
+const PROD_AP: usize = 4;
+
+pub fn extra_name(number: usize) -> String {
+    format!("edge-{number:03}")
+}
+
+pub fn repository(extras: usize) -> Result<Repo> {
+    let repo = Repo::new();
+    copy(&checkout().join("tests/lab/demo"), repo.workdir())?;
+    let extra = |number| {
+        let region = ["eu", "us", "ap"][number % 3];
+        json!({"name": extra_name(number), "labels": {"env": "edge", "region": region}})
+    };
+    repo.write(
+        "edge.json",
+        Value::from_iter((0..extras).map(extra)).to_string(),
+    );
+    repo.commit("Describe the fleet");
+    repo.git(&["branch", "--set-upstream-to=origin/main"]);
+    // So that the suggested commit works for someone who has no Git identity.
+    repo.git(&["config", "user.name", "Fleetwright demo"]);
+    repo.git(&["config", "user.email", "demo@fleetwright.invalid"]);
+    Ok(repo)
+}
+
+pub fn launch(stage: &Stage) -> Result<()> {
+    for ((_, karpenter), (_, nodes)) in stage.cast.iter().zip(CAST) {
+        karpenter.demand("general", nodes);
+        karpenter.demand("payments", nodes / 2);
+    }
+    (0..stage.extras).try_for_each(|extra| stage.simulator.populate(extra, 3 + extra % 7))?;
+    stage
+        .cast
+        .iter()
+        .try_for_each(|(_, karpenter)| karpenter.settle())
+}
+
+/// `ask` reads a route of the hub's API.
+pub fn tell(stage: &Stage, repo: &Repo, ask: impl Fn(&str) -> Option<Value>) -> Result<()> {
+    let until_at_rest = |revision: &str| {
+        let is_done = |it: &Value| it["state"] == "complete" && it["revision"] == revision.trim();
+        wait_for("the rollout", || ask("rollout").filter(is_done))
+    };
+    until_at_rest(&repo.git(&["rev-parse", "HEAD"]))?;
+    eprintln!("Staging some trouble...");
+    let file = repo.workdir().join("fleet.yaml");
+    let text = fs::read_to_string(&file)?.replace("cpuLimit: 100", "cpuLimit: 160");
+    fs::write(file, text.replace("cpuLimit: 800", "cpuLimit: 1200"))?;
+    repo.commit("Raise the CPU limits for the winter sale");
+    let await_concern = |what: &str| {
+        let is_there = |fleet: &Value| {
+            fleet["attention"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|it| it["what"] == what)
+        };
+        wait_for(what, || ask("fleet").filter(is_there)).map(drop)
+    };
+    await_concern("awaiting-approval")?;
+
+    let edit =
+        json!({"spec": {"limits": {"cpu": 400}, "disruption": {"consolidateAfter": "Never"}}});
+    stage.cast[STAGING]
+        .0
+        .as_manager("kubectl-edit")
+        .merge_patch(Kind::NODE_POOL, "general", &edit)?;
+    stage.cast[PROD_US].1.demand("shared-arm", 1);
+    let (api, karpenter) = &stage.cast[PROD_AP];
+    karpenter.sell_out("g5.xlarge");
+    // One of its nodes is lost, and cannot be bought back.
+    let claims = api.list(Kind::NODE_CLAIM)?;
+    let mut names = claims
+        .iter()
+        .filter_map(|claim| claim["metadata"]["name"].as_str());
+    api.delete(
+        Kind::NODE_CLAIM,
+        names
+            .find(|name| name.starts_with("gpu-"))
+            .context("no GPU node")?,
+    )?;
+    ["drifted", "nonconforming-node", "claim-churn"]
+        .into_iter()
+        .try_for_each(await_concern)
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
+        let entry = entry?;
+        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        if source.is_dir() {
+            copy(&source, &target)?;
+        } else {
+            fs::copy(&source, &target)?;
+        }
+    }
+    Ok(())
+}
