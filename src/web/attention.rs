@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::code::{Code, Severity};
-use crate::health::{Finding, group_by_cause};
+use crate::health::{Finding, causes, group_by_cause};
 use crate::hub::ClusterView;
 use crate::karpenter::DateTime;
 use crate::report::{Progress, RolloutReport};
@@ -79,7 +79,7 @@ impl Concern<'_> {
 fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = Concern<'_>> {
     let findings = views.iter().flat_map(|view| {
         let (name, findings) = (view.status.name.as_str(), &view.status.findings);
-        findings.iter().map(move |finding| (name, finding))
+        causes(findings).map(move |finding| (name, finding))
     });
     let groups = group_by_cause(findings.filter(|(_, it)| it.severity != Severity::Info));
     groups.into_iter().map(|group| Concern {

@@ -96,7 +96,7 @@ fn matrix(views: &[Arc<ClusterView>]) -> Markup {
                 @for pool in &columns {
                     td {
                         @if let Some(object) = drift.pool(pool) {
-                            a .cell href=(pool_url(&drift.name, pool)) { (state_badge(Some(object.state))) }
+                            a href=(pool_url(&drift.name, pool)) { (state_badge(Some(object.state))) }
                         }
                     }
                 }
@@ -118,7 +118,7 @@ pub fn differences(view: &ClusterView, rollout: Option<&RolloutReport>) -> Marku
             @if !object.fields.is_empty() {
                 (table(&["Field", "Git", "Cluster", "Changed by", "Taking Git's value"], object.fields.iter().map(field_row)))
             }
-            @if let Some(revert) = revert(view, object, rollout) { p { (revert) } }
+            @if let Some(revert) = revert(view, object, rollout) { p .links { (revert) } }
         }
         @if let Some(patch) = patch {
             details id={ "patch-" (view.drift.name) } {
@@ -133,17 +133,17 @@ pub fn differences(view: &ClusterView, rollout: Option<&RolloutReport>) -> Marku
 fn field_row(field: &FieldReport) -> Markup {
     let [live, desired] = field.texts();
     html! {
-        tr {
-            td { code { (field.path.to_string()) } }
-            td { code .git { (desired) } }
-            td { code .live { (live) } }
-            td {
+        tr .stacked {
+            td .whole { code { (field.path.to_string()) } }
+            td data-label="Git" { code .git { (desired) } }
+            td data-label="Cluster" { code .live { (live) } }
+            td data-label="by" {
                 @if field.drifted {
                     (field.manager.as_deref().unwrap_or("not recorded"))
                     @if let Some(time) = field.time { ", " (ago(time)) }
                 } @else { span class=(Tone::Quiet.class()) { "Git" } }
             }
-            td .tight { (name_of(field.effect)) }
+            td .tight { (name_of(field.effect).replace('-', " ")) }
         }
     }
 }
@@ -165,6 +165,7 @@ fn revert(
         .iter()
         .find(|change| change.id() == id)?;
     let cost = match &change.nodes {
+        Some(nodes) if nodes.disrupted() == 0 => "It replaces no node.".into(),
         Some(nodes) => format!("It replaces up to {}.", count(nodes.disrupted(), "node")),
         None => "Its nodes cannot be counted.".into(),
     };

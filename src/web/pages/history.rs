@@ -56,12 +56,12 @@ pub async fn page(visit: Visit, Query(mut parameters): Query<Vec<(String, String
 pub fn entries(records: &[Record]) -> Markup {
     let row = |record: &Record| {
         html! {
-            tr id={ "entry-" (record.id) } {
+            tr .stacked id={ "entry-" (record.id) } {
                 td .quiet.tight { (record.time.strftime("%b %-d %H:%M:%S").to_string()) }
                 td { @if let Some(cluster) = &record.cluster { (cluster_link(cluster)) } }
                 td .tight { (record.pool.as_deref().unwrap_or_default()) }
                 td .tight { (record.kind) }
-                td .wide { (with_code(&record.summary)) @if let Some(actor) = record.unnamed_actor() { ", by " strong { (actor) } } }
+                td .wide.whole { (with_code(&record.summary)) @if let Some(actor) = record.unnamed_actor() { ", by " strong { (actor) } } }
             }
         }
     };

@@ -120,7 +120,7 @@ fn spread(title: &str, nodes: &[NodeReport], value: fn(&NodeReport) -> &Option<S
 fn node_row(node: &NodeReport) -> Markup {
     html! {
         tr {
-            td { code { (node.name) } }
+            td .tight { code { (node.name) } }
             td {
                 @if !node.breaks.is_empty() { (badge(Tone::Bad, format!("breaks {}", list(&node.breaks, 2)))) " " }
                 @if let Some(reason) = &node.drift { (badge(Tone::Warn, reason)) " " }
@@ -138,8 +138,8 @@ fn node_row(node: &NodeReport) -> Markup {
 
 fn field_row(field: &Origin) -> Markup {
     html! {
-        tr {
-            td { code { (field.path.to_string()) } }
+        tr .stacked {
+            td .whole { code { (field.path.to_string()) } }
             td { code { (field.text()) } }
             td .quiet { span .tight { (field.place.to_string()) } @for step in field.steps() { br; small { (step) } } }
         }

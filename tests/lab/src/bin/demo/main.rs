@@ -74,7 +74,8 @@ impl Demo {
         let repo = story::repository(args.simulated)?;
         let command = |words: &[&str]| {
             let mut command = Command::new(&fleetwright);
-            command.args(words).arg("--repo").arg(repo.origin());
+            command.args(words).args(["--repo", "origin.git"]);
+            command.current_dir(repo.origin().with_file_name(""));
             command.arg("--kubeconfig").arg(&kubeconfig);
             command
         };
