@@ -6,7 +6,7 @@ CARGO_FLAGS := --locked --workspace $(FEATURES)
 export FLEETWRIGHT_REFERENCE := $(wildcard ../shared/reference)
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test test-long lint demo tools release-check
+.PHONY: test test-long lint demo bench soak tools release-check
 
 # Most tests wait on API servers rather than compute, so more threads than cores pay.
 test: tools
@@ -25,6 +25,16 @@ SIMULATED := 0
 demo:
 	cargo build $(CARGO_FLAGS) --bins
 	exec target/debug/demo --fleetwright target/debug/fleetwright --simulated $(SIMULATED)
+
+# All rows, or some of: offline real simulated.
+PARTS :=
+bench: tools
+	cargo build $(CARGO_FLAGS) --release --bins
+	target/release/bench $(PARTS)
+
+soak:
+	cargo build $(CARGO_FLAGS) --release --bins
+	target/release/bench soak
 
 tools:
 	tests/lab/install-tools.sh

@@ -1,107 +1,66 @@
-//! Times `render` and `validate` on 1,000 clusters of 10 objects, each cluster with its own values.
+//! The rows that need no cluster.
 
-use std::fmt::Write as _;
-use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use fleetwright_lab::{reference, tool};
+
+use crate::fleet::{Fleet, Form};
+use crate::{faster, fleetwright, median, on_every_core, succeed, timed, under};
 
 const CLUSTERS: usize = 1000;
-const RUNS: usize = 5;
 
-const FLEET: &str = "\
-apiVersion: fleetwright.dev/v1
-kind: Fleet
-name: bench
-policies:
-  - {path: class.yaml, forEach: [a, b]}
-  - {path: pool.yaml, forEach: [a, b, c, d, e, f, g, h]}
-guardrails:
-  - {name: limited, kind: NodePool, rule: has(object.spec.limits)}
-  - {name: on-demand, requires: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]}
-clusters:
-";
-
-const CLASS: &str = "\
-apiVersion: karpenter.k8s.aws/v1
-kind: EC2NodeClass
-metadata: {name: 'class-${{ item }}'}
-spec:
-  role: node-${{ cluster.name }}
-  amiSelectorTerms: [{alias: al2023@v20260101}]
-  subnetSelectorTerms: [{tags: {karpenter.sh/discovery: '${{ cluster.name }}'}}]
-  securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: '${{ cluster.name }}'}}]
-  blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 100Gi, volumeType: gp3}}]
-  tags: {cost-centre: '${{ values.centre }}'}
-";
-
-const POOL: &str = "\
-apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata: {name: 'team-${{ item }}'}
-spec:
-  limits: {cpu: '${{ values.cpu }}'}
-  disruption:
-    consolidateAfter: 1m
-    budgets: [{nodes: 10%}, {nodes: '0', schedule: 0 9 * * mon-fri, duration: 8h}]
-  template:
-    metadata: {labels: {team: '${{ item }}', centre: '${{ values.centre }}-${{ item }}'}}
-    spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: class-a}
-      taints: [{key: team, value: '${{ item }}', effect: NoSchedule}]
-      requirements:
-        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
-        - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
-        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
-        - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ['4']}
-";
-
-fn main() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let mut fleet = FLEET.to_owned();
-    for n in 0..CLUSTERS {
-        writeln!(
-            fleet,
-            "  - {{name: c{n}, values: {{cpu: {}, centre: cc{n}}}}}",
-            100 + n
-        )?;
-    }
-    for (name, text) in [
-        ("fleet.yaml", fleet.as_str()),
-        ("class.yaml", CLASS),
-        ("pool.yaml", POOL),
-    ] {
-        fs::write(folder.path().join(name), text)?;
-    }
-    let report = |name: &str, args: &[&str]| {
-        println!("{name:<32}{:.2?}", median(folder.path(), args)?);
-        anyhow::Ok(())
+pub fn run() -> Result<()> {
+    let [expressions, overlays] =
+        [Form::Expressions, Form::Overlays].map(|form| Fleet::new(CLUSTERS, form));
+    let command = |fleet: &Fleet, words: &[&str]| {
+        let mut command = fleetwright()?;
+        command.args(words).current_dir(fleet.repo.workdir());
+        anyhow::Ok(command)
     };
-    report("render -o json", &["render", "-o", "json"])?;
-    report("validate, built-in schemas", &["validate"])?;
-    let upstream = fleetwright_lab::reference().join("crds/aws-v1.14.1");
-    if upstream.is_dir() {
-        report(
-            "validate, upstream CRDs",
-            &["validate", "--crds", &upstream.to_string_lossy()],
+    let time = |fleet, words: &[&str]| median(|| timed(|| succeed(&mut command(fleet, words)?)));
+    let output = |fleet| anyhow::Ok(command(fleet, &["render"])?.output()?.stdout);
+    ensure!(
+        output(&expressions)? == output(&overlays)?,
+        "the two forms render differently"
+    );
+
+    let kustomize = tool("kustomize")?;
+    let build = |cluster| {
+        succeed(
+            Command::new(&kustomize)
+                .arg("build")
+                .arg(overlays.overlay(cluster)),
         )
-    } else {
-        println!("validate, upstream CRDs: not run, for want of the reference data");
-        Ok(())
-    }
-}
-
-fn median(fleet: &Path, args: &[&str]) -> Result<Duration> {
-    let run = |_| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fleetwright"));
-        command.args(args).current_dir(fleet).stdout(Stdio::null());
-        let start = Instant::now();
-        ensure!(command.status()?.success(), "`{}` failed", args.join(" "));
-        Ok(start.elapsed())
     };
-    let mut times = (0..RUNS).map(run).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times[RUNS / 2])
+    let baseline = ("kustomize", timed(|| on_every_core(CLUSTERS, build))?);
+    faster(
+        "render, 1,000 clusters, expressions",
+        time(&expressions, &["render"])?,
+        baseline,
+        50.0,
+    );
+    faster(
+        "render, 1,000 clusters, overlays",
+        time(&overlays, &["render"])?,
+        baseline,
+        50.0,
+    );
+
+    let upstream = reference().join("crds/aws-v1.14.1");
+    let (schemas, flag) = match upstream.is_dir() {
+        true => (
+            "upstream CRDs",
+            Some(format!("--crds={}", upstream.display())),
+        ),
+        false => ("built-in schemas", None),
+    };
+    let words = Vec::from_iter(["validate"].into_iter().chain(flag.as_deref()));
+    under(
+        &format!("validate, 1,000 clusters, {schemas}"),
+        time(&expressions, &words)?,
+        Duration::from_secs(2),
+    );
+    Ok(())
 }

@@ -68,8 +68,8 @@ pub fn span(time: jiff::SignedDuration) -> String {
 }
 
 /// A name for a value, short enough to read out and type.
-pub fn digest(value: &serde_json::Value) -> String {
-    hex::encode(&Sha256::digest(value.to_string())[..8])
+pub fn digest(value: &impl serde::Serialize) -> String {
+    hex::encode(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..8])
 }
 
 /// The name that a unit variant has in JSON, so that people and programs read the same word.

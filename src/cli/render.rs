@@ -1,18 +1,19 @@
 //! `render`: each cluster's objects, with no marks of ours and no server defaults.
 
+use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::args::{Format, Shared};
 use super::inputs::Target;
 use super::{Error, output};
+use crate::render::Manifest;
 use crate::report::{Report, Verdict};
 
 #[derive(Serialize)]
 struct ClusterRender<'a> {
     name: &'a str,
     error: Option<String>,
-    objects: Vec<Value>,
+    objects: Vec<&'a Manifest>,
 }
 
 pub fn run(shared: &Shared) -> Result<Verdict, Error> {
@@ -23,10 +24,12 @@ pub fn run(shared: &Shared) -> Result<Verdict, Error> {
         Format::Json => output::json(&Report { clusters })?,
         _ => {
             let documents: Result<String, Error> =
-                clusters.iter().map(ClusterRender::to_yaml).collect();
+                clusters.par_iter().map(ClusterRender::to_yaml).collect();
             output::text(&documents?)?;
         }
     }
+    // The process is about to end, and freeing a large fleet takes as long as printing it.
+    std::mem::forget(targets);
     Ok(if failed {
         Verdict::Incomplete
     } else {
@@ -43,7 +46,7 @@ impl<'a> ClusterRender<'a> {
         Self {
             name: &target.cluster.name,
             error: target.desired.as_ref().err().map(ToString::to_string),
-            objects: manifests.map(|manifest| manifest.to_json()).collect(),
+            objects: manifests.map(AsRef::as_ref).collect(),
         }
     }
 

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
 use super::{ClusterError, lock};
 use crate::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod, Pod};
@@ -19,13 +21,22 @@ pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
         Arc::new(self)
     }
 
+    fn read(json: &[u8]) -> serde_json::Result<Arc<Self>> {
+        serde_json::from_slice(json).map(Self::keep)
+    }
+
     /// Whether a change is worth waking the reader for, who looks again before long in any case.
     fn is_news(_before: Option<&Self>, _after: Option<&Self>) -> bool {
         true
     }
 }
 
-impl Kept for Claim {}
+impl Kept for Claim {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
 
 impl Kept for Controller {}
 
@@ -94,11 +105,31 @@ impl Kept for Crd {
             crd
         })
     }
+
+    /// Nor is one that has the same text parsed again, which takes milliseconds.
+    fn read(json: &[u8]) -> serde_json::Result<Arc<Self>> {
+        #[derive(Deserialize)]
+        struct Unparsed<'a> {
+            #[serde(borrow)]
+            spec: &'a RawValue,
+        }
+        static BY_TEXT: Mutex<BTreeMap<[u8; 32], Weak<Crd>>> = Mutex::new(BTreeMap::new());
+        let text: [u8; 32] =
+            Sha256::digest(serde_json::from_slice::<Unparsed<'_>>(json)?.spec.get()).into();
+        if let Some(known) = lock(&BY_TEXT).get(&text).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        let crd = serde_json::from_slice(json).map(Self::keep)?;
+        let mut by_text = lock(&BY_TEXT);
+        by_text.retain(|_, crd| crd.strong_count() > 0);
+        by_text.insert(text, Arc::downgrade(&crd));
+        Ok(crd)
+    }
 }
 
 /// The object, or where and why it does not parse.
 pub fn decode<T: Kept>(json: &[u8]) -> Result<Arc<T>, String> {
-    serde_json::from_slice(json).map(T::keep).map_err(|error| {
+    T::read(json).map_err(|error| {
         // Tracking the path is slow, so only a failure pays for it.
         let again = &mut serde_json::Deserializer::from_slice(json);
         match serde_path_to_error::deserialize::<_, T>(again) {

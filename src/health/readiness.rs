@@ -89,7 +89,7 @@ fn not_ready(
         return None;
     }
     let mut parts: Vec<_> = failing_parts(object).collect();
-    parts.sort_by_key(|part| (!is_verdict(part), &part.name));
+    parts.sort_by_key(|part| (!is_verdict(part), part.name.as_str()));
     let since = ready.map_or(object.spec_written(), |ready| ready.last_transition_time);
     let is_decided = (parts.iter()).any(|part| is_verdict(part) && !is_passing(part));
     let severity = if is_decided || facts.older(since, facts.settings.not_ready_after) {

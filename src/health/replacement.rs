@@ -9,7 +9,8 @@ use super::facts::{Facts, PoolFacts};
 use super::limits::{Tightest, is_turned_off};
 use super::{Code, Finding, Severity, termination};
 use crate::karpenter::{
-    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Quantity, Reason, Stage, is_cast_ai_key,
+    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Pairs, Quantity, Reason, Stage,
+    is_cast_ai_key,
 };
 use crate::words::{count, list, name_of};
 
@@ -223,11 +224,16 @@ fn cast_ai_mark<'a>(
         .iter()
         .filter_map(|stall| facts.observed.node_of(stall.claim));
     let maps = nodes.flat_map(|node| [&node.metadata.labels, &node.metadata.annotations]);
-    let keys = [&pool.labels, &pool.annotations].into_iter().chain(maps);
-    let mut managers = pool.managed_fields.iter().map(|entry| &entry.manager);
-    (keys
-        .flat_map(BTreeMap::keys)
+    let own = pool
+        .labels
+        .keys()
+        .chain(pool.annotations.keys())
+        .map(String::as_str);
+    let mut managers = pool
+        .managed_fields
+        .iter()
+        .map(|entry| entry.manager.as_str());
+    (own.chain(maps.flat_map(Pairs::keys))
         .find(|key| is_cast_ai_key(key)))
     .or_else(|| managers.find(|name| name.contains("castai") || name.contains("kentroller")))
-    .map(String::as_str)
 }

@@ -47,7 +47,6 @@ pub struct Journal {
     pub meters: Meters,
     /// `None` until the store can say what it has already.
     memory: Option<Memory>,
-    stored: Checkpoint,
     deleted: Vec<Arc<Claim>>,
 }
 
@@ -58,7 +57,6 @@ impl Journal {
             store: board.store.clone(),
             meters: board.meters.clone(),
             memory: None,
-            stored: Checkpoint::default(),
             deleted: Vec::new(),
         }
     }
@@ -104,8 +102,7 @@ impl Journal {
         if self.memory.is_none()
             && let Some(stored) = self.store.checkpoint(&source(&self.cluster))
         {
-            self.stored = stored;
-            self.memory = Some(Memory::resume(self.stored.clone()));
+            self.memory = Some(Memory::resume(stored));
         }
         let Some(memory) = &mut self.memory else {
             return;
@@ -128,12 +125,11 @@ impl Journal {
             entry.cluster = Some(self.cluster.clone());
             self.meters.note(&entry.event);
         }
-        match self.memory.as_ref().map(|memory| &memory.checkpoint) {
-            Some(checkpoint) if *checkpoint != self.stored => {
-                (self.store).record_up_to(entries, &source(&self.cluster), checkpoint);
-                self.stored = checkpoint.clone();
+        match &self.memory {
+            Some(memory) => {
+                (self.store).record_up_to(entries, &source(&self.cluster), &memory.checkpoint)
             }
-            _ => self.store.record(entries),
+            None => self.store.record(entries),
         }
     }
 }

@@ -80,7 +80,7 @@ impl Worker {
         let Some(connection) = connection else { return };
         let watch = connection.watch(self.stop.clone());
         while !self.stop.is_cancelled() {
-            let rest = self.pass(&connection, &watch).await;
+            let rest = Box::pin(self.pass(&connection, &watch)).await;
             tokio::select! {
                 () = self.stop.cancelled() => {}
                 () = watch.changed() => {}

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DateTime;
+use super::{DateTime, Text};
 
 /// A condition's verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -23,10 +23,10 @@ pub enum ConditionStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
-    pub name: String,
+    pub name: Text,
     pub status: ConditionStatus,
-    pub reason: String,
-    pub message: String,
+    pub reason: Text,
+    pub message: Text,
     pub observed_generation: Option<i64>,
     #[schemars(with = "Option<DateTime>")]
     pub last_transition_time: Option<Timestamp>,

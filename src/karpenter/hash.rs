@@ -20,11 +20,11 @@ pub struct Stamp<'a> {
 
 impl<'a> Stamp<'a> {
     /// The hash of a pool or class of this kind, in annotations.
-    pub(super) fn of(kind: &GroupKind, annotations: &'a StringMap) -> Option<Self> {
+    pub(super) fn of(kind: &GroupKind, annotations: &'a impl super::Lookup) -> Option<Self> {
         let key = format!("{}/{}-hash", kind.group, kind.kind.to_lowercase());
         Some(Self {
-            hash: annotations.get(&key)?,
-            version: annotations.get(&format!("{key}-version"))?,
+            hash: annotations.lookup(&key)?,
+            version: annotations.lookup(&format!("{key}-version"))?,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The node labels that Karpenter knows on every cloud.
 
-use super::StringMap;
+use super::Lookup;
 
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -28,11 +28,11 @@ pub fn canonical(key: &str) -> &str {
 }
 
 /// A label's value, under any spelling of its key.
-pub fn value<'a>(labels: &'a StringMap, key: &str) -> Option<&'a str> {
+pub fn value<'a>(labels: &'a impl Lookup, key: &str) -> Option<&'a str> {
     let key = canonical(key);
     let aliases = ALIASES.iter().filter(|(_, current)| *current == key);
     let mut spellings = [key].into_iter().chain(aliases.map(|(alias, _)| *alias));
-    spellings.find_map(|key| labels.get(key).map(String::as_str))
+    spellings.find_map(|key| labels.lookup(key))
 }
 
 /// What comes before a key's `/`. Empty if it has none.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,7 +61,8 @@ pub struct ManagedFields {
     pub manager: String,
     pub time: Option<Timestamp>,
     pub subresource: Option<String>,
-    pub fields_v1: Value,
+    /// Large, and the same in most clusters.
+    pub fields_v1: ArcIntern<Value>,
 }
 
 /// An object's `status`.

@@ -26,6 +26,7 @@ mod pool;
 mod provider;
 mod quantity;
 mod requirements;
+mod shared;
 mod taint;
 mod time;
 
@@ -54,6 +55,7 @@ pub use pool::PoolSpec;
 pub use provider::Provider;
 pub use quantity::Quantity;
 pub use requirements::{Constraint, Operator, Requirement, Requirements};
+pub use shared::{Lookup, Pairs, Text};
 pub use time::DateTime;
 
 /// Labels or annotations.

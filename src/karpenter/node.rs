@@ -1,14 +1,14 @@
 //! NodeClaims and Nodes, less the fields that we never use: a fleet has a great many of them.
 
-use std::collections::BTreeMap;
-
+use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::hash::Stamp;
 use super::{
-    Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Quantity, StringMap,
+    Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Pairs, Quantity, Text,
     is_cast_ai_key,
 };
 
@@ -19,8 +19,8 @@ pub struct NodeMetadata {
     pub name: String,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
-    pub labels: StringMap,
-    pub annotations: StringMap,
+    pub labels: Pairs,
+    pub annotations: Pairs,
 }
 
 /// Karpenter's request for one machine.
@@ -38,10 +38,10 @@ pub struct Claim {
 pub struct ClaimSpec {
     /// `None` on v1beta1, whose references have no group.
     #[serde(deserialize_with = "complete_reference")]
-    pub node_class_ref: Option<ObjectId>,
+    pub node_class_ref: Option<ArcIntern<ObjectId>>,
     /// As its pool had it when the claim was made.
-    pub termination_grace_period: Option<String>,
-    pub expire_after: Option<String>,
+    pub termination_grace_period: Option<Text>,
+    pub expire_after: Option<Text>,
     pub resources: ClaimResources,
     /// How many instance types Karpenter left the provider to choose from, if it listed them.
     #[serde(rename = "requirements", deserialize_with = "count_instance_types")]
@@ -53,7 +53,7 @@ pub struct ClaimSpec {
 #[serde(default)]
 pub struct ClaimResources {
     /// Of the pods that it was made for.
-    pub requests: BTreeMap<String, Value>,
+    pub requests: Pairs,
 }
 
 /// A claim's `status`.
@@ -62,14 +62,18 @@ pub struct ClaimResources {
 pub struct ClaimStatus {
     pub node_name: Option<String>,
     #[serde(rename = "imageID")]
-    pub image_id: Option<String>,
-    pub capacity: BTreeMap<String, Value>,
+    pub image_id: Option<Text>,
+    pub capacity: Pairs,
     pub conditions: Conditions,
 }
 
 impl Claim {
+    pub fn trim(&mut self) {
+        self.status.conditions.0.shrink_to_fit();
+    }
+
     pub fn pool(&self) -> Option<&str> {
-        self.metadata.labels.get(POOL_LABEL).map(String::as_str)
+        self.metadata.labels.get(POOL_LABEL)
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -118,7 +122,7 @@ impl Claim {
             return Quantity::units(1);
         }
         let capacity = self.status.capacity.get(resource);
-        capacity.and_then(Quantity::from_json).unwrap_or_default()
+        capacity.and_then(Quantity::parse).unwrap_or_default()
     }
 
     /// Whether Karpenter has marked it for replacement.
@@ -148,11 +152,11 @@ impl Node {
         let conditions = &mut self.status.conditions.0;
         conditions.retain(|condition| condition.name == "Ready");
         conditions.shrink_to_fit();
-        (self.metadata.annotations).retain(|key, _| key == DO_NOT_DISRUPT || is_cast_ai_key(key));
+        (self.metadata.annotations).retain(|key| key == DO_NOT_DISRUPT || is_cast_ai_key(key));
     }
 
     pub fn pool(&self) -> Option<&str> {
-        self.metadata.labels.get(POOL_LABEL).map(String::as_str)
+        self.metadata.labels.get(POOL_LABEL)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -162,16 +166,24 @@ impl Node {
 
 fn complete_reference<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
-) -> Result<Option<ObjectId>, D::Error> {
-    Ok(ObjectId::deserialize(Value::deserialize(deserializer)?).ok())
+) -> Result<Option<ArcIntern<ObjectId>>, D::Error> {
+    Ok(ObjectId::deserialize(Value::deserialize(deserializer)?)
+        .ok()
+        .map(ArcIntern::new))
 }
 
 fn count_instance_types<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<usize>, D::Error> {
-    let requirements = Value::deserialize(deserializer)?;
-    let lists = (requirements.as_array().into_iter().flatten())
-        .filter(|entry| entry["key"] == super::label::INSTANCE_TYPE && entry["operator"] == "In")
-        .filter_map(|entry| entry["values"].as_array());
-    Ok(lists.map(Vec::len).min())
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Entry {
+        key: String,
+        operator: String,
+        values: Option<Vec<IgnoredAny>>,
+    }
+    let entries = Option::<Vec<Entry>>::deserialize(deserializer)?.unwrap_or_default();
+    let lists = (entries.into_iter())
+        .filter(|entry| entry.key == super::label::INSTANCE_TYPE && entry.operator == "In");
+    Ok(lists.filter_map(|entry| Some(entry.values?.len())).min())
 }

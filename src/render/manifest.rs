@@ -1,5 +1,7 @@
 //! One object as Git wants it.
 
+use internment::ArcIntern;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use crate::fleet::MARK_PREFIX;
@@ -28,8 +30,8 @@ pub struct Manifest {
     pub api_version: String,
     pub labels: StringMap,
     pub annotations: StringMap,
-    /// Null if absent.
-    pub spec: Value,
+    /// Null if absent. Revisions and clusters share one that is the same.
+    pub spec: ArcIntern<Value>,
     tree: Node,
 }
 
@@ -54,6 +56,26 @@ impl PartialEq for Manifest {
 
 impl Eq for Manifest {}
 
+/// `apiVersion`, `kind`, `metadata` and `spec`.
+impl Serialize for Manifest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut metadata = json!({"name": self.id.name});
+        for (key, map) in [("labels", &self.labels), ("annotations", &self.annotations)] {
+            if !map.is_empty() {
+                metadata[key] = json!(map);
+            }
+        }
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("apiVersion", &self.api_version)?;
+        object.serialize_entry("kind", &self.id.kind.kind)?;
+        object.serialize_entry("metadata", &metadata)?;
+        if !self.spec.is_null() {
+            object.serialize_entry("spec", &self.spec)?;
+        }
+        object.end()
+    }
+}
+
 impl Manifest {
     /// Drops what `kubectl get` leaves in a document, and refuses all else that we would not send.
     pub(super) fn new(id: ObjectId, document: &Node) -> Result<Self, Diagnostic> {
@@ -69,7 +91,7 @@ impl Manifest {
             api_version: tree.get("apiVersion").map_or(Ok(""), Node::string)?.into(),
             labels: strings(&tree, "labels")?,
             annotations: strings(&tree, "annotations")?,
-            spec: tree.get("spec").map_or(Value::Null, Node::to_json),
+            spec: ArcIntern::new(tree.get("spec").map_or(Value::Null, Node::to_json)),
             tree,
         })
     }
@@ -84,22 +106,8 @@ impl Manifest {
         Self::new(id, &documents[0]).unwrap()
     }
 
-    /// `apiVersion`, `kind`, `metadata` and `spec`.
     pub fn to_json(&self) -> Value {
-        let mut object = json!({
-            "apiVersion": self.api_version,
-            "kind": self.id.kind.kind,
-            "metadata": {"name": self.id.name},
-        });
-        for (key, map) in [("labels", &self.labels), ("annotations", &self.annotations)] {
-            if !map.is_empty() {
-                object["metadata"][key] = json!(map);
-            }
-        }
-        if !self.spec.is_null() {
-            object["spec"] = self.spec.clone();
-        }
-        object
+        json!(self)
     }
 
     /// The whole object, with the place and spelling of every key and value.

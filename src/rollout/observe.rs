@@ -226,7 +226,7 @@ impl Scene<'_> {
                 .then(|| (change.id.to_string(), pools))
         });
         Preview {
-            digest: digest(&plan.changes.iter().map(Change::digest).collect()),
+            digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
             touches: changes.iter().flat_map(|change| touches(change)).collect(),
             doomed: forecast.names(Fate::Replaced).map(String::from).collect(),
             nodes: forecast.disrupted(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -101,7 +102,7 @@ impl Release {
             Ok(desired) => (name.clone(), Print::of(desired)),
             Err(fault) => (name.clone(), Print::Broken(fault.to_string())),
         };
-        let prints: BTreeMap<_, _> = renders.iter().map(print).collect();
+        let prints: BTreeMap<_, _> = renders.par_iter().map(print).collect();
         let key = match revision.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             true => revision.id.clone(),
             false => {
@@ -111,7 +112,9 @@ impl Release {
                 format!("{}+{}", revision.id, digest(&all))
             }
         };
-        let written = renders.iter().filter(|(name, _)| prints[*name].is_render());
+        let written = renders
+            .par_iter()
+            .filter(|(name, _)| prints[*name].is_render());
         let outline = Outline {
             revision: revision.clone(),
             launches: written
@@ -145,16 +148,11 @@ impl Print {
         }
         let objects = desired.rendered.objects.values().map(|manifest| {
             let ignored = fleet.ignored_paths(cluster, &manifest.id);
-            json!([manifest.to_json(), ignored])
+            (manifest, ignored)
         });
         let retired = fleet.retire.iter().map(|entry| entry.name.as_str());
         let retired = retired.filter(|name| fleet.retires(cluster, name));
         let (objects, retired) = (Vec::from_iter(objects), Vec::from_iter(retired));
-        Self::Render(digest(&json!([
-            objects,
-            retired,
-            fleet.name,
-            cluster.context
-        ])))
+        Self::Render(digest(&(objects, retired, &fleet.name, &cluster.context)))
     }
 }

@@ -171,6 +171,7 @@ impl Store {
     }
 
     fn enqueue(&self, entries: Vec<Entry>, checkpoint: Option<(&str, String)>) {
+        let checkpoint = checkpoint.filter(|(source, json)| !self.state().queue.has(source, json));
         if entries.is_empty() && checkpoint.is_none() {
             return;
         }

@@ -59,6 +59,12 @@ impl Queue {
         was_whole && self.gap.is_some()
     }
 
+    pub fn has(&self, source: &str, json: &str) -> bool {
+        self.checkpoints
+            .get(source)
+            .is_some_and(|newest| **newest == *json)
+    }
+
     /// The outer `None` is for not knowing yet.
     pub fn checkpoint(&self, source: &str) -> Option<Option<Arc<str>>> {
         self.recalled.then(|| self.checkpoints.get(source).cloned())

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::blame::Blame;
 use super::event::{Launch, Reason, Removal};
 use super::{Entry, Event, Look};
-use crate::karpenter::{Claim, ObjectId, label};
+use crate::karpenter::{Claim, ObjectId, Text, label};
 
 /// The claims that have a machine, by name. `None` until the cluster's claims have first been seen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Nodes(Option<BTreeMap<String, Tracked>>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Tracked {
-    pool: Option<String>,
+    pool: Option<Text>,
     node: Option<String>,
     /// Whether its launch needs no more entry.
     told: bool,
@@ -121,18 +121,17 @@ fn launch(claim: &Claim, now: Timestamp) -> Entry {
     let (born, ready) = (claim.metadata.creation_timestamp, ready_at(claim));
     let label = |key| label::value(&claim.metadata.labels, key).map(Into::into);
     let requests = claim.spec.resources.requests.iter();
-    let text = |amount: &serde_json::Value| amount.as_str().map_or(amount.to_string(), Into::into);
     let launch = Launch {
         claim: claim.metadata.name.clone(),
         node: claim.status.node_name.clone(),
         requested: requests
-            .map(|(name, amount)| (name.clone(), text(amount)))
+            .map(|(name, amount)| (name.into(), amount.into()))
             .collect(),
         types_allowed: claim.spec.types_allowed,
         instance_type: label(label::INSTANCE_TYPE),
         capacity_type: label(label::CAPACITY_TYPE),
         zone: label(label::ZONE),
-        image: claim.status.image_id.clone(),
+        image: claim.status.image_id.as_deref().map(Into::into),
         seconds_to_ready: (born.zip(ready))
             .map(|(born, ready)| ready.duration_since(born).as_secs()),
     };

@@ -56,7 +56,7 @@ impl Tally {
 /// A claim that dies for want of capacity says nothing: only an Event does.
 fn reason(claim: &Claim, look: Look<'_>) -> Option<String> {
     let launched = claim.status.conditions.get("Launched");
-    let events = look.events_on(claim).map(|event| &event.reason);
-    let mut reasons = launched.map(|it| &it.reason).into_iter().chain(events);
-    (reasons.find(|reason| !["", "AwaitingReconciliation"].contains(&reason.as_str()))).cloned()
+    let events = look.events_on(claim).map(|event| event.reason.as_str());
+    let mut reasons = launched.map(|it| it.reason.as_str()).into_iter().chain(events);
+    (reasons.find(|reason| !["", "AwaitingReconciliation"].contains(reason))).map(Into::into)
 }

@@ -1,16 +1,12 @@
 //! One watch request, as a stream of events.
 
-use std::future::ready;
-use std::io;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, stream};
 use http::header::ACCEPT_ENCODING;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
-use tokio_util::io::StreamReader;
 
 use crate::cluster::collection::{Collection, escape};
 use crate::cluster::connection::{Status, from_kube};
@@ -48,20 +44,31 @@ impl Connection {
         let action = format!("watch {}", collection.resource);
         let body = self.call(&action, request, Vec::new()).await?.into_body();
         let bytes = body.into_data_stream();
-        let reader = StreamReader::new(bytes.map_err(|error| io::Error::other(from_kube(error))));
-        let codec = LinesCodec::new_with_max_length(MAX_EVENT_BYTES);
-        let lines = FramedRead::with_capacity(reader, codec, 0);
-        let lines = lines.try_filter(|line| ready(!line.trim().is_empty()));
-        Ok(lines.map(move |line| match line {
-            Ok(line) => {
-                parse(&line, &action).unwrap_or_else(|error| Err(malformed(&action, error)))
-            }
-            Err(LinesCodecError::Io(error)) => Err(error
-                .downcast()
-                .unwrap_or_else(|error| malformed(&action, error))),
-            Err(error) => Err(malformed(&action, error)),
-        }))
+        let mut unfinished = Vec::new();
+        let events = bytes.map(move |chunk| match chunk {
+            Ok(chunk) => whole_events(&mut unfinished, &chunk, &action),
+            Err(error) => vec![Err(from_kube(error))],
+        });
+        Ok(events.flat_map(stream::iter))
     }
+}
+
+/// Keeps no buffer between events: a large fleet has ten thousand watches, nearly all of them idle.
+fn whole_events<T: Kept>(
+    unfinished: &mut Vec<u8>,
+    chunk: &[u8],
+    action: &str,
+) -> Vec<Result<Event<T>, ClusterError>> {
+    let Some(end) = chunk.iter().rposition(|&byte| byte == b'\n') else {
+        unfinished.extend_from_slice(chunk);
+        let is_too_large = unfinished.len() > MAX_EVENT_BYTES;
+        return Vec::from_iter(is_too_large.then(|| Err(malformed(action, "it is too large"))));
+    };
+    let mut whole = std::mem::replace(unfinished, chunk[end + 1..].into());
+    whole.extend_from_slice(&chunk[..end]);
+    let lines = serde_json::Deserializer::from_slice(&whole).into_iter();
+    let parse = |line: serde_json::Result<_>| line.and_then(|line| parse(line, action));
+    (lines.map(|line| parse(line).unwrap_or_else(|error| Err(malformed(action, error))))).collect()
 }
 
 #[derive(Deserialize)]
@@ -83,8 +90,10 @@ enum Kind {
 }
 
 /// The inner error is the server's own.
-fn parse<T: Kept>(line: &str, action: &str) -> serde_json::Result<Result<Event<T>, ClusterError>> {
-    let Line { kind, object } = serde_json::from_str(line)?;
+fn parse<T: Kept>(
+    Line { kind, object }: Line<'_>,
+    action: &str,
+) -> serde_json::Result<Result<Event<T>, ClusterError>> {
     let json = object.get().as_bytes();
     Ok(match kind {
         Kind::Added | Kind::Modified => Ok(Event::Put(Item::parse(json)?)),

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,6 +32,11 @@ const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
 /// However many parts fail, discovery runs no more often than this.
 const SHORTEST_REDISCOVERY: Duration = Duration::from_millis(250);
 
+/// A cluster's first lists are megabytes. When a fleet comes up together, only so many are read at
+/// once. A cluster that does not answer takes no turn, and a slow one soon loses it.
+static FIRST_READS: Semaphore = Semaphore::const_new(24);
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+
 /// A live view of one cluster, for one reader. Dropping it ends its requests.
 pub struct Watch {
     view: Arc<Mutex<View>>,
@@ -43,6 +48,8 @@ pub struct Watch {
 #[derive(Default)]
 struct Signals {
     changed: Notify,
+    /// A part has had its first answer.
+    answered: Notify,
     /// A part failed in a way that may concern the whole cluster.
     doubt: Notify,
     heard: Mutex<Option<Timestamp>>,
@@ -164,7 +171,10 @@ impl Supervisor {
             match self.connection.discover(self.served.as_ref()).await {
                 Ok(served) => {
                     failures = 0;
-                    self.follow(served);
+                    match self.served {
+                        Some(_) => self.follow(served),
+                        None => self.follow_in_turn(served).await,
+                    }
                     sleep(SHORTEST_REDISCOVERY).await;
                     timeout(period, self.signals.doubt.notified()).await.ok();
                 }
@@ -181,6 +191,17 @@ impl Supervisor {
                 }
             }
         }
+    }
+
+    async fn follow_in_turn(&mut self, served: Served) {
+        let _turn = FIRST_READS.acquire().await;
+        self.follow(served);
+        let read = async {
+            while !lock(&self.view).running().is_some_and(Parts::are_answered) {
+                self.signals.answered.notified().await;
+            }
+        };
+        timeout(LONGEST_TURN, read).await.ok();
     }
 
     fn follow(&mut self, served: Served) {

@@ -105,7 +105,8 @@ impl<T: Kept> Follower<T> {
     }
 
     async fn list(&mut self) -> Outcome {
-        match self.connection.list(&self.collection).await {
+        // Boxed, or the task would keep room for a whole request while it only watches.
+        match Box::pin(self.connection.list(&self.collection)).await {
             Ok(listing) => {
                 self.signals.hear();
                 self.version = listing.resource_version;
@@ -121,7 +122,7 @@ impl<T: Kept> Follower<T> {
         let events = self
             .connection
             .events(&self.collection, &self.version, length);
-        let (lasted, ended) = match events.await {
+        let (lasted, ended) = match Box::pin(events).await {
             Ok(events) => {
                 let opened = Instant::now();
                 let limit = length.saturating_add(self.connection.transport().timeout());
@@ -193,6 +194,9 @@ impl<T: Kept> Follower<T> {
         let was_answered = store.is_answered();
         if store.apply(update, heard) {
             self.signals.changed.notify_one();
+            if !was_answered {
+                self.signals.answered.notify_one();
+            }
             if let Some(objects) = self.duties.defines.as_ref().filter(|_| was_answered) {
                 objects.notify_one();
             }

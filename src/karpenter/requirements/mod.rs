@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub use constraint::Constraint;
 pub use entry::{Operator, Requirement};
 
-use super::{PoolSpec, StringMap, label};
+use super::{Lookup, PoolSpec, StringMap, label};
 
 /// A pool's requirements, by key. Old spellings of a key count as the current one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,7 +55,7 @@ impl Requirements {
 
     /// The first requirement for which Karpenter marks a claim with these labels
     /// `RequirementsDrifted`.
-    pub fn broken_by(&self, labels: &StringMap) -> Option<Breach> {
+    pub fn broken_by(&self, labels: &impl Lookup) -> Option<Breach> {
         self.iter().find_map(|(key, constraint)| {
             let found = label::value(labels, key);
             (!constraint.allows(found)).then(|| Breach {

@@ -11,7 +11,7 @@ fn merged(entries: &[&str]) -> Requirements {
 
 fn passes(entries: &[&str], label: Option<&str>) -> bool {
     let labels = label.map(|value| ("k".into(), value.into()));
-    let breach = merged(entries).broken_by(&labels.into_iter().collect());
+    let breach = merged(entries).broken_by(&StringMap::from_iter(labels));
     breach.is_none()
 }
 

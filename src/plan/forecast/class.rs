@@ -55,7 +55,7 @@ fn hashes_compare(class: &LiveObject, claim: &Claim) -> bool {
 
 /// Whether a changed selector may stop matching what this claim runs on.
 fn may_lose(claim: &Claim, selector: &FieldPath, lost_zones: Option<&BTreeSet<&str>>) -> bool {
-    let value = |key| claim.metadata.labels.get(key).map(String::as_str);
+    let value = |key| claim.metadata.labels.get(key);
     if selector.is_within("spec.subnetSelectorTerms") {
         // A claim records its zone, not its subnet.
         (lost_zones.zip(value(label::ZONE))).is_none_or(|(lost, zone)| lost.contains(zone))

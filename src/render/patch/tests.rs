@@ -21,7 +21,7 @@ fn patched(spec: &str, patch: &str) -> Result<Value, Diagnostic> {
         &format!("{{target: {{}}, patch: {patch}}}"),
         &format!("{POOL}spec: {spec}"),
     )?;
-    Ok(pool(&rendered, "a").spec.clone())
+    Ok(Value::clone(&pool(&rendered, "a").spec))
 }
 
 fn merged_list(name: &str, base: &str, patch: &str) -> Result<Value, Diagnostic> {
@@ -171,7 +171,7 @@ fn patches_apply_in_order_from_files_of_several_documents() {
     let rendered = render_all(fleet, &[("p.yaml", POOL), ("patch.yaml", patch)])
         .remove(0)
         .unwrap();
-    assert_eq!(pool(&rendered, "a").spec, yaml("l: [a, dev, c]"));
+    assert_eq!(*pool(&rendered, "a").spec, yaml("l: [a, dev, c]"));
 }
 
 #[test]

@@ -155,9 +155,9 @@ policies: [path: p.yaml]";
         &[("p.yaml", &format!("{POOL}spec: ${{{{ values.m }}}}"))],
     );
     let spec = |index: usize| pool(results[index].as_ref().unwrap(), "a").spec.clone();
-    assert_eq!(spec(0), yaml("{a: 1, b: 2, c: 3, d: 4, list: [3]}"));
+    assert_eq!(*spec(0), yaml("{a: 1, b: 2, c: 3, d: 4, list: [3]}"));
     assert_eq!(
-        spec(1),
+        *spec(1),
         yaml("{a: 1, b: 2, c: 2, d: 2, gone: 1, list: [3]}")
     );
 }

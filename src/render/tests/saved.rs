@@ -49,7 +49,7 @@ fn every_kind_of_file_reads_the_same_however_it_was_saved() {
     for (name, _) in FILES {
         for (index, save) in ways.iter().enumerate() {
             let spec = render_with(name, save).map(|it| pool(&it, "a").spec.clone());
-            assert_eq!(spec.as_ref(), Ok(&expected), "{name}, way {index}");
+            assert_eq!(spec.as_deref(), Ok(&expected), "{name}, way {index}");
         }
     }
 }

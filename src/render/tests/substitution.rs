@@ -121,7 +121,7 @@ fn a_kustomizations_output_is_filled_in_with_its_quotes_kept() {
     ];
     let renders = render_all(&VALUES.replace("p.yaml", "k"), &files);
     assert_eq!(
-        pool(renders[0].as_ref().unwrap(), "a-us").spec,
+        *pool(renders[0].as_ref().unwrap(), "a-us").spec,
         json!({"cpu": 200, "account": "012345678901", "weight": 5})
     );
 }

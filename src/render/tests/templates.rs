@@ -9,7 +9,7 @@ fn spec(lines: &str) -> Result<Value, Diagnostic> {
         VALUES,
         &format!("{POOL}spec:\n  {}", lines.replace('\n', "\n  ")),
     )?;
-    Ok(pool(&rendered, "a").spec.clone())
+    Ok(Value::clone(&pool(&rendered, "a").spec))
 }
 
 #[test]

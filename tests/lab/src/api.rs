@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 
 use crate::net::{self, Client};
@@ -109,6 +109,25 @@ impl Api {
         };
         let body = body.map(Value::to_string).unwrap_or_default();
         self.send(method, path, ("content-type", content_type), &body)
+    }
+
+    /// Watches a kind for as long as `heard` says to. It gets each piece of the stream as it comes.
+    pub fn follow(
+        &self,
+        kind: Kind,
+        mut heard: impl FnMut(&[u8]) -> bool + Send + 'static,
+    ) -> Result<()> {
+        let path = format!("{}?watch=1&resourceVersion=0", kind.path());
+        let answer = self
+            .client
+            .request(self.prepare("GET", &path, ("accept", JSON), "")?);
+        let mut body = net::block_on(async { Ok(answer.await?.into_body()) })?;
+        net::runtime()?.spawn(async move {
+            while let Some(Ok(frame)) = body.frame().await
+                && frame.data_ref().is_none_or(|data| heard(data))
+            {}
+        });
+        Ok(())
     }
 
     pub(crate) fn items(&self, path: &str) -> Result<Vec<Value>> {

@@ -66,6 +66,11 @@ impl Deref for Cluster {
 impl Cluster {
     /// Starts a server with the default CRDs. It stops when its last handle is dropped.
     pub fn start(lab: &Arc<Lab>) -> Result<Self> {
+        Self::start_with(lab, CrdSet::Default)
+    }
+
+    /// The same, with these CRDs.
+    pub fn start_with(lab: &Arc<Lab>, crds: CrdSet) -> Result<Self> {
         let name = format!("apiserver-{:08x}", fastrand::u32(..));
         // The one source of strong randomness at hand is a fresh key.
         let key = rcgen::KeyPair::generate()?;
@@ -90,7 +95,7 @@ impl Cluster {
         Kubeconfig::default()
             .with("lab", context)
             .write(cluster.0.folder.join("kubeconfig"))?;
-        cluster.set_crds(CrdSet::Default)?;
+        cluster.set_crds(crds)?;
         Ok(cluster)
     }
 

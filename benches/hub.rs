@@ -1,0 +1,108 @@
+//! A running hub, and what it costs.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use fleetwright_lab::{Process, Sandbox, http, wait_for};
+use serde_json::Value;
+
+use crate::fleet::Fleet;
+
+const PATIENCE: Duration = Duration::from_mins(5);
+
+pub struct Hub {
+    process: Process,
+    pub url: String,
+    pub started: Instant,
+    _sandbox: Sandbox,
+}
+
+impl Hub {
+    pub fn start(fleet: &Fleet) -> Result<Self> {
+        let sandbox = Sandbox::new()?;
+        let mut command = fleet.command(&["hub", "--listen", "127.0.0.1:0"])?;
+        command.arg("--data-dir").arg(sandbox.path().join("data"));
+        let (started, process) = (Instant::now(), sandbox.spawn("hub", &command)?);
+        let url = || {
+            Some(
+                process
+                    .output()
+                    .split_once("the dashboard is at ")?
+                    .1
+                    .split_once("/\n")?
+                    .0
+                    .to_owned(),
+            )
+        };
+        let url = wait_for("the hub's address", url)?;
+        Ok(Self {
+            process,
+            url,
+            started,
+            _sandbox: sandbox,
+        })
+    }
+
+    pub fn get(&self, path: &str) -> Result<String> {
+        Ok(http("GET", &format!("{}{path}", self.url), &[], "")?.body)
+    }
+
+    /// Asks ever less often, so that asking neither blurs a short wait nor slows a long one.
+    pub fn until(&self, path: &str, condition: impl Fn(&Value) -> bool) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let answer = self.get(path)?;
+            if serde_json::from_str(&answer).is_ok_and(|json| condition(&json)) {
+                return Ok(());
+            }
+            ensure!(
+                start.elapsed() < PATIENCE,
+                "{path} still says {answer:.2000}"
+            );
+            sleep(start.elapsed() / 25);
+        }
+    }
+
+    /// Until every cluster is healthy and has this revision, or any.
+    pub fn until_in_sync(&self, revision: Option<&str>) -> Result<()> {
+        let is_well = |it: &Value| {
+            it["state"] == "in-sync"
+                && it["health"] == "healthy"
+                && revision.is_none_or(|id| it["revision"] == id)
+        };
+        self.until("/api/v1/fleet", |fleet| {
+            fleet["clusters"]
+                .as_array()
+                .is_some_and(|all| all.iter().all(is_well))
+        })
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        // Linux gives user and system time in hundredths of a second, as fields 14 and 15.
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u64>);
+        Ok(Duration::from_millis(ticks.sum::<Result<u64, _>>()? * 10))
+    }
+
+    fn memory(&self, name: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+        Ok(kib.context("no figure for memory")?.parse::<f64>()? / 1024.0)
+    }
+}

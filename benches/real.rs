@@ -1,0 +1,134 @@
+//! The rows on twenty real API servers.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::mpsc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fleetwright_lab::{Cluster, CrdSet, Kind, Lab, User, in_parallel, tool};
+use serde_json::{Value, json};
+
+use crate::fleet::{Fleet, Form, POOL, name};
+use crate::hub::Hub;
+use crate::{faster, median, row, succeed, timed};
+
+const CLUSTERS: usize = 20;
+/// Between runs, so that none pays for the last one's aftermath.
+const REST: Duration = Duration::from_secs(1);
+
+pub fn run() -> Result<()> {
+    let lab = Lab::start()?;
+    let mut servers = Vec::new();
+    for _ in 0..CLUSTERS / 4 {
+        servers.extend(in_parallel(0..4, |_| {
+            Cluster::start_with(&lab, CrdSet::Aws)
+        })?);
+    }
+    let mut fleet = Fleet::new(CLUSTERS, Form::Overlays);
+    fleet.connect(|cluster| servers[cluster].context())?;
+    succeed(&mut fleet.command(&["sync", "--timeout", "2m"])?)?;
+
+    let sync = median(|| {
+        let (commit, _) = fleet.prepare_change();
+        fleet.publish(&commit);
+        sleep(REST);
+        timed(|| succeed(&mut fleet.command(&["sync"])?))
+    })?;
+    hub_against_bare_client(&mut fleet, &servers)?;
+    faster(
+        "sync of one pool, 20 real servers",
+        sync,
+        ("kubectl", kubectl(&mut fleet)?),
+        4.0,
+    );
+    Ok(())
+}
+
+/// Both are timed to the last server's watch event.
+fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()> {
+    let (tell, events) = mpsc::channel();
+    for (index, server) in servers.iter().enumerate() {
+        let tell = tell.clone();
+        let text = |piece: &[u8]| String::from_utf8_lossy(piece).into_owned();
+        server.follow(Kind::NODE_POOL, move |piece| {
+            tell.send((index, Instant::now(), text(piece))).is_ok()
+        })?;
+    }
+    let until_all_have = |value: &str, write: &dyn Fn() -> Result<()>| {
+        sleep(REST);
+        let (start, mut waiting) = (Instant::now(), BTreeSet::from_iter(0..servers.len()));
+        write()?;
+        loop {
+            let (server, time, text) = events.recv_timeout(Duration::from_mins(1))?;
+            if text.contains(value) && waiting.remove(&server) && waiting.is_empty() {
+                return anyhow::Ok(time - start);
+            }
+        }
+    };
+
+    let hub = Hub::start(fleet)?;
+    hub.until("/api/v1/rollout", |rollout| rollout["state"] == "complete")?;
+    let ours = median(|| {
+        let (commit, value) = fleet.prepare_change();
+        until_all_have(&value, &|| {
+            fleet.publish(&commit);
+            Ok(())
+        })
+    })?;
+    let memory = hub.peak_mib()?;
+    drop(hub);
+
+    let clients = Vec::from_iter(servers.iter().map(|server| server.as_user(User::Product)));
+    in_parallel(&clients, |client| client.get(Kind::NODE_POOL, POOL))?;
+    let bare = median(|| {
+        let (_, value) = fleet.prepare_change();
+        let patch = json!({"spec": {"disruption": {"consolidateAfter": serde_json::from_str::<Value>(&value)?}}});
+        until_all_have(&value, &|| {
+            in_parallel(&clients, |it| it.merge_patch(Kind::NODE_POOL, POOL, &patch)).map(drop)
+        })
+    })?;
+    let ratio = ours.div_duration_f64(bare);
+    let measured = format!("{ours:.0?}; bare client {bare:.0?}: {ratio:.2} times");
+    row(
+        "hub, push to last write, 20 real servers",
+        measured,
+        "within 2 times",
+        ratio <= 2.0,
+    );
+    row(
+        "hub memory at peak, 20 real servers",
+        format!("{memory:.1} MiB"),
+        "under 40 MiB",
+        memory < 40.0,
+    );
+    Ok(())
+}
+
+fn kubectl(fleet: &mut Fleet) -> Result<Duration> {
+    let kubectl = tool("kubectl")?;
+    let mut apply = || {
+        fleet.prepare_change();
+        sleep(REST);
+        let one = |cluster| {
+            let mut command = Command::new(&kubectl);
+            command
+                .env("KUBECONFIG", fleet.kubeconfig())
+                .env("KUBECACHEDIR", fleet.kubeconfig().with_extension("cache"));
+            command.args([
+                "--context",
+                &name(cluster),
+                "apply",
+                "--server-side",
+                "--force-conflicts",
+                "-k",
+            ]);
+            succeed(command.arg(fleet.overlay(cluster)))
+        };
+        timed(|| in_parallel(0..CLUSTERS, one).map(drop))
+    };
+    // Once to fill its cache, and to take the fields over.
+    apply()?;
+    median(apply)
+}

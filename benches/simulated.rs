@@ -1,0 +1,156 @@
+//! The rows on simulated clusters.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use fleetwright_lab::{Kind, Simulator, try_wait_for};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::fleet::{Fleet, Form, POOL, name};
+use crate::hub::Hub;
+use crate::{median, on_every_core, row, succeed, timed, under};
+
+const EDITS: usize = 300;
+/// Long enough for all that the hub does by the clock.
+const AT_REST: Duration = Duration::from_mins(1);
+
+/// A hub that has read clusters which were in step with Git before it started.
+pub struct Scene {
+    pub hub: Hub,
+    pub fleet: Fleet,
+    pub simulator: Simulator,
+    /// Seconds to the full view, and MiB at the peak until then.
+    start: (f64, f64),
+}
+
+impl Scene {
+    pub fn set(clusters: usize, nodes_each: usize) -> Result<Self> {
+        let (simulator, fleet) = (
+            Simulator::start(clusters)?,
+            Fleet::new(clusters, Form::Expressions),
+        );
+        fleet.connect(|cluster| simulator.context(cluster))?;
+        succeed(&mut fleet.command(&["sync", "--timeout", "2m"])?)?;
+        on_every_core(clusters, |cluster| simulator.populate(cluster, nodes_each))?;
+        let hub = Hub::start(&fleet)?;
+        hub.until_in_sync(None)?;
+        let start = (hub.started.elapsed().as_secs_f64(), hub.peak_mib()?);
+        let nodes =
+            serde_json::from_str::<Value>(&hub.get("/api/v1/fleet")?)?["totals"]["nodes"].take();
+        ensure!(nodes == clusters * nodes_each, "the hub sees {nodes} nodes");
+        Ok(Self {
+            hub,
+            fleet,
+            simulator,
+            start,
+        })
+    }
+
+    fn at_rest(&self, work: &str) -> Result<()> {
+        let (before, cpu) = (self.simulator.counts()?, self.hub.cpu_time()?);
+        sleep(AT_REST);
+        let (after, cpu) = (self.simulator.counts()?, self.hub.cpu_time()? - cpu);
+        let (writes, lists) = (after.writes - before.writes, after.lists - before.lists);
+        let share = 100.0 * cpu.div_duration_f64(AT_REST);
+        let measured = format!("{writes} writes, {lists} lists, {share:.1}% of a core");
+        row(
+            work,
+            measured,
+            "none, none, under 5%",
+            writes + lists == 0 && share < 5.0,
+        );
+        Ok(())
+    }
+
+    fn push(&mut self) -> Result<Duration> {
+        let (commit, _) = self.fleet.prepare_change();
+        let (due, start) = (
+            self.simulator.counts()?.writes + self.fleet.clusters,
+            Timestamp::now(),
+        );
+        self.fleet.publish(&commit);
+        let done = try_wait_for("the writes", || {
+            Ok(Some(self.simulator.counts()?).filter(|it| it.writes >= due))
+        })?;
+        self.hub.until_in_sync(Some(&commit))?;
+        self.hub
+            .until("/api/v1/rollout", |rollout| rollout["state"] == "complete")?;
+        Ok(done.last_write.duration_since(start).unsigned_abs())
+    }
+
+    /// From before the edit is sent until the API shows it.
+    fn edit(&self, cluster: usize) -> Result<Duration> {
+        let (api, route) = (
+            self.simulator.api(cluster),
+            format!("/api/v1/clusters/{}", name(cluster)),
+        );
+        let set = |weight: Value, state: &str| {
+            api.merge_patch(Kind::NODE_POOL, POOL, &json!({"spec": {"weight": weight}}))?;
+            self.hub.until(&route, |it| it["drift"]["state"] == state)
+        };
+        api.get(Kind::NODE_POOL, POOL)?;
+        let time = timed(|| set(7.into(), "drifted"))?;
+        set(Value::Null, "in-sync").map(|()| time)
+    }
+}
+
+pub fn run() -> Result<()> {
+    let start_of = |clusters, nodes| Scene::set(clusters, nodes).map(|scene| scene.start);
+    scales(
+        "ten times the nodes, 500 to 5,000",
+        start_of(1, 500)?,
+        start_of(1, 5000)?,
+    );
+    let (small, mut large) = (start_of(100, 100)?, Scene::set(1000, 100)?);
+    scales("ten times the clusters, 100 to 1,000", small, large.start);
+    let seconds = Duration::from_secs;
+    under(
+        "hub start to full view, 1,000 clusters, 100,000 nodes",
+        Duration::from_secs_f64(large.start.0),
+        seconds(20),
+    );
+    under(
+        "hub, push to last write, 1,000 clusters",
+        median(|| large.push())?,
+        seconds(3),
+    );
+
+    let edits = (0..EDITS).map(|_| large.edit(fastrand::usize(..1000)));
+    let mut edits = edits.collect::<Result<Vec<_>>>()?;
+    edits.sort();
+    under(
+        "hub, hand edit to reported drift, p99",
+        edits[EDITS * 99 / 100],
+        Duration::from_millis(50),
+    );
+    under(
+        "the Fleet page, 1,000 clusters",
+        median(|| timed(|| large.hub.get("/").map(drop)))?,
+        Duration::from_millis(100),
+    );
+    large.at_rest("hub at rest, silent clusters")?;
+    large.simulator.start_heartbeats()?;
+    // A Lease that appears is news.
+    sleep(seconds(5));
+    large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
+    let (peak, now) = (large.hub.peak_mib()?, large.hub.resident_mib()?);
+    row(
+        "hub memory at peak, through all of that",
+        format!("{peak:.0} MiB; {now:.0} MiB at rest"),
+        "under 400 MiB",
+        peak < 400.0,
+    );
+    Ok(())
+}
+
+fn scales(work: &str, (time, memory): (f64, f64), (more_time, more_memory): (f64, f64)) {
+    let measured = format!("{time:.2} to {more_time:.2} s; {memory:.0} to {more_memory:.0} MiB");
+    row(
+        work,
+        measured,
+        "at most 12 times",
+        more_time <= 12.0 * time && more_memory <= 12.0 * memory,
+    );
+}
