@@ -29,6 +29,8 @@ mod reload;
 mod render;
 mod report;
 mod rollout;
+#[cfg(test)]
+mod seeded;
 mod source;
 mod store;
 mod suggest;

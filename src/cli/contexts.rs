@@ -65,7 +65,7 @@ pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, 
         false => Some(of_fleet(shared).await?),
     };
     let connector = shared.connector();
-    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let kubeconfigs = connector.load()?;
     let contexts = members.map_or_else(|| of_kubeconfigs(shared, &kubeconfigs), Ok)?;
     let target = |(context, member): (String, Member)| Target {
         connection: kubeconfigs

@@ -9,7 +9,7 @@ use super::Error;
 use super::args::Shared;
 use super::inputs::Target;
 use super::lineage::Lineage;
-use crate::cluster::{Connection, Kubeconfigs, Observed, Scope};
+use crate::cluster::{Connection, Observed, Scope};
 use crate::render::Desired;
 use crate::source::Source;
 
@@ -61,7 +61,7 @@ where
 {
     let lineage = Arc::new(Lineage::new(source));
     let connector = shared.connector();
-    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let kubeconfigs = connector.load()?;
     let task = |Target { cluster, desired }| {
         let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
         let lineage = Arc::clone(&lineage);

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use super::args::{InitArgs, Shared};
 use super::{Error, output};
-use crate::cluster::Kubeconfigs;
 use crate::fleet::names::is_label_value;
 use crate::fleet::starter;
 use crate::report::Verdict;
@@ -85,7 +84,7 @@ fn contexts(shared: &Shared) -> Vec<String> {
     if !shared.clusters.cluster.is_empty() {
         return shared.clusters.cluster.clone();
     }
-    let kubeconfigs = Kubeconfigs::load(&shared.connector().kubeconfigs);
+    let kubeconfigs = shared.connector().load();
     let noted = kubeconfigs
         .inspect_err(|error| output::note(&format!("note: no clusters listed: {error}")));
     noted.map(|all| all.contexts()).unwrap_or_default()

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::args::Shared;
 use super::{Error, fanout, output};
-use crate::cluster::{Knowledge, Kubeconfigs};
+use crate::cluster::Knowledge;
 use crate::fleet::{Cluster, Fleet};
 use crate::karpenter::Crd;
 use crate::report::{ClusterPull, PullState, Verdict};
@@ -28,7 +28,7 @@ pub async fn pull(shared: &Shared) -> Result<Verdict, Error> {
     };
     let (_, fleet) = shared.off_thread(Shared::fleet).await?;
     let connector = shared.connector();
-    let kubeconfigs = Kubeconfigs::load(&connector.kubeconfigs)?;
+    let kubeconfigs = connector.load()?;
     let task = |cluster: &Cluster| {
         let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
         let name = cluster.name.clone();

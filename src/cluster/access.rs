@@ -18,7 +18,7 @@ use super::error::root_cause;
 const MAX_FILE_MIB: u64 = 64;
 
 /// Where an API server is, and how to know it.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Cluster {
     #[serde(deserialize_with = "unless_empty")]
@@ -40,7 +40,7 @@ pub struct Cluster {
 }
 
 /// Another program's settings for a cluster.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Extension {
     pub name: String,
@@ -48,7 +48,7 @@ pub struct Extension {
 }
 
 /// Who we are to an API server.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct User {
     #[serde(deserialize_with = "unless_empty")]
@@ -79,7 +79,7 @@ pub struct User {
 }
 
 /// What kubectl had built in before there were plugins.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct AuthProvider {
     pub name: String,
@@ -88,7 +88,7 @@ pub struct AuthProvider {
 }
 
 /// A program that prints a credential.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Exec {
     #[serde(deserialize_with = "unless_empty")]
@@ -106,7 +106,7 @@ pub struct Exec {
 }
 
 /// One entry of a plugin's environment.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct Variable {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]

@@ -1,9 +1,10 @@
 //! The operator's settings for reaching clusters.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Connection, Knowledge, Kubeconfigs, Unknown, UnknownKind};
+use super::{KubeconfigError, Kubeconfigs};
 
 /// Where the kubeconfigs are, and how long to wait for an answer.
 #[derive(Clone, Debug)]
@@ -13,15 +14,25 @@ pub struct Connector {
     pub timeout: Duration,
 }
 
+/// Differs whenever a kubeconfig has been written, replaced, made or removed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FileStamps(Vec<Option<(u64, u64, i64, i64)>>);
+
 impl Connector {
-    /// Connects by the kubeconfigs as they are on disk now.
-    pub async fn connect(&self, context: &str) -> Knowledge<Connection> {
-        let unusable = |cause: String| Unknown::new(UnknownKind::Configuration, cause);
-        let paths = self.kubeconfigs.clone();
-        let loaded = tokio::task::spawn_blocking(move || Kubeconfigs::load(&paths)).await;
-        let kubeconfigs = loaded
-            .map_err(|error| unusable(error.to_string()))?
-            .map_err(|error| unusable(error.to_string()))?;
-        Ok(kubeconfigs.connect(context, self.timeout)?)
+    pub fn load(&self) -> Result<Kubeconfigs, KubeconfigError> {
+        Kubeconfigs::load(&self.kubeconfigs)
+    }
+
+    pub fn stamps(&self) -> FileStamps {
+        let stamp = |path: PathBuf| {
+            let file = path.metadata().ok()?;
+            Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+        };
+        FileStamps(
+            Kubeconfigs::paths(&self.kubeconfigs)
+                .into_iter()
+                .map(stamp)
+                .collect(),
+        )
     }
 }

@@ -30,7 +30,7 @@ mod tests;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use connection::Connection;
-pub use connector::Connector;
+pub use connector::{Connector, FileStamps};
 pub use error::{ClusterError, one_line};
 pub use kubeconfig::{KubeconfigError, Kubeconfigs};
 pub use observe::Scope;

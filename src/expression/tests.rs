@@ -281,11 +281,68 @@ fn fragments() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(4000))]
+    #![proptest_config(crate::seeded::cases(2000))]
 
     #[test]
-    fn no_text_crashes_the_parser(source in fragments()) {
+    fn seeded_no_text_crashes_the_parser(source in fragments()) {
         let error = run(&source).err().unwrap_or_default();
         prop_assert!(!error.contains("crashed") && !error.contains("Syntax error"), "{error}");
     }
+
+    #[test]
+    fn seeded_expressions_give_a_value_or_a_reason(source in expressions()) {
+        let error = run(&source).err().unwrap_or_default();
+        prop_assert!(!error.contains("crashed"), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded::cases(20))]
+
+    #[test]
+    fn seeded_excess_is_refused_by_the_name_of_its_limit(excess in 1..500_usize) {
+        let doublings = ".map(x, x + x)".repeat(25 + excess % 5);
+        for source in [
+            format!("'{}'", "a".repeat(4096 + excess)),
+            format!("{}1{}", "[".repeat(64 + excess), "]".repeat(64 + excess)),
+            format!("['a']{doublings}"),
+        ] {
+            let error = run(&source).err().unwrap_or_default();
+            prop_assert!(error.contains("limit"), "{error}");
+        }
+    }
+}
+
+/// Well formed, and with no regard for types or ranges.
+fn expressions() -> impl Strategy<Value = String> {
+    let atoms = "0 -1 9223372036854775807 -9223372036854775808 1u 1e308 0.0 '' 'é' '1k' '2h' null true [] {} values.zones values.teams";
+    let forms = [
+        "(A + B)",
+        "(A - B)",
+        "(A * B)",
+        "(A / B)",
+        "(A % B)",
+        "(A < B)",
+        "(A in B)",
+        "(-(A))",
+        "(A)[B]",
+        "[A, B]",
+        "{A: B}",
+        "int(A)",
+        "uint(A)",
+        "string(A)",
+        "size(A)",
+        "quantity(A)",
+        "duration(A)",
+        "timestamp(A)",
+        "(A).map(x, B)",
+        "(A).substring(B)",
+        "(A).split(B)",
+        "(A).format([B])",
+    ];
+    let atom = prop::sample::select(Vec::from_iter(atoms.split(' ').map(String::from)));
+    atom.prop_recursive(3, 8, 2, move |inner| {
+        let parts = (prop::sample::select(forms.to_vec()), inner.clone(), inner);
+        parts.prop_map(|(form, a, b)| form.replace('A', &a).replace('B', &b))
+    })
 }

@@ -13,6 +13,7 @@ use super::conductor::{CommandError, Request};
 use super::{ClusterView, Config, RolloutView};
 use crate::alert::Counters;
 use crate::capacity::Series;
+use crate::cluster::KubeconfigError;
 use crate::commit_status::CommitStatus;
 use crate::fleet::Fleet;
 use crate::karpenter::DateTime;
@@ -59,6 +60,8 @@ pub struct SourceView {
     pub fetch_error: Option<String>,
     /// Why the newest revision's `fleet.yaml` cannot be used.
     pub error: Option<String>,
+    /// Why the kubeconfigs cannot be read. What they last said is still used.
+    pub kubeconfig_error: Option<String>,
 }
 
 fn revision_id<S: serde::Serializer>(
@@ -203,6 +206,16 @@ impl Board {
                 tracing::error!("{error}");
             }
         });
+        self.changed();
+    }
+
+    pub(super) fn kubeconfigs_read(&self, error: Option<&KubeconfigError>) {
+        match error {
+            Some(error) => tracing::error!("{error}"),
+            None => tracing::info!("the kubeconfig has changed"),
+        }
+        (self.source)
+            .send_modify(|source| source.kubeconfig_error = error.map(ToString::to_string));
         self.changed();
     }
 

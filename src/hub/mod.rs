@@ -11,6 +11,7 @@ mod assign;
 mod board;
 mod conductor;
 mod conflicts;
+mod directory;
 mod follower;
 mod journal;
 mod ledger;
@@ -37,7 +38,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::alert::Courier;
-use crate::cluster::{Connector, KubeconfigError, Kubeconfigs};
+use crate::cluster::{Connector, KubeconfigError};
 use crate::commit_status::Reporter;
 use crate::config::OperatorConfig;
 use crate::fleet::{Selection, SelectionError};
@@ -47,6 +48,7 @@ use crate::yaml::Diagnostic;
 pub use board::{Board, SourceView};
 pub use conductor::CommandError;
 use conductor::{Conductor, Request};
+use directory::Directory;
 pub use follower::Cue;
 use follower::Follower;
 pub use rollout_view::RolloutView;
@@ -93,7 +95,7 @@ pub enum HubError {
 pub struct Hub {
     follower: Follower,
     board: Arc<Board>,
-    connector: Connector,
+    directory: Directory,
     writer: Writer,
     couriers: Vec<Courier>,
     reporter: Option<Reporter>,
@@ -104,7 +106,7 @@ pub struct Hub {
 impl Hub {
     /// Checks all that can be checked without the network.
     pub async fn open(config: Config, operator: OperatorConfig) -> Result<Self, HubError> {
-        Kubeconfigs::load(&config.connector.kubeconfigs)?;
+        let directory = Directory::open(config.connector.clone())?;
         let lock = lock(&config.data_dir)?;
         let location = Location::under(&config.data_dir);
         let store = Store::open(location.clone(), operator.retention).await;
@@ -123,7 +125,7 @@ impl Hub {
         Ok(Self {
             follower: Follower::new(source, &config, Arc::clone(&board)),
             board,
-            connector: config.connector,
+            directory,
             writer,
             couriers,
             reporter,
@@ -166,7 +168,7 @@ impl Hub {
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
         let work = futures::future::join4(
             conductor.run(shelves, self.requests, &stop),
-            supervisor::run(assignments, &self.board, &self.connector, &stop),
+            supervisor::run(assignments, &self.board, self.directory, &stop),
             alerts::run(self.couriers, &self.board, &stop),
             trend::run(&self.board, &stop),
         );

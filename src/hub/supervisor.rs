@@ -10,16 +10,19 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::assign::{Assignment, Assignments};
+use super::directory::Directory;
 use super::journal::{self, Journal};
 use super::{Board, ClusterView, worker};
-use crate::cluster::{Connector, Kubeconfigs};
+use crate::cluster::{Connection, Knowledge, Kubeconfigs};
 
 /// How long writes in flight get to finish when the hub stops.
 const GRACE: Duration = Duration::from_secs(5);
+const LOOK_AT_FILES: Duration = Duration::from_secs(2);
 
 /// A running worker, which stops when this is dropped.
 struct Handle {
     assign: watch::Sender<Arc<Assignment>>,
+    connect: watch::Sender<Knowledge<Connection>>,
     view: watch::Receiver<Arc<ClusterView>>,
     _stop: DropGuard,
 }
@@ -27,12 +30,25 @@ struct Handle {
 pub async fn run(
     mut assignments: watch::Receiver<Arc<Assignments>>,
     board: &Board,
-    connector: &Connector,
+    mut directory: Directory,
     stop: &CancellationToken,
 ) {
     let tasks = TaskTracker::new();
     let mut workers = BTreeMap::<String, Handle>::new();
-    while let Some(Ok(())) = stop.run_until_cancelled(assignments.changed()).await {
+    let mut looks = tokio::time::interval(LOOK_AT_FILES);
+    loop {
+        let is_assigned = tokio::select! {
+            () = stop.cancelled() => break,
+            Ok(()) = assignments.changed() => true,
+            _ = looks.tick() => false,
+        };
+        // Before any worker starts, since a new cluster's context is usually new too.
+        let before = Arc::clone(&directory.contexts);
+        directory.refresh(board).await;
+        (workers.values()).for_each(|worker| worker.reconnect(&directory, &before));
+        if !is_assigned {
+            continue;
+        }
         let assigned = Arc::clone(&assignments.borrow_and_update());
         workers.retain(|name, worker| {
             let next = assigned.get(name);
@@ -42,56 +58,64 @@ pub async fn run(
             }
             next.is_some_and(|next| next.cluster.context == worker.assign.borrow().cluster.context)
         });
-        // Read afresh, since a new cluster's context is usually new too.
-        let kubeconfigs =
-            std::sync::LazyLock::new(|| Kubeconfigs::load(&connector.kubeconfigs).ok());
         for (name, assignment) in assigned.iter() {
-            if let Some(worker) = workers.get(name) {
-                let replace = |last: &mut _| {
-                    !Arc::ptr_eq(&std::mem::replace(last, Arc::clone(assignment)), assignment)
-                };
-                worker.assign.send_if_modified(replace);
-            } else {
-                let worker = start(
-                    assignment,
-                    board,
-                    kubeconfigs.as_ref(),
-                    connector,
-                    &tasks,
-                    stop,
-                );
-                workers.insert(name.clone(), worker);
+            match workers.get(name) {
+                Some(worker) => worker.hand(assignment),
+                None => drop(workers.insert(
+                    name.clone(),
+                    start(assignment, board, &directory, &tasks, stop),
+                )),
             }
         }
         board.show(workers.values().map(|worker| worker.view.clone()).collect());
     }
-    stop.cancelled().await;
     tasks.close();
     if tokio::time::timeout(GRACE, tasks.wait()).await.is_err() {
         tracing::warn!("stopping with writes unanswered; the next start carries on");
     }
 }
 
+impl Handle {
+    fn hand(&self, assignment: &Arc<Assignment>) {
+        let replace = |last: &mut _| {
+            !Arc::ptr_eq(&std::mem::replace(last, Arc::clone(assignment)), assignment)
+        };
+        self.assign.send_if_modified(replace);
+    }
+
+    /// One that has no connection tries again too: a file that its context names may have come.
+    fn reconnect(&self, directory: &Directory, before: &Arc<Kubeconfigs>) {
+        let (now, assignment) = (&directory.contexts, self.assign.borrow());
+        let context = &assignment.cluster.context;
+        let fault = self.connect.borrow().as_ref().err().cloned();
+        if fault.is_some() || !(Arc::ptr_eq(now, before) || now.agrees_with(before, context)) {
+            let connection = directory.connect(context);
+            if fault.is_none() || connection.as_ref().err() != fault.as_ref() {
+                drop(self.connect.send_replace(connection));
+            }
+        }
+    }
+}
+
 fn start(
     assignment: &Arc<Assignment>,
     board: &Board,
-    kubeconfigs: Option<&Kubeconfigs>,
-    connector: &Connector,
+    directory: &Directory,
     tasks: &TaskTracker,
     stop: &CancellationToken,
 ) -> Handle {
     let cluster = &assignment.cluster;
-    let connection =
-        kubeconfigs.and_then(|all| all.connect(&cluster.context, connector.timeout).ok());
+    let (connect, connections) = watch::channel(directory.connect(&cluster.context));
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     let stop = stop.child_token();
     let journal = Journal::new(&cluster.name, board);
     let worker = worker::Worker::new(assignments, show, board, stop.clone(), journal);
     let span = tracing::info_span!("cluster", name = cluster.name);
-    tasks.spawn(worker.run(connection, connector.clone()).instrument(span));
+    tasks.spawn(worker.run(connections).instrument(span));
     Handle {
         assign,
+        connect,
         view,
         _stop: stop.drop_guard(),
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +17,7 @@ use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::view::{Planned, Plans};
 use super::{Board, ClusterView};
-use crate::cluster::{Connection, Connector, Knowledge, Observed, Watch};
+use crate::cluster::{Connection, Knowledge, Observed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
 use crate::plan::{self, Plan};
@@ -26,7 +27,6 @@ use crate::render::Desired;
 const REASSESS: Duration = Duration::from_secs(30);
 /// A gate must not pass a cluster in which one has come.
 const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
-const RECONNECT: Duration = Duration::from_secs(10);
 
 pub struct Worker {
     assignments: watch::Receiver<Arc<Assignment>>,
@@ -67,38 +67,32 @@ impl Worker {
         }
     }
 
-    pub async fn run(mut self, connection: Option<Connection>, connector: Connector) {
-        let connection = match connection {
-            Some(connection) => Some(connection),
-            None => {
-                self.stop
-                    .clone()
-                    .run_until_cancelled(self.connect(&connector))
-                    .await
+    pub async fn run(mut self, mut connections: watch::Receiver<Knowledge<Connection>>) {
+        let stop = self.stop.clone();
+        while !stop.is_cancelled() {
+            let connection = connections.borrow_and_update().clone();
+            let watched = connection.map(|it| (it.watch(stop.clone()), it));
+            loop {
+                let rest = match &watched {
+                    // Boxed, or the task would keep room for a whole delivery while it rests.
+                    Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
+                    Err(unknown) => {
+                        let assignment = self.assignments.borrow_and_update().clone();
+                        self.show(&assignment, &Err(unknown.clone()), None, Vec::new());
+                        REASSESS
+                    }
+                };
+                let news =
+                    OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => break,
+                    Ok(()) = connections.changed() => break,
+                    Some(()) = news => {}
+                    Ok(()) = self.assignments.changed() => {}
+                    () = tokio::time::sleep(rest) => {}
+                }
             }
-        };
-        let Some(connection) = connection else { return };
-        let watch = connection.watch(self.stop.clone());
-        while !self.stop.is_cancelled() {
-            let rest = Box::pin(self.pass(&connection, &watch)).await;
-            tokio::select! {
-                () = self.stop.cancelled() => {}
-                () = watch.changed() => {}
-                () = tokio::time::sleep(rest) => {}
-                Ok(()) = self.assignments.changed() => {}
-            }
-        }
-    }
-
-    /// Waits for the kubeconfig to have a usable entry for this cluster.
-    async fn connect(&mut self, connector: &Connector) -> Connection {
-        loop {
-            let assignment = self.assignments.borrow_and_update().clone();
-            match connector.connect(&assignment.cluster.context).await {
-                Ok(connection) => return connection,
-                Err(unknown) => self.show(&assignment, &Err(unknown), None, Vec::new()),
-            }
-            tokio::time::sleep(RECONNECT).await;
         }
     }
 

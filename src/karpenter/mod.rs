@@ -23,6 +23,8 @@ mod path;
 mod pending;
 mod pod;
 mod pool;
+#[cfg(test)]
+mod properties;
 mod provider;
 mod quantity;
 mod requirements;

@@ -57,6 +57,9 @@ impl Tally {
 fn reason(claim: &Claim, look: Look<'_>) -> Option<String> {
     let launched = claim.status.conditions.get("Launched");
     let events = look.events_on(claim).map(|event| event.reason.as_str());
-    let mut reasons = launched.map(|it| it.reason.as_str()).into_iter().chain(events);
+    let mut reasons = launched
+        .map(|it| it.reason.as_str())
+        .into_iter()
+        .chain(events);
     (reasons.find(|reason| !["", "AwaitingReconciliation"].contains(reason))).map(Into::into)
 }

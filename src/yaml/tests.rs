@@ -237,16 +237,36 @@ fn what_is_written_reads_back_unchanged() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded::cases(500))]
+
     #[test]
-    fn any_string_survives_writing(text in "[-+_.0-9exob]{0,5}|[a \t\n\r:#'\"\\\\\u{85}-]{0,12}|(?s).{0,12}") {
+    fn seeded_any_string_survives_writing(text in "[-+_.0-9exob]{0,5}|[a \t\n\r:#'\"\\\\\u{85}-]{0,12}|(?s).{0,12}") {
         let value = json!({&text: [&text], "z": &text});
         prop_assert_eq!(read(to_string(&value).unwrap()), value);
     }
 
     #[test]
-    fn any_text_is_read_or_refused_with_a_place(text in "([-:?,\\[\\]{}&*!|>'\"#%aé1 \t\n]|<<|---|: ){0,40}") {
+    fn seeded_any_text_is_read_or_refused_with_a_place(text in "([-:?,\\[\\]{}&*!|>'\"#%aé1 \t\n]|<<|---|: ){0,40}") {
         if let Err(error) = load("a.yaml", text.as_bytes()) {
             prop_assert!(error.report().contains("--> a.yaml:"));
         }
+    }
+
+    #[test]
+    fn seeded_bytes_in_any_encoding_are_read_or_refused(
+        mark in prop::sample::select(vec![&b""[..], b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"]),
+        bytes in prop::collection::vec(prop_oneof![any::<u8>(), Just(0), Just(b'a'), Just(b':'), Just(b' ')], 0..24),
+    ) {
+        if let Err(error) = load("a.yaml", &[mark, &bytes].concat()) {
+            prop_assert!(error.report().contains("a.yaml"));
+        }
+    }
+
+    #[test]
+    fn seeded_nesting_is_refused_just_past_its_limit(lists in prop::collection::vec(any::<bool>(), 56..72)) {
+        let wrap = |inner, &is_list: &bool| if is_list { format!("[{inner}]") } else { format!("{{a: {inner}}}") };
+        let refusal = load("a.yaml", lists.iter().fold("1".into(), wrap).as_bytes()).err();
+        prop_assert_eq!(refusal.is_some(), lists.len() > MAX_DEPTH);
+        prop_assert!(refusal.is_none_or(|it| it.message.contains("64")));
     }
 }

@@ -25,6 +25,8 @@ mod import;
 mod migrate;
 mod offline;
 mod oidc;
+mod outages;
+mod pressure;
 mod provisioning;
 mod removal;
 mod retirement;

@@ -152,6 +152,19 @@ impl Kubeconfigs {
         Connection::new(cluster, user, &self.proxy_variables, timeout)
     }
 
+    /// Whether both reach that context's cluster in the same way, or fail to for the same reason.
+    pub fn agrees_with(&self, other: &Self, context: &str) -> bool {
+        self.resolve(context) == other.resolve(context)
+    }
+
+    /// The files that [`Self::load`] would try.
+    pub(super) fn paths(given: &[PathBuf]) -> Vec<PathBuf> {
+        match given {
+            [] => Environment::of_process().default_paths(),
+            given => given.to_vec(),
+        }
+    }
+
     fn resolve(&self, name: &str) -> Result<(Cluster, User), ClusterError> {
         let Some(context) = self.contexts.get(name) else {
             return Err(ClusterError::UnknownContext {

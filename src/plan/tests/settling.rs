@@ -126,12 +126,7 @@ fn sync_and_check(server: &mut Server, git: &Desired, allowed: &[HoldKind]) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: if std::env::var_os("FLEETWRIGHT_LONG").is_some() { 5000 } else { 200 },
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded::cases(200))]
 
     #[test]
     fn seeded_histories_settle_and_delete_no_pool_that_has_claims(events in proptest::collection::vec(event(), 1..16)) {

@@ -261,8 +261,10 @@ fn a_json_patch_that_cannot_apply_says_why() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded::cases(256))]
+
     #[test]
-    fn json_patches_agree_with_an_independent_implementation(
+    fn seeded_json_patches_agree_with_an_independent_implementation(
         operations in prop::collection::vec(
             ("add|remove|replace|move|copy|test", "/spec(/(a|l|0|1|2|-|m~1n)){1,2}", "/spec/(a|l|l/0|a/a|m~1n)", 0..2),
             1..4,
@@ -276,4 +278,37 @@ proptest! {
         let theirs = json_patch::patch_unsafe(&mut expected, &patch).map(|()| expected["spec"].clone());
         prop_assert_eq!(ours.ok(), theirs.ok());
     }
+
+    #[test]
+    fn seeded_merge_patches_apply_or_fail_at_a_place(base in trees(), patch in trees()) {
+        let within = |tree| json!({"template": {"spec": tree}});
+        match patched(&within(base).to_string(), &json!({"spec": within(patch)}).to_string()) {
+            Ok(spec) => prop_assert!(spec.is_object()),
+            Err(error) => prop_assert!(error.location.is_some(), "{error}"),
+        }
+    }
+}
+
+/// With the keys that a merge treats specially, in any place and with any value.
+fn trees() -> impl Strategy<Value = Value> {
+    let leaf = prop::sample::select(vec![
+        json!(null),
+        json!(1),
+        json!("a"),
+        json!("delete"),
+        json!("Gt"),
+    ]);
+    leaf.prop_recursive(4, 16, 3, |inner| {
+        let fields = prop::collection::vec(
+            (
+                r"requirements|taints|key|operator|effect|\$patch",
+                inner.clone(),
+            ),
+            0..4,
+        );
+        prop_oneof![
+            fields.prop_map(Value::from_iter),
+            prop::collection::vec(inner, 0..3).prop_map(Value::from)
+        ]
+    })
 }

@@ -138,6 +138,9 @@ fn faults(board: &Board, source: &SourceView) -> Markup {
         @if let Some(error) = &source.error {
             p .banner { strong { "The newest revision cannot be used. " } (error) }
         }
+        @if let Some(error) = &source.kubeconfig_error {
+            p .banner { strong { "An earlier kubeconfig is still in use: " } (error) "." }
+        }
         @if let Some(error) = &store.error {
             p .banner {
                 strong { "History is not being stored. " } "The fault is in " (error) "."

@@ -4,6 +4,7 @@ mod hub;
 mod manifests;
 mod provider;
 mod receiver;
+mod rig;
 mod run;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub use hub::{Hub, OPERATOR, VIEWER};
 pub use manifests::{class, pool, reference_manifests, with};
 pub use provider::{CLIENT_SECRET, Provider};
 pub use receiver::Receiver;
+pub use rig::Rig;
 pub use run::{Run, fleetwright, named};
 
 pub type Result<T = ()> = anyhow::Result<T>;

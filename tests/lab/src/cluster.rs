@@ -44,7 +44,8 @@ pub struct Cluster(Arc<Server>);
 
 struct Server {
     // Before `lab`, so that it stops before etcd does.
-    _process: Process,
+    process: Mutex<Option<Process>>,
+    name: String,
     lab: Arc<Lab>,
     folder: PathBuf,
     secret: String,
@@ -79,9 +80,10 @@ impl Cluster {
             .map(|byte| format!("{byte:02x}"))
             .collect::<String>();
         let (process, admin) = lab.start_api_server(&name, &secret)?;
-        let folder = lab.sandbox.path().join(name);
+        let folder = lab.sandbox.path().join(&name);
         let cluster = Self(Arc::new(Server {
-            _process: process,
+            process: Mutex::new(Some(process)),
+            name,
             lab: Arc::clone(lab),
             audit: AuditLog(folder.join("audit.log")),
             folder,
@@ -97,6 +99,15 @@ impl Cluster {
             .write(cluster.0.folder.join("kubeconfig"))?;
         cluster.set_crds(crds)?;
         Ok(cluster)
+    }
+
+    /// Kills the server, calls `meanwhile`, and starts it again on the same data and port.
+    pub fn restart(&self, meanwhile: impl FnOnce()) -> Result<()> {
+        lock(&self.0.process).take();
+        meanwhile();
+        let process = self.0.lab.restart_api_server(&self.0.name, self)?;
+        *lock(&self.0.process) = Some(process);
+        Ok(())
     }
 
     /// The authority (PEM) behind the server's certificate, and any proxy's.

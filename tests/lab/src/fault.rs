@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
+use crate::pki::Pki;
 use crate::{Api, Cluster, lock, net};
 
 const BUFFER: usize = 16 * 1024;
@@ -48,6 +49,8 @@ pub struct Intercepted {
     pub path: String,
     /// The URL's query, without the `?`.
     pub query: String,
+    /// The bearer token, if it has one.
+    pub token: Option<String>,
     /// Whether it came over HTTP/2.
     pub http2: bool,
 }
@@ -59,6 +62,10 @@ pub enum Verdict {
     Forward,
     /// Answer with this status code and JSON body. The server never sees the request.
     Answer(u16, Value),
+    /// Answer 429, and ask for this many seconds' rest.
+    Throttle(u32),
+    /// Pass it on, and then break the stream instead of answering.
+    LoseReply,
 }
 
 impl Verdict {
@@ -86,7 +93,8 @@ impl Proxy {
     /// Forwards everything, until told otherwise or dropped.
     pub fn start(cluster: &Cluster) -> Result<Self> {
         let route = Arc::new(Route {
-            tls: cluster.lab().pki.acceptor()?,
+            tls: Mutex::new(cluster.lab().pki.acceptor()?),
+            cuts: watch::Sender::default(),
             server: Api::clone(cluster),
             hook: Mutex::new(Arc::new(|_| Verdict::Forward)),
         });
@@ -113,6 +121,19 @@ impl Proxy {
         *lock(&self.route.hook) = Arc::new(hook);
     }
 
+    /// Closes every open connection, and so every watch.
+    pub fn cut(&self) {
+        self.route.cuts.send_replace(());
+    }
+
+    /// Cuts, and from then on shows a certificate from a new authority, which it gives (PEM).
+    pub fn rotate_certificate(&self) -> Result<String> {
+        let pki = Pki::generate()?;
+        *lock(&self.route.tls) = pki.acceptor()?;
+        self.cut();
+        Ok(pki.ca)
+    }
+
     /// Passes no more bytes either way, not even pings, and closes nothing: a dead link.
     pub fn go_silent(&self) {
         self.silent.send_replace(true);
@@ -129,11 +150,16 @@ async fn connection(mut socket: TcpStream, route: Arc<Route>, silent: watch::Rec
     let (outside, inside) = tokio::io::duplex(BUFFER);
     let (from_client, to_client) = socket.split();
     let (from_route, to_route) = tokio::io::split(outside);
-    let _ = tokio::join!(
+    let mut cuts = route.cuts.subscribe();
+    let carry = futures::future::join3(
         pump(from_client, to_route, silent.clone()),
         pump(from_route, to_client, silent),
         route.serve(inside),
     );
+    tokio::select! {
+        _ = carry => {}
+        _ = cuts.changed() => {}
+    }
 }
 
 async fn pump(
@@ -153,14 +179,16 @@ async fn pump(
 }
 
 struct Route {
-    tls: TlsAcceptor,
+    tls: Mutex<TlsAcceptor>,
+    cuts: watch::Sender<()>,
     server: Api,
     hook: Mutex<Hook>,
 }
 
 impl Route {
     async fn serve(self: Arc<Self>, stream: DuplexStream) -> Result<()> {
-        let stream = self.tls.accept(stream).await?;
+        let tls = lock(&self.tls).clone();
+        let stream = tls.accept(stream).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         let stream = TokioIo::new(stream);
         let service = service_fn(move |request| Arc::clone(&self).answer(request));
@@ -186,6 +214,8 @@ impl Route {
             method: head.method.to_string(),
             path: head.uri.path().to_owned(),
             query: head.uri.query().unwrap_or_default().to_owned(),
+            token: (head.headers.get(AUTHORIZATION))
+                .and_then(|value| Some(value.to_str().ok()?.strip_prefix("Bearer ")?.into())),
             http2: head.version == http::Version::HTTP_2,
         };
         let hook = Arc::clone(&lock(&self.hook));
@@ -193,8 +223,12 @@ impl Route {
             Verdict::Answer(status, body) => Ok(http::Response::builder()
                 .status(status)
                 .header(CONTENT_TYPE, "application/json")
-                .body(Either::Right(body.to_string().into()))?),
-            Verdict::Forward => {
+                .body(Either::Right(format!("{body}\n").into()))?),
+            Verdict::Throttle(seconds) => Ok(http::Response::builder()
+                .status(429)
+                .header(RETRY_AFTER, seconds)
+                .body(Either::Right(Full::default()))?),
+            verdict @ (Verdict::Forward | Verdict::LoseReply) => {
                 let target = head
                     .uri
                     .path_and_query()
@@ -203,7 +237,9 @@ impl Route {
                 head.version = http::Version::HTTP_11;
                 head.headers.remove(HOST);
                 let request = http::Request::from_parts(head, body);
-                Ok(self.server.client.request(request).await?.map(Either::Left))
+                let answer = self.server.client.request(request).await?;
+                ensure!(matches!(verdict, Verdict::Forward), "the reply is lost");
+                Ok(answer.map(Either::Left))
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What a group of API servers shares: one etcd, one certificate authority, one folder.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -62,35 +63,50 @@ impl Lab {
         fs::write(folder.join("tokens.csv"), tokens.concat())?;
 
         let program = tool("kube-apiserver")?;
-        let command = |port| {
-            let mut command = Command::new(&program);
-            command
-                .current_dir(self.sandbox.path())
-                .args(API_SERVER_FLAGS)
-                .arg(format!("--secure-port={port}"))
-                .arg(format!("--etcd-servers={}", self.etcd_url))
-                .arg(format!("--etcd-prefix=/{name}"))
-                .arg(format!("--token-auth-file={name}/tokens.csv"))
-                .arg(format!("--audit-log-path={name}/audit.log"));
-            command
-        };
+        let command = |port| self.api_server_command(&program, name, port);
         let admin = |port| {
             let url = format!("https://127.0.0.1:{port}");
             Api::new(self.client.clone(), &url, &User::Admin.token(secret))
         };
-        // No other server takes this token. The namespace comes a moment after readiness.
-        let ready = |port| {
-            ["/readyz", "/api/v1/namespaces/default"]
-                .iter()
-                .all(|path| {
-                    admin(port)
-                        .request("GET", path, None)
-                        .is_ok_and(|answer| answer.is_success())
-                })
-        };
-        let (process, port) = self.sandbox.serve(name, command, ready)?;
+        let (process, port) = self
+            .sandbox
+            .serve(name, command, |port| is_ready(&admin(port)))?;
         Ok((process, admin(port)))
     }
+
+    /// Starts a server that has stopped, at the address that it had.
+    pub(crate) fn restart_api_server(&self, name: &str, admin: &Api) -> Result<Process> {
+        let port = admin.url().rsplit(':').next().unwrap_or_default().parse()?;
+        let command = self.api_server_command(&tool("kube-apiserver")?, name, port);
+        let mut process = self.sandbox.spawn(name, &command)?;
+        process.wait_until("the server to be back", || is_ready(admin))?;
+        Ok(process)
+    }
+
+    fn api_server_command(&self, program: &Path, name: &str, port: u16) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.sandbox.path())
+            .args(API_SERVER_FLAGS)
+            .arg(format!("--secure-port={port}"))
+            .arg(format!("--etcd-servers={}", self.etcd_url))
+            .arg(format!("--etcd-prefix=/{name}"))
+            .arg(format!("--token-auth-file={name}/tokens.csv"))
+            .arg(format!("--audit-log-path={name}/audit.log"));
+        command
+    }
+}
+
+/// No other server takes this token. The namespace comes a moment after readiness.
+fn is_ready(admin: &Api) -> bool {
+    let answers = |path: &&str| {
+        admin
+            .request("GET", path, None)
+            .is_ok_and(|it| it.is_success())
+    };
+    ["/readyz", "/api/v1/namespaces/default"]
+        .iter()
+        .all(answers)
 }
 
 const API_SERVER_FLAGS: [&str; 15] = [
