@@ -16,6 +16,10 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
 
 /// A client for one address. It follows no redirect, which could take a credential elsewhere.
 pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
+    builder(url, deadline).build().map_err(describe)
+}
+
+pub fn builder(url: &Url, deadline: Duration) -> reqwest::ClientBuilder {
     // This fails only if there is one already.
     cryptography().install_default().ok();
     let mut builder = Client::builder()
@@ -29,7 +33,7 @@ pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
-    builder.build().map_err(describe)
+    builder
 }
 
 /// What every TLS connection of ours uses, but for Git's.

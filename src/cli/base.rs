@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::args::Shared;
 use super::inputs::Target;
 use super::{Error, output};
-use crate::fleet::{FLEET_FILE, Fleet};
+use crate::fleet::FLEET_FILE;
 use crate::plan;
 use crate::render::Desired;
 use crate::report::{ClusterPlan, Comparison, UserData, Verdict};
@@ -21,7 +21,7 @@ pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, E
 
     let base = Source::open(
         base_origin(shared.origin()?, &snapshot, rev)?,
-        shared.git_options(),
+        shared.git.options(),
         None,
     )?
     .snapshot()?;
@@ -32,7 +32,7 @@ pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, E
     {
         // The revision that starts a fleet is compared with nothing.
         Err(FileError::NotFound(_)) => None,
-        _ => Some(Arc::new(Fleet::load(&base).map_err(|fault| {
+        _ => Some(Arc::new(shared.load(&base).map_err(|fault| {
             fault.with_help(format!("that is in the base, `{rev}`"))
         })?)),
     };

@@ -11,6 +11,8 @@ use crate::fleet::{Cluster, FLEET_FILE, Fleet};
 use crate::karpenter::ObjectId;
 
 type Member = Option<(Arc<Fleet>, Cluster)>;
+/// Each with its context.
+pub type Members = Vec<(String, Member)>;
 
 pub struct Target {
     pub name: String,
@@ -60,24 +62,43 @@ pub fn check_called(
 }
 
 pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, Error> {
-    let members = match args.all_contexts {
-        true => None,
-        false => Some(of_fleet(shared).await?),
+    if !args.all_contexts {
+        return of_members(shared, of_fleet(shared).await?);
+    }
+    let kubeconfigs = shared.connector().load()?;
+    Ok(connect(
+        shared,
+        &kubeconfigs,
+        of_kubeconfigs(shared, &kubeconfigs)?,
+    ))
+}
+
+pub fn of_members(shared: &Shared, members: Members) -> Result<Vec<Target>, Error> {
+    Ok(connect(shared, &shared.connector().load()?, members))
+}
+
+pub fn members(fleet: &Arc<Fleet>, clusters: &[&Cluster]) -> Members {
+    let member = |&cluster: &&Cluster| {
+        (
+            cluster.context.clone(),
+            Some((Arc::clone(fleet), cluster.clone())),
+        )
     };
-    let connector = shared.connector();
-    let kubeconfigs = connector.load()?;
-    let contexts = members.map_or_else(|| of_kubeconfigs(shared, &kubeconfigs), Ok)?;
+    clusters.iter().map(member).collect()
+}
+
+fn connect(shared: &Shared, kubeconfigs: &Kubeconfigs, members: Members) -> Vec<Target> {
     let target = |(context, member): (String, Member)| Target {
         connection: kubeconfigs
-            .connect(&context, connector.timeout)
+            .connect(&context, shared.clusters.timeout)
             .map_err(Into::into),
         name: (member.as_ref()).map_or(context, |(_, cluster)| cluster.name.clone()),
         member,
     };
-    Ok(contexts.into_iter().map(target).collect())
+    members.into_iter().map(target).collect()
 }
 
-async fn of_fleet(shared: &Shared) -> Result<Vec<(String, Member)>, Error> {
+async fn of_fleet(shared: &Shared) -> Result<Members, Error> {
     let repository = &shared.repository;
     if repository.fleet.is_none() && repository.repo.is_none() && !Path::new(FLEET_FILE).exists() {
         return Err(Error::Usage(format!(
@@ -86,21 +107,11 @@ async fn of_fleet(shared: &Shared) -> Result<Vec<(String, Member)>, Error> {
         )));
     }
     let (_, fleet) = shared.off_thread(Shared::fleet).await?;
-    let clusters = shared.selection().of(&fleet)?.into_iter();
-    let target = |cluster: &Cluster| {
-        (
-            cluster.context.clone(),
-            Some((Arc::clone(&fleet), cluster.clone())),
-        )
-    };
-    Ok(clusters.map(target).collect())
+    Ok(members(&fleet, &shared.selection().of(&fleet)?))
 }
 
 /// A name that is no context is reported like any other cluster that cannot be reached.
-fn of_kubeconfigs(
-    shared: &Shared,
-    kubeconfigs: &Kubeconfigs,
-) -> Result<Vec<(String, Member)>, Error> {
+fn of_kubeconfigs(shared: &Shared, kubeconfigs: &Kubeconfigs) -> Result<Members, Error> {
     let usage = |message: &str| Err(Error::Usage(message.into()));
     if shared.clusters.selector.is_some() {
         return usage("contexts have no labels for -l to select: without a fleet, use --cluster");

@@ -22,7 +22,7 @@ impl Course {
     pub fn set(shared: &Shared, in_waves: bool) -> Result<Self, Error> {
         let source = Arc::new(shared.source()?);
         let snapshot = source.snapshot()?;
-        let fleet = Arc::new(Fleet::load(&snapshot)?);
+        let fleet = Arc::new(shared.load(&snapshot)?);
         let Some(rollout) = fleet.rollout.as_ref().filter(|_| in_waves) else {
             let targets = shared.render(&snapshot, &fleet)?;
             return Ok(Self {

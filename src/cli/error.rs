@@ -24,6 +24,8 @@ pub enum Error {
     #[error(transparent)]
     Kubeconfig(#[from] KubeconfigError),
     #[error(transparent)]
+    Discovery(#[from] crate::discovery::DiscoveryError),
+    #[error(transparent)]
     Hub(#[from] HubError),
     #[error(transparent)]
     Config(#[from] ConfigError),

@@ -1,73 +1,25 @@
-//! `hub`: wires the loop to its web server and to the signals that stop it.
+//! `hub`: wires the loop to its web server, its election and the signals that stop it.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use clap::builder::FalseyValueParser;
-use clap::{Args, ValueEnum};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::args::{Shared, duration, secret};
+use super::args::{HubArgs, Shared, secret};
 use super::{Error, process};
 use crate::config::OperatorConfig;
-use crate::hub::{Config, Hub};
+use crate::fence::Fence;
+use crate::hub::{self, Config, Election, Hub, HubError};
 use crate::report::Verdict;
 use crate::source::Origin;
+use crate::store::Location;
 use crate::web::{self, Access, Oidc, Tls};
-
-#[derive(Debug, Args)]
-pub struct HubArgs {
-    /// Where to serve the dashboard and API; beyond loopback, it needs --tokens-file or OIDC
-    #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = address)]
-    pub listen: SocketAddr,
-    /// Who may use the hub: a line of `NAME viewer|operator TOKEN` for each
-    #[arg(long, env = "FLEETWRIGHT_TOKENS_FILE", value_name = "FILE")]
-    pub tokens_file: Option<PathBuf>,
-    /// Serve HTTPS with this certificate and its chain, in PEM
-    #[arg(
-        long,
-        env = "FLEETWRIGHT_TLS_CERT",
-        value_name = "FILE",
-        requires = "tls_key"
-    )]
-    pub tls_cert: Option<PathBuf>,
-    /// Its private key
-    #[arg(
-        long,
-        env = "FLEETWRIGHT_TLS_KEY",
-        value_name = "FILE",
-        requires = "tls_cert"
-    )]
-    pub tls_key: Option<PathBuf>,
-    /// Where the hub keeps its clone and its history [default: under ~/.local/state/fleetwright]
-    #[arg(long, env = "FLEETWRIGHT_DATA_DIR", value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-    /// The operator's config file: sign-in, alerts, commit statuses and how long history is kept
-    #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// How often to look for new commits
-    #[arg(long, env = "FLEETWRIGHT_POLL", value_name = "TIME", default_value = "30s", value_parser = duration)]
-    pub poll: Duration,
-    /// Deliver from a folder too, each time a file is saved; without this a folder is only observed
-    #[arg(long, env = "FLEETWRIGHT_WRITE", value_parser = FalseyValueParser::new())]
-    pub write: bool,
-    /// A file with the secret of /webhook; or put the secret in FLEETWRIGHT_WEBHOOK_SECRET
-    #[arg(long, env = "FLEETWRIGHT_WEBHOOK_SECRET_FILE", value_name = "FILE")]
-    pub webhook_secret_file: Option<PathBuf>,
-    /// The form of the log, whose level FLEETWRIGHT_LOG sets
-    #[arg(long, env = "FLEETWRIGHT_LOG_FORMAT", value_enum, default_value_t)]
-    pub log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
 
 pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let stop = CancellationToken::new();
@@ -83,40 +35,110 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let operator = args.config.as_deref().map(OperatorConfig::load);
     let mut operator = operator.transpose()?.unwrap_or_default();
     let (access, tls) = protection(args, &mut operator).map_err(Error::Usage)?;
-    let origin = shared.origin()?;
-    let config = Config {
-        data_dir: args
-            .data_dir
-            .clone()
-            .map_or_else(|| default_data_dir(&origin), Ok)?,
-        writes: args.write || matches!(origin, Origin::Git { .. }),
-        origin,
-        git: shared.git_options(),
-        poll: args.poll,
-        selection: shared.selection(),
-        connector: shared.connector(),
-    };
-    let listener = TcpListener::bind(args.listen).await;
-    let listener = listener.map_err(Error::io(format!("listen on {}", args.listen)))?;
-    let address = listener
-        .local_addr()
-        .map_err(Error::io("read the listening address"))?;
-    let hub = Hub::open(config, operator).await?;
+    let config = config(shared, args)?;
+    let (fence, _lock) = (config.fence.clone(), hub::lock(&config.data_dir)?);
+    let (listener, address) = listen(args.listen).await?;
+    let (board, leader) = (Arc::new(OnceLock::new()), watch::Sender::new(None));
+    if let Some(address) = args.probe_listen {
+        let (listener, address) = listen(address).await?;
+        tracing::info!("the probes are at http://{address}/");
+        tokio::spawn(web::serve_probes(
+            listener,
+            Arc::clone(&board),
+            leader.subscribe(),
+        ));
+    }
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!("the dashboard is at {scheme}://{address}/");
 
-    let site = web::Site {
-        board: hub.board(),
-        cue: hub.cue(),
-        access,
-        tls,
-        webhook_secret,
-        stop: stop.clone(),
+    let election = election(&config, args, address)?.map(Arc::new);
+    if let Some(election) = &election {
+        tokio::select! {
+            () = stop.cancelled() => return Ok(Verdict::Clean),
+            () = election.win(&leader) => leader.send_replace(None),
+            never = web::relay(&listener, leader.subscribe()) => never,
+        };
+    }
+    let keep = |election: Arc<Election>| {
+        AbortOnDropHandle::new(tokio::spawn(async move { election.keep().await }))
     };
-    tokio::spawn(web::serve(listener, site));
-    hub.run(stop).await?;
+    let renewal = election.clone().map(keep);
+    let lead = async {
+        let hub = Hub::open(config, operator).await?;
+        let site = web::Site {
+            board: Arc::clone(board.get_or_init(|| hub.board())),
+            cue: hub.cue(),
+            access,
+            tls,
+            webhook_secret,
+            stop: stop.clone(),
+        };
+        tokio::spawn(web::serve(listener, site));
+        hub.run(stop.clone()).await
+    };
+    let result = tokio::select! {
+        biased;
+        reason = fence.closed() => return Err(HubError::Deposed(reason).into()),
+        result = lead => result,
+    };
+    fence.close("it has stopped");
+    drop(renewal);
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    result?;
     tracing::info!("stopped");
     Ok(Verdict::Clean)
+}
+
+fn config(shared: &Shared, args: &HubArgs) -> Result<Config, Error> {
+    let origin = shared.origin()?;
+    let data_dir = (args.data_dir.clone()).map_or_else(|| default_data_dir(&origin), Ok)?;
+    let database = args.database.as_deref().map(Location::postgres).transpose();
+    let database = database.map_err(|why| Error::Usage(format!("cannot use --database: {why}")))?;
+    Ok(Config {
+        store: database.unwrap_or_else(|| Location::under(&data_dir)),
+        writes: args.write || matches!(origin, Origin::Git { .. }),
+        git: shared.git.options(),
+        poll: args.poll,
+        selection: shared.selection(),
+        connector: shared.connector(),
+        fence: Fence::default(),
+        data_dir,
+        origin,
+    })
+}
+
+async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
+    let bind = async {
+        let listener = TcpListener::bind(address).await?;
+        listener.local_addr().map(|bound| (listener, bound))
+    };
+    bind.await
+        .map_err(Error::io(format!("listen on {address}")))
+}
+
+fn election(config: &Config, args: &HubArgs, own: SocketAddr) -> Result<Option<Election>, Error> {
+    let Some(lease) = args.lease.clone() else {
+        return Ok(None);
+    };
+    let management = config
+        .connector
+        .connect_to_management(&config.connector.load()?);
+    let management = management
+        .map_err(|error| Error::Usage(format!("cannot use --management-context: {error}")))?;
+    let (host, ip) = (
+        std::env::var("HOSTNAME").unwrap_or("hub".into()),
+        args.advertise.unwrap_or(own.ip()),
+    );
+    Ok(Some(Election {
+        management,
+        lease,
+        length: Duration::from_secs(args.lease_seconds),
+        identity: format!("{host}_{:016x}", fastrand::u64(..)),
+        address: (!ip.is_unspecified()).then_some((ip, own.port()).into()),
+        fence: config.fence.clone(),
+    }))
 }
 
 fn protection(
@@ -141,14 +163,6 @@ fn protection(
         _ => {}
     }
     Ok((access, tls))
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = match text.strip_prefix("localhost:") {
-        Some(_) => text.to_socket_addrs().ok().and_then(Iterator::min),
-        None => text.parse().ok(),
-    };
-    address.ok_or("expected an address and a port, like 127.0.0.1:8080")
 }
 
 /// One for each origin, so that a hub never falls back on another fleet's last good revision.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::args::{Shared, secret_variable};
+use super::args::Shared;
 use super::{Error, output};
 use crate::cluster::Connector;
+use crate::discovery;
 use crate::fleet::{Cluster, Fleet, Selection};
 use crate::render::Desired;
-use crate::source::{GitOptions, Origin, Snapshot, Source};
+use crate::source::{Origin, Snapshot, Source};
 use crate::words::{count, list};
 use crate::yaml::Diagnostic;
 
@@ -36,17 +37,6 @@ impl Shared {
         }
     }
 
-    pub fn git_options(&self) -> GitOptions {
-        GitOptions {
-            username: self.git.git_username.clone(),
-            token: secret_variable("FLEETWRIGHT_GIT_TOKEN"),
-            token_file: self.git.git_token_file.clone(),
-            ssh_key: self.git.ssh_key.clone(),
-            ssh_passphrase: secret_variable("FLEETWRIGHT_SSH_PASSPHRASE"),
-            known_hosts: self.git.ssh_known_hosts.clone(),
-        }
-    }
-
     pub fn selection(&self) -> Selection {
         Selection {
             names: self.clusters.cluster.clone(),
@@ -59,7 +49,20 @@ impl Shared {
         Connector {
             kubeconfigs: lists.flat_map(std::env::split_paths).collect(),
             timeout: self.clusters.timeout,
+            management: self.discovery.management_context.clone(),
+            search: self.discovery.search(),
+            roster: Arc::clone(&self.roster),
         }
+    }
+
+    /// Gives these flags with the clusters that they discover.
+    pub async fn discovering(&self) -> Result<Self, Error> {
+        let connector = self.connector();
+        let roster = Arc::new(discovery::search(&connector, &connector.load()?).await?);
+        Ok(Self {
+            roster,
+            ..self.clone()
+        })
     }
 
     /// Git and rendering block, and a signal must still end the command.
@@ -73,16 +76,20 @@ impl Shared {
     }
 
     pub fn source(&self) -> Result<Source, Error> {
-        Ok(Source::open(self.origin()?, self.git_options(), None)?)
+        Ok(Source::open(self.origin()?, self.git.options(), None)?)
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
         Ok(self.source()?.snapshot()?)
     }
 
+    pub fn load(&self, snapshot: &Snapshot) -> Result<Fleet, Diagnostic> {
+        Fleet::load_with(snapshot, &Arc::new(discovery::inventory(&self.roster)))
+    }
+
     pub fn fleet(&self) -> Result<(Snapshot, Arc<Fleet>), Error> {
         let snapshot = self.snapshot()?;
-        let fleet = Fleet::load(&snapshot)?;
+        let fleet = self.load(&snapshot)?;
         Ok((snapshot, Arc::new(fleet)))
     }
 
@@ -93,7 +100,7 @@ impl Shared {
     pub fn source_and_targets(&self) -> Result<(Source, Vec<Target>), Error> {
         let source = self.source()?;
         let snapshot = source.snapshot()?;
-        let fleet = Arc::new(Fleet::load(&snapshot)?);
+        let fleet = Arc::new(self.load(&snapshot)?);
         Ok((source, self.render(&snapshot, &fleet)?))
     }
 

@@ -8,6 +8,7 @@ mod compare;
 mod contexts;
 mod course;
 mod deliver;
+mod doctor;
 mod error;
 mod explain;
 mod fanout;
@@ -34,7 +35,7 @@ mod waves;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::report::Verdict;
 use args::{Cli, Command, Format, SchemasCommand};
@@ -68,7 +69,29 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         }
         _ => {}
     }
+    // The hub and `doctor` search for themselves, and the rest of these know of no fleet.
+    let needs_no_search = matches!(
+        command,
+        Command::Hub(_)
+            | Command::Doctor(_)
+            | Command::Completions { .. }
+            | Command::Init(_)
+            | Command::Migrate(_)
+            | Command::History(_)
+            | Command::Rollout(_)
+            | Command::Approve(_)
+    );
+    let shared = &match needs_no_search || shared.discovery.discover.is_empty() {
+        true => shared.clone(),
+        false => process::run_once(shared.discovering())?,
+    };
     match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "fleetwright", &mut script);
+            output::text(&String::from_utf8_lossy(&script)).map(|()| Verdict::Clean)
+        }
+        Command::Doctor(args) => process::run_once(doctor::run(shared, args)),
         Command::Init(args) => init::run(shared, args),
         Command::Import(args) => process::run_once(import::run(shared, args)),
         Command::Migrate(args) => migrate::run(shared, args),

@@ -8,15 +8,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::Error;
-use super::args::{Cli, Command};
-use super::hub::{HubArgs, LogFormat};
+use super::args::{Cli, Command, LogFormat};
 
 /// Must run before any thread starts.
 pub fn prepare(cli: &Cli) {
-    crate::source::set_git_timeout(cli.shared.clusters.timeout);
+    crate::source::prepare_git(
+        cli.shared.clusters.timeout,
+        cli.shared.git.git_ca_file.as_deref(),
+    );
     raise_open_file_limit();
-    match cli.command {
-        Command::Hub(HubArgs { log_format, .. }) => start_log("info", log_format),
+    match &cli.command {
+        Command::Hub(hub) => start_log("info", hub.log_format),
         _ => start_log("warn", LogFormat::Text),
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::args::{Format, Shared, ValidateArgs};
 use super::{Error, output};
 use crate::code::{Code, Severity};
-use crate::fleet::{FLEET_FILE, Fleet};
+use crate::fleet::FLEET_FILE;
 use crate::render::Desired;
 use crate::report::{FindingReport, SharedFinding, Validation, Verdict};
 use crate::source::{FileError, GitOptions, Origin, Snapshot, Source};
@@ -53,7 +53,7 @@ fn check(
     snapshot: &Snapshot,
     given: Option<Schemas>,
 ) -> Result<(Validation, bool), Error> {
-    let fleet = Arc::new(Fleet::load(snapshot)?);
+    let fleet = Arc::new(shared.load(snapshot)?);
     let clusters = shared.selection().of(&fleet)?;
     let schemas = match given {
         Some(schemas) => schemas,

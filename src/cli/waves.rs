@@ -281,7 +281,7 @@ impl Waves<'_> {
                     .contains_key(&cluster.name)
                     .then(|| cluster.clone())
             };
-            let release = Release::render(&snapshot, chosen).ok()?;
+            let release = Release::render(&snapshot, &newest.fleet.discovered, chosen).ok()?;
             Some(Arc::new(Release {
                 key: commit,
                 ..release

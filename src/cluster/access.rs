@@ -103,6 +103,9 @@ pub struct Exec {
     #[serde(deserialize_with = "or_default")]
     pub provide_cluster_info: bool,
     pub interactive_mode: Option<String>,
+    /// It is not the operator's own, and must not be run.
+    #[serde(skip)]
+    pub is_forbidden: bool,
 }
 
 /// One entry of a plugin's environment.

@@ -15,6 +15,7 @@ use super::ClusterError;
 use super::access::{Cluster, User};
 use super::error::root_cause;
 use super::transport::{ProxyVariables, Transport};
+use crate::fence::Fence;
 
 /// The way to one cluster. Clones share one connection and one credential.
 #[derive(Clone)]
@@ -22,6 +23,7 @@ pub struct Connection {
     transport: Arc<Transport>,
     /// Made on first use, because it needs a runtime.
     client: Arc<OnceLock<kube::Client>>,
+    pub(super) fence: Fence,
 }
 
 impl Connection {
@@ -34,7 +36,13 @@ impl Connection {
         Ok(Self {
             transport: Arc::new(Transport::new(cluster, user, variables, timeout)?),
             client: Arc::default(),
+            fence: Fence::default(),
         })
+    }
+
+    /// Writes no object once the fence has closed.
+    pub fn behind(self, fence: Fence) -> Self {
+        Self { fence, ..self }
     }
 
     pub(super) fn transport(&self) -> &Transport {

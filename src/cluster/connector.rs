@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{KubeconfigError, Kubeconfigs};
+use super::{ClusterError, Connection, KubeconfigError, Kubeconfigs, Roster, Search};
 
 /// Where the kubeconfigs are, and how long to wait for an answer.
 #[derive(Clone, Debug)]
@@ -12,6 +13,11 @@ pub struct Connector {
     /// Empty for kubectl's defaults.
     pub kubeconfigs: Vec<PathBuf>,
     pub timeout: Duration,
+    /// The context of the cluster that has the Secrets to discover, and the hub's Lease.
+    pub management: String,
+    pub search: Search,
+    /// What the search last found.
+    pub roster: Arc<Roster>,
 }
 
 /// Differs whenever a kubeconfig has been written, replaced, made or removed.
@@ -20,7 +26,18 @@ pub struct FileStamps(Vec<Option<(u64, u64, i64, i64)>>);
 
 impl Connector {
     pub fn load(&self) -> Result<Kubeconfigs, KubeconfigError> {
-        Kubeconfigs::load(&self.kubeconfigs)
+        Ok(Kubeconfigs::load(&self.kubeconfigs)?.with(Arc::clone(&self.roster)))
+    }
+
+    /// Never through a discovered Secret, which could then point the search elsewhere.
+    pub fn connect_to_management(
+        &self,
+        contexts: &Kubeconfigs,
+    ) -> Result<Connection, ClusterError> {
+        contexts
+            .clone()
+            .with(Arc::default())
+            .connect(&self.management, self.timeout)
     }
 
     pub fn stamps(&self) -> FileStamps {

@@ -20,6 +20,10 @@ pub enum ClusterError {
     Configuration(String),
     #[error("the credential plugin `{command}` {problem}")]
     Plugin { command: String, problem: String },
+    #[error("cannot make an EKS token: {0}")]
+    Eks(String),
+    #[error("this replica is no longer the one that writes")]
+    Fenced,
     #[error("cannot connect to {peer}: {cause}")]
     Connect { peer: String, cause: String },
     #[error("the certificate of {peer} is not trusted: {cause}")]
@@ -53,7 +57,9 @@ impl ClusterError {
     pub fn kind(&self) -> UnknownKind {
         match self {
             Self::UnknownContext { .. } | Self::Configuration(_) => UnknownKind::Configuration,
-            Self::Plugin { .. } | Self::Unauthorized => UnknownKind::CredentialRefused,
+            Self::Plugin { .. } | Self::Eks(_) | Self::Unauthorized => {
+                UnknownKind::CredentialRefused
+            }
             Self::Connect { .. }
             | Self::Certificate { .. }
             | Self::Disconnected { .. }
@@ -63,6 +69,7 @@ impl ClusterError {
             Self::Status { .. }
             | Self::Malformed { .. }
             | Self::WatchClosed(_)
+            | Self::Fenced
             | Self::NotServed(_) => UnknownKind::Other,
         }
     }
@@ -72,6 +79,14 @@ impl ClusterError {
         match self {
             Self::Status { retry_after, .. } => *retry_after,
             _ => None,
+        }
+    }
+
+    /// Where the program that was tried next failed too.
+    pub(super) fn and(self, plugin: &Self) -> Self {
+        match self {
+            Self::Eks(cause) => Self::Eks(format!("{cause}; and {plugin}")),
+            other => other,
         }
     }
 

@@ -7,7 +7,8 @@ use super::checks::Checks;
 use super::file::{API_VERSION, FleetFile, KIND, OverrideEntry, PatchEntry};
 use super::names::{LABEL_RULE, is_label_value, is_object_name};
 use super::{
-    FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, Rollout, clusters,
+    Discovered, FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, Rollout,
+    clusters,
 };
 use crate::karpenter::Catalog;
 use crate::source::{FileError, RepoPath, Snapshot};
@@ -22,6 +23,14 @@ impl From<FileError> for Diagnostic {
 impl Fleet {
     /// Reads `fleet.yaml` and the cluster files. Policies and patches are read when rendered.
     pub fn load(snapshot: &Snapshot) -> Result<Self, Diagnostic> {
+        Self::load_with(snapshot, &Arc::default())
+    }
+
+    /// The same, with clusters from elsewhere too.
+    pub fn load_with(
+        snapshot: &Snapshot,
+        discovered: &Arc<Discovered>,
+    ) -> Result<Self, Diagnostic> {
         let path = snapshot.base().join(FLEET_FILE)?;
         let root = read_root(snapshot, &path)?;
         check_header(&root)?;
@@ -48,9 +57,12 @@ impl Fleet {
         own_files.extend(cluster_files);
         own_files.extend(patch_files(&overrides).cloned());
         own_files.extend(catalog.as_ref().map(|(path, _)| path.clone()));
+        let mut clusters = clusters::resolve(entries, file.mode)?;
+        discovered.add_to(&mut clusters, file.mode);
         Ok(Self {
             name: file.name.into_inner(),
-            clusters: clusters::resolve(entries, file.mode)?,
+            clusters,
+            discovered: Arc::clone(discovered),
             values: values(file.values)?,
             policies: file.policies,
             overrides,

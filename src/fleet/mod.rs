@@ -2,6 +2,7 @@
 
 mod checks;
 mod clusters;
+mod discovered;
 mod file;
 mod guardrail;
 mod health;
@@ -24,6 +25,7 @@ use crate::karpenter::{Catalog, FieldPath, ObjectId, StringMap};
 use crate::source::RepoPath;
 use crate::yaml::{Location, Node};
 
+pub use discovered::{Discovered, Found};
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
 pub use guardrail::{Guardrail, Rule};
 pub use health::HealthSettings;
@@ -45,8 +47,9 @@ pub const MARK_PREFIX: &str = "fleetwright.dev/";
 pub struct Fleet {
     /// A valid label value.
     pub name: String,
-    /// In the order written: those of `fleet.yaml`, then those of each cluster file.
+    /// In the order written: those of `fleet.yaml`, then those of each cluster file, then the discovered.
     pub clusters: Vec<Cluster>,
+    pub discovered: Arc<Discovered>,
     /// A map: the lowest layer of every cluster's values.
     pub values: Option<Node>,
     pub policies: Vec<Policy>,

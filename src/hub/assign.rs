@@ -98,7 +98,9 @@ mod tests {
             .to_string()
             .replace("100", limit);
         let snapshot = Snapshot::of([("fleet.yaml", fleet), ("pool.yaml", pool)]);
-        Arc::new(Release::render(&snapshot, |cluster| Some(cluster.clone())).unwrap())
+        Arc::new(
+            Release::render(&snapshot, &Arc::default(), |cluster| Some(cluster.clone())).unwrap(),
+        )
     }
 
     /// With a newest revision whose templates are broken.

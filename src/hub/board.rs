@@ -15,7 +15,8 @@ use crate::alert::Counters;
 use crate::capacity::Series;
 use crate::cluster::KubeconfigError;
 use crate::commit_status::CommitStatus;
-use crate::fleet::Fleet;
+use crate::discovery::DiscoveryError;
+use crate::fleet::{Discovered, Fleet};
 use crate::karpenter::DateTime;
 use crate::metrics::Meters;
 use crate::rollout::{Command, Happening};
@@ -62,6 +63,11 @@ pub struct SourceView {
     pub error: Option<String>,
     /// Why the kubeconfigs cannot be read. What they last said is still used.
     pub kubeconfig_error: Option<String>,
+    /// Why the last search for clusters failed. Those found before it stay.
+    pub discovery_error: Option<String>,
+    /// The clusters that discovery has stopped finding in the last day, and when.
+    #[schemars(with = "BTreeMap<String, DateTime>")]
+    pub vanished: BTreeMap<String, Timestamp>,
 }
 
 fn revision_id<S: serde::Serializer>(
@@ -216,6 +222,34 @@ impl Board {
         }
         (self.source)
             .send_modify(|source| source.kubeconfig_error = error.map(ToString::to_string));
+        self.changed();
+    }
+
+    pub(super) fn search_failed(&self, error: &DiscoveryError) {
+        self.source.send_modify(|source| {
+            if source.discovery_error.replace(error.to_string()) != source.discovery_error {
+                tracing::error!("{error}");
+            }
+        });
+        self.changed();
+    }
+
+    pub(super) fn searched(&self, before: Option<&Discovered>, found: &Discovered) {
+        let now = Timestamp::now();
+        let is_missing = |name: &String| !found.0.contains_key(name);
+        self.source.send_modify(|source| {
+            source.discovery_error = None;
+            (source.vanished)
+                .retain(|name, time| is_missing(name) && now.duration_since(*time).as_hours() < 24);
+            for name in before
+                .iter()
+                .flat_map(|it| it.0.keys())
+                .filter(|name| is_missing(name))
+            {
+                tracing::warn!("{name} is no longer discovered; nothing in it is deleted");
+                source.vanished.insert(name.clone(), now);
+            }
+        });
         self.changed();
     }
 

@@ -1,36 +1,51 @@
-//! How to reach each cluster, as the kubeconfigs say now.
+//! How to reach each cluster, as the kubeconfigs and the management cluster say now.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Board;
+use tokio::sync::watch;
+
+use super::{Board, Cue};
 use crate::cluster::{Connection, Connector, FileStamps, Knowledge, KubeconfigError, Kubeconfigs};
+use crate::discovery::{self, DiscoveryError};
+use crate::fence::Fence;
+use crate::fleet::Discovered;
 
 /// A file that is being written is empty for a moment, which would cut off every cluster.
 const SETTLE: Duration = Duration::from_millis(200);
 
+/// Whatever cannot be read, what it last said stands.
 pub struct Directory {
     connector: Connector,
-    stamps: FileStamps,
-    pub contexts: Arc<Kubeconfigs>,
+    fence: Fence,
+    stamps: tokio::sync::Mutex<FileStamps>,
+    pub contexts: watch::Sender<Arc<Kubeconfigs>>,
+    /// `None` until a search has worked.
+    pub discovered: watch::Sender<Option<Arc<Discovered>>>,
 }
 
 impl Directory {
-    pub fn open(connector: Connector) -> Result<Self, KubeconfigError> {
+    pub fn open(connector: Connector, fence: Fence) -> Result<Self, KubeconfigError> {
+        let nothing = connector.search.registries.is_empty().then(Arc::default);
         Ok(Self {
-            stamps: connector.stamps(),
-            contexts: Arc::new(connector.load()?),
+            stamps: connector.stamps().into(),
+            contexts: watch::Sender::new(Arc::new(connector.load()?)),
+            discovered: watch::Sender::new(nothing),
             connector,
+            fence,
         })
     }
 
     pub fn connect(&self, context: &str) -> Knowledge<Connection> {
-        Ok(self.contexts.connect(context, self.connector.timeout)?)
+        let contexts = Arc::clone(&self.contexts.borrow());
+        Ok(contexts
+            .connect(context, self.connector.timeout)?
+            .behind(self.fence.clone()))
     }
 
-    /// While the files cannot be read, what they last said stands.
-    pub async fn refresh(&mut self, board: &Board) {
-        if self.connector.stamps() == self.stamps {
+    pub async fn reread_files(&self, board: &Board) {
+        let mut known = self.stamps.lock().await;
+        if self.connector.stamps() == *known {
             return;
         }
         tokio::time::sleep(SETTLE).await;
@@ -39,10 +54,39 @@ impl Directory {
         let Ok((stamps, loaded)) = load.await else {
             return;
         };
-        self.stamps = stamps;
+        *known = stamps;
         board.kubeconfigs_read(loaded.as_ref().err());
-        if let Ok(contexts) = loaded {
-            self.contexts = Arc::new(contexts);
+        if let Ok(files) = loaded {
+            self.contexts
+                .send_modify(|all| *all = Arc::new(files.with(all.roster())));
+        }
+    }
+
+    /// Says whether the clusters or their labels have changed.
+    pub async fn search(&self, board: &Board) -> Result<bool, DiscoveryError> {
+        if self.connector.search.registries.is_empty() {
+            return Ok(false);
+        }
+        let contexts = Arc::clone(&self.contexts.borrow());
+        let roster = discovery::search(&self.connector, &contexts).await;
+        let roster = Arc::new(roster.inspect_err(|error| board.search_failed(error))?);
+        let found = Arc::new(discovery::inventory(&roster));
+        // The credentials first, so that no new cluster starts without its own.
+        if roster != contexts.roster() {
+            self.contexts
+                .send_modify(|all| *all = Arc::new(Kubeconfigs::clone(all).with(roster)));
+        }
+        let before = self.discovered.send_replace(Some(Arc::clone(&found)));
+        board.searched(before.as_deref(), &found);
+        Ok(before != Some(found))
+    }
+
+    pub async fn keep_searching(&self, every: Duration, board: &Board, cue: Cue) {
+        loop {
+            tokio::time::sleep(every).await;
+            if matches!(self.search(board).await, Ok(true)) {
+                cue.give();
+            }
         }
     }
 }

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::pins::Pins;
 use super::retry::Retry;
-use super::shelf::{Keeper, Shelf, Wants};
+use super::shelf::{Keeper, NEWEST, Shelf, Wants};
 use super::{Board, Config, HubError, journal};
+use crate::fleet::Discovered;
 use crate::source::{Origin, Snapshot, Source};
 
 /// The least time between two fetches, which bounds what a flood of cues costs the Git server.
@@ -51,15 +53,25 @@ pub struct Follower {
     cues: Receiver<()>,
     /// The snapshot that was last rendered.
     newest: Option<Snapshot>,
+    discovered: watch::Receiver<Option<Arc<Discovered>>>,
     retry: Retry,
 }
 
 impl Follower {
-    pub fn new(source: Source, config: &Config, board: Arc<Board>) -> Self {
+    pub fn new(
+        source: Source,
+        config: &Config,
+        board: Arc<Board>,
+        discovered: watch::Receiver<Option<Arc<Discovered>>>,
+    ) -> Self {
         let (wake, cues) = sync_channel(1);
         Self {
             keeper: Keeper {
-                source,
+                pins: Pins {
+                    source,
+                    folder: config.data_dir.join("discovered"),
+                },
+                discovered: Arc::default(),
                 selection: config.selection.clone(),
                 writes: config.writes,
                 shelf: None,
@@ -74,12 +86,26 @@ impl Follower {
             },
             cues,
             newest: None,
+            discovered,
             retry: Retry::default(),
         }
     }
 
     pub fn cue(&self) -> Cue {
         self.cue.clone()
+    }
+
+    /// The clusters that an earlier run discovered.
+    pub fn remembered(&self) -> Option<Arc<Discovered>> {
+        self.keeper.pins.discovered(NEWEST)
+    }
+
+    /// Says whether they have changed.
+    fn take_discovered(&mut self) -> bool {
+        let found = self.discovered.borrow().clone();
+        found.is_some_and(|found| {
+            std::mem::replace(&mut self.keeper.discovered, Arc::clone(&found)) != found
+        })
     }
 
     /// Runs until nobody listens. Fails if the first read does and no earlier run left a revision.
@@ -89,9 +115,10 @@ impl Follower {
         mut wants: watch::Receiver<Wants>,
     ) -> Result<(), HubError> {
         let cue = self.cue();
-        let _watcher = (self.keeper.source.watch(move || cue.give())).inspect_err(|error| {
+        let _watcher = (self.keeper.pins.source.watch(move || cue.give())).inspect_err(|error| {
             tracing::warn!("changes will be noticed only by polling: {error}");
         });
+        self.take_discovered();
         self.keeper.restore();
         // Alerts need the fleet's name, even if Git cannot be reached.
         if let Some(restored) = &self.keeper.shelf {
@@ -149,12 +176,14 @@ impl Follower {
     /// Reads the newest revision, and says whether it is a new one.
     fn follow(&mut self) -> Result<bool, HubError> {
         let start = Instant::now();
-        let snapshot = self.keeper.source.snapshot();
+        let snapshot = self.keeper.pins.source.snapshot();
         let snapshot = snapshot.inspect_err(|error| self.board.fetch_failed(error))?;
         self.board.meters.fetched(start.elapsed());
         self.board.fetched(snapshot.revision());
         journal::fetched(&self.board.store, snapshot.revision());
-        if (self.newest.as_ref()).is_some_and(|newest| newest.same_as(&snapshot)) {
+        if !self.take_discovered()
+            && (self.newest.as_ref()).is_some_and(|newest| newest.same_as(&snapshot))
+        {
             return Ok(false);
         }
         let release = self.keeper.add_newest(&snapshot);

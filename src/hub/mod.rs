@@ -12,9 +12,11 @@ mod board;
 mod conductor;
 mod conflicts;
 mod directory;
+mod election;
 mod follower;
 mod journal;
 mod ledger;
+mod pins;
 mod retry;
 mod rollout_view;
 mod setbacks;
@@ -41,6 +43,8 @@ use crate::alert::Courier;
 use crate::cluster::{Connector, KubeconfigError};
 use crate::commit_status::Reporter;
 use crate::config::OperatorConfig;
+use crate::discovery::DiscoveryError;
+use crate::fence::Fence;
 use crate::fleet::{Selection, SelectionError};
 use crate::source::{GitOptions, Origin, Source, SourceError};
 use crate::store::{Location, Store, StoreError, Writer};
@@ -49,6 +53,7 @@ pub use board::{Board, SourceView};
 pub use conductor::CommandError;
 use conductor::{Conductor, Request};
 use directory::Directory;
+pub use election::Election;
 pub use follower::Cue;
 use follower::Follower;
 pub use rollout_view::RolloutView;
@@ -68,6 +73,8 @@ pub struct Config {
     pub writes: bool,
     pub selection: Selection,
     pub connector: Connector,
+    pub store: Location,
+    pub fence: Fence,
 }
 
 /// Why a hub cannot start. Once it runs, it reports faults and carries on.
@@ -87,6 +94,10 @@ pub enum HubError {
     Selection(#[from] SelectionError),
     #[error(transparent)]
     Kubeconfig(#[from] KubeconfigError),
+    #[error(transparent)]
+    Discovery(#[from] DiscoveryError),
+    #[error("this hub has stopped, since {0}")]
+    Deposed(String),
     #[error("the thread that follows Git could not run")]
     Follower,
 }
@@ -100,16 +111,15 @@ pub struct Hub {
     couriers: Vec<Courier>,
     reporter: Option<Reporter>,
     requests: mpsc::Receiver<Request>,
-    _lock: File,
+    poll: Duration,
 }
 
 impl Hub {
-    /// Checks all that can be checked without the network.
+    /// Checks all that can be checked without the network. The caller holds the [`lock`].
     pub async fn open(config: Config, operator: OperatorConfig) -> Result<Self, HubError> {
-        let directory = Directory::open(config.connector.clone())?;
-        let lock = lock(&config.data_dir)?;
-        let location = Location::under(&config.data_dir);
-        let store = Store::open(location.clone(), operator.retention).await;
+        let directory = Directory::open(config.connector.clone(), config.fence.clone())?;
+        let location = config.store.clone();
+        let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
         let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
         let couriers = Courier::for_each(operator.alerts, &store);
         let clone = config.data_dir.join("git");
@@ -123,14 +133,19 @@ impl Hub {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
         Ok(Self {
-            follower: Follower::new(source, &config, Arc::clone(&board)),
+            follower: Follower::new(
+                source,
+                &config,
+                Arc::clone(&board),
+                directory.discovered.subscribe(),
+            ),
             board,
             directory,
             writer,
             couriers,
             reporter,
             requests,
-            _lock: lock,
+            poll: config.poll,
         })
     }
 
@@ -142,8 +157,15 @@ impl Hub {
         self.follower.cue()
     }
 
-    /// Runs until stopped. Fails only if there is no revision to start from.
+    /// Runs until stopped. Fails only if there is no revision, or no list of clusters, to start from.
     pub async fn run(self, stop: CancellationToken) -> Result<(), HubError> {
+        if let Err(error) = self.directory.search(&self.board).await {
+            // To start with no clusters would forget where each stands in the rollout.
+            self.directory
+                .discovered
+                .send_replace(Some(self.follower.remembered().ok_or(error)?));
+        }
+        let cue = self.cue();
         let (assign, assignments) = watch::channel(Arc::default());
         let (fail, failure) = oneshot::channel();
         let ((shelve, shelves), (want, wants)) =
@@ -166,9 +188,10 @@ impl Hub {
         // The store stops last, so that it gets the final writes.
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
-        let work = futures::future::join4(
+        let work = futures::future::join5(
             conductor.run(shelves, self.requests, &stop),
-            supervisor::run(assignments, &self.board, self.directory, &stop),
+            supervisor::run(assignments, &self.board, &self.directory, &stop),
+            stop.run_until_cancelled(self.directory.keep_searching(self.poll, &self.board, cue)),
             alerts::run(self.couriers, &self.board, &stop),
             trend::run(&self.board, &stop),
         );
@@ -182,7 +205,8 @@ impl Hub {
     }
 }
 
-fn lock(data_dir: &Path) -> Result<File, HubError> {
+/// Keeps other hubs out of the data directory, for as long as the file is open.
+pub fn lock(data_dir: &Path) -> Result<File, HubError> {
     let unusable = |source| HubError::DataDir {
         path: data_dir.into(),
         source,

@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::fleet::{Cluster, Mode, Selection};
+use super::pins::{Pins, warn};
+use crate::fleet::{Cluster, Discovered, Mode, Selection};
 use crate::rollout::{Key, Outline, Release};
-use crate::source::{Revision, Snapshot, Source, SourceError};
+use crate::source::{Revision, Snapshot};
 use crate::yaml::Diagnostic;
 
-const NEWEST: &str = "newest";
+pub const NEWEST: &str = "newest";
 const RELEASE: &str = "release/";
 
 /// What the follower has to offer.
@@ -50,7 +51,9 @@ impl Shelf {
 
 /// Fills the shelf, and clears it of what nobody needs.
 pub struct Keeper {
-    pub source: Source,
+    pub pins: Pins,
+    /// What new releases are made with.
+    pub discovered: Arc<Discovered>,
     pub selection: Selection,
     /// If not, every cluster is only observed, whatever `fleet.yaml` says.
     pub writes: bool,
@@ -62,14 +65,13 @@ pub struct Keeper {
 impl Keeper {
     /// Takes up the newest revision of an earlier run, with no network.
     pub fn restore(&mut self) {
-        let pinned = self.source.pinned(NEWEST).inspect_err(warn).ok().flatten();
-        if let Some(snapshot) = pinned {
+        if let Some(snapshot) = self.pins.snapshot(NEWEST) {
             self.add_newest(&snapshot).inspect_err(warn).ok();
         }
     }
 
     pub fn add_newest(&mut self, snapshot: &Snapshot) -> Result<Arc<Release>, Diagnostic> {
-        let rendered = self.render(snapshot).map(Arc::new);
+        let rendered = self.render(snapshot, &self.discovered).map(Arc::new);
         let newest = rendered.inspect_err(|fault| {
             let fault = (snapshot.revision().clone(), fault.clone());
             self.shelf
@@ -77,8 +79,12 @@ impl Keeper {
                 .for_each(|shelf| shelf.fault = Some(fault.clone()));
         })?;
         // Kept before it is offered, so that a restart never goes back on a delivery.
-        self.pin(&format!("{RELEASE}{}", newest.key), snapshot);
-        self.pin(NEWEST, snapshot);
+        self.pins.set(
+            &format!("{RELEASE}{}", newest.key),
+            snapshot,
+            &self.discovered,
+        );
+        self.pins.set(NEWEST, snapshot, &self.discovered);
         let earlier = self.shelf.take();
         let (serial, mut releases) =
             earlier.map_or_else(Default::default, |it| (it.serial, it.releases));
@@ -112,9 +118,9 @@ impl Keeper {
             self.arrivals.retain(|_, serial| *serial >= wants.serial);
             let is_needed = |key: &str| wants.keys.contains(key) || self.arrivals.contains_key(key);
             shelf.releases.retain(|key, _| is_needed(key));
-            for pin in self.source.pins().unwrap_or_default() {
+            for pin in self.pins.source.pins().unwrap_or_default() {
                 if pin.strip_prefix(RELEASE).is_some_and(|key| !is_needed(key)) {
-                    self.source.unpin(&pin).inspect_err(warn).ok();
+                    self.pins.remove(&pin);
                 }
             }
         }
@@ -163,18 +169,32 @@ impl Keeper {
 
     fn find(&self, key: &Key) -> Option<Arc<Release>> {
         let pin = format!("{RELEASE}{key}");
-        let pinned = self.source.pinned(&pin).inspect_err(warn).ok().flatten();
-        let snapshot = pinned.or_else(|| self.source.at(key).ok().flatten())?;
-        let release = self.render(&snapshot).inspect_err(warn).ok()?;
-        self.pin(&pin, &snapshot);
+        let commit = key
+            .split_once('+')
+            .map_or(key.as_str(), |(commit, _)| commit);
+        let snapshot = self
+            .pins
+            .snapshot(&pin)
+            .or_else(|| self.pins.source.at(commit).ok().flatten())?;
+        // Another replica's release has no record here.
+        let discovered = self
+            .pins
+            .discovered(&pin)
+            .unwrap_or_else(|| Arc::clone(&self.discovered));
+        let release = self.render(&snapshot, &discovered).inspect_err(warn).ok()?;
+        self.pins.set(&pin, &snapshot, &discovered);
         Some(Arc::new(Release {
             key: key.clone(),
             ..release
         }))
     }
 
-    fn render(&self, snapshot: &Snapshot) -> Result<Release, Diagnostic> {
-        Release::render(snapshot, |cluster| {
+    fn render(
+        &self,
+        snapshot: &Snapshot,
+        discovered: &Arc<Discovered>,
+    ) -> Result<Release, Diagnostic> {
+        Release::render(snapshot, discovered, |cluster| {
             let mode = if self.writes {
                 cluster.mode
             } else {
@@ -191,20 +211,12 @@ impl Keeper {
         let Some(shelf) = &mut self.shelf else { return };
         let newest = &shelf.newest.outline.revision.id;
         let releases = shelf.releases.values().flatten();
-        let withdrawn = releases
-            .filter(|it| self.source.is_ancestor(&it.outline.revision.id, newest) == Some(false));
+        let withdrawn = releases.filter(|it| {
+            self.pins
+                .source
+                .is_ancestor(&it.outline.revision.id, newest)
+                == Some(false)
+        });
         shelf.withdrawn = withdrawn.map(|release| release.key.clone()).collect();
     }
-
-    /// Delivery goes on: a full disk must not keep a fix from the clusters.
-    fn pin(&self, name: &str, snapshot: &Snapshot) {
-        let pinned: Result<(), SourceError> = self.source.pin(name, snapshot);
-        if let Err(error) = pinned {
-            tracing::error!("cannot keep a revision, so a restart may lose it: {error}");
-        }
-    }
-}
-
-fn warn(error: &impl std::fmt::Display) {
-    tracing::warn!("cannot use a revision from the hub's clone: {error}");
 }

@@ -30,11 +30,12 @@ struct Handle {
 pub async fn run(
     mut assignments: watch::Receiver<Arc<Assignments>>,
     board: &Board,
-    mut directory: Directory,
+    directory: &Directory,
     stop: &CancellationToken,
 ) {
     let tasks = TaskTracker::new();
     let mut workers = BTreeMap::<String, Handle>::new();
+    let mut before = Arc::clone(&directory.contexts.borrow());
     let mut looks = tokio::time::interval(LOOK_AT_FILES);
     loop {
         let is_assigned = tokio::select! {
@@ -43,9 +44,10 @@ pub async fn run(
             _ = looks.tick() => false,
         };
         // Before any worker starts, since a new cluster's context is usually new too.
-        let before = Arc::clone(&directory.contexts);
-        directory.refresh(board).await;
-        (workers.values()).for_each(|worker| worker.reconnect(&directory, &before));
+        directory.reread_files(board).await;
+        let now = Arc::clone(&directory.contexts.borrow());
+        (workers.values()).for_each(|worker| worker.reconnect(directory, &before, &now));
+        before = now;
         if !is_assigned {
             continue;
         }
@@ -63,7 +65,7 @@ pub async fn run(
                 Some(worker) => worker.hand(assignment),
                 None => drop(workers.insert(
                     name.clone(),
-                    start(assignment, board, &directory, &tasks, stop),
+                    start(assignment, board, directory, &tasks, stop),
                 )),
             }
         }
@@ -84,8 +86,8 @@ impl Handle {
     }
 
     /// One that has no connection tries again too: a file that its context names may have come.
-    fn reconnect(&self, directory: &Directory, before: &Arc<Kubeconfigs>) {
-        let (now, assignment) = (&directory.contexts, self.assign.borrow());
+    fn reconnect(&self, directory: &Directory, before: &Arc<Kubeconfigs>, now: &Arc<Kubeconfigs>) {
+        let assignment = self.assign.borrow();
         let context = &assignment.cluster.context;
         let fault = self.connect.borrow().as_ref().err().cloned();
         if fault.is_some() || !(Arc::ptr_eq(now, before) || now.agrees_with(before, context)) {

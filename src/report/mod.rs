@@ -3,6 +3,7 @@
 
 mod capacity;
 mod compare;
+mod doctor;
 mod drift;
 mod explain;
 mod field;
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 pub use capacity::{Capacity, Counted};
 pub use compare::{Compared, Likenesses};
+pub use doctor::{Check, Checkup, ClusterCheckup};
 pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use explain::Explanation;
 pub use field::{FieldReport, UserData};

@@ -7,14 +7,14 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::fleet::{Cluster, Fleet, Mode};
+use crate::fleet::{Cluster, Discovered, Fleet, Mode};
 use crate::karpenter::Role;
 use crate::render::{Desired, Manifest};
 use crate::source::{Revision, Snapshot};
 use crate::words::digest;
 use crate::yaml::Diagnostic;
 
-/// Names a release: its commit, or for a folder with changes, a digest of its content.
+/// Names a release: its commit, and after a `+` a digest of whatever else it rests on.
 pub type Key = String;
 
 /// What one revision wants of each cluster.
@@ -83,9 +83,10 @@ impl Release {
     /// `choose` gives each cluster as it is to be rendered, or leaves it out.
     pub fn render(
         snapshot: &Snapshot,
+        discovered: &Arc<Discovered>,
         choose: impl Fn(&Cluster) -> Option<Cluster>,
     ) -> Result<Self, Diagnostic> {
-        let fleet = Arc::new(Fleet::load(snapshot)?);
+        let fleet = Arc::new(Fleet::load_with(snapshot, discovered)?);
         let clusters: Vec<_> = fleet.clusters.iter().filter_map(choose).collect();
         let renders = Desired::render(snapshot, &fleet, &Vec::from_iter(&clusters));
         let names = clusters.iter().map(|cluster| cluster.name.clone());
@@ -104,7 +105,9 @@ impl Release {
         };
         let prints: BTreeMap<_, _> = renders.par_iter().map(print).collect();
         let key = match revision.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            true => revision.id.clone(),
+            true if fleet.discovered.0.is_empty() => revision.id.clone(),
+            // So a discovered label that changes a render goes through the waves, as a commit does.
+            true => format!("{}+{}", revision.id, digest(&fleet.discovered)),
             false => {
                 let clusters = fleet.clusters.iter();
                 let clusters = clusters.map(|each| json!([each.name, each.context, each.labels]));

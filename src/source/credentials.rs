@@ -5,13 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use git2::cert::Cert;
-use git2::{CertificateCheckStatus, Cred, CredentialType};
+use git2::{CertificateCheckStatus, Cred, CredentialType, ProxyOptions};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::error::GitError;
-use super::known_hosts;
 use super::origin::{Remote, is_private};
+use super::{GitHubApp, known_hosts};
+use crate::outbound::is_loopback;
 
 /// GitHub's apps need this name; other tokens on GitHub, GitLab and Gitea take any.
 const TOKEN_USER: &str = "x-access-token";
@@ -30,6 +31,14 @@ pub struct GitOptions {
     pub ssh_passphrase: Option<SecretString>,
     /// Used instead of `~/.ssh/known_hosts`.
     pub known_hosts: Option<PathBuf>,
+    /// Wins over any token.
+    pub app: Option<GitHubApp>,
+    /// Trusted besides the system's authorities, once [`prepare_git`](super::prepare_git) has been told.
+    pub ca_file: Option<PathBuf>,
+    /// A URL, which may hold a password.
+    pub proxy: Option<SecretString>,
+    /// If there are any, a commit must be signed by a key in one of them.
+    pub trusted_keys: Vec<PathBuf>,
 }
 
 impl GitOptions {
@@ -41,16 +50,45 @@ impl GitOptions {
             password,
         } = remote
         else {
-            return Ok(());
+            let is_for_http = self.app.is_some() || self.proxy.is_some();
+            let refusal =
+                || GitError::BadUrl("a GitHub App and --git-proxy need an https:// URL".into());
+            return is_for_http.then(refusal).map_or(Ok(()), Err);
         };
-        let embedded = user.is_some() || password.is_some();
+        if let Some(file) = &self.ca_file
+            && !read_secret("CA file", file)?
+                .expose_secret()
+                .contains("BEGIN CERTIFICATE")
+        {
+            let (what, cause) = ("CA file", "it has no certificate in PEM".into());
+            return Err(GitError::CredentialFile {
+                what,
+                file: file.clone(),
+                cause,
+            });
+        }
+        let embedded = user.is_some() || password.is_some() || self.app.is_some();
         if (embedded || self.token.is_some() || self.token_file.is_some()) && !is_private(url) {
             return Err(GitError::PlainHttp);
         }
         Ok(())
     }
 
-    fn token(&self) -> Result<Option<SecretString>, GitError> {
+    /// Without one of its own, libgit2 goes by `https_proxy` and `no_proxy`.
+    pub(super) fn proxy_for(&self, remote: &Remote) -> ProxyOptions<'static> {
+        let mut options = ProxyOptions::new();
+        match (&self.proxy, remote) {
+            (Some(proxy), _) => options.url(proxy.expose_secret()),
+            (None, Remote::Http { url, .. }) if !is_loopback(url) => options.auto(),
+            _ => &mut options,
+        };
+        options
+    }
+
+    fn token(&self, repository: &Url) -> Result<Option<SecretString>, GitError> {
+        if let Some(app) = &self.app {
+            return app.token(repository, self).map(Some);
+        }
         match &self.token_file {
             Some(file) => read_secret("token file", file).map(Some),
             None => Ok(self.token.as_ref().map(|t| t.expose_secret().trim().into())),
@@ -58,7 +96,7 @@ impl GitOptions {
     }
 }
 
-fn read_secret(what: &'static str, file: &Path) -> Result<SecretString, GitError> {
+pub(super) fn read_secret(what: &'static str, file: &Path) -> Result<SecretString, GitError> {
     let cause = match fs::read_to_string(file) {
         Ok(text) if text.trim().is_empty() => "it is empty".into(),
         Ok(text) => return Ok(text.trim().into()),
@@ -81,7 +119,7 @@ pub(super) struct Credentials<'a> {
 impl<'a> Credentials<'a> {
     pub fn load(remote: &'a Remote, options: &'a GitOptions) -> Result<Self, GitError> {
         let secret = match (remote, &options.ssh_key) {
-            (Remote::Http { password, .. }, _) => options.token()?.or(password.clone()),
+            (Remote::Http { url, password, .. }, _) => options.token(url)?.or(password.clone()),
             (Remote::Ssh { .. }, Some(file)) => Some(read_secret("SSH key", file)?),
             (Remote::Ssh { .. }, None) => None,
         };
@@ -116,6 +154,7 @@ impl<'a> Credentials<'a> {
             return Err(GitError::AuthMethod("a user name and token"));
         }
         if self.offered.replace(true) {
+            self.options.app.iter().for_each(GitHubApp::forget);
             return Err(GitError::Refused("the token".into()));
         }
         let user = self.options.username.as_deref().or(url_user);
@@ -173,13 +212,11 @@ impl<'a> Credentials<'a> {
         &self,
         cert: &Cert<'_>,
         host: &str,
+        port: u16,
     ) -> Result<CertificateCheckStatus, GitError> {
-        let Remote::Ssh { port, .. } = self.remote else {
-            return Ok(CertificateCheckStatus::CertificatePassthrough);
-        };
         let key = cert.as_hostkey().and_then(|cert| cert.hostkey());
         let file = self.options.known_hosts.as_deref();
-        known_hosts::verify(file, host, *port, key.unwrap_or_default())?;
+        known_hosts::verify(file, host, port, key.unwrap_or_default())?;
         Ok(CertificateCheckStatus::CertificateOk)
     }
 }

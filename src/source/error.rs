@@ -15,6 +15,8 @@ pub enum SourceError {
     /// `url` is free of credentials.
     #[error("cannot read the repository {url}: {cause}")]
     Git { url: String, cause: GitError },
+    #[error("a folder has no signature for --trusted-keys to check: use --repo")]
+    UnsignedFolder,
     #[error("the fleet's path is not usable: {0}")]
     Path(FileError),
     #[error("cannot use the Git cache {}: {cause}", cache.display())]
@@ -56,8 +58,12 @@ pub enum GitError {
     KeyNeeded,
     #[error("the server does not accept {0}")]
     AuthMethod(&'static str),
-    #[error("the server's certificate is not trusted ({0}); SSL_CERT_FILE can name its CA")]
+    #[error("the server's certificate is not trusted ({0}); --git-ca-file can name its CA")]
     Certificate(String),
+    #[error("cannot get a token for the GitHub App: {0}")]
+    App(String),
+    #[error("its commit {0} {1}, so it is not used")]
+    Untrusted(String, &'static str),
     #[error(transparent)]
     HostKey(#[from] HostKeyError),
     #[error("the server has no such repository, or hides it from these credentials (HTTP 404)")]

@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use git2::cert::Cert;
 use git2::{AutotagOption, Direction, ErrorCode, FetchOptions, Oid, RemoteCallbacks, Repository};
 
 use super::cache;
@@ -14,7 +15,7 @@ use super::credentials::{Credentials, GitOptions};
 use super::error::GitError;
 use super::origin::Remote;
 use super::rev::{Refs, RevError, Wanted, is_full_id};
-use super::timeout;
+use super::settings;
 
 const EVERYTHING: [&str; 3] = [
     "HEAD",
@@ -149,7 +150,8 @@ struct Session<'a> {
 impl Session<'_> {
     fn fetch(&self, repo: &Repository) -> Result<Oid, GitError> {
         let mut remote = repo.remote_anonymous(self.request.remote.url())?;
-        let mut connection = remote.connect_auth(Direction::Fetch, Some(self.callbacks()), None)?;
+        let mut connection =
+            remote.connect_auth(Direction::Fetch, Some(self.callbacks()), Some(self.proxy()))?;
         self.heard();
         // What the server lists is the truth. A fetch of a deleted branch would succeed in silence.
         let refs = advertised(connection.list()?);
@@ -193,9 +195,14 @@ impl Session<'_> {
         let mut options = FetchOptions::new();
         options
             .remote_callbacks(self.callbacks())
+            .proxy_options(self.proxy())
             .download_tags(AutotagOption::None)
             .depth(depth as i32);
         remote.download(refs, Some(&mut options))
+    }
+
+    fn proxy(&self) -> git2::ProxyOptions<'static> {
+        self.request.options.proxy_for(&self.request.remote)
     }
 
     fn callbacks(&self) -> RemoteCallbacks<'_> {
@@ -204,9 +211,15 @@ impl Session<'_> {
             .credentials(|url, user, allowed| {
                 self.answer(self.credentials.offer(url, user, allowed))
             })
-            .certificate_check(|cert, host| self.answer(self.credentials.check_host(cert, host)))
             .transfer_progress(|_| self.heard())
             .sideband_progress(|_| self.heard());
+        // For HTTPS, any callback would cost a bad certificate its error code.
+        if let Remote::Ssh { port, .. } = self.request.remote {
+            let check = move |cert: &Cert<'_>, host: &str| {
+                self.answer(self.credentials.check_host(cert, host, port))
+            };
+            callbacks.certificate_check(check);
+        }
         callbacks
     }
 
@@ -232,16 +245,18 @@ impl Session<'_> {
         if self.started.elapsed() >= self.request.deadline {
             return GitError::Deadline(self.request.deadline);
         }
+        // Before the silence: behind a proxy, libgit2 hangs up so badly that it times out.
+        if error.code() == ErrorCode::Certificate {
+            let text = Some(error.message()).filter(|text| text.contains("certificate"));
+            return GitError::Certificate(text.unwrap_or("it could not be verified").into());
+        }
         // Each transport words a timeout differently, and TLS calls it a "syscall failure".
-        let silence = timeout::silence();
+        let silence = settings::silence();
         if error.code() == ErrorCode::Timeout || self.last_heard.get().elapsed() >= silence {
             return GitError::Silent(silence);
         }
         // libgit2 has no codes for these.
         match error.message() {
-            text if error.class() == git2::ErrorClass::Ssl && text.contains("certificate") => {
-                GitError::Certificate(text.into())
-            }
             text if text.starts_with("cannot redirect") => GitError::Redirected,
             text if text.ends_with("status code: 404") => GitError::NoRepository,
             text if text.ends_with("status code: 403") => {

@@ -15,6 +15,7 @@ mod error;
 mod fetch;
 mod folder;
 mod git;
+mod github_app;
 mod history;
 mod known_hosts;
 mod memory;
@@ -25,10 +26,11 @@ mod pins;
 mod reader;
 mod rev;
 mod saved;
+mod settings;
+mod signature;
 mod snapshot;
 #[cfg(test)]
 mod tests;
-mod timeout;
 mod tree;
 mod watch;
 
@@ -36,11 +38,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use credentials::GitOptions;
 pub use error::SourceError;
+pub use github_app::GitHubApp;
 pub use origin::Origin;
 pub use path::{FileError, RepoPath};
 pub use reader::Source;
+pub use settings::prepare_git;
 pub use snapshot::{Revision, Snapshot};
-pub use timeout::set_git_timeout;
 pub use watch::Watcher;
 
 /// Every lock here guards state that is whole between statements, so a panic elsewhere spoils none.

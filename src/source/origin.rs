@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
-use url::{Host, Url};
+use url::Url;
 
 use super::error::GitError;
 
@@ -165,12 +165,7 @@ impl Remote {
 
 /// Whether what is sent to `url` is hidden from the network.
 pub(super) fn is_private(url: &Url) -> bool {
-    url.scheme() == "https"
-        || url.host().is_some_and(|host| match host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        })
+    url.scheme() == "https" || crate::outbound::is_loopback(url)
 }
 
 #[cfg(test)]

@@ -15,7 +15,11 @@ impl Source {
     /// The fleet at a commit, given by its id or by seven digits or more of it. Needs no network,
     /// and gives `None` for a commit that is not at hand.
     pub fn at(&self, commit: &str) -> Result<Option<Snapshot>, SourceError> {
-        self.state().at(commit)
+        let state = self.state();
+        state
+            .at(commit)?
+            .map(|snapshot| state.trusted(snapshot))
+            .transpose()
     }
 
     /// Whether `older` is `newer` or in its history, if that can be told without the network. Both

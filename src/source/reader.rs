@@ -13,7 +13,7 @@ use super::path::RepoPath;
 use super::pins::{self, Pins};
 use super::snapshot::Snapshot;
 use super::watch::{self, Scope};
-use super::{Watcher, folder, lock, timeout};
+use super::{Watcher, folder, lock, settings, signature};
 
 /// The fleet repository, from which snapshots are taken.
 pub struct Source(Mutex<State>);
@@ -25,6 +25,7 @@ pub(super) struct State {
     /// Absent until it is needed, if the caller gave it no folder.
     pub cache: Option<Cache>,
     pins: Pins,
+    trusted_keys: Vec<PathBuf>,
 }
 
 pub(super) enum Kind {
@@ -42,7 +43,11 @@ impl Source {
         options: GitOptions,
         cache: Option<&Path>,
     ) -> Result<Self, SourceError> {
+        let trusted_keys = options.trusted_keys.clone();
         let (name, kind, base) = match origin {
+            Origin::Folder(_) if !trusted_keys.is_empty() => {
+                return Err(SourceError::UnsignedFolder);
+            }
             Origin::Folder(folder) => (absolute(&folder), Kind::Folder(folder), None),
             Origin::Git { url, rev, path } => {
                 let base = RepoPath::default().join(&path.unwrap_or_default())?;
@@ -63,12 +68,16 @@ impl Source {
             kind,
             cache: cache.map(open).transpose()?,
             pins: Pins::new(base),
+            trusted_keys,
         })))
     }
 
     /// The origin as it is now. For a remote, this fetches.
     pub fn snapshot(&self) -> Result<Snapshot, SourceError> {
-        self.state().snapshot()
+        let mut state = self.state();
+        state
+            .snapshot()
+            .and_then(|snapshot| state.trusted(snapshot))
     }
 
     /// Keeps a snapshot of this source under a name, which can be any text. Of a folder, it keeps
@@ -81,7 +90,8 @@ impl Source {
     /// The snapshot kept under a name. Needs no network.
     pub fn pinned(&self, name: &str) -> Result<Option<Snapshot>, SourceError> {
         let mut state = self.state();
-        state.with_pins(|pins, cache| pins.get(cache.objects(), name))
+        let pinned = state.with_pins(|pins, cache| pins.get(cache.objects(), name))?;
+        pinned.map(|snapshot| state.trusted(snapshot)).transpose()
     }
 
     /// The names that have a pin, in order.
@@ -126,6 +136,14 @@ impl Source {
 }
 
 impl State {
+    /// Every snapshot passes through here: a rollback or a mark on an object must not bring in a
+    /// commit that a push could not.
+    pub fn trusted(&self, snapshot: Snapshot) -> Result<Snapshot, SourceError> {
+        signature::check(&snapshot, &self.trusted_keys)
+            .map_err(|cause| git_error(&self.name, cause))?;
+        Ok(snapshot)
+    }
+
     fn snapshot(&mut self) -> Result<Snapshot, SourceError> {
         let failed = |cause| git_error(&self.name, cause);
         let (upstream, base) = match &mut self.kind {
@@ -202,7 +220,7 @@ fn upstream(
         options,
         rev,
         shallow,
-        deadline: timeout::deadline(),
+        deadline: settings::deadline(),
     });
     Ok((redact(url), Upstream::Remote(Box::new(fetcher))))
 }

@@ -1,18 +1,18 @@
-//! An open database, and the statements that we send it. All but the pragmas are portable.
+//! An open database, and the statements that we send it. All but the settings are portable.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyPool, AssertSqlSafe};
+use secrecy::ExposeSecret;
+use sqlx::any::{AnyArguments, AnyPoolOptions};
+use sqlx::query::Query;
+use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
 
 use super::queue::Batch;
-use super::{Retention, StoreError, migrations};
+use super::{Location, Retention, StoreError, Term, migrations};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const CONNECT: Duration = Duration::from_secs(10);
 /// Deleting more at once would keep other writes waiting.
 const PRUNED_AT_ONCE: i64 = 5_000;
 const ROWS_PER_INSERT: usize = 100;
@@ -23,57 +23,28 @@ const SAVE_DOCUMENT: &str = "INSERT INTO documents (name, body) VALUES ($1, $2)
 const SAVE_CHECKPOINT: &str = "INSERT INTO checkpoints (source, body) VALUES ($1, $2)
     ON CONFLICT (source) DO UPDATE SET body = excluded.body";
 
-/// Where a store is.
-#[derive(Clone, Debug)]
-pub struct Location {
-    pub(super) url: String,
-    /// For SQLite.
-    pub(super) file: Option<PathBuf>,
-}
-
-impl Location {
-    pub fn under(data_dir: &Path) -> Self {
-        let file = data_dir.join("store.sqlite");
-        let path = file.to_string_lossy();
-        let path = utf8_percent_encode(&path, NON_ALPHANUMERIC);
-        Self {
-            url: format!("sqlite:{path}?mode=rwc"),
-            file: Some(file),
-        }
-    }
-
-    /// SQLite would go on writing to a file that no later hub will find.
-    pub(super) fn is_vacant(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| !file.exists())
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.file {
-            Some(file) => write!(f, "the store `{}`", file.display()),
-            None => f.write_str("the store"),
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(super) pool: AnyPool,
-    is_sqlite: bool,
+    /// `None` for SQLite, whose file the data directory's lock guards.
+    term: Option<Term>,
 }
 
 impl Database {
-    pub async fn open(location: &Location) -> Result<Self, StoreError> {
+    pub async fn open(location: &Location, term: &Term) -> Result<Self, StoreError> {
         sqlx::any::install_default_drivers();
-        let options = AnyPoolOptions::new().max_connections(4);
+        let options = AnyPoolOptions::new()
+            .max_connections(4)
+            .acquire_timeout(CONNECT);
         let database = Self {
-            pool: options.connect_lazy(&location.url)?,
-            is_sqlite: location.file.is_some(),
+            pool: options.connect_lazy(location.url.expose_secret())?,
+            term: location.file.is_none().then(|| term.clone()),
         };
         let prepare = async {
             migrations::run(&database.pool).await?;
-            if database.is_sqlite {
+            if let Some(term) = &database.term {
+                term.begin(&database.pool).await?;
+            } else {
                 // So that readers and the writer do not wait for each other.
                 let pragma = sqlx::raw_sql("PRAGMA journal_mode = WAL");
                 pragma.execute(&database.pool).await?;
@@ -95,7 +66,7 @@ impl Database {
 
     /// Reads every page, so it takes as long as the file is large.
     pub async fn verify(&self) -> Result<(), StoreError> {
-        if !self.is_sqlite {
+        if self.term.is_some() {
             return Ok(());
         }
         let check = sqlx::query_scalar("PRAGMA quick_check(1)");
@@ -118,13 +89,35 @@ impl Database {
 
     pub async fn save(&self, key: &str, json: &str) -> Result<(), StoreError> {
         let save = sqlx::query(SAVE_DOCUMENT).bind(key).bind(json);
-        in_time(save.execute(&self.pool)).await.map(drop)
+        self.execute(save).await.map(drop)
+    }
+
+    async fn begin(&self) -> Result<Transaction<'static, Any>, StoreError> {
+        // Or a hub that froze in a transaction would keep its successor waiting.
+        const BOUNDED: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+        let Some(term) = &self.term else {
+            return Ok(self.pool.begin().await?);
+        };
+        let mut transaction = self.pool.begin_with(BOUNDED).await?;
+        term.check(&mut transaction).await?;
+        Ok(transaction)
+    }
+
+    /// Gives the number of rows that it changed.
+    async fn execute(&self, statement: Query<'_, Any, AnyArguments>) -> Result<u64, StoreError> {
+        in_time(async {
+            let mut transaction = self.begin().await?;
+            let done = statement.execute(&mut *transaction).await?;
+            transaction.commit().await?;
+            Ok::<_, StoreError>(done.rows_affected())
+        })
+        .await
     }
 
     /// All or nothing. Writing a batch again is harmless, so one whose fate is unknown can be retried.
     pub async fn write(&self, batch: &Batch) -> Result<(), StoreError> {
         in_time(async {
-            let mut all = self.pool.begin().await?;
+            let mut all = self.begin().await?;
             for records in batch.records.chunks(ROWS_PER_INSERT) {
                 let mut insert = sqlx::query(insert_statement(records.len())).persistent(false);
                 for record in records {
@@ -143,7 +136,7 @@ impl Database {
                 let save = sqlx::query(SAVE_CHECKPOINT).bind(source.as_str());
                 save.bind(&**json).execute(&mut *all).await?;
             }
-            all.commit().await
+            all.commit().await.map_err(StoreError::from)
         })
         .await
     }
@@ -154,11 +147,11 @@ impl Database {
             (SELECT id FROM timeline WHERE micros < $1 ORDER BY micros, id LIMIT $2)";
         let delete = |before: i64, most: i64| {
             let delete = sqlx::query(OLDEST_BEFORE).bind(before).bind(most);
-            in_time(delete.execute(&self.pool))
+            self.execute(delete)
         };
         let expired = now.checked_sub(retention.age).unwrap_or(Timestamp::MIN);
         let deleted = delete(expired.as_microsecond(), PRUNED_AT_ONCE).await?;
-        if deleted.rows_affected() == PRUNED_AT_ONCE.unsigned_abs() {
+        if deleted == PRUNED_AT_ONCE.unsigned_abs() {
             return Ok(true);
         }
         let count = sqlx::query_scalar("SELECT COUNT(*) FROM timeline");

@@ -1,5 +1,6 @@
 //! Why the store cannot be used, and what to do about it.
 
+const POSTGRES_FULL: &str = "53100";
 const SQLITE_CORRUPT: u32 = 11;
 const SQLITE_FULL: u32 = 13;
 const SQLITE_NOTADB: u32 = 26;
@@ -8,7 +9,7 @@ const SQLITE_NOTADB: u32 = 26;
 pub enum StoreError {
     #[error(
         "it was written by Fleetwright {release}, and has schema {version} where this release \
-         knows only {known}. It is untouched: run {release} or later, or use another --data-dir"
+         knows only {known}. It is untouched: run {release} or later, or use another store"
     )]
     Newer {
         release: String,
@@ -26,6 +27,8 @@ pub enum StoreError {
     Moved,
     #[error("it did not answer in time")]
     Slow,
+    #[error("another hub has taken over its database")]
+    Superseded,
     #[error("it is closed")]
     Closed,
     #[error("the document `{key}` is malformed: {cause}")]
@@ -57,6 +60,7 @@ impl From<sqlx::Error> for StoreError {
         match extended.map(|code| code & 0xff) {
             Some(SQLITE_FULL) => Self::Full,
             Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::Damaged(refusal.message().into()),
+            None if refusal.code().is_some_and(|code| code == POSTGRES_FULL) => Self::Full,
             _ => Self::Other(refusal.message().into()),
         }
     }

@@ -7,7 +7,8 @@ use sqlx::AnyPool;
 use super::StoreError;
 
 /// Add to the end, and never change one that has been released.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE timeline (
         id BIGINT NOT NULL UNIQUE,
         micros BIGINT NOT NULL,
@@ -24,7 +25,12 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX timeline_by_kind ON timeline (kind, micros, id);
     CREATE TABLE checkpoints (source TEXT PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE documents (name TEXT PRIMARY KEY, body TEXT NOT NULL);
-"];
+",
+    "
+    CREATE TABLE writer (term BIGINT NOT NULL);
+    INSERT INTO writer (term) VALUES (0);
+",
+];
 
 /// Every release reads this table, so its shape is fixed.
 const LEDGER: &str =

@@ -9,9 +9,11 @@
 
 mod database;
 mod error;
+mod location;
 mod migrations;
 mod query;
 mod queue;
+mod term;
 mod writer;
 
 #[cfg(test)]
@@ -26,13 +28,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use crate::fence::Fence;
 use crate::karpenter::DateTime;
 use crate::timeline::Entry;
 use database::Database;
-pub use database::Location;
 pub use error::StoreError;
+pub use location::Location;
 pub use query::{Cursor, Query, Record};
 use queue::Queue;
+use term::Term;
 pub use writer::Writer;
 
 /// How much of the timeline is kept. The oldest entries go first.
@@ -74,6 +78,7 @@ pub struct Store(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     location: Location,
+    term: Term,
     state: Mutex<State>,
     /// The writer has work.
     wake: Notify,
@@ -92,9 +97,11 @@ impl Store {
     pub async fn open(
         location: Location,
         retention: Retention,
+        fence: Fence,
     ) -> Result<(Self, Writer), StoreError> {
         let store = Self(Arc::new(Shared {
             location,
+            term: Term::new(fence),
             state: Mutex::default(),
             wake: Notify::new(),
         }));
@@ -183,7 +190,7 @@ impl Store {
     }
 
     async fn connect(&self) -> Result<Database, StoreError> {
-        let database = Database::open(&self.0.location).await?;
+        let database = Database::open(&self.0.location, &self.0.term).await?;
         let checkpoints = database.checkpoints().await?;
         let mut state = self.state();
         state.queue.connected(checkpoints);

@@ -34,9 +34,7 @@ impl Record {
     pub fn unnamed_actor(&self) -> Option<&str> {
         self.actor.as_deref().filter(|_| self.kind != "assigned")
     }
-}
 
-impl Record {
     /// The queue gives it its id.
     pub(super) fn of(entry: &Entry) -> Self {
         // PostgreSQL refuses a NUL, which would keep the whole batch out for ever.

@@ -21,6 +21,7 @@ mod rollout;
 mod routes;
 mod server;
 mod sign_in;
+mod standby;
 mod webhook;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use crate::hub::{Board, Cue};
 pub use access::{Access, Oidc};
 pub use server::{Tls, serve};
+pub use standby::{relay, serve_probes};
 
 /// Why a request was not met, in words for the caller.
 type Refusal = (StatusCode, String);

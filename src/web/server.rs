@@ -15,7 +15,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::{Layer, ServiceExt};
@@ -31,7 +31,7 @@ const MOST_FROM_ONE: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A connection takes no new request after this, and is cut off after as long again. That frees
 /// the place of a client that never reads.
-const LONGEST_USE: Duration = Duration::from_mins(5);
+pub const LONGEST_USE: Duration = Duration::from_mins(5);
 const MOST_BUFFERED: usize = 64 << 10;
 
 /// The address that a request came from.
@@ -64,18 +64,31 @@ impl Tls {
 
 pub async fn serve(listener: TcpListener, site: Site) {
     let site = Arc::new(site);
-    let (router, places) = (routes::router(&site), Places::default());
-    while let Some(accepted) = site.stop.run_until_cancelled(listener.accept()).await {
-        let Ok((socket, from)) = accepted else {
+    let serve = serve_routes(&listener, routes::router(&site), site.tls.as_ref());
+    site.stop.run_until_cancelled(serve).await;
+}
+
+/// The next connection that there is a place for.
+pub async fn accept(listener: &TcpListener, places: &Places) -> (TcpStream, Place) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, from)) => {
+                if let Some(place) = places.take(from.ip()) {
+                    socket.set_nodelay(true).ok();
+                    return (socket, place);
+                }
+            }
             // Out of file descriptors, most likely, and trying at once would only spin.
-            sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let Some(place) = places.take(from.ip()) else {
-            continue;
-        };
-        socket.set_nodelay(true).ok();
-        let tls = (site.tls.as_ref()).map(|tls| TlsAcceptor::from(tls.0.get().value));
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+pub async fn serve_routes(listener: &TcpListener, router: Router, tls: Option<&Tls>) {
+    let places = Places::default();
+    loop {
+        let (socket, place) = accept(listener, &places).await;
+        let tls = tls.map(|tls| TlsAcceptor::from(tls.0.get().value));
         let router = router.clone();
         tokio::spawn(async move {
             match tls {
@@ -108,10 +121,10 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, p
 
 /// How many connections each address has.
 #[derive(Clone, Default)]
-struct Places(Arc<Mutex<HashMap<IpAddr, usize>>>);
+pub struct Places(Arc<Mutex<HashMap<IpAddr, usize>>>);
 
 /// One connection's, until it is dropped.
-struct Place {
+pub struct Place {
     places: Places,
     from: IpAddr,
 }

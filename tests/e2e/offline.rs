@@ -96,3 +96,15 @@ fn a_real_server_accepts_every_object_of_the_examples() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn bash_completes_a_command() {
+    let home = tempfile::tempdir().unwrap();
+    let script = Run::of(fleetwright(home.path()).args(["completions", "bash"]))
+        .exits(0)
+        .stdout;
+    let ask = "COMP_WORDS=(fleetwright doc) COMP_CWORD=1; _fleetwright fleetwright doc fleetwright; echo $COMPREPLY";
+    std::fs::write(home.path().join("script"), script + ask).unwrap();
+    let answer = Run::of(std::process::Command::new("bash").arg(home.path().join("script")));
+    assert_eq!(answer.exits(0).stdout, "doctor\n");
+}

@@ -206,9 +206,12 @@ fn a_malformed_claim_is_named_and_keeps_its_pool_from_being_deleted() -> Result 
         .configure("retire: [{name: spare, clusters: fleetwright.dev/cluster=weak}]");
     rig.push();
     rig.hub.await_cluster("plan", "weak", |plan| {
-        plan["changes"]
-            .as_array()
-            .is_some_and(|all| all.len() == 1 && all[0]["state"] == "waiting")
+        plan["changes"].as_array().is_some_and(|all| {
+            all.len() == 1
+                && all[0]["message"]
+                    .to_string()
+                    .contains("cannot tell whether it is in use")
+        })
     });
     rig.hub.await_in_sync(
         "weak",

@@ -1,93 +1,10 @@
 //! Waves on real API servers, driven by a hub and by `sync`.
 
-use fleetwright_lab::{self as lab, Cluster, Karpenter, Kind, wait_for};
+use fleetwright_lab::{self as lab, Karpenter, Kind, wait_for};
 use serde_json::{Value, json};
 
+use crate::support::fleet::*;
 use crate::support::*;
-
-const FATAL: &str = "exit 1";
-
-/// `dev` is the canary. Each cluster has two nodes of the pool `web`.
-struct Fleet<const N: usize> {
-    // Stand-ins stop before their clusters go back to the lab.
-    karpenters: Vec<Karpenter>,
-    clusters: [lab::Lease; N],
-    project: Project,
-}
-
-impl<const N: usize> Fleet<N> {
-    fn start(rollout: &str) -> Result<Self> {
-        let clusters = lab::clusters::<N>()?;
-        let named: Vec<(_, &Cluster)> = ["dev", "prod", "prod-2"]
-            .into_iter()
-            .zip(clusters.iter().map(|it| &**it))
-            .collect();
-        let project = Project::new(&named);
-        project.run(&["sync"]).exits(0);
-        let karpenters = clusters.iter().map(|cluster| cluster.start_karpenter());
-        let karpenters = karpenters.collect::<Result<Vec<_>>>()?;
-        for karpenter in &karpenters {
-            karpenter.demand("web", 2);
-            karpenter.fail_at_boot(FATAL);
-        }
-        karpenters.iter().try_for_each(Karpenter::settle)?;
-        let entries = named
-            .iter()
-            .map(|(name, _)| format!("{{name: {name}, labels: {{env: {name:.4}}}}}"));
-        let entries = entries.collect::<Vec<_>>().join(", ");
-        project
-            .configure(&format!("clusters: [{entries}]\n{rollout}"))
-            .push();
-        Ok(Self {
-            karpenters,
-            clusters,
-            project,
-        })
-    }
-
-    fn commit(&self, spec: Value) -> String {
-        self.project
-            .put(&with(class("general"), json!({"spec": spec})))
-            .push()
-    }
-
-    fn class_field(&self, field: &str) -> [Value; N] {
-        let class = |cluster: &lab::Lease| cluster.get(Kind::EC2_NODE_CLASS, "general").unwrap();
-        self.clusters
-            .each_ref()
-            .map(|cluster| class(cluster)["spec"][field].take())
-    }
-
-    fn operate(&self, hub: &Hub, args: &[&str]) -> Run {
-        let mut command = self.project.bare_command();
-        Run::of(
-            command
-                .args(args)
-                .env("FLEETWRIGHT_HUB", hub.url())
-                .env("USER", "on-call"),
-        )
-    }
-}
-
-fn cluster_in<'a>(rollout: &'a Value, name: &str) -> &'a Value {
-    let waves = rollout["waves"].as_array().into_iter().flatten();
-    let mut clusters = waves.flat_map(|wave| wave["clusters"].as_array().unwrap());
-    clusters
-        .find(|cluster| cluster["name"] == name)
-        .unwrap_or(&Value::Null)
-}
-
-fn await_state(hub: &Hub, cluster: &str, state: &str) -> Value {
-    hub.await_report("rollout", |rollout| {
-        cluster_in(rollout, cluster)["state"] == state
-    })
-}
-
-fn await_complete(hub: &Hub, revision: &str) {
-    hub.await_report("rollout", |rollout| {
-        rollout["state"] == "complete" && rollout["revision"] == revision
-    });
-}
 
 /// The stand-in joins a good machine within a second.
 const IMPATIENT: &str = "health: {registrationFailingAfter: 3s}

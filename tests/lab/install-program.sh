@@ -53,7 +53,9 @@ install() {
     # conda-forge's `prometheus` leaves it out.
     promtool) from_debian promtool prometheus ;;
     helm) from_conda_forge kubernetes-helm ;;
-    kustomize) from_conda_forge kustomize ;;
+    cargo-deny | kustomize | openssl) from_conda_forge "$program" ;;
+    postgres) link "$(find /usr/lib/postgresql -name postgres 2>/dev/null | sort | tail -n 1)" || from_conda_forge postgresql ;;
+    gpg) from_conda_forge gnupg ;;
     chromedriver) with_apt chromium chromium-driver fonts-dejavu-core ;;
     *) return 1 ;;
     esac

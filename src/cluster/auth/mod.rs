@@ -1,6 +1,7 @@
 //! Credentials: where they come from, and when they are renewed.
 
 mod cache;
+pub mod eks;
 mod impersonation;
 mod plugin;
 mod source;

@@ -97,7 +97,7 @@ impl Plugin {
         })
     }
 
-    fn error(&self, problem: String) -> ClusterError {
+    pub fn error(&self, problem: String) -> ClusterError {
         // Without the arguments, which may hold a client secret.
         let command = self.exec.command.display().to_string();
         ClusterError::Plugin { command, problem }

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 
 use super::plugin::Plugin;
-use super::{Credential, Issued, Renewal};
+use super::{Credential, Issued, Renewal, eks};
 use crate::cluster::ClusterError;
 use crate::cluster::access::{AuthProvider, Cluster, User, data_or_file, read_setting};
 use crate::cluster::transport::Identity;
@@ -19,6 +19,8 @@ pub enum Source {
     /// Written in the user's entry, or in files that it names.
     Written(Box<User>),
     Plugin(Box<Plugin>),
+    /// With the program that was asked for, which may know of credentials that the SDK does not.
+    Eks(Box<eks::Wish>, Option<Box<Plugin>>, Duration),
 }
 
 impl Source {
@@ -26,7 +28,18 @@ impl Source {
         // As in kubectl, a written credential wins over a plugin.
         let has_none = written(&user)? == Credential::default();
         Ok(match user.exec {
-            Some(exec) if has_none => Self::Plugin(Box::new(Plugin::new(exec, cluster, timeout)?)),
+            Some(exec) if has_none => {
+                let (wish, may_run) = (
+                    eks::Wish::of(&exec, cluster.server.as_deref()),
+                    !exec.is_forbidden,
+                );
+                let plugin = Box::new(Plugin::new(exec, cluster, timeout)?);
+                match wish {
+                    Some(wish) => Self::Eks(wish.into(), may_run.then_some(plugin), timeout),
+                    None if may_run => Self::Plugin(plugin),
+                    None => return Err(plugin.error("comes from a discovered Secret, and is not run without --discover-allow-exec".into())),
+                }
+            }
             _ => Self::Written(Box::new(user)),
         })
     }
@@ -38,6 +51,12 @@ impl Source {
                 renewal: Renewal::Every(REREAD_FILES),
             }),
             Self::Plugin(plugin) => plugin.issue().await,
+            Self::Eks(wish, plugin, timeout) => match (eks::issue(wish, *timeout).await, plugin) {
+                (Err(ours), Some(plugin)) => {
+                    (plugin.issue().await).map_err(|theirs| ours.and(&theirs))
+                }
+                (issued, _) => issued,
+            },
         }
     }
 }

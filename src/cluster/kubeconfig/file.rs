@@ -10,6 +10,9 @@ use crate::cluster::access::{Cluster, User, or_default, read_file, unless_empty}
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct File {
+    /// Only a discovered file's counts.
+    #[serde(rename = "current-context", deserialize_with = "unless_empty")]
+    pub current: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub clusters: Vec<Named<Cluster>>,
     #[serde(deserialize_with = "or_default")]
@@ -64,7 +67,7 @@ impl File {
     }
 }
 
-fn user_paths(user: &mut User) -> impl Iterator<Item = &mut PathBuf> {
+pub fn user_paths(user: &mut User) -> impl Iterator<Item = &mut PathBuf> {
     // A bare command is looked up on `PATH`.
     let command = user.exec.as_mut().map(|exec| &mut exec.command);
     let paths = [

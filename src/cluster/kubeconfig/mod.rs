@@ -4,19 +4,21 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt, io};
 
+pub(super) use self::file::user_paths;
 use self::file::{Context, File, Named};
 use super::access::{Cluster, User};
 use super::error::root_cause;
 use super::transport::ProxyVariables;
-use super::{ClusterError, Connection};
+use super::{ClusterError, Connection, Roster};
 
-const IN_CLUSTER: &str = "in-cluster";
+pub const IN_CLUSTER: &str = "in-cluster";
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// Why no cluster at all can be reached. No message quotes a file's text.
@@ -49,6 +51,10 @@ pub struct Kubeconfigs {
     clusters: BTreeMap<String, Cluster>,
     users: BTreeMap<String, User>,
     contexts: BTreeMap<String, Context>,
+    /// In a pod, its service account.
+    pod: Option<(Cluster, User)>,
+    /// For the names that no file has.
+    roster: Arc<Roster>,
     proxy_variables: ProxyVariables,
 }
 
@@ -75,6 +81,26 @@ impl Environment {
         }
     }
 
+    fn pod(&self) -> Option<(Cluster, User)> {
+        let server = match self.service.as_ref()? {
+            (host, port) if host.contains(':') => format!("https://[{host}]:{port}"),
+            (host, port) => format!("https://{host}:{port}"),
+        };
+        let cluster = Cluster {
+            server: Some(server),
+            certificate_authority: Some(self.service_account.join("ca.crt")),
+            ..Cluster::default()
+        };
+        let token_file = Some(self.service_account.join("token"));
+        Some((
+            cluster,
+            User {
+                token_file,
+                ..User::default()
+            },
+        ))
+    }
+
     fn default_paths(&self) -> Vec<PathBuf> {
         match self.kubeconfig.as_ref().filter(|list| !list.is_empty()) {
             Some(list) => env::split_paths(list)
@@ -86,7 +112,7 @@ impl Environment {
 }
 
 impl Kubeconfigs {
-    /// Reads the given files; else those in `KUBECONFIG`; else `~/.kube/config`; else, in a pod,
+    /// Reads the given files; else those in `KUBECONFIG`; else `~/.kube/config`; and in a pod,
     /// offers its service account as the context `in-cluster`.
     pub fn load(paths: &[PathBuf]) -> Result<Self, KubeconfigError> {
         Self::load_in(paths, &Environment::of_process())
@@ -95,6 +121,7 @@ impl Kubeconfigs {
     fn load_in(paths: &[PathBuf], environment: &Environment) -> Result<Self, KubeconfigError> {
         let mut merged = Self {
             proxy_variables: environment.proxy_variables.clone(),
+            pod: environment.pod(),
             ..Self::default()
         };
         let mut paths = paths.to_vec();
@@ -102,47 +129,41 @@ impl Kubeconfigs {
             paths = environment.default_paths();
             paths.retain(|path| !matches!(path.try_exists(), Ok(false)));
         }
-        if paths.is_empty() {
-            let not_found = || KubeconfigError::NotFound(environment.default_paths());
-            let (host, port) = environment.service.as_ref().ok_or_else(not_found)?;
-            merged.add_service_account(host, port, &environment.service_account);
+        if paths.is_empty() && merged.pod.is_none() {
+            return Err(KubeconfigError::NotFound(environment.default_paths()));
         }
         for path in &paths {
-            let file = File::read(path)?;
-            add_missing(&mut merged.clusters, file.clusters);
-            add_missing(&mut merged.users, file.users);
-            add_missing(&mut merged.contexts, file.contexts);
+            merged.add(File::read(path)?);
         }
         Ok(merged)
     }
 
-    fn add_service_account(&mut self, host: &str, port: &str, folder: &Path) {
-        let server = if host.contains(':') {
-            format!("https://[{host}]:{port}")
-        } else {
-            format!("https://{host}:{port}")
-        };
-        let cluster = Cluster {
-            server: Some(server),
-            certificate_authority: Some(folder.join("ca.crt")),
-            ..Cluster::default()
-        };
-        let user = User {
-            token_file: Some(folder.join("token")),
-            ..User::default()
-        };
-        let context = Context {
-            cluster: IN_CLUSTER.into(),
-            user: Some(IN_CLUSTER.into()),
-        };
-        self.clusters.insert(IN_CLUSTER.into(), cluster);
-        self.users.insert(IN_CLUSTER.into(), user);
-        self.contexts.insert(IN_CLUSTER.into(), context);
+    fn add(&mut self, file: File) {
+        add_missing(&mut self.clusters, file.clusters);
+        add_missing(&mut self.users, file.users);
+        add_missing(&mut self.contexts, file.contexts);
     }
 
-    /// The contexts' names, sorted.
+    pub fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&self.roster)
+    }
+
+    pub fn with(self, roster: Arc<Roster>) -> Self {
+        Self { roster, ..self }
+    }
+
+    /// The contexts' names, sorted. A pod's own cluster counts only where there is no other.
     pub fn contexts(&self) -> Vec<String> {
-        self.contexts.keys().cloned().collect()
+        let names = BTreeSet::from_iter(
+            self.contexts
+                .keys()
+                .chain(self.roster.members().keys())
+                .cloned(),
+        );
+        match names.is_empty() && self.pod.is_some() {
+            true => vec![IN_CLUSTER.into()],
+            false => names.into_iter().collect(),
+        }
     }
 
     /// Prepares a connection on which every call has the deadline `timeout`. Nothing is dialled,
@@ -165,12 +186,16 @@ impl Kubeconfigs {
         }
     }
 
-    fn resolve(&self, name: &str) -> Result<(Cluster, User), ClusterError> {
+    pub(super) fn resolve(&self, name: &str) -> Result<(Cluster, User), ClusterError> {
         let Some(context) = self.contexts.get(name) else {
-            return Err(ClusterError::UnknownContext {
+            let unknown = || ClusterError::UnknownContext {
                 name: name.to_owned(),
                 suggestion: self.nearest_context(name).cloned(),
-            });
+            };
+            let pod = self.pod.clone().filter(|_| name == IN_CLUSTER).map(Ok);
+            return pod
+                .or_else(|| self.roster.access(name))
+                .unwrap_or_else(|| Err(unknown()));
         };
         let undefined = |what: &str, missing: &str| {
             ClusterError::Configuration(format!(
@@ -208,6 +233,16 @@ impl fmt::Debug for Kubeconfigs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.contexts.keys()).finish()
     }
+}
+
+/// The current context of a kubeconfig that is for one cluster, or else its first.
+pub(super) fn sole_access(text: &str) -> Result<(Cluster, User), String> {
+    let file: File = serde_saphyr::from_str(text).map_err(|_| "its kubeconfig is not valid")?;
+    let name = (file.current.clone()).or_else(|| Some(file.contexts.first()?.name.clone()));
+    let mut all = Kubeconfigs::default();
+    all.add(file);
+    all.resolve(&name.ok_or("its kubeconfig has no context")?)
+        .map_err(|error| error.to_string())
 }
 
 /// The first entry of a name wins, whole.

@@ -134,7 +134,7 @@ async fn a_token_file_is_read_again_when_its_token_is_refused() {
 #[tokio::test]
 async fn the_server_sees_the_impersonated_user() {
     let cluster = cluster().unwrap();
-    let mut context = cluster.context();
+    let mut context = cluster.context().token(&cluster.token(User::Admin));
     context.user["as"] = "visitor".into();
     context.user["as-uid"] = "7".into();
     context.user["as-groups"] = json!(["system:masters", "guests"]);

@@ -16,6 +16,7 @@ use super::dial::{Dialer, Dialled};
 use super::tls::Identity;
 use crate::cluster::error::root_cause;
 use crate::cluster::{ClusterError, lock};
+use crate::fence::Fence;
 
 /// Together these notice a silent link within 25 seconds.
 const PING_AFTER: Duration = Duration::from_secs(15);
@@ -67,9 +68,14 @@ impl Link {
         request: Request<Bytes>,
         identity: Option<&Identity>,
     ) -> Result<Response<Incoming>, ClusterError> {
+        // As late as can be: a credential or a new connection may have taken seconds.
+        let fence = request.extensions().get::<Fence>().cloned();
+        let may_send =
+            || (fence.iter().all(Fence::is_open).then_some(())).ok_or(ClusterError::Fenced);
         let request = request.map(Full::new);
         let pooled = lock(&self.pool).take(identity);
         if let Some(sender) = pooled {
+            may_send()?;
             match self.send_on(sender, request.clone(), identity).await {
                 Ok(response) => return Ok(response),
                 Err(failure) if may_repeat(request.method(), &failure) => {}
@@ -77,6 +83,7 @@ impl Link {
             }
         }
         let sender = self.connect(identity).await?;
+        may_send()?;
         let response = self.send_on(sender, request, identity).await;
         response.map_err(|failure| lost(&self.peer(), failure.error()))
     }

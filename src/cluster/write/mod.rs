@@ -57,7 +57,14 @@ impl Connection {
         let (verb, head, body) = encode(&collection, name, request, dry_run);
         let what = format!("{}/{name}", collection.resource);
         let action = format!("{verb} {what}");
-        let response = match self.call(&action, head, body.to_string().into()).await {
+        let response = match self
+            .call(
+                &action,
+                head.extension(self.fence.clone()),
+                body.to_string().into(),
+            )
+            .await
+        {
             Ok(response) => response,
             Err(error) if self.lost_race(&error, &collection, name, request).await => {
                 return Err(WriteError::Stale);

@@ -86,7 +86,12 @@ impl Server {
             format!("alerts: {{dashboardUrl: 'http://hub.invalid/'}}\ncommitStatus: {section}");
         std::fs::write(home.join("hub.yaml"), text).unwrap();
         let config = OperatorConfig::load(&home.join("hub.yaml")).unwrap();
-        let opened = Store::open(Location::under(home), Retention::default()).await;
+        let opened = Store::open(
+            Location::under(home),
+            Retention::default(),
+            Default::default(),
+        )
+        .await;
         let (store, writer) = opened.unwrap();
         let reporter = Reporter::new(config.commit_status.unwrap(), store);
         let updates = watch::Sender::new(Vec::new());

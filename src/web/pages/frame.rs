@@ -13,7 +13,7 @@ use crate::hub::{Board, SourceView};
 use crate::report::with_code;
 use crate::web::access::Caller;
 use crate::web::{Refusal, Site};
-use crate::words::name_of;
+use crate::words::{list, name_of};
 
 const TABS: [(&str, &str); 5] = [
     ("Fleet", "/"),
@@ -140,6 +140,12 @@ fn faults(board: &Board, source: &SourceView) -> Markup {
         }
         @if let Some(error) = &source.kubeconfig_error {
             p .banner { strong { "An earlier kubeconfig is still in use: " } (error) "." }
+        }
+        @if let Some(error) = &source.discovery_error {
+            p .banner { strong { "The list of clusters may be out of date: " } (with_code(error)) "." }
+        }
+        @if !source.vanished.is_empty() {
+            p .banner { strong { "No longer discovered: " } (list(source.vanished.keys(), 8)) ". Nothing in them was deleted." }
         }
         @if let Some(error) = &store.error {
             p .banner {

@@ -133,9 +133,30 @@ impl Hub {
         self.process.output()
     }
 
-    pub fn terminate(mut self) -> ExitStatus {
+    /// Waits until this replica has taken the Lease, and serves.
+    pub fn await_lead(&mut self) {
+        let (log, ready) = (
+            self.process.log().to_owned(),
+            format!("{}/readyz", self.url),
+        );
+        let leads = || std::fs::read_to_string(&log).is_ok_and(|text| text.contains("leading, as"));
+        let serves = || http("GET", &ready, &[], "").is_ok_and(|reply| reply.is_success());
+        self.process
+            .wait_until("the hub leads", || leads() && serves())
+            .unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) {
         let id = Pid::from_raw(self.process.id().try_into().unwrap()).unwrap();
-        kill_process(id, Signal::TERM).unwrap();
+        kill_process(id, signal).unwrap();
+    }
+
+    pub fn await_exit(&mut self) -> ExitStatus {
         try_wait_for("the hub stops", || self.process.exited()).unwrap()
+    }
+
+    pub fn terminate(mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.await_exit()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use fleetwright_lab::Context;
 use serde_json::{Value, json};
 
 pub fn pool(name: &str) -> Value {
@@ -24,6 +25,41 @@ pub fn class(name: &str) -> Value {
             "securityGroupSelectorTerms": [{"tags": {"tier": "nodes"}}],
         },
     })
+}
+
+/// Of a namespaced kind whose objects may hold anything.
+pub fn any_crd(api_version: &str, kind: &str) -> Value {
+    let ((group, version), plural) = (
+        api_version.split_once('/').unwrap(),
+        kind.to_lowercase() + "s",
+    );
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"plural": plural, "kind": kind},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
+
+/// In the namespace `default`.
+pub fn secret(name: &str, labels: Value, data: Value) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Secret", "stringData": data,
+        "metadata": {"name": name, "namespace": "default", "labels": labels},
+    })
+}
+
+/// Argo CD's record of a cluster, with the label `env` and these credentials.
+pub fn argo_secret(name: &str, context: &Context, credentials: Value) -> Value {
+    let tls = json!({"tlsClientConfig": {"caData": context.cluster["certificate-authority-data"]}});
+    secret(
+        name,
+        json!({"argocd.argoproj.io/secret-type": "cluster", "env": name}),
+        json!({"name": name, "server": context.cluster["server"], "config": with(tls, credentials).to_string()}),
+    )
 }
 
 /// The object with a merge patch applied.

@@ -1,5 +1,6 @@
 //! A scratch fleet repository, and the program run against it.
 
+pub mod fleet;
 mod hub;
 mod manifests;
 mod provider;
@@ -16,9 +17,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use hub::{Hub, OPERATOR, VIEWER};
-pub use manifests::{class, pool, reference_manifests, with};
+pub use manifests::{any_crd, argo_secret, class, pool, reference_manifests, secret, with};
 pub use provider::{CLIENT_SECRET, Provider};
-pub use receiver::Receiver;
+pub use receiver::{Receiver, serve};
 pub use rig::Rig;
 pub use run::{Run, fleetwright, named};
 

@@ -78,7 +78,7 @@ impl Rig {
             self.hub
                 .await_cluster("status", name, |status| status["error"].is_null());
             let weight = cluster.get(Kind::NODE_POOL, "web")?["spec"]["weight"].as_u64();
-            assert_eq!(weight.unwrap_or(0), self.weight.get().into());
+            assert_eq!(weight.unwrap_or(0), u64::from(self.weight.get()));
             assert_eq!(
                 cluster.get(Kind::NODE_POOL, "spare")?["metadata"]["generation"],
                 1

@@ -45,7 +45,7 @@ impl Request {
 }
 
 pub(crate) fn policy() -> Value {
-    let product = [User::Product.name(), User::Restricted.name()];
+    let product = [User::Product, User::Observer, User::Restricted].map(User::name);
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",

@@ -13,15 +13,18 @@ use crate::audit::AuditLog;
 use crate::crds::{self, Installed};
 use crate::karpenter::Control;
 use crate::{
-    Api, Context, CrdSet, Identity, Karpenter, Kubeconfig, Lab, Mark, Process, Request, User, lock,
-    tool,
+    Api, Context, CrdSet, Identity, Karpenter, Kind, Kubeconfig, Lab, Mark, Process, Request, User,
+    lock, tool,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
-const NOT_BUILT_IN: &str = "labelSelector=!kubernetes.io/bootstrapping";
+/// Neither Kubernetes' own, nor those of `deploy/rbac`.
+const NOT_BUILT_IN: &str =
+    "labelSelector=!kubernetes.io/bootstrapping,app.kubernetes.io/component!=member-access";
 
 /// The built-in kinds that a reset removes, as API version, plural and query.
-const LITTER: [(&str, &str, &str); 10] = [
+const LITTER: [(&str, &str, &str); 11] = [
+    ("v1", "secrets", ""),
     ("v1", "nodes", ""),
     ("v1", "pods", ""),
     ("v1", "events", ""),
@@ -97,8 +100,25 @@ impl Cluster {
         Kubeconfig::default()
             .with("lab", context)
             .write(cluster.0.folder.join("kubeconfig"))?;
+        cluster.apply_shipped_rbac()?;
         cluster.set_crds(crds)?;
         Ok(cluster)
+    }
+
+    fn apply_shipped_rbac(&self) -> Result<()> {
+        for file in [
+            include_str!("../../../deploy/rbac/manage.yaml"),
+            include_str!("../../../deploy/rbac/observe.yaml"),
+        ] {
+            for object in serde_saphyr::from_multiple::<Value>(file)? {
+                self.create(&object)?;
+            }
+        }
+        // The server takes up roles in order, so the last one speaks for all.
+        let product = self.as_user(User::Product);
+        crate::wait_for("the shipped roles to take effect", || {
+            product.list(Kind::NODE).ok().map(drop)
+        })
     }
 
     /// Kills the server, calls `meanwhile`, and starts it again on the same data and port.
@@ -220,7 +240,7 @@ impl Cluster {
         self.0.audit.mark()
     }
 
-    /// All that the product has asked since the lease began, as either of its users.
+    /// All that the product has asked since the lease began, as any of its users.
     pub fn requests(&self) -> Result<Vec<Request>> {
         let mark = *lock(&self.0.leased_at);
         self.requests_since(mark)
@@ -228,7 +248,7 @@ impl Cluster {
 
     /// All that the product has asked since `mark`.
     pub fn requests_since(&self, mark: Mark) -> Result<Vec<Request>> {
-        self.requests_by(&[User::Product, User::Restricted], mark)
+        self.requests_by(&[User::Product, User::Observer, User::Restricted], mark)
     }
 
     /// The product's writes since the lease began: refused ones too, but no dry runs.

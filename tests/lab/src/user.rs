@@ -3,8 +3,10 @@
 /// Each party has its own user, so that the audit log tells them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
-    /// Fleetwright, with all rights.
+    /// Fleetwright, with the rights that `deploy/rbac` gives for managing, and no more.
     Product,
+    /// Fleetwright, with those for observing.
+    Observer,
     /// Fleetwright with no rights, until a test calls [`Cluster::grant`](crate::Cluster::grant).
     Restricted,
     /// The test itself. Its requests are not logged.
@@ -14,8 +16,9 @@ pub enum User {
 }
 
 impl User {
-    pub(crate) const ALL: [Self; 4] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::Product,
+        Self::Observer,
         Self::Restricted,
         Self::Admin,
         Self::Karpenter,
@@ -25,6 +28,7 @@ impl User {
     pub fn name(self) -> &'static str {
         match self {
             Self::Product => "fleetwright",
+            Self::Observer => "observer",
             Self::Restricted => "restricted",
             Self::Admin => "admin",
             Self::Karpenter => "karpenter",
@@ -33,7 +37,9 @@ impl User {
 
     pub(crate) fn group(self) -> &'static str {
         match self {
-            Self::Product | Self::Admin | Self::Karpenter => "system:masters",
+            Self::Product => "fleetwright:manage",
+            Self::Observer => "fleetwright:observe",
+            Self::Admin | Self::Karpenter => "system:masters",
             Self::Restricted => "restricted",
         }
     }

@@ -1,5 +1,6 @@
-//! How long Git may take.
+//! libgit2's settings for the whole process: how long Git may take, and whom else it trusts.
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -9,19 +10,21 @@ const DEFAULT: Duration = Duration::from_secs(30);
 
 static TIMEOUT: OnceLock<Duration> = OnceLock::new();
 
-/// Sets how long a Git server may stay silent, which libgit2 does not limit by itself.
+/// Sets how long a Git server may stay silent, which libgit2 does not limit by itself, and adds
+/// a private authority. `Source::open` reports a file that holds none.
 ///
 /// `main` must call this before it starts any thread. Only the first call counts.
-#[expect(unsafe_code, reason = "libgit2 has no other way to set a timeout")]
-pub fn set_git_timeout(timeout: Duration) {
+#[expect(unsafe_code, reason = "libgit2 has no other way to set these")]
+pub fn prepare_git(timeout: Duration, ca_file: Option<&Path>) {
     TIMEOUT.get_or_init(|| {
         // To libgit2, zero means for ever.
         let millis = i32::try_from(timeout.as_millis()).map_or(i32::MAX, |millis| millis.max(1));
         // SAFETY: each call writes one C global that is otherwise only read, during a fetch, and
-        // no other thread exists yet. They fail only on a negative number.
+        // no other thread exists yet.
         unsafe {
             git2::opts::set_server_connect_timeout_in_milliseconds(millis).ok();
             git2::opts::set_server_timeout_in_milliseconds(millis).ok();
+            ca_file.map(|file| git2::opts::set_ssl_cert_file(file));
         }
         Duration::from_millis(millis.unsigned_abs().into())
     });

@@ -1,21 +1,25 @@
 //! The command line.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod discovery;
+mod git;
+mod hub;
+mod shared;
+mod values;
+
+use std::path::PathBuf;
 
 use clap::builder::{FalseyValueParser, PossibleValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use secrecy::SecretString;
 
 use crate::capacity::By;
-use crate::fleet::Selector;
-use crate::karpenter::parse_duration;
 use crate::plan::HoldKind;
 use crate::report::UserData;
+pub use hub::{HubArgs, LogFormat};
+pub use shared::{Format, Shared};
+pub use values::secret;
 
 const EXIT_CODES: &str = "Exit codes: 0 nothing found; 1 something found (drift, a planned change, \
     a hold, an error finding); 2 could not do all of it.";
-const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
 
 /// Keeps the Karpenter NodePools and NodeClasses of many clusters in step with one Git repository.
 #[derive(Debug, Parser)]
@@ -52,7 +56,7 @@ pub enum Command {
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
     /// Do all of it continuously, with a dashboard and an API
-    Hub(super::hub::HubArgs),
+    Hub(Box<HubArgs>),
     /// See and steer a hub's rollout
     Rollout(super::operate::RolloutArgs),
     /// Let a hub go on with a wave, or with a held change
@@ -63,6 +67,13 @@ pub enum Command {
     Release(super::release::ReleaseArgs),
     /// Turn files of v1beta1 pools and classes into v1
     Migrate(super::migrate::MigrateArgs),
+    /// Check Git and each cluster, with every permission, and print the fixes
+    Doctor(ContextArgs),
+    /// Print a shell's completions for this program
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Keep the clusters' CRDs in the repository, for `validate`
     #[command(subcommand)]
     Schemas(SchemasCommand),
@@ -72,130 +83,6 @@ pub enum Command {
 pub enum SchemasCommand {
     /// Save each cluster's CRDs under .fleetwright/schemas
     Pull,
-}
-
-#[derive(Clone, Debug, Args)]
-pub struct Shared {
-    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity`
-    #[arg(
-        short,
-        long,
-        global = true,
-        env = "FLEETWRIGHT_OUTPUT",
-        value_enum,
-        default_value_t
-    )]
-    pub output: Format,
-    #[command(flatten)]
-    pub repository: RepositoryArgs,
-    #[command(flatten)]
-    pub clusters: ClusterArgs,
-    #[command(flatten)]
-    pub git: GitArgs,
-}
-
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Repository")]
-pub struct RepositoryArgs {
-    /// The folder with fleet.yaml, read as it is on disk [default: .]
-    #[arg(long, global = true, env = "FLEETWRIGHT_FLEET", value_name = "DIR")]
-    pub fleet: Option<PathBuf>,
-    /// A Git repository to read instead: a path, or a file, HTTPS or SSH URL
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_REPO",
-        value_name = "URL",
-        hide_env_values = true
-    )]
-    pub repo: Option<String>,
-    /// A branch, tag or commit of --repo [default: its default branch]
-    #[arg(long, global = true, env = "FLEETWRIGHT_REV", value_name = "REF")]
-    pub rev: Option<String>,
-    /// The folder of --repo with fleet.yaml [default: its root]
-    #[arg(long, global = true, env = "FLEETWRIGHT_PATH", value_name = "DIR")]
-    pub path: Option<String>,
-}
-
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Clusters")]
-pub struct ClusterArgs {
-    /// A kubeconfig; repeat to merge several [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_KUBECONFIG",
-        value_name = "FILE"
-    )]
-    pub kubeconfig: Vec<PathBuf>,
-    /// Only this cluster; can be repeated
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_CLUSTER",
-        value_name = "NAME",
-        value_delimiter = ','
-    )]
-    pub cluster: Vec<String>,
-    /// Only the clusters whose labels match, as in `env=prod,cloud in (aws,azure)`
-    #[arg(short = 'l', long, global = true, env = "FLEETWRIGHT_SELECTOR", value_parser = selector)]
-    pub selector: Option<Selector>,
-    /// How long to wait for any one answer from a cluster or from Git
-    #[arg(long, global = true, env = "FLEETWRIGHT_TIMEOUT", value_name = "TIME", default_value = "15s", value_parser = duration)]
-    pub timeout: Duration,
-}
-
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Git credentials")]
-pub struct GitArgs {
-    /// The user name that goes with the HTTPS token
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_GIT_USERNAME",
-        value_name = "NAME"
-    )]
-    pub git_username: Option<String>,
-    /// A file with the HTTPS token; or put the token in FLEETWRIGHT_GIT_TOKEN
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_GIT_TOKEN_FILE",
-        value_name = "FILE"
-    )]
-    pub git_token_file: Option<PathBuf>,
-    /// An SSH private key, with any passphrase in FLEETWRIGHT_SSH_PASSPHRASE [default: the agent]
-    #[arg(long, global = true, env = "FLEETWRIGHT_SSH_KEY", value_name = "FILE")]
-    pub ssh_key: Option<PathBuf>,
-    /// The host keys to trust [default: ~/.ssh/known_hosts]
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_SSH_KNOWN_HOSTS",
-        value_name = "FILE"
-    )]
-    pub ssh_known_hosts: Option<PathBuf>,
-}
-
-/// A secret comes from a variable or a file, never from an argument, which any user can list.
-pub fn secret_variable(name: &str) -> Option<SecretString> {
-    let value = std::env::var(name).ok();
-    value.filter(|value| !value.is_empty()).map(Into::into)
-}
-
-/// The secret in a file, if one is named, or else in a variable.
-pub fn secret(file: Option<&Path>, variable: &str) -> Result<Option<SecretString>, super::Error> {
-    let Some(path) = file else {
-        return Ok(secret_variable(variable));
-    };
-    let file = path.display();
-    let text = std::fs::read_to_string(path).map_err(super::Error::io(format!("read `{file}`")))?;
-    match text.trim_start_matches('\u{feff}').trim() {
-        "" => Err(super::Error::Usage(format!(
-            "the secret in `{file}` is empty"
-        ))),
-        secret => Ok(Some(secret.into())),
-    }
 }
 
 #[derive(Debug, Args)]
@@ -327,18 +214,6 @@ pub struct CapacityArgs {
     pub contexts: ContextArgs,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-    Yaml,
-    Markdown,
-    Html,
-    Github,
-    Csv,
-}
-
 impl ValueEnum for HoldKind {
     fn value_variants<'a>() -> &'a [Self] {
         Self::ALLOWABLE
@@ -349,24 +224,9 @@ impl ValueEnum for HoldKind {
     }
 }
 
-/// An empty one is usually a variable that was never set, and would choose every cluster.
-fn selector(text: &str) -> Result<Selector, String> {
-    if text.trim().is_empty() {
-        return Err("it is empty: to choose every cluster, leave it out".into());
-    }
-    text.parse::<Selector>().map_err(|error| error.to_string())
-}
-
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text)
-        .or_else(|| text.parse().ok().map(Duration::from_secs))
-        .filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT)
-        .ok_or("expected a time like 500ms, 30s or 5m: above zero, and at most a week")
-}
-
 #[cfg(test)]
 mod tests {
+    use super::values::duration;
     use super::*;
     use clap::CommandFactory;
 
@@ -383,8 +243,8 @@ mod tests {
 
     #[test]
     fn waits_are_above_zero_and_bounded() {
-        assert_eq!(duration("5"), Ok(Duration::from_secs(5)));
-        assert_eq!(duration("1m30s"), Ok(Duration::from_secs(90)));
+        assert_eq!(duration("5"), Ok(std::time::Duration::from_secs(5)));
+        assert_eq!(duration("1m30s"), Ok(std::time::Duration::from_secs(90)));
         for text in ["0", "0s", "soon", "18446744073709551615"] {
             assert!(duration(text).is_err(), "{text}");
         }

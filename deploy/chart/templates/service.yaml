@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "fleetwright.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "fleetwright.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 80, targetPort: http}

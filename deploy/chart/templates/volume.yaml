@@ -1,0 +1,15 @@
+{{- if not (or .Values.database.secretKey .Values.volume.existingClaim) }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "fleetwright.metadata" . | nindent 2 }}
+  # The history outlives an uninstall.
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .Values.volume.storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ quote .Values.volume.size }}}
+{{- end }}

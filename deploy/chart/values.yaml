@@ -1,0 +1,67 @@
+image:
+  repository: ""          # required: where you pushed the image of deploy/Dockerfile
+  tag: ""                 # default: the chart's appVersion
+  pullSecrets: []
+
+repo: ""                  # required: the fleet repository's URL
+rev: ""
+path: ""
+
+# A Secret of yours, in the release's namespace. The chart makes none.
+secret: fleetwright
+# For each of these flags, the key of that Secret whose file it is given. Also: kubeconfig,
+# git-token-file, git-ca-file, ssh-key, ssh-known-hosts, github-app-key, trusted-keys and
+# webhook-secret-file.
+secretFiles:
+  tokens-file: tokens
+
+# The operator's config file. A secret in it is `{file: ../secret/KEY}`.
+config: {}
+
+discovery:
+  from: []                # argocd, cluster-api
+  namespace: ""           # the hub may list every Secret here; if empty, in the whole cluster
+  selector: ""
+
+# More than one needs a database.
+replicas: 1
+database:
+  secretKey: ""           # the key of the Secret that holds a postgres:// URL
+# Not used with a database: each replica then keeps its clone in an emptyDir.
+volume:
+  size: 5Gi
+  storageClass: ""
+  existingClaim: ""
+
+listen:
+  address: 0.0.0.0        # "[::]" for IPv6
+  port: 8080
+  probePort: 8081
+
+ingress:
+  host: ""                # no Ingress if empty
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+serviceMonitor:
+  tokenKey: ""            # the key of the Secret that holds a viewer's token alone; no monitor if empty
+  labels: {}
+
+serviceAccount:
+  annotations: {}         # eks.amazonaws.com/role-arn, azure.workload.identity/client-id
+podLabels: {}             # azure.workload.identity/use: "true"
+podAnnotations: {}
+
+# Enough for a few hundred clusters. docs/performance.md has the figures.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# A bad commit must not be able to replace the node of the hub that would roll it back.
+avoidKarpenterNodes: true
+nodeSelector: {}
+tolerations: []
+
+extraArgs: []
+extraEnv: []

@@ -1,0 +1,144 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::cluster::auth::eks::Wish;
+use crate::cluster::kubeconfig::sole_access;
+
+fn argo(data: &[(&str, &str)], config: &Value, search: &Search) -> (String, Member) {
+    let config = config.to_string();
+    let usual = [
+        ("name", "prod"),
+        ("server", "https://127.0.0.1:9/"),
+        ("config", &config),
+    ];
+    let data = usual.iter().chain(data);
+    let secret = Object {
+        metadata: Metadata {
+            namespace: "argocd".into(),
+            name: "a".into(),
+            ..Metadata::default()
+        },
+        data: data
+            .map(|(key, value)| ((*key).into(), BASE64_STANDARD.encode(value)))
+            .collect(),
+        ..Object::default()
+    };
+    let own = User {
+        token: Some("our own".into()),
+        ..User::default()
+    };
+    argocd::member(&secret, search, &(Cluster::default(), own))
+}
+
+/// Why no connection can be made, if none can. Nothing is dialled.
+fn refusal(found: Vec<(String, Member)>) -> String {
+    let contexts = Kubeconfigs::default().with(Arc::new(Roster::new(found)));
+    let connection = contexts.connect("prod", Duration::from_secs(1));
+    connection
+        .err()
+        .map(|error| error.to_string())
+        .unwrap_or_default()
+}
+
+#[test]
+fn aws_comes_before_a_command_and_a_command_before_a_token() {
+    let user = |config: &Value| argo(&[], config, &Search::default()).1.access.unwrap().1;
+    let mut config = json!({"bearerToken": "t"});
+    assert_eq!(user(&config).token.unwrap(), "t");
+    config["execProviderConfig"] = json!({"command": "login", "env": {"A": "b"}});
+    assert!(user(&config).token.is_none() && user(&config).exec.unwrap().env[0].value == "b");
+    config["awsAuthConfig"] = json!({"clusterName": "eks-1", "roleARN": "arn"});
+    let Wish { cluster, principal } = Wish::of(&user(&config).exec.unwrap(), None).unwrap();
+    assert_eq!(
+        (&*cluster, principal.role.as_deref(), principal.profile),
+        ("eks-1", Some("arn"), None)
+    );
+    assert_eq!(refusal(vec![argo(&[], &config, &Search::default())]), "");
+}
+
+#[test]
+fn our_own_credential_goes_only_to_our_own_cluster() {
+    let token = |server| {
+        argo(&[("server", server)], &json!({}), &Search::default())
+            .1
+            .access
+            .unwrap()
+            .1
+            .token
+    };
+    assert_eq!(token("https://kubernetes.default.svc/").unwrap(), "our own");
+    assert_eq!(token("https://kubernetes.default.svc.example"), None);
+}
+
+#[test]
+fn a_command_runs_only_if_the_operator_has_named_it() {
+    let search = Search {
+        allowed_commands: vec!["kubelogin".into()],
+        ..Search::default()
+    };
+    let refusal = |exec| {
+        refusal(vec![argo(
+            &[],
+            &json!({"execProviderConfig": exec}),
+            &search,
+        )])
+    };
+    assert_eq!(refusal(json!({"command": "kubelogin"})), "");
+    for command in ["sh", "/tmp/kubelogin", "aws"] {
+        assert!(refusal(json!({"command": command})).contains("--discover-allow-exec"));
+    }
+    assert!(
+        refusal(json!({"command": "kubelogin", "env": {"LD_PRELOAD": "a"}}))
+            .contains("never allowed")
+    );
+}
+
+#[test]
+fn a_file_is_read_only_if_the_operator_allows_it() {
+    for (cluster, user) in [
+        (json!({"certificate-authority": "a"}), json!({})),
+        (json!({}), json!({"tokenFile": "a"})),
+        (json!({}), json!({"client-certificate": "a"})),
+        (json!({}), json!({"client-key": "a"})),
+    ] {
+        let kubeconfig = json!({
+            "clusters": [{"name": "c", "cluster": cluster}], "users": [{"name": "u", "user": user}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+        });
+        let confined = |allows_files| {
+            let search = Search {
+                allows_files,
+                ..Search::default()
+            };
+            search
+                .confine(sole_access(&kubeconfig.to_string()).unwrap())
+                .is_ok()
+        };
+        assert_eq!([false, true].map(confined), [false, true]);
+    }
+}
+
+#[test]
+fn a_faulty_secret_is_named_and_not_quoted() {
+    let with = |data: &[(&str, &str)]| argo(data, &json!({}), &Search::default());
+    for (found, words) in [
+        (
+            vec![with(&[("config", r#"{"tlsClientConfig": "s3cret"}"#)])],
+            "not valid at 1:",
+        ),
+        (vec![with(&[("server", "")])], "no `server`"),
+        (
+            vec![with(&[("namespaces", "shop")])],
+            "limited to some namespaces",
+        ),
+        (vec![with(&[]), with(&[])], "the same name"),
+    ] {
+        let refusal = refusal(found);
+        assert!(
+            refusal.contains("argocd/a") && refusal.contains(words) && !refusal.contains("s3cret"),
+            "{refusal}"
+        );
+    }
+}

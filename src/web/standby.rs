@@ -1,0 +1,73 @@
+//! What a replica serves while another leads, and what every replica serves to its probes.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::api::STARTING;
+use super::server::{LONGEST_USE, Places, accept};
+use crate::hub::Board;
+
+const CONNECT: Duration = Duration::from_secs(5);
+
+/// Passes each connection to the leader as it is, TLS and all, so that any replica will do as an
+/// address. Those to a leader that has gone are cut.
+pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<SocketAddr>>) -> ! {
+    let places = Places::default();
+    let own = listener.local_addr().ok();
+    loop {
+        let (mut client, place) = accept(listener, &places).await;
+        // Our own earlier life may be the leader on record.
+        let Some(address) = leader.borrow().filter(|address| Some(*address) != own) else {
+            continue;
+        };
+        let mut leader = leader.clone();
+        tokio::spawn(async move {
+            let _place = place;
+            let carry = async {
+                let mut server = timeout(CONNECT, TcpStream::connect(address))
+                    .await
+                    .ok()?
+                    .ok()?;
+                server.set_nodelay(true).ok()?;
+                timeout(
+                    LONGEST_USE * 2,
+                    copy_bidirectional(&mut client, &mut server),
+                )
+                .await
+                .ok()
+            };
+            tokio::select! {
+                _ = carry => {}
+                _ = leader.wait_for(|now| *now != Some(address)) => {}
+            }
+        });
+    }
+}
+
+/// Of this process alone. One that stands by is ready once it knows of a leader to relay to.
+pub async fn serve_probes(
+    listener: TcpListener,
+    board: Arc<OnceLock<Arc<Board>>>,
+    leader: watch::Receiver<Option<SocketAddr>>,
+) {
+    let ready = async move || match board
+        .get()
+        .map_or(leader.borrow().is_some(), |it| it.clusters().is_some())
+    {
+        true => (StatusCode::OK, "ok\n"),
+        false => STARTING,
+    };
+    let router = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready));
+    super::server::serve_routes(&listener, router, None).await
+}

@@ -1,0 +1,225 @@
+//! The Helm chart: applied to a real API server, and its pod played on this machine.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fleetwright_lab::{self as lab, Cluster, Kind, Kubeconfig, User, http, tool};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn helm_template(project: &Project, values: &Value) -> Result<Run> {
+    let values = with(
+        json!({"image": {"repository": "registry.invalid/fleetwright"}, "repo": project.repo.url()}),
+        values.clone(),
+    );
+    fs::write(project.home.path().join("values.json"), values.to_string())?;
+    let mut helm = Command::new(tool("helm")?);
+    helm.env_clear().current_dir(project.home.path());
+    helm.args([
+        "template",
+        "fleetwright",
+        "--namespace",
+        "default",
+        "--values",
+        "values.json",
+    ]);
+    Ok(Run::of(helm.arg(lab::checkout().join("deploy/chart"))))
+}
+
+/// Gives the pod's spec, as the server stored it.
+fn install(cluster: &Cluster, project: &Project, values: Value) -> Result<Value> {
+    let ports = [(); 2]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|it| it.local_addr().unwrap().port());
+    let values = with(
+        values,
+        json!({"listen": {"address": "127.0.0.1", "port": ports[0], "probePort": ports[1]}}),
+    );
+    let manifests = helm_template(project, &values)?.exits(0).stdout;
+    cluster.kubectl_with_stdin(&["apply", "--validate=strict", "-f", "-"], &manifests)?;
+    let deployment = cluster.get(
+        Kind::new("apps/v1", "Deployment").within("default"),
+        "fleetwright",
+    )?;
+    Ok(deployment["spec"]["template"]["spec"].clone())
+}
+
+/// Does the kubelet's part, with each volume as a folder under `root`.
+fn play(cluster: &Cluster, pod: &Value, root: &Path) -> Result<Hub> {
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let data = |kind, name: &Value| {
+        cluster
+            .get(Kind::new("v1", kind).within("default"), &text(name))
+            .map(|mut it| it["data"].take())
+    };
+    let decoded =
+        |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+    let (container, mut mounts) = (&pod["containers"][0], Vec::new());
+    for mount in items(&container["volumeMounts"]) {
+        let (volume, path) = (
+            named(&pod["volumes"], &text(&mount["name"])),
+            text(&mount["mountPath"]),
+        );
+        let folder = root.join(&path[1..]);
+        fs::create_dir_all(&folder)?;
+        for (kind, name) in [
+            ("Secret", &volume["secret"]["secretName"]),
+            ("ConfigMap", &volume["configMap"]["name"]),
+        ] {
+            for (key, value) in data_of(name.is_string().then(|| data(kind, name)).transpose()?) {
+                fs::write(
+                    folder.join(key),
+                    if kind == "Secret" {
+                        decoded(&value)
+                    } else {
+                        text(&value)
+                    },
+                )?;
+            }
+        }
+        mounts.push(path);
+    }
+    let rooted = |value: String| match mounts.iter().any(|mount| value.starts_with(mount)) {
+        true => format!("{}{value}", root.display()),
+        false => value,
+    };
+    let mut command = fleetwright(root);
+    command.args(items(&container["args"]).iter().map(text).map(rooted));
+    for variable in items(&container["env"]) {
+        let (key, field) = (
+            &variable["valueFrom"]["secretKeyRef"],
+            &variable["valueFrom"]["fieldRef"]["fieldPath"],
+        );
+        let value = match key.is_object() {
+            true => decoded(&data("Secret", &key["name"])?[text(&key["key"])]),
+            false if field == "status.podIP" => "127.0.0.1".into(),
+            false => rooted(text(&variable["value"])),
+        };
+        command.env(text(&variable["name"]), value);
+    }
+    let hub = Hub::start(&mut command);
+    for probe in ["livenessProbe", "readinessProbe"].map(|name| &container[name]["httpGet"]) {
+        let port = &named(&container["ports"], &text(&probe["port"]))["containerPort"];
+        assert!(
+            http(
+                "GET",
+                &format!("http://127.0.0.1:{port}{}", text(&probe["path"])),
+                &[],
+                ""
+            )?
+            .is_success()
+        );
+    }
+    Ok(hub)
+}
+
+fn data_of(data: Option<Value>) -> serde_json::Map<String, Value> {
+    data.and_then(|it| it.as_object().cloned())
+        .unwrap_or_default()
+}
+
+fn tokens() -> String {
+    format!("wall-screen viewer {VIEWER}")
+}
+
+#[test]
+fn one_replica_with_a_volume_delivers_and_meets_the_restricted_pod_standard() -> Result {
+    let cluster = lab::cluster()?;
+    let project = Project::new(&[("dev", &cluster)]);
+    let data = json!({"tokens": tokens(), "kubeconfig": fs::read_to_string(project.kubeconfig())?});
+    cluster.create(&secret("fleetwright", json!({}), data))?;
+    let pod = install(
+        &cluster,
+        &project,
+        json!({"secretFiles": {"kubeconfig": "kubeconfig"}}),
+    )?;
+    let hub = play(&cluster, &pod, project.home.path())?;
+    hub.await_in_sync("dev", &project.repo.git(&["rev-parse", "HEAD"]));
+    assert_eq!(hub.send("GET", "/api/v1/status", &[], "").status, 401);
+    assert!(
+        project
+            .home
+            .path()
+            .join("var/lib/fleetwright/store.sqlite")
+            .exists()
+    );
+
+    assert_eq!(
+        pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"],
+        true
+    );
+    let name = format!("strict-{:x}", fastrand::u32(..));
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))?;
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hub", "namespace": name}, "spec": pod});
+    assert_eq!(cluster.dry_run(&pod)?.status, 201);
+    assert_eq!(
+        cluster
+            .dry_run(&with(pod, json!({"spec": {"securityContext": null}})))?
+            .status,
+        403
+    );
+    Ok(())
+}
+
+#[test]
+fn replicas_lead_and_discover_with_only_the_charts_own_rights() -> Result {
+    let cluster = lab::cluster()?;
+    let project = Project::with_contexts(&[], &Kubeconfig::default());
+    cluster.install_crd(&any_crd("monitoring.coreos.com/v1", "ServiceMonitor"))?;
+    let values = json!({
+        "replicas": 2, "database": {"secretKey": "database"}, "secretFiles": {"kubeconfig": "kubeconfig"},
+        "discovery": {"from": ["argocd"], "namespace": "default"}, "config": {"history": {"keepFor": "30d"}},
+        "ingress": {"host": "fleet.invalid", "tlsSecret": "tls"}, "serviceMonitor": {"tokenKey": "scrape"},
+    });
+    let pod = install(&cluster, &project, values)?;
+    // In place of the token that a kubelet would mount.
+    let token = cluster.kubectl(&[
+        "create",
+        "token",
+        pod["serviceAccountName"].as_str().unwrap(),
+    ])?;
+    Kubeconfig::default()
+        .with("in-cluster", cluster.context().token(token.trim()))
+        .write(project.kubeconfig())?;
+    let data = json!({"tokens": tokens(), "database": lab::database()?, "kubeconfig": fs::read_to_string(project.kubeconfig())?});
+    cluster.create(&secret("fleetwright", json!({}), data))?;
+    cluster.create(&argo_secret(
+        "dev",
+        &cluster.context(),
+        json!({"bearerToken": cluster.token(User::Product)}),
+    ))?;
+
+    let hub = play(&cluster, &pod, project.home.path())?;
+    hub.await_in_sync("dev", &project.repo.git(&["rev-parse", "HEAD"]));
+    assert!(hub.terminate().success());
+    let lease = cluster.get(
+        Kind::new("coordination.k8s.io/v1", "Lease").within("default"),
+        "fleetwright",
+    )?;
+    assert_eq!(lease["spec"]["holderIdentity"], "");
+    Ok(())
+}
+
+#[test]
+fn values_that_cannot_work_are_refused() -> Result {
+    let project = Project::with_contexts(&[], &Kubeconfig::default());
+    for (values, refusal) in [
+        (json!({"replicas": 2}), "needs database.secretKey"),
+        (json!({"replica": 2}), "replica"),
+        (json!({"repo": ""}), "repo"),
+        (json!({"secretFiles": {"git-token": "token"}}), "git-token"),
+        (
+            json!({"secretFiles": {"tokens-file": ""}}),
+            "a way to sign in",
+        ),
+    ] {
+        helm_template(&project, &values)?.exits(1).says(refusal);
+    }
+    Ok(())
+}

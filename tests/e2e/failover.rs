@@ -1,0 +1,156 @@
+//! Replicas that share a Lease on a real API server, and a real PostgreSQL database.
+
+use fleetwright_lab::{self as lab, Karpenter, Kubeconfig, User, wait_for};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::fleet::*;
+use crate::support::*;
+
+const WAVES: &str = "rollout: {waves: [{name: canary, clusters: env=dev}, {name: prod, approval: required, maxParallel: 1}]}";
+
+/// Gives a way to start replicas, whose Lease is in the first cluster.
+fn replicas<const N: usize>(fleet: &Fleet<N>, lease_seconds: &str) -> Result<impl Fn(&str) -> Hub> {
+    let (home, database) = (&fleet.clusters[0], lab::database()?);
+    home.grant(&json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}))?;
+    let context = home.context().token(&home.token(User::Restricted));
+    Kubeconfig::default()
+        .with("home", context)
+        .write(fleet.project.home.path().join("management"))?;
+    Ok(move |name: &str| {
+        let mut command = fleet
+            .project
+            .command(&["hub", "--poll", "1h", "--data-dir", name]);
+        command.args([
+            "--kubeconfig",
+            "kubeconfig",
+            "--kubeconfig",
+            "management",
+            "--management-context",
+            "home",
+        ]);
+        Hub::start(command.args([
+            "--database",
+            &database,
+            "--lease",
+            "default/hub",
+            "--lease-seconds",
+            lease_seconds,
+        ]))
+    })
+}
+
+/// Two leaders fall in one rollout: one at the canary's gate, and one within the next wave.
+fn hands_over_twice(
+    blow: Signal,
+    afterwards: impl FnOnce(&Fleet<3>, [Hub; 2], &Hub) -> Result,
+) -> Result {
+    let fleet = Fleet::<3>::start(WAVES)?;
+    let replica = replicas(&fleet, "12")?;
+    let (first, mut second) = (replica("first"), replica("second"));
+    first.await_report("rollout", |rollout| rollout["state"] == "complete");
+    fleet.karpenters.iter().for_each(Karpenter::pause_replacing);
+    let marks = fleet
+        .clusters
+        .each_ref()
+        .map(|cluster| cluster.mark().unwrap());
+    let tags = json!({"team": "web"});
+    let revision = fleet.commit(json!({"tags": tags}));
+    await_state(&first, "dev", "replacing");
+
+    first.signal(blow);
+    second.await_lead();
+    let mut third = replica("third");
+    await_state(&second, "dev", "replacing");
+    assert_eq!(
+        fleet.class_field("tags"),
+        [tags.clone(), Value::Null, Value::Null]
+    );
+    fleet.karpenters[0].resume_replacing();
+    // Through the replica that stands by.
+    for name in ["prod", "prod-2"] {
+        await_state(&third, name, "awaiting-approval");
+    }
+    fleet.operate(&third, &["approve", "prod"]).exits(0);
+    await_state(&second, "prod", "replacing");
+
+    second.signal(blow);
+    third.await_lead();
+    await_state(&third, "prod-2", "queued");
+    assert_eq!(fleet.class_field("tags"), [tags.clone(), tags, Value::Null]);
+    fleet
+        .karpenters
+        .iter()
+        .for_each(Karpenter::resume_replacing);
+    await_complete(&third, &revision);
+    for (cluster, mark) in fleet.clusters.iter().zip(marks) {
+        let mut written = writes(cluster, mark);
+        written.retain(|write| !write.contains("leases"));
+        assert_eq!(written, ["patch ec2nodeclasses/general"]);
+    }
+    let assigned = || {
+        let history = third.report("history?kind=assigned");
+        let entries = history["entries"]
+            .as_array()?
+            .iter()
+            .filter(|it| it["details"]["revision"] == revision);
+        Some(Vec::from_iter(entries.map(|it| it["cluster"].clone())))
+            .filter(|names| names.contains(&json!("prod-2")))
+    };
+    assert_eq!(
+        wait_for("the history", assigned)?,
+        ["prod-2", "prod", "dev"]
+    );
+    afterwards(&fleet, [first, second], &third)
+}
+
+#[test]
+fn a_killed_leader_hands_over_with_no_wave_skipped_or_repeated() -> Result {
+    hands_over_twice(Signal::KILL, |_, _, _| Ok(()))
+}
+
+#[test]
+fn a_frozen_leader_hands_over_and_stops_when_it_thaws() -> Result {
+    hands_over_twice(Signal::STOP, |fleet, frozen, leader| {
+        // So that they wake to clusters that differ from what they remember.
+        let later = fleet.project.put(&pool("spare")).push();
+        let rests = |rollout: &Value| {
+            rollout["revision"] == later
+                && cluster_in(rollout, "prod")["state"] == "awaiting-approval"
+        };
+        leader.await_report("rollout", rests);
+        let marks = fleet
+            .clusters
+            .each_ref()
+            .map(|cluster| cluster.mark().unwrap());
+        for mut hub in frozen {
+            hub.signal(Signal::CONT);
+            assert_eq!(hub.await_exit().code(), Some(2));
+            assert!(
+                hub.log().contains("this hub has stopped, since"),
+                "{}",
+                hub.log()
+            );
+        }
+        for (cluster, mark) in fleet.clusters.iter().zip(marks) {
+            assert!(
+                writes(cluster, mark)
+                    .iter()
+                    .all(|write| write.contains("leases"))
+            );
+        }
+        assert!(rests(&leader.report("rollout")));
+        assert_eq!(leader.report("history")["store"]["faults"], 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_leader_that_is_stopped_gives_up_its_lease() -> Result {
+    let fleet = Fleet::<1>::start("")?;
+    let leader = replicas(&fleet, "3600")?("first");
+    assert!(leader.terminate().success());
+    // It would otherwise wait for an hour.
+    replicas(&fleet, "3600")?("second").await_lead();
+    Ok(())
+}
