@@ -22,7 +22,6 @@ mod hub;
 mod import;
 mod intervention;
 mod karpenter;
-mod metrics;
 mod migrate;
 mod outbound;
 mod period;

@@ -7,6 +7,7 @@ use super::args::Shared;
 use super::inputs::Target;
 use super::{Error, output};
 use crate::fleet::FLEET_FILE;
+use crate::helm;
 use crate::plan;
 use crate::render::Desired;
 use crate::report::{ClusterPlan, Comparison, UserData, Verdict};
@@ -40,7 +41,7 @@ pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, E
     if let Some(base_fleet) = &base_fleet {
         let clusters: Vec<_> = base_fleet.clusters.iter().collect();
         let names = clusters.iter().map(|cluster| cluster.name.as_str());
-        before.extend(names.zip(Desired::render(&base, base_fleet, &clusters)));
+        before.extend(names.zip(Desired::render(&base, base_fleet, &clusters, helm::run)));
     }
 
     let compare = |target: &Target| {

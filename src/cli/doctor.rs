@@ -11,6 +11,7 @@ use super::{Error, fanout, output};
 use crate::cluster::{Knowledge, Observed, Permission, Purpose, Scope};
 use crate::fleet::Mode;
 use crate::health::{self, DeadClaims, Policy};
+use crate::helm;
 use crate::render::Desired;
 use crate::report::{Check, Checkup, ClusterCheckup, Verdict};
 use crate::words::count;
@@ -74,7 +75,7 @@ async fn check_repository(
     let render = move |shared: &Shared| {
         let fleet = std::sync::Arc::new(shared.load(&snapshot)?);
         let clusters = shared.selection().of(&fleet)?;
-        let renders = Desired::render(&snapshot, &fleet, &clusters).into_iter();
+        let renders = Desired::render(&snapshot, &fleet, &clusters, helm::run).into_iter();
         let renders = renders.map(|it| it.map_err(|fault| fault.to_string()));
         let names = clusters.iter().map(|cluster| cluster.name.clone());
         Ok((

@@ -5,6 +5,7 @@ use clap::Args;
 use super::args::{DiffArgs, Shared};
 use super::{Error, output};
 use crate::fleet::Selection;
+use crate::helm;
 use crate::karpenter::{FieldPath, ObjectId};
 use crate::render::{self, Desired};
 use crate::report::{Explanation, Verdict};
@@ -31,7 +32,7 @@ pub fn run(shared: &Shared, args: &ExplainArgs) -> Result<Verdict, Error> {
         names: vec![args.name.clone()],
         selector: None,
     };
-    for desired in Desired::render(&snapshot, &fleet, &selection.of(&fleet)?) {
+    for desired in Desired::render(&snapshot, &fleet, &selection.of(&fleet)?, helm::run) {
         let desired = desired?;
         let id = find(&desired, &args.object)?;
         let within = args.field.clone().unwrap_or_default();

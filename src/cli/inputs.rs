@@ -8,6 +8,7 @@ use super::{Error, output};
 use crate::cluster::Connector;
 use crate::discovery;
 use crate::fleet::{Cluster, Fleet, Selection};
+use crate::helm;
 use crate::render::Desired;
 use crate::source::{Origin, Snapshot, Source};
 use crate::words::{count, list};
@@ -111,7 +112,7 @@ impl Shared {
 
 /// Renders these clusters, and says on stderr what failed or was skipped.
 pub fn render(snapshot: &Snapshot, fleet: &Arc<Fleet>, clusters: Vec<&Cluster>) -> Vec<Target> {
-    let renders = Desired::render(snapshot, fleet, &clusters);
+    let renders = Desired::render(snapshot, fleet, &clusters, helm::run);
     let target = |(cluster, desired): (&Cluster, _)| Target {
         cluster: cluster.clone(),
         desired,

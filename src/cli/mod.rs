@@ -21,6 +21,7 @@ mod inspect;
 mod job;
 mod lineage;
 mod migrate;
+mod narration;
 mod operate;
 mod output;
 mod process;

@@ -9,6 +9,7 @@ use super::args::{Format, Shared, ValidateArgs};
 use super::{Error, output};
 use crate::code::{Code, Severity};
 use crate::fleet::FLEET_FILE;
+use crate::helm;
 use crate::render::Desired;
 use crate::report::{FindingReport, SharedFinding, Validation, Verdict};
 use crate::source::{FileError, GitOptions, Origin, Snapshot, Source};
@@ -69,7 +70,7 @@ fn check(
         };
         findings.iter().map(FindingReport::new).collect::<Vec<_>>()
     };
-    let renders = Desired::render(snapshot, &fleet, &clusters);
+    let renders = Desired::render(snapshot, &fleet, &clusters, helm::run);
     // With no verdict on a chart, there is none on the repository.
     let mut faults = renders.iter().filter_map(|render| render.as_ref().err());
     let is_complete = !faults.any(|fault| fault.is_transient);

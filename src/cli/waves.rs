@@ -11,13 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::SyncArgs;
 use super::job::Prepared;
+use super::narration::{advice, narrate};
 use super::runner::{Runner, Task};
-use super::{Error, fanout, output};
+use super::{Error, fanout};
 use crate::fleet::OnFailure;
+use crate::helm;
 use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
 use crate::rollout::{self, Command, Key, Outcome, Phase, Release, Rules, Sight, State, World};
 use crate::source::Source;
-use crate::words::name_of;
 
 const TICK: Duration = Duration::from_millis(250);
 /// A cluster can look stuck for a moment, as between two nodes.
@@ -281,7 +282,8 @@ impl Waves<'_> {
                     .contains_key(&cluster.name)
                     .then(|| cluster.clone())
             };
-            let release = Release::render(&snapshot, &newest.fleet.discovered, chosen).ok()?;
+            let release =
+                Release::render(&snapshot, &newest.fleet.discovered, helm::run, chosen).ok()?;
             Some(Arc::new(Release {
                 key: commit,
                 ..release
@@ -289,56 +291,4 @@ impl Waves<'_> {
         });
         found.await.ok().flatten()
     }
-}
-
-/// Tells each cluster's progress once, but not that it is queued: most are.
-fn narrate(outcome: &Outcome, said: &mut BTreeMap<String, (Phase, String)>) {
-    let tell = |cluster: Option<&String>, text: &str| {
-        let text = cluster.map_or(text.into(), |cluster| format!("{cluster}: {text}"));
-        output::note(&text.replace(char::is_control, " "));
-    };
-    for happening in &outcome.happenings {
-        tell(happening.cluster.as_ref(), &happening.message);
-    }
-    for (name, standing) in &outcome.standings {
-        let now = (standing.phase, standing.reason.clone());
-        let is_news = said.insert(name.clone(), now.clone()) != Some(now);
-        if is_news
-            && matches!(
-                standing.phase,
-                Phase::Replacing | Phase::Proving | Phase::Soaking
-            )
-        {
-            tell(
-                Some(name),
-                &format!("{}: {}", name_of(standing.phase), standing.reason),
-            );
-        }
-    }
-}
-
-/// The flags that would move a stopped rollout on.
-fn advice(report: &RolloutReport) -> Vec<String> {
-    let waves = report.waves.iter().filter(|wave| wave.plan.is_some());
-    let mut advice: Vec<_> = waves
-        .map(|wave| format!("to go on with wave {0}: `--approve {0}`", wave.name))
-        .collect();
-    let stuck = report
-        .clusters()
-        .filter(|it| it.is_due && matches!(it.state, Phase::NeedsOperator | Phase::Unreachable));
-    advice.extend(stuck.take(3).map(|cluster| {
-        format!(
-            "to go on without the proof of {0}: `--skip {0}`",
-            cluster.name
-        )
-    }));
-    if report
-        .halts
-        .iter()
-        .any(|halt| halt.rolls_back || halt.evidence.is_empty())
-    {
-        advice
-            .push("push a fix; or to try a revision that was rolled back again, `--retry`".into());
-    }
-    advice
 }

@@ -99,7 +99,10 @@ mod tests {
             .replace("100", limit);
         let snapshot = Snapshot::of([("fleet.yaml", fleet), ("pool.yaml", pool)]);
         Arc::new(
-            Release::render(&snapshot, &Arc::default(), |cluster| Some(cluster.clone())).unwrap(),
+            Release::render(&snapshot, &Arc::default(), crate::helm::run, |cluster| {
+                Some(cluster.clone())
+            })
+            .unwrap(),
         )
     }
 

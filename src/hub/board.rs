@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::conductor::{CommandError, Request};
+use super::meters::Meters;
 use super::{ClusterView, Config, RolloutView};
 use crate::alert::Counters;
 use crate::capacity::Series;
@@ -18,7 +19,6 @@ use crate::commit_status::CommitStatus;
 use crate::discovery::DiscoveryError;
 use crate::fleet::{Discovered, Fleet};
 use crate::karpenter::DateTime;
-use crate::metrics::Meters;
 use crate::rollout::{Command, Happening};
 use crate::source::{Revision, SourceError};
 use crate::store::Store;

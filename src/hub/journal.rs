@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::meters::Meters;
 use super::{Board, ClusterView};
 use crate::cluster::{Knowledge, Observed};
 use crate::karpenter::Claim;
-use crate::metrics::Meters;
 use crate::plan::{Change, Side, State};
 use crate::render::Desired;
 use crate::report::Progress;

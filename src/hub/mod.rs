@@ -16,6 +16,7 @@ mod election;
 mod follower;
 mod journal;
 mod ledger;
+mod meters;
 mod pins;
 mod retry;
 mod rollout_view;
@@ -56,6 +57,7 @@ use directory::Directory;
 pub use election::Election;
 pub use follower::Cue;
 use follower::Follower;
+pub use meters::Labels;
 pub use rollout_view::RolloutView;
 pub use view::ClusterView;
 

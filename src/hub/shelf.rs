@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::pins::{Pins, warn};
 use crate::fleet::{Cluster, Discovered, Mode, Selection};
+use crate::helm;
 use crate::rollout::{Key, Outline, Release};
 use crate::source::{Revision, Snapshot};
 use crate::yaml::Diagnostic;
@@ -194,7 +195,7 @@ impl Keeper {
         snapshot: &Snapshot,
         discovered: &Arc<Discovered>,
     ) -> Result<Release, Diagnostic> {
-        Release::render(snapshot, discovered, |cluster| {
+        Release::render(snapshot, discovered, helm::run, |cluster| {
             let mode = if self.writes {
                 cluster.mode
             } else {

@@ -25,7 +25,7 @@ use crate::cluster::Observed;
 use crate::fleet::Fleet;
 use crate::karpenter::{ObjectId, differences};
 use crate::render::Desired;
-use crate::report::PatchEntry;
+use crate::report::ProposedPatch;
 use crate::source::{FileError, Snapshot};
 use crate::yaml::Diagnostic;
 use harvest::{Family, Harvest};
@@ -84,7 +84,7 @@ pub fn import(fleet: &str, members: &[Member], except: &[String]) -> Result<Impo
         for held in &family.held {
             let manifest = rough[held.member].rendered.objects.get(&family.id);
             let patch = manifest
-                .and_then(|it| PatchEntry::between(&family.id, &it.to_json(), &held.manifest));
+                .and_then(|it| ProposedPatch::between(&family.id, &it.to_json(), &held.manifest));
             if let Some(patch) = patch {
                 layout.add_patch(&family.id, held.member, json!(patch));
             }
@@ -105,7 +105,9 @@ pub fn import(fleet: &str, members: &[Member], except: &[String]) -> Result<Impo
 fn render(files: &[(String, String)]) -> Result<Vec<Desired>, ImportError> {
     let snapshot = Snapshot::in_memory(files.iter().map(|(path, text)| (path.as_str(), text)))?;
     let fleet = Arc::new(Fleet::load(&snapshot)?);
-    let renders = Desired::render(&snapshot, &fleet, &Vec::from_iter(&fleet.clusters));
+    let renders = Desired::render(&snapshot, &fleet, &Vec::from_iter(&fleet.clusters), |_| {
+        Vec::new()
+    });
     Ok(renders.into_iter().collect::<Result<_, _>>()?)
 }
 

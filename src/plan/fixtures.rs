@@ -93,7 +93,7 @@ pub fn render(settings: &str, documents: &str) -> Desired {
     );
     let snapshot = Snapshot::of([("fleet.yaml", fleet.as_str()), ("all.yaml", documents)]);
     let fleet = Arc::new(Fleet::load(&snapshot).unwrap());
-    Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]])
+    Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]], crate::helm::run)
         .remove(0)
         .unwrap()
 }

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use super::chart::{Job, Outcome};
 use super::{Rendered, Renderer, values};
 use crate::expression::{self, Scope};
 use crate::fleet::{Cluster, Fleet};
 use crate::source::{Revision, Snapshot};
 use crate::yaml::Diagnostic;
+
+/// The edge that runs Helm. It gives the outcome of each job, in order.
+pub type RunCharts = fn(&[Job]) -> Vec<Outcome>;
 
 /// One cluster's complete render at one revision. A render that failed never becomes one.
 #[derive(Clone, Debug)]
@@ -30,13 +34,14 @@ impl Desired {
     }
 
     /// Renders these clusters of a fleet, in their order. Each succeeds or fails alone.
-    /// It blocks while Helm runs, if they need a chart.
+    /// `run` is called only if they need a chart.
     pub fn render(
         snapshot: &Snapshot,
         fleet: &Arc<Fleet>,
         clusters: &[&Cluster],
+        run: RunCharts,
     ) -> Vec<Result<Self, Diagnostic>> {
-        let renders = Renderer::new(snapshot, fleet).render_all(clusters, crate::helm::run);
+        let renders = Renderer::new(snapshot, fleet).render_all(clusters, run);
         let desired = |(rendered, &cluster): (Result<Rendered, _>, &&Cluster)| {
             Ok(Self {
                 rendered: rendered?,

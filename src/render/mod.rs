@@ -39,7 +39,7 @@ use files::Files;
 use patch::Patcher;
 use values::Layer;
 
-pub use desired::Desired;
+pub use desired::{Desired, RunCharts};
 pub use explain::{Input, Origin, explain};
 pub use manifest::{Manifest, is_mark};
 pub use patch::merges_by_key;

@@ -30,7 +30,7 @@ pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use history::History;
 pub use import::{ClusterImport, Imported, LeftOut};
-pub use overrides::{HandEdits, Overrides, PatchEntry};
+pub use overrides::{HandEdits, Overrides, ProposedPatch};
 pub use page::{BASE_STYLE, Page, Tone, with_code};
 pub use plan::{ClusterPlan, Comparison, Progress, Run};
 pub use pool::{BudgetSpan, NodeReport};

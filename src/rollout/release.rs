@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::fleet::{Cluster, Discovered, Fleet, Mode};
 use crate::karpenter::Role;
-use crate::render::{Desired, Manifest};
+use crate::render::{Desired, Manifest, RunCharts};
 use crate::source::{Revision, Snapshot};
 use crate::words::digest;
 use crate::yaml::Diagnostic;
@@ -84,11 +84,12 @@ impl Release {
     pub fn render(
         snapshot: &Snapshot,
         discovered: &Arc<Discovered>,
+        run: RunCharts,
         choose: impl Fn(&Cluster) -> Option<Cluster>,
     ) -> Result<Self, Diagnostic> {
         let fleet = Arc::new(Fleet::load_with(snapshot, discovered)?);
         let clusters: Vec<_> = fleet.clusters.iter().filter_map(choose).collect();
-        let renders = Desired::render(snapshot, &fleet, &Vec::from_iter(&clusters));
+        let renders = Desired::render(snapshot, &fleet, &Vec::from_iter(&clusters), run);
         let names = clusters.iter().map(|cluster| cluster.name.clone());
         let renders = names.zip(renders.into_iter().map(|render| render.map(Arc::new)));
         Ok(Self::of(snapshot.revision(), fleet, renders.collect()))

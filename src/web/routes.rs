@@ -72,7 +72,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     post("/api/v1/rollout", rollout::command, "Steer the rollout").json::<rollout::Answer>().takes::<rollout::Order>(),
     get("/api/v1/rollout/plan", rollout::plan, "What awaits approval").json::<ShownPlan>().query(&rollout::PARAMETERS),
     get("/api/v1/status", api::status, "Each cluster's health").json::<Document<ClusterStatus>>(),
-    get("/metrics", api::metrics, "Prometheus metrics").text(crate::metrics::CONTENT_TYPE),
+    get("/metrics", api::metrics, "Prometheus metrics").text(super::metrics::CONTENT_TYPE),
     post("/sign-out", sign_in::sign_out, "End this session").text("text/plain").role(Some(Role::Viewer)),
 
     // None of these tells anything of the fleet.

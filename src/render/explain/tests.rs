@@ -16,7 +16,8 @@ fn explained(fleet: &str, files: &[(&str, &str)], field: &str) -> Vec<Value> {
     );
     let snapshot = Snapshot::of(files.iter().copied().chain([("fleet.yaml", &*fleet)]));
     let fleet = Arc::new(Fleet::load(&snapshot).unwrap());
-    let desired = Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]]).remove(0);
+    let desired =
+        Desired::render(&snapshot, &fleet, &[&fleet.clusters[0]], crate::helm::run).remove(0);
     let id = GroupKind::pool().named("a");
     let origins = explain(&desired.unwrap(), &id, &field.parse().unwrap()).unwrap();
     origins.iter().map(|origin| json!(origin)).collect()

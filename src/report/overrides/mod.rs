@@ -18,13 +18,13 @@ use crate::plan::{Field, State, Survey};
 use crate::render::Desired;
 use crate::words::list;
 use crate::yaml;
-pub use patch::PatchEntry;
+pub use patch::ProposedPatch;
 
 /// One cluster's config drift, as patches.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HandEdits {
     cluster: String,
-    patches: Vec<PatchEntry>,
+    patches: Vec<ProposedPatch>,
     /// The objects whose `userData` was edited too.
     withheld: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub struct Overrides {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 struct Override {
     clusters: String,
-    patches: Vec<PatchEntry>,
+    patches: Vec<ProposedPatch>,
 }
 
 impl HandEdits {
@@ -85,7 +85,7 @@ impl HandEdits {
             let edited = capture::edited(&in_git, live, &paths, schema.unwrap_or(&no_defaults));
             edits
                 .patches
-                .extend(PatchEntry::between(id, &in_git, &edited));
+                .extend(ProposedPatch::between(id, &in_git, &edited));
         }
         edits
     }

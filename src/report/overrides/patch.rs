@@ -12,13 +12,13 @@ use crate::karpenter::ObjectId;
 use crate::render::{escape, merges_by_key};
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct PatchEntry {
+pub struct ProposedPatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<Value>,
     patch: Value,
 }
 
-impl PatchEntry {
+impl ProposedPatch {
     /// `None` if the two are the same.
     pub fn between(id: &ObjectId, from: &Value, to: &Value) -> Option<Self> {
         let changes = patch_between(from.as_object()?, to.as_object()?);

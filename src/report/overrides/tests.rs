@@ -32,7 +32,12 @@ fn render(commit: &[Edit], overrides: &str) -> Vec<Desired> {
     let snapshot = Snapshot::of([("fleet.yaml", fleet), ("all.yaml", documents.concat())]);
     let fleet = Fleet::load(&snapshot).unwrap_or_else(|fault| panic!("{fault}\n{overrides}"));
     let fleet = Arc::new(fleet);
-    let renders = Desired::render(&snapshot, &fleet, &Vec::from_iter(&fleet.clusters));
+    let renders = Desired::render(
+        &snapshot,
+        &fleet,
+        &Vec::from_iter(&fleet.clusters),
+        crate::helm::run,
+    );
     let rendered =
         |render: Result<_, _>| render.unwrap_or_else(|fault| panic!("{fault}\n{overrides}"));
     renders.into_iter().map(rendered).collect()

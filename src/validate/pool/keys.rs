@@ -3,8 +3,8 @@
 
 use super::invalid::{refused, too_long};
 use super::{Pool, labels_path, requirements_path};
+use crate::code::Severity;
 use crate::fleet::names::{LABEL_RULE, is_label_key, is_object_name};
-use crate::health::Severity;
 use crate::karpenter::{FieldPath, POOL_LABEL, Provider, label};
 use crate::validate::{Code, Problem};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Pool, requirements_path};
-use crate::health::Severity;
+use crate::code::Severity;
 use crate::karpenter::{Constraint, Provider};
 use crate::validate::{Code, Problem};
 use crate::words;

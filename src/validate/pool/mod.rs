@@ -12,7 +12,7 @@ mod unsatisfiable;
 pub use overlap::overlaps;
 
 use super::{Code, Problem};
-use crate::health::Severity;
+use crate::code::Severity;
 use crate::karpenter::{Catalog, FieldPath, Launchable, PoolSpec, Requirements, label};
 use crate::render::Manifest;
 use crate::words;

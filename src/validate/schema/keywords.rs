@@ -6,7 +6,7 @@ use super::compiled::Node;
 use super::format::{self, Fit};
 use super::hints::Hints;
 use super::place::Place;
-use crate::health::Severity;
+use crate::code::Severity;
 use crate::karpenter::{Constraints, ValueType};
 use crate::suggest;
 use crate::validate::Problem;

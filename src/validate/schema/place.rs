@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::health::Severity;
+use crate::code::Severity;
 use crate::karpenter::{FieldPath, Step};
 use crate::validate::{Code, Problem};
 use crate::words::count;

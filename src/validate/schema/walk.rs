@@ -10,7 +10,7 @@ use super::hints::Hints;
 use super::place::Place;
 use super::rule::{Interpreter, Subject, Verdicts};
 use super::{keywords, lists};
-use crate::health::Severity;
+use crate::code::Severity;
 use crate::validate::Problem;
 
 const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];

@@ -8,7 +8,7 @@ mod upstream;
 use fleetwright_lab::CrdSet;
 
 use super::*;
-use crate::health::Severity;
+use crate::code::Severity;
 
 fn parse(yaml: &str) -> Value {
     crate::yaml::load("test.yaml", yaml.as_bytes()).unwrap()[0].to_json()

@@ -8,10 +8,11 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::Labels;
 use crate::delivery::Outcome;
 use crate::timeline::Event;
 use crate::words::name_of;
+
+pub type Labels = Vec<(&'static str, String)>;
 
 /// Cheap to clone, and the clones count together.
 #[derive(Clone, Debug)]
@@ -67,7 +68,7 @@ impl Meters {
         }
     }
 
-    pub(super) fn register(&self, registry: &mut Registry) {
+    pub fn register(&self, registry: &mut Registry) {
         let all = self.clone();
         let help = "Time to read the newest revision";
         registry.register("fetch_duration_seconds", help, all.fetches);

@@ -1,7 +1,6 @@
 //! The hub's metrics. A label's value is a cluster, a pool, a receiver or a word from a fixed list,
 //! so the number of series follows the size of the fleet and nothing else.
 
-mod meters;
 mod state;
 
 use std::fmt;
@@ -10,11 +9,8 @@ use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 
 use crate::hub::Board;
-pub use meters::Meters;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-type Labels = Vec<(&'static str, String)>;
 
 /// Gauges are made afresh from the board, so nothing lingers of a cluster or pool that has gone.
 pub fn expose(board: &Board) -> Result<String, fmt::Error> {

@@ -9,10 +9,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::Labels;
 use crate::capacity::Totals;
 use crate::health::{Health, Pool, Usage};
-use crate::hub::{Board, ClusterView};
+use crate::hub::{Board, ClusterView, Labels};
 use crate::karpenter::{ConditionStatus, label};
 use crate::report::DriftState;
 use crate::words::name_of;
