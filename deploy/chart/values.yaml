@@ -1,6 +1,6 @@
 image:
   repository: ""          # required: where you pushed the image of deploy/Dockerfile
-  tag: ""                 # default: the chart's appVersion
+  tag: ""                 # default: the chart's appVersion. To pin it: 0.1.0@sha256:…
   pullSecrets: []
 
 repo: ""                  # required: the fleet repository's URL

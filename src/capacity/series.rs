@@ -37,7 +37,7 @@ pub struct Sample {
 
 impl Sample {
     /// The entries of the timeline that [`Self::note`] reads.
-    pub const KINDS: [&str; 3] = ["node-launched", "node-removed", "launches-failed"];
+    pub const KINDS: [&str; 2] = ["node-launched", "node-removed"];
 
     /// From each cluster's totals, where they are known.
     pub fn of(time: Timestamp, clusters: impl Iterator<Item = Option<Totals>> + Clone) -> Self {
@@ -60,7 +60,6 @@ impl Sample {
                 self.launch_seconds += seconds;
             }
             ("node-removed", _) if details["reason"] == "never-registered" => self.failures += 1,
-            ("launches-failed", _) => self.failures += details["claims"].as_u64().unwrap_or(1),
             _ => {}
         }
     }
@@ -130,8 +129,7 @@ mod tests {
         sample.note("node-removed", &json!({"reason": "never-registered"}));
         sample.note("node-launched", &json!({"secondsToReady": 40}));
         sample.note("node-removed", &json!({"reason": "empty"}));
-        sample.note("launches-failed", &json!({"claims": 5}));
         let counts = (sample.launches, sample.launch_seconds, sample.failures);
-        assert_eq!(counts, (1, 40, 6));
+        assert_eq!(counts, (1, 40, 1));
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::args::{ContextArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::cluster::{Knowledge, Observed, Permission, Purpose, Scope};
+use crate::cluster::{Knowledge, Observed, Permission, Purpose, Scope, UnknownKind};
 use crate::fleet::Mode;
 use crate::health::{self, DeadClaims, Policy};
 use crate::helm;
@@ -36,10 +36,11 @@ pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> 
     };
     let targets =
         targets.and_then(|it| note(&mut report, "kubeconfig", it, |_| "it can be read".into()));
+    let is_discovered = |target: &Target| shared.roster.members().contains_key(&target.name);
     let task = |target: Target| {
         (
             target.name.clone(),
-            check_cluster(renders.remove(&target.name), target),
+            check_cluster(renders.remove(&target.name), is_discovered(&target), target),
         )
     };
     report.clusters = fanout::each(targets.into_iter().flatten().map(task)).await?;
@@ -91,7 +92,11 @@ async fn check_repository(
     )
 }
 
-async fn check_cluster(render: Option<Result<Desired, String>>, target: Target) -> ClusterCheckup {
+async fn check_cluster(
+    render: Option<Result<Desired, String>>,
+    is_discovered: bool,
+    target: Target,
+) -> ClusterCheckup {
     let manages = target
         .member
         .is_some_and(|(_, cluster)| cluster.mode == Mode::Manage);
@@ -125,12 +130,18 @@ async fn check_cluster(render: Option<Result<Desired, String>>, target: Target) 
     match observed {
         Ok(observed) => describe(&mut checkup, &observed, render, manages),
         Err(unknown) => {
-            checkup.error = Some(unknown.cause);
-            checkup.fix = assessment
+            let advice = assessment
                 .findings
                 .into_iter()
                 .next()
                 .map(|finding| finding.advice);
+            checkup.fix = match unknown.kind {
+                UnknownKind::Configuration | UnknownKind::CredentialRefused if is_discovered => {
+                    Some("It is discovered: mend its Secret, or give Fleetwright what the Secret asks for.".into())
+                }
+                _ => advice,
+            };
+            checkup.error = Some(unknown.cause);
         }
     }
     checkup

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -15,7 +16,7 @@ use super::args::{HubArgs, Shared, secret};
 use super::{Error, process};
 use crate::config::OperatorConfig;
 use crate::fence::Fence;
-use crate::hub::{self, Config, Election, Hub, HubError};
+use crate::hub::{self, Config, Election, Hub, HubError, Understudy};
 use crate::report::Verdict;
 use crate::source::Origin;
 use crate::store::Location;
@@ -52,11 +53,17 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     tracing::info!("the dashboard is at {scheme}://{address}/");
 
     let election = election(&config, args, address)?.map(Arc::new);
+    let mut understudy = None;
     if let Some(election) = &election {
+        let Some(prepared) = stop.run_until_cancelled(Understudy::prepare(&config)).await else {
+            return Ok(Verdict::Clean);
+        };
+        let understudy = understudy.insert(prepared?);
         tokio::select! {
             () = stop.cancelled() => return Ok(Verdict::Clean),
             () = election.win(&leader) => leader.send_replace(None),
             never = web::relay(&listener, leader.subscribe()) => never,
+            never = understudy.keep_fetching() => never,
         };
     }
     let keep = |election: Arc<Election>| {
@@ -64,6 +71,7 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     };
     let renewal = election.clone().map(keep);
     let lead = async {
+        OptionFuture::from(understudy.map(Understudy::retire)).await;
         let hub = Hub::open(config, operator).await?;
         let site = web::Site {
             board: Arc::clone(board.get_or_init(|| hub.board())),
@@ -94,7 +102,12 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
 fn config(shared: &Shared, args: &HubArgs) -> Result<Config, Error> {
     let origin = shared.origin()?;
     let data_dir = (args.data_dir.clone()).map_or_else(|| default_data_dir(&origin), Ok)?;
-    let database = args.database.as_deref().map(Location::postgres).transpose();
+    let lease = args.lease.as_ref().map(ToString::to_string);
+    let database = args
+        .database
+        .as_deref()
+        .map(|url| Location::postgres(url, lease))
+        .transpose();
     let database = database.map_err(|why| Error::Usage(format!("cannot use --database: {why}")))?;
     Ok(Config {
         store: database.unwrap_or_else(|| Location::under(&data_dir)),

@@ -114,9 +114,9 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
                 "this is for the whole rollout, so it takes no --cluster or -l".into(),
             ));
         }
-        Action::Pause => Command::Pause,
-        Action::Resume => Command::Resume,
-        Action::Rollback => Command::Rollback,
+        Action::Pause => Command::Pause {},
+        Action::Resume => Command::Resume {},
+        Action::Rollback => Command::Rollback { revision: None },
         Action::Skip(clusters) => Command::Skip {
             clusters: chosen(clusters)?,
         },

@@ -196,7 +196,7 @@ impl Waves<'_> {
         let skips = skips.map(|name| Command::Skip {
             clusters: vec![name.clone()],
         });
-        skips.chain(retries.then_some(Command::Resume)).collect()
+        skips.chain(retries.then_some(Command::Resume {})).collect()
     }
 
     /// No wave waits for the last one's gates, so neither does a job, unless it may have to act on them.

@@ -17,7 +17,9 @@ pub enum SelectionError {
     Unknown { name: String, hint: Option<String> },
     #[error("no cluster of the fleet matches the selection")]
     NoMatch,
-    #[error("the fleet has no clusters: list them under `clusters:` in fleet.yaml")]
+    #[error(
+        "the fleet has no clusters: list them under `clusters:` in fleet.yaml, or see that --discover finds some"
+    )]
     NoClusters,
 }
 

@@ -1,5 +1,6 @@
 //! A problem in a cluster.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use jiff::Timestamp;
@@ -32,6 +33,9 @@ pub struct Finding {
     /// The same in every cluster that has this problem: the code, and then what sets the problem
     /// apart, as in `launch-failing:Unauthorized`. It holds no count, age, claim or account.
     pub cause: String,
+    /// The claims that it is about, each with the keys of the requirements that it breaks.
+    #[serde(skip)]
+    pub offenders: BTreeMap<String, Vec<String>>,
 }
 
 impl Code {
@@ -45,6 +49,7 @@ impl Code {
             evidence: Vec::new(),
             advice: String::new(),
             cause: name_of(self),
+            offenders: BTreeMap::new(),
         }
     }
 }

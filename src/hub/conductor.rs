@@ -15,6 +15,7 @@ use super::statuses::Statuses;
 use super::{Board, Cue, RolloutView};
 use crate::report::RolloutReport;
 use crate::rollout::{self, Command, Happening, Key, Order, Outcome, Refusal, Rules, State, World};
+use crate::store::StoreError;
 
 /// Soaks end and windows open with time alone.
 const WHILE_ROLLING: Duration = Duration::from_millis(500);
@@ -122,13 +123,15 @@ impl Conductor {
         let rules = Rules::of(&newest.fleet, |cluster| {
             newest.renders.contains_key(&cluster.name)
         });
-        let mut fault = None;
+        let (mut fault, mut may_be_paused) = (None, false);
         if self.state.is_none() {
             let loaded = self.ledger.load().await;
             fault = loaded
                 .as_ref()
                 .err()
                 .map(|error| self.ledger.describe(error));
+            // A damaged store has lost any pause for good. One that is only away has not.
+            may_be_paused = !matches!(loaded, Ok(_) | Err(StoreError::Damaged(_)));
             self.state = loaded.ok();
         }
         let mut state = self.state.clone().unwrap_or_default();
@@ -170,7 +173,7 @@ impl Conductor {
         }
         let fault = fault.map(|fault| format!("the rollout's state cannot be stored ({fault})"));
         // With no waves there is nothing to get wrong, and a full disk must not hold back a fix.
-        let acts = fault.is_none() || !(rules.gated || command.is_some());
+        let acts = fault.is_none() || !(rules.gated || may_be_paused || command.is_some());
         if acts {
             outcome.happenings.iter().for_each(log);
             self.ledger.record_unsaved(if fault.is_some() {

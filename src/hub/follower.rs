@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::pins::Pins;
 use super::retry::Retry;
-use super::shelf::{Keeper, NEWEST, Shelf, Wants};
+use super::shelf::{Keeper, NEWEST, Shelf, Start, Wants};
 use super::{Board, Config, HubError, journal};
 use crate::fleet::Discovered;
 use crate::source::{Origin, Snapshot, Source};
@@ -111,6 +111,7 @@ impl Follower {
     /// Runs until nobody listens. Fails if the first read does and no earlier run left a revision.
     pub fn run(
         mut self,
+        start: Start,
         out: &watch::Sender<Option<Arc<Shelf>>>,
         mut wants: watch::Receiver<Wants>,
     ) -> Result<(), HubError> {
@@ -119,7 +120,7 @@ impl Follower {
             tracing::warn!("changes will be noticed only by polling: {error}");
         });
         self.take_discovered();
-        self.keeper.restore();
+        self.keeper.restore(start);
         // Alerts need the fleet's name, even if Git cannot be reached.
         if let Some(restored) = &self.keeper.shelf {
             self.board.loaded(Ok(&restored.newest.fleet));

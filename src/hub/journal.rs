@@ -88,6 +88,7 @@ impl Journal {
 
     /// Keeps them for the next view.
     pub fn removed(&mut self, claims: &[Arc<Claim>]) {
+        self.meters.deleted(claims);
         self.deleted.extend_from_slice(claims);
     }
 

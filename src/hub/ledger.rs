@@ -38,6 +38,12 @@ impl Ledger {
         Ok(self.saved.state.clone())
     }
 
+    /// The newest commit that any replica has acted on.
+    pub async fn newest_commit(store: &Store) -> Option<String> {
+        let stored: Document = store.load(KEY).await.ok()??;
+        Some(stored.state.newest_revision()?.id.clone())
+    }
+
     pub fn has(&self, state: &State) -> bool {
         self.saved.state == *state
     }

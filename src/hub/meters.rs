@@ -1,6 +1,7 @@
 //! What is counted and timed as it happens. None of it has a label for its cluster: a histogram for
 //! each of a thousand would be most of the page.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::delivery::Outcome;
+use crate::karpenter::Claim;
 use crate::timeline::Event;
 use crate::words::name_of;
 
@@ -51,6 +53,16 @@ impl Meters {
         self.failed_writes.inc_by(outcome.failures.len() as u64);
     }
 
+    /// Not from the timeline, which tells of a pool's dead claims only every few minutes.
+    pub fn deleted(&self, claims: &[Arc<Claim>]) {
+        let unlaunched = claims.iter().filter(|claim| !claim.is_launched());
+        self.failed_launches.inc_by(unlaunched.count() as u64);
+    }
+
+    pub fn failed_launches(&self) -> u64 {
+        self.failed_launches.get()
+    }
+
     pub fn note(&self, event: &Event) {
         let count = |family: &Family<Labels, Counter>, label, value| {
             family.get_or_create(&vec![(label, value)]).inc();
@@ -60,9 +72,6 @@ impl Meters {
             Event::NodeRemoved(node) => count(&self.removals, "reason", name_of(node.reason)),
             Event::NodeLaunched(node) => {
                 (node.seconds_to_ready.iter()).for_each(|&took| self.launches.observe(took as f64));
-            }
-            Event::LaunchesFailed { claims, .. } => {
-                self.failed_launches.inc_by(*claims as u64);
             }
             _ => {}
         }

@@ -27,6 +27,7 @@ mod statuses;
 mod stock;
 mod supervisor;
 mod trend;
+mod understudy;
 mod verdicts;
 mod view;
 mod worker;
@@ -57,8 +58,11 @@ use directory::Directory;
 pub use election::Election;
 pub use follower::Cue;
 use follower::Follower;
+use ledger::Ledger;
 pub use meters::Labels;
 pub use rollout_view::RolloutView;
+use shelf::Start;
+pub use understudy::Understudy;
 pub use view::ClusterView;
 
 /// Operators' commands that can wait for the conductor.
@@ -77,6 +81,16 @@ pub struct Config {
     pub connector: Connector,
     pub store: Location,
     pub fence: Fence,
+}
+
+impl Config {
+    fn source(&self) -> Result<Source, SourceError> {
+        Source::open(
+            self.origin.clone(),
+            self.git.clone(),
+            Some(&self.data_dir.join("git")),
+        )
+    }
 }
 
 /// Why a hub cannot start. Once it runs, it reports faults and carries on.
@@ -114,6 +128,7 @@ pub struct Hub {
     reporter: Option<Reporter>,
     requests: mpsc::Receiver<Request>,
     poll: Duration,
+    is_replica: bool,
 }
 
 impl Hub {
@@ -124,8 +139,7 @@ impl Hub {
         let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
         let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
         let couriers = Courier::for_each(operator.alerts, &store);
-        let clone = config.data_dir.join("git");
-        let source = Source::open(config.origin.clone(), config.git.clone(), Some(&clone))?;
+        let source = config.source()?;
         let receivers = couriers.iter().map(Courier::counters).collect();
         let (commands, requests) = mpsc::channel(MOST_COMMANDS);
         let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
@@ -148,6 +162,7 @@ impl Hub {
             reporter,
             requests,
             poll: config.poll,
+            is_replica: config.store.is_shared(),
         })
     }
 
@@ -167,6 +182,10 @@ impl Hub {
                 .discovered
                 .send_replace(Some(self.follower.remembered().ok_or(error)?));
         }
+        let start = match self.is_replica {
+            true => Start::Handover(Ledger::newest_commit(&self.board.store).await),
+            false => Start::Pinned,
+        };
         let cue = self.cue();
         let (assign, assignments) = watch::channel(Arc::default());
         let (fail, failure) = oneshot::channel();
@@ -178,7 +197,7 @@ impl Hub {
         let thread = std::thread::Builder::new().name("git".into());
         let follow = move || {
             follower
-                .run(&shelve, wants)
+                .run(start, &shelve, wants)
                 .map_err(|error| fail.send(error))
                 .ok()
         };

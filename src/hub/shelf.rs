@@ -63,10 +63,24 @@ pub struct Keeper {
     pub arrivals: BTreeMap<Key, u64>,
 }
 
+/// What a hub goes on from, if Git cannot be read or its newest commit cannot be used.
+pub enum Start {
+    /// The newest revision of its own earlier run.
+    Pinned,
+    /// That of whichever replica led last. This one's own pin may be older, and would undo it.
+    Handover(Option<String>),
+}
+
 impl Keeper {
-    /// Takes up the newest revision of an earlier run, with no network.
-    pub fn restore(&mut self) {
-        if let Some(snapshot) = self.pins.snapshot(NEWEST) {
+    pub fn restore(&mut self, start: Start) {
+        let source = &self.pins.source;
+        let at = |commit: &str| source.at(commit).inspect_err(warn).ok().flatten();
+        let fetched = |commit: &str| source.snapshot().ok().and_then(|_| at(commit));
+        let snapshot = match start {
+            Start::Pinned => self.pins.snapshot(NEWEST),
+            Start::Handover(commit) => commit.and_then(|it| at(&it).or_else(|| fetched(&it))),
+        };
+        if let Some(snapshot) = snapshot {
             self.add_newest(&snapshot).inspect_err(warn).ok();
         }
     }

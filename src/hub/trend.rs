@@ -15,7 +15,7 @@ const DOCUMENT: &str = "capacity";
 
 pub async fn run(board: &Board, stop: &CancellationToken) {
     let work = async {
-        let (mut stored, mut since) = (None, Timestamp::now());
+        let (mut stored, mut since) = (None, (Timestamp::now(), 0));
         loop {
             match &mut stored {
                 None => stored = load(board).await,
@@ -37,10 +37,14 @@ async fn load(board: &Board) -> Option<Series> {
     Some(series)
 }
 
-async fn sample(board: &Board, series: &mut Series, since: Timestamp) -> Option<Timestamp> {
-    let now = Timestamp::now();
+/// A time, and the launches that had failed by then.
+type Mark = (Timestamp, u64);
+
+async fn sample(board: &Board, series: &mut Series, (since, failed_before): Mark) -> Option<Mark> {
+    let (now, failed) = (Timestamp::now(), board.meters.failed_launches());
     let mut sample = Sample::of(now, board.clusters()?.iter().map(|view| view.totals));
     sample.seconds = now.duration_since(since).as_secs();
+    sample.failures = failed - failed_before;
     count_launches(&board.store, &mut sample, since)
         .await
         .ok()?;
@@ -48,7 +52,7 @@ async fn sample(board: &Board, series: &mut Series, since: Timestamp) -> Option<
     board.series.send_replace(Arc::new(series.clone()));
     board.changed();
     board.store.save(DOCUMENT, series).await.ok();
-    Some(now)
+    Some((now, failed))
 }
 
 async fn count_launches(

@@ -1,9 +1,12 @@
 //! One pool of one cluster, in full: its nodes, and its week's budget.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::health::Finding;
 use crate::karpenter::{
     Allowance, Budgets, Claim, DateTime, PoolSpec, Reason, Requirements, WEEK, label,
 };
@@ -22,16 +25,19 @@ pub struct NodeReport {
     pub leaving: bool,
     /// Karpenter's reason, if it has marked the node for replacement.
     pub drift: Option<String>,
-    /// The keys of the pool's requirements that its claim's labels break.
-    pub breaks: Vec<String>,
+    /// The keys of the requirements that it breaks: its pool's, a guardrail's, or those of a pool whose label it has.
+    pub breaks: BTreeSet<String>,
 }
 
 impl NodeReport {
-    pub fn new(claim: &Claim, requirements: &Requirements) -> Self {
+    pub fn new(claim: &Claim, requirements: &Requirements, findings: &[Finding]) -> Self {
         let value = |key: &str| label::value(&claim.metadata.labels, key);
         let broken = requirements.iter().filter(|(key, constraint)| {
             value(key).is_some_and(|found| !constraint.allows(Some(found)))
         });
+        let found = findings
+            .iter()
+            .filter_map(|it| it.offenders.get(&claim.metadata.name));
         Self {
             name: claim.display_name().into(),
             claim: claim.metadata.name.clone(),
@@ -42,7 +48,10 @@ impl NodeReport {
             registered: claim.status.conditions.is_true("Registered"),
             leaving: claim.is_deleting(),
             drift: (claim.is_drifted()).then(|| claim.drift_reason().unwrap_or("Drifted").into()),
-            breaks: broken.map(|(key, _)| key.into()).collect(),
+            breaks: broken
+                .map(|(key, _)| key.into())
+                .chain(found.flatten().cloned())
+                .collect(),
         }
     }
 

@@ -10,13 +10,17 @@ use crate::suggest;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Command {
-    Pause,
+    // Serde refuses an unknown field only in a variant with braces.
+    Pause {},
     /// Also lifts a halt, so that the revision is tried again.
-    Resume,
+    Resume {},
     Skip {
         clusters: Vec<String>,
     },
-    Rollback,
+    Rollback {
+        /// Nothing is done unless this is still the newest.
+        revision: Option<String>,
+    },
     ApproveWave {
         wave: String,
         plan: String,
@@ -63,10 +67,10 @@ pub fn apply(
         at: world.now,
     };
     match command {
-        Command::Pause => run.pause(act),
-        Command::Resume => run.resume(),
+        Command::Pause {} => run.pause(act),
+        Command::Resume {} => run.resume(),
         Command::Skip { clusters } => run.each(clusters, |run, name| run.skip(name)),
-        Command::Rollback => run.order_rollback(by),
+        Command::Rollback { revision } => run.order_rollback(revision.as_deref(), by),
         Command::ApproveWave { wave, plan } => run.approve_wave(wave, plan, &act),
         Command::ApproveHold {
             cluster,
@@ -210,7 +214,17 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn order_rollback(&mut self, by: &str) -> Result<(), Refusal> {
+    fn order_rollback(&mut self, meant: Option<&str>, by: &str) -> Result<(), Refusal> {
+        let outline = self
+            .world
+            .outlines
+            .get(self.world.newest)
+            .and_then(Option::as_ref);
+        if let Some(meant) = meant.filter(|id| outline.is_none_or(|it| it.revision.id != *id)) {
+            return moot(format!(
+                "{meant:.7} is not the newest revision, so nothing was rolled back"
+            ));
+        }
         let (rules, newest) = (self.world.rules, self.state.newest().unwrap_or_default());
         let settled = rules
             .waves
@@ -239,7 +253,7 @@ impl<'a> Run<'a> {
             .clusters
             .values()
             .any(|member| member.found.is_some_and(|seq| seq < 0));
-        let halt = self.new_halt(newest, None, format!("rolled back by {by}"));
+        let halt = self.new_halt(newest, None, format!("{by} asked for it"));
         match (&mut self.state.halts[..], halt) {
             ([], Some(halt)) if floor.is_some() || (in_flight && found) => {
                 self.state.halts.push(Halt {

@@ -155,6 +155,10 @@ impl State {
         known.map(|known| known.key.clone()).collect()
     }
 
+    pub fn newest_revision(&self) -> Option<&Revision> {
+        Some(&self.revisions.get(&self.newest()?)?.revision)
+    }
+
     pub(super) fn in_use(&self) -> BTreeSet<Seq> {
         let waves = self.waves.values();
         let waves = waves.flat_map(|wave| [wave.target, wave.passed]);

@@ -12,7 +12,7 @@ use super::queue::Batch;
 use super::{Location, Retention, StoreError, Term, migrations};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-const CONNECT: Duration = Duration::from_secs(10);
+pub const CONNECT: Duration = Duration::from_secs(10);
 /// Deleting more at once would keep other writes waiting.
 const PRUNED_AT_ONCE: i64 = 5_000;
 const ROWS_PER_INSERT: usize = 100;
@@ -33,6 +33,9 @@ pub struct Database {
 impl Database {
     pub async fn open(location: &Location, term: &Term) -> Result<Self, StoreError> {
         sqlx::any::install_default_drivers();
+        if location.file.is_none() {
+            location.check().await?;
+        }
         let options = AnyPoolOptions::new()
             .max_connections(4)
             .acquire_timeout(CONNECT);
@@ -43,7 +46,7 @@ impl Database {
         let prepare = async {
             migrations::run(&database.pool).await?;
             if let Some(term) = &database.term {
-                term.begin(&database.pool).await?;
+                term.begin(&database.pool, &location.lease).await?;
             } else {
                 // So that readers and the writer do not wait for each other.
                 let pragma = sqlx::raw_sql("PRAGMA journal_mode = WAL");

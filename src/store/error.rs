@@ -29,6 +29,11 @@ pub enum StoreError {
     Slow,
     #[error("another hub has taken over its database")]
     Superseded,
+    #[error(
+        "it belongs to the hub with `--lease {0}`. If that hub has gone for good, free it with \
+         `UPDATE writer SET lease = ''`"
+    )]
+    Foreign(String),
     #[error("it is closed")]
     Closed,
     #[error("the document `{key}` is malformed: {cause}")]

@@ -27,8 +27,8 @@ const MIGRATIONS: [&str; 2] = [
     CREATE TABLE documents (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 ",
     "
-    CREATE TABLE writer (term BIGINT NOT NULL);
-    INSERT INTO writer (term) VALUES (0);
+    CREATE TABLE writer (term BIGINT NOT NULL, lease TEXT NOT NULL);
+    INSERT INTO writer (term, lease) VALUES (0, '');
 ",
 ];
 

@@ -93,7 +93,7 @@ struct State {
 }
 
 impl Store {
-    /// Fails only for a store of a newer release. Any other fault shows in [`Self::status`].
+    /// Fails only for a store of a newer release, or of another hub. Any other fault shows in [`Self::status`].
     pub async fn open(
         location: Location,
         retention: Retention,
@@ -107,7 +107,7 @@ impl Store {
         }));
         match store.connect().await {
             Ok(_) => {}
-            Err(newer @ StoreError::Newer { .. }) => return Err(newer),
+            Err(error @ (StoreError::Newer { .. } | StoreError::Foreign(_))) => return Err(error),
             Err(error) => store.fail(error),
         }
         Ok((store.clone(), Writer::new(store, retention)))

@@ -25,7 +25,7 @@ impl Term {
     }
 
     /// Only the first call takes a term.
-    pub async fn begin(&self, pool: &AnyPool) -> Result<(), StoreError> {
+    pub async fn begin(&self, pool: &AnyPool, lease: &str) -> Result<(), StoreError> {
         while self.number.get().is_none() {
             let last: i64 = sqlx::query_scalar("SELECT term FROM writer")
                 .fetch_one(pool)
@@ -34,7 +34,9 @@ impl Term {
             if !self.fence.is_open() {
                 return Err(StoreError::Superseded);
             }
-            let take = sqlx::query("UPDATE writer SET term = term + 1 WHERE term = $1").bind(last);
+            let take = sqlx::query("UPDATE writer SET term = term + 1, lease = $1 WHERE term = $2")
+                .bind(lease)
+                .bind(last);
             if take.execute(pool).await?.rows_affected() == 1 {
                 self.number.get_or_init(|| last + 1);
             }

@@ -32,7 +32,7 @@ impl Home {
     }
 
     fn postgres() -> Self {
-        let location = Location::postgres(&fleetwright_lab::database().unwrap()).unwrap();
+        let location = Location::postgres(&fleetwright_lab::database().unwrap(), None).unwrap();
         Self {
             location,
             ..Self::file()

@@ -12,7 +12,7 @@ use crate::health::{Finding, causes, group_by_cause};
 use crate::hub::ClusterView;
 use crate::karpenter::DateTime;
 use crate::report::{Progress, RolloutReport};
-use crate::words::name_of;
+use crate::words::{count, name_of};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Concern<'a> {
@@ -54,7 +54,7 @@ pub fn concerns<'a>(
             "not-delivered",
             &[Progress::Invalid, Progress::Failed],
         ))
-        .chain(rollout.into_iter().flat_map(of_rollout))
+        .chain(rollout.into_iter().flat_map(|it| of_rollout(it, views)))
         .chain(shared(views, drifted))
         .chain(shared(views, held))
         .collect();
@@ -131,7 +131,13 @@ fn drifted<'a>(view: &ClusterView) -> Option<Concern<'a>> {
     let mut fields = faults.flat_map(|it| it.fields.iter().map(move |field| (it, field)));
     let (object, field) = fields.find(|(_, field)| field.drifted)?;
     let by = field.manager.iter().map(|manager| format!(" by {manager}"));
-    let message = format!("`{}` was changed{}", field.path, String::from_iter(by));
+    let more = fields.filter(|(_, field)| field.drifted).count();
+    let more = (more > 0).then(|| format!(", and {} too", count(more, "other field")));
+    let message = format!(
+        "`{}` was changed{}",
+        field.path,
+        String::from_iter(by.chain(more))
+    );
     Some(Concern {
         object: Some(format!("{}/{}", object.kind, object.name)),
         since: field.time,
@@ -155,7 +161,8 @@ fn held<'a>(view: &ClusterView) -> Option<Concern<'a>> {
     })
 }
 
-fn of_rollout(rollout: &RolloutReport) -> Vec<Concern<'_>> {
+/// A halt concerns every cluster, so it shows whichever are chosen.
+fn of_rollout<'a>(rollout: &'a RolloutReport, views: &[Arc<ClusterView>]) -> Vec<Concern<'a>> {
     let concern = |severity, what: &str, message: String| Concern {
         page: Some("/rollout"),
         ..Concern::new(severity, what, message)
@@ -179,10 +186,11 @@ fn of_rollout(rollout: &RolloutReport) -> Vec<Concern<'_>> {
             format!("{} paused the rollout", act.by),
         )
     });
+    let chosen = BTreeSet::from_iter(views.iter().map(|view| &view.status.name));
     let mut waits = BTreeMap::new();
     for cluster in rollout
         .clusters()
-        .filter(|it| it.state.awaits_a_person() && !it.skipped)
+        .filter(|it| it.state.awaits_a_person() && !it.skipped && chosen.contains(&it.name))
     {
         let wait = waits.entry(cluster.state).or_insert_with(|| Concern {
             object: Some("Rollout".into()),

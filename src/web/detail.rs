@@ -156,7 +156,9 @@ impl<'a> PoolDetail<'a> {
         let nodes = spec.zip(view.stock.claims.as_ref()).map(|(spec, claims)| {
             let requirements = Requirements::of_pool(spec);
             let own = claims.iter().filter(|claim| claim.pool() == Some(name));
-            Vec::from_iter(own.map(|claim| NodeReport::new(claim, &requirements)))
+            Vec::from_iter(
+                own.map(|claim| NodeReport::new(claim, &requirements, &view.status.findings)),
+            )
         });
         let budget = spec.zip(nodes.as_ref()).map(|(spec, nodes)| {
             BudgetSpan::week(
@@ -166,8 +168,15 @@ impl<'a> PoolDetail<'a> {
             )
         });
         let concerns = |finding: &&Finding| {
-            finding.object == id || spec.and_then(PoolSpec::class).as_ref() == Some(&finding.object)
+            let has_offender = nodes
+                .iter()
+                .flatten()
+                .any(|node| finding.offenders.contains_key(&node.claim));
+            has_offender
+                || finding.object == id
+                || spec.and_then(PoolSpec::class).as_ref() == Some(&finding.object)
         };
+        let findings = view.status.findings.iter().filter(concerns).collect();
         let others = views.iter().filter(|other| other.status.name != cluster);
         let others = others.map(|other| Sibling::of(other, name));
         let Sibling { state, status, .. } = Sibling::of(view, name);
@@ -176,7 +185,7 @@ impl<'a> PoolDetail<'a> {
             name,
             status,
             state,
-            findings: view.status.findings.iter().filter(concerns).collect(),
+            findings,
             nodes,
             budget: budget.unwrap_or_default(),
             manifest: Explanation::new(

@@ -61,7 +61,14 @@ pub async fn guard(
     let route = path.and_then(|path| routes::find(method, path.as_str()));
     let need = route.map_or(Some(routes::usual_role(method)), |route| route.role);
     let is_page = route.is_some_and(|route| matches!(route.gives, Gives::Page));
+    let takes_none =
+        route.is_some_and(|it| matches!(it.gives, Gives::Json(_)) && it.query.is_empty());
+    let has_stray_query = takes_none && request.uri().query().is_some_and(|it| !it.is_empty());
     let mut response = match admit(&site.access, need, method, headers, from) {
+        // To ignore a filter would pass the whole fleet off as a part of it.
+        Ok(_) if has_stray_query => {
+            (StatusCode::BAD_REQUEST, "this route takes no parameters\n").into_response()
+        }
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             let late = (StatusCode::REQUEST_TIMEOUT, "the request took too long\n");

@@ -121,3 +121,23 @@ fn each_answer_is_as_the_openapi_document_says() -> Result {
     );
     Ok(())
 }
+
+#[test]
+fn what_would_seem_to_narrow_a_request_is_refused() {
+    let project = Project::with_contexts(&["dev"], &fleetwright_lab::Kubeconfig::default());
+    let hub = project.hub();
+    for action in ["pause", "resume", "rollback"] {
+        let order = serde_json::json!({"by": "ci", "action": action, "clusters": ["dev"]});
+        let answer = hub.post(
+            "/api/v1/rollout",
+            &[("Content-Type", "application/json")],
+            &order.to_string(),
+        );
+        assert!(
+            answer.body.contains("unknown field `clusters`"),
+            "{answer:?}"
+        );
+    }
+    assert_eq!(hub.get("/api/v1/fleet?q=dev").status, 400);
+    assert_eq!(hub.get("/api/v1/typo").body, "there is no such route\n");
+}

@@ -154,3 +154,78 @@ fn a_leader_that_is_stopped_gives_up_its_lease() -> Result {
     replicas(&fleet, "3600")?("second").await_lead();
     Ok(())
 }
+
+#[test]
+fn a_successor_goes_on_from_the_last_leaders_commit_while_git_is_down() -> Result {
+    let fleet = Fleet::<1>::start("")?;
+    let replica = replicas(&fleet, "12")?;
+    // It leads once, and so pins a commit that is old by its next turn.
+    assert!(replica("first").terminate().success());
+    let second = replica("second");
+    let revision = fleet.commit(json!({"tags": {"team": "web"}}));
+    second.await_in_sync("dev", &revision);
+    let mut first = replica("first");
+
+    let origin = fleet.project.repo.origin();
+    std::fs::rename(origin, origin.with_extension("away"))?;
+    assert!(second.terminate().success());
+    first.await_lead();
+    let drift = first.await_cluster("drift", "dev", |drift| drift["revision"].is_string());
+    assert_eq!(drift["revision"], revision);
+    assert_eq!(fleet.class_field("tags"), [json!({"team": "web"})]);
+    Ok(())
+}
+
+#[test]
+fn a_hub_that_cannot_read_its_database_delivers_nothing_since_it_may_be_paused() -> Result {
+    let cluster = lab::cluster()?;
+    let project = Project::new(&[("dev", &cluster)]);
+    let hub =
+        Hub::start(&mut project.command(&["hub", "--database", &(lab::database()? + "_typo")]));
+    hub.await_cluster("drift", "dev", |drift| drift["state"] == "behind");
+    hub.await_report("rollout", |it| {
+        it["error"].to_string().contains("does not exist")
+    });
+    assert!(hub.terminate().success());
+    assert_eq!(cluster.writes()?, []);
+    Ok(())
+}
+
+#[test]
+fn a_replica_that_could_not_lead_does_not_start_and_a_stranger_gets_no_database() -> Result {
+    let cluster = lab::cluster()?;
+    let (project, database) = (Project::new(&[("dev", &cluster)]), lab::database()?);
+    let context = cluster.context().token(&cluster.token(User::Admin));
+    Kubeconfig::default()
+        .with("dev", context)
+        .write(project.kubeconfig())?;
+    let hub = |args: &[&str]| {
+        let mut command = project.command(&[
+            "hub",
+            "--listen",
+            "127.0.0.1:0",
+            "--management-context",
+            "dev",
+        ]);
+        command.env("FLEETWRIGHT_DATABASE", &database).args(args);
+        command
+    };
+    let leader = Hub::start(&mut hub(&["--lease", "default/hub"]));
+    let typo = format!("{database}_typo");
+    for (args, refusal) in [
+        (&["--lease", "default/hub", "--rev", "typo"][..], "typo"),
+        (
+            &["--lease", "default/hub", "--database", &typo],
+            "does not exist",
+        ),
+        (
+            &["--lease", "default/other"],
+            "belongs to the hub with `--lease default/hub`",
+        ),
+        (&[], "belongs to the hub with `--lease default/hub`"),
+    ] {
+        Run::of(&mut hub(args)).exits(2).says(refusal);
+    }
+    leader.await_in_sync("dev", &project.put(&pool("later")).push());
+    Ok(())
+}

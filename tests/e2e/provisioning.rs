@@ -50,6 +50,15 @@ fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() ->
         1,
         "its consequences are no alerts"
     );
+    // The timeline's first entry has one claim, and its next is minutes away.
+    let counted = || {
+        let page = hub.get("/metrics").body;
+        let total = page
+            .lines()
+            .find_map(|line| line.strip_prefix("fleetwright_launch_failures_total "))?;
+        total.parse().ok().filter(|total: &u64| *total >= 5)
+    };
+    wait_for("each dead claim to be counted", counted)?;
     // With no memory, a command finds it from the Events.
     project
         .read(&["status"])
@@ -126,6 +135,9 @@ fn nodes_with_a_teams_label_that_break_its_pool_are_one_alert() -> Result {
         found.to_string().contains("kubernetes.io/arch In [amd64]"),
         "{found}"
     );
+    let source = hub.report("clusters/dev/pools/wide");
+    assert_eq!(source["nodes"][0]["breaks"], json!(["kubernetes.io/arch"]));
+    assert!(finding(&source, code).is_some());
     receiver.await_message(|message| message["code"] == code);
 
     karpenter.demand("wide", 0);

@@ -27,11 +27,12 @@ pub struct DiscoveryArgs {
         long,
         global = true,
         env = "FLEETWRIGHT_DISCOVER_NAMESPACE",
+        requires = "discover",
         value_name = "NAME"
     )]
     discover_namespace: Option<String>,
     /// Take only the clusters whose labels match
-    #[arg(long, global = true, env = "FLEETWRIGHT_DISCOVER_SELECTOR", value_name = "SELECTOR", value_parser = checked)]
+    #[arg(long, global = true, env = "FLEETWRIGHT_DISCOVER_SELECTOR", requires = "discover", value_name = "SELECTOR", value_parser = checked)]
     discover_selector: Option<String>,
     /// Run these commands, if a Secret names them in just this way
     #[arg(

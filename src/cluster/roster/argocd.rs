@@ -112,10 +112,7 @@ fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, Stri
     {
         return Err("it is limited to some namespaces, and pools are in none".into());
     }
-    // The parser's message quotes the text, which may be a credential. Keep only the place.
-    let config = serde_json::from_str(&secret.text("config").unwrap_or("{}".into()));
-    let config: Config = config
-        .map_err(|it| format!("its `config` is not valid at {}:{}", it.line(), it.column()))?;
+    let config = config(&secret.text("config").unwrap_or("{}".into()))?;
     let tls = config.tls_client_config;
     let mut cluster = Cluster {
         server: Some(server.into()),
@@ -170,4 +167,16 @@ fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, Stri
         true => Ok(own.clone()),
         false => search.confine((cluster, user)),
     }
+}
+
+/// The parser's messages quote the text, which may be a credential. So only the place is told.
+fn config(text: &str) -> Result<Config, String> {
+    let parsed = serde_json::from_str(text);
+    let parsed: Value = parsed
+        .map_err(|it| format!("its `config` is not JSON at {}:{}", it.line(), it.column()))?;
+    // To Go, a null is an absent field. A merge patch leaves those out.
+    let mut config = Value::Null;
+    json_patch::merge(&mut config, &parsed);
+    serde_path_to_error::deserialize(config)
+        .map_err(|it| format!("its `config` is not valid at `{}`", it.path()))
 }

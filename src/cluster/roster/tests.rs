@@ -43,6 +43,17 @@ fn refusal(found: Vec<(String, Member)>) -> String {
 }
 
 #[test]
+fn a_null_in_argos_config_is_an_absent_field_and_a_wrong_type_is_named() {
+    let refused = |config| refusal(vec![argo(&[], &config, &Search::default())]);
+    let nulls = json!({"awsAuthConfig": {"clusterName": "a", "roleARN": null}, "disableCompression": null, "tlsClientConfig": {"insecure": true}});
+    assert_eq!(refused(nulls), "");
+    assert!(
+        refused(json!({"tlsClientConfig": {"insecure": "s3cret"}}))
+            .ends_with("at `tlsClientConfig.insecure`")
+    );
+}
+
+#[test]
 fn aws_comes_before_a_command_and_a_command_before_a_token() {
     let user = |config: &Value| argo(&[], config, &Search::default()).1.access.unwrap().1;
     let mut config = json!({"bearerToken": "t"});

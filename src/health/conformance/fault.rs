@@ -205,8 +205,16 @@ pub fn describe(cause: &str, mut offences: Vec<Offence<'_>>) -> Option<Finding> 
             .or(offence.machine.created())
     };
     let id = GroupKind::pool().named(lead.wronged());
+    let offender = |offence: &Offence<'_>| {
+        let keys = offence.breaches.iter().map(|breach| breach.key.to_string());
+        Some((offence.machine.claim?.metadata.name.clone(), keys.collect()))
+    };
+    let finding = Finding {
+        offenders: offences.iter().filter_map(offender).collect(),
+        ..Code::NonconformingNode.on(&id, lead.severity(), format!("{what}: {why}"))
+    };
     Some(
-        (Code::NonconformingNode.on(&id, lead.severity(), format!("{what}: {why}")))
+        finding
             .because(cause)
             .since(offences.iter().filter_map(start).min())
             .quoting(offences.iter().map(Offence::evidence))

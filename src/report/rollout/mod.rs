@@ -262,5 +262,6 @@ pub struct ShownPlan {
     pub held: Vec<Held>,
     /// As `plan` prints it.
     pub text: String,
+    #[schemars(with = "Vec<super::ClusterPlan>")]
     pub clusters: serde_json::Value,
 }

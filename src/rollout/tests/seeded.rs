@@ -110,10 +110,10 @@ impl History {
                 self.sim.lose_the_data();
                 self.rolling.clear();
             }
-            27 => drop(self.sim.command(Command::Pause)),
+            27 => drop(self.sim.command(Command::Pause {})),
             28..31 => self.resume(),
             31 => self.skip(one.clone()),
-            32 if serial % 2 == 0 => drop(self.sim.command(Command::Rollback)),
+            32 if serial % 2 == 0 => drop(self.sim.command(Command::Rollback { revision: None })),
             33..45 => self.approve_all(),
             _ => return,
         }
@@ -125,7 +125,7 @@ impl History {
     }
 
     fn resume(&mut self) {
-        self.sim.command(Command::Resume).ok();
+        self.sim.command(Command::Resume {}).ok();
     }
 
     fn skip(&mut self, name: String) {

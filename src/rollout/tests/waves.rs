@@ -218,14 +218,17 @@ fn a_revision_that_is_force_pushed_away_goes_no_further() {
 fn an_operator_can_take_back_a_change_that_has_passed_everywhere() {
     let mut sim = fleet();
     assert!(matches!(
-        sim.command(Command::Rollback),
+        sim.command(Command::Rollback { revision: None }),
         Err(Refusal::Moot(_))
     ));
     sim.commit(|_, spec| spec.launch = 1);
     sim.run(60);
     sim.commit(|_, _| {});
     sim.run(5);
-    sim.command(Command::Rollback).unwrap();
+    let revision = Some("an older one".into());
+    let late = sim.command(Command::Rollback { revision }).unwrap_err();
+    assert!(late.to_string().contains("is not the newest"));
+    sim.command(Command::Rollback { revision: None }).unwrap();
     sim.run(30);
     sim.commit(|_, _| {});
     sim.run(30);
@@ -308,7 +311,10 @@ fn a_rollback_is_refused_where_no_earlier_revision_is_known() {
     sim.run(4);
     sim.lose_the_data();
     sim.run(30);
-    let refusal = sim.command(Command::Rollback).unwrap_err().to_string();
+    let refusal = sim
+        .command(Command::Rollback { revision: None })
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("no earlier revision of dev"), "{refusal}");
 }
 

@@ -73,6 +73,7 @@ fn content(capacity: CapacityDetail, hours: u16) -> Markup {
             @if now.clusters_unknown > 0 {
                 p .banner { "These figures leave out " (count(now.clusters_unknown, "cluster")) " whose nodes cannot be read." }
             }
+            @if now.usd_per_hour.is_none() { p .quiet { "Cost needs a " code { "catalog:" } " with prices in fleet.yaml." } }
             @if samples.len() == 1 { p .empty { "The hub takes a sample each minute. The charts begin with its first." } }
         }
         div #charts .columns { @for chart in charts { (chart) } }

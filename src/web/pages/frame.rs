@@ -41,7 +41,10 @@ impl FromRequestParts<Arc<Site>> for Visit {
     }
 }
 
-pub async fn not_found(visit: Visit) -> Response {
+pub async fn not_found(visit: Visit, uri: http::Uri) -> Response {
+    if uri.path().starts_with("/api/") {
+        return (StatusCode::NOT_FOUND, "there is no such route\n").into_response();
+    }
     let missing = (StatusCode::NOT_FOUND, "there is no such page".into());
     visit.page("Not found", Err(missing))
 }

@@ -7,7 +7,9 @@ use super::frame::Visit;
 use super::parts::{action, ago, badge, cluster_link, table};
 use crate::hub::RolloutView;
 use crate::plan::HoldKind;
-use crate::report::{ClusterPlan, ClusterRollout, RolloutReport, Section, WaveReport, with_code};
+use crate::report::{
+    ClusterPlan, ClusterRollout, RolloutReport, Section, Tone, WaveReport, with_code,
+};
 use crate::rollout::{Command, Phase};
 use crate::source::Revision;
 use crate::words::{count, tally, thousands};
@@ -23,8 +25,18 @@ pub async fn page(visit: Visit) -> Response {
 fn content(view: &RolloutView) -> Markup {
     let report = &view.report;
     let held = report.clusters().filter(|cluster| !cluster.held.is_empty());
+    let unread = report
+        .clusters()
+        .filter(|it| it.state == Phase::Unreachable)
+        .count();
+    let is_doubtful = report.is_complete() && unread > 0;
+    let tone = if is_doubtful {
+        Tone::Warn
+    } else {
+        report.state.into()
+    };
     html! {
-        h1 { "Rollout " (badge(report.state.into(), report.state)) }
+        h1 { "Rollout " (badge(tone, report.state)) }
         p .quiet {
             code { (Revision::shorten(&report.revision)) } " " (report.subject.as_deref().unwrap_or_default())
             @if report.nodes_replacing > 0 {
@@ -34,13 +46,14 @@ fn content(view: &RolloutView) -> Markup {
         }
         (controls(report))
         section #stops {
+            @if is_doubtful { p .banner { "Nothing is left to deliver, but " (count(unread, "cluster")) " cannot be read." } }
             @if let Some(error) = &report.error { p .banner { strong { "The newest revision is not rolled out: " } (with_code(error)) "." } }
             @for halt in &report.halts {
                 article .card.issue.is-bad {
                     p { strong { (halt.headline()) } " " span .quiet { (ago(halt.since)) } }
                     p { (with_code(&halt.reason)) }
                     @for said in &halt.evidence { blockquote { (said) } }
-                    @if halt.rolls_back { p { "The rollback replaces up to " (count(halt.nodes_again, "node")) " again." } }
+                    @if halt.rolls_back && halt.nodes_again > 0 { p { "The rollback replaces up to " (count(halt.nodes_again, "node")) " again." } }
                 }
             }
             @if !report.gated {
@@ -60,19 +73,25 @@ fn content(view: &RolloutView) -> Markup {
 }
 
 fn controls(report: &RolloutReport) -> Markup {
+    // With an error, the revision on the page is one that the rollout never took up.
+    let revision = report.error.is_none().then(|| report.revision.clone());
+    let question = format!(
+        "Take back the change under way, or else the last one, as of {}? Each commit that the last wave has not passed goes with it. Nodes that it replaced are replaced again.",
+        Revision::shorten(&report.revision)
+    );
     html! {
         p #controls .links {
             @if let Some(act) = &report.paused {
-                (action("Resume", "End the pause?", &Command::Resume))
+                (action("Resume", "End the pause?", &Command::Resume {}))
                 span { "Paused by " (act.by) ", " (ago(act.at)) "." }
             } @else {
-                (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause))
+                (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause {}))
                 @if !report.halts.is_empty() {
-                    (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume))
+                    (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume {}))
                 }
             }
             @if report.halts.is_empty() || report.halts.iter().any(|halt| halt.can_roll_back) {
-                (action("Roll back", "Take back the newest change in every cluster that has it? Nodes that it replaced are replaced again.", &Command::Rollback))
+                (action("Roll back", &question, &Command::Rollback { revision }))
             }
         }
     }
@@ -80,7 +99,7 @@ fn controls(report: &RolloutReport) -> Markup {
 
 fn stage(wave: &WaveReport) -> Markup {
     let sum = |part: fn(&ClusterRollout) -> usize| wave.clusters.iter().map(part).sum::<usize>();
-    let tone = crate::report::Tone::from(wave.state);
+    let tone = Tone::from(wave.state);
     html! {
         li class={ "card is-" (tone.class()) } {
             p { a .name href={ "#wave-" (wave.name) } { (wave.name) } " " (badge(tone, wave.state)) }
@@ -133,12 +152,12 @@ fn clusters(wave: &WaveReport, is_gated: bool) -> Markup {
             clusters: vec![cluster.name.clone()],
         };
         html! {
-            tr {
+            tr .stacked {
                 td { (cluster_link(&cluster.name)) }
                 td { (badge(cluster.state.into(), cluster.state)) }
                 td { code { (cluster.revision.as_deref().map(Revision::shorten).unwrap_or_default()) } }
                 td { (progress(cluster.replaced, cluster.remaining)) }
-                td .wide {
+                td .wide.whole {
                     (with_code(&cluster.describe()))
                     @if is_gated && is_stuck && cluster.is_due && !cluster.skipped {
                         " " (action("Skip", &format!("Go on without the proof of {}?", cluster.name), &skip))

@@ -21,6 +21,7 @@ pub fn sign_in(access: &Access, next: &str, refusal: Option<&str>) -> Markup {
                         input type="hidden" name="next" value=(next);
                         label { "Token" input #token type="password" name="token" required autocomplete="current-password"; }
                         button .primary[access.oidc.is_none()] { "Sign in with a token" }
+                        p .quiet { "Whoever runs this hub can give you one." }
                     }
                 }
             }

@@ -10,6 +10,7 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
@@ -78,7 +79,13 @@ async fn look_up(principal: &Principal) -> Answer {
         (None, Some(chain)) => chain.provide_credentials().await,
         (None, None) => return Err("there are no AWS credentials".into()),
     };
-    let describe = |error: &dyn std::error::Error| {
+    let describe = |error: &CredentialsError| {
+        // Its causes list every place that the SDK has looked in.
+        if matches!(error, CredentialsError::CredentialsNotLoaded(_)) && principal.profile.is_none()
+        {
+            return "the AWS SDK finds no credentials".into();
+        }
+        let error: &dyn std::error::Error = error;
         let causes = std::iter::successors(Some(error), |error| error.source());
         one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "))
     };
