@@ -36,6 +36,7 @@ mod source;
 mod store;
 mod suggest;
 mod timeline;
+mod turns;
 mod validate;
 mod web;
 mod words;

@@ -42,7 +42,12 @@ pub fn builder(url: &Url, deadline: Duration) -> reqwest::ClientBuilder {
     reason = "ring lacks post-quantum key exchange, but is what kube builds with"
 )]
 pub fn cryptography() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The first is offered in the handshake, and P-384 takes milliseconds.
+    provider
+        .kx_groups
+        .sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
 }
 
 /// The innermost cause, which says the most and has no URL in it.

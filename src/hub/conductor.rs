@@ -109,7 +109,7 @@ impl Conductor {
                 )),
             };
             request.map(|request| request.reply.send(answer));
-            rest = (start.elapsed() * 3).min(WHILE_ROLLING);
+            rest = (start.elapsed() * 9).min(WHILE_ROLLING);
         }
     }
 

@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use crate::cluster::FIELD_MANAGER;
 use crate::code::Code;
 use crate::health::Finding;
-use crate::karpenter::{FieldPath, ObjectId};
+use crate::karpenter::ObjectId;
 use crate::plan::{Change, Next, Plan};
 use crate::render::Desired;
+use crate::words::digest;
 
 const MOST_ROUNDS: usize = 4;
 /// Rounds this far apart are separate edits. It is also how long we stay out of a fight.
@@ -31,31 +31,21 @@ struct Streak {
 
 /// What makes two writes the same one.
 #[derive(Debug, PartialEq)]
-struct Repeat {
-    manifest: Option<Value>,
-    fields: Vec<FieldPath>,
-    /// Tells the steps of a retirement apart.
-    spec: Option<Value>,
-}
+struct Repeat(String);
 
 impl Repeat {
     fn of(desired: &Desired, change: &Change) -> Option<Self> {
         let Next::Write(write) = &change.next else {
             return None;
         };
-        Some(Self {
-            manifest: desired
-                .rendered
-                .objects
-                .get(&change.id)
-                .map(|manifest| manifest.to_json()),
-            fields: change
-                .fields
-                .iter()
-                .map(|field| field.path.clone())
-                .collect(),
-            spec: write.request.sent("/spec"),
-        })
+        let manifest = desired.rendered.objects.get(&change.id).map(|it| &**it);
+        let fields = Vec::from_iter(change.fields.iter().map(|field| &field.path));
+        // The spec tells the steps of a retirement apart.
+        Some(Self(digest(&(
+            manifest,
+            fields,
+            write.request.sent("/spec"),
+        ))))
     }
 }
 

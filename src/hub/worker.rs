@@ -22,11 +22,15 @@ use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
 use crate::plan::{self, Plan};
 use crate::render::Desired;
+use crate::turns::Turns;
 
 /// Some findings come with time alone.
 const REASSESS: Duration = Duration::from_secs(30);
 /// A gate must not pass a cluster in which one has come.
 const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
+
+/// A delivery holds several copies of its cluster's objects, and a commit starts one everywhere.
+static NEW_ASSIGNMENTS: Turns = Turns::new(64, Duration::from_millis(500));
 
 pub struct Worker {
     assignments: watch::Receiver<Arc<Assignment>>,
@@ -72,9 +76,15 @@ impl Worker {
         while !stop.is_cancelled() {
             let connection = connections.borrow_and_update().clone();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
+            let mut is_assigned = false;
             loop {
                 let rest = match &watched {
                     // Boxed, or the task would keep room for a whole delivery while it rests.
+                    Ok((watch, connection)) if is_assigned => {
+                        NEW_ASSIGNMENTS
+                            .take(Box::pin(self.pass(connection, watch)))
+                            .await
+                    }
                     Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
                     Err(unknown) => {
                         let assignment = self.assignments.borrow_and_update().clone();
@@ -84,14 +94,14 @@ impl Worker {
                 };
                 let news =
                     OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
-                tokio::select! {
+                is_assigned = tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
                     Ok(()) = connections.changed() => break,
-                    Some(()) = news => {}
-                    Ok(()) = self.assignments.changed() => {}
-                    () = tokio::time::sleep(rest) => {}
-                }
+                    Ok(()) = self.assignments.changed() => true,
+                    Some(()) = news => false,
+                    () = tokio::time::sleep(rest) => false,
+                };
             }
         }
     }
@@ -142,6 +152,8 @@ impl Worker {
                 findings,
             }
         };
+        let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
+        let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
         let previews = assignment.previews.iter();
         let plans = Plans {
             newest: (!Arc::ptr_eq(newest, desired)).then(|| preview(newest)),
@@ -149,18 +161,17 @@ impl Worker {
                 .map(|(key, desired)| (key.clone(), preview(desired)))
                 .collect(),
             own: Planned {
-                plan: plan.clone(),
+                plan,
                 findings: Arc::clone(&findings),
             },
         };
         let raised = fights.into_iter().chain(self.sidework.findings()).collect();
         self.show(&assignment, &observed, Some(plans), raised);
 
-        let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
         for side in self.sidework.send(due, known, connection).await {
             self.journal.intervened(&side);
         }
-        if plan.writes().next().is_some() {
+        if has_writes {
             let still_wanted = |_: &Plan| {
                 !self.stop.is_cancelled()
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
@@ -177,7 +188,7 @@ impl Worker {
         } else {
             REASSESS
         };
-        let due = [plan.expires(), self.setbacks.next_retry(now)];
+        let due = [expires, self.setbacks.next_retry(now)];
         let due = due.into_iter().flatten().min();
         due.map_or(longest, |due| {
             now.duration_until(due).unsigned_abs().min(longest)

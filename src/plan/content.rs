@@ -1,5 +1,7 @@
 //! The part of an object that Git governs.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -51,38 +53,40 @@ impl Content {
 
     /// The spec as a server would store it.
     pub fn defaulted_spec(&self, schema: &Schema) -> Value {
-        let mut spec = Value::Object(self.spec.clone());
-        if let Some(schema) = schema.field("spec") {
-            schema.apply_defaults(&mut spec);
-        }
-        spec
+        defaulted(self.spec.clone(), schema)
+    }
+
+    pub fn into_defaulted_spec(self, schema: &Schema) -> Value {
+        defaulted(self.spec, schema)
     }
 
     /// Shaped as an object, with a server's defaults, ready to be compared.
     pub fn to_object(&self, schema: &Schema) -> Value {
-        let spec = self.defaulted_spec(schema);
-        json!({"metadata": {"labels": self.labels, "annotations": self.annotations}, "spec": spec})
+        // The macro would copy the spec once more.
+        let mut object =
+            json!({"metadata": {"labels": self.labels, "annotations": self.annotations}});
+        object["spec"] = self.defaulted_spec(schema);
+        object
     }
 
     /// With `userData`, which can be large and can hold secrets, replaced by its digest.
-    pub fn digested(&self) -> Self {
-        let mut content = self.clone();
-        if let Some(Value::String(user_data)) = content.spec.get_mut("userData") {
-            *user_data = user_data_digest(user_data);
+    pub fn digested(&self) -> Cow<'_, Self> {
+        let mut content = Cow::Borrowed(self);
+        if let Some(Value::String(user_data)) = self.spec.get("userData") {
+            content.to_mut().spec["userData"] = user_data_digest(user_data).into();
         }
         content
     }
 
     /// With the other's `userData` in place of its digest, if that is whose digest it is.
-    pub fn undigested(&self, other: &Self) -> Self {
-        let mut content = self.clone();
+    pub fn undigested(mut self, other: &Self) -> Self {
         if let (Some(digest), Some(Value::String(text))) =
-            (content.spec.get_mut("userData"), other.spec.get("userData"))
+            (self.spec.get_mut("userData"), other.spec.get("userData"))
             && *digest == user_data_digest(text)
         {
             *digest = text.as_str().into();
         }
-        content
+        self
     }
 
     /// Takes each of these paths from the live object, or drops it if the live object lacks it.
@@ -105,6 +109,14 @@ impl Content {
         }
         self
     }
+}
+
+fn defaulted(spec: Map<String, Value>, schema: &Schema) -> Value {
+    let mut spec = Value::Object(spec);
+    if let Some(schema) = schema.field("spec") {
+        schema.apply_defaults(&mut spec);
+    }
+    spec
 }
 
 /// How `userData` appears wherever its text must not.

@@ -61,7 +61,7 @@ impl Marks {
     }
 
     pub fn naming(live: &LiveObject, our_fleet: &str, our_cluster: &str) -> Self {
-        if Applied::on(live).is_some_and(|applied| applied.name != live.metadata.name) {
+        if Applied::is_of_another(live) {
             return Self::None;
         }
         let fleet = live.metadata.labels.get(FLEET_LABEL);
@@ -97,13 +97,23 @@ impl Applied {
     pub fn of(name: &str, content: &Content) -> Self {
         Self {
             name: name.into(),
-            content: content.digested(),
+            content: content.digested().into_owned(),
         }
     }
 
     /// `None` if the mark is lost or damaged.
     pub fn on(live: &LiveObject) -> Option<Self> {
         serde_json::from_str(live.metadata.annotations.get(APPLIED)?).ok()
+    }
+
+    fn is_of_another(live: &LiveObject) -> bool {
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let mark = live.metadata.annotations.get(APPLIED);
+        let named = mark.and_then(|mark| serde_json::from_str::<Named>(mark).ok());
+        named.is_some_and(|it| it.name != live.metadata.name)
     }
 
     /// Whether someone else wrote the mark, as by applying a saved copy of the object. Then it no

@@ -1,6 +1,8 @@
 //! How each object of a cluster stands against Git. This is the drift report, and the ground of
 //! the plan.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -200,33 +202,46 @@ fn compare(
     let actual = Content::of_live(live, &governed);
     let marks = Marks::on(live, desired);
     let present = Interventions::on(live);
-    let theirs = Content {
+    // Nearly every object has no ignored field and no intervention, and is spared their copies.
+    let theirs = LazyCell::new(|| Content {
         spec: present.beneath(live),
         ..actual.clone()
-    };
-    let from_git = in_git.keeping(&ignored, &theirs, schema);
-    let beneath = from_git.defaulted_spec(schema);
-    let lasting =
-        lasting(desired, &marks, &present).over(beneath.as_object().unwrap_or(&from_git.spec));
-    let wanted = from_git.clone().under(&lasting);
-    let applied = applied.map(|applied| applied.keeping(&ignored, &theirs.digested(), schema));
-    let as_recorded = applied.clone();
-    let applied = applied.map(|applied| {
-        applied
-            .under(&present)
-            .keeping(&ignored, &actual.digested(), schema)
     });
+    let (from_git, applied) = match ignored.is_empty() {
+        true => (in_git, applied),
+        false => (
+            in_git.keeping(&ignored, &theirs, schema),
+            applied.map(|applied| applied.keeping(&ignored, &theirs.digested(), schema)),
+        ),
+    };
+    let (mut lasting, mut wanted) = (lasting(desired, &marks, &present), Cow::Borrowed(&from_git));
+    if !lasting.is_empty() {
+        let beneath = from_git.defaulted_spec(schema);
+        lasting = lasting.over(beneath.as_object().unwrap_or(&from_git.spec));
+        wanted = Cow::Owned(from_git.clone().under(&lasting));
+    }
 
     let differ = |a: &Content, b: &Content| {
+        if a == b {
+            return Vec::new();
+        }
         let mut found = differences(&a.to_object(schema), &b.to_object(schema));
         // An ignored label that Git has dropped stays, like any other ignored field.
         let is_ignored = |path: &FieldPath| ignored.iter().any(|ignored| path.starts_with(ignored));
         found.retain(|field| !(field.path.is_within("metadata") && is_ignored(&field.path)));
         found
     };
-    let trusted = applied.as_ref().filter(|_| !Applied::is_forged(live));
-    let edits = trusted.map(|applied| differ(applied, &actual.digested()));
-    let commits = (applied.as_ref()).map(|applied| differ(applied, &wanted.digested()));
+    let recorded = (applied.as_ref()).is_some_and(|it| differ(it, &from_git.digested()).is_empty());
+    let applied = applied.map(|applied| {
+        applied
+            .under(&present)
+            .keeping(&ignored, &actual.digested(), schema)
+    });
+    let is_trusted = !Applied::is_forged(live);
+    let trusted = applied.as_ref().filter(|_| is_trusted);
+    let edits = LazyCell::new(|| trusted.map(|applied| differ(applied, &actual.digested())));
+    let commits =
+        LazyCell::new(|| (applied.as_ref()).map(|applied| differ(applied, &wanted.digested())));
     // With no record of what we applied, any difference may be either.
     let touches = |changes: &Option<Vec<Difference>>, path: &FieldPath| {
         (changes.as_ref()).is_none_or(|all| all.iter().any(|change| change.path.overlaps(path)))
@@ -263,12 +278,13 @@ fn compare(
         fields,
         live: Some(Arc::clone(live)),
         marks,
-        recorded: as_recorded
-            .is_some_and(|applied| differ(&applied, &from_git.digested()).is_empty()),
+        recorded,
         wanted: Some(from_git),
         lasting,
         spec_after: Some(spec_after),
-        spec_applied: trusted.map(|applied| applied.undigested(&actual).defaulted_spec(schema)),
+        spec_applied: applied
+            .filter(|_| is_trusted)
+            .map(|it| it.undigested(&actual).into_defaulted_spec(schema)),
     }
 }
 

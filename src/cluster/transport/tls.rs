@@ -112,12 +112,15 @@ fn config(verifier: Verifier, identity: Option<&Identity>) -> Result<ClientConfi
         .map_err(unusable)?
         .dangerous()
         .with_custom_certificate_verifier(verifier);
-    Ok(match identity {
+    let mut config = match identity {
         Some(Identity(key)) => {
             builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key.clone())))
         }
         None => builder.with_no_client_auth(),
-    })
+    };
+    // A connection lasts for days, and the cache of sessions would cost every cluster memory.
+    config.resumption = rustls::client::Resumption::disabled();
+    Ok(config)
 }
 
 fn trust_only(pem: &[u8]) -> Result<Verifier, ClusterError> {

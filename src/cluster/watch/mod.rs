@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,6 +26,7 @@ use self::parts::Parts;
 use super::discovery::Served;
 use super::{ClusterError, Connection, Knowledge, Observed, Unknown, UnknownKind, lock};
 use crate::karpenter::Claim;
+use crate::turns::Turns;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
 const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
@@ -34,7 +35,7 @@ const SHORTEST_REDISCOVERY: Duration = Duration::from_millis(250);
 
 /// A cluster's first lists are megabytes. When a fleet comes up together, only so many are read at
 /// once. A cluster that does not answer takes no turn, and a slow one soon loses it.
-static FIRST_READS: Semaphore = Semaphore::const_new(24);
+static FIRST_READS: Turns = Turns::new(24, LONGEST_TURN);
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 /// A live view of one cluster, for one reader. Dropping it ends its requests.
@@ -82,7 +83,8 @@ impl View {
     }
 
     fn running(&self) -> Option<&Parts> {
-        self.next.as_ref().or(self.shown.as_ref()?.as_ref().ok())
+        let shown = || self.shown.as_ref()?.as_ref().ok();
+        self.next.as_ref().or_else(shown)
     }
 
     /// Stops every part, since none can be believed. Returns whether that is news.
@@ -173,7 +175,7 @@ impl Supervisor {
                     failures = 0;
                     match self.served {
                         Some(_) => self.follow(served),
-                        None => self.follow_in_turn(served).await,
+                        None => FIRST_READS.take(self.read_first(served)).await,
                     }
                     sleep(SHORTEST_REDISCOVERY).await;
                     timeout(period, self.signals.doubt.notified()).await.ok();
@@ -193,8 +195,7 @@ impl Supervisor {
         }
     }
 
-    async fn follow_in_turn(&mut self, served: Served) {
-        let _turn = FIRST_READS.acquire().await;
+    async fn read_first(&mut self, served: Served) {
         self.follow(served);
         let read = async {
             while !lock(&self.view).running().is_some_and(Parts::are_answered) {

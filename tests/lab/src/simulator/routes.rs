@@ -122,11 +122,37 @@ pub fn answer(
         (&Method::DELETE, Some(object)) => reply(200, write.delete(object.value(), &body)?),
         _ => return Err((405, "the simulator does not do this".into())),
     };
+    if store.version > version
+        && let Some(name) = rest.first()
+    {
+        acknowledge(&mut store, plural, &key(namespace, name));
+    }
     if store.version > version && user == User::Product {
         let mut counts = lock(&fleet.counts);
         (counts.writes, counts.last_write) = (counts.writes + 1, jiff::Timestamp::now());
     }
     Ok(reply)
+}
+
+/// Karpenter's part: it answers a new generation with conditions that speak of it.
+fn acknowledge(store: &mut Store, plural: &str, key: &str) {
+    let Some(mut object) = store.get(plural, key).map(|stored| stored.value()) else {
+        return;
+    };
+    let (generation, mut is_news) = (object["metadata"]["generation"].clone(), false);
+    let conditions = object
+        .pointer_mut("/status/conditions")
+        .and_then(Value::as_array_mut);
+    for seen in conditions
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it.get_mut("observedGeneration"))
+    {
+        is_news |= std::mem::replace(seen, generation.clone()) != generation;
+    }
+    if is_news {
+        store.put(plural, object);
+    }
 }
 
 fn discover(fleet: &Fleet, head: &Parts) -> Reply {
