@@ -6,6 +6,7 @@ use super::facts::{Facts, PoolFacts};
 use super::{Code, DeadClaims, Finding, Severity};
 use crate::cluster::{Knowledge, Observed};
 use crate::fleet::HealthSettings;
+use crate::karpenter::PoolSpec;
 use crate::karpenter::{Quantity, Stage};
 use crate::words::count;
 
@@ -59,6 +60,12 @@ pub fn static_pools(
     now: Timestamp,
 ) -> Knowledge<Vec<StaticPool>> {
     observed.claims.as_ref().map_err(Clone::clone)?;
+    if observed
+        .pools()
+        .all(|pool| PoolSpec(&pool.spec).replicas().is_none())
+    {
+        return Ok(Vec::new());
+    }
     let facts = Facts::gather(observed, dead, settings, now);
     let pools = facts.pools.values();
     Ok(pools

@@ -76,11 +76,11 @@ impl Worker {
         while !stop.is_cancelled() {
             let connection = connections.borrow_and_update().clone();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
-            let mut is_assigned = false;
+            let mut takes_turn = false;
             loop {
                 let rest = match &watched {
                     // Boxed, or the task would keep room for a whole delivery while it rests.
-                    Ok((watch, connection)) if is_assigned => {
+                    Ok((watch, connection)) if takes_turn => {
                         NEW_ASSIGNMENTS
                             .take(Box::pin(self.pass(connection, watch)))
                             .await
@@ -94,11 +94,13 @@ impl Worker {
                 };
                 let news =
                     OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
-                is_assigned = tokio::select! {
+                takes_turn = tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
                     Ok(()) = connections.changed() => break,
                     Ok(()) = self.assignments.changed() => true,
+                    // The look at its own write queues behind the other clusters' writes.
+                    () = std::future::ready(()), if rest.is_zero() => takes_turn,
                     Some(()) = news => false,
                     () = tokio::time::sleep(rest) => false,
                 };

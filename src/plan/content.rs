@@ -23,7 +23,10 @@ pub struct Content {
 impl Content {
     pub fn of_manifest(manifest: &Manifest) -> Self {
         Self {
-            spec: manifest.spec.as_object().cloned().unwrap_or_default(),
+            spec: match manifest.spec() {
+                Value::Object(spec) => spec,
+                _ => Map::new(),
+            },
             labels: manifest.labels.clone(),
             annotations: manifest.annotations.clone(),
         }

@@ -168,7 +168,7 @@ fn keeps_git_from_landing(change: &Change) -> bool {
 fn block_pools_of(not_landed: &BTreeSet<ObjectId>, desired: &Desired, changes: &mut [Change]) {
     for change in changes.iter_mut().filter(|change| change.next.goes_ahead()) {
         let manifest = desired.rendered.objects.get(&change.id);
-        let class = manifest.and_then(|manifest| PoolSpec(&manifest.spec).class());
+        let class = manifest.and_then(|manifest| PoolSpec(&manifest.spec()).class());
         if let Some(class) = class.filter(|class| not_landed.contains(class)) {
             change.next = Next::Blocked(class);
         }

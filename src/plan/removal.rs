@@ -132,9 +132,9 @@ fn remove_unused<'a>(
     planned: impl Iterator<Item = &'a Change> + Clone,
 ) -> Knowledge<Next> {
     let id = live.id();
-    let uses_it = |spec| PoolSpec(spec).class().as_ref() == Some(&id);
+    let uses_it = |spec: &serde_json::Value| PoolSpec(spec).class().as_ref() == Some(&id);
     let in_git = context.desired.rendered.objects.values();
-    if let Some(pool) = in_git.into_iter().find(|pool| uses_it(&pool.spec)) {
+    if let Some(pool) = in_git.into_iter().find(|pool| uses_it(&pool.spec())) {
         return Ok(Next::Waiting(format!("{} still names it in Git", pool.id)));
     }
     let mut later = false;

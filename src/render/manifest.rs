@@ -1,6 +1,5 @@
 //! One object as Git wants it.
 
-use internment::ArcIntern;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
@@ -30,27 +29,19 @@ pub struct Manifest {
     pub api_version: String,
     pub labels: StringMap,
     pub annotations: StringMap,
-    /// Null if absent. Revisions and clusters share one that is the same.
-    pub spec: ArcIntern<Value>,
     tree: Node,
 }
 
 /// Manifests are equal if they say the same, wherever they were written.
 impl PartialEq for Manifest {
     fn eq(&self, other: &Self) -> bool {
-        (
-            &self.id,
-            &self.api_version,
-            &self.labels,
-            &self.annotations,
-            &self.spec,
-        ) == (
-            &other.id,
-            &other.api_version,
-            &other.labels,
-            &other.annotations,
-            &other.spec,
-        )
+        let specs = match [self, other].map(|it| it.tree.get("spec")) {
+            [Some(ours), Some(theirs)] => ours.same_value(theirs),
+            [ours, theirs] => ours.is_none() && theirs.is_none(),
+        };
+        (&self.id, &self.api_version) == (&other.id, &other.api_version)
+            && (&self.labels, &self.annotations) == (&other.labels, &other.annotations)
+            && specs
     }
 }
 
@@ -69,8 +60,8 @@ impl Serialize for Manifest {
         object.serialize_entry("apiVersion", &self.api_version)?;
         object.serialize_entry("kind", &self.id.kind.kind)?;
         object.serialize_entry("metadata", &metadata)?;
-        if !self.spec.is_null() {
-            object.serialize_entry("spec", &self.spec)?;
+        if let Some(spec) = self.tree.get("spec") {
+            object.serialize_entry("spec", spec)?;
         }
         object.end()
     }
@@ -91,7 +82,6 @@ impl Manifest {
             api_version: tree.get("apiVersion").map_or(Ok(""), Node::string)?.into(),
             labels: strings(&tree, "labels")?,
             annotations: strings(&tree, "annotations")?,
-            spec: ArcIntern::new(tree.get("spec").map_or(Value::Null, Node::to_json)),
             tree,
         })
     }
@@ -104,6 +94,11 @@ impl Manifest {
         let documents = crate::yaml::load("test.yaml", format!("{object:#}").as_bytes()).unwrap();
         let id = super::header::identify(kind, &documents[0]).unwrap();
         Self::new(id, &documents[0]).unwrap()
+    }
+
+    /// Null if absent. It is not kept: clusters share most of a tree, and could share none of this.
+    pub fn spec(&self) -> Value {
+        self.tree.get("spec").map_or(Value::Null, Node::to_json)
     }
 
     pub fn to_json(&self) -> Value {

@@ -54,12 +54,13 @@ impl Outline {
 
 fn launches(desired: &Desired) -> Launches {
     let of_object = |manifest: &Arc<Manifest>| {
+        let spec = manifest.tree().get("spec");
         let part = match manifest.id.role()? {
-            Role::Pool => &manifest.spec["template"],
-            Role::Class => &manifest.spec,
+            Role::Pool => spec.and_then(|spec| spec.get("template")),
+            Role::Class => spec,
             Role::Overlay => return None,
         };
-        Some((manifest.id.to_string(), digest(part)))
+        Some((manifest.id.to_string(), digest(&part)))
     };
     desired
         .rendered

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use super::schema::{ClusterSchemas, Lookup, SchemaChecker};
-use super::{Code, Problem};
+use super::{Code, Problem, Subject};
 use crate::cluster::Observed;
 use crate::code::Severity;
 use crate::karpenter::{Crd, FieldPath, LiveObject, ObjectId, PoolSpec};
@@ -73,7 +73,7 @@ impl<'a> Against<'a> {
         }
     }
 
-    pub(super) fn missing_class(self, desired: &Desired, pool: &Manifest) -> Option<Problem> {
+    pub(super) fn missing_class(self, desired: &Desired, pool: &Subject<'_>) -> Option<Problem> {
         let objects = &desired.rendered.objects;
         let class = PoolSpec(&pool.spec)
             .class()

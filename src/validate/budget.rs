@@ -1,11 +1,11 @@
 //! Budgets that cap nothing, and budgets that let nothing go.
 
+use super::Subject;
 use super::{Code, Problem};
 use crate::karpenter::{Budgets, FieldPath, PoolSpec, Quantity, Reason, Schedule, WEEK};
-use crate::render::Manifest;
 use crate::words::span;
 
-pub fn check(pool: &Manifest) -> Vec<Problem> {
+pub fn check(pool: &Subject<'_>) -> Vec<Problem> {
     let spec = PoolSpec(&pool.spec);
     let unreadable = unreadable_schedules(spec);
     if !unreadable.is_empty() {

@@ -1,10 +1,11 @@
 //! The organisation's own rules.
 
+use super::Subject;
 use super::{Code, Problem};
 use crate::expression::{self, Scope, Value};
 use crate::fleet::{Guardrail, Rule};
 use crate::karpenter::{FieldPath, PoolSpec, Requirement, Step, proves};
-use crate::render::{Desired, Manifest};
+use crate::render::Desired;
 
 /// The guardrails of one cluster.
 pub struct Guardrails<'a> {
@@ -21,7 +22,7 @@ impl<'a> Guardrails<'a> {
         }
     }
 
-    pub fn check(&mut self, manifest: &Manifest) -> Vec<Problem> {
+    pub fn check(&mut self, manifest: &Subject<'_>) -> Vec<Problem> {
         let desired = self.desired;
         let mut problems = Vec::new();
         let guardrails = desired.fleet.guardrails.iter();
@@ -47,7 +48,7 @@ impl<'a> Guardrails<'a> {
         problems
     }
 
-    fn unproved(&self, pool: &Manifest, required: &Requirement) -> Option<(FieldPath, String)> {
+    fn unproved(&self, pool: &Subject<'_>, required: &Requirement) -> Option<(FieldPath, String)> {
         let catalog = self.desired.fleet.catalog.as_deref();
         let why = proves(PoolSpec(&pool.spec), required, catalog).err()?;
         let requirements = FieldPath::of(&["spec", "template", "spec", "requirements"]);
@@ -56,7 +57,7 @@ impl<'a> Guardrails<'a> {
     }
 
     /// A rule that gives no verdict has not passed.
-    fn broken(&mut self, manifest: &Manifest, rule: &Rule) -> Option<(FieldPath, String)> {
+    fn broken(&mut self, manifest: &Subject<'_>, rule: &Rule) -> Option<(FieldPath, String)> {
         let scope = self.scope.get_or_insert_with(|| self.desired.scope());
         scope.set("object", Some(expression::from_node(manifest.tree())));
         let verdict = match rule.expression.evaluate(scope) {

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use super::Subject;
 use super::{Code, Problem};
 use crate::karpenter::FieldPath;
-use crate::render::Manifest;
 
-pub fn check(class: &Manifest) -> Vec<Problem> {
+pub fn check(class: &Subject<'_>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for list in ["amiSelectorTerms", "imageSelectorTerms"] {
         for (index, term) in class.spec[list]

@@ -11,6 +11,7 @@ mod old_api;
 mod pool;
 mod problem;
 pub mod schema;
+mod subject;
 mod user_data;
 
 #[cfg(test)]
@@ -19,18 +20,19 @@ mod tests;
 pub use crate::code::Code;
 use crate::code::Severity;
 use crate::karpenter::Role;
-use crate::render::{Desired, Manifest};
+use crate::render::Desired;
 pub use against::Against;
 pub use finding::Finding;
 pub use problem::Problem;
+use subject::Subject;
 
 /// Every finding about one cluster's render, with the severity that `checks:` gives it.
 pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
-    let manifests = || desired.rendered.objects.values().map(AsRef::as_ref);
+    let subjects = Vec::from_iter(desired.rendered.objects.values().map(|it| Subject::of(it)));
     let mut findings = Vec::new();
     let mut pools = Vec::new();
     let mut guardrails = guardrail::Guardrails::of(desired);
-    for manifest in manifests() {
+    for manifest in &subjects {
         let mut problems: Vec<_> = old_api::of_manifest(manifest).into_iter().collect();
         // The other checks know nothing of the old fields, and would only mislead.
         if problems.is_empty() {
@@ -80,7 +82,7 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
 /// What only Karpenter would tell, late or never.
 fn meaning(
     desired: &Desired,
-    manifest: &Manifest,
+    manifest: &Subject<'_>,
     against: Against<'_>,
     schema: &[Problem],
 ) -> Vec<Problem> {

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::Subject;
 use super::{Code, Problem};
 use crate::karpenter::{FieldPath, ami_family};
-use crate::render::Manifest;
 use crate::yaml;
 
 const NODE_CONFIG_TYPE: &str = "application/node.eks.aws";
@@ -23,7 +23,7 @@ static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&forms.join("|")).ok()
 });
 
-pub fn check(class: &Manifest) -> Vec<Problem> {
+pub fn check(class: &Subject<'_>) -> Vec<Problem> {
     let Some(text) = class.spec["userData"]
         .as_str()
         .filter(|text| !text.trim().is_empty())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 
 use super::{Diagnostic, Location};
@@ -66,6 +67,22 @@ impl Data {
         let whole = float.fract() == 0.0 && float.abs() < i64::MAX as f64;
         let number = whole.then(|| Number::from(float as i64));
         number.or_else(|| Number::from_f64(float)).map(Self::Number)
+    }
+}
+
+/// As its JSON would be.
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.data() {
+            Data::Null => serializer.serialize_unit(),
+            Data::Bool(value) => serializer.serialize_bool(*value),
+            Data::Number(value) => value.serialize(serializer),
+            Data::String(text) => serializer.serialize_str(text),
+            Data::List(items) => serializer.collect_seq(items),
+            Data::Map(fields) => {
+                serializer.collect_map(fields.iter().map(|(name, field)| (name, &field.value)))
+            }
+        }
     }
 }
 
@@ -210,9 +227,16 @@ impl Node {
             Data::Number(value) => Value::Number(value.clone()),
             Data::String(text) => Value::from(&**text),
             Data::List(items) => items.iter().map(Self::to_json).collect(),
-            Data::Map(fields) => (fields.iter())
-                .map(|(name, field)| (&**name, field.value.to_json()))
-                .collect(),
+            Data::Map(fields) => {
+                // `collect` would sort a list of them first.
+                let mut map = serde_json::Map::new();
+                map.extend(
+                    fields
+                        .iter()
+                        .map(|(name, field)| (String::from(&**name), field.value.to_json())),
+                );
+                Value::Object(map)
+            }
         }
     }
 

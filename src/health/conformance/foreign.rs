@@ -1,6 +1,6 @@
 //! Nodes that carry one pool's custom label, and came from another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::fault::{Breach, Fault};
 use super::machine::Machine;
@@ -20,7 +20,14 @@ pub enum Origin {
 }
 
 /// What each pool's labels promise to the pods that select them.
-pub struct Owners<'a, 'f>(BTreeMap<&'a str, Owner<'a, 'f>>);
+pub struct Owners<'a, 'f> {
+    by_pool: BTreeMap<&'a str, Owner<'a, 'f>>,
+    /// Of all their labels. Pools mostly use the same few.
+    keys: BTreeSet<String>,
+}
+
+/// A machine's value for each of those keys that it has.
+type Carried<'k> = BTreeMap<&'k str, &'k str>;
 
 struct Owner<'a, 'f> {
     pool: &'f PoolFacts<'a>,
@@ -38,7 +45,12 @@ impl<'a, 'f> Owners<'a, 'f> {
             .pools
             .values()
             .map(|pool| (pool.name, Owner::of(pool)));
-        Self(owners.collect())
+        let by_pool = BTreeMap::from_iter(owners);
+        let keys = by_pool
+            .values()
+            .flat_map(|owner| owner.labels.keys().cloned())
+            .collect();
+        Self { by_pool, keys }
     }
 
     pub fn faults(
@@ -46,12 +58,20 @@ impl<'a, 'f> Owners<'a, 'f> {
         pool: &PoolFacts<'a>,
         machine: Machine<'a>,
     ) -> Vec<(Fault<'a>, Vec<Breach<'a>>)> {
-        let Some(source) = self.0.get(pool.name) else {
+        let Some(source) = self.by_pool.get(pool.name) else {
             return Vec::new();
         };
-        let others = self.0.values().filter(|owner| owner.pool.name != pool.name);
+        let labels = self
+            .keys
+            .iter()
+            .filter_map(|key| Some((key.as_str(), machine.label(key)?)));
+        let labels = Carried::from_iter(labels);
+        let others = self
+            .by_pool
+            .values()
+            .filter(|owner| owner.pool.name != pool.name);
         others
-            .filter_map(|owner| owner.fault(source, machine))
+            .filter_map(|owner| owner.fault(source, machine, &labels))
             .collect()
     }
 }
@@ -82,9 +102,15 @@ impl<'a, 'f> Owner<'a, 'f> {
         }
     }
 
-    fn fault(&self, source: &Self, machine: Machine<'a>) -> Option<(Fault<'a>, Vec<Breach<'a>>)> {
+    fn fault(
+        &self,
+        source: &Self,
+        machine: Machine<'a>,
+        labels: &Carried<'_>,
+    ) -> Option<(Fault<'a>, Vec<Breach<'a>>)> {
         let carried = || {
-            (self.labels.iter()).filter(|(key, value)| machine.label(key) == Some(value.as_str()))
+            (self.labels.iter())
+                .filter(|(key, value)| labels.get(key.as_str()) == Some(&value.as_str()))
         };
         let borrowed = carried().find(|(key, value)| source.labels.get(*key) != Some(value));
         // A label such as `env=prod` that both set promises nothing, where another tells them apart.

@@ -51,7 +51,7 @@ fn file(name: &'static str, text: &str) -> (&'static str, String) {
 
 fn specs(render: &Render) -> Vec<Value> {
     let objects = render.as_ref().unwrap().objects.values();
-    objects.map(|object| Value::clone(&object.spec)).collect()
+    objects.map(|object| object.spec()).collect()
 }
 
 fn notes(render: &Render) -> String {

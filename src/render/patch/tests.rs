@@ -21,7 +21,7 @@ fn patched(spec: &str, patch: &str) -> Result<Value, Diagnostic> {
         &format!("{{target: {{}}, patch: {patch}}}"),
         &format!("{POOL}spec: {spec}"),
     )?;
-    Ok(Value::clone(&pool(&rendered, "a").spec))
+    Ok(pool(&rendered, "a").spec())
 }
 
 fn merged_list(name: &str, base: &str, patch: &str) -> Result<Value, Diagnostic> {
@@ -144,7 +144,7 @@ fn a_directive_is_never_delivered() {
 fn a_patch_reaches_its_target_or_what_it_names() {
     let reached = |patch: &str| {
         let mut rendered = with_patches(patch, OBJECTS).unwrap();
-        rendered.objects.retain(|_, object| object.spec["x"] == 1);
+        rendered.objects.retain(|_, object| object.spec()["x"] == 1);
         names(&rendered).join(" ")
     };
     let target = |target| reached(&format!("{{target: {target}, patch: {{spec: {{x: 1}}}}}}"));
@@ -171,7 +171,7 @@ fn patches_apply_in_order_from_files_of_several_documents() {
     let rendered = render_all(fleet, &[("p.yaml", POOL), ("patch.yaml", patch)])
         .remove(0)
         .unwrap();
-    assert_eq!(*pool(&rendered, "a").spec, yaml("l: [a, dev, c]"));
+    assert_eq!(pool(&rendered, "a").spec(), yaml("l: [a, dev, c]"));
 }
 
 #[test]

@@ -231,7 +231,7 @@ fn public_manifests_render_with_their_specs_unchanged() {
                 .find(|d| d.location() == manifest.tree().location())
                 .unwrap();
             assert_eq!(
-                *manifest.spec,
+                manifest.spec(),
                 source.to_json()["spec"],
                 "{}",
                 file.display()

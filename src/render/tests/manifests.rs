@@ -81,7 +81,7 @@ fn nulls_are_dropped_and_empty_stays_empty() {
     let spec = "spec: {a: null, b: {}, c: [], d: '', e: {f: null}, g: [{h: null}, null]}";
     let rendered = render_one("", &format!("{POOL}  labels:\n{spec}")).unwrap();
     assert_eq!(
-        *pool(&rendered, "a").spec,
+        pool(&rendered, "a").spec(),
         yaml("{b: {}, c: [], d: '', e: {}, g: [{}, null]}")
     );
     assert_eq!(

@@ -154,10 +154,10 @@ policies: [path: p.yaml]";
         fleet,
         &[("p.yaml", &format!("{POOL}spec: ${{{{ values.m }}}}"))],
     );
-    let spec = |index: usize| pool(results[index].as_ref().unwrap(), "a").spec.clone();
-    assert_eq!(*spec(0), yaml("{a: 1, b: 2, c: 3, d: 4, list: [3]}"));
+    let spec = |index: usize| pool(results[index].as_ref().unwrap(), "a").spec();
+    assert_eq!(spec(0), yaml("{a: 1, b: 2, c: 3, d: 4, list: [3]}"));
     assert_eq!(
-        *spec(1),
+        spec(1),
         yaml("{a: 1, b: 2, c: 2, d: 2, gone: 1, list: [3]}")
     );
 }
@@ -169,7 +169,7 @@ fn clusters_share_an_object_exactly_when_it_comes_out_the_same() {
     let results = render_all(fleet, &[("p.yaml", &policy)]);
     let [a, b, c] = [0, 1, 2].map(|index| pool(results[index].as_ref().unwrap(), "a"));
     assert!(Arc::ptr_eq(a, b));
-    assert_eq!((&a.spec["cpu"], &c.spec["cpu"]), (&1.into(), &2.into()));
+    assert_eq!((&a.spec()["cpu"], &c.spec()["cpu"]), (&1.into(), &2.into()));
     let [a, c] = [a, c].map(|pool| {
         pool.tree()
             .get("spec")

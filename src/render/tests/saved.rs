@@ -48,8 +48,8 @@ fn every_kind_of_file_reads_the_same_however_it_was_saved() {
     let expected = yaml(r#"{cpu: 8, weight: 1, userData: "é\nb\n"}"#);
     for (name, _) in FILES {
         for (index, save) in ways.iter().enumerate() {
-            let spec = render_with(name, save).map(|it| pool(&it, "a").spec.clone());
-            assert_eq!(spec.as_deref(), Ok(&expected), "{name}, way {index}");
+            let spec = render_with(name, save).map(|it| pool(&it, "a").spec());
+            assert_eq!(spec.as_ref(), Ok(&expected), "{name}, way {index}");
         }
     }
 }

@@ -16,7 +16,7 @@ fn render(policy: &str) -> Result<Rendered, Diagnostic> {
 
 fn scalar(written: &str) -> Result<Value, Diagnostic> {
     let rendered = render(&format!("{POOL}spec:\n  x: {written}\n"))?;
-    Ok(pool(&rendered, "a").spec["x"].clone())
+    Ok(pool(&rendered, "a").spec()["x"].clone())
 }
 
 #[test]
@@ -103,10 +103,10 @@ fn an_exempt_object_and_a_policy_that_does_not_ask_are_left_alone() {
     for map in ["labels", "annotations"] {
         let mark = "{kustomize.toolkit.fluxcd.io/substitute: disabled}";
         let rendered = render(&format!("{POOL}  {map}: {mark}\n{spec}")).unwrap();
-        assert_eq!(pool(&rendered, "a").spec["x"], "${a} $$");
+        assert_eq!(pool(&rendered, "a").spec()["x"], "${a} $$");
     }
     let rendered = render_one("values: {a: b}", &format!("{POOL}{spec}")).unwrap();
-    assert_eq!(pool(&rendered, "a").spec["x"], "${a} $$");
+    assert_eq!(pool(&rendered, "a").spec()["x"], "${a} $$");
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_kustomizations_output_is_filled_in_with_its_quotes_kept() {
     ];
     let renders = render_all(&VALUES.replace("p.yaml", "k"), &files);
     assert_eq!(
-        *pool(renders[0].as_ref().unwrap(), "a-us").spec,
+        pool(renders[0].as_ref().unwrap(), "a-us").spec(),
         json!({"cpu": 200, "account": "012345678901", "weight": 5})
     );
 }

@@ -9,7 +9,7 @@ fn spec(lines: &str) -> Result<Value, Diagnostic> {
         VALUES,
         &format!("{POOL}spec:\n  {}", lines.replace('\n', "\n  ")),
     )?;
-    Ok(Value::clone(&pool(&rendered, "a").spec))
+    Ok(pool(&rendered, "a").spec())
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn an_error_points_at_its_expression_deep_in_a_block() {
 fn an_expression_in_a_value_stays_text_and_gets_a_note() {
     let policy = format!("{POOL}spec: ${{{{ values }}}}");
     let rendered = render_one("values: {a: '${{ 1 }}'}", &policy).unwrap();
-    assert_eq!(pool(&rendered, "a").spec["a"], "${{ 1 }}");
+    assert_eq!(pool(&rendered, "a").spec()["a"], "${{ 1 }}");
     assert!(
         rendered.notes[0]
             .to_string()

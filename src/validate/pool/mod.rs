@@ -14,11 +14,11 @@ pub use overlap::overlaps;
 use super::{Code, Problem};
 use crate::code::Severity;
 use crate::karpenter::{Catalog, FieldPath, Launchable, PoolSpec, Requirements, label};
-use crate::render::Manifest;
+use crate::validate::Subject;
 use crate::words;
 
 /// Checks one v1 pool. What every release's schema refuses is left to the schema check.
-pub fn check(pool: &Manifest, catalog: Option<&Catalog>) -> Vec<Problem> {
+pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>) -> Vec<Problem> {
     let pool = Pool::new(pool, catalog);
     let mut problems = keys::check(&pool);
     problems.extend(invalid::check(&pool));
@@ -61,7 +61,7 @@ struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    fn new(manifest: &'a Manifest, catalog: Option<&'a Catalog>) -> Self {
+    fn new(manifest: &'a Subject<'_>, catalog: Option<&'a Catalog>) -> Self {
         let spec = PoolSpec(&manifest.spec);
         Self {
             spec,

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::Pool;
 use crate::karpenter::{Constraint, ObjectId, label};
-use crate::render::Manifest;
+use crate::validate::Subject;
 use crate::validate::{Code, Problem};
 use crate::words;
 
 /// Compares the v1 pools of one cluster. A pair gives at most one problem, which belongs to the
 /// pool that can launch nodes that the other forbids.
-pub fn overlaps(pools: &[&Manifest]) -> Vec<(ObjectId, Problem)> {
+pub fn overlaps(pools: &[&Subject<'_>]) -> Vec<(ObjectId, Problem)> {
     let rivals = pools.iter().map(|manifest| Rival {
         id: &manifest.id,
         pool: Pool::new(manifest, None),

@@ -172,7 +172,7 @@ fn overlays_share_what_they_leave_alone_and_take_expressions_and_overrides() {
     let renders = Vec::from_iter(render_all(fleet, &files).into_iter().map(Result::unwrap));
     assert!(Arc::ptr_eq(pool(&renders[0], "a"), pool(&renders[1], "a")));
     assert_eq!(
-        *pool(&renders[1], "own").spec,
+        pool(&renders[1], "own").spec(),
         json!({"note": "b", "weight": 5})
     );
 }

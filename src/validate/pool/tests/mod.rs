@@ -5,8 +5,9 @@ mod real;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::karpenter::Requirement;
+use crate::karpenter::{ObjectId, Requirement};
 use crate::plan::fixtures::{self, with};
+use crate::render::Manifest;
 
 const REQUIREMENTS: &str = "/spec/template/spec/requirements";
 const LABELS: &str = "/spec/template/metadata/labels";
@@ -67,4 +68,13 @@ fn assert_one(lines: Vec<String>, expected: &str) {
 #[track_caller]
 fn assert_none(lines: Vec<String>) {
     assert_eq!(lines, [""; 0]);
+}
+
+fn check(pool: &Manifest, catalog: Option<&Catalog>) -> Vec<Problem> {
+    super::check(&Subject::of(pool), catalog)
+}
+
+fn overlaps(pools: &[&Manifest]) -> Vec<(ObjectId, Problem)> {
+    let subjects = Vec::from_iter(pools.iter().map(|pool| Subject::of(pool)));
+    super::overlaps(&Vec::from_iter(&subjects))
 }
