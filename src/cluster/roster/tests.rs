@@ -137,7 +137,7 @@ fn a_faulty_secret_is_named_and_not_quoted() {
     for (found, words) in [
         (
             vec![with(&[("config", r#"{"tlsClientConfig": "s3cret"}"#)])],
-            "not valid at 1:",
+            "not valid at `tlsClientConfig`",
         ),
         (vec![with(&[("server", "")])], "no `server`"),
         (

@@ -198,6 +198,15 @@ fn attribution(api: &Api) -> Result<()> {
         [owners("f:weight"), owners("f:template")],
         [json!(["second"]), json!(["first"])]
     );
+    let undo = json!({"spec": {"weight": null}});
+    let undone = api
+        .as_manager("second")
+        .merge_patch(POOLS, "edited", &undo)?;
+    assert!(
+        !undone["metadata"]["managedFields"]
+            .to_string()
+            .contains("second")
+    );
     Ok(())
 }
 

@@ -123,6 +123,7 @@ impl Write<'_> {
             json_patch::merge(&mut entry, &news);
             entries.push(entry);
         }
+        entries.retain(|entry| entry["fieldsV1"] != json!({}));
         after["metadata"]["managedFields"] = entries.into();
     }
 }
@@ -137,7 +138,10 @@ fn changed(before: &Value, after: &Value) -> Option<Value> {
     let fields = after.as_object().into_iter().flatten();
     let fields =
         fields.filter_map(|(key, value)| Some((format!("f:{key}"), changed(&before[key], value)?)));
-    (before != after && !after.is_null()).then(|| Value::Object(fields.collect()))
+    let fields = serde_json::Map::from_iter(fields);
+    // Nobody owns a field that has been removed.
+    let only_lost = fields.is_empty() && before.is_object() && after.is_object();
+    (before != after && !after.is_null() && !only_lost).then_some(Value::Object(fields))
 }
 
 fn keep_unchanged(fields: &mut Value, before: &Value, after: &Value) {
