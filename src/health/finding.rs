@@ -55,6 +55,11 @@ impl Code {
 }
 
 impl Finding {
+    /// The moment after each write, until Karpenter has seen it. If it lasts, it becomes an error.
+    pub fn is_routine(&self) -> bool {
+        self.severity == Severity::Warning && self.cause.ends_with(":unreported")
+    }
+
     /// Narrows the cause.
     pub fn because(mut self, detail: impl Display) -> Self {
         self.cause = format!("{}:{detail}", self.cause);

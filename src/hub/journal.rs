@@ -192,7 +192,7 @@ fn problems(view: &ClusterView) -> BTreeSet<String> {
             finding.message
         ));
     }
-    for finding in &view.status.findings {
+    for finding in view.status.findings.iter().filter(|it| !it.is_routine()) {
         problems.insert(format!("{} on {}", name_of(finding.code), finding.object));
     }
     problems

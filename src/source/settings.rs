@@ -1,4 +1,5 @@
-//! libgit2's settings for the whole process: how long Git may take, and whom else it trusts.
+//! libgit2's settings for the whole process: how long Git may take, what it keeps open, and whom
+//! else it trusts.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -7,6 +8,8 @@ use std::time::Duration;
 /// A whole fetch may take this many times the silence allowed, as a first one can be large.
 const DEADLINE_FACTOR: u32 = 10;
 const DEFAULT: Duration = Duration::from_secs(30);
+/// Each fetch adds a pack, and libgit2 would keep every one open.
+const MOST_OPEN_PACKS: usize = 16;
 
 static TIMEOUT: OnceLock<Duration> = OnceLock::new();
 
@@ -19,11 +22,12 @@ pub fn prepare_git(timeout: Duration, ca_file: Option<&Path>) {
     TIMEOUT.get_or_init(|| {
         // To libgit2, zero means for ever.
         let millis = i32::try_from(timeout.as_millis()).map_or(i32::MAX, |millis| millis.max(1));
-        // SAFETY: each call writes one C global that is otherwise only read, during a fetch, and
+        // SAFETY: each call writes one C global that is otherwise only read, and
         // no other thread exists yet.
         unsafe {
             git2::opts::set_server_connect_timeout_in_milliseconds(millis).ok();
             git2::opts::set_server_timeout_in_milliseconds(millis).ok();
+            git2::opts::set_mwindow_file_limit(MOST_OPEN_PACKS).ok();
             ca_file.map(|file| git2::opts::set_ssl_cert_file(file));
         }
         Duration::from_millis(millis.unsigned_abs().into())

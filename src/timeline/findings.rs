@@ -44,7 +44,7 @@ impl Open {
         };
         let (mut entries, mut present) = (Vec::new(), BTreeSet::new());
         let findings = look.findings.iter();
-        for finding in findings.filter(|finding| finding.severity < Severity::Info) {
+        for finding in findings.filter(|it| it.severity < Severity::Info && !it.is_routine()) {
             let key = format!("{} {}", finding.object, finding.cause);
             inherited.0.remove(&key);
             entries.extend(self.note(key.clone(), finding, sight, look.now));

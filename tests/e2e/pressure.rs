@@ -109,3 +109,18 @@ fn a_dashboard_client_that_never_reads_holds_nobody_up() -> Result {
     assert_eq!(rig.hub.get("/").status, 200);
     Ok(())
 }
+
+#[test]
+fn a_stream_of_commits_does_not_use_up_open_files() {
+    let project = Project::with_contexts(&["dev"], &fleetwright_lab::Kubeconfig::default());
+    let hub = project.hub();
+    let after_thirty = || {
+        for _ in 0..30 {
+            let revision = project.push();
+            hub.await_report("rollout", |rollout| rollout["revision"] == revision);
+        }
+        hub.open_files()
+    };
+    let (early, late) = (after_thirty(), after_thirty());
+    assert!(late < early + 15, "from {early} to {late}");
+}

@@ -80,6 +80,22 @@ fn a_finding_opens_once_and_outlasts_a_restart_and_a_cluster_that_goes_dark() {
 }
 
 #[test]
+fn the_wait_for_karpenter_after_a_write_is_news_only_if_it_lasts() {
+    let mut scene = scene();
+    let unreported = |severity| {
+        Vec::from_iter(
+            full(severity)
+                .into_iter()
+                .map(|it| it.because("unreported")),
+        )
+    };
+    scene.findings = unreported(Severity::Warning);
+    scene.has_no_news();
+    scene.findings = unreported(Severity::Error);
+    assert_eq!(scene.look().len(), 1);
+}
+
+#[test]
 fn a_finding_that_ended_while_the_hub_was_down_closes_when_it_does_not_come_back() {
     let mut scene = scene();
     scene.findings = full(Severity::Error);

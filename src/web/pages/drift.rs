@@ -21,6 +21,7 @@ use crate::rollout::Command;
 use crate::web::detail;
 use crate::words::{count, name_of, tally};
 
+const FEWEST_ROWS: usize = 12;
 const MOST_ROWS: usize = 60;
 const MOST_COLUMNS: usize = 16;
 const MOST_OPEN: usize = 5;
@@ -35,7 +36,14 @@ pub async fn page(visit: Visit, Query(filter): Query<Filter>) -> Response {
 fn content(all: &Views, filter: &Filter, rollout: Option<&RolloutReport>) -> Markup {
     let mut views = filter.apply(all);
     views.sort_by_key(|view| view.drift.state);
-    let shown = &views[..views.len().min(MOST_ROWS)];
+    // Rows that are all well would only push the differences off the screen.
+    let unwell = views
+        .iter()
+        .filter(|view| view.drift.state != DriftState::InSync);
+    let shown = &views[..unwell
+        .count()
+        .clamp(FEWEST_ROWS, MOST_ROWS)
+        .min(views.len())];
     let differing = shown
         .iter()
         .filter(|view| view.drift.state != DriftState::InSync);
@@ -49,7 +57,7 @@ fn content(all: &Views, filter: &Filter, rollout: Option<&RolloutReport>) -> Mar
         section #matrix {
             @if views.is_empty() { p .empty { "No cluster to compare." } } @else { div .card { (matrix(shown)) } }
             @if shown.len() < views.len() {
-                p .quiet { "The " (MOST_ROWS) " furthest from Git, of " (count(views.len(), "cluster")) ". Filter to see others." }
+                p .quiet { "The " (shown.len()) " furthest from Git, of " (count(views.len(), "cluster")) ". Filter to see others." }
             }
         }
         @for (index, view) in differing.enumerate() {

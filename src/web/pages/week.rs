@@ -41,6 +41,9 @@ fn cell(week: &[BudgetSpan], from: Timestamp, until: Timestamp, now: Timestamp) 
     let (class, text, words) = match most.unwrap_or_default() {
         0 => ("closed", "0".into(), "none".into()),
         usize::MAX => ("uncapped", "∞".into(), "no cap".into()),
+        nodes if week.iter().any(|span| span.nodes > Some(nodes)) => {
+            ("slowed", nodes.to_string(), count(nodes, "node"))
+        }
         nodes => ("open", nodes.to_string(), count(nodes, "node")),
     };
     html! {

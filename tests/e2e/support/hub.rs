@@ -146,6 +146,12 @@ impl Hub {
             .unwrap();
     }
 
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.process.id()))
+            .unwrap()
+            .count()
+    }
+
     pub fn signal(&self, signal: Signal) {
         let id = Pid::from_raw(self.process.id().try_into().unwrap()).unwrap();
         kill_process(id, signal).unwrap();
