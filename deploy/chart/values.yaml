@@ -55,7 +55,7 @@ podAnnotations: {}
 
 # Enough for a few hundred clusters. docs/performance.md has the figures.
 resources:
-  requests: {cpu: 100m, memory: 256Mi}
+  requests: {cpu: 100m, memory: 512Mi}
   limits: {memory: 1Gi}
 
 # A bad commit must not be able to replace the node of the hub that would roll it back.

@@ -12,6 +12,7 @@ use crate::cluster::{Knowledge, Observed, Permission, Purpose, Scope, UnknownKin
 use crate::fleet::Mode;
 use crate::health::{self, DeadClaims, Policy};
 use crate::helm;
+use crate::plan::Survey;
 use crate::render::Desired;
 use crate::report::{Check, Checkup, ClusterCheckup, Verdict};
 use crate::words::count;
@@ -190,6 +191,10 @@ fn describe(
                 )
             };
             checkup.problems.extend(absent.map(advice));
+            let mistaken = Survey::take(&desired, observed).mistaken_identity();
+            checkup
+                .problems
+                .extend(mistaken.map(|why| format!("{why}.")));
         }
         Some(Err(fault)) => checkup
             .problems

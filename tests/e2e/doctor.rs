@@ -28,6 +28,12 @@ fn each_shipped_role_is_enough_for_its_mode_and_reads_no_secret() -> Result {
     let manager = project_as(User::Product, &cluster);
     manager.read(&["doctor"]).exits(0).says("NodePool");
     manager.run(&["sync"]).exits(0);
+    let renamed = observer.configure("clusters: [{name: prod, context: dev, mode: observe}]");
+    renamed.push();
+    renamed
+        .read(&["doctor"])
+        .exits(1)
+        .says("probably the wrong context");
     observer.configure("mode: observe").push();
     for command in ["doctor", "drift"] {
         observer.run(&[command]).exits(0);
