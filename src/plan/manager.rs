@@ -9,7 +9,16 @@ pub fn last_writer<'a>(live: &'a LiveObject, path: &FieldPath) -> Option<&'a Man
     let entries = live.metadata.managed_fields.iter();
     entries
         .filter(|entry| owns(&entry.fields_v1, path.steps()))
-        .max_by_key(|entry| entry.time)
+        .max_by_key(|entry| (entry.time, depth(&entry.fields_v1, path.steps())))
+}
+
+/// Times are in whole seconds. Within one, naming the field beats holding only its parent.
+fn depth(fields: &Value, steps: &[Step]) -> usize {
+    let Some((Step::Key(key), below)) = steps.split_first() else {
+        return 0;
+    };
+    let child = fields.get(format!("f:{key}"));
+    child.map_or(0, |fields| 1 + depth(fields, below))
 }
 
 fn owns(fields: &Value, steps: &[Step]) -> bool {
