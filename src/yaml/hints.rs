@@ -2,7 +2,7 @@
 
 use super::{Diagnostic, Location};
 
-const NO_BREAK_SPACE: char = '\u{a0}';
+pub const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// YAML takes a no-break space for a letter, so one meant as a space changes a key or a value, or
 /// makes one string of both. Nobody could see why.

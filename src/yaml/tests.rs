@@ -240,7 +240,7 @@ proptest! {
     #![proptest_config(crate::seeded::cases(500))]
 
     #[test]
-    fn seeded_any_string_survives_writing(text in "[-+_.0-9exob]{0,5}|[a \t\n\r:#'\"\\\\\u{85}-]{0,12}|(?s).{0,12}") {
+    fn seeded_any_string_survives_writing(text in "[-+_.0-9exob]{0,5}|[a \t\n\r:#'\"\\\\\u{85}\u{a0}-]{0,12}|(?s).{0,12}") {
         let value = json!({&text: [&text], "z": &text});
         prop_assert_eq!(read(to_string(&value).unwrap()), value);
     }

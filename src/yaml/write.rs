@@ -1,18 +1,44 @@
 //! Writes YAML that kubectl reads back unchanged.
 
+use serde::ser::Error;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_saphyr::SerializeError;
+
+use super::hints::NO_BREAK_SPACE;
+use super::load;
 
 /// One document, with no `---`. Strings that YAML would take for something else are quoted.
-pub fn to_string(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
+pub fn to_string(value: &impl Serialize) -> Result<String, SerializeError> {
+    let text = write(value)?;
+    match text.contains(NO_BREAK_SPACE) && load("", text.as_bytes()).is_err() {
+        true => escape_no_break_spaces(value, &text),
+        false => Ok(text),
+    }
+}
+
+fn write(value: &impl Serialize) -> Result<String, SerializeError> {
     // A long line stays one line, so that it can be searched for and compared.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
     serde_saphyr::to_string_with_options(value, options)
 }
 
+/// We refuse an unquoted one where it passes for a space. The library cannot be told to quote a key,
+/// so a control character that `text` lacks stands in for it.
+fn escape_no_break_spaces(value: &impl Serialize, text: &str) -> Result<String, SerializeError> {
+    let mut escapes = (0x10..=0x19).map(|code| (code, format!("\\x{code:x}")));
+    let unused = escapes.find(|(_, escape)| !text.contains(escape));
+    let (code, escape) =
+        unused.ok_or_else(|| SerializeError::custom("too many control characters"))?;
+    let json = serde_json::to_string(value).map_err(SerializeError::custom)?;
+    let json = json.replace(NO_BREAK_SPACE, &format!("\\u{code:04x}"));
+    let value = serde_json::from_str(&json).map_err(SerializeError::custom)?;
+    Ok(write(&Familiar(&value))?.replace(&escape, "\\u00a0"))
+}
+
 /// The same, laid out as people write manifests: what names a thing first, and short lists on
 /// one line.
-pub fn to_manifest(value: &Value) -> Result<String, serde_saphyr::SerializeError> {
+pub fn to_manifest(value: &Value) -> Result<String, SerializeError> {
     to_string(&Familiar(value))
 }
 
