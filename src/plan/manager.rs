@@ -33,3 +33,33 @@ fn owns(fields: &Value, steps: &[Step]) -> bool {
         Some((Step::Index(_) | Step::Entry(_), _)) | None => true,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn within_one_second_the_writer_that_names_a_field_beats_one_that_held_its_emptied_parent() {
+        let entry = |manager, annotations| {
+            let fields = json!({"f:metadata": {"f:annotations": annotations}});
+            json!({"manager": manager, "time": "2030-01-07T12:00:00Z", "fieldsV1": fields})
+        };
+        let mut entries = [
+            entry("ours", json!({"f:mark": {}})),
+            entry("kubectl", json!({})),
+        ];
+        for _ in 0..2 {
+            let live = json!({
+                "apiVersion": "karpenter.sh/v1",
+                "kind": "NodePool",
+                "metadata": {"name": "web", "managedFields": entries},
+            });
+            let live = serde_json::from_str(&live.to_string()).unwrap();
+            let path = FieldPath::of(&["metadata", "annotations", "mark"]);
+            assert_eq!(last_writer(&live, &path).unwrap().manager, "ours");
+            entries.reverse();
+        }
+    }
+}
