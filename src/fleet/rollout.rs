@@ -1,6 +1,7 @@
 //! `rollout:`, the order and pace in which a commit reaches the clusters.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use jiff::SignedDuration;
 use schemars::JsonSchema;
@@ -26,7 +27,7 @@ pub struct Rollout {
     /// What happens when a cluster fails its gate.
     pub on_failure: OnFailure,
     /// The most nodes that may await replacement in the whole fleet. A cluster that needs more goes alone.
-    pub max_nodes_replacing: Option<usize>,
+    pub max_nodes_replacing: Option<NonZeroUsize>,
     /// The share of a cluster's drifted nodes that must have been replaced. By default, 100%.
     #[serde(deserialize_with = "percent")]
     #[schemars(with = "Option<String>")]
@@ -55,7 +56,8 @@ pub struct Wave {
     #[serde(default)]
     pub approval: Approval,
     /// When a cluster may start. By default, at any time.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "some_windows")]
+    #[schemars(length(min = 1))]
     pub windows: Vec<Window>,
 }
 
@@ -173,6 +175,12 @@ fn percent<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error
     percent
         .map(Some)
         .ok_or_else(|| Error::custom("expected 1% to 100%"))
+}
+
+/// An empty list could mean never as well as always.
+fn some_windows<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Window>, D::Error> {
+    let windows = Some(Vec::deserialize(from)?).filter(|windows| !windows.is_empty());
+    windows.ok_or_else(|| Error::custom("give a window, or leave the key out to start at any time"))
 }
 
 pub(super) fn time<'de, D: Deserializer<'de>>(from: D) -> Result<SignedDuration, D::Error> {

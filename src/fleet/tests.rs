@@ -165,6 +165,7 @@ fn a_rollout_that_could_not_work_as_written_is_refused() {
         ),
         ("{name: a, maxParallel: 0}".into(), "above zero"),
         ("{name: a, maxParallel: 120%}".into(), "1% to 100%"),
+        ("{name: a, windows: []}".into(), "give a window"),
         ("{name: a, soak: 10}".into(), "a time like"),
         ("{name: a, approval: true}".into(), "required"),
         (window("schedule: '0 9 * *', duration: 1h"), "needs five"),
@@ -180,6 +181,7 @@ fn a_rollout_that_could_not_work_as_written_is_refused() {
     ] {
         assert_refused(&format!("rollout: {{waves: [{waves}]}}"), expected);
     }
+    assert_refused("rollout: {maxNodesReplacing: 0}", "nonzero");
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Rules {
             gated: fleet.rollout.is_some(),
             waves,
             on_failure: rollout.on_failure,
-            most_nodes: rollout.max_nodes_replacing,
+            most_nodes: rollout.max_nodes_replacing.map(usize::from),
             threshold: rollout.replaced_threshold.unwrap_or(100),
             read_only: BTreeSet::new(),
             trusts_the_past: false,
@@ -77,6 +77,11 @@ impl Rules {
     /// In the order of their waves.
     pub fn clusters(&self) -> impl Iterator<Item = &String> {
         self.waves.iter().flat_map(|wave| &wave.clusters)
+    }
+
+    pub fn waves_after(&self, wave: &Wave) -> impl Iterator<Item = &Wave> + Clone {
+        let waves = self.waves.iter();
+        waves.skip_while(|other| other.name != wave.name).skip(1)
     }
 
     pub fn wave_of(&self, cluster: &str) -> Option<&Wave> {
