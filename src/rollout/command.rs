@@ -162,7 +162,8 @@ impl<'a> Run<'a> {
                 .iter()
                 .find(|halt| halt.cluster.as_ref() == Some(name));
             let member = self.member(name);
-            member.returning = None;
+            // It was being written nothing, so its last look says that all has landed.
+            member.epoch += u64::from(member.returning.take().is_some());
             if let Some((trial, halt)) = member.trial.as_mut().zip(halt) {
                 (trial.failed, trial.last_start) = (false, now);
                 trial.lingering =

@@ -36,12 +36,18 @@ pub type Wait = (Phase, String);
 impl<'a> Gate<'a> {
     /// Takes note of the nodes that have been marked, gone or registered.
     pub fn note(self, trial: &mut Trial) {
-        let Detail { claims, pools, .. } = self.detail;
+        let Detail {
+            claims,
+            pools,
+            unwritten,
+            ..
+        } = self.detail;
         let had_nodes_at_stake = trial.load() + trial.to_prove.len() > 0;
         let (mut gone, mut newly_marked) = (0, 0);
         trial.awaited.retain(|name, marked| {
             let node = claims.get(name);
-            gone += usize::from(node.is_none());
+            // One that went before the write made way for another of its kind.
+            gone += usize::from(node.is_none() && (*marked || unwritten.doomed.is_empty()));
             // One that was marked and no longer is has been spared by a revert.
             node.is_some_and(|node| !*marked || node.drifted || node.leaving)
         });
@@ -64,13 +70,14 @@ impl<'a> Gate<'a> {
                 proof.pools.retain(|pool| pools.contains(pool));
                 let is_waived =
                     !trial.is_canary && self.detail.claims_in(&proof.pools).count() == 0;
-                !(proof.pools.is_empty() || is_waived || self.is_proved(proof))
+                !(proof.pools.is_empty() || is_waived || self.is_proved(proof, &trial.witnesses))
             });
         }
         trial.possible = match trial.to_prove.is_empty() && self.is_in_force(trial) {
             true => 0,
             false => trial.possible.saturating_sub(newly_marked),
         };
+        trial.foresee(unwritten, self.detail);
         for (what, now) in &self.detail.versions {
             let before = trial.before.versions.insert(what.clone(), now.clone());
             if let Some(before) = before.filter(|before| before != now && had_nodes_at_stake) {
@@ -145,7 +152,8 @@ impl<'a> Gate<'a> {
                 format!("waits for {} to clear", list(&trial.lingering, 2)),
             )
         });
-        self.nodes(trial)
+        self.old_fault(trial)
+            .or_else(|| self.nodes(trial))
             .or_else(|| self.proof(trial))
             .or(lingering)
     }
@@ -203,6 +211,20 @@ impl<'a> Gate<'a> {
         unready.map(|(object, _)| object).collect()
     }
 
+    /// An error that was there before fails nothing, but it can keep every new node from joining.
+    /// The wave must then be free to take a fix.
+    pub fn old_fault(self, trial: &Trial) -> Option<Wait> {
+        let is_tried = |proof: &Proof| {
+            let mut claims = self.detail.claims_in(&proof.pools);
+            claims.any(|(name, node)| !node.drifted && !proof.old.contains(name))
+        };
+        let mut errors = self.detail.errors.keys();
+        let error = errors.find(|key| trial.before.errors.contains(*key))?;
+        let reason = format!("no new node has registered, and it had {error} already");
+        (self.is_overdue(trial) && trial.to_prove.values().any(is_tried))
+            .then_some((Phase::Blocked, reason))
+    }
+
     fn nodes(self, trial: &Trial) -> Option<Wait> {
         let all = trial.replaced + trial.awaited.len();
         if trial.replaced * 100 >= all * self.threshold {
@@ -245,15 +267,18 @@ impl<'a> Gate<'a> {
         trial.to_prove.iter().map(wait).min()
     }
 
-    fn is_proved(self, proof: &Proof) -> bool {
-        let mut claims = self.detail.claims_in(&proof.pools);
-        claims.any(|(name, node)| node.registered && !node.drifted && !proof.old.contains(name))
+    fn is_proved(self, proof: &Proof, witnesses: &BTreeSet<String>) -> bool {
+        self.detail.claims_in(&proof.pools).any(|(name, node)| {
+            let counts = !proof.old.contains(name) || witnesses.contains(name);
+            counts && node.registered && !node.drifted
+        })
+    }
+
+    fn is_overdue(self, trial: &Trial) -> bool {
+        self.now.duration_since(trial.last_start) >= PATIENCE
     }
 
     fn unless_overdue(self, trial: &Trial, early: Phase, late: Phase) -> Phase {
-        match self.now.duration_since(trial.last_start) < PATIENCE {
-            true => early,
-            false => late,
-        }
+        if self.is_overdue(trial) { late } else { early }
     }
 }

@@ -36,7 +36,7 @@ impl Run<'_> {
                 format!("{short} does not mend {cluster}, which failed on {bad}")
             }
             Some(cluster) => format!("halted, since {cluster} failed on {bad}"),
-            None => format!("{bad} was {}", halt.reason),
+            None => format!("{bad} was rolled back, since {}", halt.reason),
         })
     }
 
@@ -55,7 +55,7 @@ impl Run<'_> {
             }
     }
 
-    fn launches(&self, seq: Seq, name: &str) -> Option<&Launches> {
+    pub(super) fn launches(&self, seq: Seq, name: &str) -> Option<&Launches> {
         self.outline(seq)?.launches.get(name)
     }
 
@@ -83,6 +83,9 @@ impl Run<'_> {
             .chain(others.take(3))
             .collect();
         let (seq, good) = (self.member(name).assigned, self.member(name).good);
+        let is_in_doubt = !self.member(name).unproved.is_empty();
+        let is_found =
+            good == seq || (is_in_doubt && self.print(good, name) == self.print(seq, name));
         let is_of_launching = OF_LAUNCHING
             .iter()
             .any(|code| key.starts_with(&name_of(code)));
@@ -107,8 +110,8 @@ impl Run<'_> {
             errors,
             floor: passed,
             launches,
-            is_found: good == seq,
-            rolls_back: good != seq && self.world.rules.on_failure == OnFailure::Rollback,
+            is_found,
+            rolls_back: !is_found && self.world.rules.on_failure == OnFailure::Rollback,
             ..halt
         });
     }

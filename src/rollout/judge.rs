@@ -10,7 +10,9 @@ impl<'a> Run<'a> {
     pub(super) fn judge(&mut self) {
         for wave in &self.world.rules.waves {
             for name in &wave.clusters {
-                let Some(mut trial) = self.member(name).trial.take() else {
+                // One that is to return is written nothing, so its look says nothing of its trial.
+                let member = self.member(name);
+                let Some(mut trial) = member.trial.take_if(|_| member.returning.is_none()) else {
                     continue;
                 };
                 let (phase, reason) = match self.world.rules.gated {
@@ -50,7 +52,6 @@ impl<'a> Run<'a> {
         let wait = gate.wait(trial);
         for seq in gate.take_passed(trial, wait.is_none()) {
             self.pass(name, seq, trial.is_proof);
-            trial.is_found = false;
             let message = format!("passed its gate at {}", self.short(seq));
             self.tell(Kind::Passed, Some(seq), Some(name), message);
         }

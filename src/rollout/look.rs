@@ -73,6 +73,8 @@ pub struct Detail {
     pub versions: BTreeMap<String, String>,
     pub marks: BTreeMap<String, Mark>,
     pub previews: BTreeMap<Key, Preview>,
+    /// What it has yet to get of its assigned revision.
+    pub unwritten: Preview,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -27,6 +27,7 @@ mod scouts;
 mod start;
 mod state;
 mod trial;
+mod vet;
 mod wave;
 
 #[cfg(test)]
@@ -66,6 +67,7 @@ pub fn step(state: &mut State, world: World<'_>) -> Outcome {
     let mut run = Run::new(state, world);
     run.take_in();
     run.discover();
+    run.vet();
     run.judge();
     run.roll_back();
     for position in 0..world.rules.waves.len() {

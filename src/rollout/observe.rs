@@ -122,6 +122,7 @@ impl Scene<'_> {
             previews: previews
                 .map(|(key, plan)| (key.clone(), self.preview(plan, &claims)))
                 .collect(),
+            unwritten: (self.plan.map(|plan| self.preview(plan, &claims))).unwrap_or_default(),
             pools: pools.into_keys().map(String::from).collect(),
             claims,
         })

@@ -56,8 +56,9 @@ impl<'a> Run<'a> {
         let nodes = preview?.nodes;
         let load = self.load_beside(name, wave);
         let own = self.member(name).trial.as_ref().map_or(0, Trial::load);
+        let needs_a_fix = is_failing || self.has_an_old_fault(name, wave);
         match rules.most_nodes {
-            Some(most) if !is_failing && nodes > 0 && load > 0 && load + own + nodes > most => {
+            Some(most) if !needs_a_fix && nodes > 0 && load > 0 && load + own + nodes > most => {
                 let (nodes, load) = (count(nodes, "node"), count(load, "node"));
                 Err((
                     Phase::Queued,
@@ -68,6 +69,19 @@ impl<'a> Run<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Two such clusters would each wait for the other's nodes, for ever.
+    fn has_an_old_fault(&self, name: &str, wave: &Wave) -> bool {
+        let trial = self
+            .state
+            .clusters
+            .get(name)
+            .and_then(|it| it.trial.as_ref());
+        trial.is_some_and(|trial| {
+            let gate = self.gate(name, wave, trial);
+            gate.is_ok_and(|gate| gate.old_fault(trial).is_some())
+        })
     }
 
     /// The nodes that await replacement in other clusters. Those of a later wave's stuck cluster do
@@ -84,13 +98,7 @@ impl<'a> Run<'a> {
                 Some(Phase::Failed | Phase::Blocked | Phase::NeedsOperator)
             )
         };
-        let later = self
-            .world
-            .rules
-            .waves
-            .iter()
-            .skip_while(|it| it.name != wave.name)
-            .skip(1);
+        let later = self.world.rules.waves_after(wave);
         let counts = |other: &String| {
             other != name
                 && !(is_stuck(other) && later.clone().any(|it| it.clusters.contains(other)))

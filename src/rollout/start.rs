@@ -81,11 +81,12 @@ impl<'a> Run<'a> {
         if print != self.print(assigned, name) && print != Some(&Print::Observed) {
             return true;
         }
-        // What failed in this cluster may still ail it, so that is seen through its gate.
-        if self.failure_of(name).is_some() && self.world.rules.gated {
+        // What failed here, or was found here, may still ail it, so that is seen through its gate.
+        let (ails, gated) = (self.failure_of(name).is_some(), self.world.rules.gated);
+        let member = self.member(name);
+        if gated && (ails || (member.trial.is_none() && !member.unproved.is_empty())) {
             return true;
         }
-        let member = self.member(name);
         member.assign(target);
         match &mut member.trial {
             Some(trial) => trial.add_unchanged(target),
@@ -167,6 +168,7 @@ impl<'a> Run<'a> {
         let preview = self.preview(name, queue.target).ok()?;
         let gate = self.gate(name, queue.wave, &Trial::default()).ok()?;
         let (open, good) = (self.member(name).trial.take(), self.member(name).good);
+        let unproved = self.member(name).unproved.clone();
         let mut trial = open.unwrap_or_else(|| {
             let mut trial = Trial::open(gate.detail, self.world.now);
             // Someone may have synced it ahead of its wave.
@@ -176,9 +178,10 @@ impl<'a> Run<'a> {
                 .iter()
                 .filter(|(seq, _)| good.is_some_and(|good| **seq > good));
             let newer: BTreeSet<_> = newer.map(|(_, known)| &known.revision.id).collect();
-            let marks = gate.detail.marks.iter();
-            let marks =
-                marks.filter(|(_, mark)| newer.contains(&mark.revision) && mark.rejected.is_none());
+            let marks = gate.detail.marks.iter().filter(|(object, mark)| {
+                let is_ahead = newer.contains(&mark.revision) && mark.rejected.is_none();
+                is_ahead || unproved.contains(*object)
+            });
             marks.for_each(|(object, mark)| trial.suspect(object, mark, gate.detail, true));
             trial
         });
@@ -205,10 +208,24 @@ impl<'a> Run<'a> {
         }
         trial.add(queue.target, preview, gate.detail, is_sound);
         // A revert spares the old nodes, so none may launch, and they proved this render long ago.
-        if self.print(good, name) == print && !trial.is_found {
+        if self.print(good, name) == print && unproved.is_empty() {
             trial.to_prove.clear();
         }
+        // Of a change that was found, only the nodes can tell a revert. Nobody else may rely on that.
+        let may_revert = !unproved.is_empty() && !self.relaunches_later(queue);
+        let claims = gate.detail.claims.iter();
+        let drifted = claims.filter(|(_, node)| may_revert && node.drifted);
+        trial.witnesses = drifted.map(|(name, _)| name.clone()).collect();
         Some(trial)
+    }
+
+    /// Whether the target may change how any cluster of a later wave launches.
+    fn relaunches_later(&self, queue: &Queue<'a>) -> bool {
+        let later = self.world.rules.waves_after(queue.wave);
+        later.flat_map(|wave| &wave.clusters).any(|name| {
+            let assigned = self.state.clusters.get(name).and_then(|it| it.assigned);
+            assigned.and_then(|seq| self.launches(seq, name)) != self.launches(queue.target, name)
+        })
     }
 
     pub(super) fn preview(&mut self, name: &str, seq: Seq) -> Result<&'a Preview, Wait> {

@@ -68,6 +68,9 @@ pub struct Member {
     pub good: Option<Seq>,
     /// What it was found on, until the fleet has passed a revision.
     pub found: Option<Seq>,
+    /// The objects whose change was found in place, and has passed no gate since. While there are
+    /// any, `good` is only where a rollback can go.
+    pub unproved: BTreeSet<String>,
     /// The revisions that its wave need not wait for it to pass.
     pub cleared: BTreeSet<Seq>,
     pub trial: Option<Trial>,
@@ -197,5 +200,8 @@ impl Member {
     pub fn pass(&mut self, seq: Seq) {
         self.good = Some(seq);
         self.cleared.insert(seq);
+        // What it was found on is no place to return to, unless that has passed too.
+        let was_proved = std::mem::take(&mut self.unproved).is_empty();
+        self.found = self.found.filter(|found| was_proved || *found == seq);
     }
 }

@@ -25,8 +25,6 @@ pub struct Trial {
     pub is_canary: bool,
     /// Whether we know that it tries the assigned revision's own change.
     pub is_proof: bool,
-    /// Whether it judges a change that was found in place, so that nothing is known to be good.
-    pub is_found: bool,
     /// Whether we have given the cluster a revision in it.
     pub has_started: bool,
     pub failed: bool,
@@ -40,6 +38,8 @@ pub struct Trial {
     /// Nodes that may be marked yet. They count against the fleet's cap until the launch is proved.
     pub possible: usize,
     pub to_prove: BTreeMap<String, Proof>,
+    /// Drifted claims that serve as proof if they stop being so, which shows a revert.
+    pub witnesses: BTreeSet<String>,
     pub upgrade: Option<String>,
 }
 
@@ -115,7 +115,10 @@ impl Trial {
         };
         // Old nodes that stay unmarked show that a pool's change was not about launching. Of a
         // class they show nothing, since Karpenter can take minutes to look its images up.
-        let is_spared = |name: &String| detail.claims.get(name).is_some_and(|node| !node.drifted);
+        let is_spared = |name: &String| {
+            let node = detail.claims.get(name);
+            node.is_some_and(|node| node.registered && !node.drifted)
+        };
         let is_harmless = proof.old.iter().any(is_spared) && !(mark.is_class && may_launch);
         if !mark.pools.is_empty() && !is_harmless {
             self.to_prove.insert(object.into(), proof);
@@ -154,14 +157,25 @@ impl Trial {
             let pools = pools.clone();
             self.to_prove.insert(object.clone(), Proof { pools, old });
         }
-        for name in &preview.doomed {
-            self.awaited.entry(name.clone()).or_default();
-        }
-        self.possible = self
-            .possible
-            .max(preview.nodes.saturating_sub(preview.doomed.len()));
+        self.foresee(preview, detail);
         self.changed
             .extend(preview.touches.iter().map(|touch| touch.object.clone()));
+    }
+
+    /// Takes in the forecast of what is yet to be written. Until it is, every node that launches is
+    /// one more to replace, and no proof.
+    pub fn foresee(&mut self, unwritten: &Preview, detail: &Detail) {
+        for (object, pools) in &unwritten.to_prove {
+            if let Some(proof) = self.to_prove.get_mut(object) {
+                proof.old =
+                    BTreeSet::from_iter(detail.claims_in(pools).map(|(name, _)| name.clone()));
+            }
+        }
+        for name in &unwritten.doomed {
+            self.awaited.entry(name.clone()).or_default();
+        }
+        let possible = unwritten.nodes.saturating_sub(unwritten.doomed.len());
+        self.possible = self.possible.max(possible);
     }
 
     /// Adds a revision that wants the same of the cluster as the last one.

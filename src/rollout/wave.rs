@@ -48,7 +48,12 @@ impl Run<'_> {
         let phases: Vec<_> = phases.map(|standing| standing.phase).collect();
         let is_stuck = phases.iter().any(|phase| phase.needs_help())
             && !phases.iter().any(|phase| phase.is_moving());
-        self.bar(target).is_some() || is_stuck
+        let has_work = |name: &String| {
+            let member = self.state.clusters.get(name);
+            let is_busy = member.is_none_or(|it| it.assigned < Some(target) || it.trial.is_some());
+            is_busy && self.print(Some(target), name).is_some()
+        };
+        self.bar(target).is_some() || is_stuck || !wave.clusters.iter().any(has_work)
     }
 
     /// Notes the newest revision that all its clusters have passed.
@@ -116,8 +121,13 @@ impl Run<'_> {
         let Some(member) = self.state.clusters.get(name) else {
             return false;
         };
-        // A cluster can be ahead of its wave: it was moved there, or found so.
-        let is_ahead = position > 0 && member.good > Some(seq) && member.trial.is_none();
+        // A cluster can be ahead of its wave: it was moved there, or found so. That says nothing of
+        // another render, which the next wave would get.
+        let is_last = position + 1 == self.world.rules.waves.len();
+        let is_ahead = position > 0
+            && member.good > Some(seq)
+            && member.trial.is_none()
+            && (is_last || self.print(member.good, name) == self.print(Some(seq), name));
         member.cleared.contains(&seq)
             || is_ahead
             || self.print(Some(seq), name).is_none()

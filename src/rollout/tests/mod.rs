@@ -1,4 +1,5 @@
 mod gate;
+mod lost_data;
 mod model;
 mod recordings;
 mod seeded;

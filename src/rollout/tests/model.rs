@@ -30,6 +30,8 @@ struct Machine {
     age: u32,
     /// It was to be replaced before the last change to launching.
     was_outdated: bool,
+    /// No hub can count one that has launched since its last look.
+    is_seen: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,11 @@ pub struct Model {
     pub proved: BTreeSet<i32>,
 }
 
+/// Commits are `c0`, `c1` and so on, a second apart.
+fn committed(revision: &str) -> Option<Timestamp> {
+    Timestamp::from_second(revision[1..].parse().ok()?).ok()
+}
+
 impl Machine {
     fn has_joined(&self) -> bool {
         self.launch >= 0 && self.age >= BOOT
@@ -60,6 +67,7 @@ impl Model {
             hand_edit: None,
             mark: Mark {
                 revision: revision.into(),
+                committed: committed(revision),
                 written: Some(now),
                 ..Mark::default()
             },
@@ -91,6 +99,13 @@ impl Model {
         (&self.doomed_by(spec) - &self.doomed_by(self.spec)).len()
     }
 
+    /// As it was last looked at, less the nodes that have gone since.
+    pub fn as_seen(&self) -> Self {
+        let mut seen = self.clone();
+        seen.machines.retain(|machine| machine.is_seen);
+        seen
+    }
+
     /// Replaces one node at a time, and launches the new one first.
     pub fn karpenter(&mut self, now: Timestamp) {
         self.machines
@@ -113,6 +128,17 @@ impl Model {
         }
     }
 
+    /// Every node makes way for another of the present spec.
+    pub fn expire_all(&mut self) {
+        for machine in &mut self.machines {
+            machine.name.push('\'');
+        }
+    }
+
+    pub fn is_failing(&self) -> bool {
+        !self.detail().errors.is_empty()
+    }
+
     fn launch(&mut self, now: Timestamp) {
         self.made += 1;
         self.machines.push(Machine {
@@ -121,6 +147,7 @@ impl Model {
             created: now,
             age: 0,
             was_outdated: false,
+            is_seen: false,
         });
     }
 
@@ -134,6 +161,7 @@ impl Model {
         if !self.online {
             return Sight::Lost("no answer".into());
         }
+        (self.machines.iter_mut()).for_each(|machine| machine.is_seen = true);
         let wanted = order
             .deliver
             .as_ref()
@@ -157,9 +185,15 @@ impl Model {
                 Some(_) => Delivery::Writing("writing".into()),
             },
             held: Vec::from_iter(held),
-            detail: order
-                .is_watched
-                .then(|| Ok(self.detail(previews.collect()))),
+            detail: order.is_watched.then(|| {
+                Ok(Detail {
+                    previews: previews.collect(),
+                    unwritten: wanted
+                        .map(|(_, spec)| self.preview(spec))
+                        .unwrap_or_default(),
+                    ..self.detail()
+                })
+            }),
             ..Look::default()
         };
         if let Some((key, spec)) = wanted.filter(|_| !is_held) {
@@ -174,7 +208,7 @@ impl Model {
             self.ran.insert(spec);
             self.mark = Mark {
                 revision: key.clone(),
-                committed: None,
+                committed: committed(key),
                 written: Some(now),
                 rejected: order.rejected.clone(),
                 pools: ["web".into()].into(),
@@ -219,7 +253,7 @@ impl Model {
         }
     }
 
-    fn detail(&self, previews: BTreeMap<Key, Preview>) -> Detail {
+    fn detail(&self) -> Detail {
         let node = |machine: &Machine| Node {
             pool: "web".into(),
             created: Some(machine.created),
@@ -247,7 +281,6 @@ impl Model {
                 .collect(),
             errors: BTreeMap::from_iter(errors),
             marks: [(POOL.into(), self.mark.clone())].into(),
-            previews,
             ..Detail::default()
         }
     }

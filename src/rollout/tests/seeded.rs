@@ -2,6 +2,7 @@
 //! the rollout believes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use fastrand::Rng;
 use jiff::SignedDuration;
@@ -18,11 +19,16 @@ struct History {
     sim: Sim,
     rng: Rng,
     serial: i32,
+    /// In a storm something happens every minute, and the data is lost far more often.
+    is_stormy: bool,
     /// What an operator has let each cluster go on without.
     skipped: BTreeSet<(String, Spec)>,
     approved: BTreeSet<(String, Spec)>,
     /// The clusters whose nodes a forward step is replacing, as far as the hub can know.
-    rolling: BTreeSet<String>,
+    /// With how each launched before.
+    rolling: BTreeMap<String, i32>,
+    /// Those that have been given a revision, and have not left their gate since.
+    at_gate: BTreeSet<String>,
     log: Vec<String>,
 }
 
@@ -56,16 +62,19 @@ impl History {
             sim,
             rng,
             serial: 0,
+            is_stormy: seed % 5 == 4,
             skipped: BTreeSet::new(),
             approved: BTreeSet::new(),
-            rolling: BTreeSet::new(),
+            rolling: BTreeMap::new(),
+            at_gate: BTreeSet::new(),
             log: Vec::new(),
         }
     }
 
     fn disturb(&mut self) {
         self.serial += 1;
-        let (serial, choice) = (self.serial, self.rng.u8(..70));
+        let choices = if self.is_stormy { 40 } else { 70 };
+        let (serial, choice) = (self.serial, self.rng.u8(..choices));
         let one = self.rng.choice(self.sim.models.keys()).unwrap().clone();
         let scope = self.rng.choice(["w", "w", "w1", &one]).unwrap().to_owned();
         let mut commit = |edit: &dyn Fn(&mut Spec)| {
@@ -106,9 +115,10 @@ impl History {
             14..22 => self.sim.model(&one).online = true,
             22 => self.sim.model(&one).hand_edit = Some(serial as u32),
             23..26 => self.sim.restart(),
-            26 if serial % 2 == 0 => {
+            26 if self.is_stormy || serial % 2 == 0 => {
                 self.sim.lose_the_data();
                 self.rolling.clear();
+                self.at_gate.clear();
             }
             27 => drop(self.sim.command(Command::Pause {})),
             28..31 => self.resume(),
@@ -164,7 +174,9 @@ impl History {
     fn tick(&mut self, lag: bool) -> Result<(), String> {
         let before: BTreeMap<_, _> = self.sim.outcome.orders.clone();
         let happenings = self.sim.tick(|| !lag || self.rng.u8(..5) > 0);
-        self.rolling.retain(|name| {
+        self.at_gate
+            .retain(|name| before.get(name).is_none_or(|order| order.is_on_trial));
+        self.rolling.retain(|name, _| {
             let (model, told) = (
                 &self.sim.models[name],
                 before.get(name).and_then(|it| it.deliver.as_ref()),
@@ -182,7 +194,7 @@ impl History {
                 .push(format!("{:.0}   {name} {}", self.sim.now, told.message));
             match told.kind {
                 Kind::Assigned => self.check_start(&name, &revision.unwrap())?,
-                Kind::RolledBack => self.rolling.retain(|other| *other != name),
+                Kind::RolledBack => drop(self.rolling.remove(&name)),
                 _ => {}
             }
         }
@@ -244,8 +256,8 @@ impl History {
                 .iter()
                 .any(|halt| halt.cluster.as_ref() == Some(name)),
         );
-        let launches = spec.launch != model.spec.launch && !self.rolling.contains(name);
-        let others = || self.rolling.iter().filter(|other| *other != name);
+        let launches = spec.launch != model.spec.launch && !self.rolling.contains_key(name);
+        let others = || self.rolling.keys().filter(|other| *other != name);
         // Later waves start later in the same step, so one may have got its fix since.
         let has_just_started = |other: &String| {
             let mut told = self.sim.outcome.happenings.iter();
@@ -258,18 +270,17 @@ impl History {
         // Until its write lands, the nodes that a cluster awaits may be those of a rollback.
         let load_of = |other: &String| {
             let assigned = self.sim.outcome.orders[other].deliver.as_ref();
+            let model = models[other].as_seen();
             match assigned.map(|key| commits[key][other]) {
-                Some(spec) if spec.launch != models[other].spec.launch => {
-                    models[other].cost_of(spec)
-                }
-                _ => models[other].awaited(),
+                Some(spec) if spec.launch != model.spec.launch => model.cost_of(spec),
+                _ => model.awaited(),
             }
         };
         let load: usize = others()
             .filter(|other| !awaits_a_fix(other))
             .map(load_of)
             .sum();
-        let nodes = model.cost_of(spec);
+        let nodes = model.as_seen().cost_of(spec);
         let checks = [
             (state.paused.is_some(), "the pause"),
             (
@@ -283,13 +294,14 @@ impl History {
             (
                 launches
                     && !is_fix
+                    && !self.at_gate.contains(name)
                     && Some(others().filter(|it| wave.clusters.contains(*it)).count())
                         >= wave.most_parallel.or(Some(usize::MAX)),
                 "maxParallel",
             ),
             (
                 launches
-                    && !is_fix
+                    && !(is_fix || (self.at_gate.contains(name) && model.spec.launch < 0))
                     && rules
                         .most_nodes
                         .is_some_and(|most| load > 0 && nodes > 0 && load + nodes > most),
@@ -301,7 +313,13 @@ impl History {
             let standings = &self.sim.outcome.standings;
             return fail(&format!("{rule}: {nodes} beside {loads:?}\n{standings:?}"));
         }
-        self.rolling.extend(launches.then(|| name.clone()));
+        if launches {
+            self.rolling.insert(name.clone(), model.spec.launch);
+        } else if !writes && self.rolling.get(name) == Some(&spec.launch) {
+            // It was taken back before it was written.
+            self.rolling.remove(name);
+        }
+        self.at_gate.insert(name.clone());
         Ok(())
     }
 
@@ -346,42 +364,34 @@ impl History {
     }
 }
 
+/// `FLEETWRIGHT_SEEDS=7..8` plays one history alone.
+fn seeds() -> Range<u64> {
+    let chosen = std::env::var("FLEETWRIGHT_SEEDS").ok().map(|range| {
+        let (first, end) = range.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let is_long = std::env::var_os("FLEETWRIGHT_LONG").is_some();
+    chosen.unwrap_or(0..if is_long { 5_000 } else { 200 })
+}
+
 #[test]
 fn seeded_histories_keep_every_rule_and_converge_once_the_faults_stop() {
-    let seeds = if std::env::var_os("FLEETWRIGHT_LONG").is_some() {
-        5_000
-    } else {
-        200
-    };
     let play = |seed| {
         let mut history = History::new(seed);
         let fault = history.play().err();
-        let fault = fault.map(|fault| {
-            format!(
-                "seed {seed}: {:?}\n{}\n{fault}",
-                history.sim.rules,
-                history.log.join("\n")
-            )
-        });
-        (
-            fault,
-            history
-                .sim
-                .told
-                .into_iter()
-                .map(|told| told.kind)
-                .collect::<Vec<_>>(),
-        )
+        let kinds = Vec::from_iter(history.sim.told.iter().map(|told| told.kind));
+        (fault.map(|fault| (seed, fault, history)), kinds)
     };
-    let (faults, kinds): (Vec<_>, Vec<_>) = (0..seeds).into_par_iter().map(play).unzip();
-    let faults: Vec<_> = faults.into_iter().flatten().collect();
-    let shortest = faults.iter().min_by_key(|fault| fault.len());
-    assert!(
-        faults.is_empty(),
-        "{} histories fail. The shortest: {}",
-        faults.len(),
-        shortest.unwrap()
-    );
+    let (faults, kinds): (Vec<_>, Vec<_>) = seeds().into_par_iter().map(play).unzip();
+    let faults = Vec::from_iter(faults.into_iter().flatten());
+    if let Some((seed, fault, history)) = faults.iter().min_by_key(|(.., it)| it.log.len()) {
+        let lines = faults
+            .iter()
+            .map(|(seed, fault, _)| format!("{seed}: {fault:.70}"));
+        let (lines, log) = (Vec::from_iter(lines).join("\n"), history.log.join("\n"));
+        let (rules, number) = (&history.sim.rules, faults.len());
+        panic!("{lines}\n\nseed {seed}: {rules:?}\n{log}\n{fault}\n{number} histories fail");
+    }
     for kind in [
         Kind::Failed,
         Kind::RolledBack,

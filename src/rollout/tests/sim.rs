@@ -124,17 +124,21 @@ impl Sim {
         }
     }
 
-    /// A worker that is not quick misses this tick. Gives what happened.
-    pub fn tick(&mut self, mut is_quick: impl FnMut() -> bool) -> Vec<Happening> {
-        self.now = self.now.checked_add(SignedDuration::from_mins(1)).unwrap();
-        for (name, model) in &mut self.models {
-            model.karpenter(self.now);
-            if let Some(order) = self.outcome.orders.get(name).filter(|_| is_quick()) {
-                let spec_at = |key: &Key| self.commits[key].get(name).copied();
-                self.sights
-                    .insert(name.clone(), model.work(order, spec_at, self.now));
+    pub fn run_until(&mut self, is_there: impl Fn(&Self) -> bool) {
+        for _ in 0..200 {
+            if is_there(self) {
+                return;
             }
+            self.run(1);
         }
+        panic!("it never gets there: {:?}", self.outcome.standings);
+    }
+
+    /// A worker that is not quick misses this tick. Gives what happened.
+    pub fn tick(&mut self, is_quick: impl FnMut() -> bool) -> Vec<Happening> {
+        self.now = self.now.checked_add(SignedDuration::from_mins(1)).unwrap();
+        (self.models.values_mut()).for_each(|model| model.karpenter(self.now));
+        self.work(is_quick);
         let outcome = self.with_world(step);
         let binding = |order: &Order| (order.epoch, order.deliver.clone());
         let is_the_same =
@@ -145,6 +149,17 @@ impl Sim {
         self.told.extend(outcome.happenings.clone());
         self.outcome = outcome;
         self.outcome.happenings.clone()
+    }
+
+    /// The workers alone, with no decision after them.
+    pub fn work(&mut self, mut is_quick: impl FnMut() -> bool) {
+        for (name, model) in &mut self.models {
+            if let Some(order) = self.outcome.orders.get(name).filter(|_| is_quick()) {
+                let spec_at = |key: &Key| self.commits[key].get(name).copied();
+                self.sights
+                    .insert(name.clone(), model.work(order, spec_at, self.now));
+            }
+        }
     }
 
     pub fn command(&mut self, command: Command) -> Result<(), Refusal> {

@@ -2,18 +2,18 @@
 
 use jiff::SignedDuration;
 
-use super::model::Model;
+use super::model::{Model, Spec};
 use super::sim::{FIRST, Sim, wave};
 use crate::fleet::OnFailure;
 use crate::rollout::*;
 
-fn fleet() -> Sim {
+pub fn fleet() -> Sim {
     let mut canary = wave("canary", &["dev"]);
     canary.soak = SignedDuration::from_mins(10);
     Sim::new(vec![canary, wave("prod", &["p1", "p2", "p3"])], |_| 2)
 }
 
-fn told(sim: &Sim, kind: Kind) -> Vec<String> {
+pub fn told(sim: &Sim, kind: Kind) -> Vec<String> {
     let told = sim.told.iter().filter(|told| told.kind == kind);
     told.map(|told| {
         format!(
@@ -115,9 +115,7 @@ fn a_failure_in_production_takes_the_canary_back_too_and_the_fix_goes_to_the_fai
 fn a_fix_reaches_a_failing_cluster_whose_error_outlasts_it() {
     let mut sim = fleet();
     sim.commit(|_, spec| spec.launch = -1);
-    while sim.phase("dev") != Phase::Failed {
-        sim.run(1);
-    }
+    sim.run_until(|sim| sim.phase("dev") == Phase::Failed);
     sim.commit(|_, spec| spec.launch = 0);
     sim.run(40);
     assert_eq!(
@@ -203,9 +201,7 @@ fn a_revision_that_is_force_pushed_away_goes_no_further() {
     let mut sim = fleet();
     sim.rules.waves[1].most_parallel = Some(1);
     sim.commit(|_, spec| spec.launch = 1);
-    while sim.models["p1"].spec.launch == 0 {
-        sim.run(1);
-    }
+    sim.run_until(|sim| sim.models["p1"].spec.launch == 1);
     sim.force_push_away_the_newest();
     sim.run(90);
     assert_eq!(
@@ -236,21 +232,6 @@ fn an_operator_can_take_back_a_change_that_has_passed_everywhere() {
     sim.commit(|_, spec| spec.launch = 2);
     sim.run(60);
     assert_eq!(sim.launches(), [2; 4]);
-}
-
-#[test]
-fn with_its_data_lost_the_hub_judges_the_canary_again() {
-    for (launch, expected) in [(1, [1; 4]), (-1, [-1, 0, 0, 0])] {
-        let mut sim = fleet();
-        sim.commit(|_, spec| spec.launch = launch);
-        sim.run(4);
-        sim.commit(|_, _| {});
-        sim.lose_the_data();
-        sim.run(12);
-        assert_eq!(sim.models["p1"].spec.launch, 0);
-        sim.run(60);
-        assert_eq!(sim.launches(), expected);
-    }
 }
 
 #[test]
@@ -305,20 +286,6 @@ fn a_change_to_a_limit_does_not_retry_nodes_that_never_register() {
 }
 
 #[test]
-fn a_rollback_is_refused_where_no_earlier_revision_is_known() {
-    let mut sim = fleet();
-    sim.commit(|_, spec| spec.launch = -1);
-    sim.run(4);
-    sim.lose_the_data();
-    sim.run(30);
-    let refusal = sim
-        .command(Command::Rollback { revision: None })
-        .unwrap_err()
-        .to_string();
-    assert!(refusal.contains("no earlier revision of dev"), "{refusal}");
-}
-
-#[test]
 fn each_failed_cluster_is_told_the_cost_of_its_own_rollback() {
     let mut sim = fleet();
     sim.rules.on_failure = OnFailure::Rollback;
@@ -326,4 +293,68 @@ fn each_failed_cluster_is_told_the_cost_of_its_own_rollback() {
     sim.run(60);
     let costs = sim.state.halts.iter().map(|halt| halt.nodes_again);
     assert_eq!(Vec::from_iter(costs), [3, 1, 1]);
+}
+
+#[test]
+fn a_revision_that_was_never_written_does_not_pass_while_its_rollback_is_called_off() {
+    let mut sim = fleet();
+    sim.rules.waves[0].soak = SignedDuration::ZERO;
+    sim.model("dev").hand_edit = Some(1);
+    sim.commit(|_, spec| spec.limit = 1);
+    sim.run_until(|sim| sim.phase("dev") == Phase::Blocked);
+    sim.command(Command::Rollback { revision: None }).unwrap();
+    sim.run(1);
+    sim.work(|| true);
+    sim.command(Command::Resume {}).unwrap();
+    sim.tick(|| false);
+    sim.run(20);
+    assert!(told(&sim, Kind::Passed).is_empty());
+    assert_eq!(sim.models["p1"].spec.limit, 0);
+}
+
+#[test]
+fn an_operators_rollback_is_named_as_what_holds_the_clusters() {
+    let mut sim = fleet();
+    sim.commit(|_, spec| spec.limit = 1);
+    sim.run(5);
+    sim.command(Command::Rollback { revision: None }).unwrap();
+    sim.run(5);
+    let reason = &sim.outcome.standings["p1"].reason;
+    assert_eq!(reason, "c1 was rolled back, since ops asked for it");
+}
+
+#[test]
+fn a_fix_reaches_clusters_whose_nodes_failed_to_join_before_their_gates_opened() {
+    let mut sim = Sim::new(
+        vec![wave("canary", &["dev"]), wave("prod", &["p1", "p2"])],
+        |_| 2,
+    );
+    let of_prod = |launch| {
+        move |name: &str, spec: &mut Spec| spec.launch = if name == "dev" { 1 } else { launch }
+    };
+    sim.commit(of_prod(-1));
+    sim.run_until(|sim| sim.state.halts.len() == 2);
+    skip(&mut sim, "p1");
+    skip(&mut sim, "p2");
+    sim.run_until(|sim| sim.models["p1"].is_failing());
+    sim.commit(of_prod(-2));
+    sim.run_until(|sim| sim.phase("p1") == Phase::Blocked);
+    let reason = &sim.outcome.standings["p1"].reason;
+    assert!(reason.contains("it had registration-failing"), "{reason}");
+    sim.rules.most_nodes = Some(1);
+    sim.commit(of_prod(3));
+    sim.run_until(|sim| sim.outcome.is_complete);
+    assert_eq!(sim.launches(), [1, 3, 3]);
+}
+
+#[test]
+fn nodes_that_launch_while_a_write_is_held_count_against_the_cap_and_not_as_replaced() {
+    let mut sim = fleet();
+    sim.model("dev").hand_edit = Some(1);
+    sim.commit(|_, spec| spec.launch = 1);
+    sim.run_until(|sim| sim.phase("dev") == Phase::Blocked);
+    sim.model("dev").expire_all();
+    sim.run(10);
+    let dev = &sim.outcome.standings["dev"];
+    assert_eq!((dev.replaced, dev.remaining), (0, 2));
 }
