@@ -96,6 +96,7 @@ fn a_change_that_production_has_got_is_not_judged_again_while_one_cluster_is_awa
 fn a_rollback_to_what_was_found_does_not_make_it_good() {
     let mut sim = forgotten_failure();
     sim.rules.on_failure = OnFailure::Rollback;
+    sim.rules.waves[0].soak = jiff::SignedDuration::ZERO;
     sim.run(20);
     for limit in 1..=3 {
         sim.commit(|_, spec| spec.limit = limit);
@@ -112,7 +113,7 @@ fn a_wave_that_is_found_ahead_does_not_pass_a_revision_that_it_never_ran() {
     sim.model("stage").online = false;
     sim.lose_the_data();
     sim.commit(|name, spec| spec.launch = if name == "dev" { 1 } else { -1 });
-    sim.run_until(|sim| sim.outcome.waves[0].passed.is_some());
+    sim.run(30);
     sim.model("dev").online = false;
     let mended = sim.commit(|_, spec| spec.launch = 2);
     *sim.model("stage") = Model::new(sim.commits[&mended]["stage"], &mended, 1, sim.now);
