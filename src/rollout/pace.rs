@@ -4,7 +4,7 @@ use super::gate::Wait;
 use super::rules::Wave;
 use super::start::Queue;
 use super::trial::Trial;
-use super::{Phase, Run};
+use super::{Phase, Run, Sight};
 use crate::words::{count, list};
 
 impl<'a> Run<'a> {
@@ -58,6 +58,10 @@ impl<'a> Run<'a> {
         let own = self.member(name).trial.as_ref().map_or(0, Trial::load);
         let needs_a_fix = is_failing || self.has_an_old_fault(name, wave);
         match rules.most_nodes {
+            Some(_) if !needs_a_fix && nodes > 0 && self.is_load_stale() => Err((
+                Phase::Planning,
+                "counting the nodes to be replaced elsewhere".into(),
+            )),
             Some(most) if !needs_a_fix && nodes > 0 && load > 0 && load + own + nodes > most => {
                 let (nodes, load) = (count(nodes, "node"), count(load, "node"));
                 Err((
@@ -69,6 +73,15 @@ impl<'a> Run<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// After a restart, what was stored of a cluster at its gate may be short of the truth.
+    fn is_load_stale(&self) -> bool {
+        let mut members = self.state.clusters.iter();
+        members.any(|(name, member)| {
+            let sight = self.world.sights.get(name);
+            member.trial.is_some() && sight.is_none_or(|sight| matches!(sight, Sight::Connecting))
+        })
     }
 
     /// Two such clusters would each wait for the other's nodes, for ever.

@@ -358,3 +358,20 @@ fn nodes_that_launch_while_a_write_is_held_count_against_the_cap_and_not_as_repl
     let dev = &sim.outcome.standings["dev"];
     assert_eq!((dev.replaced, dev.remaining), (0, 2));
 }
+
+#[test]
+fn after_a_restart_the_cap_waits_to_hear_from_the_clusters_at_their_gates() {
+    let mut sim = fleet();
+    (sim.rules.most_nodes, sim.rules.waves[1].most_parallel) = (Some(6), Some(1));
+    sim.commit(|_, spec| spec.launch = 1);
+    sim.run_until(|sim| sim.launches() == [1, 1, 0, 0]);
+    sim.restart();
+    sim.rules.waves[1].most_parallel = None;
+    for _ in 0..4 {
+        let mut clusters = ["dev", "p1", "p2", "p3"].into_iter();
+        sim.tick(|| clusters.next() != Some("p1"));
+    }
+    assert_eq!(sim.launches(), [1, 1, 0, 0]);
+    sim.run(3);
+    assert_eq!(sim.launches(), [1; 4]);
+}
