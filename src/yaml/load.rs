@@ -209,7 +209,7 @@ fn merge_into(fields: &mut Fields, source: &Node) -> Result<(), Diagnostic> {
         let merged = map
             .as_map()
             .ok_or_else(|| map.expected("a map after `<<`"))?;
-        fields.extend(merged.clone());
+        fields.overlay(merged);
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod de;
 mod diagnostic;
+mod fields;
 mod hints;
 mod load;
 mod location;
@@ -13,9 +14,10 @@ mod write;
 
 pub use de::{Located, from_node};
 pub use diagnostic::Diagnostic;
+pub use fields::Fields;
 pub use load::{MAX_DEPTH, load, load_embedded, load_plain};
 pub use location::Location;
-pub use node::{Data, Field, Fields, Node};
+pub use node::{Data, Field, Node};
 pub use scalar::plain as plain_scalar;
 pub use text::lines;
 pub use write::{to_manifest, to_string};

@@ -1,13 +1,12 @@
 //! A tree of values in which every key and value knows where it was written.
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 
-use super::{Diagnostic, Location};
+use super::{Diagnostic, Fields, Location};
 
 /// A value and its place. Immutable and cheap to clone, so trees share their subtrees.
 /// Two nodes are equal if their values and all their places are.
@@ -35,9 +34,6 @@ pub enum Data {
     List(Vec<Node>),
     Map(Fields),
 }
-
-/// A map's fields, by name.
-pub type Fields = BTreeMap<Arc<str>, Field>;
 
 /// One field of a map. The key is a node for the sake of its place and spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,7 +90,10 @@ impl Node {
         Self::spelt(data, location, None)
     }
 
-    pub(super) fn spelt(data: Data, location: Location, spelling: Option<&str>) -> Self {
+    pub(super) fn spelt(mut data: Data, location: Location, spelling: Option<&str>) -> Self {
+        if let Data::Map(fields) = &mut data {
+            fields.shrink_to_fit();
+        }
         let add = |(size, depth): (usize, usize), child: &Node| {
             (
                 size.saturating_add(child.size()),

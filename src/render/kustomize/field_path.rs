@@ -127,7 +127,7 @@ impl Write<'_> {
             return Err(error.with_help("replace the whole string, or a part with `delimiter`"));
         }
         if let Step::Key(key) = step {
-            let child = self.at(node.map()?.get(&**key).map(|field| &field.value), rest)?;
+            let child = self.at(node.map()?.get(key).map(|field| &field.value), rest)?;
             return Ok(child.map(|child| put(&node, &[key], Some(child))));
         }
         let mut items = node.list()?.to_vec();

@@ -104,7 +104,7 @@ fn generate(
     if kind == "ConfigMap" {
         let mut fields =
             (get(&tree, &["data"]).and_then(Node::as_map).cloned()).unwrap_or_default();
-        fields.extend(data(folder, generator)?);
+        fields.overlay(&data(folder, generator)?);
         tree = put(&tree, &["data"], Some(tree.with_data(Data::Map(fields))));
     }
     resource.change(Ok(tree), How::Manifest, at)

@@ -23,7 +23,7 @@ fn standard(tree: &Node, operation: &Node) -> Result<Option<Node>, Diagnostic> {
     fields.retain(|name, _| matches!(&**name, "op" | "path" | "from" | "value"));
     let op = operation.get("op").and_then(Node::as_str);
     let mut is_absent = false;
-    for (name, field) in &mut fields {
+    for (name, field) in fields.iter_mut() {
         if let ("path" | "from", Some(pointer)) = (&**name, field.value.as_str()) {
             let inserts = &**name == "path" && op == Some("add");
             let (followed, absent) = follow(tree, pointer, inserts);
@@ -57,7 +57,7 @@ fn follow(tree: &Node, pointer: &str, inserts: bool) -> (String, bool) {
         let is_last = position == last;
         node = match node.map(Node::data) {
             Some(Data::Map(fields)) => {
-                let field = fields.get(&*token.replace("~1", "/").replace("~0", "~"));
+                let field = fields.get(&token.replace("~1", "/").replace("~0", "~"));
                 is_absent = is_last && field.is_none();
                 field.map(|field| &field.value)
             }
