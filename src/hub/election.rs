@@ -44,39 +44,49 @@ impl Vigil {
     }
 }
 
+enum Attempt {
+    Won,
+    LostTo(String),
+}
+
 impl Election {
     /// Returns once this replica leads. Until then it tells where the leader is.
     pub async fn win(&self, leader: &watch::Sender<Option<SocketAddr>>) {
-        let (mut vigil, mut said) = (Vigil::default(), String::new());
+        let (mut vigil, mut said) = (Vigil::default(), None);
         loop {
-            let attempt = async {
-                let record = self.management.lease(&self.lease).await?;
-                let is_ours = record.holder() == self.identity;
-                leader.send_replace(
-                    record
-                        .address()
-                        .and_then(|it| it.parse().ok())
-                        .filter(|_| !is_ours),
-                );
-                let is_free = vigil.is_free(&record, Instant::now());
-                let standing = format!("standing by, while `{}` holds the Lease", record.holder());
-                Ok((!((is_ours || is_free) && self.hold(record).await?)).then_some(standing))
-            };
-            let attempt: Result<_, ClusterError> = attempt.await;
-            match attempt {
-                Ok(None) => return tracing::info!("leading, as `{}`", self.identity),
-                Ok(Some(standing)) if standing != said => {
-                    tracing::info!("{standing}");
-                    said = standing;
+            match self.try_to_win(&mut vigil, leader).await {
+                Ok(Attempt::Won) => return tracing::info!("leading, as `{}`", self.identity),
+                Ok(Attempt::LostTo(holder)) if said.as_ref() != Some(&holder) => {
+                    tracing::info!("standing by, while `{holder}` holds the Lease");
+                    said = Some(holder);
                 }
-                Err(error) if error.to_string() != said => {
+                Err(error) if said != Some(error.to_string()) => {
                     tracing::error!("cannot take part in the election: {error}");
-                    said = error.to_string();
+                    said = Some(error.to_string());
                 }
                 _ => {}
             }
             sleep(self.length / 8).await;
         }
+    }
+
+    async fn try_to_win(
+        &self,
+        vigil: &mut Vigil,
+        leader: &watch::Sender<Option<SocketAddr>>,
+    ) -> Result<Attempt, ClusterError> {
+        let record = self.management.lease(&self.lease).await?;
+        let (holder, is_free) = (
+            record.holder().to_owned(),
+            vigil.is_free(&record, Instant::now()),
+        );
+        let is_ours = holder == self.identity;
+        let address = record.address().and_then(|address| address.parse().ok());
+        leader.send_replace(address.filter(|_| !is_ours));
+        Ok(match (is_ours || is_free) && self.hold(record).await? {
+            true => Attempt::Won,
+            false => Attempt::LostTo(holder),
+        })
     }
 
     /// Renews the Lease until the fence closes.
