@@ -38,6 +38,10 @@ impl Tokens {
                 return wrong("an earlier line has the same token");
             }
         }
+        if tokens.is_empty() {
+            // That is how all are revoked, so it must not stop a hub.
+            tracing::warn!("the tokens file has no token, so nobody can sign in with one");
+        }
         Ok(Self(tokens))
     }
 
