@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
 use crate::cluster::FIELD_MANAGER;
-use crate::karpenter::{FieldPath, LiveObject};
+use crate::karpenter::{FieldPath, LiveObject, StringMap};
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
@@ -99,6 +100,28 @@ impl Applied {
             name: name.into(),
             content: content.digested().into_owned(),
         }
+    }
+
+    /// Whether the mark is, to the letter, the one that we would write for this content.
+    pub fn is_exactly(live: &LiveObject, content: &Content) -> bool {
+        /// In the order of the keys of a JSON value.
+        #[derive(Serialize)]
+        struct Mark<'a> {
+            #[serde(skip_serializing_if = "StringMap::is_empty")]
+            annotations: &'a StringMap,
+            #[serde(skip_serializing_if = "StringMap::is_empty")]
+            labels: &'a StringMap,
+            name: &'a str,
+            spec: &'a Map<String, Value>,
+        }
+        let content = content.digested();
+        let mark = serde_json::to_string(&Mark {
+            annotations: &content.annotations,
+            labels: &content.labels,
+            name: &live.metadata.name,
+            spec: &content.spec,
+        });
+        mark.is_ok_and(|mark| live.metadata.annotations.get(APPLIED) == Some(&mark))
     }
 
     /// `None` if the mark is lost or damaged.

@@ -69,7 +69,7 @@ pub struct Standing {
     pub(super) lasting: Interventions,
     /// That content's spec, with the cluster's defaults and those interventions.
     pub(super) spec_after: Option<Value>,
-    /// The spec that we last applied, likewise, if we can be sure of it.
+    /// The spec that we last applied, likewise, if we can be sure of it and it may differ.
     pub(super) spec_applied: Option<Value>,
     /// Whether the `applied` mark says what Git says.
     pub(super) recorded: bool,
@@ -197,11 +197,28 @@ fn compare(
 ) -> Standing {
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
     let in_git = Content::of_manifest(manifest);
+    let (marks, present) = (Marks::on(live, desired), Interventions::on(live));
+    // Nearly every object is at rest, and is spared the parsing and the copies below.
+    if ignored.is_empty() && present.is_empty() && Applied::is_exactly(live, &in_git) {
+        let spec = in_git.defaulted_spec(schema);
+        if spec == live.spec && in_git.has_its_metadata_on(live) && !live.is_deleting() {
+            return Standing {
+                id: manifest.id.clone(),
+                state: State::InSync,
+                fields: Vec::new(),
+                live: Some(Arc::clone(live)),
+                marks,
+                recorded: true,
+                wanted: Some(in_git),
+                lasting: Interventions::default(),
+                spec_after: Some(spec),
+                spec_applied: None,
+            };
+        }
+    }
     let applied = Applied::on(live).map(|applied| applied.content);
     let governed: Vec<_> = [&in_git].into_iter().chain(&applied).collect();
     let actual = Content::of_live(live, &governed);
-    let marks = Marks::on(live, desired);
-    let present = Interventions::on(live);
     // Nearly every object has no ignored field and no intervention, and is spared their copies.
     let theirs = LazyCell::new(|| Content {
         spec: present.beneath(live),
