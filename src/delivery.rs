@@ -120,17 +120,29 @@ impl Delivery<'_> {
         earlier: BTreeMap<ObjectId, Failure>,
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
+        let plan = self.plan(&observed, &earlier);
+        self.run_from(plan, observed, earlier, still_wanted).await
+    }
+
+    /// The same, given the plan of `observed` and `earlier`.
+    pub async fn run_from(
+        self,
+        plan: Plan,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn(&Plan) -> bool,
+    ) -> Outcome {
         let mut progress = Progress {
             observed,
             fresh: false,
             sent: Vec::new(),
             conflicts: BTreeMap::new(),
-            outcome: Outcome::default(),
+            outcome: Outcome {
+                plan,
+                ..Outcome::default()
+            },
         };
         loop {
-            let mut failures = earlier.clone();
-            failures.extend(progress.outcome.failures.clone());
-            progress.outcome.plan = self.plan(&progress.observed, &failures);
             if progress.outcome.lost.is_some() || !still_wanted(&progress.outcome.plan) {
                 return progress.outcome;
             }
@@ -151,6 +163,9 @@ impl Delivery<'_> {
                     Err(unknown) => progress.outcome.lost = Some(unknown),
                 }
             }
+            let mut failures = earlier.clone();
+            failures.extend(progress.outcome.failures.clone());
+            progress.outcome.plan = self.plan(&progress.observed, &failures);
         }
     }
 

@@ -113,14 +113,14 @@ fn look(
     let policy = Policy::of(&newest.fleet, &newest.cluster);
     let health = health::assess(&Ok(observed.clone()), policy, dead, Vec::new(), now);
     let previews = task.previews.iter();
-    let previews =
-        previews.map(|(key, desired)| (key.clone(), plan::preview(desired, observed, &[], now)));
+    let previews = previews.map(|(key, desired)| (key, plan::preview(desired, observed, &[], now)));
+    let previews = Vec::from_iter(previews);
     let scene = Scene {
         order: &task.order,
         newest,
         observed,
         plan,
-        previews: &previews.collect(),
+        previews: &previews.iter().map(|(key, plan)| (*key, plan)).collect(),
         findings: &health.findings,
         karpenter_version: health.karpenter_version.as_deref(),
     };

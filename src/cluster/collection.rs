@@ -120,6 +120,8 @@ impl Connection {
             let page = add_page(&mut contents, &body);
             let page = page.map_err(|error| ClusterError::malformed(&what, error))?;
             if page.next.is_empty() {
+                // A map that is filled in order stays half empty.
+                contents.objects = contents.objects.into_iter().collect();
                 return Ok(Listing {
                     contents,
                     resource_version: page.resource_version,

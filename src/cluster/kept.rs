@@ -85,9 +85,7 @@ impl Kept for Pod {
 
 impl Kept for LiveObject {
     fn keep(mut self) -> Arc<Self> {
-        // Entries for `scale` stay: they say who set `spec.replicas`.
-        let entries = &mut self.metadata.managed_fields;
-        entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
+        self.trim();
         Arc::new(self)
     }
 }

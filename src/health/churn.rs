@@ -38,7 +38,9 @@ impl StaticPool {
         // Both tell of the same deaths. Events reach further back, but can be lost or forbidden.
         let told = pool.no_capacity.iter().map(|event| event.last).collect();
         let sources = [pool.unlaunched.clone(), told].into_iter();
-        let churn = sources.filter_map(|deaths| Churn::of(deaths, facts.settings, facts.now));
+        let sources = sources.filter(|deaths| !deaths.is_empty());
+        let churn =
+            sources.filter_map(|deaths| Churn::of(deaths, facts.settings, facts.clock.now()));
         Some(Self {
             name: pool.name.into(),
             replicas,

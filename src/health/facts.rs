@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::DeadClaims;
+use super::clock::Clock;
 use super::memory::DeadClaim;
 use super::pods::{self, Waiting};
 use crate::cluster::Observed;
@@ -21,7 +22,7 @@ const LONGEST_PREFIX: usize = 58;
 pub struct Facts<'a> {
     pub observed: &'a Observed,
     pub settings: &'a HealthSettings,
-    pub now: Timestamp,
+    pub clock: Clock,
     pub pools: BTreeMap<&'a str, PoolFacts<'a>>,
     pub waiting: Vec<Waiting<'a>>,
     /// By kind, namespace and name.
@@ -50,8 +51,8 @@ impl<'a> Facts<'a> {
         settings: &'a HealthSettings,
         now: Timestamp,
     ) -> Self {
-        let is_recent =
-            |claim: &&DeadClaim| now.duration_since(claim.gone) <= settings.evidence_window;
+        let clock = Clock::at(now);
+        let is_recent = |claim: &&DeadClaim| !clock.is_older(claim.gone, settings.evidence_window);
         let pool = |object: &'a LiveObject| {
             let (name, spec) = (object.metadata.name.as_str(), PoolSpec(&object.spec));
             let facts = PoolFacts {
@@ -70,8 +71,8 @@ impl<'a> Facts<'a> {
         let mut facts = Self {
             observed,
             settings,
-            now,
             pools: observed.pools().map(pool).collect(),
+            clock,
             waiting: Vec::new(),
             events: HashMap::new(),
         };
@@ -139,12 +140,12 @@ impl<'a> Facts<'a> {
 
     /// Whether the time is known, and longer ago than that.
     pub fn older(&self, time: impl Into<Option<Timestamp>>, limit: SignedDuration) -> bool {
-        (time.into()).is_some_and(|time| self.now.duration_since(time) > limit)
+        (time.into()).is_some_and(|time| self.clock.is_older(time, limit))
     }
 
     /// Whether the time is known, and no longer ago than that.
     pub fn within(&self, time: impl Into<Option<Timestamp>>, limit: SignedDuration) -> bool {
-        (time.into()).is_some_and(|time| self.now.duration_since(time) <= limit)
+        (time.into()).is_some_and(|time| !self.clock.is_older(time, limit))
     }
 }
 

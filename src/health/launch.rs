@@ -41,7 +41,10 @@ fn stuck_before<'a>(
         let Some((start, limit)) = wait_for(stage, claim, facts) else {
             continue;
         };
-        let end = claim.metadata.deletion_timestamp.unwrap_or(facts.now);
+        let end = claim
+            .metadata
+            .deletion_timestamp
+            .unwrap_or_else(|| facts.clock.now());
         if end.duration_since(start) > limit {
             let obstacle = claim.obstacle(stage);
             let stuck = causes.entry(cause(stage, pool, obstacle)).or_default();

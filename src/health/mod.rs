@@ -6,6 +6,7 @@
 mod birth;
 mod blocker;
 mod churn;
+mod clock;
 mod conformance;
 mod consequence;
 mod controller;
@@ -71,6 +72,8 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     /// What could not be read.
     pub unknown: Vec<Unknown>,
+    /// Time alone changes none of this before then.
+    pub holds_until: Timestamp,
 }
 
 /// `raised` are findings that the caller has made itself.
@@ -91,6 +94,7 @@ pub fn assess(
                 pools: Vec::new(),
                 findings: finish(finding.into_iter().collect(), policy, &[]),
                 unknown: vec![unknown.clone()],
+                holds_until: now,
             };
         }
     };
@@ -127,6 +131,7 @@ pub fn assess(
         pools: facts.pools.values().map(summarise).collect(),
         findings,
         unknown,
+        holds_until: facts.clock.holds_until(),
     }
 }
 

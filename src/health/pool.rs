@@ -65,7 +65,7 @@ impl Pool {
         let mut conditions = pool.object.status.conditions.0.clone();
         for condition in &mut conditions {
             if !condition.message.is_empty() {
-                condition.message = quotable(&condition.message, secrets).as_str().into();
+                condition.reword(quotable(&condition.message, secrets));
             }
         }
         let ready = pool.object.condition("Ready");

@@ -107,7 +107,7 @@ enum Pace {
 
 impl Pace {
     fn of(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Self {
-        let (now, patience) = (facts.now, facts.settings.replacement_stalled_after);
+        let (now, patience) = (facts.clock.now(), facts.settings.replacement_stalled_after);
         let budgets = Budgets::of(pool.spec, Reason::Drifted);
         let initialized = || {
             pool.claims

@@ -121,6 +121,13 @@ impl Journal {
         self.record(entries);
     }
 
+    /// Whether time alone would add nothing to the history.
+    pub fn is_up_to_date(&self) -> bool {
+        self.memory
+            .as_ref()
+            .is_some_and(|memory| !memory.awaits_time())
+    }
+
     fn record(&mut self, mut entries: Vec<Entry>) {
         for entry in &mut entries {
             entry.cluster = Some(self.cluster.clone());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cluster::Observed;
+use crate::cluster::{Observed, Packed};
 use crate::karpenter::{Claim, LiveObject};
 use crate::render::Desired;
 use crate::report::HandEdits;
@@ -10,7 +10,7 @@ use crate::report::HandEdits;
 #[derive(Clone, Debug, Default)]
 pub struct Stock {
     /// Pools, classes and overlays, ours or not.
-    pub objects: Vec<Arc<LiveObject>>,
+    pub(super) packed: Vec<Arc<Packed>>,
     /// `None` where they cannot be read.
     pub claims: Option<Vec<Arc<Claim>>>,
     /// The render that it is compared with.
@@ -20,14 +20,16 @@ pub struct Stock {
 
 impl Stock {
     pub(super) fn new(observed: Option<&Observed>, desired: Option<Arc<Desired>>) -> Self {
-        let kinds = observed.into_iter().flat_map(|known| known.kinds.values());
-        let objects = kinds.flat_map(|kind| &kind.objects);
         let claims = observed.and_then(|known| known.claims.as_ref().ok());
         Self {
-            objects: objects.flat_map(|all| all.values().cloned()).collect(),
+            packed: Vec::new(),
             claims: claims.map(|all| all.values().cloned().collect()),
             desired,
             edits: HandEdits::default(),
         }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = LiveObject> {
+        self.packed.iter().filter_map(|packed| packed.unpack().ok())
     }
 }

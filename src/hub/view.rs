@@ -38,6 +38,8 @@ pub struct ClusterView {
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
     pub stock: Stock,
+    /// If it has nothing to report or do: until when time alone cannot change that.
+    pub(super) calm_until: Option<Timestamp>,
 }
 
 pub struct Planned {
@@ -55,9 +57,21 @@ pub struct Plans {
 
 impl Plans {
     pub const WAITS: &str = "the rollout has not brought it here: see `fleetwright rollout status`";
+
+    fn all(&self) -> impl Iterator<Item = &Planned> {
+        let others = self.newest.iter().chain(self.previews.values());
+        others.chain([&self.own])
+    }
 }
 
 impl ClusterView {
+    /// Those in the cluster, then those in Git. Most come twice.
+    pub fn pool_names(&self) -> impl Iterator<Item = &str> {
+        let live = self.status.pools.iter().map(|pool| pool.name.as_str());
+        let in_git = (self.stock.desired.iter()).flat_map(|it| it.rendered.objects.keys());
+        live.chain(in_git.filter(|id| id.is_pool()).map(|id| id.name.as_str()))
+    }
+
     /// Whether a reader would see no difference.
     pub(super) fn reads_as(&self, other: &Self) -> bool {
         (&self.status, &self.drift, &self.plan) == (&other.status, &other.drift, &other.plan)
@@ -77,7 +91,7 @@ impl ClusterView {
     pub(super) fn new(
         assignment: &Assignment,
         observed: &Knowledge<Observed>,
-        plans: Option<Plans>,
+        plans: Option<&Plans>,
         dead: &DeadClaims,
         raised: Vec<Finding>,
         now: Timestamp,
@@ -85,7 +99,9 @@ impl ClusterView {
         let name = &assignment.cluster.name;
         let followed = assignment.desired.as_ref().or(assignment.newest.as_ref());
         let policy = followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster));
-        let status = ClusterStatus::new(name, health::assess(observed, policy, dead, raised, now));
+        let assessment = health::assess(observed, policy, dead, raised, now);
+        let holds_until = assessment.holds_until;
+        let status = ClusterStatus::new(name, assessment);
         let catalog = followed.and_then(|desired| desired.fleet.catalog.as_deref());
         let claims = observed
             .as_ref()
@@ -116,10 +132,11 @@ impl ClusterView {
             look: rollout::Sight::Lost(cause),
             previews: BTreeMap::new(),
             held: None,
+            calm_until: None,
             stock: Stock::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,
         };
-        let (Some(mut plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
+        let (Some(plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
         else {
             return view;
         };
@@ -134,10 +151,6 @@ impl ClusterView {
             };
             ClusterPlan::new(name, Run::pending(scene, findings), UserData::Digest)
         };
-        plans
-            .newest
-            .iter_mut()
-            .for_each(|newest| newest.plan.postpone(Plans::WAITS));
         let shown = plans.newest.as_ref().unwrap_or(&plans.own);
         let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
         (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
@@ -151,8 +164,8 @@ impl ClusterView {
             .collect();
         let previews = plans
             .previews
-            .into_iter()
-            .map(|(key, planned)| (key, planned.plan));
+            .iter()
+            .map(|(key, planned)| (key, &planned.plan));
         let scene = rollout::Scene {
             order: &assignment.order,
             newest,
@@ -163,6 +176,11 @@ impl ClusterView {
             karpenter_version: view.status.karpenter_version.as_deref(),
         };
         view.look = rollout::Sight::Seen(Arc::new(scene.look()));
+        let mut pools = view.status.pools.iter();
+        let is_calm = view.status.findings.is_empty()
+            && pools.all(|pool| pool.interventions.is_empty())
+            && (plans.all()).all(|planned| planned.plan.changes.is_empty());
+        view.calm_until = is_calm.then_some(holds_until);
         view
     }
 }

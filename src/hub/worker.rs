@@ -17,7 +17,7 @@ use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::view::{Planned, Plans};
 use super::{Board, ClusterView};
-use crate::cluster::{Connection, Knowledge, Observed, Watch};
+use crate::cluster::{Connection, Knowledge, Observed, Packed, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
 use crate::plan::{self, Plan};
@@ -26,6 +26,8 @@ use crate::turns::Turns;
 
 /// Some findings come with time alone.
 const REASSESS: Duration = Duration::from_secs(30);
+/// A calm cluster's view says when one can. This is only in case that is wrong.
+const REASSESS_WHEN_CALM: Duration = Duration::from_mins(5);
 /// A gate must not pass a cluster in which one has come.
 const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
 
@@ -88,7 +90,13 @@ impl Worker {
                     Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
                     Err(unknown) => {
                         let assignment = self.assignments.borrow_and_update().clone();
-                        self.show(&assignment, &Err(unknown.clone()), None, Vec::new());
+                        self.show(
+                            &assignment,
+                            Vec::new(),
+                            &Err(unknown.clone()),
+                            None,
+                            Vec::new(),
+                        );
                         REASSESS
                     }
                 };
@@ -118,7 +126,7 @@ impl Worker {
             return REASSESS;
         };
         let (Some(newest), Ok(known)) = (&assignment.newest, &observed) else {
-            self.show(&assignment, &observed, None, Vec::new());
+            self.show(&assignment, watch.packed(), &observed, None, Vec::new());
             return REASSESS;
         };
         let (now, order) = (Timestamp::now(), &assignment.order);
@@ -157,7 +165,7 @@ impl Worker {
         let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
         let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
         let previews = assignment.previews.iter();
-        let plans = Plans {
+        let mut plans = Plans {
             newest: (!Arc::ptr_eq(newest, desired)).then(|| preview(newest)),
             previews: previews
                 .map(|(key, desired)| (key.clone(), preview(desired)))
@@ -167,8 +175,12 @@ impl Worker {
                 findings: Arc::clone(&findings),
             },
         };
+        if let Some(newest) = &mut plans.newest {
+            newest.plan.postpone(Plans::WAITS);
+        }
         let raised = fights.into_iter().chain(self.sidework.findings()).collect();
-        self.show(&assignment, &observed, Some(plans), raised);
+        self.show(&assignment, watch.packed(), &observed, Some(&plans), raised);
+        let (Plans { own, .. }, is_idle) = (plans, due.is_empty());
 
         for side in self.sidework.send(due, known, connection).await {
             self.journal.intervened(&side);
@@ -179,16 +191,20 @@ impl Worker {
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
             };
             let start = Instant::now();
-            let outcome = delivery.run(known.clone(), failures, still_wanted).await;
+            let outcome = delivery
+                .run_from(own.plan, known.clone(), failures, still_wanted)
+                .await;
             self.journal.meters.delivered(&outcome, start.elapsed());
             if self.conclude(desired, &outcome, watch).await {
                 return Duration::ZERO;
             }
         }
-        let longest = if order.is_on_trial {
-            REASSESS_AT_GATE
-        } else {
-            REASSESS
+        let calm_until = self.view.borrow().calm_until;
+        let longest = match calm_until.filter(|_| is_idle && self.journal.is_up_to_date()) {
+            _ if order.is_on_trial => REASSESS_AT_GATE,
+            Some(until) => Duration::try_from(now.duration_until(until))
+                .map_or(REASSESS, |rest| rest.clamp(REASSESS, REASSESS_WHEN_CALM)),
+            None => REASSESS,
         };
         let due = [expires, self.setbacks.next_retry(now)];
         let due = due.into_iter().flatten().min();
@@ -210,11 +226,12 @@ impl Worker {
     fn show(
         &mut self,
         assignment: &Assignment,
+        packed: Vec<Arc<Packed>>,
         observed: &Knowledge<Observed>,
-        plans: Option<Plans>,
+        plans: Option<&Plans>,
         raised: Vec<Finding>,
     ) {
-        let view = ClusterView::new(
+        let mut view = ClusterView::new(
             assignment,
             observed,
             plans,
@@ -222,6 +239,7 @@ impl Worker {
             raised,
             Timestamp::now(),
         );
+        view.stock.packed = packed;
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         if before.look != view.look {

@@ -1,15 +1,17 @@
 //! Status conditions, and when to believe them.
 
 use std::fmt;
+use std::ops::Deref;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DateTime, Text};
+use super::DateTime;
 
 /// A condition's verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum ConditionStatus {
     True,
     False,
@@ -20,16 +22,79 @@ pub enum ConditionStatus {
 
 /// One entry of `status.conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(from = "Served", into = "Served")]
 pub struct Condition {
-    #[serde(rename = "type")]
-    pub name: Text,
-    pub status: ConditionStatus,
-    pub reason: Text,
-    pub message: Text,
-    pub observed_generation: Option<i64>,
-    #[schemars(with = "Option<DateTime>")]
+    pub statement: ArcIntern<Statement>,
     pub last_transition_time: Option<Timestamp>,
+}
+
+/// All of a condition but its time. Most nodes of a fleet say the same few things.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Statement {
+    pub name: String,
+    pub status: ConditionStatus,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+}
+
+/// One entry of `status.conditions`.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    #[serde(rename = "type")]
+    name: String,
+    status: ConditionStatus,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+    #[schemars(with = "Option<DateTime>")]
+    last_transition_time: Option<Timestamp>,
+}
+
+impl From<Served> for Condition {
+    fn from(served: Served) -> Self {
+        Self {
+            statement: ArcIntern::new(Statement {
+                name: served.name,
+                status: served.status,
+                reason: served.reason,
+                message: served.message,
+                observed_generation: served.observed_generation,
+            }),
+            last_transition_time: served.last_transition_time,
+        }
+    }
+}
+
+impl From<Condition> for Served {
+    fn from(condition: Condition) -> Self {
+        Self {
+            name: condition.name.clone(),
+            status: condition.status,
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
+            observed_generation: condition.observed_generation,
+            last_transition_time: condition.last_transition_time,
+        }
+    }
+}
+
+impl Deref for Condition {
+    type Target = Statement;
+
+    fn deref(&self) -> &Statement {
+        &self.statement
+    }
+}
+
+impl Condition {
+    pub fn reword(&mut self, message: String) {
+        self.statement = ArcIntern::new(Statement {
+            message,
+            ..Statement::clone(self)
+        });
+    }
 }
 
 impl fmt::Display for Condition {

@@ -106,6 +106,13 @@ pub struct Subnet {
 }
 
 impl LiveObject {
+    /// Drops who wrote its status. Entries for `scale` stay: they say who set `spec.replicas`.
+    pub fn trim(&mut self) {
+        let entries = &mut self.metadata.managed_fields;
+        entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
+        entries.shrink_to_fit();
+    }
+
     pub fn id(&self) -> ObjectId {
         GroupKind::of_manifest(&self.api_version, &self.kind).named(&self.metadata.name)
     }

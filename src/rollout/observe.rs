@@ -22,7 +22,7 @@ pub struct Scene<'a> {
     pub observed: &'a Observed,
     /// For the revision that it is to deliver, if there is one.
     pub plan: Option<&'a Plan>,
-    pub previews: &'a BTreeMap<Key, Plan>,
+    pub previews: &'a BTreeMap<&'a Key, &'a Plan>,
     pub findings: &'a [Finding],
     pub karpenter_version: Option<&'a str>,
 }
@@ -120,7 +120,7 @@ impl Scene<'_> {
                 .filter_map(|live| self.mark(live))
                 .collect(),
             previews: previews
-                .map(|(key, plan)| (key.clone(), self.preview(plan, &claims)))
+                .map(|(key, plan)| (Key::clone(key), self.preview(plan, &claims)))
                 .collect(),
             unwritten: (self.plan.map(|plan| self.preview(plan, &claims))).unwrap_or_default(),
             pools: pools.into_keys().map(String::from).collect(),

@@ -33,6 +33,12 @@ struct OpenFinding {
 #[derive(Clone, Debug, Default)]
 pub struct Inherited(BTreeMap<String, Option<Timestamp>>);
 
+impl Inherited {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl Open {
     pub fn inherit(&self) -> Inherited {
         Inherited(self.0.keys().map(|key| (key.clone(), None)).collect())

@@ -105,6 +105,11 @@ impl Memory {
         .concat()
     }
 
+    /// Whether a later look at the very same cluster could have news.
+    pub fn awaits_time(&self) -> bool {
+        !self.inherited.is_empty() || !self.unlaunched.is_empty()
+    }
+
     /// A revert keeps the object's old revision mark, and that commit is not to blame for it.
     pub fn wrote(&mut self, changes: &[Change]) {
         for change in changes {

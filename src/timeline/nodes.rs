@@ -77,6 +77,10 @@ impl Nodes {
                 entries.extend((!is_first).then(|| launch(claim, look.now)));
             }
         }
+        if is_first {
+            // A map that is filled in order stays half empty.
+            *tracked = std::mem::take(tracked).into_iter().collect();
+        }
         for (name, known) in tracked.extract_if(.., |name, _| !listed.contains_key(name)) {
             entries.push(known.removal(&name, None, look.now));
             just_gone.0.insert(name);

@@ -23,6 +23,10 @@ struct Deaths {
 }
 
 impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The first death is told at once, and later ones together.
     pub fn look(&mut self, look: Look<'_>) -> Vec<Entry> {
         for claim in look.deleted.iter().filter(|claim| !claim.is_launched()) {

@@ -34,18 +34,18 @@ pub struct ClusterDetail<'a> {
     pub status: &'a ClusterStatus,
     pub drift: &'a ClusterDrift,
     pub plan: &'a ClusterPlan,
-    pub classes: Vec<Class<'a>>,
+    pub classes: Vec<Class>,
     /// What would put its hand edits into Git.
     pub patch: Overrides,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Class<'a> {
-    pub kind: &'a str,
-    pub name: &'a str,
+pub struct Class {
+    pub kind: String,
+    pub name: String,
     pub ready: ConditionStatus,
-    pub pools: Vec<&'a str>,
-    pub images: Vec<&'a str>,
+    pub pools: Vec<String>,
+    pub images: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -100,20 +100,21 @@ pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a Cluster
 
 impl<'a> ClusterDetail<'a> {
     pub fn of(view: &'a ClusterView) -> Self {
-        let objects = || view.stock.objects.iter().map(AsRef::as_ref);
-        let class = |class: &'a LiveObject| Class {
-            kind: &class.kind,
-            name: &class.metadata.name,
+        let all = Vec::from_iter(view.stock.objects());
+        let objects = || all.iter();
+        let class = |class: &LiveObject| Class {
+            kind: class.kind.clone(),
+            name: class.metadata.name.clone(),
             ready: class
                 .condition("Ready")
                 .map(|it| it.status)
                 .unwrap_or_default(),
             pools: objects()
                 .filter(|pool| PoolSpec(&pool.spec).class() == Some(class.id()))
-                .map(|pool| pool.metadata.name.as_str())
+                .map(|pool| pool.metadata.name.clone())
                 .collect(),
             images: (class.status.images.iter())
-                .map(|image| image.id.as_str())
+                .map(|image| image.id.clone())
                 .collect(),
         };
         let classes = objects().filter(|object| object.id().kind.role() == Some(Role::Class));
@@ -141,7 +142,7 @@ impl<'a> PoolDetail<'a> {
     ) -> Result<Self, Refusal> {
         let view = find(views, cluster)?;
         let id = GroupKind::pool().named(name);
-        let live = view.stock.objects.iter().find(|object| object.id() == id);
+        let live = view.stock.objects().find(|object| object.id() == id);
         let manifest = (view.stock.desired.as_ref())
             .and_then(|it| render::explain(it, &id, &FieldPath::default()));
         if live.is_none() && manifest.is_none() {
@@ -152,7 +153,7 @@ impl<'a> PoolDetail<'a> {
             );
             return Err((StatusCode::NOT_FOUND, why));
         }
-        let spec = live.map(|live| PoolSpec(&live.spec));
+        let spec = live.as_ref().map(|live| PoolSpec(&live.spec));
         let nodes = spec.zip(view.stock.claims.as_ref()).map(|(spec, claims)| {
             let requirements = Requirements::of_pool(spec);
             let own = claims.iter().filter(|claim| claim.pool() == Some(name));

@@ -11,20 +11,20 @@ mod part;
 mod parts;
 mod store;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use self::parts::Parts;
 use super::discovery::Served;
-use super::{ClusterError, Connection, Knowledge, Observed, Unknown, UnknownKind, lock};
+use super::{ClusterError, Connection, Knowledge, Observed, Packed, Unknown, UnknownKind, lock};
 use crate::karpenter::Claim;
 use crate::turns::Turns;
 
@@ -140,6 +140,13 @@ impl Watch {
         }
     }
 
+    /// The pools, classes and overlays that can be read, in a form that costs nothing to hold on to.
+    pub fn packed(&self) -> Vec<Arc<Packed>> {
+        let mut view = lock(&self.view);
+        let parts = view.settled().and_then(|parts| parts.as_ref().ok());
+        parts.map(Parts::packed).unwrap_or_default()
+    }
+
     /// The claims deleted since the last call, oldest first, each as it last was. A claim that
     /// lived only between two looks at [`Self::observed`] shows nowhere else.
     pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
@@ -178,7 +185,9 @@ impl Supervisor {
                         None => FIRST_READS.take(self.read_first(served)).await,
                     }
                     sleep(SHORTEST_REDISCOVERY).await;
-                    timeout(period, self.signals.doubt.notified()).await.ok();
+                    timeout_at(on_the_beat(period), self.signals.doubt.notified())
+                        .await
+                        .ok();
                 }
                 Err(error) => {
                     failures = failures.saturating_add(1);
@@ -233,4 +242,11 @@ impl Supervisor {
             self.signals.changed.notify_one();
         }
     }
+}
+
+/// After `period`, less up to a second. Waking costs more than asking, so a fleet asks in batches.
+fn on_the_beat(period: Duration) -> Instant {
+    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let due = Instant::now() + period;
+    due - Duration::from_nanos(due.duration_since(*FIRST_BEAT).subsec_nanos().into())
 }

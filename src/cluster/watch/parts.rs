@@ -1,13 +1,14 @@
 //! All that is followed in one cluster. To watch one more kind, add a part here.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Signals;
 use super::part::{Duties, Part};
 use crate::cluster::collection::Collection;
 use crate::cluster::discovery::Served;
-use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed, Symptoms};
-use crate::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod};
+use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed, Packed, Symptoms};
+use crate::karpenter::{Claim, Controller, Crd, Event, Lease, Node, PendingPod};
 
 /// How many deleted claims wait to be taken. Past that, the oldest go.
 const MAX_DELETED_CLAIMS: usize = 1000;
@@ -32,7 +33,7 @@ struct BuiltIn {
 struct Kind {
     api: ApiKind,
     crd: Part<Crd>,
-    objects: Part<LiveObject>,
+    objects: Part<Packed>,
 }
 
 impl Parts {
@@ -97,6 +98,12 @@ impl Parts {
         })
     }
 
+    pub fn packed(&self) -> Vec<Arc<Packed>> {
+        let kinds = self.kinds.iter();
+        let known = kinds.filter_map(|kind| kind.objects.store().knowledge()?.ok());
+        known.flat_map(BTreeMap::into_values).collect()
+    }
+
     pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
         let parts = self.claims.iter();
         parts
@@ -158,10 +165,11 @@ impl Kind {
             let absent = || ClusterError::NotServed(format!("a CRD named {name}")).into();
             found.into_values().next().ok_or_else(absent)
         });
+        let objects = self.objects.store().knowledge()?;
         Some(KindView {
             api: self.api.clone(),
             crd,
-            objects: self.objects.store().knowledge()?,
+            objects: objects.and_then(Packed::unpack_all),
         })
     }
 }

@@ -141,13 +141,14 @@ impl World {
     fn assess(&self) -> Assessment {
         let policy = (self.git.as_ref())
             .map_or_else(Policy::default, |git| Policy::of(&git.fleet, &git.cluster));
-        let assessment = assess(
-            &Ok(self.observed.clone()),
-            policy,
-            &self.dead,
-            vec![],
-            self.now,
-        );
+        let observed = Ok(self.observed.clone());
+        let at = |time| assess(&observed, policy, &self.dead, vec![], time);
+        let assessment = at(self.now);
+        // A hub does not look again before then.
+        let last = (assessment.holds_until).min(self.now + SignedDuration::from_hours(24 * 400));
+        if last > self.now {
+            assert_eq!(at(last), assessment, "at {last}");
+        }
         let findings = &assessment.findings;
         let identities: BTreeSet<_> = findings
             .iter()

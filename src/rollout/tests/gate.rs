@@ -64,7 +64,7 @@ impl Watched {
 }
 
 fn look(git: &Desired, observed: &Observed, findings: &[Finding]) -> Look {
-    let plan = plan(git, observed, &[]);
+    let (plan, next) = (plan(git, observed, &[]), "next".into());
     let scene = Scene {
         order: &Order {
             is_watched: true,
@@ -73,7 +73,7 @@ fn look(git: &Desired, observed: &Observed, findings: &[Finding]) -> Look {
         newest: git,
         observed,
         plan: Some(&plan),
-        previews: &BTreeMap::from([("next".into(), plan.clone())]),
+        previews: &BTreeMap::from([(&next, &plan)]),
         findings,
         karpenter_version: None,
     };

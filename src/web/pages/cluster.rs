@@ -157,7 +157,7 @@ fn pool_row(view: &ClusterView, pool: &Pool) -> Markup {
     }
 }
 
-fn class_row(class: &Class<'_>) -> Markup {
+fn class_row(class: &Class) -> Markup {
     html! {
         tr {
             td { (class.kind) "/" (class.name) }
