@@ -1,5 +1,6 @@
 //! `/api/v1/history`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
@@ -115,18 +116,31 @@ async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
     let Some(views) = board.clusters() else {
         return Ok(());
     };
-    let names: Vec<_> = views.iter().map(|view| view.status.name.as_str()).collect();
-    for cluster in &query.clusters {
-        let of_cluster = Query {
-            clusters: vec![cluster.clone()],
-            ..Query::default()
-        };
-        if !names.contains(&cluster.as_str()) && !has_entries(of_cluster).await? {
-            let help = suggest::did_you_mean(cluster, names.iter().copied());
-            let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
-            return Err(bad_request(format!(
-                "no cluster is named `{cluster}`{help}"
-            )));
+    let clusters = views.iter().map(|view| view.status.name.as_str());
+    let pools = views.iter().flat_map(|view| view.pool_names());
+    let of_cluster: fn(_) -> _ = |clusters| Query {
+        clusters,
+        ..Query::default()
+    };
+    let of_pool: fn(_) -> _ = |pools| Query {
+        pools,
+        ..Query::default()
+    };
+    for (what, given, known, query_of) in [
+        (
+            "cluster",
+            &query.clusters,
+            BTreeSet::from_iter(clusters),
+            of_cluster,
+        ),
+        ("pool", &query.pools, BTreeSet::from_iter(pools), of_pool),
+    ] {
+        for name in given {
+            if !known.contains(name.as_str()) && !has_entries(query_of(vec![name.clone()])).await? {
+                let help = suggest::did_you_mean(name, known.iter().copied());
+                let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
+                return Err(bad_request(format!("no {what} is named `{name}`{help}")));
+            }
         }
     }
     Ok(())

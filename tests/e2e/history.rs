@@ -101,6 +101,9 @@ fn history_comes_in_pages_and_a_slip_is_an_error_rather_than_an_empty_page() -> 
     run(&["--cluster", "dew"])
         .exits(2)
         .says("did you mean `dev`?");
+    run(&["--pool", "nowhere"])
+        .exits(2)
+        .says("no pool is named `nowhere`");
     run(&["--kind", "comit"])
         .exits(2)
         .says("did you mean `commit`?");
