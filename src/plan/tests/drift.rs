@@ -1,4 +1,6 @@
 use super::*;
+use crate::plan::content::Content;
+use crate::plan::marks::Applied;
 
 /// An object's state, and its differing fields.
 fn standing(server: &Server, git: &Desired, name: &str) -> (State, Vec<String>) {
@@ -196,4 +198,19 @@ fn a_label_set_by_hand_is_drift_once_git_sets_it_otherwise() {
         ],
     );
     assert_eq!(standing(&server, &git, WEB).0, State::Drifted);
+}
+
+#[test]
+fn the_mark_that_we_write_is_known_without_parsing_it() {
+    let web = with(pool("web"), "/metadata/labels/team", "ads");
+    let web = with(web, "/metadata/annotations/note", "hi");
+    let git = desired("", &[with(class("general"), "/spec/userData", "echo"), web]);
+    let observed = Server::synced(&git).observed();
+    for (id, manifest) in &git.rendered.objects {
+        let content = Content::of_manifest(manifest);
+        assert!(
+            Applied::is_exactly(observed.get(id).unwrap(), &content),
+            "{id}"
+        );
+    }
 }
