@@ -139,7 +139,9 @@ async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
             if !known.contains(name.as_str()) && !has_entries(query_of(vec![name.clone()])).await? {
                 let help = suggest::did_you_mean(name, known.iter().copied());
                 let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
-                return Err(bad_request(format!("no {what} is named `{name}`{help}")));
+                return Err(bad_request(format!(
+                    "the hub knows of no {what} named `{name}`{help}"
+                )));
             }
         }
     }

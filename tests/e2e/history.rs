@@ -103,7 +103,7 @@ fn history_comes_in_pages_and_a_slip_is_an_error_rather_than_an_empty_page() -> 
         .says("did you mean `dev`?");
     run(&["--pool", "nowhere"])
         .exits(2)
-        .says("no pool is named `nowhere`");
+        .says("knows of no pool named `nowhere`");
     run(&["--kind", "comit"])
         .exits(2)
         .says("did you mean `commit`?");
