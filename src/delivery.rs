@@ -77,12 +77,11 @@ pub struct Outcome {
 impl Outcome {
     /// Planning on a view from before our own write would send that write again.
     pub async fn await_echo(&self, watch: &Watch, stop: &CancellationToken) {
-        let lags = |observed: &Observed| {
-            let version = |id| observed.get(id).map(|live| &live.metadata.resource_version);
-            (self.superseded.iter()).any(|(id, before)| version(id) == before.as_ref())
+        let lags = |versions: BTreeMap<_, _>| {
+            (self.superseded.iter()).any(|(id, before)| versions.get(id) == before.as_ref())
         };
         let echo = async {
-            while matches!(watch.observed(), Some(Ok(observed)) if lags(&observed)) {
+            while watch.versions().is_some_and(lags) {
                 watch.changed().await;
             }
         };

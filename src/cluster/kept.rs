@@ -25,7 +25,8 @@ pub trait Kept: DeserializeOwned + PartialEq + Send + Sync + 'static {
         serde_json::from_slice(json).map(Self::keep)
     }
 
-    /// Whether a change is worth waking the reader for, who looks again before long in any case.
+    /// Whether a change is worth waking the reader for. Otherwise it can go unseen for minutes,
+    /// unless the cluster has a finding.
     fn is_news(_before: Option<&Self>, _after: Option<&Self>) -> bool {
         true
     }
@@ -50,7 +51,10 @@ impl Kept for Node {
 impl Kept for Event {
     /// Every node that cannot be consolidated is said to be blocked every few minutes.
     fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
-        after.is_some_and(|event| before.is_none() || event.reason != Self::BLOCKED)
+        before.is_none()
+            || after
+                .or(before)
+                .is_some_and(|it| it.reason != Self::BLOCKED)
     }
 }
 

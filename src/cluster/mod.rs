@@ -45,7 +45,7 @@ pub use permission::{Permission, Purpose};
 pub use request::Request;
 pub use roster::{Registry, Roster, Search};
 pub use symptoms::Symptoms;
-pub use watch::Watch;
+pub use watch::{Picture, Watch};
 pub use write::{WriteError, redact};
 
 /// The name under which the server records our writes.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::kept::Kept;
 use super::{ClusterError, Knowledge};
-use crate::karpenter::LiveObject;
+use crate::karpenter::{LiveObject, ObjectId};
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LiveObject")]
@@ -52,6 +52,11 @@ impl Packed {
         Ok(live)
     }
 
+    pub(super) fn id_and_version(&self) -> (ObjectId, String) {
+        let version = &self.shell.metadata.resource_version;
+        (self.shell.id(), version.clone())
+    }
+
     pub(super) fn unpack_all(
         objects: BTreeMap<String, Arc<Self>>,
     ) -> Knowledge<BTreeMap<String, Arc<LiveObject>>> {
@@ -70,7 +75,7 @@ mod tests {
     fn an_object_comes_out_as_it_went_in() {
         let text = "#!/bin/sh\r\n\u{a0}\"\\";
         for spec in [
-            json!({"userData": text, "tags": {}, "none": null, "n": [1, 0.5]}),
+            json!({"userData": text, "tags": {}, "none": null, "n": [1, 0.5, 0.9999999999999999, 1.0715660391465826e-75]}),
             json!(null),
         ] {
             let object = json!({
@@ -82,6 +87,7 @@ mod tests {
             });
             let json = object.to_string();
             let packed = Packed::read(json.as_bytes()).unwrap();
+            assert_eq!(packed.unpack().unwrap().spec, spec);
             assert_eq!(
                 packed.unpack().unwrap(),
                 *LiveObject::read(json.as_bytes()).unwrap()

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::DeadClaims;
 use super::clock::Clock;
-use super::memory::DeadClaim;
+use super::memory::{DeadClaim, KEPT_FOR};
 use super::pods::{self, Waiting};
 use crate::cluster::Observed;
 use crate::fleet::HealthSettings;
@@ -52,7 +52,8 @@ impl<'a> Facts<'a> {
         now: Timestamp,
     ) -> Self {
         let clock = Clock::at(now);
-        let is_recent = |claim: &&DeadClaim| !clock.is_older(claim.gone, settings.evidence_window);
+        let window = settings.evidence_window.min(KEPT_FOR);
+        let is_recent = |claim: &&DeadClaim| !clock.is_older(claim.gone, window);
         let pool = |object: &'a LiveObject| {
             let (name, spec) = (object.metadata.name.as_str(), PoolSpec(&object.spec));
             let facts = PoolFacts {

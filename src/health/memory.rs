@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::karpenter::{Claim, Stage};
 
 /// As long as a server keeps Events.
-const KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
 /// Of each pool.
 const MOST_UNLAUNCHED: usize = 2000;
 const MOST_CLAIMS: usize = 16;

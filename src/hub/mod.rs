@@ -18,6 +18,7 @@ mod journal;
 mod ledger;
 mod meters;
 mod pins;
+mod rest;
 mod retry;
 mod rollout_view;
 mod setbacks;

@@ -12,24 +12,18 @@ use tokio_util::sync::CancellationToken;
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
 use super::journal::Journal;
+use super::rest::{Outlook, REASSESS};
 use super::setbacks::Setbacks;
 use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::view::{Planned, Plans};
 use super::{Board, ClusterView};
-use crate::cluster::{Connection, Knowledge, Observed, Packed, Watch};
+use crate::cluster::{Connection, Knowledge, Picture, Watch};
 use crate::delivery::{Delivery, Failure, Outcome};
 use crate::health::{DeadClaims, Finding};
 use crate::plan::{self, Plan};
 use crate::render::Desired;
 use crate::turns::Turns;
-
-/// Some findings come with time alone.
-const REASSESS: Duration = Duration::from_secs(30);
-/// A calm cluster's view says when one can. This is only in case that is wrong.
-const REASSESS_WHEN_CALM: Duration = Duration::from_mins(5);
-/// A gate must not pass a cluster in which one has come.
-const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
 
 /// A delivery holds several copies of its cluster's objects, and a commit starts one everywhere.
 static NEW_ASSIGNMENTS: Turns = Turns::new(64, Duration::from_millis(500));
@@ -90,13 +84,8 @@ impl Worker {
                     Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
                     Err(unknown) => {
                         let assignment = self.assignments.borrow_and_update().clone();
-                        self.show(
-                            &assignment,
-                            Vec::new(),
-                            &Err(unknown.clone()),
-                            None,
-                            Vec::new(),
-                        );
+                        let picture = Picture::of_nothing(unknown.clone());
+                        self.show(&assignment, &picture, None, Vec::new());
                         REASSESS
                     }
                 };
@@ -122,11 +111,11 @@ impl Worker {
         let deleted = watch.take_deleted_claims();
         self.journal.removed(&deleted);
         self.dead.record(&deleted, Timestamp::now());
-        let Some(observed) = watch.observed() else {
+        let Some(picture) = watch.picture() else {
             return REASSESS;
         };
-        let (Some(newest), Ok(known)) = (&assignment.newest, &observed) else {
-            self.show(&assignment, watch.packed(), &observed, None, Vec::new());
+        let (Some(newest), Ok(known)) = (&assignment.newest, &picture.observed) else {
+            self.show(&assignment, &picture, None, Vec::new());
             return REASSESS;
         };
         let (now, order) = (Timestamp::now(), &assignment.order);
@@ -179,8 +168,8 @@ impl Worker {
             newest.plan.postpone(Plans::WAITS);
         }
         let raised = fights.into_iter().chain(self.sidework.findings()).collect();
-        self.show(&assignment, watch.packed(), &observed, Some(&plans), raised);
-        let (Plans { own, .. }, is_idle) = (plans, due.is_empty());
+        self.show(&assignment, &picture, Some(&plans), raised);
+        let (Plans { own, .. }, has_sidework) = (plans, !due.is_empty());
 
         for side in self.sidework.send(due, known, connection).await {
             self.journal.intervened(&side);
@@ -199,18 +188,16 @@ impl Worker {
                 return Duration::ZERO;
             }
         }
-        let calm_until = self.view.borrow().calm_until;
-        let longest = match calm_until.filter(|_| is_idle && self.journal.is_up_to_date()) {
-            _ if order.is_on_trial => REASSESS_AT_GATE,
-            Some(until) => Duration::try_from(now.duration_until(until))
-                .map_or(REASSESS, |rest| rest.clamp(REASSESS, REASSESS_WHEN_CALM)),
-            None => REASSESS,
+        let outlook = Outlook {
+            order,
+            calm_until: self.view.borrow().calm_until,
+            has_chores: has_sidework || !self.journal.is_up_to_date(),
+            due: [expires, self.setbacks.next_retry(now)]
+                .into_iter()
+                .flatten()
+                .min(),
         };
-        let due = [expires, self.setbacks.next_retry(now)];
-        let due = due.into_iter().flatten().min();
-        due.map_or(longest, |due| {
-            now.duration_until(due).unsigned_abs().min(longest)
-        })
+        outlook.rest(now)
     }
 
     /// Takes note of a delivery, and says whether it changed anything.
@@ -226,8 +213,7 @@ impl Worker {
     fn show(
         &mut self,
         assignment: &Assignment,
-        packed: Vec<Arc<Packed>>,
-        observed: &Knowledge<Observed>,
+        Picture { observed, packed }: &Picture,
         plans: Option<&Plans>,
         raised: Vec<Finding>,
     ) {
@@ -239,7 +225,7 @@ impl Worker {
             raised,
             Timestamp::now(),
         );
-        view.stock.packed = packed;
+        view.stock.packed.clone_from(packed);
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         if before.look != view.look {

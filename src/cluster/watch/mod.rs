@@ -11,6 +11,7 @@ mod part;
 mod parts;
 mod store;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ use tracing::Instrument;
 use self::parts::Parts;
 use super::discovery::Served;
 use super::{ClusterError, Connection, Knowledge, Observed, Packed, Unknown, UnknownKind, lock};
-use crate::karpenter::Claim;
+use crate::karpenter::{Claim, ObjectId};
 use crate::turns::Turns;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
@@ -100,6 +101,22 @@ impl View {
     }
 }
 
+/// A cluster at one moment.
+pub struct Picture {
+    pub observed: Knowledge<Observed>,
+    /// Its pools, classes and overlays again, in a form that costs nothing to hold on to.
+    pub packed: Vec<Arc<Packed>>,
+}
+
+impl Picture {
+    pub fn of_nothing(unknown: Unknown) -> Self {
+        Self {
+            observed: Err(unknown),
+            packed: Vec::new(),
+        }
+    }
+}
+
 impl Connection {
     /// Starts to follow all that [`Scope::Health`](super::Scope::Health) reads, until `cancel` fires.
     /// Its tasks log in the caller's span.
@@ -133,22 +150,25 @@ impl Watch {
     }
 
     /// The present view. `None` only until every part has had its first answer or failure.
-    pub fn observed(&self) -> Option<Knowledge<Observed>> {
+    pub fn picture(&self) -> Option<Picture> {
         match lock(&self.view).settled()? {
-            Ok(parts) => parts.observed().map(Ok),
-            Err(unknown) => Some(Err(unknown.clone())),
+            Ok(parts) => parts.picture(),
+            Err(unknown) => Some(Picture::of_nothing(unknown.clone())),
         }
     }
 
-    /// The pools, classes and overlays that can be read, in a form that costs nothing to hold on to.
-    pub fn packed(&self) -> Vec<Arc<Packed>> {
+    pub fn observed(&self) -> Option<Knowledge<Observed>> {
+        Some(self.picture()?.observed)
+    }
+
+    /// The `resourceVersion` of each pool, class and overlay that can be read, if the cluster can.
+    pub fn versions(&self) -> Option<BTreeMap<ObjectId, String>> {
         let mut view = lock(&self.view);
-        let parts = view.settled().and_then(|parts| parts.as_ref().ok());
-        parts.map(Parts::packed).unwrap_or_default()
+        Some(view.settled()?.as_ref().ok()?.versions())
     }
 
     /// The claims deleted since the last call, oldest first, each as it last was. A claim that
-    /// lived only between two looks at [`Self::observed`] shows nowhere else.
+    /// lived only between two looks at [`Self::picture`] shows nowhere else.
     pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
         let view = lock(&self.view);
         view.running()

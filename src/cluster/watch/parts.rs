@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Signals;
 use super::part::{Duties, Part};
+use super::{Picture, Signals};
 use crate::cluster::collection::Collection;
 use crate::cluster::discovery::Served;
 use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed, Packed, Symptoms};
-use crate::karpenter::{Claim, Controller, Crd, Event, Lease, Node, PendingPod};
+use crate::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId, PendingPod};
 
 /// How many deleted claims wait to be taken. Past that, the oldest go.
 const MAX_DELETED_CLAIMS: usize = 1000;
@@ -84,10 +84,10 @@ impl Parts {
     }
 
     /// `None` until every part has had its first answer or failure.
-    pub fn observed(&self) -> Option<Observed> {
-        let kinds = self.kinds.iter();
-        let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view()?)));
-        Some(Observed {
+    pub fn picture(&self) -> Option<Picture> {
+        let (kinds, mut packed) = (self.kinds.iter(), Vec::new());
+        let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view(&mut packed)?)));
+        let observed = Ok(Observed {
             kinds: kinds.collect::<Option<_>>()?,
             claims: match &self.claims {
                 Ok((_, part)) => part.store().knowledge()?,
@@ -95,13 +95,15 @@ impl Parts {
             },
             nodes: self.built_in.nodes.store().knowledge()?,
             symptoms: self.built_in.symptoms()?,
-        })
+        });
+        Some(Picture { observed, packed })
     }
 
-    pub fn packed(&self) -> Vec<Arc<Packed>> {
+    pub fn versions(&self) -> BTreeMap<ObjectId, String> {
         let kinds = self.kinds.iter();
         let known = kinds.filter_map(|kind| kind.objects.store().knowledge()?.ok());
-        known.flat_map(BTreeMap::into_values).collect()
+        let objects = known.flat_map(BTreeMap::into_values);
+        objects.map(|object| object.id_and_version()).collect()
     }
 
     pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
@@ -159,13 +161,14 @@ impl Kind {
         }
     }
 
-    fn view(&self) -> Option<KindView> {
+    fn view(&self, packed: &mut Vec<Arc<Packed>>) -> Option<KindView> {
         let crd = self.crd.store().knowledge()?.and_then(|found| {
             let name = Collection::of(&self.api).resource;
             let absent = || ClusterError::NotServed(format!("a CRD named {name}")).into();
             found.into_values().next().ok_or_else(absent)
         });
         let objects = self.objects.store().knowledge()?;
+        packed.extend(objects.iter().flat_map(BTreeMap::values).cloned());
         Some(KindView {
             api: self.api.clone(),
             crd,
