@@ -1,35 +1,52 @@
 //! What `sync` says while it follows the waves, and when they stop.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use super::output;
 use crate::report::RolloutReport;
 use crate::rollout::{Outcome, Phase};
 use crate::words::name_of;
 
+/// A write is over sooner. What takes longer, such as a retirement, is worth a line.
+const SLOW: Duration = Duration::from_secs(5);
+
 /// Tells each cluster's progress once, but not that it is queued: most are.
-pub fn narrate(outcome: &Outcome, said: &mut BTreeMap<String, (Phase, String)>) {
-    let tell = |cluster: Option<&String>, text: &str| {
-        let text = cluster.map_or(text.into(), |cluster| format!("{cluster}: {text}"));
-        output::note(&text.replace(char::is_control, " "));
-    };
-    for happening in &outcome.happenings {
-        tell(happening.cluster.as_ref(), &happening.message);
-    }
-    for (name, standing) in &outcome.standings {
-        let now = (standing.phase, standing.reason.clone());
-        let is_news = said.insert(name.clone(), now.clone()) != Some(now);
-        if is_news
-            && matches!(
-                standing.phase,
-                Phase::Replacing | Phase::Proving | Phase::Soaking
-            )
-        {
-            tell(
-                Some(name),
-                &format!("{}: {}", name_of(standing.phase), standing.reason),
-            );
+#[derive(Default)]
+pub struct Narrator {
+    said: BTreeMap<String, (Phase, String)>,
+    delivering_since: BTreeMap<String, Instant>,
+}
+
+impl Narrator {
+    pub fn narrate(&mut self, outcome: &Outcome) {
+        for line in self.lines(outcome, Instant::now()) {
+            output::note(&line.replace(char::is_control, " "));
         }
+    }
+
+    fn lines(&mut self, outcome: &Outcome, now: Instant) -> Vec<String> {
+        let happenings = outcome.happenings.iter().map(|it| match &it.cluster {
+            Some(cluster) => format!("{cluster}: {}", it.message),
+            None => it.message.clone(),
+        });
+        let mut lines = Vec::from_iter(happenings);
+        for (name, standing) in &outcome.standings {
+            let since = self.delivering_since.remove(name).unwrap_or(now);
+            let is_worth_telling = match standing.phase {
+                Phase::Delivering => {
+                    self.delivering_since.insert(name.clone(), since);
+                    now.duration_since(since) >= SLOW
+                }
+                phase => matches!(phase, Phase::Replacing | Phase::Proving | Phase::Soaking),
+            };
+            let state = (standing.phase, standing.reason.clone());
+            if is_worth_telling && self.said.insert(name.clone(), state.clone()) != Some(state) {
+                let phase = name_of(standing.phase);
+                lines.push(format!("{name}: {phase}: {}", standing.reason));
+            }
+        }
+        lines
     }
 }
 
@@ -51,10 +68,25 @@ pub fn advice(report: &RolloutReport) -> Vec<String> {
     if report
         .halts
         .iter()
-        .any(|halt| halt.rolls_back || halt.evidence.is_empty())
+        .any(|halt| halt.rolls_back || !halt.failed)
     {
         advice
             .push("push a fix; or to try a revision that was rolled back again, `--retry`".into());
     }
     advice
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delivery_is_told_of_once_and_only_if_it_lasts() {
+        let (mut outcome, mut narrator) = (Outcome::default(), Narrator::default());
+        let standing = outcome.standings.entry("dev".into()).or_default();
+        (standing.phase, standing.reason) = (Phase::Delivering, "it is retiring".into());
+        let start = Instant::now();
+        let told = [0, 1, 2].map(|turn| narrator.lines(&outcome, start + SLOW * turn));
+        assert_eq!(told, [&[][..], &["dev: delivering: it is retiring"], &[]]);
+    }
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::SyncArgs;
 use super::job::Prepared;
-use super::narration::{advice, narrate};
+use super::narration::{Narrator, advice};
 use super::runner::{Runner, Task};
 use super::{Error, fanout};
 use crate::fleet::OnFailure;
@@ -120,7 +120,8 @@ impl Waves<'_> {
     ) -> (RolloutReport, bool) {
         let mut releases =
             BTreeMap::from([(self.newest.key.clone(), Some(Arc::clone(&self.newest)))]);
-        let (mut state, mut moved, mut said) = (State::default(), Instant::now(), BTreeMap::new());
+        let (mut state, mut moved) = (State::default(), Instant::now());
+        let mut narrator = Narrator::default();
         let mut may_retry = self.args.retry;
         loop {
             let sights = handles
@@ -156,7 +157,7 @@ impl Waves<'_> {
                 }
             }
             self.hand_out(handles, &outcome, &releases);
-            narrate(&outcome, &mut said);
+            narrator.narrate(&outcome);
 
             let phases = || {
                 outcome

@@ -112,6 +112,8 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 pub struct Server {
     objects: BTreeMap<ObjectId, Value>,
     version: u64,
+    /// By pool, how many claims it has ever had.
+    launched: BTreeMap<String, usize>,
 }
 
 impl Server {
@@ -164,7 +166,8 @@ impl Server {
     }
 
     /// Gives a pool more claims and Ready nodes, named `POOL-0` and on, with its present hash.
-    pub fn launch(&mut self, pool: &str, nodes: usize) {
+    /// Names the last claim, as in `NodeClaim/web-0`.
+    pub fn launch(&mut self, pool: &str, nodes: usize) -> String {
         let spec = &self.get(&format!("NodePool/{pool}")).unwrap()["spec"];
         let stamps = json!({
             "karpenter.sh/nodepool-hash": pool_hash(PoolSpec(spec)),
@@ -172,7 +175,8 @@ impl Server {
             "karpenter.k8s.aws/ec2nodeclass-hash": "1",
             "karpenter.k8s.aws/ec2nodeclass-hash-version": "v5",
         });
-        let first = self.observed().claims_of(pool).unwrap().count();
+        let made = self.launched.entry(pool.into()).or_default();
+        let first = std::mem::replace(made, *made + nodes);
         for number in first..first + nodes {
             let name = format!("{pool}-{number}");
             let claim = with(claim(&name, pool), "/metadata/annotations", stamps.clone());
@@ -181,6 +185,7 @@ impl Server {
             self.set_condition(&format!("NodeClaim/{name}"), "Initialized", "");
             self.set_condition(&format!("Node/{name}"), "Ready", "");
         }
+        format!("NodeClaim/{pool}-{}", (first + nodes).saturating_sub(1))
     }
 
     pub fn remove(&mut self, name: &str) {

@@ -75,6 +75,13 @@ pub struct Standing {
     pub(super) recorded: bool,
 }
 
+impl Standing {
+    /// `None` for an object that is not in Git.
+    pub fn spec_after(&self) -> Option<&Value> {
+        self.spec_after.as_ref()
+    }
+}
+
 /// Every object of one cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {

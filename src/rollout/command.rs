@@ -181,6 +181,7 @@ impl<'a> Run<'a> {
         let target = wave.and_then(|wave| self.progress(wave).target);
         let rolled_back = self.failure_of(name).is_some_and(|halt| halt.rolls_back);
         let bar = target.and_then(|target| self.bar(target));
+        let waived = self.on_trial(name);
         let member = self.member(name);
         if rolled_back && member.trial.is_none() || member.returning.is_some() {
             return moot(format!(
@@ -206,7 +207,8 @@ impl<'a> Run<'a> {
         } else {
             member.cleared.insert(seq);
         }
-        self.vouch(name, seq);
+        // An operator who has seen none of its nodes vouches for no object.
+        self.vouch(name, seq, &waived);
         let message = format!(
             "skipped: the next wave does not wait for it to prove {}",
             self.short(seq)

@@ -13,7 +13,8 @@ use crate::words::{count, list};
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 /// Karpenter gives up on a bad machine after 15 minutes, and its finding can last as long again.
 const LINGER: SignedDuration = SignedDuration::from_mins(35);
-
+/// A node that is leaving may wait this long for its pods, and not be taken for stuck.
+const DRAIN: SignedDuration = SignedDuration::from_mins(30);
 /// How long after its creation a claim's trouble is dated.
 const LAUNCH: SignedDuration = SignedDuration::from_mins(1);
 
@@ -36,14 +37,12 @@ pub type Wait = (Phase, String);
 impl<'a> Gate<'a> {
     /// Takes note of the nodes that have been marked, gone or registered.
     pub fn note(self, trial: &mut Trial) {
-        let Detail {
-            claims,
-            pools,
-            unwritten,
-            ..
-        } = self.detail;
+        let (claims, unwritten) = (&self.detail.claims, &self.detail.unwritten);
         let had_nodes_at_stake = trial.load() + trial.to_prove.len() > 0;
         let (mut gone, mut newly_marked) = (0, 0);
+        if trial.awaited.keys().any(|name| !claims.contains_key(name)) {
+            trial.last_gone = Some(self.now);
+        }
         trial.awaited.retain(|name, marked| {
             let node = claims.get(name);
             // One that went before the write made way for another of its kind.
@@ -65,14 +64,7 @@ impl<'a> Gate<'a> {
             .lingering
             .retain(|key| self.detail.errors.contains_key(key));
         self.note_leftovers(trial);
-        if self.is_in_force(trial) {
-            trial.to_prove.retain(|_, proof| {
-                proof.pools.retain(|pool| pools.contains(pool));
-                let is_waived =
-                    !trial.is_canary && self.detail.claims_in(&proof.pools).count() == 0;
-                !(proof.pools.is_empty() || is_waived || self.is_proved(proof, &trial.witnesses))
-            });
-        }
+        self.note_proofs(trial);
         trial.possible = match trial.to_prove.is_empty() && self.is_in_force(trial) {
             true => 0,
             false => trial.possible.saturating_sub(newly_marked),
@@ -84,6 +76,22 @@ impl<'a> Gate<'a> {
                 trial.upgrade = Some(format!("{what} went from {before} to {now}"));
             }
         }
+    }
+
+    fn note_proofs(self, trial: &mut Trial) {
+        for (object, proof) in &mut trial.to_prove {
+            proof.is_written |= !self.detail.unwritten.to_prove.contains_key(object);
+        }
+        if !self.is_in_force(trial) {
+            return;
+        }
+        trial.to_prove.retain(|object, proof| {
+            proof.pools.retain(|pool| self.detail.pools.contains(pool));
+            let is_proved = self.is_proved(proof, &trial.witnesses);
+            trial.tried.extend(is_proved.then(|| object.clone()));
+            let is_waived = proof.pools.is_empty() || (!trial.is_canary && self.is_bare(proof));
+            !is_proved && !is_waived
+        });
     }
 
     /// What went before can be found wanting after its fix has been assigned, or even written.
@@ -125,7 +133,24 @@ impl<'a> Gate<'a> {
     }
 
     /// `None` once all but the soak is done.
-    pub fn wait(self, trial: &Trial) -> Option<Wait> {
+    pub fn wait(self, trial: &mut Trial) -> Option<Wait> {
+        let (wait, since) = (self.wait_for_cluster(trial), trial.bare_since.take());
+        let Some(reason) = self.lacks_nodes(trial).filter(|_| wait.is_none()) else {
+            return wait;
+        };
+        // Whoever skips it is to waive those nodes, and nothing else.
+        let since = since.or(trial.quiet_since).unwrap_or(self.now);
+        trial.bare_since = Some(since);
+        Some(match since.checked_add(self.soak) {
+            Ok(until) if until > self.now => (
+                Phase::Soaking,
+                format!("soaks until {until:.0}, but {reason}"),
+            ),
+            _ => (Phase::NeedsOperator, reason),
+        })
+    }
+
+    fn wait_for_cluster(self, trial: &Trial) -> Option<Wait> {
         if let Some(upgrade) = &trial.upgrade {
             let reason =
                 format!("{upgrade} in mid-roll, which can absorb a change and replace no node");
@@ -133,6 +158,9 @@ impl<'a> Gate<'a> {
         }
         match &self.look.delivery {
             Delivery::Stopped(reason) => return Some((Phase::Blocked, reason.clone())),
+            Delivery::Pending(reason) if self.has_stalled(trial) => {
+                return Some((Phase::Blocked, reason.clone()));
+            }
             Delivery::Writing(reason) | Delivery::Pending(reason) => {
                 return Some((Phase::Delivering, reason.clone()));
             }
@@ -214,10 +242,7 @@ impl<'a> Gate<'a> {
     /// An error that was there before fails nothing, but it can keep every new node from joining.
     /// The wave must then be free to take a fix.
     pub fn old_fault(self, trial: &Trial) -> Option<Wait> {
-        let is_tried = |proof: &Proof| {
-            let mut claims = self.detail.claims_in(&proof.pools);
-            claims.any(|(name, node)| !node.drifted && !proof.old.contains(name))
-        };
+        let is_tried = |proof: &Proof| self.newcomer(proof).is_some();
         let mut errors = self.detail.errors.keys();
         let error = errors.find(|key| trial.before.errors.contains(*key))?;
         let reason = format!("no new node has registered, and it had {error} already");
@@ -247,24 +272,53 @@ impl<'a> Gate<'a> {
         })
     }
 
+    /// What the pools that have nodes are yet to show.
     fn proof(self, trial: &Trial) -> Option<Wait> {
-        let wait = |(object, proof): (&String, &Proof)| {
-            let mut claims = self.detail.claims_in(&proof.pools).peekable();
-            if claims.peek().is_none() {
-                return (
-                    Phase::NeedsOperator,
-                    format!("it has no node to prove the change to {object}"),
-                );
-            }
-            match claims.find(|(name, node)| !proof.old.contains(*name) && !node.drifted) {
-                Some((name, _)) => (Phase::Proving, format!("waits for {name} to register")),
-                None => (
-                    self.unless_overdue(trial, Phase::Proving, Phase::NeedsOperator),
-                    format!("no node has launched since {object} changed"),
-                ),
-            }
+        let proofs = trial.to_prove.iter();
+        let proofs = Vec::from_iter(proofs.filter(|(_, proof)| !self.is_bare(proof)));
+        if let Some(name) = proofs.iter().find_map(|(_, proof)| self.newcomer(proof)) {
+            return Some((Phase::Proving, format!("waits for {name} to register")));
+        }
+        let objects = list(proofs.iter().map(|(object, _)| object), 5);
+        let bare = self.lacks_nodes(trial).map(|bare| format!("; {bare}"));
+        let bare = bare.unwrap_or_default();
+        (!proofs.is_empty()).then(|| {
+            (
+                self.unless_overdue(trial, Phase::Proving, Phase::NeedsOperator),
+                format!("no node has launched since {objects} changed{bare}"),
+            )
+        })
+    }
+
+    fn lacks_nodes(self, trial: &Trial) -> Option<String> {
+        let bare = trial.to_prove.iter().filter(|(_, it)| self.is_bare(it));
+        let objects = Vec::from_iter(bare.map(|(object, _)| object));
+        let reason = || {
+            format!(
+                "it has no node to prove the change to {}",
+                list(&objects, 5)
+            )
         };
-        trial.to_prove.iter().map(wait).min()
+        (!objects.is_empty()).then(reason)
+    }
+
+    fn is_bare(self, proof: &Proof) -> bool {
+        self.detail.claims_in(&proof.pools).next().is_none()
+    }
+
+    /// A claim that was made since the change.
+    fn newcomer(self, proof: &Proof) -> Option<String> {
+        let mut claims = self.detail.claims_in(&proof.pools);
+        let found = claims.find(|(name, node)| !node.drifted && !proof.old.contains(*name));
+        found.map(|(name, _)| name.clone())
+    }
+
+    /// Whether a retirement, or whatever else a write waits for, has stopped moving.
+    fn has_stalled(self, trial: &Trial) -> bool {
+        let mut nodes = trial.awaited.keys().map(|it| self.detail.claims.get(it));
+        let is_draining = nodes.any(|node| node.is_some_and(|node| node.leaving));
+        let moved = trial.last_start.max(trial.last_gone.unwrap_or_default());
+        self.now.duration_since(moved) >= if is_draining { DRAIN } else { PATIENCE }
     }
 
     fn is_proved(self, proof: &Proof, witnesses: &BTreeSet<String>) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::look::Detail;
 use super::release::Launches;
 use super::rules::Wave;
-use super::{Halt, Kind, Outline, Phase, Run, Seq};
+use super::{Halt, Kind, Phase, Run, Seq};
 use crate::code::Code;
 use crate::fleet::OnFailure;
 use crate::words::{count, name_of};
@@ -84,8 +84,10 @@ impl Run<'_> {
             .collect();
         let (seq, good) = (self.member(name).assigned, self.member(name).good);
         let is_in_doubt = !self.member(name).unproved.is_empty();
-        let is_found =
-            good == seq || (is_in_doubt && self.print(good, name) == self.print(seq, name));
+        let passed = self.progress(wave).passed;
+        let is_found = good == seq
+            || good.or(passed).is_none()
+            || (is_in_doubt && self.print(good, name) == self.print(seq, name));
         let is_of_launching = OF_LAUNCHING
             .iter()
             .any(|code| key.starts_with(&name_of(code)));
@@ -96,11 +98,6 @@ impl Run<'_> {
         let Some(halt) = seq.and_then(|seq| self.new_halt(seq, Some(name), reason)) else {
             return;
         };
-        let passed = self
-            .state
-            .waves
-            .get(&wave.name)
-            .and_then(|wave| wave.passed);
         let message = format!("failed on {}: {}", halt.revision.short(), halt.reason);
         self.tell(Kind::Failed, seq, Some(name), message);
         let halts = &mut self.state.halts;
@@ -121,25 +118,23 @@ impl Run<'_> {
     pub(super) fn halt_if_rejected(&mut self, name: &str, detail: &Detail) -> Option<()> {
         let newest = self.state.newest()?;
         let preview = detail.previews.get(self.world.newest);
-        let is_behind = preview.is_some_and(|preview| !preview.touches.is_empty());
-        let relaunches = preview
-            .iter()
-            .flat_map(|it| &it.touches)
-            .any(|touch| touch.launches);
-        let rejected = detail
-            .marks
-            .values()
-            .filter_map(|mark| mark.rejected.as_ref());
-        for commit in rejected.filter(|_| is_behind) {
+        let touches = || preview.iter().flat_map(|preview| &preview.touches);
+        let relaunches = touches().any(|touch| touch.launches);
+        let marks = detail.marks.iter().filter(|_| touches().next().is_some());
+        for (object, commit) in marks.filter_map(|(it, mark)| Some((it, mark.rejected.as_ref()?))) {
             let bad = self.fetch(commit)?;
             let launches = self.launches(newest, name).filter(|_| relaunches);
-            let wants_the_same = |bad: &Outline| {
-                bad.prints.get(name) == self.print(Some(newest), name)
-                    || launches.is_some_and(|now| bad.launches.get(name) == Some(now))
+            let cause = match bad {
+                Some(bad) => {
+                    let wants_the_same = bad.prints.get(name) == self.print(Some(newest), name)
+                        || launches.is_some_and(|now| bad.launches.get(name) == Some(now));
+                    wants_the_same.then(|| "and Git still has that change".into())
+                }
+                None => (touches().any(|touch| touch.object == *object))
+                    .then(|| format!("which cannot be read, and Git changes {object} again")),
             };
-            if bad.is_none_or(wants_the_same) {
-                let reason =
-                    format!("it was rolled back from {commit:.7}, and Git still has that change");
+            if let Some(cause) = cause {
+                let reason = format!("it was rolled back from {commit:.7}, {cause}");
                 let halt = Halt {
                     launches: launches.cloned(),
                     is_found: true,

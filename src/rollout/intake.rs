@@ -67,11 +67,12 @@ impl Run<'_> {
             return;
         }
         let last = last.map(|(seq, _)| *seq);
-        let scouts = self.choose_scouts(outline, last);
+        let before = last.and_then(|last| self.outline(last));
         let known = Known {
             key: key.clone(),
             revision: outline.revision.clone(),
-            scouts,
+            scouts: self.choose_scouts(outline, before),
+            untried: self.untried(outline, before),
         };
         self.state.revisions.insert(last.unwrap_or(0) + 1, known);
     }

@@ -51,7 +51,10 @@ impl<'a> Run<'a> {
         };
         let wait = gate.wait(trial);
         for seq in gate.take_passed(trial, wait.is_none()) {
-            self.pass(name, seq, trial.is_proof);
+            self.pass(name, seq);
+            if trial.is_proof {
+                self.vouch(name, seq, &trial.tried);
+            }
             let message = format!("passed its gate at {}", self.short(seq));
             self.tell(Kind::Passed, Some(seq), Some(name), message);
         }
@@ -69,8 +72,10 @@ impl<'a> Run<'a> {
     fn until_written(&mut self, name: &str, trial: &mut Trial) -> Wait {
         match self.look(name).map(|look| &look.delivery) {
             Ok(Delivery::Landed) => {
-                let assigned = trial.steps.last().into_iter();
-                assigned.for_each(|step| self.pass(name, step.seq, true));
+                if let Some(step) = trial.steps.last() {
+                    self.pass(name, step.seq);
+                    self.vouch(name, step.seq, &trial.tried);
+                }
                 (Phase::Done, String::new())
             }
             Ok(Delivery::Writing(reason) | Delivery::Pending(reason)) => {
@@ -81,12 +86,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// `is_proof` says that its nodes were really tried, or that an operator vouches for them.
-    pub(super) fn pass(&mut self, name: &str, seq: Seq, is_proof: bool) {
+    pub(super) fn pass(&mut self, name: &str, seq: Seq) {
         self.member(name).pass(seq);
-        if is_proof {
-            self.vouch(name, seq);
-        }
         let halts = &mut self.state.halts;
         halts.retain(|halt| halt.cluster.as_deref() != Some(name) || seq <= halt.seq);
     }

@@ -107,6 +107,7 @@ pub struct Mark {
     /// The pools that launch from it. None for an object that has never been changed.
     pub pools: BTreeSet<String>,
     pub is_class: bool,
+    pub is_retiring: bool,
 }
 
 /// What another revision would change.
@@ -149,6 +150,21 @@ impl Held {
     }
 }
 
+impl Mark {
+    /// Whether the change is known to have been written after this.
+    pub fn follows(&self, time: Option<Timestamp>) -> bool {
+        time.is_some() && time < self.written
+    }
+}
+
+impl Preview {
+    pub fn retired_pools(&self) -> impl Iterator<Item = &String> {
+        let touches = self.touches.iter();
+        let retirements = touches.filter(|touch| touch.path.is_empty() && touch.launches);
+        retirements.map(|touch| &touch.object)
+    }
+}
+
 impl Touch {
     pub fn overlaps(&self, other: &Self) -> bool {
         let (a, b) = (&self.path, &other.path);
@@ -157,6 +173,12 @@ impl Touch {
 }
 
 impl Detail {
+    /// The time of the newest commit that changed the cluster, or outside Git, of the last write.
+    pub fn last_change(&self) -> Option<Timestamp> {
+        let marks = self.marks.values();
+        marks.filter_map(|it| it.committed.or(it.written)).max()
+    }
+
     pub fn claims_in<'a>(
         &'a self,
         pools: &'a BTreeSet<String>,

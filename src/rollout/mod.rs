@@ -11,6 +11,7 @@
 //! another new revision.
 
 mod approval;
+mod backlog;
 mod command;
 mod discover;
 mod gate;

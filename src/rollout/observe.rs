@@ -8,8 +8,10 @@ use crate::cluster::Observed;
 use crate::code::{Code, Severity};
 use crate::health::Finding;
 use crate::intervention::{Interventions, is_frozen};
-use crate::karpenter::{Claim, ConditionStatus, Effect, GroupKind, LiveObject, PoolSpec, Role};
-use crate::plan::{Action, Change, Fate, Forecast, Next, Plan, Provenance};
+use crate::karpenter::{
+    Claim, ConditionStatus, Effect, GroupKind, LiveObject, ObjectId, PoolSpec, Role,
+};
+use crate::plan::{Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing, is_retiring};
 use crate::render::Desired;
 use crate::words::{digest, name_of};
 
@@ -108,6 +110,7 @@ impl Scene<'_> {
             .iter()
             .filter(|finding| finding.code == Code::ReplacementStalled);
         let previews = self.previews.iter();
+        let preview = |plan| preview(plan, &pools, &claims);
         Ok(Detail {
             unready: self.unready(),
             errors: errors.collect(),
@@ -120,9 +123,9 @@ impl Scene<'_> {
                 .filter_map(|live| self.mark(live))
                 .collect(),
             previews: previews
-                .map(|(key, plan)| (Key::clone(key), self.preview(plan, &claims)))
+                .map(|(key, plan)| (Key::clone(key), preview(plan)))
                 .collect(),
-            unwritten: (self.plan.map(|plan| self.preview(plan, &claims))).unwrap_or_default(),
+            unwritten: self.plan.map(preview).unwrap_or_default(),
             pools: pools.into_keys().map(String::from).collect(),
             claims,
         })
@@ -192,6 +195,7 @@ impl Scene<'_> {
             rejected: provenance.rejected,
             written: live.spec_written(),
             is_class: live.id().role() == Some(Role::Class),
+            is_retiring: is_retiring(live),
             pools: match live.metadata.generation {
                 ..=1 => BTreeSet::new(),
                 _ => self.pools_of(live),
@@ -203,37 +207,49 @@ impl Scene<'_> {
     fn pools_of(self, live: &LiveObject) -> BTreeSet<String> {
         let users = self.observed.pools_using(&live.id()).unwrap_or_default();
         let pools = users.into_iter().chain(live.id().is_pool().then_some(live));
+        let pools = pools.filter(|pool| !is_retiring(pool));
         pools.map(|pool| pool.metadata.name.clone()).collect()
     }
+}
 
-    fn preview(self, plan: &Plan, claims: &BTreeMap<String, Node>) -> Preview {
-        let changes: Vec<_> = plan
-            .changes
-            .iter()
-            .filter(|change| brings_git(change))
-            .collect();
-        let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
-        forecast.claims.retain(|name, _| claims.contains_key(name));
-        let to_prove = changes.iter().filter_map(|change| {
-            let pools = self.pools_of(self.observed.get(&change.id)?);
-            let has_nodes = claims.values().any(|node| pools.contains(&node.pool));
-            let fates = change
-                .forecast
-                .iter()
-                .flat_map(|forecast| forecast.claims.values());
-            let reaches_nodes = fates.into_iter().any(|fate| *fate != Fate::Spared);
-            let launches = touches(change).iter().any(|touch| touch.launches);
-            (launches && change.action != Action::Delete && (reaches_nodes || !has_nodes))
-                .then(|| (change.id.to_string(), pools))
-        });
-        Preview {
-            digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
-            touches: changes.iter().flat_map(|change| touches(change)).collect(),
-            doomed: forecast.names(Fate::Replaced).map(String::from).collect(),
-            nodes: forecast.disrupted(),
-            to_prove: to_prove.collect(),
-        }
+/// `pools` and `claims` are those that count.
+fn preview(
+    plan: &Plan,
+    pools: &BTreeMap<&str, &LiveObject>,
+    claims: &BTreeMap<String, Node>,
+) -> Preview {
+    let changes = Vec::from_iter(plan.changes.iter().filter(|change| brings_git(change)));
+    let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
+    forecast.claims.retain(|name, _| claims.contains_key(name));
+    let edits = changes.iter().filter(|change| {
+        matches!(change.action, Action::Adopt | Action::Update)
+            && touches(change).iter().any(|touch| touch.launches)
+    });
+    let to_prove = edits.filter_map(|change| {
+        let pools = pools.iter();
+        let pools = pools.filter(|(_, pool)| will_launch_from(plan, pool, &change.id));
+        let pools = BTreeSet::from_iter(pools.map(|(name, _)| name.to_string()));
+        let has_nodes = claims.values().any(|node| pools.contains(&node.pool));
+        let mut fates = change.forecast.iter().flat_map(|it| it.claims.values());
+        let reaches_nodes = fates.any(|fate| *fate != Fate::Spared);
+        (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.to_string(), pools))
+    });
+    Preview {
+        digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
+        touches: changes.iter().flat_map(|change| touches(change)).collect(),
+        doomed: forecast.names(Fate::Replaced).map(String::from).collect(),
+        nodes: forecast.disrupted(),
+        to_prove: to_prove.collect(),
     }
+}
+
+/// The same plan can move a pool to another class, or retire it.
+fn will_launch_from(plan: &Plan, pool: &LiveObject, object: &ObjectId) -> bool {
+    let id = pool.id();
+    let spec = plan.survey.objects.get(&id).and_then(Standing::spec_after);
+    let is_deleted = |change: &Change| change.id == id && change.action == Action::Delete;
+    let class = PoolSpec(spec.unwrap_or(&pool.spec)).class();
+    (id == *object || class.as_ref() == Some(object)) && !plan.changes.iter().any(is_deleted)
 }
 
 /// A hand edit that is merely left in place is no part of any revision, nor is a class that has

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::gate::Wait;
 use super::look::Preview;
 use super::rules::Wave;
-use super::state::{Footing, Scouts};
+use super::state::Footing;
 use super::trial::Trial;
 use super::{Kind, Phase, Print, Run, Seq};
 
@@ -17,7 +17,7 @@ pub(super) struct Queue<'a> {
     pub first: BTreeSet<&'a String>,
     /// Whether one of those proves the change alone.
     pub scouting: bool,
-    pub is_canary: bool,
+    pub is_first_wave: bool,
     /// The clusters at their gates, and those whose place is kept while they plan.
     pub busy: BTreeSet<&'a String>,
 }
@@ -90,12 +90,12 @@ impl<'a> Run<'a> {
         member.assign(target);
         match &mut member.trial {
             Some(trial) => trial.add_unchanged(target),
-            None => self.pass(name, target, false),
+            None => self.pass(name, target),
         }
         false
     }
 
-    fn queue(&self, position: usize, target: Seq, waiting: &[&'a String]) -> Queue<'a> {
+    fn queue(&mut self, position: usize, target: Seq, waiting: &[&'a String]) -> Queue<'a> {
         let wave = &self.world.rules.waves[position];
         let on_trial = |name: &&String| {
             self.state
@@ -108,30 +108,20 @@ impl<'a> Run<'a> {
         let failed: BTreeSet<_> = involved()
             .filter(|name| self.failure_of(name).is_some())
             .collect();
-        let revisions = self
-            .state
-            .revisions
-            .range(..=target)
-            .filter(|_| position > 0);
-        let mut scouts = revisions.map(|(_, known)| match &known.scouts {
-            Scouts::Nobody => BTreeSet::new(),
-            Scouts::OneOf(names) => involved().filter(|name| names.contains(*name)).collect(),
-            Scouts::Anyone => involved().collect(),
-        });
-        let scouts = scouts
-            .find(|names| !names.is_empty())
-            .filter(|_| failed.is_empty());
+        let may_scout = position > 0 && failed.is_empty();
+        let scouts = may_scout.then(|| self.scouts(position, target, &busy, waiting));
+        let scouts = scouts.flatten();
         Queue {
             wave,
             target,
             scouting: scouts.is_some(),
-            is_canary: position == 0 || scouts.is_some(),
+            is_first_wave: position == 0,
             first: scouts.unwrap_or(failed),
             busy,
         }
     }
 
-    fn start(&mut self, name: &str, queue: &Queue<'a>) {
+    fn start(&mut self, name: &String, queue: &Queue<'a>) {
         let (target, now) = (queue.target, self.world.now);
         let trial = match self.world.rules.gated {
             true => self.extended_trial(name, queue),
@@ -143,7 +133,7 @@ impl<'a> Run<'a> {
         };
         let Some(mut trial) = trial else { return };
         (trial.last_start, trial.failed, trial.is_proof) = (now, false, true);
-        trial.is_canary |= queue.is_canary;
+        trial.is_canary |= queue.is_first_wave || (queue.scouting && queue.first.contains(name));
         trial.has_started = true;
         self.progress(queue.wave).begun = true;
         let member = self.member(name);

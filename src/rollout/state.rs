@@ -34,9 +34,13 @@ pub struct Known {
     pub key: Key,
     pub revision: Revision,
     pub scouts: Scouts,
+    /// The objects whose launching it changes, until a node has proved each. With the clusters that
+    /// it first changes so, unless they are in the first wave.
+    #[serde(default)]
+    pub untried: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// Who must prove a revision alone, because the first wave could not.
+/// Who must get a revision alone, because it leaves the first wave as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scouts {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Seq;
-use super::look::{Detail, Mark, Preview, Touch};
+use super::look::{Detail, Error, Mark, Node, Preview, Touch};
 
 /// Each keeps a rendered revision in memory.
 const MOST_STEPS: usize = 16;
@@ -38,6 +38,14 @@ pub struct Trial {
     /// Nodes that may be marked yet. They count against the fleet's cap until the launch is proved.
     pub possible: usize,
     pub to_prove: BTreeMap<String, Proof>,
+    /// The objects whose change a node here has proved.
+    pub tried: BTreeSet<String>,
+    /// Those of `to_prove` that need no node unless a cluster that could not be read lacks them.
+    pub doubts: BTreeSet<String>,
+    /// Since when it has lacked only the proof of pools that have no node.
+    pub bare_since: Option<Timestamp>,
+    /// When one of the awaited claims last went.
+    pub last_gone: Option<Timestamp>,
     /// Drifted claims that serve as proof if they stop being so, which shows a revert.
     pub witnesses: BTreeSet<String>,
     pub upgrade: Option<String>,
@@ -70,6 +78,8 @@ pub struct Step {
 pub struct Proof {
     pub pools: BTreeSet<String>,
     pub old: BTreeSet<String>,
+    /// If not, the next revision can take the change back with no node the wiser.
+    pub is_written: bool,
 }
 
 impl Trial {
@@ -92,15 +102,8 @@ impl Trial {
     /// Takes on a change that was written with no gate of ours watching. Whatever has gone wrong
     /// since is put down to it. `may_launch` is false only where it is known to leave launching alone.
     pub fn suspect(&mut self, object: &str, mark: &Mark, detail: &Detail, may_launch: bool) {
-        let is_earlier =
-            |time: Option<Timestamp>| time.zip(mark.written).is_some_and(|(a, b)| a < b);
-        let errors = &mut self.before.errors;
-        errors.retain(|key| {
-            detail
-                .errors
-                .get(key)
-                .is_none_or(|error| is_earlier(error.since))
-        });
+        let is_old = |error: &Error| mark.follows(error.since);
+        (self.before.errors).retain(|key| detail.errors.get(key).is_none_or(is_old));
         self.before.unready.remove(object);
         self.changed.insert(object.into());
 
@@ -108,19 +111,13 @@ impl Trial {
         for (name, _) in claims() {
             self.before.drifted.remove(name);
         }
-        let old = claims().filter(|(_, node)| node.drifted || is_earlier(node.created));
-        let proof = Proof {
-            pools: mark.pools.clone(),
-            old: old.map(|(name, _)| name.clone()).collect(),
-        };
-        // Old nodes that stay unmarked show that a pool's change was not about launching. Of a
-        // class they show nothing, since Karpenter can take minutes to look its images up.
-        let is_spared = |name: &String| {
-            let node = detail.claims.get(name);
-            node.is_some_and(|node| node.registered && !node.drifted)
-        };
-        let is_harmless = proof.old.iter().any(is_spared) && !(mark.is_class && may_launch);
-        if !mark.pools.is_empty() && !is_harmless {
+        if needs_a_node(mark, detail, may_launch) {
+            let old = claims().filter(|(_, node)| node.drifted || mark.follows(node.created));
+            let proof = Proof {
+                pools: mark.pools.clone(),
+                old: old.map(|(name, _)| name.clone()).collect(),
+                is_written: true,
+            };
             self.to_prove.insert(object.into(), proof);
         }
     }
@@ -146,6 +143,14 @@ impl Trial {
             ..Step::default()
         });
 
+        // Of what was never written, only the new forecast counts.
+        self.to_prove.retain(|_, proof| proof.is_written);
+        (self.awaited).retain(|name, marked| *marked || !detail.unwritten.doomed.contains(name));
+        for touch in preview.touches.iter().filter(|touch| touch.launches) {
+            self.tried.remove(&touch.object);
+            self.doubts.remove(&touch.object);
+        }
+        self.bare_since = None;
         for (object, pools) in &preview.to_prove {
             let old: BTreeSet<_> = detail
                 .claims_in(pools)
@@ -154,8 +159,8 @@ impl Trial {
             // The new forecast replaces the old one, of which a revert may have spared some.
             self.awaited
                 .retain(|name, marked| *marked || !old.contains(name));
-            let pools = pools.clone();
-            self.to_prove.insert(object.clone(), Proof { pools, old });
+            let proof = self.to_prove.entry(object.clone()).or_default();
+            (proof.pools, proof.old) = (pools.clone(), old);
         }
         self.foresee(preview, detail);
         self.changed
@@ -207,4 +212,18 @@ impl Trial {
     pub fn load(&self) -> usize {
         self.awaited.len() + self.possible
     }
+}
+
+/// Whether a change that was found in place has to be proved by a new node.
+pub fn needs_a_node(mark: &Mark, detail: &Detail, may_launch: bool) -> bool {
+    let nodes = || detail.claims_in(&mark.pools).map(|(_, node)| node);
+    let is_sound = |node: &Node| node.registered && !node.drifted;
+    // Old nodes that stay unmarked show that a pool's change was not about launching. Of a class
+    // they show nothing, since Karpenter can take minutes to look its images up.
+    let has_spared = nodes().any(|node| is_sound(node) && mark.follows(node.created));
+    let is_harmless = match may_launch {
+        true => has_spared && !mark.is_class,
+        false => has_spared || nodes().all(is_sound),
+    };
+    !mark.pools.is_empty() && !is_harmless
 }

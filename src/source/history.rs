@@ -18,8 +18,23 @@ pub(super) enum Age {
     Unsettled,
 }
 
-/// The commit with this id, or with an id that starts so.
+/// Names the commit that a revision's branch was on at a time, for [`Source::at`](super::Source::at).
+pub fn as_of(revision: &str, time: Timestamp) -> String {
+    format!("{revision}@{}", time.as_second())
+}
+
+/// Only first parents were ever the branch's own.
+fn find_as_of(repo: &Repository, revision: &str, seconds: &str) -> Option<Oid> {
+    let (tip, seconds) = (commit_of(revision)?, seconds.parse::<i64>().ok()?);
+    let mut line = std::iter::successors(repo.find_commit(tip).ok(), |it| it.parent(0).ok());
+    Some(line.find(|commit| commit.time().seconds() <= seconds)?.id())
+}
+
+/// The commit with this id, or with an id that starts so, or that [`as_of`] names.
 pub(super) fn find(repo: &Repository, id: &str) -> Result<Option<Oid>, GitError> {
+    if let Some((revision, seconds)) = id.split_once('@') {
+        return Ok(find_as_of(repo, revision, seconds));
+    }
     if !is_id(id) {
         return Ok(None);
     }

@@ -137,7 +137,7 @@ proptest! {
                 Event::Commit(settings, pools, user_data) => git = commit(settings, pools, user_data),
                 Event::Edit(name, (pointer, value)) if exists(name) => server.edit(&format!("NodePool/{name}"), pointer, value),
                 Event::Create(name) if !exists(name) => server.put(pool(name)),
-                Event::Launch(name) if exists(name) => server.launch(name, 1),
+                Event::Launch(name) if exists(name) => drop(server.launch(name, 1)),
                 Event::Delete(name) => server.remove(&format!("NodePool/{name}")),
                 Event::Sync(allowed) => sync_and_check(&mut server, &git, &allowed),
                 Event::Edit(..) | Event::Create(_) | Event::Launch(_) => {}

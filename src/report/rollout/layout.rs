@@ -29,7 +29,7 @@ impl RolloutReport {
                 ))
             });
             let stays = halt.failed && !halt.rolls_back && !halt.can_roll_back;
-            let stays = stays.then(|| plain("it was found on this revision, so none is known to roll back to: revert the commit in Git"));
+            let stays = stays.then(|| plain("what it ran before is unknown, or is not in this clone, so nothing is rolled back: revert the commit in Git"));
             page.item(
                 [Tone::Bad.on(&halt.reason)],
                 evidence.chain(again).chain(stays).collect::<Vec<_>>(),

@@ -54,7 +54,7 @@ impl Watched {
         let failure = gate.new_errors(&self.trial).pop_first();
         failure
             .map(|error| (Phase::Failed, error))
-            .or_else(|| gate.wait(&self.trial))
+            .or_else(|| gate.wait(&mut self.trial))
     }
 
     fn phase(&mut self, server: &Server) -> Option<Phase> {

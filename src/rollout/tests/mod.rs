@@ -1,7 +1,9 @@
 mod gate;
 mod lost_data;
 mod model;
+mod objects;
 mod recordings;
+mod rig;
 mod seeded;
 mod sim;
 mod waves;

@@ -9,7 +9,7 @@ use crate::plan::HoldKind;
 use crate::rollout::look::{Delivery, Detail, Error, Mark, Node, Preview, Touch};
 use crate::rollout::{Held, Key, Look, Order, Sight};
 
-const POOL: &str = "NodePool/web";
+pub const POOL: &str = "NodePool/web";
 /// In ticks.
 const BOOT: u32 = 2;
 const NOTICED: u32 = 4;
@@ -212,7 +212,7 @@ impl Model {
                 written: Some(now),
                 rejected: order.rejected.clone(),
                 pools: ["web".into()].into(),
-                is_class: false,
+                ..Mark::default()
             };
         }
         Sight::Seen(Arc::new(look))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Model, Spec};
+use super::model::{Model, POOL, Spec};
 use crate::plan::fixtures::NOW;
 use crate::rollout::rules::Wave;
 use crate::rollout::*;
@@ -102,7 +102,7 @@ impl Sim {
                 .map(|(name, spec)| {
                     (
                         name.clone(),
-                        [("web".into(), spec.launch.to_string())].into(),
+                        [(POOL.into(), spec.launch.to_string())].into(),
                     )
                 })
                 .collect(),

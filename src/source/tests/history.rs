@@ -50,6 +50,10 @@ fn every_kind_of_source_reads_an_earlier_commit() {
         for absent in [UNKNOWN, "folder", "main", "", &format!("{first}-dirty")] {
             assert!(source.at(absent).unwrap().is_none(), "{absent}");
         }
+        for (seconds, expected) in [(-1, None), (4, Some(&first)), (5, Some(&second))] {
+            let then = source.at(&as_of(&second, time(seconds).unwrap())).unwrap();
+            assert_eq!(then.as_ref().map(|it| &it.revision().id), expected);
+        }
         assert_eq!(source.is_ancestor(&first, &second), Some(true));
         assert_eq!(source.is_ancestor(&second, &second), Some(true));
         assert_eq!(source.is_ancestor(&second, &first), Some(false));

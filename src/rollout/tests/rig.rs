@@ -1,0 +1,304 @@
+//! A hub in miniature, over real renders and plans, for what takes several objects to show.
+//! A tick is a minute.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::code::{Code, Severity};
+use crate::health::Finding;
+use crate::karpenter::{Claim, GroupKind, LiveObject, PoolSpec};
+use crate::plan::fixtures::{NOW, Server};
+use crate::render::Desired;
+use crate::rollout::*;
+use crate::source::{Revision, Snapshot};
+use crate::words::digest;
+
+pub const CLUSTERS: [&str; 4] = ["dev", "p1", "p2", "p3"];
+/// A class with this `userData` launches nodes that never join.
+pub const BROKEN: &str = "exit 1";
+const LAUNCHED_AS: &str = "launched-as";
+
+pub struct Rig {
+    /// Further lines of the next commit's `fleet.yaml`.
+    pub settings: String,
+    pub sites: BTreeMap<String, Site>,
+    pub state: State,
+    pub outcome: Outcome,
+    /// Oldest first. Commits that are taken out cannot be had.
+    pub git: Vec<Arc<Release>>,
+    commits: usize,
+    outlines: BTreeMap<Key, Option<Arc<Outline>>>,
+    now: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Site {
+    pub server: Server,
+    pub is_away: bool,
+    errors: Vec<Finding>,
+}
+
+impl Rig {
+    /// At rest, with two nodes in each pool named `web` or `db`. `dev` is the canary.
+    pub fn new(rollout: &str, objects: impl Fn(&str) -> Vec<Value>) -> Self {
+        let waves = "[{name: canary, clusters: env=dev, soak: 5m}, {name: prod}]";
+        let mut rig = Self {
+            settings: format!("rollout: {{waves: {waves}, {rollout}}}\n"),
+            sites: CLUSTERS.map(|name| (name.into(), Site::default())).into(),
+            state: State::default(),
+            outcome: Outcome::default(),
+            git: Vec::new(),
+            commits: 0,
+            outlines: BTreeMap::new(),
+            now: NOW,
+        };
+        rig.commit(objects);
+        for (name, site) in &mut rig.sites {
+            site.write(rig.git[0].desired(name).unwrap(), rig.now);
+            let observed = site.server.observed();
+            let is_used = |pool: &&LiveObject| ["web", "db"].contains(&&*pool.metadata.name);
+            for pool in observed.pools().filter(is_used) {
+                (0..2).for_each(|_| site.launch(pool, rig.now));
+            }
+        }
+        rig.run(15).assert_complete();
+        rig
+    }
+
+    pub fn commit(&mut self, objects: impl Fn(&str) -> Vec<Value>) -> &mut Self {
+        let clusters = CLUSTERS.map(|name| json!({"name": name, "labels": {"env": name}}));
+        let fleet = format!(
+            "apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\nclusters: {}\n\
+             policies: [{{path: '${{{{ cluster.name }}}}.yaml'}}]\n{}",
+            json!(clusters),
+            self.settings
+        );
+        let mut files = BTreeMap::from([("fleet.yaml".to_owned(), fleet)]);
+        for name in CLUSTERS {
+            let documents = objects(name).into_iter().map(|it| format!("---\n{it}\n"));
+            files.insert(format!("{name}.yaml"), documents.collect());
+        }
+        let snapshot = Snapshot::of(files.iter().map(|(path, text)| (path.as_str(), text)));
+        let all = |cluster: &_| Some(Clone::clone(cluster));
+        let mut release = Release::render(&snapshot, &Arc::default(), crate::helm::run, all);
+        let Release { fleet, renders, .. } = release.as_mut().unwrap();
+        self.commits += 1;
+        let revision = Revision {
+            id: format!("c{:06}", self.commits),
+            subject: None,
+            time: Some(self.now),
+        };
+        for render in renders.values_mut() {
+            Arc::make_mut(render.as_mut().unwrap()).revision = revision.clone();
+        }
+        let release = Release::of(&revision, Arc::clone(fleet), renders.clone());
+        (self.outlines).insert(release.key.clone(), Some(Arc::clone(&release.outline)));
+        self.git.push(Arc::new(release));
+        self
+    }
+
+    /// As every `sync` begins.
+    pub fn forget(&mut self) -> &mut Self {
+        (self.state, self.outcome) = Default::default();
+        let newest = self.git.last().unwrap();
+        self.outlines = [(newest.key.clone(), Some(Arc::clone(&newest.outline)))].into();
+        self
+    }
+
+    /// An error begins there, and lasts.
+    pub fn fail(&mut self, name: &str) -> &mut Self {
+        let pool = GroupKind::pool().named("web");
+        let mut error = Code::LaunchFailing.on(&pool, Severity::Error, String::new());
+        error.since = Some(self.now);
+        self.site(name).errors.push(error);
+        self
+    }
+
+    pub fn command(&mut self, command: Command) -> &mut Self {
+        let sights = BTreeMap::new();
+        self.with_world(&sights, |state, world| apply(state, world, &command, "ops"))
+            .unwrap();
+        self
+    }
+
+    pub fn run(&mut self, ticks: usize) -> &mut Self {
+        (0..ticks).for_each(|_| self.tick());
+        self
+    }
+
+    #[track_caller]
+    pub fn run_until(&mut self, name: &str, phase: Phase) -> &mut Self {
+        for _ in 0..60 {
+            self.tick();
+            if self.phase(name) == phase {
+                return self;
+            }
+        }
+        panic!("{name} is never {phase:?}: {:#?}", self.outcome.standings);
+    }
+
+    #[track_caller]
+    pub fn assert_complete(&self) {
+        let is_complete = self.outcome.is_complete && self.state.halts.is_empty();
+        assert!(is_complete, "{:#?}", self.outcome.standings);
+    }
+
+    pub fn site(&mut self, name: &str) -> &mut Site {
+        self.sites.get_mut(name).unwrap()
+    }
+
+    pub fn phase(&self, name: &str) -> Phase {
+        self.outcome.standings[name].phase
+    }
+
+    /// The clusters that have this field of an object, given by a JSON pointer.
+    pub fn having(&self, object: &str, field: &str) -> Vec<&str> {
+        let has_it = |name: &&str| {
+            let live = self.sites[*name].server.get(object);
+            live.is_some_and(|live| live.pointer(field).is_some())
+        };
+        CLUSTERS.into_iter().filter(has_it).collect()
+    }
+
+    fn tick(&mut self) {
+        self.now += SignedDuration::from_mins(1);
+        let mut sights = BTreeMap::new();
+        for (name, site) in &mut self.sites {
+            site.karpenter(self.now);
+            if let Some(order) = self.outcome.orders.get(name) {
+                sights.insert(name.clone(), site.work(name, order, &self.git, self.now));
+            }
+        }
+        self.outcome = self.with_world(&sights, step);
+        for key in &self.outcome.wanted {
+            let time = key.split_once('@').map(|(_, time)| time.parse().unwrap());
+            let found = self.git.iter().rfind(|release| match time {
+                Some(time) => release.outline.revision.time.unwrap().as_second() <= time,
+                None => release.key == *key,
+            });
+            let outline = found.map(|release| Arc::clone(&release.outline));
+            self.outlines.insert(key.clone(), outline);
+        }
+    }
+
+    fn with_world<T>(
+        &mut self,
+        sights: &BTreeMap<String, Sight>,
+        act: impl FnOnce(&mut State, World<'_>) -> T,
+    ) -> T {
+        let newest = self.git.last().unwrap();
+        let world = World {
+            rules: &Rules::of(&newest.fleet, |_| true),
+            newest: &newest.key,
+            outlines: &self.outlines,
+            withdrawn: &[].into(),
+            sights,
+            now: self.now,
+        };
+        act(&mut self.state, world)
+    }
+}
+
+impl Site {
+    /// What a worker does: it looks, and then writes.
+    fn work(&mut self, name: &str, order: &Order, git: &[Arc<Release>], now: Timestamp) -> Sight {
+        if self.is_away {
+            return Sight::Lost("no answer".into());
+        }
+        let render = |key: &Key| git.iter().find(|it| it.key == *key)?.desired(name);
+        let desired = order.deliver.as_ref().and_then(render).map(|it| Desired {
+            rejected: order.rejected.clone(),
+            ..Desired::clone(it)
+        });
+        let plan = |desired: &Desired| self.server.plan(desired, &[]);
+        let previews = order.previews.iter();
+        let previews = Vec::from_iter(previews.filter_map(|key| Some((key, plan(render(key)?)))));
+        let scene = Scene {
+            order,
+            newest: git.last().unwrap().desired(name).unwrap(),
+            observed: &self.server.observed(),
+            plan: None,
+            previews: &previews.iter().map(|(key, plan)| (*key, plan)).collect(),
+            findings: &self.errors,
+            karpenter_version: None,
+        };
+        let plan = desired.as_ref().map(plan);
+        let plan = plan.as_ref();
+        let look = Scene { plan, ..scene }.look();
+        desired.iter().for_each(|desired| self.write(desired, now));
+        Sight::Seen(Arc::new(look))
+    }
+
+    fn write(&mut self, desired: &Desired, now: Timestamp) {
+        let before = self.server.observed();
+        self.server.sync(desired, &[]);
+        for live in self.server.observed().objects() {
+            let old = before.get(&live.id());
+            if old.is_none_or(|old| old.spec != live.spec) {
+                let generation = old.map_or(1, |old| old.metadata.generation + 1);
+                let ready =
+                    json!({"type": "Ready", "status": "True", "observedGeneration": generation});
+                let written = json!({"generation": generation, "creationTimestamp": now});
+                let name = live.id().to_string();
+                self.server.edit(&name, "/metadata", written);
+                self.server.edit(&name, "/status/conditions", [ready]);
+            }
+        }
+    }
+
+    /// Replaces one node of each pool, if the budget is not zero and the last one has joined.
+    fn karpenter(&mut self, now: Timestamp) {
+        let observed = self.server.observed();
+        for pool in observed.pools() {
+            let claims = Vec::from_iter(observed.claims_of(&pool.metadata.name).unwrap());
+            let launch = self.launch_of(pool);
+            let is_old =
+                |claim: &&&Claim| claim.metadata.labels.get(LAUNCHED_AS).unwrap() != &launch;
+            let old = Vec::from_iter(claims.iter().filter(is_old));
+            for claim in old.iter().filter(|claim| !claim.is_drifted()) {
+                let name = format!("NodeClaim/{}", claim.metadata.name);
+                self.server
+                    .set_condition(&name, "Drifted", "NodePoolDrifted");
+            }
+            let has_joined = |claim: &&Claim| claim.status.conditions.is_true("Registered");
+            let is_free = pool.spec["disruption"]["budgets"][0]["nodes"] != "0"
+                && claims.iter().all(has_joined);
+            if let Some(claim) = old.first().filter(|claim| is_free && claim.is_drifted()) {
+                if !crate::plan::is_retiring(pool) {
+                    self.launch(pool, now);
+                }
+                for kind in ["NodeClaim", "Node"] {
+                    self.server
+                        .remove(&format!("{kind}/{}", claim.metadata.name));
+                }
+            }
+        }
+    }
+
+    fn class_of(&self, pool: &LiveObject) -> &Value {
+        let class = PoolSpec(&pool.spec).class().unwrap();
+        &self.server.get(&class.to_string()).unwrap()["spec"]
+    }
+
+    /// What it takes to drift a node here. Requirements and selectors do not.
+    fn launch_of(&self, pool: &LiveObject) -> String {
+        let (template, class) = (&pool.spec["template"], self.class_of(pool));
+        let class_name = &template["spec"]["nodeClassRef"];
+        digest(&[&template["metadata"], class_name, &class["userData"]])
+    }
+
+    fn launch(&mut self, pool: &LiveObject, now: Timestamp) {
+        let name = self.server.launch(&pool.metadata.name, 1);
+        let metadata =
+            json!({"creationTimestamp": now, "labels": {LAUNCHED_AS: self.launch_of(pool)}});
+        let class = pool.spec["template"]["spec"]["nodeClassRef"].clone();
+        self.server.edit(&name, "/metadata", metadata);
+        self.server.edit(&name, "/spec/nodeClassRef", class);
+        if self.class_of(pool)["userData"] != BROKEN {
+            self.server.set_condition(&name, "Registered", "");
+        }
+    }
+}
