@@ -87,7 +87,7 @@ pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
         "it uses {} {resource}, and {effect}",
         usage.describe(resource)
     );
-    // Nothing records when it got there. Its latest launch is the nearest thing.
+    // Nothing records when it got there. It was by a launch, or by an edit that lowered the limit.
     let grew = pool
         .running()
         .filter_map(|claim| claim.metadata.creation_timestamp);
@@ -95,7 +95,7 @@ pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
         .iter()
         .filter_map(|pod| pod.since)
         .min()
-        .or_else(|| grew.max());
+        .or_else(|| grew.max().max(pool.object.spec_edited()));
     Some(
         (code.on(&pool.id(), severity, message))
             .because(pool.name)

@@ -286,3 +286,34 @@ fn a_commit_whose_fleet_file_is_broken_is_not_complete() -> Result {
     );
     Ok(())
 }
+
+/// Errors are dated to the second, and so are commits.
+fn await_the_next_second() -> Result {
+    let second = || jiff::Timestamp::now().as_second();
+    let began = second();
+    wait_for("the next second", || (second() > began).then_some(()))
+}
+
+#[test]
+fn a_later_sync_blames_a_change_for_the_errors_since_its_commit_and_no_others() -> Result {
+    let settings = "checks: {at-limit: error}
+rollout: {waves: [{name: canary, clusters: env=dev, soak: 3s}, {name: prod, approval: required}]}";
+    let fleet = Fleet::<2>::start(settings)?;
+    let (project, prod) = (&fleet.project, &fleet.clusters[1]);
+    let mark = prod.mark()?;
+    await_the_next_second()?;
+    let limited = json!({"spec": {"limits": {"cpu": 1}}});
+    project.put(&with(pool("web"), limited)).push();
+    for _ in 0..2 {
+        let run = project.read(&["sync", "--approve", "prod"]);
+        run.exits(1).says("failed in dev").says("at-limit");
+    }
+    assert_eq!(writes(prod, mark), NO_WRITES);
+
+    project.read(&["sync", "--all-at-once"]).exits(0);
+    await_the_next_second()?;
+    project.put(&class("spare")).push();
+    project.read(&["sync"]).exits(1).says("`--approve prod`");
+    project.read(&["sync", "--approve", "prod"]).exits(0);
+    Ok(())
+}
