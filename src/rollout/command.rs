@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::trial::Trial;
 use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Sight, State, World};
 use crate::plan::HoldKind;
 use crate::suggest;
@@ -181,7 +182,6 @@ impl<'a> Run<'a> {
         let target = wave.and_then(|wave| self.progress(wave).target);
         let rolled_back = self.failure_of(name).is_some_and(|halt| halt.rolls_back);
         let bar = target.and_then(|target| self.bar(target));
-        let waived = self.on_trial(name);
         let member = self.member(name);
         if rolled_back && member.trial.is_none() || member.returning.is_some() {
             return moot(format!(
@@ -191,6 +191,12 @@ impl<'a> Run<'a> {
         if let Some(bar) = bar.filter(|_| member.trial.is_none()) {
             return moot(format!("no wave waits for {name}: {bar}"));
         }
+        // Whoever skips a cluster that has not started vouches for no object.
+        let waived = member
+            .trial
+            .as_ref()
+            .map(Trial::at_stake)
+            .unwrap_or_default();
         let on_trial = member.trial.take().and(member.assigned);
         let Some(seq) = on_trial
             .or(target
@@ -207,7 +213,6 @@ impl<'a> Run<'a> {
         } else {
             member.cleared.insert(seq);
         }
-        // An operator who has seen none of its nodes vouches for no object.
         self.vouch(name, seq, &waived);
         let message = format!(
             "skipped: the next wave does not wait for it to prove {}",

@@ -65,7 +65,7 @@ impl<'a> Run<'a> {
             key: key.clone(),
             revision: self.world.outlines.get(key)?.as_ref()?.revision.clone(),
             scouts: Scouts::Nobody,
-            untried: [].into(),
+            relaunches: [].into(),
         };
         self.state.revisions.insert(seq, known);
         Some(seq)

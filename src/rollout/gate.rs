@@ -88,7 +88,9 @@ impl<'a> Gate<'a> {
         trial.to_prove.retain(|object, proof| {
             proof.pools.retain(|pool| self.detail.pools.contains(pool));
             let is_proved = self.is_proved(proof, &trial.witnesses);
-            trial.tried.extend(is_proved.then(|| object.clone()));
+            trial
+                .tried
+                .extend(is_proved.then(|| (object.clone(), proof.seq)));
             let is_waived = proof.pools.is_empty() || (!trial.is_canary && self.is_bare(proof));
             !is_proved && !is_waived
         });

@@ -257,8 +257,10 @@ impl Run<'_> {
             let halts = self.state.halts.iter_mut().filter(|halt| halt.rolls_back);
             let halt = halts.min_by_key(|halt| halt.cluster.as_deref() != Some(name));
             halt.into_iter().for_each(|halt| halt.nodes_again += nodes);
-            let (to, nodes) = (self.short(seq), count(nodes, "node"));
-            let message = format!("rolled back to {to}, which replaces up to {nodes} again");
+            let mut message = format!("rolled back to {}", self.short(seq));
+            if nodes > 0 {
+                message += &format!(", which replaces up to {} again", count(nodes, "node"));
+            }
             self.tell(Kind::RolledBack, Some(seq), Some(name), message);
         }
     }

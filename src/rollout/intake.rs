@@ -72,7 +72,7 @@ impl Run<'_> {
             key: key.clone(),
             revision: outline.revision.clone(),
             scouts: self.choose_scouts(outline, before),
-            untried: self.untried(outline, before),
+            relaunches: self.relaunches(outline, before),
         };
         self.state.revisions.insert(last.unwrap_or(0) + 1, known);
     }

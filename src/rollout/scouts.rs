@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::state::Scouts;
-use super::trial::Trial;
+use super::state::{Relaunch, Scouts};
 use super::{Outline, Phase, Print, Run, Seq};
 
 impl<'a> Run<'a> {
@@ -25,15 +24,17 @@ impl<'a> Run<'a> {
     }
 
     /// With no revision before it, any object may have changed anywhere.
-    pub(super) fn untried(
+    pub(super) fn relaunches(
         &self,
         newest: &Outline,
         before: Option<&Outline>,
-    ) -> BTreeMap<String, BTreeSet<String>> {
+    ) -> BTreeMap<String, Relaunch> {
         let Some(before) = before else {
             let objects = newest.launches.values().flat_map(BTreeMap::keys);
             let objects = BTreeSet::from_iter(objects).into_iter();
-            return objects.map(|it| (it.clone(), BTreeSet::new())).collect();
+            return objects
+                .map(|it| (it.clone(), Relaunch::default()))
+                .collect();
         };
         let waves = &self.world.rules.waves;
         // A commit can take the canary out of a change that it has yet to prove.
@@ -44,19 +45,20 @@ impl<'a> Run<'a> {
         // After a failure, a canary that passes may only have been spared what failed.
         let distrusts_the_canary = self.state.halts.iter().any(|halt| halt.cluster.is_some());
 
-        let mut first_to_try = BTreeMap::<&String, (usize, BTreeSet<String>)>::new();
+        let mut first_to_try = BTreeMap::<&String, (usize, Relaunch)>::new();
         for (position, wave) in waves.iter().enumerate().skip(distrusts_the_canary.into()) {
             for name in &wave.clusters {
                 for object in newest.relaunched(proved, name) {
                     let entry = first_to_try.entry(object);
-                    let (first, names) = entry.or_insert((position, [].into()));
-                    names.extend((*first == position && position > 0).then(|| name.clone()));
+                    let (wave, change) = entry.or_insert((position, Relaunch::default()));
+                    let is_first = *wave == position && position > 0;
+                    change.first.extend(is_first.then(|| name.clone()));
                 }
             }
         }
         let objects = first_to_try.into_iter();
         objects
-            .map(|(it, (_, names))| (it.clone(), names))
+            .map(|(it, (_, change))| (it.clone(), change))
             .collect()
     }
 
@@ -80,7 +82,9 @@ impl<'a> Run<'a> {
                 Scouts::Anyone => involved().collect(),
             };
             let (run, stakes) = (&*self, &stakes);
-            let of_objects = known.untried.iter().map(move |(object, first)| {
+            let untried = known.relaunches.iter();
+            let untried = untried.filter(|(_, it)| it.proved.is_none_or(|seq| seq > target));
+            let of_objects = untried.map(move |(object, Relaunch { first, .. })| {
                 let is_open = run.is_behind_us(first, position);
                 let can_try = |(name, objects): &&(&String, Option<BTreeSet<String>>)| {
                     (is_open || first.contains(*name))
@@ -96,17 +100,18 @@ impl<'a> Run<'a> {
     }
 
     /// The revisions up to this one need no other scout for what this cluster has proved.
-    pub(super) fn vouch(&mut self, name: &str, seq: Seq, objects: &BTreeSet<String>) {
+    pub(super) fn vouch(&mut self, name: &str, seq: Seq, objects: &BTreeMap<String, Seq>) {
         let mut waves = self.world.rules.waves.iter();
         let Some(position) = waves.position(|wave| wave.clusters.contains(name)) else {
             return;
         };
         let mut revisions = std::mem::take(&mut self.state.revisions);
         for (_, known) in revisions.range_mut(..=seq) {
-            known.untried.retain(|object, first| {
-                let counts = || first.contains(name) || self.is_behind_us(first, position);
-                !(objects.contains(object) && counts())
-            });
+            for (object, Relaunch { first, proved }) in &mut known.relaunches {
+                let counts = |_: &&Seq| first.contains(name) || self.is_behind_us(first, position);
+                let here = objects.get(object).filter(counts);
+                *proved = proved.iter().chain(here).min().copied();
+            }
             if !matches!(&known.scouts, Scouts::OneOf(names) if !names.contains(name)) {
                 known.scouts = Scouts::Nobody;
             }
@@ -114,11 +119,11 @@ impl<'a> Run<'a> {
         self.state.revisions = revisions;
     }
 
-    /// The objects that a node of this cluster is to prove, or has proved, at its present gate.
-    pub(super) fn on_trial(&self, name: &str) -> BTreeSet<String> {
+    /// The objects at stake at a cluster's present gate.
+    fn on_trial(&self, name: &str) -> BTreeSet<String> {
         let trial = self.state.clusters.get(name).map(|it| &it.trial);
-        let objects = |trial: &Trial| &trial.tried | &trial.to_prove.keys().cloned().collect();
-        trial.into_iter().flatten().flat_map(objects).collect()
+        let trial = trial.into_iter().flatten();
+        trial.flat_map(|it| it.at_stake().into_keys()).collect()
     }
 
     /// Those that the target would have it prove. `None` until it has said.

@@ -34,10 +34,19 @@ pub struct Known {
     pub key: Key,
     pub revision: Revision,
     pub scouts: Scouts,
-    /// The objects whose launching it changes, until a node has proved each. With the clusters that
-    /// it first changes so, unless they are in the first wave.
+    /// By each object whose launching it changes.
     #[serde(default)]
-    pub untried: BTreeMap<String, BTreeSet<String>>,
+    pub relaunches: BTreeMap<String, Relaunch>,
+}
+
+/// A change to how one object launches nodes, which some node must try before a whole wave gets it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Relaunch {
+    /// The clusters of the first wave that it changes, unless that is the first of all.
+    pub first: BTreeSet<String>,
+    /// The earliest revision at which a node has proved the object. That may have mended this change.
+    pub proved: Option<Seq>,
 }
 
 /// Who must get a revision alone, because it leaves the first wave as it is.

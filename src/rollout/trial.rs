@@ -38,8 +38,8 @@ pub struct Trial {
     /// Nodes that may be marked yet. They count against the fleet's cap until the launch is proved.
     pub possible: usize,
     pub to_prove: BTreeMap<String, Proof>,
-    /// The objects whose change a node here has proved.
-    pub tried: BTreeSet<String>,
+    /// The objects whose change a node here has proved, each with the revision that changed it.
+    pub tried: BTreeMap<String, Seq>,
     /// Those of `to_prove` that need no node unless a cluster that could not be read lacks them.
     pub doubts: BTreeSet<String>,
     /// Since when it has lacked only the proof of pools that have no node.
@@ -78,6 +78,8 @@ pub struct Step {
 pub struct Proof {
     pub pools: BTreeSet<String>,
     pub old: BTreeSet<String>,
+    /// The revision that last changed the object, or zero for a change that was found.
+    pub seq: Seq,
     /// If not, the next revision can take the change back with no node the wiser.
     pub is_written: bool,
 }
@@ -116,6 +118,7 @@ impl Trial {
             let proof = Proof {
                 pools: mark.pools.clone(),
                 old: old.map(|(name, _)| name.clone()).collect(),
+                seq: 0,
                 is_written: true,
             };
             self.to_prove.insert(object.into(), proof);
@@ -149,6 +152,9 @@ impl Trial {
         for touch in preview.touches.iter().filter(|touch| touch.launches) {
             self.tried.remove(&touch.object);
             self.doubts.remove(&touch.object);
+            if let Some(proof) = self.to_prove.get_mut(&touch.object) {
+                proof.seq = seq;
+            }
         }
         self.bare_since = None;
         for (object, pools) in &preview.to_prove {
@@ -160,7 +166,7 @@ impl Trial {
             self.awaited
                 .retain(|name, marked| *marked || !old.contains(name));
             let proof = self.to_prove.entry(object.clone()).or_default();
-            (proof.pools, proof.old) = (pools.clone(), old);
+            (proof.pools, proof.old, proof.seq) = (pools.clone(), old, seq);
         }
         self.foresee(preview, detail);
         self.changed
@@ -202,6 +208,15 @@ impl Trial {
             step.touches.dedup();
         }
         self.steps.push(step);
+    }
+
+    /// The objects that a node here is to prove or has proved, as in `tried`.
+    pub fn at_stake(&self) -> BTreeMap<String, Seq> {
+        let unproved = self
+            .to_prove
+            .iter()
+            .map(|(it, proof)| (it.clone(), proof.seq));
+        self.tried.clone().into_iter().chain(unproved).collect()
     }
 
     pub fn revisions(&self) -> impl Iterator<Item = Seq> {

@@ -22,7 +22,7 @@ impl RolloutReport {
                 .evidence
                 .iter()
                 .map(|text| Tone::Quiet.on(format!("> {text}")));
-            let again = (halt.rolls_back).then(|| {
+            let again = (halt.rolls_back && halt.nodes_again > 0).then(|| {
                 plain(format!(
                     "the rollback replaces up to {} again",
                     count(halt.nodes_again, "node")

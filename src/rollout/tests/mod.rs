@@ -5,5 +5,6 @@ mod objects;
 mod recordings;
 mod rig;
 mod seeded;
+mod seeded_objects;
 mod sim;
 mod waves;

@@ -120,6 +120,29 @@ fn one_scout_does_not_vouch_for_a_pool_that_it_lacks() {
 }
 
 #[test]
+fn the_proof_of_a_later_revision_does_not_call_off_the_scout_of_an_earlier_one() {
+    let slow = with(
+        pool("web"),
+        "/spec/disruption/budgets",
+        [json!({"nodes": "0"})],
+    );
+    let fleet = |user_data: Option<&str>, of_canary: &str| {
+        let general = with(class("general"), USER_DATA, user_data);
+        let (canary, slow) = (on_class(pool("web"), of_canary), slow.clone());
+        move |name: &str| {
+            let web = if name == "dev" { &canary } else { &slow };
+            vec![general.clone(), class("spare"), web.clone()]
+        }
+    };
+    let mut rig = Rig::new("", fleet(None, "spare"));
+    rig.commit(fleet(Some("echo 1"), "spare"));
+    rig.run_until("p1", Phase::Replacing);
+    rig.commit(fleet(Some("echo 2"), "general"));
+    rig.run_until("dev", Phase::Done).run(5);
+    assert_eq!(rig.having("EC2NodeClass/general", USER_DATA), ["dev", "p1"]);
+}
+
+#[test]
 fn exempt_pools_need_no_scout() {
     let mut rig = Rig::new("exempt: [{name: web}]", pools([pool("web")]));
     rig.commit(pools([labelled("web")]));

@@ -17,7 +17,7 @@ use crate::source::{Revision, Snapshot};
 use crate::words::digest;
 
 pub const CLUSTERS: [&str; 4] = ["dev", "p1", "p2", "p3"];
-/// A class with this `userData` launches nodes that never join.
+/// A class whose `userData` starts so launches nodes that never join.
 pub const BROKEN: &str = "exit 1";
 const LAUNCHED_AS: &str = "launched-as";
 
@@ -39,6 +39,8 @@ pub struct Site {
     pub server: Server,
     pub is_away: bool,
     errors: Vec<Finding>,
+    /// The `userData` of each node that could not join.
+    pub broken_launches: Vec<String>,
 }
 
 impl Rig {
@@ -222,7 +224,7 @@ impl Site {
             observed: &self.server.observed(),
             plan: None,
             previews: &previews.iter().map(|(key, plan)| (*key, plan)).collect(),
-            findings: &self.errors,
+            findings: &self.findings(now),
             karpenter_version: None,
         };
         let plan = desired.as_ref().map(plan);
@@ -249,30 +251,45 @@ impl Site {
         }
     }
 
-    /// Replaces one node of each pool, if the budget is not zero and the last one has joined.
+    fn findings(&self, now: Timestamp) -> Vec<Finding> {
+        let claims = self.server.observed().claims.unwrap().into_values();
+        let stillborn = claims
+            .filter(|claim| !has_joined(claim))
+            .filter_map(|claim| {
+                let (pool, since) = (claim.pool()?, claim.metadata.creation_timestamp?);
+                let pool = GroupKind::pool().named(pool);
+                let error = Code::RegistrationFailing.on(&pool, Severity::Error, String::new());
+                (now.duration_since(since).as_mins() >= 3).then(|| error.since(Some(since)))
+            });
+        stillborn.chain(self.errors.clone()).collect()
+    }
+
+    /// Replaces one node of each pool whose budget is not zero. One that has not joined goes first.
     fn karpenter(&mut self, now: Timestamp) {
         let observed = self.server.observed();
         for pool in observed.pools() {
             let claims = Vec::from_iter(observed.claims_of(&pool.metadata.name).unwrap());
             let launch = self.launch_of(pool);
-            let is_old =
-                |claim: &&&Claim| claim.metadata.labels.get(LAUNCHED_AS).unwrap() != &launch;
-            let old = Vec::from_iter(claims.iter().filter(is_old));
-            for claim in old.iter().filter(|claim| !claim.is_drifted()) {
+            let is_old = |claim: &Claim| claim.metadata.labels.get(LAUNCHED_AS).unwrap() != launch;
+            for claim in claims.iter().filter(|it| is_old(it) != it.is_drifted()) {
                 let name = format!("NodeClaim/{}", claim.metadata.name);
-                self.server
-                    .set_condition(&name, "Drifted", "NodePoolDrifted");
+                let conditions = self.server.get(&name).unwrap()["status"]["conditions"].clone();
+                let mut conditions = conditions.as_array().unwrap().clone();
+                conditions.retain(|condition| condition["type"] != "Drifted");
+                self.server.edit(&name, "/status/conditions", conditions);
+                if is_old(claim) {
+                    (self.server).set_condition(&name, "Drifted", "NodePoolDrifted");
+                }
             }
-            let has_joined = |claim: &&Claim| claim.status.conditions.is_true("Registered");
-            let is_free = pool.spec["disruption"]["budgets"][0]["nodes"] != "0"
-                && claims.iter().all(has_joined);
-            if let Some(claim) = old.first().filter(|claim| is_free && claim.is_drifted()) {
+            let next = (claims.iter().find(|claim| !has_joined(claim)))
+                .or(claims.iter().find(|claim| is_old(claim)));
+            let is_free = pool.spec["disruption"]["budgets"][0]["nodes"] != "0";
+            if let Some(claim) = next.filter(|it| is_free && is_old(it) && it.is_drifted()) {
                 if !crate::plan::is_retiring(pool) {
                     self.launch(pool, now);
                 }
                 for kind in ["NodeClaim", "Node"] {
-                    self.server
-                        .remove(&format!("{kind}/{}", claim.metadata.name));
+                    (self.server).remove(&format!("{kind}/{}", claim.metadata.name));
                 }
             }
         }
@@ -297,8 +314,13 @@ impl Site {
         let class = pool.spec["template"]["spec"]["nodeClassRef"].clone();
         self.server.edit(&name, "/metadata", metadata);
         self.server.edit(&name, "/spec/nodeClassRef", class);
-        if self.class_of(pool)["userData"] != BROKEN {
-            self.server.set_condition(&name, "Registered", "");
+        match self.class_of(pool)["userData"].as_str() {
+            Some(text) if text.starts_with(BROKEN) => self.broken_launches.push(text.into()),
+            _ => self.server.set_condition(&name, "Registered", ""),
         }
     }
+}
+
+fn has_joined(claim: &Claim) -> bool {
+    claim.status.conditions.is_true("Registered")
 }

@@ -365,13 +365,13 @@ impl History {
 }
 
 /// `FLEETWRIGHT_SEEDS=7..8` plays one history alone.
-fn seeds() -> Range<u64> {
+pub fn seeds(usual: u64, long: u64) -> Range<u64> {
     let chosen = std::env::var("FLEETWRIGHT_SEEDS").ok().map(|range| {
         let (first, end) = range.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
     });
     let is_long = std::env::var_os("FLEETWRIGHT_LONG").is_some();
-    chosen.unwrap_or(0..if is_long { 5_000 } else { 200 })
+    chosen.unwrap_or(0..if is_long { long } else { usual })
 }
 
 #[test]
@@ -382,7 +382,7 @@ fn seeded_histories_keep_every_rule_and_converge_once_the_faults_stop() {
         let kinds = Vec::from_iter(history.sim.told.iter().map(|told| told.kind));
         (fault.map(|fault| (seed, fault, history)), kinds)
     };
-    let (faults, kinds): (Vec<_>, Vec<_>) = seeds().into_par_iter().map(play).unzip();
+    let (faults, kinds): (Vec<_>, Vec<_>) = seeds(200, 5_000).into_par_iter().map(play).unzip();
     let faults = Vec::from_iter(faults.into_iter().flatten());
     if let Some((seed, fault, history)) = faults.iter().min_by_key(|(.., it)| it.log.len()) {
         let lines = faults
