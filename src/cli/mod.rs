@@ -1,5 +1,6 @@
 //! The commands: thin drivers that read their inputs, call the middle and print a report.
 
+mod answers;
 mod args;
 mod base;
 mod capacity;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::output;
 use crate::report::RolloutReport;
-use crate::rollout::{Outcome, Phase};
+use crate::rollout::{Happening, Outcome, Phase};
 use crate::words::name_of;
 
 /// A write is over sooner. What takes longer, such as a retirement, is worth a line.
@@ -20,17 +20,21 @@ pub struct Narrator {
 
 impl Narrator {
     pub fn narrate(&mut self, outcome: &Outcome) {
-        for line in self.lines(outcome, Instant::now()) {
-            output::note(&line.replace(char::is_control, " "));
+        Self::tell(&outcome.happenings);
+        (self.lines(outcome, Instant::now()).iter()).for_each(|line| say(line));
+    }
+
+    pub fn tell(happenings: &[Happening]) {
+        for told in happenings {
+            match &told.cluster {
+                Some(cluster) => say(&format!("{cluster}: {}", told.message)),
+                None => say(&told.message),
+            }
         }
     }
 
     fn lines(&mut self, outcome: &Outcome, now: Instant) -> Vec<String> {
-        let happenings = outcome.happenings.iter().map(|it| match &it.cluster {
-            Some(cluster) => format!("{cluster}: {}", it.message),
-            None => it.message.clone(),
-        });
-        let mut lines = Vec::from_iter(happenings);
+        let mut lines = Vec::new();
         for (name, standing) in &outcome.standings {
             let since = self.delivering_since.remove(name).unwrap_or(now);
             let is_worth_telling = match standing.phase {
@@ -48,6 +52,10 @@ impl Narrator {
         }
         lines
     }
+}
+
+fn say(line: &str) {
+    output::note(&line.replace(char::is_control, " "));
 }
 
 /// The flags that would move a stopped rollout on.
@@ -73,6 +81,16 @@ pub fn advice(report: &RolloutReport) -> Vec<String> {
         advice
             .push("push a fix; or to try a revision that was rolled back again, `--retry`".into());
     }
+    let found = report.halts.iter();
+    let found = found.filter(|halt| halt.failed && !halt.rolls_back && !halt.can_roll_back);
+    advice.extend(
+        found
+            .filter_map(|halt| halt.cluster.as_ref())
+            .take(3)
+            .map(|name| {
+                format!("if the change did not cause the error in {name}: `--retry --skip {name}`")
+            }),
+    );
     advice
 }
 

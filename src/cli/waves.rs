@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::answers::Answers;
 use super::args::SyncArgs;
 use super::job::Prepared;
 use super::narration::{Narrator, advice};
@@ -17,7 +18,7 @@ use super::{Error, fanout};
 use crate::fleet::OnFailure;
 use crate::helm;
 use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
-use crate::rollout::{self, Command, Key, Outcome, Phase, Release, Rules, Sight, State, World};
+use crate::rollout::{self, Key, Outcome, Phase, Release, Rules, Sight, State, World};
 use crate::source::Source;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -122,7 +123,7 @@ impl Waves<'_> {
             BTreeMap::from([(self.newest.key.clone(), Some(Arc::clone(&self.newest)))]);
         let (mut state, mut moved) = (State::default(), Instant::now());
         let mut narrator = Narrator::default();
-        let mut may_retry = self.args.retry;
+        let mut answers = Answers::new(&self.args.skip, self.args.retry);
         loop {
             let sights = handles
                 .iter()
@@ -142,12 +143,10 @@ impl Waves<'_> {
                 now: Timestamp::now(),
             };
             let outcome = rollout::step(&mut state, world);
-            may_retry &= outcome
-                .happenings
-                .iter()
-                .all(|it| it.kind != rollout::Kind::Failed);
-            for command in self.commands(&outcome, may_retry && !state.halts.is_empty()) {
-                if rollout::apply(&mut state, world, &command, "sync").is_ok() {
+            narrator.narrate(&outcome);
+            for command in answers.to(&outcome, &state.halts) {
+                if let Ok(done) = rollout::apply(&mut state, world, &command, "sync") {
+                    Narrator::tell(&done);
                     moved = Instant::now();
                 }
             }
@@ -157,7 +156,6 @@ impl Waves<'_> {
                 }
             }
             self.hand_out(handles, &outcome, &releases);
-            narrator.narrate(&outcome);
 
             let phases = || {
                 outcome
@@ -183,21 +181,6 @@ impl Waves<'_> {
             }
             tokio::time::timeout(TICK, news.notified()).await.ok();
         }
-    }
-
-    fn commands(&self, outcome: &Outcome, retries: bool) -> Vec<Command> {
-        let is_stuck = |name: &&String| {
-            let phase = outcome.standings.get(*name).map(|standing| standing.phase);
-            matches!(
-                phase,
-                Some(Phase::NeedsOperator | Phase::Unreachable | Phase::Blocked)
-            )
-        };
-        let skips = self.args.skip.iter().filter(is_stuck);
-        let skips = skips.map(|name| Command::Skip {
-            clusters: vec![name.clone()],
-        });
-        skips.chain(retries.then_some(Command::Resume {})).collect()
     }
 
     /// No wave waits for the last one's gates, so neither does a job, unless it may have to act on them.

@@ -13,9 +13,8 @@ use super::{Phase, Print, Run, Seq};
 #[derive(Default)]
 pub struct Backlog<'a> {
     pub laggards: Vec<Laggard<'a>>,
-    /// By object that clusters are behind on, the revisions that they have it at, and the last wave
-    /// that has each.
-    objects: BTreeMap<&'a String, BTreeMap<Option<&'a String>, usize>>,
+    /// By object that clusters are behind on, where they stand with it, and the last wave to stand so.
+    objects: BTreeMap<&'a String, BTreeMap<Lag<'a>, usize>>,
     /// By each pool whose retirement has yet to begin somewhere, and the revision that it is on
     /// there, the last such wave.
     pub retirements: BTreeMap<(&'a String, Option<Seq>), usize>,
@@ -31,6 +30,9 @@ pub struct Backlog<'a> {
     reached: BTreeMap<(Option<Timestamp>, &'a String), usize>,
 }
 
+/// The commit that an object's mark names, and the revision that its cluster runs.
+type Lag<'a> = (Option<&'a String>, Option<Seq>);
+
 /// A cluster that the newest revision would change.
 pub struct Laggard<'a> {
     pub name: &'a String,
@@ -42,13 +44,24 @@ pub struct Laggard<'a> {
 
 impl<'a> Backlog<'a> {
     /// Whether this wave or a later one may have yet to get the change that a mark stands for.
-    pub fn lacks(&self, object: &String, mark: &Mark, position: usize) -> bool {
+    /// `has_changed_since` is of the marked object, in its own cluster.
+    pub fn lacks(
+        &self,
+        object: &String,
+        mark: &Mark,
+        position: usize,
+        has_changed_since: impl Fn(Seq) -> bool,
+    ) -> bool {
         let mut behind = self.objects.get(object).into_iter().flatten();
         // A new cluster lacks everything, however long ago that passed.
         let is_for_newcomer =
             self.last_newcomer > Some(position) && !self.shows_passed(mark, position);
         is_for_newcomer
-            || behind.any(|(theirs, wave)| *wave >= position && *theirs != Some(&mark.revision))
+            || behind.any(|((theirs, runs), wave)| {
+                *wave >= position
+                    && *theirs != Some(&mark.revision)
+                    && runs.is_none_or(&has_changed_since)
+            })
     }
 
     /// Whether a later wave has got this commit or a newer one, which this wave must have passed.
@@ -69,7 +82,7 @@ impl<'a> Backlog<'a> {
             for Touch { object, .. } in &preview.touches {
                 let mark = detail.marks.get(object).map(|mark| &mark.revision);
                 let revisions = self.objects.entry(object).or_default();
-                revisions.insert(mark, position);
+                revisions.insert((mark, laggard.runs), position);
             }
         }
         for pool in preview.retired_pools() {

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::trial::Trial;
 use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Sight, State, World};
 use crate::plan::HoldKind;
 use crate::suggest;
@@ -191,13 +190,8 @@ impl<'a> Run<'a> {
         if let Some(bar) = bar.filter(|_| member.trial.is_none()) {
             return moot(format!("no wave waits for {name}: {bar}"));
         }
-        // Whoever skips a cluster that has not started vouches for no object.
-        let waived = member
-            .trial
-            .as_ref()
-            .map(Trial::at_stake)
-            .unwrap_or_default();
-        let on_trial = member.trial.take().and(member.assigned);
+        let trial = member.trial.take();
+        let on_trial = member.assigned.filter(|_| trial.is_some());
         let Some(seq) = on_trial
             .or(target
                 .filter(|target| !member.cleared.contains(target) && member.good < Some(*target)))
@@ -213,7 +207,10 @@ impl<'a> Run<'a> {
         } else {
             member.cleared.insert(seq);
         }
-        self.vouch(name, seq, &waived);
+        // Whoever skips a cluster that has not started vouches for no object.
+        let mut trial = trial.unwrap_or_default();
+        trial.waive();
+        self.vouch(name, seq, &trial);
         let message = format!(
             "skipped: the next wave does not wait for it to prove {}",
             self.short(seq)

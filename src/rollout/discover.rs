@@ -3,9 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use super::look::Detail;
-use super::state::{Footing, Known, Scouts};
-use super::{Key, Kind, Phase, Run, Seq};
+use super::look::{Detail, Touch};
+use super::novelty::Novelty;
+use super::state::{Footing, Known};
+use super::{Key, Kind, Phase, Print, Run, Seq};
+use crate::source::ancestor;
+
+/// Each is a render of the whole fleet.
+const MOST_STEPS_BACK: usize = 8;
 
 impl<'a> Run<'a> {
     pub(super) fn discover(&mut self) {
@@ -16,27 +21,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Finds the revision whose render the cluster has: the newest, or the last that its marks name.
     fn place(&mut self, name: &str) -> Option<()> {
         let newest = self.world.newest;
         self.ask(name, newest);
         let detail = self.detail_or_say(name)?;
-        let mut found = None;
-        for key in [newest].into_iter().chain(last_revisions(detail)) {
-            let outline = self.fetch(key)?;
-            if outline.is_some_and(|outline| {
-                outline
-                    .prints
-                    .get(name)
-                    .is_some_and(|print| print.is_render())
-            }) {
-                self.ask(name, key);
-                if detail.previews.get(key)?.touches.is_empty() {
-                    found = Some(key);
-                    break;
-                }
-            }
-        }
+        let found = self.find(name, detail)?;
         self.halt_if_rejected(name, detail)?;
         let seq = found.and_then(|key| self.seq_of(key));
         let member = self.member(name);
@@ -53,6 +42,45 @@ impl<'a> Run<'a> {
         Some(())
     }
 
+    /// The revision whose render the cluster has. `None` until that can be told.
+    fn find(&mut self, name: &str, detail: &'a Detail) -> Option<Option<&'a Key>> {
+        let (newest, mut has_lost_objects) = (self.world.newest, false);
+        for key in [newest].into_iter().chain(last_revisions(detail)) {
+            match self.lacks(name, detail, key)? {
+                Some([]) => return Some(Some(key)),
+                Some(touches) if key != newest => {
+                    has_lost_objects |= touches
+                        .iter()
+                        .all(|it| !detail.marks.contains_key(&it.object));
+                }
+                _ => {}
+            }
+        }
+        // A commit that only deletes leaves no mark.
+        let Some(newest) = self.fetch(newest)?.filter(|_| has_lost_objects) else {
+            return Some(None);
+        };
+        for back in 1..=MOST_STEPS_BACK {
+            let Some(earlier) = self.fetch(&ancestor(&newest.revision.id, back))? else {
+                break;
+            };
+            if let Some([]) = self.lacks(name, detail, &earlier.revision.id)? {
+                return Some(Some(&earlier.revision.id));
+            }
+        }
+        Some(None)
+    }
+
+    /// What a revision would change, if it has a render of this cluster. `None` until that can be told.
+    fn lacks(&mut self, name: &str, detail: &'a Detail, key: &Key) -> Option<Option<&'a [Touch]>> {
+        let print = self.fetch(key)?.and_then(|it| it.prints.get(name));
+        if !print.is_some_and(Print::is_render) {
+            return Some(None);
+        }
+        self.ask(name, key);
+        Some(Some(&detail.previews.get(key)?.touches))
+    }
+
     /// The newest place of a revision in our order. One from before our time gets its own.
     fn seq_of(&mut self, key: &Key) -> Option<Seq> {
         let mut known = self.state.revisions.iter().rev();
@@ -64,8 +92,7 @@ impl<'a> Run<'a> {
         let known = Known {
             key: key.clone(),
             revision: self.world.outlines.get(key)?.as_ref()?.revision.clone(),
-            scouts: Scouts::Nobody,
-            relaunches: [].into(),
+            novelty: Novelty::default(),
         };
         self.state.revisions.insert(seq, known);
         Some(seq)

@@ -91,7 +91,8 @@ impl<'a> Gate<'a> {
             trial
                 .tried
                 .extend(is_proved.then(|| (object.clone(), proof.seq)));
-            let is_waived = proof.pools.is_empty() || (!trial.is_canary && self.is_bare(proof));
+            let is_first = trial.is_canary || trial.duties.contains(object);
+            let is_waived = proof.pools.is_empty() || (!is_first && self.is_bare(proof));
             !is_proved && !is_waived
         });
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::look::Detail;
 use super::release::Launches;
 use super::rules::Wave;
-use super::{Halt, Kind, Phase, Run, Seq};
+use super::{Halt, Kind, Member, Phase, Run, Seq};
 use crate::code::Code;
 use crate::fleet::OnFailure;
 use crate::words::{count, name_of};
@@ -55,6 +55,22 @@ impl Run<'_> {
             }
     }
 
+    /// Whether a cluster was found with a change that is being rolled back, and so cannot go back too.
+    pub(super) fn keeps_a_rejected_change(&self, name: &str, member: &Member) -> bool {
+        let Some(seq) = member.assigned.filter(|_| member.assigned == member.found) else {
+            return false;
+        };
+        let mut halts = self.state.halts.iter().filter(|halt| halt.rolls_back);
+        halts.any(|halt| {
+            let failed = halt
+                .cluster
+                .as_ref()
+                .and_then(|it| self.state.clusters.get(it));
+            let good = failed.and_then(|failed| self.print(failed.good, name));
+            seq == halt.seq && good.is_some() && good != self.print(Some(seq), name)
+        })
+    }
+
     pub(super) fn launches(&self, seq: Seq, name: &str) -> Option<&Launches> {
         self.outline(seq)?.launches.get(name)
     }
@@ -100,6 +116,9 @@ impl Run<'_> {
         };
         let message = format!("failed on {}: {}", halt.revision.short(), halt.reason);
         self.tell(Kind::Failed, seq, Some(name), message);
+        for (_, known) in self.state.revisions.range_mut(halt.seq + 1..) {
+            known.novelty.doubts_the_canary = true;
+        }
         let halts = &mut self.state.halts;
         halts.retain(|earlier| earlier.cluster != halt.cluster);
         halts.push(Halt {

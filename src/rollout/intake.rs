@@ -67,12 +67,10 @@ impl Run<'_> {
             return;
         }
         let last = last.map(|(seq, _)| *seq);
-        let before = last.and_then(|last| self.outline(last));
         let known = Known {
             key: key.clone(),
             revision: outline.revision.clone(),
-            scouts: self.choose_scouts(outline, before),
-            relaunches: self.relaunches(outline, before),
+            novelty: self.novelty_of(outline, last),
         };
         self.state.revisions.insert(last.unwrap_or(0) + 1, known);
     }

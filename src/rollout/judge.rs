@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
         for seq in gate.take_passed(trial, wait.is_none()) {
             self.pass(name, seq);
             if trial.is_proof {
-                self.vouch(name, seq, &trial.tried);
+                self.vouch(name, seq, trial);
             }
             let message = format!("passed its gate at {}", self.short(seq));
             self.tell(Kind::Passed, Some(seq), Some(name), message);
@@ -74,7 +74,6 @@ impl<'a> Run<'a> {
             Ok(Delivery::Landed) => {
                 if let Some(step) = trial.steps.last() {
                     self.pass(name, step.seq);
-                    self.vouch(name, step.seq, &trial.tried);
                 }
                 (Phase::Done, String::new())
             }

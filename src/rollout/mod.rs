@@ -19,6 +19,7 @@ mod halt;
 mod intake;
 mod judge;
 mod look;
+mod novelty;
 mod observe;
 mod outcome;
 mod pace;

@@ -268,6 +268,11 @@ impl Run<'_> {
             Err(wait @ (Phase::Unreachable, _)) => return wait,
             _ => {}
         }
+        if self.keeps_a_rejected_change(name, member) {
+            let reason =
+                "keeps the change, since what it ran before is unknown: revert the commit in Git";
+            return (Phase::Halted, reason.into());
+        }
         if self.print(member.assigned, name) == self.print(newest, name) {
             return (Phase::Done, String::new());
         }

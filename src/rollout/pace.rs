@@ -54,6 +54,9 @@ impl<'a> Run<'a> {
             self.has_a_place(name, queue)?;
         }
         let nodes = preview?.nodes;
+        if queue.awaits_a_verdict {
+            return Err((Phase::Planning, "judging what others were found on".into()));
+        }
         let load = self.load_beside(name, wave);
         let own = self.member(name).trial.as_ref().map_or(0, Trial::load);
         let needs_a_fix = is_failing || self.has_an_old_fault(name, wave);
@@ -127,32 +130,12 @@ impl<'a> Run<'a> {
             .sum()
     }
 
-    fn has_a_place(&mut self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
-        let ahead: Vec<_> = queue
-            .first
-            .intersection(&queue.busy)
-            .filter(|other| **other != name)
-            .collect();
-        let is_first = queue.first.contains(name) && (!queue.scouting || ahead.is_empty());
-        if !queue.first.is_empty() && !is_first {
-            let who = if ahead.is_empty() {
-                list(&queue.first, 2)
-            } else {
-                list(ahead, 2)
-            };
+    fn has_a_place(&self, name: &String, queue: &Queue<'a>) -> Result<(), Wait> {
+        if !queue.failed.is_empty() && !queue.failed.contains(name) {
+            let who = list(&queue.failed, 2);
             return Err((Phase::Queued, format!("{who} must pass first")));
         }
-        if queue.scouting {
-            // The choice of a scout waits for every plan, so that it does not depend on who is quick.
-            for other in &queue.first {
-                match self.preview(other, queue.target) {
-                    Ok(_) | Err((Phase::Unreachable, _)) => {}
-                    Err(_) => {
-                        return Err((Phase::Planning, "choosing a cluster to go first".into()));
-                    }
-                }
-            }
-        }
+        queue.scouting.lets_start(name)?;
         let others = || queue.busy.iter().filter(|other| **other != name).count();
         match queue.wave.most_parallel {
             Some(most) if others() >= most => {

@@ -1,6 +1,6 @@
 //! A revision, rendered for every cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -33,23 +33,30 @@ pub struct Outline {
     pub prints: BTreeMap<String, Print>,
     /// By cluster that is written to.
     pub launches: BTreeMap<String, Launches>,
+    /// Likewise, a digest of each whole object.
+    pub contents: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 /// By pool and class, a digest of the part that says how nodes launch.
 pub type Launches = BTreeMap<String, String>;
 
 impl Outline {
-    /// The objects of a cluster that both have, and that launch nodes in another way here.
-    pub fn relaunched<'a>(
-        &'a self,
-        before: &'a Self,
-        name: &str,
-    ) -> impl Iterator<Item = &'a String> + use<'a> {
-        let (now, then) = (self.launches.get(name), before.launches.get(name));
-        now.into_iter()
-            .flatten()
-            .filter_map(move |(object, digest)| (then?.get(object)? != digest).then_some(object))
+    /// The objects that a cluster gains, loses or has changed since an earlier revision.
+    pub fn changed<'a>(&'a self, before: &'a Self, name: &str) -> BTreeSet<&'a String> {
+        let both = [self, before].map(|outline| outline.contents.get(name));
+        let objects = both.into_iter().flatten().flat_map(BTreeMap::keys);
+        let differs = |object: &&String| self.content(name, object) != before.content(name, object);
+        objects.filter(differs).collect()
     }
+
+    pub fn content(&self, name: &str, object: &str) -> Option<&String> {
+        self.contents.get(name)?.get(object)
+    }
+}
+
+fn contents(desired: &Desired) -> BTreeMap<String, String> {
+    let objects = desired.rendered.objects.values();
+    objects.map(|it| (it.id.to_string(), digest(it))).collect()
 }
 
 fn launches(desired: &Desired) -> Launches {
@@ -101,9 +108,20 @@ impl Release {
         fleet: Arc<Fleet>,
         renders: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
     ) -> Self {
-        let print = |(name, render): (&String, &Result<Arc<Desired>, Diagnostic>)| match render {
-            Ok(desired) => (name.clone(), Print::of(desired)),
-            Err(fault) => (name.clone(), Print::Broken(fault.to_string())),
+        let written = renders.par_iter().filter_map(|(name, render)| {
+            let desired = render.as_ref().ok()?;
+            (desired.cluster.mode != Mode::Observe).then_some((name, desired))
+        });
+        let (contents, launches): (BTreeMap<_, _>, _) = written
+            .map(|(name, it)| ((name.clone(), contents(it)), (name.clone(), launches(it))))
+            .unzip();
+        let print = |(name, render): (&String, &Result<Arc<Desired>, Diagnostic>)| {
+            let print = match (render, contents.get(name)) {
+                (Ok(desired), Some(contents)) => Print::of(desired, contents),
+                (Ok(_), None) => Print::Observed,
+                (Err(fault), _) => Print::Broken(fault.to_string()),
+            };
+            (name.clone(), print)
         };
         let prints: BTreeMap<_, _> = renders.par_iter().map(print).collect();
         let key = match revision.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -117,15 +135,11 @@ impl Release {
                 format!("{}+{}", revision.id, digest(&all))
             }
         };
-        let written = renders
-            .par_iter()
-            .filter(|(name, _)| prints[*name].is_render());
         let outline = Outline {
             revision: revision.clone(),
-            launches: written
-                .filter_map(|(name, render)| Some((name.clone(), launches(render.as_ref().ok()?))))
-                .collect(),
             prints,
+            launches,
+            contents,
         };
         Self {
             key,
@@ -146,18 +160,13 @@ impl Print {
     }
 
     /// The settings that let a write happen count too, since they can release an old change.
-    fn of(desired: &Desired) -> Self {
+    fn of(desired: &Desired, contents: &BTreeMap<String, String>) -> Self {
         let Desired { fleet, cluster, .. } = desired;
-        if cluster.mode == Mode::Observe {
-            return Self::Observed;
-        }
-        let objects = desired.rendered.objects.values().map(|manifest| {
-            let ignored = fleet.ignored_paths(cluster, &manifest.id);
-            (manifest, ignored)
-        });
+        let objects = desired.rendered.objects.keys();
+        let ignored = Vec::from_iter(objects.map(|id| fleet.ignored_paths(cluster, id)));
         let retired = fleet.retire.iter().map(|entry| entry.name.as_str());
-        let retired = retired.filter(|name| fleet.retires(cluster, name));
-        let (objects, retired) = (Vec::from_iter(objects), Vec::from_iter(retired));
-        Self::Render(digest(&(objects, retired, &fleet.name, &cluster.context)))
+        let retired = Vec::from_iter(retired.filter(|name| fleet.retires(cluster, name)));
+        let settings = (ignored, retired, &fleet.name, &cluster.context);
+        Self::Render(digest(&(contents, settings)))
     }
 }

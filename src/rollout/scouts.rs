@@ -1,148 +1,157 @@
-//! Which clusters must prove a revision alone, because no earlier wave has tried what it does to them.
+//! Which clusters must go ahead of their wave, because no earlier one has tried what they get.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::state::{Relaunch, Scouts};
-use super::{Outline, Phase, Print, Run, Seq};
+use super::gate::Wait;
+use super::novelty::{Novelty, Place};
+use super::trial::Trial;
+use super::{Outline, Phase, Run, Seq};
+use crate::words::list;
 
-impl<'a> Run<'a> {
-    pub(super) fn choose_scouts(&self, newest: &Outline, before: Option<&Outline>) -> Scouts {
-        let Some(before) = before else {
-            return Scouts::Anyone;
-        };
-        let changes = |name: &&String| {
-            let print = newest.prints.get(*name);
-            print != before.prints.get(*name) && print != Some(&Print::Observed)
-        };
-        let waves = self.world.rules.waves.iter();
-        let changed =
-            waves.map(|wave| BTreeSet::from_iter(wave.clusters.iter().filter(changes).cloned()));
-        match changed.enumerate().find(|(_, names)| !names.is_empty()) {
-            Some((1.., names)) => Scouts::OneOf(names),
-            _ => Scouts::Nobody,
+/// What is untried in one wave.
+#[derive(Default)]
+pub struct Scouting<'a> {
+    /// By object, or `None` for a revision as a whole. Each needs one scout.
+    groups: BTreeMap<Option<String>, Group<'a>>,
+    /// The choice waits for every plan, so that it does not depend on who is quick.
+    is_planning: bool,
+}
+
+#[derive(Default)]
+struct Group<'a> {
+    waiting: BTreeSet<&'a String>,
+    /// Those of them that have nodes to prove it on.
+    able: BTreeSet<&'a String>,
+    /// The clusters that have it at their gates.
+    ahead: BTreeSet<&'a String>,
+}
+
+impl<'a> Scouting<'a> {
+    pub fn lets_start(&self, name: &String) -> Result<(), Wait> {
+        let groups = || self.groups.values().filter(|it| it.waiting.contains(name));
+        // Two that are each the better scout for something must not wait for each other.
+        let is_needed = groups().any(|group| group.able.contains(name));
+        let in_front = groups().find_map(|group| {
+            let ahead = Vec::from_iter(group.ahead.iter().filter(|other| **other != name));
+            let better = (!is_needed).then(|| Vec::from_iter(&group.able));
+            [ahead].into_iter().chain(better).find(|it| !it.is_empty())
+        });
+        match in_front {
+            Some(who) => Err((Phase::Queued, format!("{} must pass first", list(who, 2)))),
+            None if self.is_planning && groups().next().is_some() => {
+                Err((Phase::Planning, "choosing a cluster to go first".into()))
+            }
+            None => Ok(()),
         }
     }
 
-    /// With no revision before it, any object may have changed anywhere.
-    pub(super) fn relaunches(
-        &self,
-        newest: &Outline,
-        before: Option<&Outline>,
-    ) -> BTreeMap<String, Relaunch> {
-        let Some(before) = before else {
-            let objects = newest.launches.values().flat_map(BTreeMap::keys);
-            let objects = BTreeSet::from_iter(objects).into_iter();
-            return objects
-                .map(|it| (it.clone(), Relaunch::default()))
-                .collect();
-        };
-        let waves = &self.world.rules.waves;
-        // A commit can take the canary out of a change that it has yet to prove.
-        let proved = waves
-            .first()
-            .and_then(|wave| self.state.waves.get(&wave.name)?.passed);
-        let proved = proved.and_then(|seq| self.outline(seq)).unwrap_or(before);
-        // After a failure, a canary that passes may only have been spared what failed.
-        let distrusts_the_canary = self.state.halts.iter().any(|halt| halt.cluster.is_some());
-
-        let mut first_to_try = BTreeMap::<&String, (usize, Relaunch)>::new();
-        for (position, wave) in waves.iter().enumerate().skip(distrusts_the_canary.into()) {
-            for name in &wave.clusters {
-                for object in newest.relaunched(proved, name) {
-                    let entry = first_to_try.entry(object);
-                    let (wave, change) = entry.or_insert((position, Relaunch::default()));
-                    let is_first = *wave == position && position > 0;
-                    change.first.extend(is_first.then(|| name.clone()));
-                }
+    /// Notes that a cluster starts, and gives the objects that its nodes are to prove for the wave.
+    pub fn send(&mut self, name: &'a String) -> BTreeSet<String> {
+        let mut duties = BTreeSet::new();
+        for (object, group) in &mut self.groups {
+            if group.waiting.contains(name) {
+                group.ahead.insert(name);
+                let is_best = group.able.is_empty() || group.able.contains(name);
+                duties.extend(object.clone().filter(|_| is_best));
             }
         }
-        let objects = first_to_try.into_iter();
-        objects
-            .map(|(it, (_, change))| (it.clone(), change))
-            .collect()
+        duties
+    }
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn novelty_of(&self, newest: &Outline, last: Option<Seq>) -> Novelty {
+        let waves = &self.world.rules.waves;
+        let passed = waves
+            .first()
+            .and_then(|it| self.state.waves.get(&it.name)?.passed);
+        let [before, proved] = [last, passed].map(|seq| self.outline(seq?));
+        Novelty {
+            doubts_the_canary: self.state.halts.iter().any(|halt| halt.cluster.is_some()),
+            ..before.map_or_else(Novelty::unknown, |before| {
+                Novelty::of(newest, before, proved.unwrap_or(before), waves)
+            })
+        }
     }
 
-    /// The clusters of a later wave of which one must pass before any other starts.
-    pub(super) fn scouts(
+    pub(super) fn scouting(
         &mut self,
         position: usize,
         target: Seq,
-        busy: &BTreeSet<&'a String>,
         waiting: &[&'a String],
-    ) -> Option<BTreeSet<&'a String>> {
-        let involved = || busy.iter().chain(waiting).copied();
-        let stakes = busy.iter().map(|name| (*name, Some(self.on_trial(name))));
-        let mut stakes = Vec::from_iter(stakes);
-        stakes.extend(waiting.iter().map(|name| (*name, self.due(name, target))));
-        let revisions = self.state.revisions.range(..=target);
-        let mut groups = revisions.flat_map(|(seq, known)| {
-            let of_revision = match &known.scouts {
-                Scouts::Nobody => BTreeSet::new(),
-                Scouts::OneOf(names) => involved().filter(|name| names.contains(*name)).collect(),
-                Scouts::Anyone => involved().collect(),
+    ) -> Scouting<'a> {
+        let mut scouting = Scouting::default();
+        for name in &self.world.rules.waves[position].clusters {
+            let Some(member) = self.state.clusters.get(name) else {
+                continue;
             };
-            let (run, stakes) = (&*self, &stakes);
-            let untried = known.relaunches.iter();
-            let untried = untried.filter(|(_, it)| it.proved.is_none_or(|seq| seq > target));
-            let of_objects = untried.map(move |(object, Relaunch { first, .. })| {
-                let is_open = run.is_behind_us(first, position);
-                let can_try = |(name, objects): &&(&String, Option<BTreeSet<String>>)| {
-                    (is_open || first.contains(*name))
-                        && objects.as_ref().is_none_or(|it| it.contains(object))
-                        && !run.has_passed(name, *seq)
-                };
-                let names = stakes.iter().filter(can_try);
-                names.map(|(name, _)| *name).collect()
-            });
-            [of_revision].into_iter().chain(of_objects)
-        });
-        groups.find(|names| !names.is_empty())
+            if let Some((trial, assigned)) = member.trial.as_ref().zip(member.assigned) {
+                let on_node =
+                    |it: &String| trial.tried.contains_key(it) || trial.to_prove.contains_key(it);
+                let objects = trial.changed.iter().map(|it| (it, on_node(it)));
+                for what in self.untried(name, position, assigned, target, objects) {
+                    scouting.groups.entry(what).or_default().ahead.insert(name);
+                }
+            }
+        }
+        for name in waiting {
+            let (preview, detail) = match (self.preview(name, target), self.detail(name)) {
+                (Ok(preview), Ok(detail)) => (preview, detail),
+                (Err((Phase::Unreachable, _)), _) => continue,
+                _ => {
+                    scouting.is_planning = true;
+                    continue;
+                }
+            };
+            let objects = preview.touches.iter().map(|touch| &touch.object);
+            let objects = objects.map(|it| (it, preview.to_prove.contains_key(it)));
+            for what in self.untried(name, position, target, target, objects) {
+                let pools = what.as_ref().and_then(|it| preview.to_prove.get(it));
+                let is_able = pools.is_some_and(|it| detail.claims_in(it).next().is_some());
+                let group = scouting.groups.entry(what).or_default();
+                group.waiting.insert(name);
+                group.able.extend(is_able.then_some(name));
+            }
+        }
+        scouting
     }
 
-    /// The revisions up to this one need no other scout for what this cluster has proved.
-    pub(super) fn vouch(&mut self, name: &str, seq: Seq, objects: &BTreeMap<String, Seq>) {
-        let mut waves = self.world.rules.waves.iter();
-        let Some(position) = waves.position(|wave| wave.clusters.contains(name)) else {
+    /// The groups that a cluster is in for the revisions up to `last`. Each object comes with
+    /// whether a node is to prove it.
+    fn untried<'o>(
+        &self,
+        name: &str,
+        position: usize,
+        last: Seq,
+        target: Seq,
+        objects: impl Iterator<Item = (&'o String, bool)>,
+    ) -> Vec<Option<String>> {
+        let member = self.state.clusters.get(name);
+        let passed = member.and_then(|it| it.good.filter(|_| it.unproved.is_empty()));
+        let revisions = self.state.revisions.range(..=last);
+        let revisions = revisions.filter(|(seq, _)| Some(**seq) > passed);
+        let news = || revisions.clone().map(|(_, known)| &known.novelty);
+        let waves = &self.world.rules.waves[position..];
+        let place = Place { name, waves };
+        let objects = objects.filter(|(object, on_node)| {
+            news().any(|novelty| novelty.has_untried(object, place, target, *on_node))
+        });
+        let whole = news().any(|novelty| novelty.is_new_at(place, target));
+        let objects = objects.map(|(object, _)| Some(object.clone()));
+        objects.chain(whole.then_some(None)).collect()
+    }
+
+    /// The revisions up to this one need no other scout for what this cluster has tried.
+    pub(super) fn vouch(&mut self, name: &str, seq: Seq, trial: &Trial) {
+        let all = &self.world.rules.waves;
+        let Some(position) = all.iter().position(|wave| wave.clusters.contains(name)) else {
             return;
         };
-        let mut revisions = std::mem::take(&mut self.state.revisions);
-        for (_, known) in revisions.range_mut(..=seq) {
-            for (object, Relaunch { first, proved }) in &mut known.relaunches {
-                let counts = |_: &&Seq| first.contains(name) || self.is_behind_us(first, position);
-                let here = objects.get(object).filter(counts);
-                *proved = proved.iter().chain(here).min().copied();
-            }
-            if !matches!(&known.scouts, Scouts::OneOf(names) if !names.contains(name)) {
-                known.scouts = Scouts::Nobody;
+        let waves = &all[position..];
+        for (_, known) in self.state.revisions.range_mut(..=seq) {
+            if position > 0 || !known.novelty.doubts_the_canary {
+                known.novelty.credit(Place { name, waves }, seq, trial);
             }
         }
-        self.state.revisions = revisions;
-    }
-
-    /// The objects at stake at a cluster's present gate.
-    fn on_trial(&self, name: &str) -> BTreeSet<String> {
-        let trial = self.state.clusters.get(name).map(|it| &it.trial);
-        let trial = trial.into_iter().flatten();
-        trial.flat_map(|it| it.at_stake().into_keys()).collect()
-    }
-
-    /// Those that the target would have it prove. `None` until it has said.
-    fn due(&mut self, name: &str, target: Seq) -> Option<BTreeSet<String>> {
-        match self.preview(name, target) {
-            Ok(preview) => Some(preview.to_prove.keys().cloned().collect()),
-            Err((Phase::Unreachable, _)) => Some(BTreeSet::new()),
-            Err(_) => None,
-        }
-    }
-
-    /// Whether the clusters that were to be first have had their turn, before this wave.
-    fn is_behind_us(&self, first: &BTreeSet<String>, position: usize) -> bool {
-        let mut waves = self.world.rules.waves.iter().skip(position);
-        waves.all(|wave| wave.clusters.is_disjoint(first))
-    }
-
-    fn has_passed(&self, name: &str, seq: Seq) -> bool {
-        let member = self.state.clusters.get(name);
-        member.is_some_and(|member| member.good >= Some(seq) && member.unproved.is_empty())
     }
 }

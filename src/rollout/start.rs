@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::gate::Wait;
 use super::look::Preview;
 use super::rules::Wave;
+use super::scouts::Scouting;
 use super::state::Footing;
 use super::trial::Trial;
 use super::{Kind, Phase, Print, Run, Seq};
@@ -13,11 +14,12 @@ use super::{Kind, Phase, Print, Run, Seq};
 pub(super) struct Queue<'a> {
     pub wave: &'a Wave,
     pub target: Seq,
-    /// While this is not empty, no other cluster starts.
-    pub first: BTreeSet<&'a String>,
-    /// Whether one of those proves the change alone.
-    pub scouting: bool,
+    /// While any that has failed has yet to pass, no other starts.
+    pub failed: BTreeSet<&'a String>,
+    pub scouting: Scouting<'a>,
     pub is_first_wave: bool,
+    /// Whether a cluster that was found at its gate has yet to be judged. It may be failing.
+    pub awaits_a_verdict: bool,
     /// The clusters at their gates, and those whose place is kept while they plan.
     pub busy: BTreeSet<&'a String>,
 }
@@ -39,16 +41,15 @@ impl<'a> Run<'a> {
                 waiting.extend(self.needs_a_start(name, target).then_some(name));
             }
         }
+        if waiting.is_empty() {
+            return;
+        }
         let mut queue = self.queue(position, target, &waiting);
-        // Those furthest behind go first, and a scout is best one with nodes to prove the change on.
-        waiting.sort_by_cached_key(|name| {
-            let is_bare =
-                queue.scouting && !self.preview(name, target).is_ok_and(|plan| plan.nodes > 0);
-            (!queue.first.contains(name), is_bare, self.member(name).good)
-        });
+        // Those furthest behind go first.
+        waiting.sort_by_cached_key(|name| (!queue.failed.contains(name), self.member(name).good));
         for name in waiting {
             match self.may_start(name, &queue) {
-                Ok(()) => self.start(name, &queue),
+                Ok(()) => self.start(name, &mut queue),
                 Err((Phase::Planning, reason)) => {
                     self.stand_unless_on_trial(name, (Phase::Planning, reason))
                 }
@@ -108,20 +109,22 @@ impl<'a> Run<'a> {
         let failed: BTreeSet<_> = involved()
             .filter(|name| self.failure_of(name).is_some())
             .collect();
-        let may_scout = position > 0 && failed.is_empty();
-        let scouts = may_scout.then(|| self.scouts(position, target, &busy, waiting));
-        let scouts = scouts.flatten();
+        let scouting = match position > 0 && failed.is_empty() {
+            true => self.scouting(position, target, waiting),
+            false => Scouting::default(),
+        };
         Queue {
             wave,
             target,
-            scouting: scouts.is_some(),
+            failed,
+            scouting,
             is_first_wave: position == 0,
-            first: scouts.unwrap_or(failed),
+            awaits_a_verdict: self.awaits_a_verdict(),
             busy,
         }
     }
 
-    fn start(&mut self, name: &String, queue: &Queue<'a>) {
+    fn start(&mut self, name: &'a String, queue: &mut Queue<'a>) {
         let (target, now) = (queue.target, self.world.now);
         let trial = match self.world.rules.gated {
             true => self.extended_trial(name, queue),
@@ -133,7 +136,8 @@ impl<'a> Run<'a> {
         };
         let Some(mut trial) = trial else { return };
         (trial.last_start, trial.failed, trial.is_proof) = (now, false, true);
-        trial.is_canary |= queue.is_first_wave || (queue.scouting && queue.first.contains(name));
+        trial.is_canary |= queue.is_first_wave;
+        trial.duties.extend(queue.scouting.send(name));
         trial.has_started = true;
         self.progress(queue.wave).begun = true;
         let member = self.member(name);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::novelty::Novelty;
 use super::release::Launches;
 use super::trial::Trial;
 use super::{Key, Print};
@@ -33,30 +34,8 @@ pub struct State {
 pub struct Known {
     pub key: Key,
     pub revision: Revision,
-    pub scouts: Scouts,
-    /// By each object whose launching it changes.
     #[serde(default)]
-    pub relaunches: BTreeMap<String, Relaunch>,
-}
-
-/// A change to how one object launches nodes, which some node must try before a whole wave gets it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Relaunch {
-    /// The clusters of the first wave that it changes, unless that is the first of all.
-    pub first: BTreeSet<String>,
-    /// The earliest revision at which a node has proved the object. That may have mended this change.
-    pub proved: Option<Seq>,
-}
-
-/// Who must get a revision alone, because it leaves the first wave as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scouts {
-    Nobody,
-    OneOf(BTreeSet<String>),
-    /// We never saw the revision before it, so we cannot tell whom it changes first.
-    Anyone,
+    pub novelty: Novelty,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -21,8 +21,10 @@ pub struct Trial {
     pub last_start: Timestamp,
     /// For a change that was found in place: when its soak began, if it needs nothing else.
     pub quiet_since: Option<Timestamp>,
-    /// No other cluster has proved the change, so this one needs a node to prove it on.
+    /// In the first wave, a pool with no node is not excused its proof.
     pub is_canary: bool,
+    /// Nor is it in a later one, for the objects that this cluster is the scout of.
+    pub duties: BTreeSet<String>,
     /// Whether we know that it tries the assigned revision's own change.
     pub is_proof: bool,
     /// Whether we have given the cluster a revision in it.
@@ -210,13 +212,10 @@ impl Trial {
         self.steps.push(step);
     }
 
-    /// The objects that a node here is to prove or has proved, as in `tried`.
-    pub fn at_stake(&self) -> BTreeMap<String, Seq> {
-        let unproved = self
-            .to_prove
-            .iter()
-            .map(|(it, proof)| (it.clone(), proof.seq));
-        self.tried.clone().into_iter().chain(unproved).collect()
+    /// An operator vouches for all that no node has proved.
+    pub fn waive(&mut self) {
+        let proofs = std::mem::take(&mut self.to_prove).into_iter();
+        (self.tried).extend(proofs.map(|(object, proof)| (object, proof.seq)));
     }
 
     pub fn revisions(&self) -> impl Iterator<Item = Seq> {

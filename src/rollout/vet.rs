@@ -10,7 +10,7 @@ use super::backlog::{Backlog, Laggard};
 use super::look::{Detail, Mark};
 use super::state::Footing;
 use super::trial::{Step, Trial, needs_a_node};
-use super::{Run, Sight};
+use super::{Phase, Run, Sight};
 use crate::source::as_of;
 
 impl<'a> Run<'a> {
@@ -32,6 +32,16 @@ impl<'a> Run<'a> {
                 self.admit(name, position, detail, &backlog);
             }
         }
+    }
+
+    /// Whether a cluster that answers has yet to show how it fares with what it was found on.
+    pub(super) fn awaits_a_verdict(&self) -> bool {
+        self.state.clusters.iter().any(|(name, member)| {
+            let phase = self.detail(name).err().map(|(phase, _)| phase);
+            let is_found = member.trial.as_ref().is_some_and(|it| !it.has_started);
+            phase != Some(Phase::Unreachable)
+                && (member.footing == Footing::Unvetted || (is_found && phase.is_some()))
+        })
     }
 
     /// Lets a cluster into the rollout: at rest, or at its gate. `None` while Git is being asked.
@@ -106,9 +116,11 @@ impl<'a> Run<'a> {
             found.is_none_or(|seq| seq > 0) || backlog.laggards.iter().any(is_ahead_of)
         });
         let suspects = detail.marks.iter().filter(|(object, mark)| {
+            let content = |seq| self.outline(seq)?.content(name, object);
+            let has_changed_since = |seq| found.is_none_or(|found| content(seq) != content(found));
             self.is_new(mark, position, backlog)
                 || is_in_doubt(mark)
-                || (backlog.lacks(object, mark, position) && *is_ahead)
+                || (backlog.lacks(object, mark, position, has_changed_since) && *is_ahead)
         });
         suspects.collect()
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use git2::{Oid, Repository};
+use git2::{Commit, Oid, Repository};
 use jiff::Timestamp;
 
 use super::error::GitError;
@@ -23,17 +23,25 @@ pub fn as_of(revision: &str, time: Timestamp) -> String {
     format!("{revision}@{}", time.as_second())
 }
 
-/// Only first parents were ever the branch's own.
-fn find_as_of(repo: &Repository, revision: &str, seconds: &str) -> Option<Oid> {
-    let (tip, seconds) = (commit_of(revision)?, seconds.parse::<i64>().ok()?);
-    let mut line = std::iter::successors(repo.find_commit(tip).ok(), |it| it.parent(0).ok());
-    Some(line.find(|commit| commit.time().seconds() <= seconds)?.id())
+/// Likewise, the commit that it was on so many commits earlier.
+pub fn ancestor(revision: &str, back: usize) -> String {
+    format!("{revision}~{back}")
 }
 
-/// The commit with this id, or with an id that starts so, or that [`as_of`] names.
+/// A revision and its first parents, which are all that its branch was ever on.
+fn line<'r>(repo: &'r Repository, revision: &str) -> impl Iterator<Item = Commit<'r>> + use<'r> {
+    let tip = commit_of(revision).and_then(|id| repo.find_commit(id).ok());
+    std::iter::successors(tip, |commit| commit.parent(0).ok())
+}
+
+/// The commit with this id, or with an id that starts so, or that [`as_of`] or [`ancestor`] names.
 pub(super) fn find(repo: &Repository, id: &str) -> Result<Option<Oid>, GitError> {
-    if let Some((revision, seconds)) = id.split_once('@') {
-        return Ok(find_as_of(repo, revision, seconds));
+    if let Some((tip, Ok(time))) = id.split_once('@').map(|(a, b)| (a, b.parse::<i64>())) {
+        let found = line(repo, tip).find(|commit| commit.time().seconds() <= time);
+        return Ok(found.map(|commit| commit.id()));
+    }
+    if let Some((tip, Ok(back))) = id.split_once('~').map(|(a, b)| (a, b.parse())) {
+        return Ok(line(repo, tip).nth(back).map(|commit| commit.id()));
     }
     if !is_id(id) {
         return Ok(None);

@@ -39,7 +39,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use credentials::GitOptions;
 pub use error::SourceError;
 pub use github_app::GitHubApp;
-pub use history::as_of;
+pub use history::{ancestor, as_of};
 pub use origin::Origin;
 pub use path::{FileError, RepoPath};
 pub use reader::Source;

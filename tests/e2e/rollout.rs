@@ -308,9 +308,21 @@ rollout: {waves: [{name: canary, clusters: env=dev, soak: 3s}, {name: prod, appr
         let run = project.read(&["sync", "--approve", "prod"]);
         run.exits(1).says("failed in dev").says("at-limit");
     }
+    project.put(&class("other")).push();
+    let skip = ["sync", "--approve", "prod", "--skip", "dev"];
+    project.read(&skip).exits(1).says("at-limit");
+    project
+        .read(&["sync"])
+        .exits(1)
+        .says("`--retry --skip dev`");
     assert_eq!(writes(prod, mark), NO_WRITES);
 
-    project.read(&["sync", "--all-at-once"]).exits(0);
+    let overruled = project.read(&[&skip[..], &["--retry"]].concat()).exits(0);
+    assert!(
+        overruled.stderr.contains("dev: skipped"),
+        "{}",
+        overruled.stderr
+    );
     await_the_next_second()?;
     project.put(&class("spare")).push();
     project.read(&["sync"]).exits(1).says("`--approve prod`");

@@ -143,6 +143,50 @@ fn the_proof_of_a_later_revision_does_not_call_off_the_scout_of_an_earlier_one()
 }
 
 #[test]
+fn scouts_for_different_pools_go_together_and_are_those_with_nodes() {
+    let fleet = |make: fn(&str) -> Value| {
+        move |name: &str| match name {
+            "dev" => pools([make("web")])(name),
+            "p1" => pools([make("web"), make("db")])(name),
+            "p2" => pools([make("web"), make("only-p2")])(name),
+            _ => pools([make("web"), make("db")])(name),
+        }
+    };
+    let mut rig = Rig::new("", fleet(pool));
+    for claim in ["NodeClaim/db-0", "NodeClaim/db-1"] {
+        rig.site("p1").server.remove(claim);
+    }
+    rig.commit(fleet(labelled))
+        .run_until("p3", Phase::Replacing);
+    assert_eq!(rig.having("NodePool/web", LABELS), ["dev", "p2", "p3"]);
+    assert_eq!(reason(&rig, "p1"), "p3 must pass first");
+    let phases = ["p1", "p2"].map(|name| rig.run(10).phase(name));
+    assert_eq!(phases, [Phase::Done, Phase::NeedsOperator]);
+}
+
+#[test]
+fn a_limit_that_no_canary_passed_goes_to_one_cluster_first() {
+    let weighted = |name: &str| with(pool(name), "/spec/weight", 1);
+    for (has_failed, forgets) in [(true, false), (true, true), (false, true)] {
+        let mut rig = Rig::new("", pools([pool("web"), pool("db")]));
+        if has_failed {
+            rig.commit(pools([weighted("web"), pool("db")]));
+            rig.run_until("dev", Phase::Soaking).fail("dev").run(2);
+        }
+        rig.commit(|name| match name {
+            "dev" if has_failed => pools([limited("web", 5), pool("db")])(name),
+            "dev" => pools([pool("web"), limited("db", 5)])(name),
+            _ => pools([weighted("web"), pool("db")])(name),
+        });
+        if forgets {
+            rig.forget().run(8);
+        }
+        rig.recover("dev").run_until("p1", Phase::Delivering).run(1);
+        assert_eq!(rig.having("NodePool/web", "/spec/weight"), ["p1"]);
+    }
+}
+
+#[test]
 fn exempt_pools_need_no_scout() {
     let mut rig = Rig::new("exempt: [{name: web}]", pools([pool("web")]));
     rig.commit(pools([labelled("web")]));
@@ -282,6 +326,46 @@ mod forgotten {
         *rig.site("p3") = Site::default();
         rig.commit(pools([pool("web")]));
         rig.forget().run(20).assert_complete();
+    }
+
+    #[test]
+    fn a_change_to_production_alone_does_not_put_the_canary_on_trial() {
+        let of_prod = |cpu| {
+            move |name: &str| pools([limited("web", if name == "dev" { 100 } else { cpu })])(name)
+        };
+        let mut rig = Rig::new("", pools([pool("web")]));
+        rig.commit(of_prod(1)).run(20).fail("dev").run(5);
+        rig.commit(of_prod(2)).forget().run(30).assert_complete();
+    }
+
+    #[test]
+    fn no_cluster_starts_before_those_that_were_found_have_been_judged() {
+        let mut rig = Rig::new("", pools([pool("web")]));
+        rig.site("p3").is_away = true;
+        rig.commit(pools([limited("web", 1)]))
+            .run(20)
+            .fail("p2")
+            .run(1);
+        rig.site("p3").is_away = false;
+        rig.forget();
+        while rig.run(1).state.clusters["p2"].trial.is_none() {}
+        rig.site("p2").is_slow = true;
+        assert_eq!(rig.run(20).phase("p3"), Phase::Planning);
+        rig.site("p2").is_slow = false;
+        assert_eq!(rig.run(2).phase("p3"), Phase::Halted);
+    }
+
+    #[test]
+    fn a_cluster_returns_to_a_commit_that_only_deleted_and_the_canary_says_that_it_cannot() {
+        let mut rig = Rig::new("onFailure: rollback", pools([pool("web"), class("spare")]));
+        rig.commit(pools([pool("web")])).run(20);
+        rig.commit(pools([pool("web")]));
+        rig.commit(pools([labelled("web")]));
+        rig.run_until("dev", Phase::Soaking).forget();
+        rig.run_until("p1", Phase::Replacing).fail("p1").run(10);
+        assert_eq!(rig.having("NodePool/web", LABELS), ["dev"]);
+        assert_eq!(rig.having("EC2NodeClass/spare", ""), [""; 0]);
+        assert!(reason(&rig, "dev").starts_with("keeps the change"));
     }
 
     #[test]

@@ -38,6 +38,9 @@ pub struct Rig {
 pub struct Site {
     pub server: Server,
     pub is_away: bool,
+    /// It answers, but has yet to take up its latest order.
+    pub is_slow: bool,
+    sight: Sight,
     errors: Vec<Finding>,
     /// The `userData` of each node that could not join.
     pub broken_launches: Vec<String>,
@@ -119,6 +122,11 @@ impl Rig {
         self
     }
 
+    pub fn recover(&mut self, name: &str) -> &mut Self {
+        self.site(name).errors.clear();
+        self
+    }
+
     pub fn command(&mut self, command: Command) -> &mut Self {
         let sights = BTreeMap::new();
         self.with_world(&sights, |state, world| apply(state, world, &command, "ops"))
@@ -171,16 +179,21 @@ impl Rig {
         for (name, site) in &mut self.sites {
             site.karpenter(self.now);
             if let Some(order) = self.outcome.orders.get(name) {
-                sights.insert(name.clone(), site.work(name, order, &self.git, self.now));
+                if !site.is_slow {
+                    site.sight = site.work(name, order, &self.git, self.now);
+                }
+                sights.insert(name.clone(), site.sight.clone());
             }
         }
         self.outcome = self.with_world(&sights, step);
         for key in &self.outcome.wanted {
-            let time = key.split_once('@').map(|(_, time)| time.parse().unwrap());
-            let found = self.git.iter().rfind(|release| match time {
-                Some(time) => release.outline.revision.time.unwrap().as_second() <= time,
-                None => release.key == *key,
-            });
+            let mut line = self.git.iter().rev();
+            let second = |release: &Release| release.outline.revision.time.unwrap().as_second();
+            let found = match (key.split_once('@'), key.split_once('~')) {
+                (Some((_, time)), _) => line.find(|it| second(it) <= time.parse().unwrap()),
+                (_, Some((_, back))) => line.nth(back.parse().unwrap()),
+                _ => line.find(|release| release.key == *key),
+            };
             let outline = found.map(|release| Arc::clone(&release.outline));
             self.outlines.insert(key.clone(), outline);
         }

@@ -95,17 +95,17 @@ impl Sim {
             subject: None,
             time: None,
         };
+        let of_pool = |digest: fn(&Spec) -> String| {
+            let pools = specs
+                .values()
+                .map(|spec| [(POOL.into(), digest(spec))].into());
+            specs.keys().cloned().zip(pools).collect()
+        };
         let outline = Outline {
             revision,
             prints: prints.collect(),
-            launches: (specs.iter())
-                .map(|(name, spec)| {
-                    (
-                        name.clone(),
-                        [(POOL.into(), spec.launch.to_string())].into(),
-                    )
-                })
-                .collect(),
+            launches: of_pool(|spec| spec.launch.to_string()),
+            contents: of_pool(|spec| format!("{spec:?}")),
         };
         self.outlines.insert(key.clone(), Some(Arc::new(outline)));
         self.commits.insert(key.clone(), specs);

@@ -50,8 +50,15 @@ fn every_kind_of_source_reads_an_earlier_commit() {
         for absent in [UNKNOWN, "folder", "main", "", &format!("{first}-dirty")] {
             assert!(source.at(absent).unwrap().is_none(), "{absent}");
         }
-        for (seconds, expected) in [(-1, None), (4, Some(&first)), (5, Some(&second))] {
-            let then = source.at(&as_of(&second, time(seconds).unwrap())).unwrap();
+        let at = |seconds| as_of(&second, time(seconds).unwrap());
+        for (name, expected) in [
+            (at(-1), None),
+            (at(4), Some(&first)),
+            (at(5), Some(&second)),
+            (ancestor(&second, 1), Some(&first)),
+            (ancestor(&second, 2), None),
+        ] {
+            let then = source.at(&name).unwrap();
             assert_eq!(then.as_ref().map(|it| &it.revision().id), expected);
         }
         assert_eq!(source.is_ancestor(&first, &second), Some(true));
