@@ -151,7 +151,7 @@ pub struct SyncArgs {
         value_delimiter = ','
     )]
     pub approve: Vec<String>,
-    /// Go on without these clusters' proof, if they cannot give it
+    /// Go on without these clusters' proof, if they cannot give it and have not failed
     #[arg(
         long,
         env = "FLEETWRIGHT_SKIP",
@@ -159,7 +159,7 @@ pub struct SyncArgs {
         value_delimiter = ','
     )]
     pub skip: Vec<String>,
-    /// Try again a revision that a cluster has been rolled back from
+    /// Try again a revision that failed in an earlier run
     #[arg(long, env = "FLEETWRIGHT_RETRY", value_parser = FalseyValueParser::new())]
     pub retry: bool,
     #[command(flatten)]
