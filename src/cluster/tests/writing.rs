@@ -229,3 +229,20 @@ async fn a_server_in_trouble_is_asked_once_and_a_webhooks_verdict_is_final() {
     assert_eq!(refusal(write(&connection, &request).await), denial);
     assert_eq!(cluster.requests().unwrap(), []);
 }
+
+/// The server ends the connection with each 401, under whatever else is on its way.
+#[tokio::test]
+async fn requests_that_a_closing_connection_turns_away_go_again() {
+    let cluster = cluster().unwrap();
+    let connection = connect(cluster.context().token("revoked"));
+    let keep_asking = async || {
+        for _ in 0..25 {
+            let unknown = why_unknown(&connection).await;
+            assert_eq!(unknown.kind, UnknownKind::CredentialRefused, "{unknown:?}");
+            let written = write(&connection, &Request::Create(pool("a"))).await;
+            let error = written.unwrap_err().to_string();
+            assert!(error.contains("401"), "{error}");
+        }
+    };
+    futures::future::join_all((0..4).map(|_| keep_asking())).await;
+}

@@ -22,6 +22,8 @@ use crate::fence::Fence;
 const PING_AFTER: Duration = Duration::from_secs(15);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_HTTP1: usize = 4;
+/// An API server closes the connection with each 401, so a request can be turned away often.
+const MAX_TRIES: usize = 16;
 
 type Outgoing = Request<Full<Bytes>>;
 
@@ -61,8 +63,8 @@ impl Link {
         self.dialer.peer()
     }
 
-    /// A server may close a connection just as we reuse it. The request then goes again, once,
-    /// if it only reads or never left.
+    /// A server may close a connection just as we reuse it. The request then goes again if the
+    /// server cannot have acted on it, and otherwise once if it only reads.
     pub async fn send(
         &self,
         request: Request<Bytes>,
@@ -73,19 +75,25 @@ impl Link {
         let may_send =
             || (fence.iter().all(Fence::is_open).then_some(())).ok_or(ClusterError::Fenced);
         let request = request.map(Full::new);
-        let pooled = lock(&self.pool).take(identity);
-        if let Some(sender) = pooled {
+        let mut pooled = lock(&self.pool).take(identity);
+        let mut tries = 0;
+        loop {
+            let (sender, is_reused) = match pooled.take() {
+                Some(sender) => (sender, true),
+                None => (self.connect(identity).await?, false),
+            };
             may_send()?;
-            match self.send_on(sender, request.clone(), identity).await {
+            let failure = match self.send_on(sender, request.clone(), identity).await {
                 Ok(response) => return Ok(response),
-                Err(failure) if may_repeat(request.method(), &failure) => {}
-                Err(failure) => return Err(lost(&self.peer(), failure.error())),
+                Err(failure) => failure,
+            };
+            tries += 1;
+            let may_read_again =
+                is_reused && request.method() == Method::GET && !failure.error().is_timeout();
+            if tries == MAX_TRIES || !(may_read_again || was_turned_away(&failure)) {
+                return Err(lost(&self.peer(), failure.error()));
             }
         }
-        let sender = self.connect(identity).await?;
-        may_send()?;
-        let response = self.send_on(sender, request, identity).await;
-        response.map_err(|failure| lost(&self.peer(), failure.error()))
     }
 
     /// HTTP/1.1 has no pings. When one connection goes silent, the idle ones probably have too.
@@ -180,9 +188,16 @@ async fn handshake(dialled: Dialled) -> hyper::Result<Sender> {
     }
 }
 
-fn may_repeat(method: &Method, failure: &TrySendError<Outgoing>) -> bool {
-    let never_left = failure.message().is_some();
-    never_left || (method == Method::GET && !failure.error().is_timeout())
+/// It never left, or the server says that it did not take it (RFC 9113, section 8.7).
+fn was_turned_away(failure: &TrySendError<Outgoing>) -> bool {
+    let cause = failure.error().source();
+    let cause = cause.and_then(|cause| cause.downcast_ref::<h2::Error>());
+    let was_not_taken = cause.is_some_and(|cause| match cause.reason() {
+        Some(h2::Reason::NO_ERROR) => cause.is_remote() && cause.is_go_away(),
+        Some(h2::Reason::REFUSED_STREAM) => cause.is_remote(),
+        _ => false,
+    });
+    was_not_taken || failure.message().is_some()
 }
 
 /// HTTP/1.1 wants the host in a header, and only the path in the request line.
