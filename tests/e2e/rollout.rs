@@ -317,12 +317,15 @@ rollout: {waves: [{name: canary, clusters: env=dev, soak: 3s}, {name: prod, appr
         .says("`--retry --skip dev`");
     assert_eq!(writes(prod, mark), NO_WRITES);
 
-    let overruled = project.read(&[&skip[..], &["--retry"]].concat()).exits(0);
+    // Overruling the canary does not waive the next cluster's own gate.
+    let overruled = project.read(&[&skip[..], &["--retry"]].concat()).exits(1);
+    let overruled = overruled.says("failed in prod").says("at-limit");
     assert!(
         overruled.stderr.contains("dev: skipped"),
         "{}",
         overruled.stderr
     );
+
     await_the_next_second()?;
     project.put(&class("spare")).push();
     project.read(&["sync"]).exits(1).says("`--approve prod`");
