@@ -252,7 +252,9 @@ impl Session<'_> {
         }
         // Each transport words a timeout differently, and TLS calls it a "syscall failure".
         let silence = settings::silence();
-        if error.code() == ErrorCode::Timeout || self.last_heard.get().elapsed() >= silence {
+        if error.code() == ErrorCode::Timeout
+            || has_run_out(silence, self.last_heard.get().elapsed())
+        {
             return GitError::Silent(silence);
         }
         // libgit2 has no codes for these.
@@ -266,6 +268,11 @@ impl Session<'_> {
             _ => GitError::Libgit2(error),
         }
     }
+}
+
+/// libssh2 rounds its waits down to milliseconds, so it can give up just short of the limit.
+fn has_run_out(limit: Duration, waited: Duration) -> bool {
+    waited >= limit - limit / 100
 }
 
 fn advertised(heads: &[git2::RemoteHead<'_>]) -> Refs {
@@ -285,5 +292,17 @@ fn places_to_look<'a>(refs: &'a Refs, id: &str) -> Vec<&'a str> {
     match refs.0.iter().rfind(|(_, tip)| tip.to_string() == id) {
         Some((name, _)) => vec![name],
         None => EVERYTHING.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_was_rounded_down_is_still_a_timeout() {
+        let limit = Duration::from_secs(1);
+        assert!(has_run_out(limit, Duration::from_millis(999)));
+        assert!(!has_run_out(limit, Duration::from_millis(900)));
     }
 }
