@@ -14,6 +14,23 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
         .ok_or("expected a URL that starts with http:// or https://")
 }
 
+/// A credential would cross the network unencrypted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("credentials are never sent over plain http, except to loopback: use https")]
+pub struct PlainHttp;
+
+/// Call this before sending a credential to `url`.
+pub fn require_tls(url: &Url) -> Result<(), PlainHttp> {
+    (url.scheme() == "https" || is_loopback(url))
+        .then_some(())
+        .ok_or(PlainHttp)
+}
+
+/// Whether `url` has a user or a password, which the client sends as basic authentication.
+pub fn has_userinfo(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
 /// A client for one address. It follows no redirect, which could take a credential elsewhere.
 pub fn client(url: &Url, deadline: Duration) -> Result<Client, String> {
     builder(url, deadline).build().map_err(describe)
@@ -66,5 +83,34 @@ pub fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_needs_https_except_on_loopback() {
+        let check = |text| require_tls(&parse_url(text).unwrap());
+        for url in [
+            "https://hub.example",
+            "http://LOCALHOST:8080",
+            "http://127.0.0.2",
+            "http://[::1]:8080",
+        ] {
+            assert_eq!(check(url), Ok(()), "{url}");
+        }
+        for url in [
+            "HTTP://hub.example:443",
+            "http://10.0.0.1",
+            "http://0.0.0.0",
+            "http://hub.fleetwright.svc",
+            "http://localhost.hub.example",
+            "http://127.0.0.1.hub.example",
+            "http://localhost@hub.example",
+        ] {
+            assert_eq!(check(url), Err(PlainHttp), "{url}");
+        }
     }
 }

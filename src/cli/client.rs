@@ -75,6 +75,10 @@ impl HubClient {
                 "the hub's token must be one word: the token alone, with no name or role".into(),
             ));
         }
+        if token.is_some() || outbound::has_userinfo(&base) {
+            outbound::require_tls(&base)
+                .map_err(|why| ClientError::Address(format!("{why}, or `kubectl port-forward`")))?;
+        }
         Ok(Self { base, http, token })
     }
 

@@ -3,12 +3,13 @@
 use http::HeaderValue;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
+use url::Url;
 
 use super::period;
 use super::secret::Secrets;
 use crate::alert::{Format, Receiver, Settings, Target, Timing};
 use crate::code::Severity;
-use crate::outbound::parse_url;
+use crate::outbound::{has_userinfo, parse_url, require_tls};
 use crate::yaml::{Diagnostic, Located, Node};
 
 #[derive(Default, Deserialize)]
@@ -64,13 +65,17 @@ impl ReceiverEntry {
                 .error("a name has only letters, digits, `-`, `_` and `.`"));
         }
         let url = parse_url(secrets.read(&self.url)?.expose_secret());
+        let url = url.map_err(|why| self.url.error(why))?;
+        if let Some(credential) = self.credential(&url) {
+            require_tls(&url).map_err(|why| self.url.error(format!("{credential}, and {why}")))?;
+        }
         let authorization = |node: &Node| {
             let value = format!("Bearer {}", secrets.read(node)?.expose_secret());
             HeaderValue::try_from(value).map_err(|_| node.error("a token must fit on one line"))
         };
         let target = Target::new(
             self.format,
-            url.map_err(|why| self.url.error(why))?,
+            url,
             self.bearer_token.as_ref().map(authorization).transpose()?,
         );
         Ok(Receiver {
@@ -78,5 +83,20 @@ impl ReceiverEntry {
             name: self.name.into_inner(),
             min_severity: self.min_severity.unwrap_or(Severity::Error),
         })
+    }
+
+    /// What makes a request to this receiver secret, if anything does.
+    fn credential(&self, url: &Url) -> Option<&'static str> {
+        let is_inline = self.url.as_str().is_some();
+        match self.format {
+            _ if self.bearer_token.is_some() => Some("this receiver has a `bearerToken`"),
+            _ if has_userinfo(url) => Some("this URL has a user or password"),
+            _ if url.query().is_some() => Some("this URL's query may hold a token"),
+            Format::Slack => Some("a Slack webhook's URL is a credential"),
+            Format::Webhook if !is_inline && url.path() != "/" => {
+                Some("a webhook URL from a file or variable may hold a token")
+            }
+            Format::Webhook | Format::Alertmanager => None,
+        }
     }
 }

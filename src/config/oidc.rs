@@ -5,7 +5,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::secret::Secrets;
-use crate::outbound::{is_loopback, parse_url};
+use crate::outbound::{parse_url, require_tls};
 use crate::yaml::{Diagnostic, Located, Node};
 
 #[derive(Debug)]
@@ -39,11 +39,9 @@ pub struct Section {
 
 impl Section {
     pub fn read(self, secrets: &Secrets<'_>) -> Result<OidcSettings, Diagnostic> {
-        let url = |text: &Located<String>| parse_url(text).map_err(|why| text.error(why));
-        let (issuer, hub_url) = (url(&self.issuer)?, url(&self.hub_url)?);
-        if issuer.scheme() != "https" && !is_loopback(&issuer) {
-            return Err(self.issuer.error("the issuer must use https"));
-        }
+        https_url(&self.issuer)?;
+        // The provider sends each authorization code there.
+        let hub_url = https_url(&self.hub_url)?;
         if hub_url.path() != "/" {
             return Err(self
                 .hub_url
@@ -70,4 +68,10 @@ impl Section {
             viewers: self.viewers,
         })
     }
+}
+
+fn https_url(text: &Located<String>) -> Result<Url, Diagnostic> {
+    let url = parse_url(text).map_err(|why| text.error(why))?;
+    require_tls(&url).map_err(|why| text.error(why.to_string()))?;
+    Ok(url)
 }

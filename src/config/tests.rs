@@ -48,7 +48,12 @@ fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
         (
             oidc("http://id.example", "/', viewers: [a]"),
             1,
-            "must use https",
+            "never sent over plain http",
+        ),
+        (
+            oidc("https://id.example", "', viewers: [a]").replace("https://hub", "http://hub"),
+            1,
+            "never sent over plain http",
         ),
         (
             oidc("https://id.example", "/fleet', viewers: [a]"),
@@ -87,6 +92,43 @@ fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
         let error = read(&text).unwrap_err();
         assert!(error.starts_with(&format!("hub.yaml:{line}:")), "{error}");
         assert!(error.contains(words) && !error.contains(SECRET), "{error}");
+    }
+}
+
+#[test]
+fn a_receiver_with_a_credential_needs_https_beyond_loopback() {
+    let with = |url: &str, fields: &str| {
+        let text = format!("alerts: {{receivers: [{{name: ops, {fields}}}]}}");
+        let secrets = Secrets {
+            folder: Path::new("."),
+            variable: &|_| Some(url.into()),
+        };
+        let text = text.replace("URL", &format!("'{url}'"));
+        let config = OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets);
+        config.map(drop).map_err(|fault| fault.to_string())
+    };
+    for (rest, fields) in [
+        ("HOST", "type: alertmanager, url: URL, bearerToken: s3cr3t"),
+        ("me:s3cr3t@HOST", "type: alertmanager, url: URL"),
+        ("s3cr3t@HOST", "type: webhook, url: URL"),
+        ("HOST/?key=s3cr3t", "type: webhook, url: URL"),
+        ("HOST/s3cr3t", "type: webhook, url: {env: HOOK}"),
+        ("HOST/s3cr3t", "type: slack, url: URL"),
+    ] {
+        let at = |scheme, host| with(&format!("{scheme}://{rest}").replace("HOST", host), fields);
+        assert_eq!(at("https", "alerts.example"), Ok(()));
+        assert_eq!(at("http", "127.0.0.1"), Ok(()));
+        let error = at("http", "alerts.example").unwrap_err();
+        assert!(error.starts_with("hub.yaml:1:"), "{error}");
+        assert!(error.contains("plain http") && !error.contains(SECRET));
+    }
+    for (path, fields) in [
+        ("/prefix", "type: alertmanager, url: {env: HOOK}"),
+        ("", "type: webhook, url: {env: HOOK}"),
+        ("/alerts", "type: webhook, url: URL"),
+    ] {
+        let url = format!("http://alerts.monitoring:9093{path}");
+        assert_eq!(with(&url, fields), Ok(()));
     }
 }
 
