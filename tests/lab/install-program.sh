@@ -12,18 +12,40 @@ have() { command -v "$1" >/dev/null 2>&1; }
 
 link() { [ -x "$1" ] && ln -sf "$1" "$lab/bin/$program"; }
 
-# Unpacks the first of these packages that has the program. It needs no root, and installs nothing.
-from_debian() {
+# Fetches the system's package lists into the program's own folder. It needs no root, and installs nothing.
+debian_lists() {
     have apt-get || return 1
     say "unpacking $program from the system's packages"
     mkdir -p "$home/lists/partial" && cd "$home" || return 1
-    apt="apt-get -qq -o Dir::State::Lists=$home/lists -o Dir::Cache=$home/cache -o APT::Sandbox::User=$(id -un)"
-    $apt update >&2 || return 1
+    apt_options="-qq -o Dir::State::Lists=$home/lists -o Dir::Cache=$home/cache -o APT::Sandbox::User=$(id -un)"
+    # shellcheck disable=SC2086
+    apt-get $apt_options update >&2
+}
+
+unpack() {
+    # shellcheck disable=SC2086
+    apt-get $apt_options download "$1" 2>/dev/null && dpkg-deb -x "$1"_*.deb .
+}
+
+# Unpacks the first of these packages that has the program.
+from_debian() {
+    debian_lists || return 1
     for package; do
-        $apt download "$package" 2>/dev/null && dpkg-deb -x "$package"_*.deb . &&
-            link "$home/usr/bin/$program" && return
+        unpack "$package" && link "$home/usr/bin/$program" && return
     done
     return 1
+}
+
+# Installing the package would start a service, so it is unpacked, with the two libraries that a system may lack.
+pgbouncer_from_debian() {
+    debian_lists || return 1
+    # shellcheck disable=SC2086
+    for package in pgbouncer $(apt-cache $apt_options -q=0 depends pgbouncer | grep -Eo 'lib(event|c-?ares)[^ >]*'); do
+        unpack "$package" || return 1
+    done
+    libraries=$(find "$home" -name 'lib*.so.*' -exec dirname {} + | sort -u | paste -sd :)
+    printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "$libraries" "$home/usr/sbin/pgbouncer" >run
+    chmod +x run && ./run --version >&2 && link "$home/run"
 }
 
 # Makes an environment of its own for the package, with whichever of conda's clients is there.
@@ -53,8 +75,9 @@ install() {
     # conda-forge's `prometheus` leaves it out.
     promtool) from_debian promtool prometheus ;;
     helm) from_conda_forge kubernetes-helm ;;
-    cargo-deny | kustomize | openssl) from_conda_forge "$program" ;;
+    actionlint | cargo-deny | kustomize | openssl | shellcheck) from_conda_forge "$program" ;;
     postgres) link "$(find /usr/lib/postgresql -name postgres 2>/dev/null | sort | tail -n 1)" || from_conda_forge postgresql ;;
+    pgbouncer) pgbouncer_from_debian ;;
     gpg) from_conda_forge gnupg ;;
     chromedriver) with_apt chromium chromium-driver fonts-dejavu-core ;;
     *) return 1 ;;
