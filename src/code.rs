@@ -55,6 +55,7 @@ pub enum Code {
     AtLimit,
     TerminationStuck,
     PoolNotReady,
+    OverlayRejected,
     StaticPoolShort,
     PodsPending,
     ReplacementStalled,
@@ -88,6 +89,7 @@ impl Code {
             | Self::NonconformingNode
             | Self::StaticPoolShort
             | Self::PodsPending
+            | Self::OverlayRejected
             | Self::PoolNotReady => Severity::Error,
             Self::MissingClass
             | Self::UnknownLabel
