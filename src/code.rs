@@ -37,7 +37,9 @@ pub enum Code {
     NarrowStaticPool,
     FloatingImage,
     UserData,
+    UnusedDisk,
     AmbiguousValue,
+    InvisibleCharacter,
     InstanceTypes,
     // In a cluster.
     Unreachable,
@@ -75,6 +77,7 @@ impl Code {
             | Self::InvalidPool
             | Self::Unsatisfiable
             | Self::Guardrail
+            | Self::InvisibleCharacter
             | Self::Unreachable
             | Self::KarpenterMissing
             | Self::ControllerDown
@@ -99,6 +102,7 @@ impl Code {
             | Self::NarrowStaticPool
             | Self::FloatingImage
             | Self::UserData
+            | Self::UnusedDisk
             | Self::AmbiguousValue
             | Self::NoPools
             | Self::WriteConflict
