@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
-use sqlx::any::{AnyArguments, AnyPoolOptions};
-use sqlx::query::Query;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
+use sqlx::AssertSqlSafe;
 
 use super::queue::Batch;
+use super::sql::{Pool, Row, Statement, Transaction};
 use super::{Location, Retention, StoreError, Term, migrations};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-pub const CONNECT: Duration = Duration::from_secs(10);
 /// Deleting more at once would keep other writes waiting.
 const PRUNED_AT_ONCE: i64 = 5_000;
 const ROWS_PER_INSERT: usize = 100;
@@ -20,27 +18,25 @@ pub(super) const COLUMNS: &str = "id, micros, cluster, pool, kind, actor, summar
 
 const SAVE_DOCUMENT: &str = "INSERT INTO documents (name, body) VALUES ($1, $2)
     ON CONFLICT (name) DO UPDATE SET body = excluded.body";
-const SAVE_CHECKPOINT: &str = "INSERT INTO checkpoints (source, body) VALUES ($1, $2)
-    ON CONFLICT (source) DO UPDATE SET body = excluded.body";
 
 #[derive(Clone, Debug)]
 pub struct Database {
-    pub(super) pool: AnyPool,
+    pub(super) pool: Pool,
     /// `None` for SQLite, whose file the data directory's lock guards.
     term: Option<Term>,
 }
 
 impl Database {
     pub async fn open(location: &Location, term: &Term) -> Result<Self, StoreError> {
-        sqlx::any::install_default_drivers();
-        if location.file.is_none() {
+        let url = location.url.expose_secret();
+        let pool = if location.file.is_some() {
+            Pool::sqlite(url)?
+        } else {
             location.check().await?;
-        }
-        let options = AnyPoolOptions::new()
-            .max_connections(4)
-            .acquire_timeout(CONNECT);
+            Pool::postgres(url)?
+        };
         let database = Self {
-            pool: options.connect_lazy(location.url.expose_secret())?,
+            pool,
             term: location.file.is_none().then(|| term.clone()),
         };
         let prepare = async {
@@ -49,8 +45,10 @@ impl Database {
                 term.begin(&database.pool, &location.lease).await?;
             } else {
                 // So that readers and the writer do not wait for each other.
-                let pragma = sqlx::raw_sql("PRAGMA journal_mode = WAL");
-                pragma.execute(&database.pool).await?;
+                database
+                    .pool
+                    .run_script("PRAGMA journal_mode = WAL")
+                    .await?;
             }
             Ok::<_, StoreError>(())
         };
@@ -72,47 +70,48 @@ impl Database {
         if self.term.is_some() {
             return Ok(());
         }
-        let check = sqlx::query_scalar("PRAGMA quick_check(1)");
-        let verdict: String = check.fetch_one(&self.pool).await?;
-        match verdict.lines().last() {
+        let check = Statement::new("PRAGMA quick_check(1)");
+        let verdict: Vec<(String,)> = self.pool.fetch(check).await?;
+        match verdict.first().and_then(|(text,)| text.lines().last()) {
             Some("ok") | None => Ok(()),
             Some(damage) => Err(StoreError::Damaged(damage.into())),
         }
     }
 
     pub async fn checkpoints(&self) -> Result<Vec<(String, String)>, StoreError> {
-        let all = sqlx::query_as("SELECT source, body FROM checkpoints");
-        in_time(all.fetch_all(&self.pool)).await
+        self.fetch(Statement::new("SELECT source, body FROM checkpoints"))
+            .await
     }
 
     pub async fn load(&self, key: &str) -> Result<Option<String>, StoreError> {
-        let one = sqlx::query_scalar("SELECT body FROM documents WHERE name = $1");
-        in_time(one.bind(key).fetch_optional(&self.pool)).await
+        let one = Statement::new("SELECT body FROM documents WHERE name = $1").text(key);
+        Ok(self.fetch(one).await?.pop().map(|(body,)| body))
     }
 
     pub async fn save(&self, key: &str, json: &str) -> Result<(), StoreError> {
-        let save = sqlx::query(SAVE_DOCUMENT).bind(key).bind(json);
+        let save = Statement::new(SAVE_DOCUMENT).text(key).text(json);
         self.execute(save).await.map(drop)
     }
 
-    async fn begin(&self) -> Result<Transaction<'static, Any>, StoreError> {
-        // Or a hub that froze in a transaction would keep its successor waiting.
-        const BOUNDED: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
-        let Some(term) = &self.term else {
-            return Ok(self.pool.begin().await?);
-        };
-        let mut transaction = self.pool.begin_with(BOUNDED).await?;
-        term.check(&mut transaction).await?;
+    pub(super) async fn fetch<T: Row>(&self, statement: Statement) -> Result<Vec<T>, StoreError> {
+        in_time(self.pool.fetch(statement)).await
+    }
+
+    async fn begin_write(&self) -> Result<Transaction, StoreError> {
+        let mut transaction = self.pool.begin().await?;
+        if let Some(term) = &self.term {
+            term.check(&mut transaction).await?;
+        }
         Ok(transaction)
     }
 
     /// Gives the number of rows that it changed.
-    async fn execute(&self, statement: Query<'_, Any, AnyArguments>) -> Result<u64, StoreError> {
+    async fn execute(&self, statement: Statement) -> Result<u64, StoreError> {
         in_time(async {
-            let mut transaction = self.begin().await?;
-            let done = statement.execute(&mut *transaction).await?;
+            let mut transaction = self.begin_write().await?;
+            let changed = transaction.execute(statement).await?;
             transaction.commit().await?;
-            Ok::<_, StoreError>(done.rows_affected())
+            Ok::<_, StoreError>(changed)
         })
         .await
     }
@@ -120,24 +119,28 @@ impl Database {
     /// All or nothing. Writing a batch again is harmless, so one whose fate is unknown can be retried.
     pub async fn write(&self, batch: &Batch) -> Result<(), StoreError> {
         in_time(async {
-            let mut all = self.begin().await?;
+            let mut all = self.begin_write().await?;
             for records in batch.records.chunks(ROWS_PER_INSERT) {
-                let mut insert = sqlx::query(insert_statement(records.len())).persistent(false);
+                let mut insert = insert("timeline", COLUMNS, records.len(), "(id) DO NOTHING");
                 for record in records {
-                    insert = (insert.bind(record.id))
-                        .bind(record.time.as_microsecond())
-                        .bind(record.cluster.clone())
-                        .bind(record.pool.clone())
-                        .bind(record.kind.as_str())
-                        .bind(record.actor.clone())
-                        .bind(record.summary.as_str())
-                        .bind(record.details.to_string());
+                    insert = (insert.integer(record.id))
+                        .integer(record.time.as_microsecond())
+                        .text_or_null(record.cluster.as_deref())
+                        .text_or_null(record.pool.as_deref())
+                        .text(&record.kind)
+                        .text_or_null(record.actor.as_deref())
+                        .text(&record.summary)
+                        .text(&record.details.to_string());
                 }
-                insert.execute(&mut *all).await?;
+                all.execute(insert).await?;
             }
-            for (source, json) in &batch.checkpoints {
-                let save = sqlx::query(SAVE_CHECKPOINT).bind(source.as_str());
-                save.bind(&**json).execute(&mut *all).await?;
+            for checkpoints in batch.checkpoints.chunks(ROWS_PER_INSERT) {
+                let replace = "(source) DO UPDATE SET body = excluded.body";
+                let mut insert = insert("checkpoints", "source, body", checkpoints.len(), replace);
+                for (source, json) in checkpoints {
+                    insert = insert.text(source).text(json);
+                }
+                all.execute(insert).await?;
             }
             all.commit().await.map_err(StoreError::from)
         })
@@ -149,16 +152,15 @@ impl Database {
         const OLDEST_BEFORE: &str = "DELETE FROM timeline WHERE id IN
             (SELECT id FROM timeline WHERE micros < $1 ORDER BY micros, id LIMIT $2)";
         let delete = |before: i64, most: i64| {
-            let delete = sqlx::query(OLDEST_BEFORE).bind(before).bind(most);
-            self.execute(delete)
+            self.execute(Statement::new(OLDEST_BEFORE).integer(before).integer(most))
         };
         let expired = now.checked_sub(retention.age).unwrap_or(Timestamp::MIN);
         let deleted = delete(expired.as_microsecond(), PRUNED_AT_ONCE).await?;
         if deleted == PRUNED_AT_ONCE.unsigned_abs() {
             return Ok(true);
         }
-        let count = sqlx::query_scalar("SELECT COUNT(*) FROM timeline");
-        let count: i64 = in_time(count.fetch_one(&self.pool)).await?;
+        let count = Statement::new("SELECT COUNT(*) FROM timeline");
+        let (count,): (i64,) = self.fetch(count).await?.pop().unwrap_or_default();
         let excess = count - i64::from(retention.entries);
         if excess > 0 {
             delete(i64::MAX, excess.min(PRUNED_AT_ONCE)).await?;
@@ -167,19 +169,20 @@ impl Database {
     }
 }
 
-fn insert_statement(rows: usize) -> AssertSqlSafe<String> {
-    let width = COLUMNS.split(',').count();
+/// An `INSERT` of this many rows, whose values are still to be bound.
+fn insert(table: &str, columns: &str, rows: usize, on_conflict: &str) -> Statement {
+    let width = columns.split(',').count();
     let row = |row: usize| {
         let places = (1..=width).map(|column| format!("${}", row * width + column));
         format!("({})", places.collect::<Vec<_>>().join(", "))
     };
     let rows = (0..rows).map(row).collect::<Vec<_>>().join(", ");
-    AssertSqlSafe(format!(
-        "INSERT INTO timeline ({COLUMNS}) VALUES {rows} ON CONFLICT (id) DO NOTHING"
-    ))
+    Statement::new(AssertSqlSafe(format!(
+        "INSERT INTO {table} ({columns}) VALUES {rows} ON CONFLICT {on_conflict}"
+    )))
 }
 
-pub(super) async fn in_time<T, E: Into<StoreError>>(
+async fn in_time<T, E: Into<StoreError>>(
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T, StoreError> {
     let answer = tokio::time::timeout(DEADLINE, call).await;

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::{AnyConnection, Connection};
+use sqlx::{Connection, PgConnection, Row};
 use tokio::time::timeout;
 
 use super::StoreError;
-use super::database::CONNECT;
+use super::sql::{CONNECT, postgres_options};
+
+const POSTGRES_UNDEFINED_TABLE: &str = "42P01";
 
 /// Where a store is.
 #[derive(Clone, Debug)]
@@ -54,15 +56,24 @@ impl Location {
 
     /// Whether a PostgreSQL database takes our login, and is ours to use. It changes nothing.
     pub async fn check(&self) -> Result<(), StoreError> {
-        sqlx::any::install_default_drivers();
         // Not through a pool, which tries again until its deadline and then gives no cause.
         let look = async {
-            let mut connection = AnyConnection::connect(self.url.expose_secret()).await?;
-            // A new database has no such table yet.
-            let owner = sqlx::query_scalar("SELECT lease FROM writer")
+            let options = postgres_options(self.url.expose_secret())?;
+            let mut connection = PgConnection::connect_with(&options).await?;
+            // Unprepared, so that behind a pooler it needs no transaction.
+            let owner = sqlx::raw_sql("SELECT lease FROM writer")
                 .fetch_one(&mut connection)
                 .await;
-            connection.close().await.map(|()| owner.unwrap_or_default())
+            connection.close().await?;
+            match owner {
+                // A new database.
+                Err(sqlx::Error::Database(error))
+                    if error.code().as_deref() == Some(POSTGRES_UNDEFINED_TABLE) =>
+                {
+                    Ok(String::new())
+                }
+                owner => owner?.try_get::<String, _>(0),
+            }
         };
         match timeout(CONNECT, look)
             .await

@@ -2,9 +2,8 @@
 //!
 //! `sqlx`'s own migrator cannot say which release wrote a schema that it does not know.
 
-use sqlx::AnyPool;
-
 use super::StoreError;
+use super::sql::{Pool, Statement};
 
 /// Add to the end, and never change one that has been released.
 const MIGRATIONS: [&str; 2] = [
@@ -37,11 +36,11 @@ const LEDGER: &str =
     "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY, release TEXT NOT NULL)";
 
 /// Brings the schema up to date, each step in a transaction. Writes nothing to a newer one.
-pub async fn run(pool: &AnyPool) -> Result<(), StoreError> {
-    sqlx::raw_sql(LEDGER).execute(pool).await?;
+pub async fn run(pool: &Pool) -> Result<(), StoreError> {
+    pool.run_script(LEDGER).await?;
     let newest = "SELECT version, release FROM migrations ORDER BY version DESC LIMIT 1";
-    let newest: Option<(i64, String)> = sqlx::query_as(newest).fetch_optional(pool).await?;
-    let (version, release) = newest.unwrap_or_default();
+    let mut newest: Vec<(i64, String)> = pool.fetch(Statement::new(newest)).await?;
+    let (version, release) = newest.pop().unwrap_or_default();
     let known = MIGRATIONS.len() as i64;
     if version > known {
         return Err(StoreError::Newer {
@@ -52,11 +51,9 @@ pub async fn run(pool: &AnyPool) -> Result<(), StoreError> {
     }
     for (next, statements) in (1..).zip(MIGRATIONS).filter(|(next, _)| *next > version) {
         let mut step = pool.begin().await?;
-        sqlx::raw_sql(statements).execute(&mut *step).await?;
-        sqlx::query("INSERT INTO migrations (version, release) VALUES ($1, $2)")
-            .bind::<i64>(next)
-            .bind(env!("CARGO_PKG_VERSION"))
-            .execute(&mut *step)
+        step.run_script(statements).await?;
+        let note = Statement::new("INSERT INTO migrations (version, release) VALUES ($1, $2)");
+        step.execute(note.integer(next).text(env!("CARGO_PKG_VERSION")))
             .await?;
         step.commit().await?;
     }

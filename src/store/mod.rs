@@ -13,6 +13,7 @@ mod location;
 mod migrations;
 mod query;
 mod queue;
+mod sql;
 mod term;
 mod writer;
 

@@ -7,13 +7,25 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::AssertSqlSafe;
 
 use super::StoreError;
-use super::database::{COLUMNS, Database, in_time};
+use super::database::{COLUMNS, Database};
+use super::sql::Statement;
 use crate::karpenter::DateTime;
 use crate::timeline::Entry;
+
+/// The types of [`COLUMNS`].
+type Columns = (
+    i64,
+    i64,
+    Option<String>,
+    Option<String>,
+    String,
+    Option<String>,
+    String,
+    String,
+);
 
 /// An entry as it is stored. It carries its own sentence, so any release can show any kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,18 +64,17 @@ impl Record {
         }
     }
 
-    fn read(row: &AnyRow) -> Result<Self, sqlx::Error> {
-        let details: String = row.try_get("details")?;
-        Ok(Self {
-            id: row.try_get("id")?,
-            time: Timestamp::from_microsecond(row.try_get("micros")?).unwrap_or_default(),
-            cluster: row.try_get("cluster")?,
-            pool: row.try_get("pool")?,
-            kind: row.try_get("kind")?,
-            actor: row.try_get("actor")?,
-            summary: row.try_get("summary")?,
+    fn read((id, micros, cluster, pool, kind, actor, summary, details): Columns) -> Self {
+        Self {
+            id,
+            time: Timestamp::from_microsecond(micros).unwrap_or_default(),
+            cluster,
+            pool,
+            kind,
+            actor,
+            summary,
             details: serde_json::from_str(&details).unwrap_or_default(),
-        })
+        }
     }
 }
 
@@ -156,18 +167,17 @@ impl Database {
         let after = query.after.map(|cursor| (cursor.micros, cursor.id));
         let (end, end_id) = after.into_iter().fold((until, i64::MIN), Ord::min);
         // One more than is wanted tells whether there is another page.
-        let mut select = sqlx::query(query.statement())
-            .bind(query.since.unwrap_or(Timestamp::MIN).as_microsecond())
-            .bind(end)
-            .bind(end_id)
-            .bind(i64::from(query.limit) + 1);
+        let mut select = Statement::new(query.statement())
+            .integer(query.since.unwrap_or(Timestamp::MIN).as_microsecond())
+            .integer(end)
+            .integer(end_id)
+            .integer(i64::from(query.limit) + 1);
         for value in query.lists().into_iter().flat_map(|(_, values)| values) {
-            select = select.bind(value.as_str());
+            select = select.text(value);
         }
-        let rows = in_time(select.fetch_all(&self.pool)).await?;
-        let page = rows.iter().take(query.limit.into()).map(Record::read);
-        let page = page.collect::<Result<Vec<_>, _>>()?;
-        let last = page.last().filter(|_| rows.len() > page.len());
+        let mut rows = self.fetch(select).await?.into_iter();
+        let page = Vec::from_iter(rows.by_ref().take(query.limit.into()).map(Record::read));
+        let last = page.last().filter(|_| rows.next().is_some());
         let next = last.map(|last| Cursor {
             micros: last.time.as_microsecond(),
             id: last.id,

@@ -5,9 +5,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use sqlx::{AnyConnection, AnyPool};
-
 use super::StoreError;
+use super::sql::{Pool, Statement, Transaction};
 use crate::fence::Fence;
 
 #[derive(Clone, Debug)]
@@ -25,30 +24,30 @@ impl Term {
     }
 
     /// Only the first call takes a term.
-    pub async fn begin(&self, pool: &AnyPool, lease: &str) -> Result<(), StoreError> {
+    pub async fn begin(&self, pool: &Pool, lease: &str) -> Result<(), StoreError> {
         while self.number.get().is_none() {
-            let last: i64 = sqlx::query_scalar("SELECT term FROM writer")
-                .fetch_one(pool)
-                .await?;
+            let read = Statement::new("SELECT term FROM writer");
+            let (last,): (i64,) =
+                (pool.fetch(read).await?.pop()).ok_or(sqlx::Error::RowNotFound)?;
             // Between the read and the write: if we freeze after this, a successor's term fails ours.
             if !self.fence.is_open() {
                 return Err(StoreError::Superseded);
             }
-            let take = sqlx::query("UPDATE writer SET term = term + 1, lease = $1 WHERE term = $2")
-                .bind(lease)
-                .bind(last);
-            if take.execute(pool).await?.rows_affected() == 1 {
-                self.number.get_or_init(|| last + 1);
+            let take =
+                "UPDATE writer SET term = term + 1, lease = $1 WHERE term = $2 RETURNING term";
+            let take = Statement::new(take).text(lease).integer(last);
+            if let Some((taken,)) = pool.fetch::<(i64,)>(take).await?.pop() {
+                self.number.get_or_init(|| taken);
             }
         }
         Ok(())
     }
 
     /// The row stays locked until the transaction ends, so no new term begins meanwhile.
-    pub async fn check(&self, transaction: &mut AnyConnection) -> Result<(), StoreError> {
-        let own = sqlx::query("SELECT term FROM writer WHERE term = $1 FOR SHARE")
-            .bind(self.number.get().copied());
-        if own.fetch_optional(transaction).await?.is_none() {
+    pub async fn check(&self, transaction: &mut Transaction) -> Result<(), StoreError> {
+        let read = Statement::new("SELECT term FROM writer FOR SHARE");
+        let current: Vec<(i64,)> = transaction.fetch(read).await?;
+        if self.number.get().is_none_or(|&own| current != [(own,)]) {
             self.fence.close(&StoreError::Superseded.to_string());
             return Err(StoreError::Superseded);
         }

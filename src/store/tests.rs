@@ -1,8 +1,9 @@
 //! Each test drives the writer step by step, on a real file and, unless it is about that file,
-//! on a real PostgreSQL server.
+//! on a real PostgreSQL server: directly, and through a real PgBouncer.
 
 use std::fs;
 
+use fleetwright_lab::PgBouncer;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -19,6 +20,7 @@ struct Rig {
 struct Home {
     location: Location,
     dir: TempDir,
+    _pooler: Option<PgBouncer>,
 }
 
 impl Home {
@@ -28,15 +30,24 @@ impl Home {
         Self {
             location: Location::under(dir.path()),
             dir,
+            _pooler: None,
         }
     }
 
-    fn postgres() -> Self {
-        let location = Location::postgres(&fleetwright_lab::database().unwrap(), None).unwrap();
-        Self {
-            location,
-            ..Self::file()
-        }
+    /// Directly, and with each kind of pooling.
+    fn postgres() -> [Self; 3] {
+        [None, Some("session"), Some("transaction")].map(|pool_mode| {
+            let pooler = pool_mode.map(|mode| PgBouncer::start(mode).unwrap());
+            let url = match &pooler {
+                Some(pooler) => pooler.url().to_owned(),
+                None => fleetwright_lab::database().unwrap(),
+            };
+            Self {
+                location: Location::postgres(&url, None).unwrap(),
+                _pooler: pooler,
+                ..Self::file()
+            }
+        })
     }
 
     async fn store(
@@ -53,11 +64,12 @@ impl Rig {
         Self::open(Home::file(), Retention::default()).await
     }
 
-    async fn both() -> [Self; 2] {
-        [
-            Self::new().await,
-            Self::open(Home::postgres(), Retention::default()).await,
-        ]
+    async fn all() -> Vec<Self> {
+        let mut rigs = vec![Self::new().await];
+        for home in Home::postgres() {
+            rigs.push(Self::open(home, Retention::default()).await);
+        }
+        rigs
     }
 
     async fn open(home: Home, retention: Retention) -> Self {
@@ -88,15 +100,14 @@ impl Rig {
 
     async fn sql(&self, statement: &'static str) {
         let database = self.store.database().unwrap();
-        sqlx::raw_sql(statement)
-            .execute(&database.pool)
-            .await
-            .unwrap();
+        database.pool.run_script(statement).await.unwrap();
     }
 
     /// For a setting that each connection has for itself.
     async fn pragma(&self, statement: &'static str) {
-        let pool = self.store.database().unwrap().pool;
+        let sql::Pool::Sqlite(pool) = self.store.database().unwrap().pool else {
+            panic!("only SQLite has pragmas")
+        };
         let mut held = Vec::new();
         for _ in 0..pool.options().get_max_connections() {
             let mut connection = pool.acquire().await.unwrap();
@@ -134,7 +145,7 @@ fn days_ago(days: i64) -> Timestamp {
 
 #[tokio::test]
 async fn pages_neither_repeat_nor_skip_while_entries_arrive() {
-    for mut rig in Rig::both().await {
+    for mut rig in Rig::all().await {
         rig.write(commits(250)).await;
         let (mut query, mut seen) = (Query::default(), Vec::new());
         loop {
@@ -151,7 +162,7 @@ async fn pages_neither_repeat_nor_skip_while_entries_arrive() {
 
 #[tokio::test]
 async fn filters_combine_and_a_period_includes_only_its_start() {
-    for mut rig in Rig::both().await {
+    for mut rig in Rig::all().await {
         let times = [3, 2, 1].map(days_ago);
         let entry = |name, time, cluster: &str, pool: &str| Entry {
             cluster: Some(cluster.into()),
@@ -186,7 +197,7 @@ async fn filters_combine_and_a_period_includes_only_its_start() {
 
 #[tokio::test]
 async fn the_oldest_entries_go_by_age_and_by_count() {
-    for mut rig in Rig::both().await {
+    for mut rig in Rig::all().await {
         let entries = [100, 80, 2, 1].map(|days| commit(days, days_ago(days)));
         rig.write(entries).await;
         assert_eq!(rig.revisions(Query::default()).await, ["1", "2", "80"]);
@@ -202,15 +213,25 @@ async fn the_oldest_entries_go_by_age_and_by_count() {
 
 #[tokio::test]
 async fn documents_checkpoints_and_queued_entries_outlive_a_restart() {
-    for rig in Rig::both().await {
+    for rig in Rig::all().await {
         rig.store.save("a", &json!({"n": 1})).await.unwrap();
         rig.store.save("a", &json!({"n": 2})).await.unwrap();
         rig.store.record_up_to(commits(1).collect(), "git", &7);
+        for number in 0..150 {
+            rig.store
+                .record_up_to(Vec::new(), &format!("cluster/{number}"), &number);
+        }
         let rig = Rig::open(rig.close().await, Retention::default()).await;
         assert_eq!(rig.store.load("a").await, Ok(Some(json!({"n": 2}))));
         assert_eq!(rig.store.load::<Value>("b").await, Ok(None));
         assert!(rig.store.load::<u8>("a").await.is_err());
         assert_eq!(rig.store.checkpoint("git"), Some(7));
+        for number in 0..150 {
+            assert_eq!(
+                rig.store.checkpoint(&format!("cluster/{number}")),
+                Some(number)
+            );
+        }
         assert_eq!(rig.store.checkpoint("other"), Some(0));
         assert_eq!(rig.revisions(Query::default()).await, ["0"]);
     }
@@ -218,7 +239,7 @@ async fn documents_checkpoints_and_queued_entries_outlive_a_restart() {
 
 #[tokio::test]
 async fn a_batch_that_is_written_twice_is_stored_once() {
-    for mut rig in Rig::both().await {
+    for mut rig in Rig::all().await {
         rig.store.record(commits(2).collect());
         let batch = rig.store.state().queue.batch();
         rig.store.database().unwrap().write(&batch).await.unwrap();
@@ -229,7 +250,7 @@ async fn a_batch_that_is_written_twice_is_stored_once() {
 
 #[tokio::test]
 async fn a_kind_from_a_later_release_is_still_read() {
-    for rig in Rig::both().await {
+    for rig in Rig::all().await {
         rig.sql(
             "INSERT INTO timeline VALUES (1, 1, NULL, NULL, 'novel', 'me', 'it happened', '{}')",
         )
@@ -244,7 +265,7 @@ async fn a_kind_from_a_later_release_is_still_read() {
 
 #[tokio::test]
 async fn a_store_of_a_newer_release_is_refused_by_name_and_left_as_it_was() {
-    for rig in Rig::both().await {
+    for rig in Rig::all().await {
         rig.sql("INSERT INTO migrations VALUES (999, '9.1.0')")
             .await;
         let home = rig.close().await;
@@ -261,26 +282,42 @@ async fn a_store_of_a_newer_release_is_refused_by_name_and_left_as_it_was() {
 
 #[tokio::test]
 async fn a_hub_that_has_been_succeeded_writes_nothing_though_it_believes_it_leads() {
-    let (home, fence) = (Home::postgres(), Fence::default());
-    let (old, mut writer) = home
-        .store(Retention::default(), fence.clone())
-        .await
-        .unwrap();
-    old.save("rollout", &1).await.unwrap();
-    let new = Rig::open(home, Retention::default()).await;
-    new.store.save("rollout", &2).await.unwrap();
+    for home in Home::postgres() {
+        let fence = Fence::default();
+        let (old, mut writer) = home
+            .store(Retention::default(), fence.clone())
+            .await
+            .unwrap();
+        old.save("rollout", &1).await.unwrap();
+        let new = Rig::open(home, Retention::default()).await;
+        new.store.save("rollout", &2).await.unwrap();
 
-    assert!(fence.is_open());
-    assert_eq!(old.save("rollout", &3).await, Err(StoreError::Superseded));
-    assert!(!fence.is_open());
-    old.record(commits(1).collect());
-    // The second step connects anew, which must not take the database back.
-    assert!(!writer.step().await && !writer.step().await);
-    new.home.store(Retention::default(), fence).await.ok();
+        assert!(fence.is_open());
+        assert_eq!(old.save("rollout", &3).await, Err(StoreError::Superseded));
+        assert!(!fence.is_open());
+        old.record(commits(1).collect());
+        // The second step connects anew, which must not take the database back.
+        assert!(!writer.step().await && !writer.step().await);
+        new.home.store(Retention::default(), fence).await.ok();
 
-    assert_eq!(new.store.load("rollout").await, Ok(Some(2)));
-    assert_eq!(new.revisions(Query::default()).await, [""; 0]);
-    new.store.save("rollout", &4).await.unwrap();
+        assert_eq!(new.store.load("rollout").await, Ok(Some(2)));
+        assert_eq!(new.revisions(Query::default()).await, [""; 0]);
+        new.store.save("rollout", &4).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_database_that_replicas_have_used_is_refused_to_a_hub_without_their_lease() {
+    for mut home in Home::postgres() {
+        home.location.lease = "default/hub".into();
+        let mut home = Rig::open(home, Retention::default()).await.close().await;
+        home.location.lease.clear();
+        let refusal = home.store(Retention::default(), Fence::default()).await;
+        assert_eq!(
+            refusal.err(),
+            Some(StoreError::Foreign("default/hub".into()))
+        );
+    }
 }
 
 #[tokio::test]

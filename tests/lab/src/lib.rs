@@ -42,7 +42,7 @@ pub use lab::Lab;
 pub use net::{Response, http, https};
 pub use pki::Identity;
 pub use pool::{Lease, cluster, clusters};
-pub use postgres::database;
+pub use postgres::{PgBouncer, database};
 pub use sandbox::{Process, Sandbox};
 pub use simulator::{Counts, Simulator};
 pub use tools::tool;

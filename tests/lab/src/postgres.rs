@@ -1,4 +1,4 @@
-//! The PostgreSQL server that all tests of one process share.
+//! The PostgreSQL server that all tests of one process share, and PgBouncer in front of it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,24 +23,74 @@ struct Server {
 
 /// The URL of a new, empty database.
 pub fn database() -> Result<String> {
-    let server = SERVER.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-    let Server {
-        postgres,
-        user,
-        port,
-        ..
-    } = server;
-    let name = format!("test_{:x}", fastrand::u64(..));
-    succeed(&mut sql(
-        postgres,
-        user,
-        *port,
-        &format!("CREATE DATABASE {name}"),
-    ))?;
-    Ok(format!("postgres://{user}@127.0.0.1:{port}/{name}"))
+    let server = Server::shared()?;
+    Ok(url(&server.user, server.port, &server.create_database()?))
+}
+
+/// PgBouncer, in front of a new, empty database. It stops when dropped.
+pub struct PgBouncer {
+    _process: Process,
+    _sandbox: Sandbox,
+    url: String,
+}
+
+impl PgBouncer {
+    /// `pool_mode` is `session` or `transaction`. A server connection is reset each time that it
+    /// returns to the pool, so a client that keeps state there fails every time, not just under load.
+    pub fn start(pool_mode: &str) -> Result<Self> {
+        let (server, sandbox, pgbouncer) = (Server::shared()?, Sandbox::new()?, tool("pgbouncer")?);
+        let (name, user) = (server.create_database()?, &server.user);
+        let serve = |port: u16| {
+            let config = [
+                "[databases]",
+                &format!("{name} = host=127.0.0.1 port={} user={user}", server.port),
+                "[pgbouncer]",
+                "listen_addr = 127.0.0.1",
+                &format!("listen_port = {port}"),
+                "unix_socket_dir =",
+                "auth_type = any",
+                &format!("pool_mode = {pool_mode}"),
+                "server_reset_query_always = 1\n",
+            ];
+            let file = sandbox.path().join("pgbouncer.ini");
+            // If this fails, PgBouncer says that the file is missing.
+            std::fs::write(&file, config.join("\n")).ok();
+            let mut command = Command::new(&pgbouncer);
+            // It refuses to run as root.
+            if rustix::process::geteuid().is_root() {
+                command.args(["-u", "nobody"]);
+            }
+            command.arg(file);
+            command
+        };
+        let is_ready = |port| psql(&server.postgres, &url(user, port, &name), "SELECT 1").is_ok();
+        let (process, port) = sandbox.serve("pgbouncer", serve, is_ready)?;
+        Ok(Self {
+            _process: process,
+            _sandbox: sandbox,
+            url: url(user, port, &name),
+        })
+    }
+
+    /// The URL of its database.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
 }
 
 impl Server {
+    fn shared() -> Result<&'static Self> {
+        SERVER.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    /// Gives its name.
+    fn create_database(&self) -> Result<String> {
+        let name = format!("test_{:x}", fastrand::u64(..));
+        let url = url(&self.user, self.port, "postgres");
+        psql(&self.postgres, &url, &format!("CREATE DATABASE {name}"))?;
+        Ok(name)
+    }
+
     fn start() -> Result<Self> {
         let (sandbox, postgres) = (Sandbox::new()?, tool("postgres")?.canonicalize()?);
         let user = format!("lab_{:x}", fastrand::u64(..));
@@ -78,7 +128,7 @@ impl Server {
             command.arg("--dynamic_shared_memory_type=mmap");
             command
         };
-        let is_ready = |port| succeed(&mut sql(&postgres, &user, port, "SELECT 1")).is_ok();
+        let is_ready = |port| psql(&postgres, &url(&user, port, "postgres"), "SELECT 1").is_ok();
         let (process, port) = sandbox.serve("postgres", serve, is_ready)?;
         Ok(Self {
             _process: process,
@@ -90,15 +140,12 @@ impl Server {
     }
 }
 
-fn sql(postgres: &Path, user: &str, port: u16, statement: &str) -> Command {
-    let mut command = Command::new(postgres.with_file_name("psql"));
-    command.args([
-        "-X",
-        "-c",
-        statement,
-        &format!("postgres://{user}@127.0.0.1:{port}/postgres"),
-    ]);
-    command
+fn url(user: &str, port: u16, database: &str) -> String {
+    format!("postgres://{user}@127.0.0.1:{port}/{database}")
+}
+
+fn psql(postgres: &Path, url: &str, statement: &str) -> Result<()> {
+    succeed(Command::new(postgres.with_file_name("psql")).args(["-X", "-c", statement, url]))
 }
 
 fn succeed(command: &mut Command) -> Result<()> {
