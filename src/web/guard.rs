@@ -170,9 +170,6 @@ impl IntoResponse for Denial {
             StatusCode::UNAUTHORIZED => {
                 (status, [(header::WWW_AUTHENTICATE, "Bearer")], words).into_response()
             }
-            StatusCode::TOO_MANY_REQUESTS => {
-                (status, [(header::RETRY_AFTER, "60")], words).into_response()
-            }
             _ => (status, words).into_response(),
         }
     }
@@ -181,7 +178,6 @@ impl IntoResponse for Denial {
 pub fn status_of(error: SignInError) -> StatusCode {
     match error {
         SignInError::UnknownToken => StatusCode::UNAUTHORIZED,
-        SignInError::Throttled => StatusCode::TOO_MANY_REQUESTS,
         SignInError::NoTokens | SignInError::NoRandomness => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -81,9 +81,6 @@ pub async fn callback(
     let kept = kept.and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
     let attempt = kept.and_then(|json| serde_json::from_slice::<Attempt>(&json).ok());
     let next = attempt.as_ref().map_or("/", |attempt| &attempt.next);
-    if site.access.is_throttled(from) {
-        return conclude(&site, &headers, next, Err(SignInError::Throttled));
-    }
     let user = match (&attempt, &callback.error) {
         (None, _) => Err(OidcError::Unasked),
         (Some(_), Some(code)) => {
@@ -95,7 +92,6 @@ pub async fn callback(
     let response = match user {
         Ok(user) => conclude(&site, &headers, next, site.access.sign_in_vouched(user)),
         Err(error) => {
-            site.access.note_failure(from);
             tracing::warn!(%from, "a sign-in failed: {error}");
             refuse(&site, StatusCode::FORBIDDEN, next, &error)
         }

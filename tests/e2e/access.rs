@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use fleetwright_lab::{self as lab, Kubeconfig, Response, https, wait_for};
 use serde_json::json;
@@ -250,24 +250,46 @@ fn a_token_taken_out_of_the_file_stops_working_and_so_do_its_sessions() -> Resul
 }
 
 #[test]
-fn guesses_bodies_and_connections_are_bounded() -> Result {
+fn bad_tokens_from_one_address_never_lock_out_a_good_one_from_there() {
+    let project = lonely();
+    let hub = project.hub_with_tokens();
+    let statuses = |token| [bearing(&hub, token), sign_in(&hub, token).status];
+    for _ in 0..30 {
+        assert_eq!(statuses("a-token-that-was-revoked"), [401; 2]);
+    }
+    assert_eq!(statuses(OPERATOR), [200, 303]);
+    assert_eq!(hub.log().matches("refused an unknown token").count(), 1);
+}
+
+#[test]
+fn a_command_sends_no_credential_to_a_remote_hub_over_plain_http() -> Result {
+    // Whatever was sent would arrive here.
+    let proxy = TcpListener::bind("127.0.0.1:0")?;
+    proxy.set_nonblocking(true)?;
+    let project = lonely();
+    for (hub, token) in [
+        ("http://hub.invalid", OPERATOR),
+        ("http://me:a-password@hub.invalid", ""),
+    ] {
+        for args in [&["history"][..], &["rollout", "pause"]] {
+            let mut command = project.bare_command();
+            command
+                .env("HTTP_PROXY", format!("http://{}", proxy.local_addr()?))
+                .env("FLEETWRIGHT_HUB_TOKEN", token);
+            let run = Run::of(command.args(args).args(["--hub", hub]));
+            run.exits(2).says("never sent over plain http");
+        }
+    }
+    assert!(proxy.accept().is_err());
+    Ok(())
+}
+
+#[test]
+fn bodies_and_connections_are_bounded() -> Result {
     let project = lonely();
     let hub = project.hub_with_tokens();
     let large = hub.post("/sign-in", &[FORM], &"x".repeat((256 << 10) + 1));
     assert_eq!(large.status, 413);
-
-    let (cookie, _) = session(&hub, VIEWER);
-    for _ in 0..5 {
-        assert_eq!(
-            [bearing(&hub, "a-guess"), sign_in(&hub, "a-guess").status],
-            [401; 2]
-        );
-    }
-    assert_eq!(
-        [bearing(&hub, OPERATOR), sign_in(&hub, OPERATOR).status],
-        [429; 2]
-    );
-    assert_eq!(hub.send("GET", "/", &[("Cookie", &cookie)], "").status, 200);
 
     // Those past the bound are turned away, and the rest are dropped for saying nothing.
     let address = hub.url().trim_start_matches("http://");

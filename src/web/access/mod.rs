@@ -1,14 +1,16 @@
 //! Who is calling, and what they may do.
+//!
+//! Failed sign-ins are not limited. Behind a proxy all callers share one address, so a limit would
+//! let any of them lock out the rest; and a token is too long to guess.
 
 mod oidc;
 mod sessions;
-mod throttle;
 mod tokens;
 
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::rand::SystemRandom;
@@ -20,8 +22,10 @@ use crate::reload::Reloading;
 pub use oidc::{Attempt, Oidc, OidcError};
 pub use sessions::LIFETIME;
 use sessions::{Holder, Sessions};
-use throttle::Throttle;
 use tokens::Tokens;
+
+/// So that strangers cannot flood the log.
+const WARN_EVERY: Duration = Duration::from_mins(1);
 
 /// Each may do all that the one before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -68,8 +72,6 @@ impl Caller {
 pub enum SignInError {
     #[error("the hub does not know this token")]
     UnknownToken,
-    #[error("too many sign-ins from this address have failed: wait a minute")]
-    Throttled,
     #[error("the hub's tokens file cannot be used, so no token is taken: see the hub's log")]
     NoTokens,
     #[error("the system gives no random numbers")]
@@ -90,7 +92,8 @@ pub struct Access {
     tokens: Option<Reloading<Tokens>>,
     pub oidc: Option<Oidc>,
     sessions: Mutex<Sessions>,
-    throttle: Mutex<Throttle>,
+    /// When an unknown token was last logged.
+    warned: Mutex<Option<Instant>>,
 }
 
 impl Access {
@@ -102,7 +105,7 @@ impl Access {
             tokens: tokens_file.map(open).transpose()?,
             oidc,
             sessions: Mutex::default(),
-            throttle: Mutex::default(),
+            warned: Mutex::default(),
         })
     }
 
@@ -116,14 +119,13 @@ impl Access {
     }
 
     pub fn by_token(&self, token: &str, from: IpAddr) -> Result<User, SignInError> {
-        // One lock over both steps, or a burst of guesses would all pass the first.
-        let (mut throttle, now) = (lock(&self.throttle), Instant::now());
-        if throttle.is_closed(from, now) {
-            return Err(SignInError::Throttled);
-        }
         let user = self.owner_of(Fingerprint::of(token));
         if user == Err(SignInError::UnknownToken) {
-            throttle.note_failure(from, now);
+            let mut warned = lock(&self.warned);
+            if warned.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+                *warned = Some(Instant::now());
+                tracing::warn!(%from, "refused an unknown token (logged at most once a minute)");
+            }
         }
         user
     }
@@ -150,14 +152,6 @@ impl Access {
 
     pub fn sign_out(&self, id: &str) {
         lock(&self.sessions).end(id);
-    }
-
-    pub fn is_throttled(&self, from: IpAddr) -> bool {
-        lock(&self.throttle).is_closed(from, Instant::now())
-    }
-
-    pub fn note_failure(&self, from: IpAddr) {
-        lock(&self.throttle).note_failure(from, Instant::now());
     }
 
     fn start(&self, user: &User, holder: Holder) -> Result<String, SignInError> {
