@@ -3,6 +3,7 @@
 //! Failed sign-ins are not limited. Behind a proxy all callers share one address, so a limit would
 //! let any of them lock out the rest; and a token is too long to guess.
 
+mod claims;
 mod oidc;
 mod sessions;
 mod tokens;

@@ -5,18 +5,22 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::BoxFuture;
-use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
+use openidconnect::core::{
+    CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata, CoreTokenResponse,
+};
 use openidconnect::{
-    AsyncHttpClient, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
-    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, PkceCodeChallenge,
-    PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
+    AccessToken, AdditionalClaims, AsyncHttpClient, AuthorizationCode, ClientId, ClientSecret,
+    CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl,
+    Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+    SubjectIdentifier, TokenResponse, UserInfoClaims,
 };
 use secrecy::ExposeSecret;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Fingerprint, Role, User};
+use super::claims::{self, GroupSource};
+use super::{Fingerprint, User};
 use crate::config::OidcSettings;
 use crate::outbound;
 use crate::words::shorten;
@@ -24,7 +28,6 @@ use crate::words::shorten;
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Anyone can begin a sign-in, and that must not flood the provider. Its keys change too.
 const DISCOVERY_LASTS: Duration = Duration::from_secs(10);
-const LONGEST_NAME: usize = 100;
 
 type Client = CoreClient<
     EndpointSet,
@@ -45,6 +48,11 @@ pub enum OidcError {
     Untrusted(String),
     #[error("{name} is in no group that may use this hub, by the claim `{claim}`")]
     NoRole { name: String, claim: String },
+    #[error(
+        "the ID token leaves out your groups, and Microsoft Graph did not list them: {0}. Grant the \
+         application the User.Read permission, or limit its groups claim to the groups assigned to it"
+    )]
+    GroupOverage(String),
 }
 
 /// What a browser keeps, in a cookie, while it is at the provider. So strangers cost no memory.
@@ -68,8 +76,10 @@ impl Oidc {
 
     pub fn new(settings: OidcSettings) -> Result<Self, String> {
         let issuer = outbound::parse_url(&settings.issuer)?;
+        // A remote issuer's client obeys HTTP_PROXY, so even its calls to loopback could leave this machine.
+        let http = outbound::builder(&issuer, DEADLINE).https_only(!outbound::is_loopback(&issuer));
         Ok(Self {
-            http: Http(outbound::client(&issuer, DEADLINE)?),
+            http: Http(http.build().map_err(outbound::describe)?),
             settings,
             discovered: Mutex::default(),
         })
@@ -113,16 +123,81 @@ impl Oidc {
             .request_async(&self.http)
             .await
             .map_err(provider_fault)?;
+        let (subject, mut claims) = self.verify(&client, &tokens, attempt)?;
+        let (claim, access) = (&self.settings.groups_claim, tokens.access_token());
+        let more = match claims::group_source(&claims, claim) {
+            GroupSource::IdToken => json!({}),
+            GroupSource::UserInfo => self.user_info(&client, access, subject).await?,
+            GroupSource::MicrosoftGraph => {
+                let groups = self.graph_groups(&client, access).await;
+                json!({claim: groups.map_err(OidcError::GroupOverage)?})
+            }
+        };
+        json_patch::merge(&mut claims, &more);
+        claims::user(&claims, &self.settings).ok_or_else(|| OidcError::NoRole {
+            name: claims::name(&claims),
+            claim: claim.clone(),
+        })
+    }
+
+    /// Gives the ID token's subject, and all its claims.
+    fn verify(
+        &self,
+        client: &Client,
+        tokens: &CoreTokenResponse,
+        attempt: &Attempt,
+    ) -> Result<(SubjectIdentifier, Value), OidcError> {
         let untrusted = |why: &str| OidcError::Untrusted(why.into());
         let token = tokens
             .id_token()
             .ok_or_else(|| untrusted("it has no ID token"))?;
-        let nonce = Nonce::new(attempt.nonce.clone());
-        (token.claims(&client.id_token_verifier(), &nonce))
+        // We must be an audience, but others may be too, as with Zitadel. They cannot sign in with
+        // the token: we take it only from the provider, for our own code and nonce.
+        let verifier = (client.id_token_verifier()).set_other_audience_verifier_fn(|_| true);
+        let verified = (token.claims(&verifier, &Nonce::new(attempt.nonce.clone())))
             .map_err(|error| untrusted(&describe(&error)))?;
+        if (verified.authorized_party()).is_some_and(|it| it.as_str() != self.settings.client_id) {
+            return Err(untrusted("its `azp` claim names another client"));
+        }
         // The library's types have only the standard claims, and the operator names the groups'.
         let claims = payload(&token.to_string()).ok_or_else(|| untrusted("it is malformed"))?;
-        user_of(&claims, &self.settings)
+        Ok((verified.subject().clone(), claims))
+    }
+
+    /// No claims, if the provider has no such endpoint. An answer about another subject is refused.
+    async fn user_info(
+        &self,
+        client: &Client,
+        access: &AccessToken,
+        subject: SubjectIdentifier,
+    ) -> Result<Value, OidcError> {
+        let Ok(request) = client.user_info(access.clone(), Some(subject)) else {
+            return Ok(json!({}));
+        };
+        let info: Result<UserInfoClaims<OtherClaims, CoreGenderClaim>, _> =
+            request.request_async(&self.http).await;
+        let failed = |error| OidcError::Provider(format!("UserInfo failed: {}", describe(&error)));
+        serde_json::to_value(info.map_err(failed)?).map_err(provider_fault)
+    }
+
+    /// Entra ID's UserInfo endpoint is part of Microsoft Graph, so that host takes the access token.
+    /// The address in the token's `_claim_sources` can be of the retired Azure AD Graph.
+    async fn graph_groups(&self, client: &Client, access: &AccessToken) -> Result<Value, String> {
+        let user_info = client.user_info_url();
+        let mut url = (user_info
+            .ok_or("the provider has no UserInfo endpoint")?
+            .url())
+        .clone();
+        url.set_path("/v1.0/me/getMemberGroups");
+        require_tls(&url)?;
+        let request = (self.http.0.post(url).bearer_auth(access.secret()))
+            .json(&json!({"securityEnabledOnly": false}));
+        let answer = request.send().await.map_err(outbound::describe)?;
+        if !answer.status().is_success() {
+            return Err(format!("it answered {}", answer.status()));
+        }
+        let list: Value = answer.json().await.map_err(outbound::describe)?;
+        Ok(list["value"].clone())
     }
 
     async fn client(&self) -> Result<Client, OidcError> {
@@ -151,6 +226,8 @@ impl Oidc {
             ClientId::new(settings.client_id.clone()),
             secret.map(|secret| ClientSecret::new(secret.expose_secret().into())),
         );
+        // People type their passwords there.
+        require_tls(client.auth_uri().url()).map_err(OidcError::Provider)?;
         Ok(client.set_redirect_uri(RedirectUrl::from_url(callback)))
     }
 }
@@ -160,29 +237,10 @@ fn payload(token: &str) -> Option<Value> {
     serde_json::from_slice(&json.ok()?).ok()
 }
 
-fn user_of(claims: &Value, settings: &OidcSettings) -> Result<User, OidcError> {
-    // An address that the provider has not verified could be anyone's.
-    let email = claims["email"]
-        .as_str()
-        .filter(|_| claims["email_verified"] != false);
-    let name = email
-        .or(claims["preferred_username"].as_str())
-        .or(claims["sub"].as_str());
-    let name = shorten(name.unwrap_or_default(), LONGEST_NAME).replace(char::is_control, " ");
-    let groups = &claims[&settings.groups_claim];
-    let groups = groups
-        .as_array()
-        .map_or(std::slice::from_ref(groups), Vec::as_slice);
-    let is_in = |listed: &[String]| listed.iter().any(|it| groups.iter().any(|own| own == it));
-    let role = match (is_in(&settings.operators), is_in(&settings.viewers)) {
-        (true, _) => Role::Operator,
-        (false, true) => Role::Viewer,
-        (false, false) => {
-            let claim = settings.groups_claim.clone();
-            return Err(OidcError::NoRole { name, claim });
-        }
-    };
-    Ok(User { name, role })
+/// For the endpoints that the provider names.
+fn require_tls(endpoint: &Url) -> Result<(), String> {
+    let origin = endpoint.origin().ascii_serialization();
+    outbound::require_tls(endpoint).map_err(|why| format!("it names {origin}, and {why}"))
 }
 
 fn provider_fault(error: impl Error) -> OidcError {
@@ -199,6 +257,15 @@ fn describe(error: &dyn Error) -> String {
     shorten(&words, 300).replace(char::is_control, " ")
 }
 
+/// The claims that the library has no field for.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+struct OtherClaims {
+    #[serde(flatten)]
+    claims: Map<String, Value>,
+}
+
+impl AdditionalClaims for OtherClaims {}
+
 /// Our client, which follows no redirect, as the library wants one.
 struct Http(reqwest::Client);
 
@@ -208,15 +275,15 @@ impl<'a> AsyncHttpClient<'a> for Http {
 
     fn call(&'a self, request: HttpRequest) -> Self::Future {
         let call = async {
-            let answer = self.0.execute(request.try_into()?).await?;
+            let request = reqwest::Request::try_from(request).map_err(outbound::describe)?;
+            require_tls(request.url())?;
+            let answer = self.0.execute(request).await.map_err(outbound::describe)?;
             let (status, headers) = (answer.status(), answer.headers().clone());
-            let mut response = HttpResponse::new(answer.bytes().await?.into());
+            let body = answer.bytes().await.map_err(outbound::describe)?;
+            let mut response = HttpResponse::new(body.into());
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
-            Ok(response)
+            Ok::<_, String>(response)
         };
-        Box::pin(async {
-            call.await
-                .map_err(|error| std::io::Error::other(outbound::describe(error)))
-        })
+        Box::pin(async { call.await.map_err(std::io::Error::other) })
     }
 }

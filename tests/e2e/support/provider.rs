@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Form, Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -19,6 +19,7 @@ use super::receiver::serve;
 use super::with;
 
 pub const CLIENT_SECRET: &str = "the-clients-own-secret";
+const ACCESS_TOKEN: &str = "an-access-token";
 
 type Parameters = HashMap<String, String>;
 type Shared = Arc<Mutex<Office>>;
@@ -34,6 +35,10 @@ struct Office {
     key: EcdsaKeyPair,
     /// Laid over the claims of a good token.
     claims: Value,
+    /// Laid over the discovery document.
+    metadata: Value,
+    /// What the access token can read at each path.
+    resources: HashMap<String, Value>,
     /// The request behind each code that has yet to be used.
     codes: HashMap<String, Parameters>,
 }
@@ -46,13 +51,17 @@ impl Provider {
             published: key.public_key().as_ref().into(),
             key,
             claims: json!({}),
+            metadata: json!({}),
+            resources: HashMap::new(),
             codes: HashMap::new(),
         }));
         let routes = Router::new()
             .route("/.well-known/openid-configuration", get(metadata))
             .route("/keys", get(keys))
             .route("/authorize", get(authorize))
-            .route("/token", post(token));
+            .route("/token", post(token))
+            .route("/userinfo", get(resource))
+            .route("/v1.0/me/getMemberGroups", post(resource));
         let (url, runtime) = serve(routes.with_state(Arc::clone(&office)));
         office.lock().unwrap().url = url;
         Self {
@@ -75,6 +84,19 @@ impl Provider {
         self.office.lock().unwrap().claims = claims;
     }
 
+    pub fn advertise(&self, metadata: Value) {
+        self.office.lock().unwrap().metadata = metadata;
+    }
+
+    /// Until this is called for a path, the path answers 403.
+    pub fn answer(&self, path: &str, body: Value) {
+        self.office
+            .lock()
+            .unwrap()
+            .resources
+            .insert(path.into(), body);
+    }
+
     /// Signs from now on with a key that it does not publish.
     pub fn forge(&self) {
         self.office.lock().unwrap().key = new_key();
@@ -88,13 +110,27 @@ fn new_key() -> EcdsaKeyPair {
 }
 
 async fn metadata(State(office): State<Shared>) -> Json<Value> {
-    let url = &office.lock().unwrap().url;
-    Json(json!({
+    let office = office.lock().unwrap();
+    let url = &office.url;
+    let usual = json!({
         "issuer": url, "jwks_uri": format!("{url}/keys"),
         "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
         "response_types_supported": ["code"], "subject_types_supported": ["public"],
         "id_token_signing_alg_values_supported": ["ES256"],
-    }))
+        "userinfo_endpoint": format!("{url}/userinfo"),
+    });
+    Json(with(usual, office.metadata.clone()))
+}
+
+async fn resource(
+    State(office): State<Shared>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Json<Value>, StatusCode> {
+    let body = office.lock().unwrap().resources.get(uri.path()).cloned();
+    body.filter(|_| headers["authorization"] == format!("Bearer {ACCESS_TOKEN}"))
+        .map(Json)
+        .ok_or(StatusCode::FORBIDDEN)
 }
 
 async fn keys(State(office): State<Shared>) -> Json<Value> {
@@ -150,6 +186,6 @@ async fn token(
     let id_token = format!("{signed}.{}", URL_SAFE.encode(signature));
     (
         StatusCode::OK,
-        Json(json!({"access_token": "unused", "token_type": "Bearer", "id_token": id_token})),
+        Json(json!({"access_token": ACCESS_TOKEN, "token_type": "Bearer", "id_token": id_token})),
     )
 }
