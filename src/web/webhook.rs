@@ -23,6 +23,7 @@ pub enum Sender {
     /// Or Forgejo.
     Gitea,
     Bitbucket,
+    AzureDevOps,
 }
 
 impl fmt::Display for Sender {
@@ -36,7 +37,7 @@ impl fmt::Display for Sender {
 pub enum Refusal {
     #[error("the hub's webhook secret is empty")]
     NoSecret,
-    #[error("the request has no signature or token; set a secret on the webhook")]
+    #[error("the request has no signature, token or password; set a secret on the webhook")]
     NoProof,
     #[error("the {0} header is missing or malformed")]
     Malformed(&'static str),
@@ -51,12 +52,14 @@ enum Scheme {
     Hex(&'static str),
     /// The secret itself.
     Token,
+    /// The secret as the password of basic authentication, for any user.
+    Basic,
     /// The HMAC of an id, a timestamp and the body.
     Timestamped,
 }
 
 /// In order, since Gitea also sends GitHub's header, and GitHub sends Bitbucket's with SHA-1.
-const PROOFS: [(&str, Scheme, Sender); 6] = [
+const PROOFS: [(&str, Scheme, Sender); 7] = [
     ("X-Forgejo-Signature", Scheme::Hex(""), Sender::Gitea),
     ("X-Gitea-Signature", Scheme::Hex(""), Sender::Gitea),
     (
@@ -67,6 +70,7 @@ const PROOFS: [(&str, Scheme, Sender); 6] = [
     ("X-Hub-Signature", Scheme::Hex("sha256="), Sender::Bitbucket),
     ("webhook-signature", Scheme::Timestamped, Sender::GitLab),
     ("X-Gitlab-Token", Scheme::Token, Sender::GitLab),
+    ("Authorization", Scheme::Basic, Sender::AzureDevOps),
 ];
 
 /// Accepts a request if any proof in it holds: GitLab can send two, made with different secrets.
@@ -92,8 +96,10 @@ pub fn verify(
                 .and_then(|digits| hex::decode(digits).ok())
                 .map(|tag| signs(secret, &[body], &[tag]))
                 .ok_or(Refusal::Malformed(header)),
-            // Comparing digests hides the secret's length too.
-            Scheme::Token => Ok(Sha256::digest(proof).ct_eq(&Sha256::digest(secret)).into()),
+            Scheme::Token => Ok(is_secret(secret, proof)),
+            Scheme::Basic => basic_password(proof)
+                .map(|password| is_secret(secret, &password))
+                .ok_or(Refusal::Malformed(header)),
             Scheme::Timestamped => timestamped(secret, proof, headers, body, now),
         };
         match holds {
@@ -103,6 +109,20 @@ pub fn verify(
         };
     }
     Err(refusal.unwrap_or(Refusal::NoProof))
+}
+
+/// Comparing digests hides the secret's length too.
+fn is_secret(secret: &[u8], given: &[u8]) -> bool {
+    Sha256::digest(given).ct_eq(&Sha256::digest(secret)).into()
+}
+
+fn basic_password(header: &[u8]) -> Option<Vec<u8>> {
+    let (scheme, encoded) = str::from_utf8(header).ok()?.split_once(' ')?;
+    let pair = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    let password = pair.splitn(2, |&byte| byte == b':').nth(1)?;
+    scheme
+        .eq_ignore_ascii_case("basic")
+        .then(|| password.into())
 }
 
 fn timestamped(
@@ -196,6 +216,22 @@ mod tests {
         let with = |token| check(SECRET, &[("X-Gitlab-Token", token)], "not JSON", 0);
         assert_eq!(with(SECRET), Ok(Sender::GitLab));
         assert_eq!(with("open"), Err(Refusal::Mismatch("X-Gitlab-Token")));
+    }
+
+    #[test]
+    fn azure_devops_gives_the_secret_as_any_users_password() {
+        let with = |scheme, pair| {
+            let value = format!("{scheme} {}", BASE64_STANDARD.encode(pair));
+            check("open:sesame", &[("Authorization", &value)], BODY, 0)
+        };
+        assert_eq!(with("Basic", "hooks:open:sesame"), Ok(Sender::AzureDevOps));
+        assert_eq!(with("basic", ":open:sesame"), Ok(Sender::AzureDevOps));
+        for pair in ["hooks:open", "hooks:", "open:sesame"] {
+            assert_eq!(with("Basic", pair), Err(Refusal::Mismatch("Authorization")));
+        }
+        let malformed = Err(Refusal::Malformed("Authorization"));
+        assert_eq!(with("Basic", "hooks"), malformed);
+        assert_eq!(with("Bearer", "hooks:open:sesame"), malformed);
     }
 
     #[test]
