@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::{Extension, Router};
+use futures::TryFutureExt;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,7 +18,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::{Layer, ServiceExt};
 
@@ -27,11 +30,15 @@ use crate::reload::Reloading;
 const MOST_CONNECTIONS: usize = 1024;
 /// So that no one address, not even a proxy's, can keep the probes out.
 const MOST_FROM_ONE: usize = 256;
-/// For a handshake, and for each request's headers. It ends an idle connection too.
+/// For a handshake, and then for the first request's headers.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A connection takes no new request after this, and is cut off after as long again. That frees
-/// the place of a client that never reads.
-pub const LONGEST_USE: Duration = Duration::from_mins(5);
+/// From one answer until the next request's headers are complete. An AWS load balancer reuses a
+/// connection for 60 s, and may answer 502 if we close it first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+/// After this, an answer asks the client to close, so that no request runs into [`LONGEST_USE`].
+const KEEP_ALIVE_FOR: Duration = Duration::from_mins(4);
+/// Then a connection is cut off, which frees the place of a client that never reads.
+pub const LONGEST_USE: Duration = Duration::from_mins(10);
 const MOST_BUFFERED: usize = 64 << 10;
 
 /// The address that a request came from.
@@ -105,17 +112,24 @@ pub async fn serve_routes(listener: &TcpListener, router: Router, tls: Option<&T
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, place: &Place) {
     let routes = Extension(Peer(place.from)).layer(router);
-    let service = service_fn(move |request| routes.clone().oneshot(request));
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(PATIENCE)
-            .max_buf_size(MOST_BUFFERED)
-            .serve_connection(TokioIo::new(stream), service)
-    );
-    if timeout(LONGEST_USE, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        timeout(LONGEST_USE, connection).await.ok();
+    let (opened, requested) = (Instant::now(), &Notify::new());
+    let service = service_fn(move |request| {
+        requested.notify_one();
+        routes.clone().oneshot(request).map_ok(move |mut response| {
+            if opened.elapsed() >= KEEP_ALIVE_FOR || place.is_crowded() {
+                (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(MOST_BUFFERED)
+        .serve_connection(TokioIo::new(stream), service);
+    tokio::select! {
+        _ = timeout(LONGEST_USE, connection) => {}
+        Err(_) = timeout(PATIENCE, requested.notified()) => {}
     }
 }
 
@@ -142,6 +156,15 @@ impl Places {
     }
 }
 
+impl Place {
+    /// Idle connections may take only half of the places, so that they keep no caller out.
+    fn is_crowded(&self) -> bool {
+        let taken = lock(&self.places.0);
+        (taken.get(&self.from)).is_some_and(|&own| own > MOST_FROM_ONE / 2)
+            || taken.values().sum::<usize>() > MOST_CONNECTIONS / 2
+    }
+}
+
 impl Drop for Place {
     fn drop(&mut self) {
         let mut taken = lock(&self.places.0);
@@ -153,7 +176,80 @@ impl Drop for Place {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+
     use super::*;
+
+    const HOST: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
+    const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: hub\r\n\r\n";
+
+    fn connect(places: &Places) -> DuplexStream {
+        let ((client, server), place) = (duplex(1024), places.take(HOST).unwrap());
+        let router = Router::new().route("/", axum::routing::get("done"));
+        tokio::spawn(async move { converse(server, router, &place).await });
+        client
+    }
+
+    /// Makes a request, and says whether the answer lets the connection be used again.
+    async fn is_kept_alive(client: &mut DuplexStream) -> bool {
+        client.write_all(REQUEST).await.unwrap();
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"done") {
+            answer.push(client.read_u8().await.unwrap());
+        }
+        !String::from_utf8_lossy(&answer).contains("connection: close")
+    }
+
+    /// While the client sends one more byte of its headers each second.
+    async fn seconds_until_cut_off(mut client: DuplexStream) -> u64 {
+        let start = Instant::now();
+        client.write_all(b"GET / HTTP/1.1\r\nX: ").await.unwrap();
+        sleep(Duration::from_millis(500)).await;
+        while client.write_all(b"x").await.is_ok() {
+            sleep(Duration::from_secs(1)).await;
+        }
+        start.elapsed().as_secs()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_load_balancer_can_reuse_a_connection_after_a_minute_until_it_is_told_to_close() {
+        let (mut client, mut reused) = (connect(&Places::default()), 0);
+        while is_kept_alive(&mut client).await {
+            sleep(Duration::from_secs(61)).await;
+            reused += 1;
+        }
+        assert_eq!(reused, 4);
+        assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_is_slow_to_ask_or_never_reads_is_cut_off() {
+        let places = Places::default();
+        assert_eq!(seconds_until_cut_off(connect(&places)).await, 10);
+
+        let mut client = connect(&places);
+        assert!(is_kept_alive(&mut client).await);
+        assert_eq!(seconds_until_cut_off(client).await, 75);
+
+        let (mut client, start) = (connect(&places), Instant::now());
+        while client.write_all(REQUEST).await.is_ok() {}
+        assert!(start.elapsed() <= LONGEST_USE);
+        assert!(lock(&places.0).is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn idle_connections_take_only_half_of_the_places() {
+        let (places, mut idle) = (Places::default(), Vec::new());
+        for _ in 0..300 {
+            let mut client = connect(&places);
+            if is_kept_alive(&mut client).await {
+                idle.push(client);
+            } else {
+                assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
+            }
+        }
+        assert_eq!(idle.len(), 128);
+    }
 
     #[test]
     fn connections_are_bounded_for_each_address_and_in_all() {

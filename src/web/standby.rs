@@ -38,12 +38,9 @@ pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<Socket
                     .ok()?
                     .ok()?;
                 server.set_nodelay(true).ok()?;
-                timeout(
-                    LONGEST_USE * 2,
-                    copy_bidirectional(&mut client, &mut server),
-                )
-                .await
-                .ok()
+                timeout(LONGEST_USE, copy_bidirectional(&mut client, &mut server))
+                    .await
+                    .ok()
             };
             tokio::select! {
                 _ = carry => {}
