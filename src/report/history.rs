@@ -1,10 +1,12 @@
 //! One page of the hub's timeline.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
+use crate::karpenter::DateTime;
 use crate::store::{Record, StoreStatus};
 
 /// What `history` prints, and `/api/v1/history` serves.
@@ -14,6 +16,9 @@ pub struct History {
     pub entries: Vec<Record>,
     /// The cursor of the next, older page.
     pub next: Option<String>,
+    /// The time of the oldest entry in the store, whatever the filters.
+    #[schemars(with = "Option<DateTime>")]
+    pub oldest: Option<Timestamp>,
     pub store: StoreStatus,
 }
 
@@ -23,6 +28,14 @@ impl History {
         match self.store.error {
             Some(_) => Verdict::Incomplete,
             None => Verdict::Clean,
+        }
+    }
+
+    /// For an empty page, which must not read as "nothing happened" before there were records.
+    pub fn no_entries(&self) -> String {
+        match self.oldest {
+            Some(oldest) => format!("No entries. Records begin on {}.", oldest.strftime("%F")),
+            None => "No entries. Nothing has been recorded yet.".into(),
         }
     }
 
@@ -42,7 +55,7 @@ impl History {
         let rows = self.entries.iter().map(row).collect();
         page.table(&["Time", "Cluster", "Pool", "Kind", "What"], rows);
         if self.entries.is_empty() {
-            page.paragraph(plain("No entries."));
+            page.paragraph(plain(self.no_entries()));
         }
         if let Some(error) = &self.store.error {
             page.paragraph(Tone::Bad.on(format!("The newest entries are missing: {error}.")));

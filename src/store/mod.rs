@@ -143,6 +143,11 @@ impl Store {
         page.inspect_err(|error| self.fail_if_damaged(error))
     }
 
+    /// The time of the timeline's oldest entry.
+    pub async fn oldest(&self) -> Result<Option<Timestamp>, StoreError> {
+        self.database()?.oldest().await
+    }
+
     /// Stores a document. Once this succeeds, the document outlives a crash.
     pub async fn save(&self, key: &str, document: &impl Serialize) -> Result<(), StoreError> {
         if let Some((_, fault)) = &self.state().fault {

@@ -159,6 +159,12 @@ impl Query {
 }
 
 impl Database {
+    pub async fn oldest(&self) -> Result<Option<Timestamp>, StoreError> {
+        let oldest = Statement::new("SELECT micros FROM timeline ORDER BY micros LIMIT 1");
+        let oldest: Option<(i64,)> = self.fetch(oldest).await?.pop();
+        Ok(oldest.and_then(|(micros,)| Timestamp::from_microsecond(micros).ok()))
+    }
+
     pub async fn history(
         &self,
         query: &Query,

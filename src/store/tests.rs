@@ -198,8 +198,11 @@ async fn filters_combine_and_a_period_includes_only_its_start() {
 #[tokio::test]
 async fn the_oldest_entries_go_by_age_and_by_count() {
     for mut rig in Rig::all().await {
+        assert_eq!(rig.store.oldest().await, Ok(None));
         let entries = [100, 80, 2, 1].map(|days| commit(days, days_ago(days)));
+        let oldest_kept = entries[1].time;
         rig.write(entries).await;
+        assert_eq!(rig.store.oldest().await, Ok(Some(oldest_kept)));
         assert_eq!(rig.revisions(Query::default()).await, ["1", "2", "80"]);
         let two = Retention {
             entries: 2,

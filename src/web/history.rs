@@ -45,8 +45,10 @@ pub async fn read(board: &Board, parameters: &[(String, String)]) -> Result<Hist
     }
     let page = board.store.history(&query).await;
     let (entries, next) = page.map_err(|error| unavailable(&error, board))?;
+    let oldest = board.store.oldest().await;
     Ok(History {
         entries,
+        oldest: oldest.map_err(|error| unavailable(&error, board))?,
         next: next.map(|cursor| cursor.to_string()),
         store: board.store.status(),
     })

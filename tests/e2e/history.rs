@@ -96,7 +96,16 @@ fn history_comes_in_pages_and_a_slip_is_an_error_rather_than_an_empty_page() -> 
     );
     assert_eq!(page(&["--all"])["entries"], json!(all));
     run(&["-o", "markdown"]).says(r"\<b\>Bold\</b\> \| move");
-    run(&["--until", "1d"]).exits(0).says("No entries.");
+    let everything = run(&["--all", "-o", "json"]).json();
+    let oldest = &everything["entries"].as_array().unwrap().last().unwrap()["time"];
+    assert_eq!(everything["oldest"], *oldest);
+    let none = format!(
+        "No entries. Records begin on {}.",
+        &oldest.as_str().unwrap()[..10]
+    );
+    run(&["--until", "1d"]).exits(0).says(&none);
+    run(&["--on", "2020-03-03"]).exits(0).says(&none);
+    assert!(hub.get("/history?until=2020-03-03").body.contains(&none));
 
     run(&["--cluster", "dew"])
         .exits(2)

@@ -45,7 +45,7 @@ pub async fn page(visit: Visit, Query(mut parameters): Query<Vec<(String, String
         @match &found {
             Err((_, why)) => p .banner { (with_code(why)) },
             Ok(page) => {
-                (entries(&page.entries))
+                @if page.entries.is_empty() { p .empty { (page.no_entries()) } } @else { (entries(&page.entries)) }
                 @if let Some(next) = &page.next { p { a href={ "?" (same) "cursor=" (next) } { "Older entries" } } }
             }
         }
