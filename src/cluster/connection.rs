@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::RETRY_AFTER;
 use http::{Response, StatusCode, request};
 use kube::client::Body;
 use serde::Deserialize;
@@ -14,7 +13,7 @@ use tower::{BoxError, service_fn};
 use super::ClusterError;
 use super::access::{Cluster, User};
 use super::error::root_cause;
-use super::transport::{ProxyVariables, Transport};
+use super::transport::{ProxyVariables, Transport, retry_after_seconds};
 use crate::fence::Fence;
 
 /// The way to one cluster. Clones share one connection and one credential.
@@ -49,7 +48,7 @@ impl Connection {
         &self.transport
     }
 
-    /// None of kube's own layers is in this client, so nothing retries behind our back.
+    /// None of kube's own layers is in this client: only the transport retries.
     fn client(&self) -> &kube::Client {
         self.client.get_or_init(|| {
             let transport = self.transport.clone();
@@ -64,9 +63,18 @@ impl Connection {
         read_body(response.await?).await
     }
 
-    /// A successful response. This bypasses kube's handling of failures, which drops
-    /// `Retry-After` and logs the server's message, `userData` and all.
+    /// A successful response.
     pub(super) async fn call(
+        &self,
+        action: &str,
+        request: request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ClusterError> {
+        successful(action, self.send(action, request, body).await?).await
+    }
+
+    /// Any response, whatever its status.
+    pub(super) async fn send(
         &self,
         action: &str,
         request: request::Builder,
@@ -75,20 +83,27 @@ impl Connection {
         let request = request
             .body(Body::from(body))
             .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
-        let response = self.client().send(request).await.map_err(from_kube)?;
-        let code = response.status();
-        if code.is_success() || code == StatusCode::NOT_MODIFIED {
-            return Ok(response);
-        }
-        let header = response.headers().get(RETRY_AFTER);
-        let retry_after = header.and_then(|value| value.to_str().ok()?.parse().ok());
-        // A proxy's error page is not a `Status`, and its code says all that there is to say.
-        let body = read_body(response).await?;
-        let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
-        status.code = code.as_u16();
-        status.details.retry_after_seconds = retry_after.or(status.details.retry_after_seconds);
-        Err(status.into_error(action))
+        self.client().send(request).await.map_err(from_kube)
     }
+}
+
+/// This replaces kube's handling of failures, which drops `Retry-After` and logs the server's
+/// message, `userData` and all.
+pub(super) async fn successful(
+    action: &str,
+    response: Response<Body>,
+) -> Result<Response<Body>, ClusterError> {
+    let code = response.status();
+    if code.is_success() || code == StatusCode::NOT_MODIFIED {
+        return Ok(response);
+    }
+    let retry_after = retry_after_seconds(response.headers());
+    // A proxy's error page is not a `Status`, and its code says all that there is to say.
+    let body = read_body(response).await?;
+    let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
+    status.code = code.as_u16();
+    status.details.retry_after_seconds = retry_after.or(status.details.retry_after_seconds);
+    Err(status.into_error(action))
 }
 
 impl fmt::Debug for Connection {

@@ -65,19 +65,37 @@ async fn a_watch_closed_at_once_is_unknown_and_not_reopened_in_a_loop() {
 }
 
 #[tokio::test]
-async fn retry_after_reaches_the_error() {
-    let busy = || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")]).into_response();
+async fn a_retry_after_beyond_the_deadline_reaches_the_error() {
+    let busy = || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "700")]).into_response();
     let server = Imitation::start(move |_| Some(busy())).await;
     let error = connect(server.context())
         .get("list nodes", "/")
         .await
         .unwrap_err();
-    assert_eq!(error.retry_after(), Some(Duration::from_secs(7)));
+    assert_eq!(error.retry_after(), Some(Duration::from_secs(700)));
     assert_eq!(
         error.to_string(),
         "cannot list nodes (429 Too Many Requests)"
     );
     assert_eq!(server.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_429_or_5xx_with_retry_after_is_retried_ten_times() {
+    for (code, header, failures, requests) in [
+        (429, "retry-after", 10, 11),
+        (503, "retry-after", 1, 2),
+        (429, "retry-after", 99, 11),
+        (429, "other", 1, 1),
+        (403, "retry-after", 1, 1),
+    ] {
+        let status = StatusCode::from_u16(code).unwrap();
+        let mut answers = (0..failures).map(move |_| (status, [(header, "0")]).into_response());
+        let server = Imitation::start(move |_| answers.next()).await;
+        let answer = connect(server.context()).get("list nodes", "/").await;
+        assert_eq!(server.requests().len(), requests, "{code} {header}");
+        assert_eq!(answer.is_ok(), requests > failures, "{answer:?}");
+    }
 }
 
 #[tokio::test]

@@ -230,6 +230,37 @@ async fn a_server_in_trouble_is_asked_once_and_a_webhooks_verdict_is_final() {
     assert_eq!(cluster.requests().unwrap(), []);
 }
 
+#[tokio::test]
+async fn a_throttled_write_is_sent_again_and_lands_once() {
+    let cluster = cluster().unwrap();
+    let proxy = Proxy::start(&cluster).unwrap();
+    let first = std::sync::Mutex::new(Some(Verdict::Throttle(1)));
+    proxy.intercept(move |_| first.lock().unwrap().take().unwrap_or(Verdict::Forward));
+    create(&connect(cluster.context().server(proxy.url()))).await;
+    assert_eq!(cluster.writes().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn warnings_come_with_a_write_that_is_accepted_or_refused() {
+    use axum::response::IntoResponse;
+
+    for status in [http::StatusCode::CREATED, http::StatusCode::FORBIDDEN] {
+        let answer = (
+            status,
+            [("warning", r#"299 - "set limits""#)],
+            axum::Json(pool("a")),
+        );
+        let server =
+            super::imitation::Imitation::start(move |_| Some(answer.clone().into_response())).await;
+        let (connection, request) = (connect(server.context()), Request::Create(pool("a")));
+        let (result, warnings) = connection
+            .write_with_warnings(&pool_api(), "a", &request, true)
+            .await;
+        assert_eq!(result.is_ok(), status.is_success(), "{result:?}");
+        assert_eq!(warnings, ["set limits"]);
+    }
+}
+
 /// The server ends the connection with each 401, under whatever else is on its way.
 #[tokio::test]
 async fn requests_that_a_closing_connection_turns_away_go_again() {

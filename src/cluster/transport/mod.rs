@@ -10,10 +10,11 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt, service_fn};
 use tower_http::decompression::Decompression;
 
@@ -29,6 +30,8 @@ use super::auth::{Credential, Credentials, impersonation_headers};
 const AGENT: &str = concat!("fleetwright/", env!("CARGO_PKG_VERSION"));
 /// Far above a page of any list. It is there for a server or proxy that has gone wrong.
 const MAX_RESPONSE_MIB: usize = 128;
+/// As in client-go.
+const MAX_RETRIES: usize = 10;
 
 pub type Body = UnsyncBoxBody<Bytes, ClusterError>;
 
@@ -75,12 +78,12 @@ impl Transport {
     /// a write too: the server does nothing before it has authenticated.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ClusterError> {
         let credential = self.credentials.current().await?;
-        let response = self.attempt(request.clone(), &credential).await?;
+        let response = self.send_as(request.clone(), &credential).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
         match self.credentials.instead_of(&credential).await? {
-            Some(renewed) => self.attempt(request, &renewed).await,
+            Some(renewed) => self.send_as(request, &renewed).await,
             None => Ok(response),
         }
     }
@@ -94,7 +97,9 @@ impl Transport {
         ClusterError::Timeout { peer, after }
     }
 
-    async fn attempt(
+    /// Tries again when the server asks for that, for as long as the deadline allows. A write that
+    /// did land cannot land twice: each is a create, or names the version that it replaces.
+    async fn send_as(
         &self,
         mut request: Request<Bytes>,
         credential: &Credential,
@@ -105,12 +110,22 @@ impl Transport {
         if let Some(authorization) = &credential.authorization {
             headers.insert(AUTHORIZATION, authorization.clone());
         }
-        let exchange = Box::pin(self.exchange(request, credential.identity.as_ref()));
-        let answer = tokio::time::timeout(self.timeout, exchange).await;
-        answer.unwrap_or_else(|_| {
-            self.link.distrust_idle();
-            Err(self.no_answer(self.timeout))
-        })
+        let deadline = Instant::now() + self.timeout;
+        let mut retries = 0;
+        loop {
+            let exchange = Box::pin(self.exchange(request.clone(), credential.identity.as_ref()));
+            let Ok(response) = timeout_at(deadline, exchange).await else {
+                self.link.distrust_idle();
+                return Err(self.no_answer(self.timeout));
+            };
+            let response = response?;
+            let left = deadline.saturating_duration_since(Instant::now());
+            match retry_delay(&response) {
+                Some(delay) if delay < left && retries < MAX_RETRIES => sleep(delay).await,
+                _ => return Ok(response),
+            }
+            retries += 1;
+        }
     }
 
     async fn exchange(
@@ -133,6 +148,18 @@ impl Transport {
         };
         Ok(Response::from_parts(parts, body))
     }
+}
+
+pub fn retry_after_seconds(headers: &HeaderMap) -> Option<u64> {
+    headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()
+}
+
+/// client-go's rule: a 429 or a 5xx is retried if it has `Retry-After`.
+fn retry_delay(response: &Response<Body>) -> Option<Duration> {
+    let status = response.status();
+    let is_temporary = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
+    let seconds = retry_after_seconds(response.headers()).filter(|_| is_temporary);
+    seconds.map(Duration::from_secs)
 }
 
 fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {

@@ -1,6 +1,7 @@
 //! Sends one write, and says what its failure means for the caller.
 
 mod redact;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::redact::redact;
 use super::collection::Collection;
-use super::connection::read_body;
+use super::connection::{read_body, successful};
 use super::error::one_line;
 use super::kept::{Identifiers, decode};
 use super::{ApiKind, ClusterError, Connection, FIELD_MANAGER, Request};
@@ -35,13 +36,42 @@ pub enum WriteError {
 }
 
 impl Connection {
-    /// Makes one attempt. Returns the object as the server now has it, or `None` for a delete.
+    /// Like [`Self::write_with_warnings`], but logs the warnings.
     pub async fn write(
         &self,
         api: &ApiKind,
         name: &str,
         request: &Request,
         dry_run: bool,
+    ) -> Result<Option<LiveObject>, WriteError> {
+        let (result, warnings) = self.write_with_warnings(api, name, request, dry_run).await;
+        for warning in warnings {
+            tracing::warn!("{}/{name}: {warning}", api.plural);
+        }
+        result
+    }
+
+    /// Returns the object as the server now has it, or `None` for a delete. The server's warnings
+    /// come with it, even if it refused the write.
+    pub async fn write_with_warnings(
+        &self,
+        api: &ApiKind,
+        name: &str,
+        request: &Request,
+        dry_run: bool,
+    ) -> (Result<Option<LiveObject>, WriteError>, Vec<String>) {
+        let mut warnings = Vec::new();
+        let result = self.send_write(api, name, request, dry_run, &mut warnings);
+        (result.await, warnings)
+    }
+
+    async fn send_write(
+        &self,
+        api: &ApiKind,
+        name: &str,
+        request: &Request,
+        dry_run: bool,
+        warnings: &mut Vec<String>,
     ) -> Result<Option<LiveObject>, WriteError> {
         // Such a name would address the whole collection.
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
@@ -57,14 +87,11 @@ impl Connection {
         let (verb, head, body) = encode(&collection, name, request, dry_run);
         let what = format!("{}/{name}", collection.resource);
         let action = format!("{verb} {what}");
-        let response = match self
-            .call(
-                &action,
-                head.extension(self.fence.clone()),
-                body.to_string().into(),
-            )
-            .await
-        {
+        let head = head.extension(self.fence.clone());
+        let response = self.send(&action, head, body.to_string().into()).await;
+        let response = response.map_err(WriteError::Failed)?;
+        *warnings = warnings::read(response.headers(), &body);
+        let response = match successful(&action, response).await {
             Ok(response) => response,
             Err(error) if self.lost_race(&error, &collection, name, request).await => {
                 return Err(WriteError::Stale);
