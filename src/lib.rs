@@ -30,6 +30,7 @@ mod reload;
 mod render;
 mod report;
 mod rollout;
+mod secret_env;
 #[cfg(test)]
 mod seeded;
 mod source;

@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
 
 /// A secret comes from a variable or a file, never from an argument, which any user can list.
 pub fn secret_variable(name: &str) -> Option<SecretString> {
-    let value = std::env::var(name).ok();
+    let value = crate::secret_env::read(name);
     value.filter(|value| !value.is_empty()).map(Into::into)
 }
 

@@ -79,7 +79,11 @@ impl Plugin {
 
     fn spawn(&self) -> Result<Process, String> {
         let variables = self.exec.env.iter();
-        let spawned = Command::new(&self.exec.command)
+        let mut command = Command::new(&self.exec.command);
+        for name in crate::secret_env::names() {
+            command.env_remove(name);
+        }
+        let spawned = command
             .args(&self.exec.args)
             .envs(variables.map(|variable| (&variable.name, &variable.value)))
             .env("KUBERNETES_EXEC_INFO", &self.info)
