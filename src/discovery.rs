@@ -29,6 +29,8 @@ pub fn inventory(roster: &Roster) -> Discovered {
             Found {
                 labels: it.labels.clone(),
                 paused: it.is_paused,
+                qualified_name: it.qualified_name.clone(),
+                ambiguous_name: it.ambiguous_name.clone(),
             },
         )
     });

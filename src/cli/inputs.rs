@@ -60,6 +60,9 @@ impl Shared {
     pub async fn discovering(&self) -> Result<Self, Error> {
         let connector = self.connector();
         let roster = Arc::new(discovery::search(&connector, &connector.load()?).await?);
+        for note in &roster.notes {
+            output::note(&format!("note: {note}"));
+        }
         Ok(Self {
             roster,
             ..self.clone()

@@ -71,6 +71,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         }
         _ => {}
     }
+    shared.discovery.check()?;
     // The hub and `doctor` search for themselves, and the rest of these know of no fleet.
     let needs_no_search = matches!(
         command,

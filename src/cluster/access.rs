@@ -109,7 +109,7 @@ pub struct Exec {
 }
 
 /// One entry of a plugin's environment.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Variable {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -125,6 +125,21 @@ impl Cluster {
         );
         data_or_file("certificate-authority", data.as_deref(), file.as_deref())
     }
+}
+
+/// A server, and who we are to it.
+pub type Access = (Cluster, User);
+
+/// Whether only the token, password or client certificate differs, if anything does.
+pub fn is_rotation(old: &Access, new: &Access) -> bool {
+    let rest = |user: &User| User {
+        token: user.token.as_ref().map(|_| String::new()),
+        password: None,
+        client_certificate_data: user.client_certificate_data.as_ref().map(|_| String::new()),
+        client_key_data: None,
+        ..user.clone()
+    };
+    old.0 == new.0 && rest(&old.1) == rest(&new.1)
 }
 
 /// The bytes of a setting that is given either as base64 under `KEY-data` or as a path.

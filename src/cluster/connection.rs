@@ -12,6 +12,7 @@ use tower::{BoxError, service_fn};
 
 use super::ClusterError;
 use super::access::{Cluster, User};
+use super::auth::Reread;
 use super::error::root_cause;
 use super::transport::{ProxyVariables, Transport, retry_after_seconds};
 use crate::fence::Fence;
@@ -29,11 +30,12 @@ impl Connection {
     pub(super) fn new(
         cluster: Cluster,
         user: User,
+        reread: Option<Reread>,
         variables: &ProxyVariables,
         timeout: Duration,
     ) -> Result<Self, ClusterError> {
         Ok(Self {
-            transport: Arc::new(Transport::new(cluster, user, variables, timeout)?),
+            transport: Arc::new(Transport::new(cluster, user, reread, variables, timeout)?),
             client: Arc::default(),
             fence: Fence::default(),
         })

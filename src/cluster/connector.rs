@@ -35,8 +35,7 @@ impl Connector {
         contexts: &Kubeconfigs,
     ) -> Result<Connection, ClusterError> {
         contexts
-            .clone()
-            .with(Arc::default())
+            .without_roster()
             .connect(&self.management, self.timeout)
     }
 

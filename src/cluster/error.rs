@@ -20,6 +20,9 @@ pub enum ClusterError {
     Configuration(String),
     #[error("the credential plugin `{command}` {problem}")]
     Plugin { command: String, problem: String },
+    /// `hint` is empty, or starts with a colon.
+    #[error("the credential plugin `{command}` is not installed{hint}")]
+    PluginMissing { command: String, hint: String },
     #[error("cannot make an EKS token: {0}")]
     Eks(String),
     #[error("this replica is no longer the one that writes")]
@@ -57,9 +60,10 @@ impl ClusterError {
     pub fn kind(&self) -> UnknownKind {
         match self {
             Self::UnknownContext { .. } | Self::Configuration(_) => UnknownKind::Configuration,
-            Self::Plugin { .. } | Self::Eks(_) | Self::Unauthorized => {
-                UnknownKind::CredentialRefused
-            }
+            Self::Plugin { .. }
+            | Self::PluginMissing { .. }
+            | Self::Eks(_)
+            | Self::Unauthorized => UnknownKind::CredentialRefused,
             Self::Connect { .. }
             | Self::Certificate { .. }
             | Self::Disconnected { .. }
@@ -82,7 +86,7 @@ impl ClusterError {
         }
     }
 
-    /// Where the program that was tried next failed too.
+    /// Adds why the program could not be run instead.
     pub(super) fn and(self, plugin: &Self) -> Self {
         match self {
             Self::Eks(cause) => Self::Eks(format!("{cause}; and {plugin}")),

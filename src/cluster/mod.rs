@@ -43,7 +43,7 @@ pub use observed::{ApiKind, KindView, Knowledge, Observed, Unknown, UnknownKind}
 pub use packed::Packed;
 pub use permission::{Permission, Purpose};
 pub use request::Request;
-pub use roster::{Registry, Roster, Search};
+pub use roster::{Namespaces, Registry, Roster, Search};
 pub use symptoms::Symptoms;
 pub use watch::{Picture, Watch};
 pub use write::{WriteError, redact};

@@ -17,6 +17,12 @@ pub struct Discovered(pub BTreeMap<String, Found>);
 pub struct Found {
     pub labels: StringMap,
     pub paused: bool,
+    /// Its name with its namespace, by which Git may list it too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qualified_name: Option<String>,
+    /// Its plain name, if a cluster in another namespace has that too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ambiguous_name: Option<String>,
 }
 
 impl Discovered {
@@ -29,7 +35,11 @@ impl Discovered {
             by_name.chain(written.map(|(index, it)| (it.context.clone(), index))),
         );
         for (name, found) in &self.0 {
-            let index = known.get(name).copied().unwrap_or_else(|| {
+            let listed = |name: &Option<String>| known.get(name.as_ref()?);
+            let index = known.get(name).or(listed(&found.qualified_name));
+            // That entry's mode and values may be meant for this cluster.
+            let mode = listed(&found.ambiguous_name).map_or(mode, |_| Mode::Observe);
+            let index = index.copied().unwrap_or_else(|| {
                 clusters.push(Cluster {
                     name: name.clone(),
                     context: name.clone(),

@@ -71,6 +71,12 @@ impl Directory {
         let roster = discovery::search(&self.connector, &contexts).await;
         let roster = Arc::new(roster.inspect_err(|error| board.search_failed(error))?);
         let found = Arc::new(discovery::inventory(&roster));
+        if roster.notes != contexts.roster().notes {
+            roster
+                .notes
+                .iter()
+                .for_each(|note| tracing::info!("{note}"));
+        }
         // The credentials first, so that no new cluster starts without its own.
         if roster != contexts.roster() {
             self.contexts

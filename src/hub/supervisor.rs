@@ -90,7 +90,9 @@ impl Handle {
         let assignment = self.assign.borrow();
         let context = &assignment.cluster.context;
         let fault = self.connect.borrow().as_ref().err().cloned();
-        if fault.is_some() || !(Arc::ptr_eq(now, before) || now.agrees_with(before, context)) {
+        let serves = |it: &Connection| Arc::ptr_eq(now, before) || now.keeps(it, before, context);
+        let is_current = self.connect.borrow().as_ref().is_ok_and(serves);
+        if !is_current {
             let connection = directory.connect(context);
             if fault.is_none() || connection.as_ref().err() != fault.as_ref() {
                 drop(self.connect.send_replace(connection));

@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use fleetwright_lab::{self as lab, Cluster, Kind, Kubeconfig, Proxy, User, Verdict};
 use serde_json::{Value, json};
@@ -24,7 +26,14 @@ fn project(home: &Cluster, url: &str) -> Result<Project> {
     ))
 }
 
+/// Searches the namespace `default`.
 fn command(project: &Project, whose: &str, args: &[&str]) -> Command {
+    let mut command = with_no_namespace(project, whose, args);
+    command.args(["--discover-namespace", "default"]);
+    command
+}
+
+fn with_no_namespace(project: &Project, whose: &str, args: &[&str]) -> Command {
     let mut command = project.command(args);
     command.args([
         "--discover",
@@ -43,6 +52,14 @@ fn registered(name: &str, cluster: &Cluster) -> Value {
         &cluster.context(),
         json!({"bearerToken": cluster.token(User::Product)}),
     )
+}
+
+fn create_in(home: &Cluster, namespace: &str, object: Value) -> Result {
+    // A namespace outlives the lease, so it may be there already.
+    let new = json!({"metadata": {"name": namespace}});
+    home.request("POST", "/api/v1/namespaces", Some(&new))?;
+    home.create(&with(object, json!({"metadata": {"namespace": namespace}})))?;
+    Ok(())
 }
 
 fn names(report: &Value) -> Vec<&str> {
@@ -184,5 +201,193 @@ fn a_secret_runs_no_command_until_that_is_allowed() -> Result {
         "behind"
     );
     assert!(ran.exists());
+    Ok(())
+}
+
+#[test]
+fn only_argo_cds_namespace_is_read_unless_others_are_named() -> Result {
+    let home = lab::cluster()?;
+    let project = project(&home, home.url())?;
+    let render =
+        |whose, flags: &[&str]| Run::of(with_no_namespace(&project, whose, &["drift"]).args(flags));
+    for namespace in ["team-a", "team-b"] {
+        create_in(&home, namespace, registered(namespace, &home))?;
+    }
+    render("argocd", &[]).says("the namespace `argocd` has no cluster Secret");
+    create_in(&home, "argocd", registered("argocd", &home))?;
+    for (flags, expected) in [
+        (&[][..], &["argocd"][..]),
+        (
+            &["--discover-namespace", "team-b,team-a,team-b"],
+            &["team-a", "team-b"],
+        ),
+        (
+            &["--discover-all-namespaces"],
+            &["argocd", "team-a", "team-b"],
+        ),
+    ] {
+        assert_eq!(names(&render("argocd", flags).exits(1).json()), expected);
+    }
+    render("cluster-api", &[])
+        .exits(2)
+        .says("needs a namespace");
+    render("argocd", &["--discover-namespace", ""])
+        .exits(2)
+        .says("name of a namespace");
+    render(
+        "argocd",
+        &["--discover-namespace=a", "--discover-all-namespaces"],
+    )
+    .exits(2)
+    .says("not both");
+    Ok(())
+}
+
+#[test]
+fn argo_cds_own_cluster_is_the_management_cluster_and_is_not_left_out_in_silence() -> Result {
+    let home = lab::cluster()?;
+    let admin = home.context().token(&home.token(User::Admin));
+    let project = Project::with_contexts(&[], &Kubeconfig::default().with("home", admin));
+    let in_a_pod = || {
+        let pod = [
+            ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
+            ("KUBERNETES_SERVICE_PORT", "1"),
+        ];
+        Run::of(command(&project, "argocd", &["drift"]).envs(pod))
+    };
+    in_a_pod().says("Argo CD's own cluster has no Secret");
+    let own = home.context().server("https://kubernetes.default.svc");
+    home.create(&argo_secret("in-cluster", &own, json!({})))?;
+    let run = in_a_pod().exits(1);
+    assert_eq!(run.cluster("in-cluster")["state"], "behind");
+    assert!(!run.stderr.contains("has no Secret"), "{run}");
+    Ok(())
+}
+
+#[test]
+fn clusters_of_one_name_get_their_namespaces_and_only_their_kubeconfigs_are_read() -> Result {
+    let home = lab::cluster()?;
+    let project = project(&home, home.url())?;
+    home.install_crd(&any_crd("cluster.x-k8s.io/v1beta2", "Cluster"))?;
+    let file = project.home.path().join("theirs");
+    Kubeconfig::new(&[("any", &home)]).write(&file)?;
+    let data = json!({"value": fs::read_to_string(file)?});
+    for (namespace, name) in [("team-a", "prod"), ("team-b", "prod"), ("team-b", "dev")] {
+        let label = json!({"cluster.x-k8s.io/cluster-name": name});
+        create_in(
+            &home,
+            namespace,
+            secret(&format!("{name}-kubeconfig"), label, data.clone()),
+        )?;
+        let cluster = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": name}});
+        create_in(&home, namespace, cluster)?;
+    }
+    let plan = |flag| {
+        Run::of(&mut with_no_namespace(
+            &project,
+            "cluster-api",
+            &["plan", flag],
+        ))
+    };
+    let all = || plan("--discover-all-namespaces");
+    assert_eq!(
+        names(&all().exits(1).json()),
+        ["dev", "team-a_prod", "team-b_prod"]
+    );
+    let mut lists = home.requests()?;
+    lists.retain(|request| request.resource == "secrets");
+    assert!(
+        lists.len() == 3 && lists.iter().all(|it| it.name.ends_with("-kubeconfig")),
+        "{lists:?}"
+    );
+
+    // An entry for the plain name may be meant for either, so neither is written to.
+    project.configure("clusters: [{name: prod}]").push();
+    let run = all()
+        .exits(2)
+        .says("set its context to team-a_prod or team-b_prod");
+    assert_eq!(
+        named(&run.cluster("team-a_prod")["changes"], "web")["state"],
+        "observed"
+    );
+
+    // The qualified name serves whether or not the plain one is shared.
+    project
+        .configure("clusters: [{name: prod, context: team-a_prod}]")
+        .push();
+    assert_eq!(
+        names(&all().exits(1).json()),
+        ["dev", "prod", "team-b_prod"]
+    );
+    assert_eq!(
+        names(&plan("--discover-namespace=team-a").exits(1).json()),
+        ["prod"]
+    );
+    Ok(())
+}
+
+fn rotate(home: &lab::Api, context: &lab::Context, token: &str) {
+    let rotated = argo_secret("dev", context, json!({"bearerToken": token}));
+    home.merge_patch(SECRET, "dev", &rotated).unwrap();
+}
+
+#[test]
+fn a_command_reads_the_secret_again_when_its_token_expires() -> Result {
+    let home = lab::cluster()?;
+    let (project, proxy) = (project(&home, home.url())?, Proxy::start(&home)?);
+    let context = home.context().server(proxy.url());
+    let (old, new) = (home.token(User::Observer), home.token(User::Product));
+    home.create(&argo_secret("dev", &context, json!({"bearerToken": old})))?;
+    let (admin, has_expired) = (lab::Api::clone(&home), AtomicBool::new(false));
+    proxy.intercept(move |request| {
+        if request.method == "POST" && !has_expired.load(Ordering::Relaxed) {
+            rotate(&admin, &context, &new);
+            has_expired.store(true, Ordering::Relaxed);
+        }
+        match has_expired.load(Ordering::Relaxed) && request.token.as_ref() == Some(&old) {
+            true => Verdict::fail(401, "Unauthorized", "expired"),
+            false => Verdict::Forward,
+        }
+    });
+    let sync = Run::of(&mut command(&project, "argocd", &["sync"])).exits(0);
+    assert_eq!(sync.change("web")["state"], "done");
+    Ok(())
+}
+
+#[test]
+fn a_hub_takes_up_a_rotated_token_without_listing_again() -> Result {
+    let home = lab::cluster()?;
+    let (project, proxy) = (project(&home, home.url())?, Proxy::start(&home)?);
+    let context = home.context().server(proxy.url());
+    let (old, new) = (home.token(User::Admin), home.token(User::Product));
+    home.create(&argo_secret("dev", &context, json!({"bearerToken": old})))?;
+    let hub = Hub::start(&mut command(
+        &project,
+        "argocd",
+        &["hub", "--poll", "300ms"],
+    ));
+    hub.await_in_sync("dev", &project.push());
+
+    let paths = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&paths);
+    rotate(&home, &context, &new);
+    proxy.intercept(move |request| {
+        if request.token.as_ref() == Some(&old) {
+            return Verdict::fail(401, "Unauthorized", "expired");
+        }
+        seen.lock()
+            .unwrap()
+            .extend((!request.query.contains("watch")).then(|| request.path.clone()));
+        Verdict::Forward
+    });
+    // Once this cluster shows, the hub has acted on the rotated Secret too.
+    home.create(&argo_secret("later", &home.context(), json!({})))?;
+    hub.await_report("fleet", |report| names(report).len() == 2);
+    hub.await_in_sync("dev", &project.put(&pool("batch")).push());
+    let paths = paths.lock().unwrap();
+    assert!(
+        !paths.iter().any(|path| path.ends_with("/nodes")),
+        "{paths:?}"
+    );
     Ok(())
 }

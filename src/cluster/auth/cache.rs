@@ -9,7 +9,7 @@ use super::{Credential, Issued, Renewal};
 use crate::cluster::ClusterError;
 
 /// Covers a request's flight, and clocks that disagree.
-const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
+pub const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 /// Even a credential that arrives expired is kept this long.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -44,13 +44,15 @@ impl Cache {
     }
 
     /// Drops a credential that the server refused, unless that was done only lately: a user who
-    /// has no access must not cost a plugin run for each request.
-    pub fn refuse(&mut self, refused: &Credential, now: Timestamp) {
+    /// has no access must not cost a plugin run for each request. Says whether it did.
+    pub fn refuse(&mut self, refused: &Credential, now: Timestamp) -> bool {
         let is_held = matches!(&self.answer, Some(Ok(held)) if **held == *refused);
-        if is_held && self.refusals.is_over(now) {
+        let drops = is_held && self.refusals.is_over(now);
+        if drops {
             self.refusals.start(now);
             self.answer = None;
         }
+        drops
     }
 
     fn accept(&mut self, issued: Issued, now: Timestamp) -> Arc<Credential> {

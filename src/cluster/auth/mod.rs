@@ -4,6 +4,7 @@ mod cache;
 pub mod eks;
 mod impersonation;
 mod plugin;
+mod shared_run;
 mod source;
 
 use std::sync::Arc;
@@ -15,19 +16,21 @@ use tokio::sync::Mutex;
 
 use self::cache::Cache;
 pub use self::impersonation::impersonation_headers;
+pub use self::source::Reread;
 use self::source::Source;
 use super::ClusterError;
 use super::access::{Cluster, User};
 use super::transport::Identity;
 
 /// What one request proves itself with.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Credential {
     pub authorization: Option<HeaderValue>,
     pub identity: Option<Identity>,
 }
 
 /// A credential, and how long it can be used for.
+#[derive(Clone)]
 struct Issued {
     credential: Credential,
     renewal: Renewal,
@@ -51,9 +54,14 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(cluster: &Cluster, user: User, timeout: Duration) -> Result<Self, ClusterError> {
+    pub fn new(
+        cluster: &Cluster,
+        user: User,
+        reread: Option<Reread>,
+        timeout: Duration,
+    ) -> Result<Self, ClusterError> {
         Ok(Self {
-            source: Source::new(cluster, user, timeout)?,
+            source: Source::new(cluster, user, reread, timeout)?,
             cache: Mutex::default(),
         })
     }
@@ -67,12 +75,21 @@ impl Credentials {
         cache.store(issued, Timestamp::now())
     }
 
+    /// Takes up a discovered user's new credential, within a minute or at the next 401.
+    pub fn rotate(&self, user: User) {
+        self.source.rotate(user);
+    }
+
     /// Another credential to try in place of one that the server refused, if there is one.
     pub async fn instead_of(
         &self,
         refused: &Credential,
     ) -> Result<Option<Arc<Credential>>, ClusterError> {
-        self.cache.lock().await.refuse(refused, Timestamp::now());
+        let mut cache = self.cache.lock().await;
+        if cache.refuse(refused, Timestamp::now()) {
+            self.source.on_refusal().await;
+        }
+        drop(cache);
         let current = self.current().await?;
         Ok((*current != *refused).then_some(current))
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::Engine;
@@ -11,15 +12,16 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::Semaphore;
 
+use super::shared_run::SharedRun;
 use super::source::bearer;
 use super::{Credential, Issued, Renewal};
-use crate::cluster::ClusterError;
 use crate::cluster::access::{Cluster, Exec, unless_empty};
 use crate::cluster::error::{one_line, root_cause};
 use crate::cluster::transport::Identity;
+use crate::cluster::{ClusterError, lock};
 
 /// A cloud's CLI takes about 100 MB, and a fleet asks for all its credentials at once.
 static RUNNING: Semaphore = Semaphore::const_new(8);
@@ -27,6 +29,8 @@ static RUNNING: Semaphore = Semaphore::const_new(8);
 const MAX_STDOUT: usize = 1 << 20;
 /// Only the end of stderr is kept, since that is where programs say what went wrong.
 const KEPT_STDERR: usize = 1024;
+/// How long the last of stderr may take to arrive after a failure.
+const STDERR_GRACE: Duration = Duration::from_millis(500);
 const DEFAULT_API_VERSION: &str = "client.authentication.k8s.io/v1beta1";
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
@@ -35,6 +39,7 @@ pub struct Plugin {
     /// The value of `KUBERNETES_EXEC_INFO`.
     info: String,
     timeout: Duration,
+    shared: SharedRun,
 }
 
 impl Plugin {
@@ -47,9 +52,11 @@ impl Plugin {
         if exec.provide_cluster_info {
             info["spec"]["cluster"] = cluster_info(cluster)?;
         }
+        let info = info.to_string();
         let plugin = Self {
+            shared: SharedRun::of(&exec, &info),
             exec,
-            info: info.to_string(),
+            info,
             timeout,
         };
         if plugin.exec.interactive_mode.as_deref() == Some("Always") {
@@ -59,25 +66,31 @@ impl Plugin {
     }
 
     pub(super) async fn issue(&self) -> Result<Issued, ClusterError> {
-        // The deadline starts after the queue, or a large fleet's last clusters would all fail.
-        let _turn = RUNNING.acquire().await;
-        let issued = self.run().await.and_then(|stdout| parse(&stdout));
-        issued.map_err(|problem| self.error(problem))
+        self.shared.reuse_or(self.run()).await
     }
 
-    async fn run(&self) -> Result<Vec<u8>, String> {
+    async fn run(&self) -> Result<Issued, ClusterError> {
+        // The deadline starts after the queue, or a large fleet's last clusters would all fail.
+        let _turn = RUNNING.acquire().await;
         let mut process = self.spawn()?;
-        let mut stderr = Vec::new();
-        let problem = match tokio::time::timeout(self.timeout, process.finish(&mut stderr)).await {
-            Ok(Ok((status, stdout))) if status.success() => return Ok(stdout),
+        // A background process may keep stderr open. As in client-go, that is not waited for.
+        let stderr = Arc::<Mutex<Vec<u8>>>::default();
+        let reader = tokio::spawn(read_tail(process.0.stderr.take(), Arc::clone(&stderr)));
+        let problem = match tokio::time::timeout(self.timeout, process.finish()).await {
+            Ok(Ok((status, stdout))) if status.success() => {
+                return parse(&stdout).map_err(|problem| self.error(problem));
+            }
             Ok(Ok((status, _))) => format!("failed ({status})"),
             Ok(Err(error)) => format!("was stopped: {}", root_cause(&error)),
             Err(_) => format!("gave no answer in {}s", self.timeout.as_secs_f32()),
         };
-        Err(with_detail(problem, &String::from_utf8_lossy(&stderr)))
+        drop(process);
+        tokio::time::timeout(STDERR_GRACE, reader).await.ok();
+        let detail = detail(&String::from_utf8_lossy(&lock(&stderr)));
+        Err(self.error(problem + &detail))
     }
 
-    fn spawn(&self) -> Result<Process, String> {
+    fn spawn(&self) -> Result<Process, ClusterError> {
         let variables = self.exec.env.iter();
         let mut command = Command::new(&self.exec.command);
         for name in crate::secret_env::names() {
@@ -93,11 +106,11 @@ impl Plugin {
             .process_group(0)
             .spawn();
         spawned.map(Process).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => {
-                let hint = self.exec.install_hint.as_deref().unwrap_or_default();
-                with_detail("is not installed".into(), hint)
-            }
-            _ => format!("cannot be started: {}", root_cause(&error)),
+            io::ErrorKind::NotFound => ClusterError::PluginMissing {
+                command: self.exec.command.display().to_string(),
+                hint: detail(self.exec.install_hint.as_deref().unwrap_or_default()),
+            },
+            _ => self.error(format!("cannot be started: {}", root_cause(&error))),
         })
     }
 
@@ -112,10 +125,9 @@ impl Plugin {
 struct Process(Child);
 
 impl Process {
-    async fn finish(&mut self, stderr: &mut Vec<u8>) -> io::Result<(ExitStatus, Vec<u8>)> {
-        let pipes = self.0.stdout.take().zip(self.0.stderr.take());
-        let (out, err) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let (stdout, ()) = tokio::try_join!(read_bounded(out), read_tail(err, stderr))?;
+    async fn finish(&mut self) -> io::Result<(ExitStatus, Vec<u8>)> {
+        let pipe = self.0.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stdout = read_bounded(pipe).await?;
         Ok((self.0.wait().await?, stdout))
     }
 }
@@ -142,17 +154,22 @@ async fn read_bounded(pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn read_tail(mut pipe: impl AsyncRead + Unpin, tail: &mut Vec<u8>) -> io::Result<()> {
-    while pipe.read_buf(tail).await? > 0 {
-        tail.drain(..tail.len().saturating_sub(KEPT_STDERR));
+async fn read_tail(pipe: Option<ChildStderr>, tail: Arc<Mutex<Vec<u8>>>) {
+    let Some(mut pipe) = pipe else { return };
+    let mut chunk = [0; KEPT_STDERR];
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        let mut tail = lock(&tail);
+        tail.extend(&chunk[..length]);
+        let excess = tail.len().saturating_sub(KEPT_STDERR);
+        tail.drain(..excess);
     }
-    Ok(())
 }
 
-fn with_detail(problem: String, detail: &str) -> String {
-    match one_line(detail).as_str() {
-        "" => problem,
-        detail => format!("{problem}: {detail}"),
+/// Text to append to a problem.
+fn detail(text: &str) -> String {
+    match one_line(text).as_str() {
+        "" => String::new(),
+        text => format!(": {text}"),
     }
 }
 

@@ -1,62 +1,88 @@
 //! Where a user's credential comes from.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use futures::future::BoxFuture;
 use http::HeaderValue;
 
 use super::plugin::Plugin;
 use super::{Credential, Issued, Renewal, eks};
-use crate::cluster::ClusterError;
 use crate::cluster::access::{AuthProvider, Cluster, User, data_or_file, read_setting};
 use crate::cluster::transport::Identity;
+use crate::cluster::{ClusterError, lock};
 
 /// The kubelet and cert-manager replace credential files in place.
 const REREAD_FILES: Duration = Duration::from_secs(60);
+const NOT_ALLOWED: &str =
+    "comes from a discovered Secret, and is not run without --discover-allow-exec";
+
+/// Reads a discovered user from its Secret again. Gives `None` if that fails.
+pub type Reread = Box<dyn Fn() -> BoxFuture<'static, Option<User>> + Send + Sync>;
 
 pub enum Source {
     /// Written in the user's entry, or in files that it names.
-    Written(Box<User>),
+    Written(Box<Mutex<User>>, Option<Reread>),
     Plugin(Box<Plugin>),
-    /// With the program that was asked for, which may know of credentials that the SDK does not.
-    Eks(Box<eks::Wish>, Option<Box<Plugin>>, Duration),
+    Eks(Box<eks::Issuer>),
 }
 
 impl Source {
-    pub fn new(cluster: &Cluster, user: User, timeout: Duration) -> Result<Self, ClusterError> {
+    pub fn new(
+        cluster: &Cluster,
+        user: User,
+        reread: Option<Reread>,
+        timeout: Duration,
+    ) -> Result<Self, ClusterError> {
         // As in kubectl, a written credential wins over a plugin.
         let has_none = written(&user)? == Credential::default();
         Ok(match user.exec {
             Some(exec) if has_none => {
-                let (wish, may_run) = (
-                    eks::Wish::of(&exec, cluster.server.as_deref()),
-                    !exec.is_forbidden,
-                );
-                let plugin = Box::new(Plugin::new(exec, cluster, timeout)?);
+                let wish = eks::Wish::of(&exec, cluster.server.as_deref());
+                let may_run = !exec.is_forbidden;
+                let plugin = Plugin::new(exec, cluster, timeout)?;
                 match wish {
-                    Some(wish) => Self::Eks(wish.into(), may_run.then_some(plugin), timeout),
-                    None if may_run => Self::Plugin(plugin),
-                    None => return Err(plugin.error("comes from a discovered Secret, and is not run without --discover-allow-exec".into())),
+                    Some(wish) => {
+                        Self::Eks(eks::Issuer::new(wish, may_run.then_some(plugin), timeout).into())
+                    }
+                    None if may_run => Self::Plugin(plugin.into()),
+                    None => return Err(plugin.error(NOT_ALLOWED.into())),
                 }
             }
-            _ => Self::Written(Box::new(user)),
+            _ => Self::Written(Mutex::new(user).into(), reread),
         })
     }
 
     pub(super) async fn issue(&self) -> Result<Issued, ClusterError> {
         match self {
-            Self::Written(user) => Ok(Issued {
-                credential: written(user)?,
+            Self::Written(user, _) => Ok(Issued {
+                credential: written(&lock(user))?,
                 renewal: Renewal::Every(REREAD_FILES),
             }),
             Self::Plugin(plugin) => plugin.issue().await,
-            Self::Eks(wish, plugin, timeout) => match (eks::issue(wish, *timeout).await, plugin) {
-                (Err(ours), Some(plugin)) => {
-                    (plugin.issue().await).map_err(|theirs| ours.and(&theirs))
+            Self::Eks(issuer) => issuer.issue().await,
+        }
+    }
+
+    /// Prepares to issue something else than what the server has just refused.
+    pub async fn on_refusal(&self) {
+        match self {
+            Self::Written(_, Some(reread)) => {
+                if let Some(user) = reread().await {
+                    self.rotate(user);
                 }
-                (issued, _) => issued,
-            },
+            }
+            Self::Eks(issuer) => issuer.prefer_plugin(),
+            Self::Written(_, None) | Self::Plugin(_) => {}
+        }
+    }
+
+    /// Without a `Reread`, the user is not discovered, or is to send no credential.
+    pub fn rotate(&self, new: User) {
+        if let Self::Written(user, Some(_)) = self {
+            *lock(user) = new;
         }
     }
 }

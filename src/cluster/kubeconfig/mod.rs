@@ -12,8 +12,8 @@ use std::time::Duration;
 use std::{env, fmt, io};
 
 pub(super) use self::file::user_paths;
-use self::file::{Context, File, Named};
-use super::access::{Cluster, User};
+use self::file::{Context, File, Named, ParseError};
+use super::access::{Cluster, User, is_rotation};
 use super::error::root_cause;
 use super::transport::ProxyVariables;
 use super::{ClusterError, Connection, Roster};
@@ -26,18 +26,10 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 pub enum KubeconfigError {
     #[error("cannot read the kubeconfig {}: {}", .path.display(), root_cause(.error))]
     Unreadable { path: PathBuf, error: io::Error },
-    #[error("{}{} is not a valid kubeconfig", .path.display(), at(*.place))]
-    Invalid {
-        path: PathBuf,
-        /// Line and column.
-        place: Option<(u64, u64)>,
-    },
+    #[error("{}{} is not a valid kubeconfig: {}", .path.display(), .error.place, .error.cause)]
+    Invalid { path: PathBuf, error: ParseError },
     #[error("found no kubeconfig{}: pass --kubeconfig or set KUBECONFIG", tried(.0))]
     NotFound(Vec<PathBuf>),
-}
-
-fn at(place: Option<(u64, u64)>) -> String {
-    place.map_or_else(String::new, |(line, column)| format!(":{line}:{column}"))
 }
 
 fn tried(paths: &[PathBuf]) -> String {
@@ -152,6 +144,10 @@ impl Kubeconfigs {
         Self { roster, ..self }
     }
 
+    pub(super) fn without_roster(&self) -> Self {
+        self.clone().with(Arc::default())
+    }
+
     /// The contexts' names, sorted. A pod's own cluster counts only where there is no other.
     pub fn contexts(&self) -> Vec<String> {
         let names = BTreeSet::from_iter(
@@ -170,12 +166,31 @@ impl Kubeconfigs {
     /// and no plugin runs, until the first call.
     pub fn connect(&self, context: &str, timeout: Duration) -> Result<Connection, ClusterError> {
         let (cluster, user) = self.resolve(context)?;
-        Connection::new(cluster, user, &self.proxy_variables, timeout)
+        let reread = self
+            .roster
+            .reread(context)
+            .filter(|_| self.is_discovered(context));
+        Connection::new(cluster, user, reread, &self.proxy_variables, timeout)
     }
 
-    /// Whether both reach that context's cluster in the same way, or fail to for the same reason.
-    pub fn agrees_with(&self, other: &Self, context: &str) -> bool {
-        self.resolve(context) == other.resolve(context)
+    /// Whether a connection that was made from `before` still serves. If only its discovered
+    /// credential has been rotated, it does, and is given the new one.
+    pub fn keeps(&self, connection: &Connection, before: &Self, context: &str) -> bool {
+        let (Ok(old), Ok(new)) = (before.resolve(context), self.resolve(context)) else {
+            return false;
+        };
+        if old == new {
+            return true;
+        }
+        let is_kept = before.is_discovered(context) && is_rotation(&old, &new);
+        if is_kept {
+            connection.transport().credentials().rotate(new.1);
+        }
+        is_kept
+    }
+
+    fn is_discovered(&self, context: &str) -> bool {
+        !self.contexts.contains_key(context) && self.roster.access(context).is_some()
     }
 
     /// The files that [`Self::load`] would try.
@@ -193,9 +208,8 @@ impl Kubeconfigs {
                 suggestion: self.nearest_context(name).cloned(),
             };
             let pod = self.pod.clone().filter(|_| name == IN_CLUSTER).map(Ok);
-            return pod
-                .or_else(|| self.roster.access(name))
-                .unwrap_or_else(|| Err(unknown()));
+            // Argo CD also calls its own cluster `in-cluster`, and that need not be this pod's.
+            return (self.roster.access(name).or(pod)).unwrap_or_else(|| Err(unknown()));
         };
         let undefined = |what: &str, missing: &str| {
             ClusterError::Configuration(format!(
@@ -237,7 +251,8 @@ impl fmt::Debug for Kubeconfigs {
 
 /// The current context of a kubeconfig that is for one cluster, or else its first.
 pub(super) fn sole_access(text: &str) -> Result<(Cluster, User), String> {
-    let file: File = serde_saphyr::from_str(text).map_err(|_| "its kubeconfig is not valid")?;
+    let file = File::parse(text.as_bytes())
+        .map_err(|it| format!("its kubeconfig{} is not valid: {}", it.place, it.cause))?;
     let name = (file.current.clone()).or_else(|| Some(file.contexts.first()?.name.clone()));
     let mut all = Kubeconfigs::default();
     all.add(file);

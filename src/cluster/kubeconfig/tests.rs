@@ -133,14 +133,28 @@ fn empty_files_and_null_lists_are_fine() {
 }
 
 #[test]
-fn a_broken_file_is_located_and_not_quoted() {
-    for text in [
-        "users:\n- name: u\n  user: hunter2",
-        "users:\n- name: u\n  user: {token: hunter2: x}",
-        "users:\n- name: u\n  user: {exec: {provideClusterInfo: hunter2}}",
+fn a_broken_file_is_located_and_explained_and_not_quoted() {
+    for (line, cause) in [
+        ("  user: hunter2", "expected a map"),
+        ("  user: {token: [hunter2]}", "expected a string"),
+        ("  user: {as-groups: hunter2}", "expected a list"),
+        ("  user: {token: hunter2: x}", "invalid YAML: "),
+        ("  user: {token: \"hunter2}", "invalid YAML: "),
+        ("\tuser: {token: hunter2}", "tab"),
+        ("  user: {token: *hunter2}", "anchor"),
+        ("  user: {hunter2: a, hunter2: b}", "given twice"),
+        ("- {user: {token: hunter2}}", "the key `name` is missing"),
+        (
+            "  user: {exec: {provideClusterInfo: hunter2}}",
+            "expected a boolean",
+        ),
     ] {
-        let error = load(text).unwrap_err();
-        assert!(error.to_string().contains("/config:3:"), "{error}");
+        let error = load(&format!("users:\n- name: u\n{line}")).unwrap_err();
+        let message = error.to_string();
+        assert!(
+            message.contains("/config:3:") && message.contains(cause),
+            "{line}: {error}"
+        );
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
     }
 }

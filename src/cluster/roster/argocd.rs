@@ -1,86 +1,75 @@
 //! Argo CD's cluster Secrets.
 
-use std::collections::BTreeMap;
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
 
-use serde::Deserialize;
-use serde_json::Value;
+use super::argocd_config::{Aws, Config, Provider};
+use super::{Access, CONCURRENCY, Member, Namespaces, Object, Reader, Registry, Search};
+use crate::cluster::access::{Cluster, Exec, Extension, User, Variable};
+use crate::cluster::auth::eks::{ClusterArn, Wish};
+use crate::cluster::{IN_CLUSTER, Knowledge};
 
-use super::{Access, Member, Object, Search};
-use crate::cluster::access::{Cluster, Exec, Extension, User, Variable, or_default, unless_empty};
-use crate::cluster::{Connection, Knowledge};
-
+pub const NAMESPACE: &str = "argocd";
+pub const SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
 const TYPE: &str = "argocd.argoproj.io/secret-type";
 const OWN_CLUSTER: &str = "https://kubernetes.default.svc";
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Config {
-    #[serde(deserialize_with = "unless_empty")]
-    bearer_token: Option<String>,
-    #[serde(deserialize_with = "unless_empty")]
-    username: Option<String>,
-    password: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    tls_client_config: Tls,
-    aws_auth_config: Option<Aws>,
-    exec_provider_config: Option<Provider>,
-    #[serde(deserialize_with = "unless_empty")]
-    proxy_url: Option<String>,
-    disable_compression: bool,
+pub(super) async fn list(reader: &Reader) -> Knowledge<Vec<(String, Member)>> {
+    let Reader { search, own, .. } = reader;
+    let labels = Vec::from_iter([SELECTOR].into_iter().chain(search.selector.as_deref()));
+    let secrets = reader.list("/api/v1", "secrets", &labels).await?;
+    let mut found = Vec::from_iter(secrets.iter().map(|secret| member(secret, search, own)));
+    let deadline = Instant::now() + reader.timeout;
+    let lookups = found.iter_mut().map(|(_, it)| locate(it, reader, deadline));
+    let lookups = stream::iter(Vec::from_iter(lookups)).buffer_unordered(CONCURRENCY);
+    lookups.collect::<()>().await;
+    Ok(found)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Tls {
-    insecure: bool,
-    #[serde(deserialize_with = "unless_empty")]
-    server_name: Option<String>,
-    #[serde(deserialize_with = "unless_empty")]
-    ca_data: Option<String>,
-    #[serde(deserialize_with = "unless_empty")]
-    cert_data: Option<String>,
-    #[serde(deserialize_with = "unless_empty")]
-    key_data: Option<String>,
+/// EKS's managed Argo CD gives a cluster's ARN in place of its address.
+async fn locate(member: &mut Member, reader: &Reader, deadline: Instant) {
+    let Ok((cluster, user)) = &mut member.access else {
+        return;
+    };
+    let server = cluster.server.as_deref().unwrap_or_default();
+    let arn = ClusterArn::parse(server);
+    let Some((arn, wish)) = arn.and_then(|arn| Some((arn, Wish::of(user.exec.as_ref()?, None)?)))
+    else {
+        return;
+    };
+    let located = timeout_at(deadline, arn.locate(&wish, reader.timeout)).await;
+    match located.unwrap_or_else(|_| Err("no answer in time".into())) {
+        Ok(located) => {
+            *cluster = Cluster {
+                proxy_url: cluster.proxy_url.take(),
+                ..located
+            }
+        }
+        Err(cause) => member.access = Err(format!("cannot look up {server}: {cause}")),
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Aws {
-    cluster_name: String,
-    #[serde(rename = "roleARN")]
-    role: String,
-    profile: String,
-}
-
-#[derive(Deserialize)]
-struct Provider {
-    /// A map here, and a list in a kubeconfig.
-    #[serde(default, deserialize_with = "or_default")]
-    env: BTreeMap<String, String>,
-    config: Option<Value>,
-    #[serde(flatten)]
-    exec: Exec,
-}
-
-/// `own` is how we reach the management cluster.
-pub(super) async fn list(
-    management: &Connection,
-    search: &Search,
-    own: &Access,
-) -> Knowledge<Vec<(String, Member)>> {
-    let kind = format!("{TYPE}=cluster");
-    let labels = Vec::from_iter(
-        [kind.as_str()]
-            .into_iter()
-            .chain(search.selector.as_deref()),
-    );
-    let secrets = search
-        .read(management, "/api/v1", "secrets", &labels)
-        .await?;
-    Ok(secrets
-        .iter()
-        .map(|secret| member(secret, search, own))
-        .collect())
+/// What Argo CD has, or may have, that was not found. `context` is the management cluster's.
+pub(super) fn omission(
+    found: &[(String, Member)],
+    reader: &Reader,
+    context: &str,
+) -> Option<String> {
+    let is_own = |(name, member): &(String, Member)| {
+        let access = member.access.as_ref();
+        name == IN_CLUSTER || access.is_ok_and(|(cluster, _)| cluster.server == reader.own.0.server)
+    };
+    if reader.search.selector.is_some() || found.iter().any(is_own) {
+        return None;
+    }
+    Some(match reader.search.namespaces {
+        Namespaces::Default if found.is_empty() => format!(
+            "the namespace `{NAMESPACE}` has no cluster Secret; if Argo CD is in another, give --discover-namespace"
+        ),
+        _ => format!(
+            "Argo CD's own cluster has no Secret, so it is in the fleet only if fleet.yaml lists the context `{context}`"
+        ),
+    })
 }
 
 pub(super) fn member(secret: &Object, search: &Search, own: &Access) -> (String, Member) {
@@ -96,13 +85,17 @@ pub(super) fn member(secret: &Object, search: &Search, own: &Access) -> (String,
     let member = Member {
         labels,
         is_paused: paused.is_some_and(|value| value == "true"),
+        qualified_name: None,
+        ambiguous_name: None,
         access: access(secret, search, own),
-        secret: secret.id(),
+        registry: Registry::ArgoCd,
+        secret: secret.secret_name(""),
     };
     (name.unwrap_or_else(|| metadata.name.clone()), member)
 }
 
-fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, String> {
+/// `own` is how we reach the management cluster.
+pub(super) fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, String> {
     let server = secret.text("server").ok_or("it has no `server`")?;
     let server = server.trim().trim_end_matches('/');
     if secret.text("namespaces").is_some()
@@ -112,7 +105,21 @@ fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, Stri
     {
         return Err("it is limited to some namespaces, and pools are in none".into());
     }
-    let config = config(&secret.text("config").unwrap_or("{}".into()))?;
+    let config = Config::parse(&secret.text("config").unwrap_or("{}".into()))?;
+    let mut user = User {
+        token: config.bearer_token,
+        username: config.username,
+        password: config.password,
+        ..User::default()
+    };
+    // That address leads to the management cluster only from inside it.
+    if server == OWN_CLUSTER {
+        let has_credential = user.token.is_some() || user.username.is_some();
+        return Ok((
+            own.0.clone(),
+            if has_credential { user } else { own.1.clone() },
+        ));
+    }
     let tls = config.tls_client_config;
     let mut cluster = Cluster {
         server: Some(server.into()),
@@ -123,23 +130,23 @@ fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, Stri
         disable_compression: config.disable_compression,
         ..Cluster::default()
     };
-    let mut user = User::default();
-    if let Some(aws) = config.aws_auth_config {
-        let args = [
-            "aws",
-            "--cluster-name",
-            &aws.cluster_name,
-            "--role-arn",
-            &aws.role,
-            "--profile",
-            &aws.profile,
-        ];
-        user.exec = Some(Exec {
-            command: "argocd-k8s-auth".into(),
-            args: args.map(Into::into).into(),
-            ..Exec::default()
-        });
-    } else if let Some(Provider { env, config, exec }) = config.exec_provider_config {
+    let mut exec = None;
+    if server.starts_with("arn:") {
+        let arn =
+            ClusterArn::parse(server).ok_or("its `server` is not the ARN of an EKS cluster")?;
+        let aws = Aws {
+            cluster_name: arn.name.into(),
+            ..config.aws_auth_config.unwrap_or_default()
+        };
+        exec = Some(aws_command(&aws, Some(arn.region)));
+    } else if let Some(aws) = config.aws_auth_config {
+        exec = Some(aws_command(&aws, None));
+    } else if let Some(Provider {
+        env,
+        config,
+        exec: command,
+    }) = config.exec_provider_config
+    {
         let name = "client.authentication.k8s.io/exec".into();
         cluster
             .extensions
@@ -147,36 +154,40 @@ fn access(secret: &Object, search: &Search, own: &Access) -> Result<Access, Stri
         let env = env
             .into_iter()
             .map(|(name, value)| Variable { name, value });
-        user.exec = Some(Exec {
+        exec = Some(Exec {
             env: env.collect(),
-            ..exec
+            ..command
         });
-    } else {
-        (user.token, user.username, user.password) =
-            (config.bearer_token, config.username, config.password);
-        (user.client_certificate_data, user.client_key_data) = (tls.cert_data, tls.key_data);
     }
-    let has_credential = user.exec.is_some()
-        || (user
-            .token
-            .as_ref()
-            .or(user.username.as_ref())
-            .or(user.client_certificate_data.as_ref()))
-        .is_some();
-    match server == OWN_CLUSTER && !has_credential {
-        true => Ok(own.clone()),
-        false => search.confine((cluster, user)),
+    (user.client_certificate_data, user.client_key_data) = (tls.cert_data, tls.key_data);
+    if exec.is_some() {
+        user = User {
+            exec,
+            ..User::default()
+        };
     }
+    search.confine((cluster, user))
 }
 
-/// The parser's messages quote the text, which may be a credential. So only the place is told.
-fn config(text: &str) -> Result<Config, String> {
-    let parsed = serde_json::from_str(text);
-    let parsed: Value = parsed
-        .map_err(|it| format!("its `config` is not JSON at {}:{}", it.line(), it.column()))?;
-    // To Go, a null is an absent field. A merge patch leaves those out.
-    let mut config = Value::Null;
-    json_patch::merge(&mut config, &parsed);
-    serde_path_to_error::deserialize(config)
-        .map_err(|it| format!("its `config` is not valid at `{}`", it.path()))
+/// What Argo CD runs for an `awsAuthConfig`.
+fn aws_command(aws: &Aws, region: Option<&str>) -> Exec {
+    let args = [
+        "aws",
+        "--cluster-name",
+        &aws.cluster_name,
+        "--role-arn",
+        &aws.role,
+        "--profile",
+        &aws.profile,
+    ];
+    let region = region.map(|region| Variable {
+        name: "AWS_REGION".into(),
+        value: region.into(),
+    });
+    Exec {
+        command: "argocd-k8s-auth".into(),
+        args: args.map(Into::into).into(),
+        env: Vec::from_iter(region),
+        ..Exec::default()
+    }
 }

@@ -1,23 +1,30 @@
 //! Finds clusters, with their labels and credentials, in a management cluster's Secrets.
 
 mod argocd;
+mod argocd_config;
 mod cluster_api;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use super::access::{Cluster, User};
-use super::collection::Collection;
+use super::access::{Access, User, is_rotation};
+use super::auth::Reread;
+use super::collection::{Collection, escape};
 use super::kept::Kept;
 use super::kubeconfig::user_paths;
-use super::{ClusterError, Connection, Connector, Knowledge, Kubeconfigs};
+use super::{ClusterError, Connection, Connector, Knowledge, Kubeconfigs, Unknown};
 use crate::karpenter::StringMap;
+
+/// How many requests one search has in flight, where it needs one for each cluster.
+const CONCURRENCY: usize = 16;
 
 /// Whose Secrets to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,13 +33,22 @@ pub enum Registry {
     ClusterApi,
 }
 
+/// Whoever can write a Secret in one of these can add a cluster to the fleet.
+#[derive(Clone, Debug, Default)]
+pub enum Namespaces {
+    /// Argo CD's usual one.
+    #[default]
+    Default,
+    Named(BTreeSet<String>),
+    All,
+}
+
 /// Where to look, and how far to trust what is there.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
     /// Empty if nothing is discovered.
     pub registries: Vec<Registry>,
-    /// `None` for all.
-    pub namespace: Option<String>,
+    pub namespaces: Namespaces,
     /// A label selector, on Argo CD's Secrets and on Cluster API's Clusters.
     pub selector: Option<String>,
     /// The exec commands that a Secret may name.
@@ -40,22 +56,45 @@ pub struct Search {
     pub allows_files: bool,
 }
 
-/// By name. Nothing here is `Debug`: most of it is secret.
-#[derive(Clone, Default, PartialEq)]
-pub struct Roster(BTreeMap<String, Member>);
+/// Nothing here is `Debug`: most of it is secret.
+#[derive(Default)]
+pub struct Roster {
+    /// By name.
+    members: BTreeMap<String, Member>,
+    /// What the search has left out that a user may expect.
+    pub notes: Vec<String>,
+    reader: Option<Arc<Reader>>,
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Member {
     pub labels: StringMap,
     /// Its owner has asked that it be left alone for now.
     pub is_paused: bool,
+    /// Its name with its namespace, if it goes by the plain one.
+    pub qualified_name: Option<String>,
+    /// Its plain name, if a cluster in another namespace has that too.
+    pub ambiguous_name: Option<String>,
     /// A cluster whose Secret is faulty stays in the fleet, as unknown.
     access: Result<Access, String>,
-    /// As `namespace/name`.
-    secret: String,
+    registry: Registry,
+    secret: SecretName,
 }
 
-type Access = (Cluster, User);
+#[derive(Clone, PartialEq)]
+struct SecretName {
+    namespace: String,
+    name: String,
+}
+
+/// Reads the management cluster.
+struct Reader {
+    management: Connection,
+    /// How we reach it.
+    own: Access,
+    search: Search,
+    timeout: Duration,
+}
 
 /// A Secret, or a Cluster.
 #[derive(Default, PartialEq, Deserialize)]
@@ -84,8 +123,11 @@ struct Spec {
 impl Kept for Object {}
 
 impl Object {
-    fn id(&self) -> String {
-        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    fn secret_name(&self, suffix: &str) -> SecretName {
+        SecretName {
+            namespace: self.metadata.namespace.clone(),
+            name: format!("{}{suffix}", self.metadata.name),
+        }
     }
 
     fn text(&self, key: &str) -> Option<String> {
@@ -97,36 +139,86 @@ impl Object {
 impl Connector {
     /// All of the clusters, or none: a part of a list would look like clusters that have left.
     pub async fn find_clusters(&self, contexts: &Kubeconfigs) -> Knowledge<Roster> {
-        let (search, management) = (&self.search, self.connect_to_management(contexts)?);
-        let (own, mut found) = (contexts.resolve(&self.management)?, Vec::new());
-        for registry in &search.registries {
-            found.extend(match registry {
-                Registry::ArgoCd => argocd::list(&management, search, &own).await?,
-                Registry::ClusterApi => cluster_api::list(&management, search).await?,
-            });
+        let new_reader = || {
+            Ok::<_, ClusterError>(Reader {
+                management: self.connect_to_management(contexts)?,
+                own: contexts.without_roster().resolve(&self.management)?,
+                search: self.search.clone(),
+                timeout: self.timeout,
+            })
+        };
+        let (reader, mut found, mut notes) = (new_reader()?, Vec::new(), Vec::new());
+        for registry in &self.search.registries {
+            match registry {
+                Registry::ArgoCd => {
+                    let listed = argocd::list(&reader).await?;
+                    notes.extend(argocd::omission(&listed, &reader, &self.management));
+                    found.extend(listed);
+                }
+                Registry::ClusterApi => found.extend(cluster_api::list(&reader).await?),
+            }
         }
-        Ok(Roster::new(found))
+        Ok(Roster {
+            notes,
+            // With an unused connection: a command goes on in another runtime than it searched in.
+            reader: Some(Arc::new(new_reader()?)),
+            ..Roster::new(found)
+        })
     }
 }
 
-impl Search {
-    async fn read(
-        &self,
-        management: &Connection,
-        root: &str,
-        plural: &str,
-        labels: &[&str],
-    ) -> Knowledge<Vec<Arc<Object>>> {
-        let root = match &self.namespace {
-            Some(namespace) => {
-                format!("{root}/namespaces/{}", super::collection::escape(namespace))
-            }
-            None => root.into(),
+impl Reader {
+    /// From each namespace of the search.
+    async fn list(&self, root: &str, plural: &str, labels: &[&str]) -> Knowledge<Vec<Arc<Object>>> {
+        let roots = match &self.search.namespaces {
+            Namespaces::Default => vec![within(root, argocd::NAMESPACE)],
+            Namespaces::Named(names) => names.iter().map(|name| within(root, name)).collect(),
+            Namespaces::All => vec![root.into()],
         };
-        let all = Collection::built_in(&root, plural).with_labels(&labels.join(","));
-        Ok(management.read_all(all).await?.into_values().collect())
+        let mut objects = Vec::new();
+        for root in roots {
+            let all = Collection::built_in(&root, plural).with_labels(&labels.join(","));
+            objects.extend(self.management.read_all(all).await?.into_values());
+        }
+        Ok(objects)
     }
 
+    /// By a list, so that discovery needs no second verb.
+    async fn secret(
+        &self,
+        registry: Registry,
+        secret: &SecretName,
+    ) -> Knowledge<Option<Arc<Object>>> {
+        let one = Collection::built_in(&within("/api/v1", &secret.namespace), "secrets")
+            .with_fields(&format!("metadata.name={}", secret.name))
+            .with_labels(match registry {
+                Registry::ArgoCd => argocd::SELECTOR,
+                Registry::ClusterApi => cluster_api::SELECTOR,
+            });
+        Ok(self.management.read_all(one).await?.into_values().next())
+    }
+
+    /// The member's credential as it is now, unless more than that has changed.
+    async fn rotated(&self, member: &Member) -> Option<User> {
+        let secret = self.secret(member.registry, &member.secret).await;
+        let warn = |error: &Unknown| {
+            tracing::warn!("cannot read the Secret {} again: {error}", member.secret)
+        };
+        let secret = secret.inspect_err(warn).ok()??;
+        let new = match member.registry {
+            Registry::ArgoCd => argocd::access(&secret, &self.search, &self.own),
+            Registry::ClusterApi => cluster_api::access(&secret, &self.search),
+        };
+        let (old, new) = (member.access.as_ref().ok()?, new.ok()?);
+        is_rotation(old, &new).then_some(new.1)
+    }
+}
+
+fn within(root: &str, namespace: &str) -> String {
+    format!("{root}/namespaces/{}", escape(namespace))
+}
+
+impl Search {
     /// Whoever can write a Secret must not be able to run a program here, or to have our own
     /// files sent to a server of theirs.
     fn confine(&self, (cluster, mut user): Access) -> Result<Access, String> {
@@ -160,23 +252,66 @@ impl Roster {
                 None => drop(members.insert(name, member)),
             }
         }
-        Self(members)
+        Self {
+            members,
+            ..Self::default()
+        }
     }
 
     pub fn members(&self) -> &BTreeMap<String, Member> {
-        &self.0
+        &self.members
+    }
+
+    fn member(&self, name: &str) -> Option<&Member> {
+        let is_named = |it: &&Member| it.qualified_name.as_deref() == Some(name);
+        self.members
+            .get(name)
+            .or_else(|| self.members.values().find(is_named))
     }
 
     pub(super) fn access(&self, name: &str) -> Option<Result<Access, ClusterError>> {
-        let Member { access, secret, .. } = self.0.get(name)?;
+        let Some(Member { access, secret, .. }) = self.member(name) else {
+            return self.ambiguity(name).map(Err);
+        };
         let unusable =
             |why| ClusterError::Configuration(format!("cannot use the Secret {secret}: {why}"));
         Some(access.clone().map_err(unusable))
     }
+
+    fn ambiguity(&self, name: &str) -> Option<ClusterError> {
+        let sharing = self
+            .members
+            .iter()
+            .filter(|(_, it)| it.ambiguous_name.as_deref() == Some(name));
+        let names = Vec::from_iter(sharing.map(|(name, _)| name.as_str())).join(" or ");
+        let problem =
+            format!("several namespaces have a Cluster \"{name}\": set its context to {names}");
+        (!names.is_empty()).then_some(ClusterError::Configuration(problem))
+    }
+
+    pub(super) fn reread(&self, name: &str) -> Option<Reread> {
+        let known = Arc::new((self.reader.clone()?, self.member(name)?.clone()));
+        Some(Box::new(move || {
+            let known = Arc::clone(&known);
+            Box::pin(async move { known.0.rotated(&known.1).await })
+        }))
+    }
 }
 
-impl std::fmt::Debug for Roster {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+impl PartialEq for Roster {
+    fn eq(&self, other: &Self) -> bool {
+        self.members == other.members && self.notes == other.notes
+    }
+}
+
+impl fmt::Debug for Roster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.members.keys()).finish()
+    }
+}
+
+impl fmt::Display for SecretName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
     }
 }

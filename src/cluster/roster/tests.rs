@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::cluster::access::Cluster;
 use crate::cluster::auth::eks::Wish;
 use crate::cluster::kubeconfig::sole_access;
 
@@ -61,7 +62,9 @@ fn aws_comes_before_a_command_and_a_command_before_a_token() {
     config["execProviderConfig"] = json!({"command": "login", "env": {"A": "b"}});
     assert!(user(&config).token.is_none() && user(&config).exec.unwrap().env[0].value == "b");
     config["awsAuthConfig"] = json!({"clusterName": "eks-1", "roleARN": "arn"});
-    let Wish { cluster, principal } = Wish::of(&user(&config).exec.unwrap(), None).unwrap();
+    let Wish {
+        cluster, principal, ..
+    } = Wish::of(&user(&config).exec.unwrap(), None).unwrap();
     assert_eq!(
         (&*cluster, principal.role.as_deref(), principal.profile),
         ("eks-1", Some("arn"), None)
@@ -81,6 +84,53 @@ fn our_own_credential_goes_only_to_our_own_cluster() {
     };
     assert_eq!(token("https://kubernetes.default.svc/").unwrap(), "our own");
     assert_eq!(token("https://kubernetes.default.svc.example"), None);
+}
+
+#[test]
+fn argos_keys_match_in_any_case_but_a_plugins_variables_do_not() {
+    let exec = |config| {
+        let access = argo(&[], &config, &Search::default()).1.access;
+        access.map(|(_, user)| user.exec.unwrap())
+    };
+    let aws = exec(json!({"AWSAuthConfig": {"clustername": "a", "roleArn": "arn"}})).unwrap();
+    assert_eq!(
+        aws.args[..5],
+        ["aws", "--cluster-name", "a", "--role-arn", "arn"]
+    );
+    let plugin = exec(json!({"execproviderconfig": {"Command": "x", "ENV": {"Password": "b"}}}));
+    assert_eq!(plugin.unwrap().env[0].name, "Password");
+    let twice = exec(json!({"awsAuthConfig": {"roleARN": "a", "roleArn": "b"}}));
+    assert!(twice.err().unwrap().contains("`roleARN` in two ways"));
+}
+
+#[test]
+fn a_token_for_argos_own_cluster_goes_to_the_management_clusters_address() {
+    let server = [("server", "https://kubernetes.default.svc")];
+    let (_, member) = argo(&server, &json!({"bearerToken": "t"}), &Search::default());
+    let (cluster, user) = member.access.unwrap();
+    assert!(cluster == Cluster::default());
+    assert_eq!(user.token.unwrap(), "t");
+}
+
+#[test]
+fn only_a_new_credential_for_the_same_server_keeps_a_connection() {
+    let contexts = |server, token| {
+        let config = json!({"bearerToken": token, "tlsClientConfig": {"insecure": true}});
+        let found = argo(&[("server", server)], &config, &Search::default());
+        Kubeconfigs::default().with(Arc::new(Roster::new(vec![found])))
+    };
+    let before = contexts("https://127.0.0.1:9", "old");
+    let connection = before.connect("prod", Duration::ZERO).unwrap();
+    for (server, token, is_kept) in [
+        ("https://127.0.0.1:9", "new", true),
+        ("https://127.0.0.1:9", "", false),
+        ("https://127.0.0.1:10", "new", false),
+    ] {
+        assert_eq!(
+            contexts(server, token).keeps(&connection, &before, "prod"),
+            is_kept
+        );
+    }
 }
 
 #[test]
@@ -140,6 +190,10 @@ fn a_faulty_secret_is_named_and_not_quoted() {
             "not valid at `tlsClientConfig`",
         ),
         (vec![with(&[("server", "")])], "no `server`"),
+        (
+            vec![with(&[("server", "arn:aws:s3:::a")])],
+            "not the ARN of an EKS cluster",
+        ),
         (
             vec![with(&[("namespaces", "shop")])],
             "limited to some namespaces",

@@ -310,13 +310,52 @@ async fn a_plugin_that_hangs_is_killed_with_its_children() {
 }
 
 #[tokio::test]
+async fn a_background_process_that_keeps_stderr_open_is_not_waited_for() {
+    let server = Imitation::start(|_| None).await;
+    // It ends when the test removes the plugin's folder.
+    let plugin = Plugin::new("while [ -e run.sh ]; do sleep 0.1; done > /dev/null & cat output");
+    plugin.will_print(&json!({"token": "any"}));
+    read_whole(&connect(plugin.for_context(server.context()))).await;
+}
+
+#[tokio::test]
+async fn equal_entries_share_a_run_and_one_clusters_refusal_leaves_the_others_alone() {
+    let refuse = |_: &_| {
+        Some(axum::response::IntoResponse::into_response(
+            http::StatusCode::UNAUTHORIZED,
+        ))
+    };
+    let (sound, refusing) = (
+        Imitation::start(|_| None).await,
+        Imitation::start(refuse).await,
+    );
+    let plugin = Plugin::new("cat output && rm output");
+    plugin.will_print(&json!({"token": "any"}));
+    let connect = |server: &Imitation| {
+        let mut context = plugin.for_context(server.context());
+        context.user["exec"]["provideClusterInfo"] = false.into();
+        connect(context)
+    };
+    let fleet = Vec::from_iter((0..5).map(|_| connect(&sound)));
+    join_all(fleet.iter().map(read_whole)).await;
+    assert_eq!(plugin.runs(), 1);
+    assert!(
+        why_unknown(&connect(&refusing))
+            .await
+            .cause
+            .contains("failed")
+    );
+    join_all(fleet.iter().map(read_whole)).await;
+    assert_eq!(plugin.runs(), 2);
+}
+
+#[tokio::test]
 async fn no_more_than_eight_plugins_run_at_once() {
     let server = Imitation::start(|_| None).await;
     let plugin = Plugin::new("echo + >> log; sleep 0.2; echo - >> log; cat output");
     plugin.will_print(&json!({"token": "any"}));
-    let fleet: Vec<_> = (0..20)
-        .map(|_| connect(plugin.for_context(server.context())))
-        .collect();
+    let context = |n| plugin.for_context(server.context().server(&format!("{}/{n}", server.url)));
+    let fleet: Vec<_> = (0..20).map(|n| connect(context(n))).collect();
     join_all(fleet.iter().map(read_whole)).await;
     assert_eq!(plugin.runs(), 20);
     let mut running = 0;

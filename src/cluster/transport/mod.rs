@@ -25,7 +25,7 @@ pub use self::proxy::ProxyVariables;
 pub use self::tls::Identity;
 use super::ClusterError;
 use super::access::{Cluster, User};
-use super::auth::{Credential, Credentials, impersonation_headers};
+use super::auth::{Credential, Credentials, Reread, impersonation_headers};
 
 const AGENT: &str = concat!("fleetwright/", env!("CARGO_PKG_VERSION"));
 /// Far above a page of any list. It is there for a server or proxy that has gone wrong.
@@ -51,6 +51,7 @@ impl Transport {
     pub fn new(
         cluster: Cluster,
         mut user: User,
+        mut reread: Option<Reread>,
         variables: &ProxyVariables,
         timeout: Duration,
     ) -> Result<Self, ClusterError> {
@@ -58,7 +59,10 @@ impl Transport {
         let proxy = proxy::choose(&server, cluster.proxy_url.as_deref(), variables)?;
         if !server.is_tls() && (proxy.is_some() || !server.is_loopback()) {
             // Like kubectl, never send a credential over a network in the clear.
-            user = User::default();
+            if user != User::default() {
+                tracing::warn!("no credential is sent to {server}, since it is http: use https");
+            }
+            (user, reread) = (User::default(), None);
         }
         let mut headers = impersonation_headers(&user)?;
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
@@ -66,7 +70,7 @@ impl Transport {
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         Ok(Self {
-            credentials: Credentials::new(&cluster, user, timeout)?,
+            credentials: Credentials::new(&cluster, user, reread, timeout)?,
             link: Link::new(Dialer::new(server.clone(), cluster, proxy)?),
             server,
             headers,
@@ -86,6 +90,10 @@ impl Transport {
             Some(renewed) => self.send_as(request, &renewed).await,
             None => Ok(response),
         }
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
     }
 
     pub fn timeout(&self) -> Duration {
@@ -192,10 +200,25 @@ mod tests {
                 token: Some("secret".into()),
                 ..User::default()
             };
-            let transport =
-                Transport::new(cluster, user, &ProxyVariables::default(), Duration::ZERO);
-            let credential = transport.unwrap().credentials.current().await.unwrap();
-            assert_eq!(credential.authorization.is_some(), is_sent, "{server}");
+            let rotated = user.clone();
+            let reread: Reread =
+                Box::new(move || Box::pin(std::future::ready(Some(rotated.clone()))));
+            let variables = ProxyVariables::default();
+            let transport = Transport::new(
+                cluster,
+                user.clone(),
+                Some(reread),
+                &variables,
+                Duration::ZERO,
+            );
+            let credentials = transport.unwrap().credentials;
+            credentials.rotate(user);
+            let first = credentials.current().await.unwrap();
+            assert_eq!(first.authorization.is_some(), is_sent, "{server}");
+            assert!(
+                credentials.instead_of(&first).await.unwrap().is_none(),
+                "{server}"
+            );
         }
     }
 }

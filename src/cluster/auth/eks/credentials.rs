@@ -1,123 +1,105 @@
-//! AWS credentials from the SDK's usual chain, asked for once however many clusters need them.
+//! Finds AWS credentials in the AWS CLI's order, which is not the SDK's.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
-
-use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::SdkConfig;
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
+use aws_config::meta::credentials::CredentialsProviderChain;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileSet};
 use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_config::web_identity_token::{StaticConfiguration, WebIdentityTokenCredentialsProvider};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
-use aws_smithy_http_client::proxy::ProxyConfig;
-use aws_smithy_http_client::tls::Provider;
-use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
-use aws_smithy_http_client::{Builder, Connector};
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 
-use super::wish::Principal;
-use crate::cluster::{lock, one_line};
+use super::profiles;
+use super::wish::{Principal, Program};
+use crate::cluster::one_line;
 
-/// Credentials that do not expire are looked up again after this, since their file may change.
-const LONGEST_USE: Duration = Duration::from_mins(10);
-const MARGIN: Duration = Duration::from_mins(5);
-/// Even of a failure, so that the clusters that waited for it do not each try in turn.
-const SHORTEST_USE: Duration = Duration::from_secs(2);
-const USUAL_REGION: &str = "us-east-1";
-
-/// With the region to sign for.
-type Answer = Result<(Credentials, String), String>;
-type Slot = Arc<tokio::sync::Mutex<Option<(SystemTime, Answer)>>>;
-
-pub async fn get(principal: &Principal, timeout: Duration) -> Answer {
-    static SLOTS: Mutex<BTreeMap<Principal, Slot>> = Mutex::new(BTreeMap::new());
-    let slot = Arc::clone(lock(&SLOTS).entry(principal.clone()).or_default());
-    let mut slot = slot.lock().await;
-    if let Some((_, answer)) = slot
-        .as_ref()
-        .filter(|(until, _)| SystemTime::now() < *until)
-    {
-        return answer.clone();
-    }
-    let answer = tokio::time::timeout(timeout, Box::pin(look_up(principal))).await;
-    let answer = answer.unwrap_or_else(|_| {
-        Err(format!(
-            "no AWS credentials came in {}s",
-            timeout.as_secs_f32()
-        ))
-    });
-    let now = SystemTime::now();
-    let until = match &answer {
-        Ok((credentials, _)) => credentials
-            .expiry()
-            .map_or(now + LONGEST_USE, |it| it - MARGIN),
-        Err(_) => now,
+/// The credentials that the principal starts from, before it assumes its role.
+pub fn provider(
+    principal: &Principal,
+    profiles: &ProfileSet,
+    settings: &ProviderConfig,
+) -> Result<SharedCredentialsProvider, String> {
+    // Only `--profile` comes before the environment. `AWS_PROFILE` does not.
+    let variable = |name| {
+        principal
+            .variable(name)
+            .filter(|_| principal.profile.is_none())
     };
-    slot.insert((until.max(now + SHORTEST_USE), answer))
-        .1
-        .clone()
+    if let Some(key) = variable("AWS_ACCESS_KEY_ID") {
+        let secret = variable("AWS_SECRET_ACCESS_KEY");
+        let secret = secret.ok_or("AWS_ACCESS_KEY_ID is set without AWS_SECRET_ACCESS_KEY")?;
+        let token = variable("AWS_SECURITY_TOKEN").or(variable("AWS_SESSION_TOKEN"));
+        let keys = Credentials::new(key, secret, token.map(Into::into), None, "environment");
+        return Ok(SharedCredentialsProvider::new(keys));
+    }
+    // The programs written in Go put a web identity before a profile's role.
+    let role_comes_first = principal.program == Program::AwsCli
+        && profiles.get("role_arn").is_some()
+        && profiles.get("web_identity_token_file").is_none();
+    if let Some(file) = variable("AWS_WEB_IDENTITY_TOKEN_FILE").filter(|_| !role_comes_first) {
+        let role = variable("AWS_ROLE_ARN").or(profiles.get("role_arn"));
+        let session = variable("AWS_ROLE_SESSION_NAME").or(profiles.get("role_session_name"));
+        let identity = StaticConfiguration {
+            web_identity_token_file: file.into(),
+            role_arn: role
+                .ok_or("AWS_WEB_IDENTITY_TOKEN_FILE is set without AWS_ROLE_ARN")?
+                .into(),
+            session_name: session.map_or_else(profiles::default_session_name, Into::into),
+        };
+        let provider = WebIdentityTokenCredentialsProvider::builder().configure(settings);
+        return Ok(SharedCredentialsProvider::new(
+            provider.static_configuration(identity).build(),
+        ));
+    }
+    let profile = ProfileFileCredentialsProvider::builder()
+        .configure(settings)
+        .profile_name(profiles.selected_profile())
+        .profile_files(profiles::files(profiles)?);
+    let chain = CredentialsProviderChain::first_try("profile", profile.build())
+        .or_else(
+            "container",
+            EcsCredentialsProvider::builder()
+                .configure(settings)
+                .build(),
+        )
+        .or_else(
+            "instance",
+            ImdsCredentialsProvider::builder()
+                .configure(settings)
+                .build(),
+        );
+    Ok(SharedCredentialsProvider::new(chain))
 }
 
-async fn look_up(principal: &Principal) -> Answer {
-    let config = config(principal).await;
-    let region = config
-        .region()
-        .map_or(USUAL_REGION, Region::as_ref)
-        .to_owned();
+/// `config` has the [`provider`].
+pub async fn get(principal: &Principal, config: &SdkConfig) -> Result<Credentials, String> {
     let credentials = match (&principal.role, config.credentials_provider()) {
         (Some(role), _) => {
+            // A trust policy can test the name. The other programs make one up each time.
+            let session = match principal.program {
+                Program::AwsCli => "EKSGetTokenAuth",
+                Program::Authenticator | Program::ArgoCd => "fleetwright",
+            };
             let role = AssumeRoleProvider::builder(role)
-                .session_name("fleetwright")
-                .configure(&config);
-            role.region(Region::new(region.clone()))
-                .build()
-                .await
-                .provide_credentials()
-                .await
+                .session_name(session)
+                .configure(config);
+            role.build().await.provide_credentials().await
         }
-        (None, Some(chain)) => chain.provide_credentials().await,
+        (None, Some(provider)) => provider.provide_credentials().await,
         (None, None) => return Err("there are no AWS credentials".into()),
     };
-    let describe = |error: &CredentialsError| {
-        // Its causes list every place that the SDK has looked in.
-        if matches!(error, CredentialsError::CredentialsNotLoaded(_)) && principal.profile.is_none()
-        {
-            return "the AWS SDK finds no credentials".into();
-        }
-        let error: &dyn std::error::Error = error;
-        let causes = std::iter::successors(Some(error), |error| error.source());
-        one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "))
-    };
-    Ok((credentials.map_err(|error| describe(&error))?, region))
+    credentials.map_err(|error| describe(&error))
 }
 
-async fn config(principal: &Principal) -> SdkConfig {
-    // The SDK's own client would bring a second cryptography library.
-    let client = Builder::new().build_with_connector_fn(|settings, components| {
-        let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
-        connector.set_connector_settings(settings.cloned());
-        connector.set_sleep_impl(components.and_then(|it| it.sleep_impl()));
-        connector
-            .tls_provider(Provider::Rustls(CryptoMode::Ring))
-            .build()
-    });
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(client.clone());
-    if let Some(region) = &principal.region {
-        loader = loader.region(Region::new(region.clone()));
+fn describe(error: &CredentialsError) -> String {
+    // Its causes list every place that the SDK has looked in.
+    if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
+        return "the AWS SDK finds no credentials".into();
     }
-    if let Some(profile) = &principal.profile {
-        // The usual chain would put keys in our environment before a profile that was asked for by name.
-        let region = Region::new(principal.region.clone().unwrap_or(USUAL_REGION.into()));
-        let settings = ProviderConfig::without_region()
-            .with_http_client(client)
-            .with_region(Some(region));
-        let named = ProfileFileCredentialsProvider::builder()
-            .configure(&settings)
-            .profile_name(profile);
-        loader = loader
-            .profile_name(profile)
-            .credentials_provider(named.build());
-    }
-    loader.load().await
+    let error: &dyn std::error::Error = error;
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    one_line(&Vec::from_iter(causes.map(ToString::to_string)).join(": "))
 }
