@@ -70,7 +70,7 @@ impl Instance {
                 .filter(|(_, size)| !size.contains('.'))
                 .map(|(family, size)| Self::ec2_family(family).with(fact::SIZE, size)),
             Provider::Azure => Self::azure_size(name),
-            Provider::Other => None,
+            Provider::Gcp | Provider::Oci | Provider::Other => None,
         };
         let instance = by_name.unwrap_or_default();
         instance.with(fact::NAME, name).titled(name)

@@ -9,9 +9,11 @@ pub const OS: &str = "kubernetes.io/os";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// On EC2 only.
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 /// Other spellings, and the keys that Karpenter reads them as.
-const ALIASES: [(&str, &str); 7] = [
+const ALIASES: [(&str, &str); 8] = [
     ("beta.kubernetes.io/arch", ARCH),
     ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
     ("beta.kubernetes.io/os", OS),
@@ -19,6 +21,7 @@ const ALIASES: [(&str, &str); 7] = [
     ("failure-domain.beta.kubernetes.io/zone", ZONE),
     ("topology.disk.csi.azure.com/zone", ZONE),
     ("topology.ebs.csi.aws.com/zone", ZONE),
+    ("topology.gke.io/zone", ZONE),
 ];
 
 /// The key that Karpenter reads this one as.

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::hash::Stamp;
-use super::{Claim, Condition, Conditions, GroupKind, ObjectId, Quantity, StringMap};
+use super::{
+    Claim, Condition, Conditions, GroupKind, ObjectId, Quantity, Requirement, StringMap, label,
+};
 
 /// A live NodePool, NodeClass or NodeOverlay.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -86,6 +88,18 @@ pub struct Image {
     #[serde(alias = "sourceImage")]
     pub id: String,
     pub name: Option<String>,
+    /// What an instance type needs to boot it. The same in most clusters.
+    requirements: ArcIntern<Value>,
+}
+
+impl Image {
+    /// Whether its requirements allow the architecture.
+    pub fn runs_on(&self, arch: &str) -> bool {
+        let entries = self.requirements.as_array().into_iter().flatten();
+        entries
+            .filter_map(|entry| Requirement::deserialize(entry).ok())
+            .all(|entry| entry.key != label::ARCH || entry.allows(Some(arch)))
+    }
 }
 
 impl std::fmt::Display for Image {
@@ -103,6 +117,8 @@ impl std::fmt::Display for Image {
 pub struct Subnet {
     pub id: String,
     pub zone: String,
+    #[serde(rename = "zoneID")]
+    pub zone_id: String,
 }
 
 impl LiveObject {

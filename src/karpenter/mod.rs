@@ -31,6 +31,7 @@ mod requirements;
 mod shared;
 mod taint;
 mod time;
+pub mod zone;
 
 pub use budget::{Allowance, Budgets, Reason, WEEK};
 pub use catalog::{Catalog, Price};

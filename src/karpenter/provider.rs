@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use super::instance::fact;
-use super::label::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, REGION, WINDOWS_BUILD, ZONE};
+use super::label::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, REGION, WINDOWS_BUILD, ZONE, ZONE_ID};
 use super::{PoolSpec, label};
 
 const CORE: [&str; 7] = [
@@ -26,7 +26,6 @@ const EC2_FACTS: &str = "accelerator-count accelerator-manufacturer accelerator-
     gpu-name hypervisor local-nvme memory network-bandwidth size tenancy";
 const EC2_OTHERS: &str = "capacity-reservation-id capacity-reservation-interruptible \
     capacity-reservation-type nitro-sandbox placement-group-id placement-group-partition";
-const EC2_ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 /// These follow `sku-`.
 const AZURE_FACTS: &str = "cpu family gpu-count gpu-manufacturer gpu-name memory name \
@@ -35,29 +34,53 @@ const AZURE_FACTS: &str = "cpu family gpu-count gpu-manufacturer gpu-name memory
 /// These follow `kubernetes.azure.com/`.
 const AKS: &str = "cluster fips_enabled mode os-sku priority scalesetpriority sku-cpu sku-memory";
 
+/// These follow `instance-`.
+const GCP_FACTS: &str =
+    "cpu family generation gpu-count gpu-manufacturer gpu-memory gpu-name memory shape size";
+const GKE: &str = "addon.gke.io/node-local-dns-ds-ready cloud.google.com/gke-accelerator \
+    cloud.google.com/gke-cpu-scaling-level cloud.google.com/gke-netd-ready \
+    iam.gke.io/gke-metadata-server-enabled node.kubernetes.io/masq-agent-ds-ready \
+    projectcalico.org/ds-ready topology.k8s.gcp/zone-id";
+/// It has one key for each type of disk.
+const GKE_DISK_DOMAIN: &str = "disk-type.gke.io";
+
+/// These follow `oci.oraclecloud.com/`.
+const OCI: &str = "baremetal-shape capacity-reservation-id denseio-shape fault-domain flex-shape \
+    gpu-shape instance-shape";
+
 /// Whose Karpenter runs a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     Aws,
     AutoMode,
     Azure,
+    Gcp,
+    Oci,
     /// One of which we know only what all have in common.
     Other,
 }
 
 impl Provider {
-    pub const KNOWN: [Self; 3] = [Self::Aws, Self::AutoMode, Self::Azure];
+    pub const KNOWN: [Self; 5] = [Self::Aws, Self::AutoMode, Self::Azure, Self::Gcp, Self::Oci];
 
     /// By the group of the pool's class.
     pub fn of_pool(pool: PoolSpec) -> Self {
         let group = pool.0["template"]["spec"]["nodeClassRef"]["group"].as_str();
+        group.map_or(Self::Other, Self::of_group)
+    }
+
+    /// By the API group of a class.
+    pub fn of_group(group: &str) -> Self {
         let mut known = Self::KNOWN.into_iter();
-        (known.find(|provider| provider.domain() == group)).unwrap_or(Self::Other)
+        (known.find(|provider| provider.domain() == Some(group))).unwrap_or(Self::Other)
     }
 
     /// The group of its class, which is also the domain of its labels.
     pub fn domain(self) -> Option<&'static str> {
-        self.fact_prefix().map(label::domain)
+        match self {
+            Self::Oci => Some("oci.oraclecloud.com"),
+            _ => self.fact_prefix().map(label::domain),
+        }
     }
 
     pub fn is_ec2(self) -> bool {
@@ -66,11 +89,13 @@ impl Provider {
 
     /// Every key by which it chooses a machine.
     pub fn keys(self) -> &'static BTreeSet<String> {
-        static KEYS: LazyLock<[BTreeSet<String>; 4]> = LazyLock::new(|| {
+        static KEYS: LazyLock<[BTreeSet<String>; 6]> = LazyLock::new(|| {
             [
                 Provider::Aws,
                 Provider::AutoMode,
                 Provider::Azure,
+                Provider::Gcp,
+                Provider::Oci,
                 Provider::Other,
             ]
             .map(Provider::list_keys)
@@ -80,14 +105,15 @@ impl Provider {
 
     pub fn knows(self, key: &str) -> bool {
         self.keys().contains(label::canonical(key))
+            || (self == Self::Gcp && label::domain(key) == GKE_DISK_DOMAIN)
     }
 
     /// Whether the key is certainly the user's own, and in no domain that Karpenter may add to.
     pub fn is_custom(self, key: &str) -> bool {
         let domain = label::domain(key);
-        let reserved = ["karpenter.", "eks.", "kubernetes.azure."];
+        let reserved = ["karpenter.", "karpenter-ibm.", "eks.", "kubernetes.azure."];
         !self.knows(key)
-            && key != EC2_ZONE_ID
+            && key != ZONE_ID
             && !reserved.iter().any(|start| domain.starts_with(start))
     }
 
@@ -150,7 +176,8 @@ impl Provider {
             Self::Aws => Some("karpenter.k8s.aws/instance-"),
             Self::AutoMode => Some("eks.amazonaws.com/instance-"),
             Self::Azure => Some("karpenter.azure.com/sku-"),
-            Self::Other => None,
+            Self::Gcp => Some("karpenter.k8s.gcp/instance-"),
+            Self::Oci | Self::Other => None,
         }
     }
 
@@ -160,18 +187,20 @@ impl Provider {
             Self::Aws => &[
                 (facts, EC2_FACTS),
                 ("karpenter.k8s.aws/", EC2_OTHERS),
-                ("", EC2_ZONE_ID),
+                ("", ZONE_ID),
             ],
             Self::AutoMode => &[
                 (facts, EC2_FACTS),
                 ("eks.amazonaws.com/", EC2_OTHERS),
-                ("", EC2_ZONE_ID),
+                ("", ZONE_ID),
             ],
             Self::Azure => &[
                 (facts, AZURE_FACTS),
                 ("karpenter.azure.com/", "placement-scope"),
                 ("kubernetes.azure.com/", AKS),
             ],
+            Self::Gcp => &[(facts, GCP_FACTS), ("", GKE)],
+            Self::Oci => &[("oci.oraclecloud.com/", OCI)],
             Self::Other => &[],
         };
         let own = (groups.iter()).flat_map(|(prefix, names)| {
@@ -187,6 +216,8 @@ impl fmt::Display for Provider {
             Self::Aws => "Karpenter on AWS",
             Self::AutoMode => "EKS Auto Mode",
             Self::Azure => "Karpenter on Azure",
+            Self::Gcp => "Karpenter on GCP",
+            Self::Oci => "Karpenter on OCI",
             Self::Other => "this pool's provider",
         })
     }

@@ -1,6 +1,7 @@
 //! Which nodes a pool can launch, as far as can be told without asking the cloud.
 
 mod proof;
+mod size;
 #[cfg(test)]
 mod tests;
 
@@ -74,7 +75,7 @@ impl<'a> Launchable<'a> {
                 each(fact::FAMILY, &Instance::ec2_family).or_else(|| self.named_generations())
             }
             Provider::Azure => each(fact::SERIES, &Instance::azure_series),
-            Provider::Other => None,
+            Provider::Gcp | Provider::Oci | Provider::Other => None,
         })
     }
 
