@@ -31,6 +31,7 @@ pub enum Code {
     Guardrail,
     MissingClass,
     UnknownLabel,
+    WrongZone,
     UncappedBudget,
     BlockedBudget,
     OverlappingPools,
@@ -96,11 +97,11 @@ impl Code {
             | Self::PoolNotReady => Severity::Error,
             Self::MissingClass
             | Self::UnknownLabel
+            | Self::WrongZone
             | Self::UncappedBudget
             | Self::BlockedBudget
             | Self::OverlappingPools
             | Self::NarrowStaticPool
-            | Self::FloatingImage
             | Self::UserData
             | Self::UnusedDisk
             | Self::AmbiguousValue
@@ -111,7 +112,7 @@ impl Code {
             | Self::TerminationStuck
             | Self::ReplacementStalled
             | Self::NearLimit => Severity::Warning,
-            Self::InstanceTypes => Severity::Info,
+            Self::FloatingImage | Self::InstanceTypes => Severity::Info,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::cluster::Observed;
-use crate::karpenter::Crd;
+use crate::karpenter::{Crd, LiveObject, Role};
 use crate::render::Desired;
 use crate::validate::{self, Against, Finding};
 
@@ -20,6 +20,8 @@ struct Basis {
     crds: Vec<Option<Arc<Crd>>>,
     /// Each object's uid and generation.
     specs: Vec<(String, i64)>,
+    /// Their subnets and images change with no new generation.
+    classes: Vec<Arc<LiveObject>>,
 }
 
 impl Verdicts {
@@ -28,10 +30,15 @@ impl Verdicts {
         let specs = observed
             .objects()
             .map(|live| (live.metadata.uid.clone(), live.metadata.generation));
+        let classes = (observed.kinds.iter()).filter(|(kind, _)| kind.role() == Some(Role::Class));
         let basis = Basis {
             desired: Arc::clone(desired),
             crds: readable.map(|view| view.crd.clone().ok()).collect(),
             specs: specs.collect(),
+            classes: classes
+                .flat_map(|(_, view)| &view.objects)
+                .flat_map(|objects| objects.values().cloned())
+                .collect(),
         };
         if let Some((_, findings)) = self.0.iter().find(|(known, _)| known.is(&basis)) {
             return Arc::clone(findings);
@@ -60,6 +67,7 @@ impl Basis {
         };
         Arc::ptr_eq(&self.desired, &other.desired)
             && self.specs == other.specs
+            && (self.classes.iter().zip(&other.classes)).all(|(a, b)| a.status == b.status)
             && addresses(self) == addresses(other)
     }
 }

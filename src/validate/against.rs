@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use super::pool::Surroundings;
 use super::schema::{ClusterSchemas, Lookup, SchemaChecker};
 use super::{Code, Problem, Subject};
 use crate::cluster::Observed;
 use crate::code::Severity;
-use crate::karpenter::{Crd, FieldPath, LiveObject, ObjectId, PoolSpec};
+use crate::karpenter::{Crd, FieldPath, LiveObject, ObjectId, PoolSpec, Provider};
 use crate::render::{Desired, Manifest};
 use crate::suggest;
 
@@ -73,6 +74,40 @@ impl<'a> Against<'a> {
         }
     }
 
+    /// Whether the object is new, or has another value in this field of its spec than before.
+    pub(super) fn changes(self, object: &Subject<'_>, field: &str) -> bool {
+        let differs = |before: &serde_json::Value| before[field] != object.spec[field];
+        match self {
+            Self::Offline(_) => false,
+            Self::Base(_, base) => {
+                (base.rendered.objects.get(&object.id)).is_none_or(|before| differs(&before.spec()))
+            }
+            Self::Live(observed) => {
+                (observed.get(&object.id)).is_none_or(|live| differs(&live.spec))
+            }
+        }
+    }
+
+    /// `all` are the objects of the cluster's render.
+    pub(super) fn surroundings(
+        self,
+        pool: &Subject<'_>,
+        all: &'a [Subject<'_>],
+    ) -> Surroundings<'a> {
+        let live = |id: &ObjectId| match self {
+            Self::Live(observed) => observed.get(id),
+            Self::Offline(_) | Self::Base(..) => None,
+        };
+        let class = PoolSpec(&pool.spec).class();
+        let live_class = class.as_ref().and_then(live);
+        let in_git = all.iter().find(|object| Some(&object.id) == class.as_ref());
+        Surroundings {
+            class_spec: (in_git.map(|class| &class.spec)).or(live_class.map(|class| &class.spec)),
+            live_class,
+            live_pool: live(&pool.id),
+        }
+    }
+
     pub(super) fn missing_class(self, desired: &Desired, pool: &Subject<'_>) -> Option<Problem> {
         let objects = &desired.rendered.objects;
         let class = PoolSpec(&pool.spec)
@@ -88,6 +123,11 @@ impl<'a> Against<'a> {
                 readable && observed.get(&class).is_none()
             }
         };
+        let belongs_to_eks = Provider::of_group(&class.kind.group) == Provider::AutoMode
+            && class.to_string() == "NodeClass/default";
+        if belongs_to_eks && !absent {
+            return None;
+        }
         let (severity, message) = if absent {
             (
                 Severity::Error,
@@ -105,10 +145,11 @@ impl<'a> Against<'a> {
         let help = suggest::did_you_mean(&class.name, siblings.map(|id| id.name.as_str()));
         let path = FieldPath::of(&["spec", "template", "spec", "nodeClassRef", "name"]);
         let problem = Code::MissingClass.at(path, message).with_severity(severity);
-        Some(
-            problem.with_help(
-                help.unwrap_or_else(|| "add the class to a policy for this cluster".into()),
-            ),
-        )
+        let otherwise = if belongs_to_eks {
+            "EKS creates it only while a built-in node pool is enabled: enable one, or use a class of your own under another name"
+        } else {
+            "add the class to a policy for this cluster"
+        };
+        Some(problem.with_help(help.unwrap_or_else(|| otherwise.into())))
     }
 }

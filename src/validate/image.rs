@@ -2,11 +2,14 @@
 
 use serde_json::Value;
 
-use super::Subject;
-use super::{Code, Problem};
+use super::{Against, Code, Problem, Subject};
+use crate::code::Severity;
 use crate::karpenter::FieldPath;
+use crate::render::Desired;
 
-pub fn check(class: &Subject<'_>) -> Vec<Problem> {
+/// Most classes float on purpose, so this is a note. It is a warning for the change that sets the
+/// selector, and in a fleet with a rollout, whose waves a new image would bypass.
+pub fn check(desired: &Desired, class: &Subject<'_>, against: Against<'_>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for list in ["amiSelectorTerms", "imageSelectorTerms"] {
         for (index, term) in class.spec[list]
@@ -23,7 +26,11 @@ pub fn check(class: &Subject<'_>) -> Vec<Problem> {
                 "{what}, so a new image replaces every node, with no commit and in all clusters at once"
             );
             let help = "pin a version or an id, and raise it in Git";
-            problems.push(Code::FloatingImage.at(path, message).with_help(help));
+            let mut problem = Code::FloatingImage.at(path, message).with_help(help);
+            if desired.fleet.rollout.is_some() || against.changes(class, list) {
+                problem.severity = Severity::Warning;
+            }
+            problems.push(problem);
         }
     }
     problems

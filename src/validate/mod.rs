@@ -8,6 +8,7 @@ mod finding;
 mod guardrail;
 mod image;
 mod old_api;
+mod overlay;
 mod pool;
 mod problem;
 pub mod schema;
@@ -37,7 +38,7 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
         // The other checks know nothing of the old fields, and would only mislead.
         if problems.is_empty() {
             problems.extend(against.schema(desired, manifest));
-            problems.extend(meaning(desired, manifest, against, &problems));
+            problems.extend(meaning(desired, manifest, &subjects, against, &problems));
             problems.extend(guardrails.check(manifest));
             pools.extend(manifest.id.is_pool().then_some(manifest));
         }
@@ -48,7 +49,7 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
         );
         findings.extend(ambiguous::in_object(manifest));
     }
-    for (id, problem) in pool::overlaps(&pools) {
+    for (id, problem) in [pool::overlaps(&pools), pool::regions(&pools)].concat() {
         let manifest = desired.rendered.objects.get(&id);
         findings.extend(manifest.map(|manifest| Finding::in_object(manifest, problem)));
     }
@@ -83,13 +84,19 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
 fn meaning(
     desired: &Desired,
     manifest: &Subject<'_>,
+    all: &[Subject<'_>],
     against: Against<'_>,
     schema: &[Problem],
 ) -> Vec<Problem> {
     let mut problems = Vec::new();
     match manifest.id.role() {
         Some(Role::Pool) => {
-            problems.extend(pool::check(manifest, desired.fleet.catalog.as_deref()));
+            let around = against.surroundings(manifest, all);
+            problems.extend(pool::check(
+                manifest,
+                desired.fleet.catalog.as_deref(),
+                around,
+            ));
             // A malformed budget reads as zero, which would be a second finding for one fault.
             let malformed = |problem: &Problem| problem.path.is_within("spec.disruption.budgets");
             if !schema.iter().any(malformed) {
@@ -98,10 +105,11 @@ fn meaning(
             problems.extend(against.missing_class(desired, manifest));
         }
         Some(Role::Class) => {
-            problems.extend(image::check(manifest));
+            problems.extend(image::check(desired, manifest, against));
             problems.extend(user_data::check(manifest));
         }
-        Some(Role::Overlay) | None => {}
+        Some(Role::Overlay) => problems.extend(overlay::check(manifest, all)),
+        None => {}
     }
     problems
 }

@@ -72,6 +72,47 @@ fn uncapped_budget_says_how_many_hours() {
 }
 
 #[test]
+fn a_window_for_consolidation_leaves_the_other_hours_uncapped() {
+    let budgets = json!([
+        {"nodes": "10%", "reasons": ["Drifted"]},
+        {"nodes": "2", "reasons": ["Underutilized"], "schedule": "0 1 * * *", "duration": "3h"},
+    ]);
+    let nightly = with(
+        pool("web"),
+        "/spec/disruption",
+        json!({"consolidateAfter": "5m", "budgets": budgets}),
+    );
+    assert_one(
+        &of_pool("", nightly.clone()),
+        "warning uncapped-budget",
+        "`Underutilized` for 147 hours",
+    );
+    for off in [
+        json!({"disruption": {"consolidationPolicy": "WhenEmpty"}}),
+        json!({"disruption": {"consolidateAfter": "Never"}}),
+        json!({"replicas": 2, "limits": null}),
+    ] {
+        assert_eq!(of_pool("", with(nightly.clone(), "/spec", off)), NONE);
+    }
+}
+
+#[test]
+fn a_zero_budget_says_that_nodes_still_expire() {
+    let frozen = json!({"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]});
+    let frozen = with(pool("web"), "/spec/disruption", frozen);
+    let run = |spec: Value| of_pool("", with(frozen.clone(), "/spec/template/spec", spec));
+    let auto_mode = json!({"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"});
+    for (spec, lifetime) in [
+        (json!({}), "deleted after `expireAfter` (720h by default)"),
+        (json!({"expireAfter": "48h"}), "(48h)"),
+        (json!({"nodeClassRef": auto_mode}), "(336h by default)"),
+    ] {
+        assert_one(&run(spec), "warning blocked-budget", lifetime);
+    }
+    assert!(run(json!({"expireAfter": "Never"}))[0].ends_with("reaches a running node"));
+}
+
+#[test]
 fn blocked_budget_fires_only_where_no_drifted_node_can_ever_go() {
     assert_one(
         &budgeted(json!([{"nodes": "0%"}])),
@@ -138,7 +179,7 @@ fn floating_image_tells_moving_selectors_from_pinned_ones() {
     ] {
         assert_one(
             &selected(term),
-            "warning floating-image",
+            "info floating-image",
             "replaces every node",
         );
     }
@@ -150,6 +191,24 @@ fn floating_image_tells_moving_selectors_from_pinned_ones() {
     ] {
         assert_eq!(selected(term), NONE);
     }
+}
+
+#[test]
+fn floating_image_is_a_warning_when_a_change_sets_it_or_a_rollout_is_bypassed() {
+    let terms = json!([{"alias": "al2023@latest"}]);
+    let floating = [with(class("general"), "/spec/amiSelectorTerms", terms)];
+    let over = |live: Value| {
+        let observed = Server::holding([live]).observed();
+        lines(&check(&desired("", &floating), Against::Live(&observed)))
+    };
+    assert_one(&over(class("general")), "warning floating-image", "@latest");
+    assert_one(&over(floating[0].clone()), "info floating-image", "@latest");
+    let in_waves = desired("rollout: {waves: [{name: all}]}", &floating);
+    assert_one(
+        &lines(&offline(&in_waves)),
+        "warning floating-image",
+        "@latest",
+    );
 }
 
 fn booting(family: &str, user_data: &str) -> Vec<String> {
@@ -183,7 +242,7 @@ fn user_data_must_parse_for_its_family_and_is_never_quoted() {
             &archive(&broken_config, "--B--"),
             "not valid YAML",
         ),
-        ("al2023", &archive(NODE_CONFIG, "--B"), "closing line"),
+        ("al2023", &archive(NODE_CONFIG, ""), "closing line"),
         ("al2023", "MIME-Version: 1.0\n\ns3cret", "multipart/mixed"),
         ("al2", NODE_CONFIG, "only AL2023"),
     ] {

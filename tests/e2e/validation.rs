@@ -113,6 +113,41 @@ fn in_sync_an_error_stops_its_object_unsent_and_a_warning_never_blocks() -> Resu
 }
 
 #[test]
+fn a_pool_in_a_zone_with_no_subnet_is_not_sent_until_its_class_finds_one() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::synced(&dev);
+    let resolve = |zone: &str| {
+        let ready = json!({
+            "type": "SubnetsReady", "status": "True", "reason": "SubnetsReady", "message": "",
+            "observedGeneration": 1, "lastTransitionTime": "2026-01-05T09:00:00Z",
+        });
+        let status = json!({"subnets": [{"id": "subnet-1", "zone": zone}], "conditions": [ready]});
+        dev.patch_status(Kind::EC2_NODE_CLASS, "general", &status)
+    };
+    resolve("eu-west-1a")?;
+    let in_1c = json!({"spec": {"template": {"spec": {"requirements": [
+        {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["eu-west-1c"]},
+    ]}}}});
+    let commit = project.put(&with(pool("batch"), in_1c)).push();
+
+    let mark = dev.mark()?;
+    for command in ["plan", "sync"] {
+        let run = project.run(&[command]).exits(1);
+        let run = run.says("has subnets only in eu-west-1a");
+        assert_eq!(run.change("batch")["state"], "invalid");
+    }
+    let hub = project.hub();
+    hub.await_cluster("plan", "dev", |plan| {
+        plan["findings"][0]["code"] == "unsatisfiable"
+    });
+    assert_eq!(writes(&dev, mark), [""; 0]);
+
+    resolve("eu-west-1c")?;
+    hub.await_in_sync("dev", &commit);
+    Ok(())
+}
+
+#[test]
 fn the_hub_validates_again_when_a_crd_changes() -> Result {
     let dev = lab::cluster()?;
     dev.set_crds(CrdSet::Builtin)?;

@@ -1,9 +1,8 @@
 //! The keys of labels and requirements: `invalid-pool` for those that Karpenter refuses, and
 //! `unknown-label` for those that it accepts and ignores.
 
-use super::invalid::{refused, too_long};
+use super::invalid::{Refused, too_long};
 use super::{Pool, labels_path, requirements_path};
-use crate::code::Severity;
 use crate::fleet::names::{LABEL_RULE, is_label_key, is_object_name};
 use crate::karpenter::{FieldPath, POOL_LABEL, Provider, label};
 use crate::validate::{Code, Problem};
@@ -17,6 +16,11 @@ const AKS_OPEN: [&str; 4] = [
     "network-policy",
 ];
 const AKS_RESERVED: [&str; 4] = ["accelerator", "agentpool", "storageprofile", "storagetier"];
+/// Labels that Auto Mode puts on every node. They choose no machine, and a pool may name them.
+const AUTO_MODE_OPEN: [&str; 2] = [
+    "eks.amazonaws.com/compute-type",
+    "eks.amazonaws.com/nodeclass",
+];
 /// The parts of Kubernetes' own domains that were open before Karpenter 1.9.
 const ALWAYS_OPEN: [&str; 3] = [
     "node.kubernetes.io",
@@ -31,6 +35,7 @@ struct Key<'a> {
     path: FieldPath,
     is_requirement: bool,
     provider: Provider,
+    refused: Refused,
 }
 
 pub(super) fn check(pool: &Pool) -> Vec<Problem> {
@@ -44,6 +49,7 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
             path,
             is_requirement,
             provider,
+            refused: Refused::Pool,
         };
         key.problem(has_provider)
     };
@@ -53,15 +59,36 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
     labels.chain(requirements).flatten().collect()
 }
 
+/// An overlay may select by pool, and the rules for AKS and for old releases are not for it.
+pub(super) fn of_overlay(text: &str, provider: Provider, path: FieldPath) -> Option<Problem> {
+    let key = Key {
+        text,
+        path,
+        is_requirement: true,
+        provider,
+        refused: Refused::Overlay,
+    };
+    if key.is_allowed() || text == POOL_LABEL {
+        return None;
+    }
+    key.malformed().or_else(|| key.reserved())
+}
+
 impl Key<'_> {
+    fn is_allowed(&self) -> bool {
+        self.provider.knows(self.text)
+            || (self.provider == Provider::AutoMode && AUTO_MODE_OPEN.contains(&self.text))
+    }
+
     fn problem(&self, has_provider: bool) -> Option<Problem> {
-        if self.provider.knows(self.text) {
+        if self.is_allowed() {
             return None;
         }
         if !is_label_key(self.text) {
             return self.malformed();
         }
         (self.reserved())
+            .or_else(|| self.reserved_by_aks())
             .or_else(|| self.foreign().filter(|_| has_provider))
             .or_else(|| self.misspelt())
             .or_else(|| self.closed_to_old_releases())
@@ -69,49 +96,67 @@ impl Key<'_> {
 
     fn malformed(&self) -> Option<Problem> {
         if self.is_requirement {
-            return too_long(self.text, self.path.clone());
+            return too_long(self.refused, self.text, self.path.clone());
         }
         let cause = format!("{:?} is not a valid label key", self.text);
         let help = format!("after an optional lower-case domain and `/`, {LABEL_RULE}");
-        Some(refused(self.path.clone(), cause, help))
+        Some(self.refused.at(self.path.clone(), cause, help))
     }
 
     fn reserved(&self) -> Option<Problem> {
-        let (text, path) = (self.text, self.path.clone());
-        let azure = self.provider == Provider::Azure;
-        if [POOL_LABEL, "kubernetes.io/hostname"].contains(&text)
-            || (azure && AKS_RESERVED.contains(&text))
-        {
+        let (text, path, refused) = (self.text, self.path.clone(), self.refused);
+        if [POOL_LABEL, "kubernetes.io/hostname"].contains(&text) {
             let help = "remove it: the cluster sets this label itself";
-            return Some(refused(path, format!("`{text}` is reserved"), help));
+            return Some(refused.at(path, format!("`{text}` is reserved"), help));
         }
-        let providers: &[&str] = match self.provider {
-            Provider::Aws => &["karpenter.k8s.aws"],
-            Provider::Azure if AKS_OPEN.contains(&label::name(text)) => &["karpenter.azure.com"],
-            Provider::Azure => &["karpenter.azure.com", AKS_DOMAIN],
-            Provider::AutoMode | Provider::Other => &[],
-        };
-        let mut domains = ["karpenter.sh"].iter().chain(providers);
+        // OCI's provider reserves no domain.
+        let own = (self.provider.domain()).filter(|_| self.provider != Provider::Oci);
+        let mut domains = ["karpenter.sh"].into_iter().chain(own);
         let domain = domains.find(|domain| self.is_under(domain))?;
         let cause = format!("`{text}` is not a known label of the reserved domain {domain}");
-        Some(match self.meant(true) {
-            Some(meant) => refused(path, cause, format!("did you mean `{meant}`?")),
-            None if !providers.contains(domain) => refused(path, cause, OWN_DOMAIN),
-            // Providers add labels every few releases, so this may be one that we have yet to learn.
-            None => Code::InvalidPool
-                .at(
-                    path,
-                    format!("{cause}: Karpenter up to 1.14 refuses the pool"),
-                )
-                .with_severity(Severity::Warning)
-                .with_help(format!("unless a newer release defines it, {OWN_DOMAIN}")),
+        // Providers add labels every few releases, so this may be one that we have yet to learn.
+        let may_be_new = own == Some(label::domain(text));
+        let help = format!("unless a newer release defines it, {OWN_DOMAIN}");
+        Some(match (self.meant(true), self.provider) {
+            (Some(meant), _) => refused.at(path, cause, format!("did you mean `{meant}`?")),
+            (None, Provider::AutoMode) if may_be_new && self.is_requirement => {
+                refused.by("EKS Auto Mode, as documented,", path, cause, help)
+            }
+            (None, Provider::Aws | Provider::Azure) if may_be_new => {
+                refused.by("Karpenter up to 1.14", path, cause, help)
+            }
+            (None, Provider::Gcp) if may_be_new => {
+                refused.by("GCP's provider up to 0.5", path, cause, help)
+            }
+            (None, _) => refused.at(path, cause, OWN_DOMAIN),
         })
     }
 
+    /// Where the cluster's CRD has the rule, the schema check gives an error.
+    fn reserved_by_aks(&self) -> Option<Problem> {
+        let in_domain = self.is_under(AKS_DOMAIN) && !AKS_OPEN.contains(&label::name(self.text));
+        (self.provider == Provider::Azure && (in_domain || AKS_RESERVED.contains(&self.text))).then(
+            || {
+                let help = match self.meant(in_domain) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => OWN_DOMAIN.into(),
+                };
+                let cause = format!("`{}` is reserved for AKS", self.text);
+                (self.refused).by(
+                    "Azure's provider from 1.13 on",
+                    self.path.clone(),
+                    cause,
+                    help,
+                )
+            },
+        )
+    }
+
     fn foreign(&self) -> Option<Problem> {
-        let owner = Provider::KNOWN
-            .into_iter()
-            .find(|other| other.knows(self.text))?;
+        // GKE's labels outside its provider's domain, such as Calico's, are used elsewhere too.
+        let owns = |other: &Provider| *other != Provider::Gcp || other.fact(self.text).is_some();
+        let mut providers = Provider::KNOWN.into_iter().filter(owns);
+        let owner = providers.find(|other| other.knows(self.text))?;
         let cause = format!(
             "`{}` is a label of {owner}, not of {}",
             self.text, self.provider
@@ -141,15 +186,9 @@ impl Key<'_> {
             .into_iter()
             .find(|d| self.is_under(d))?;
         (!ALWAYS_OPEN.iter().any(|open| self.is_under(open))).then(|| {
-            let message = format!(
-                "`{}` is under {domain}: Karpenter before 1.9 refuses the pool",
-                self.text
-            );
-            (Code::InvalidPool.at(self.path.clone(), message))
-                .with_severity(Severity::Warning)
-                .with_help(format!(
-                    "unless every cluster runs 1.9 or later, {OWN_DOMAIN}"
-                ))
+            let cause = format!("`{}` is under {domain}", self.text);
+            let help = format!("unless every cluster runs 1.9 or later, {OWN_DOMAIN}");
+            (self.refused).by("Karpenter before 1.9", self.path.clone(), cause, help)
         })
     }
 

@@ -1,15 +1,21 @@
 //! What Karpenter would make of a pool's requirements, labels and taints, and say late or never.
 
+mod class;
 mod invalid;
 mod keys;
+mod limits;
 mod min_values;
 mod narrow;
 mod overlap;
 #[cfg(test)]
 mod tests;
 mod unsatisfiable;
+mod zones;
 
+pub use class::Surroundings;
+pub use invalid::{Refused, overlay_requirement};
 pub use overlap::overlaps;
+pub use zones::regions;
 
 use super::{Code, Problem};
 use crate::code::Severity;
@@ -18,15 +24,19 @@ use crate::validate::Subject;
 use crate::words;
 
 /// Checks one v1 pool. What every release's schema refuses is left to the schema check.
-pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>) -> Vec<Problem> {
-    let pool = Pool::new(pool, catalog);
+pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>, around: Surroundings) -> Vec<Problem> {
+    let pool = Pool::new(PoolSpec(&pool.spec), catalog, around);
     let mut problems = keys::check(&pool);
     problems.extend(invalid::check(&pool));
     // Each step runs only on what the last one left standing, so one fault is one problem.
     for step in [
         unsatisfiable::contradictions,
         unsatisfiable::no_instance_type,
+        class::operating_system,
+        class::live_status,
+        limits::check,
         min_values::check,
+        zones::names,
         narrow::check,
         count_types,
     ] {
@@ -58,16 +68,22 @@ struct Pool<'a> {
     /// Its `requirements` alone, without the template's labels.
     written: Requirements,
     nodes: Launchable<'a>,
+    around: Surroundings<'a>,
 }
 
 impl<'a> Pool<'a> {
-    fn new(manifest: &'a Subject<'_>, catalog: Option<&'a Catalog>) -> Self {
-        let spec = PoolSpec(&manifest.spec);
+    fn new(spec: PoolSpec<'a>, catalog: Option<&'a Catalog>, around: Surroundings<'a>) -> Self {
         Self {
             spec,
             written: Requirements::of_pool(spec),
             nodes: Launchable::of_pool(spec, catalog),
+            around,
         }
+    }
+
+    /// From its manifest alone.
+    fn alone(manifest: &'a Subject<'_>) -> Self {
+        Self::new(PoolSpec(&manifest.spec), None, Surroundings::default())
     }
 
     /// Whether we could read every requirement, and so know what the pool allows.

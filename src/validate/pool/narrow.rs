@@ -12,7 +12,7 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
     if pool.spec.replicas().is_none() || reserved {
         return Vec::new();
     }
-    let zones = listed(label::ZONE).or_else(|| listed("topology.k8s.aws/zone-id"));
+    let zones = listed(label::ZONE).or_else(|| listed(label::ZONE_ID));
     let zone = zones
         .filter(|zones| zones.len() == 1)
         .and_then(|zones| zones.first().copied());

@@ -1,6 +1,6 @@
 //! `overlapping-pools`: pods that select one pool's label can get another pool's nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Pool;
 use crate::karpenter::{Constraint, ObjectId, label};
@@ -8,24 +8,48 @@ use crate::validate::Subject;
 use crate::validate::{Code, Problem};
 use crate::words;
 
+/// From this many pools on, a label that all of them set only marks Karpenter's nodes.
+const MIN_POOLS_FOR_COMMON_LABEL: usize = 3;
+
+/// A custom label's key and value.
+type Label<'a> = (&'a str, &'a str);
+
 /// Compares the v1 pools of one cluster. A pair gives at most one problem, which belongs to the
-/// pool that can launch nodes that the other forbids.
+/// pool that can launch nodes that the other forbids. So does a label that several pools name.
 pub fn overlaps(pools: &[&Subject<'_>]) -> Vec<(ObjectId, Problem)> {
     let rivals = pools.iter().map(|manifest| Rival {
         id: &manifest.id,
-        pool: Pool::new(manifest, None),
+        pool: Pool::alone(manifest),
     });
     let mut rivals: Vec<_> = rivals.filter(|rival| rival.pool.is_well_formed()).collect();
     rivals.sort_by(|a, b| b.rank().cmp(&a.rank()));
-    let mut found = Vec::new();
+    let mut named_by = BTreeMap::<Label, usize>::new();
+    for label in rivals.iter().flat_map(Rival::named_labels) {
+        *named_by.entry(label).or_default() += 1;
+    }
+    named_by.retain(|label, _| {
+        rivals.len() < MIN_POOLS_FOR_COMMON_LABEL || !rivals.iter().all(|it| it.always_sets(*label))
+    });
+    let (mut found, mut reported) = (Vec::new(), BTreeSet::new());
     for (position, first) in rivals.iter().enumerate() {
         for second in &rivals[position + 1..] {
             // The winner's intrusion happens every day, so it is the one to report.
-            found.extend(
-                first
-                    .intrudes_on(second)
-                    .or_else(|| second.intrudes_on(first)),
-            );
+            let mut directions = [(first, second), (second, first)].into_iter();
+            let overlap = directions.find_map(|(intruder, owner)| {
+                // The label that the fewest pools name is the likeliest to be selected.
+                let label = (owner.named_labels())
+                    .filter(|&(key, value)| intruder.offers(key, value))
+                    .filter(|label| named_by.contains_key(label))
+                    .min_by_key(|label| named_by.get(label))?;
+                Some((intruder, label, intruder.intrudes_on(owner, label)?))
+            });
+            if let Some((intruder, label, problem)) = overlap {
+                // Each open requirement is a mistake of its own.
+                let is_open = !intruder.named_labels().any(|named| named == label);
+                if reported.insert((label, is_open.then_some(intruder.id))) {
+                    found.push((intruder.id.clone(), problem));
+                }
+            }
         }
     }
     found
@@ -51,10 +75,7 @@ impl Rival<'_> {
         self.pool.spec.0["weight"].as_u64().unwrap_or(0)
     }
 
-    fn intrudes_on(&self, owner: &Self) -> Option<(ObjectId, Problem)> {
-        let (key, value) = owner
-            .named_labels()
-            .find(|&(key, value)| self.offers(key, value))?;
+    fn intrudes_on(&self, owner: &Self, (key, value): Label) -> Option<Problem> {
         if self.is_told_apart_from(owner) || self.repels_pods_of(owner) {
             return None;
         }
@@ -73,7 +94,7 @@ impl Rival<'_> {
             "stop offering {key}={value} here, taint this pool, or give it the requirements of `{other}`"
         );
         let problem = Code::OverlappingPools.at(self.pool.path_of(key), message);
-        Some((self.id.clone(), problem.with_help(help)))
+        Some(problem.with_help(help))
     }
 
     fn custom(&self) -> impl Iterator<Item = (&str, &Constraint)> {
@@ -82,11 +103,16 @@ impl Rival<'_> {
     }
 
     /// The custom labels that the pool spells out, in its template or an `In`.
-    fn named_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+    fn named_labels(&self) -> impl Iterator<Item = Label<'_>> {
         self.custom().flat_map(|(key, constraint)| {
             let values = constraint.listed().into_iter().flatten();
             values.map(move |value| (key, value))
         })
+    }
+
+    fn always_sets(&self, (key, value): Label) -> bool {
+        let constraint = self.pool.nodes.requirements.get(key);
+        constraint.and_then(Constraint::listed) == Some(BTreeSet::from([value]))
     }
 
     /// An open requirement takes its value from the pod, and no pod asks for a static pool's nodes.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Pool, requirements_path};
-use crate::karpenter::{Constraint, Instance, Operator, label};
+use crate::karpenter::{Constraint, Instance, Operator, fact, label};
 use crate::validate::{Code, Problem};
 use crate::{suggest, words};
 
-const LAUNCHES_NOTHING: &str = "the pool reads Ready and launches nothing";
+pub(super) const LAUNCHES_NOTHING: &str = "the pool reads Ready and launches nothing";
 
 /// Faults that lie within one key.
 pub(super) fn contradictions(pool: &Pool) -> Vec<Problem> {
@@ -81,8 +81,24 @@ fn with_every_node(pool: &Pool, key: &str, merged: &Constraint) -> Option<Proble
 
 /// Faults that lie between keys.
 pub(super) fn no_instance_type(pool: &Pool) -> Vec<Problem> {
-    let problem = all_named_are_ruled_out(pool).or_else(|| none_in_catalog(pool));
+    let problem = all_named_are_ruled_out(pool)
+        .or_else(|| none_in_catalog(pool))
+        .or_else(|| too_small(pool));
     problem.into_iter().collect()
+}
+
+fn too_small(pool: &Pool) -> Option<Problem> {
+    pool.nodes.has_only_too_small().then(|| {
+        let message = format!(
+            "the pool allows only nano, micro or small sizes, or one vCPU, which {} never uses: {LAUNCHES_NOTHING}",
+            pool.nodes.provider
+        );
+        let mut constraints = pool.nodes.on_facts();
+        let on_size = constraints.find(|(on, _)| [fact::NAME, fact::SIZE, fact::CPU].contains(on));
+        let path = on_size.map_or_else(requirements_path, |(_, it)| pool.path_of(key_of(it)));
+        let help = "allow a larger type, with two vCPU or more";
+        Code::Unsatisfiable.at(path, message).with_help(help)
+    })
 }
 
 fn all_named_are_ruled_out(pool: &Pool) -> Option<Problem> {

@@ -1,6 +1,9 @@
+mod class;
+mod limits;
 mod one_pool;
 mod overlap;
 mod real;
+mod zones;
 
 use serde_json::{Value, json};
 
@@ -71,7 +74,20 @@ fn assert_none(lines: Vec<String>) {
 }
 
 fn check(pool: &Manifest, catalog: Option<&Catalog>) -> Vec<Problem> {
-    super::check(&Subject::of(pool), catalog)
+    super::check(&Subject::of(pool), catalog, Surroundings::default())
+}
+
+/// The codes of the warnings that `validate` gives a cluster with these objects.
+fn offline_warnings(objects: &[Value]) -> Vec<String> {
+    let schemas = crate::validate::schema::Schemas::built_in();
+    let findings = crate::validate::check(
+        &fixtures::desired("", objects),
+        crate::validate::Against::Offline(&schemas.of("dev")),
+    );
+    let warnings = findings
+        .iter()
+        .filter(|it| it.severity == Severity::Warning);
+    warnings.map(|it| words::name_of(it.code)).collect()
 }
 
 fn overlaps(pools: &[&Manifest]) -> Vec<(ObjectId, Problem)> {

@@ -98,7 +98,6 @@ fn reserved_and_malformed_keys_make_the_pool_invalid() {
         labelled("my team", "x", &[]),
         "labels.my team: …not a valid label key",
     );
-    assert_one(azure(&["agentpool Exists"]), "error invalid-pool");
     assert_none(aws(&[
         "agentpool Exists",
         "notkarpenter.sh/team Exists",
@@ -108,7 +107,39 @@ fn reserved_and_malformed_keys_make_the_pool_invalid() {
 }
 
 #[test]
+fn auto_mode_reserves_its_domain() {
+    let auto_mode = |pool| lines(with(pool, GROUP, "eks.amazonaws.com"), None);
+    for key in ["billing.eks.amazonaws.com/owner", "eks.amazonaws.com/owner"] {
+        let pool = with(pool("a", &[]), LABELS, json!({key: "shop"}));
+        assert_one(
+            auto_mode(pool.clone()),
+            "error invalid-pool…reserved domain eks.amazonaws.com",
+        );
+        assert_none(lines(pool, None));
+    }
+    let requiring = |entry| auto_mode(pool("a", &[entry]));
+    assert_one(
+        requiring("a.eks.amazonaws.com/b Exists"),
+        "error invalid-pool",
+    );
+    assert_one(requiring("auto:quantum-bits Gt 1"), "warning invalid-pool");
+    assert_none(requiring("eks.amazonaws.com/compute-type In [auto]"));
+}
+
+#[test]
 fn a_key_that_only_some_releases_refuse_is_a_warning() {
+    for key in [
+        "accelerator",
+        "agentpool",
+        "storageprofile",
+        "storagetier",
+        "kubernetes.azure.com/agentpool",
+    ] {
+        assert_one(
+            azure(&[&format!("{key} Exists")]),
+            "warning invalid-pool…from 1.13 on",
+        );
+    }
     assert_one(
         labelled("node-role.kubernetes.io/worker", "", &[]),
         "warning invalid-pool…before 1.9",
@@ -352,15 +383,15 @@ fn a_static_pool_needs_more_than_one_way_to_launch() {
         "warning narrow-static-pool at requirements[0]…only g5.xlarge:",
     );
     assert_one(
-        fixed(&[two, "az In [eu-1a]"]),
-        "only m5.large and m6i.large in eu-1a",
+        fixed(&[two, "az In [eu-west-1a]"]),
+        "only m5.large and m6i.large in eu-west-1a",
     );
     assert_one(
         fixed(&["aws:family In [m5]", "aws:size In [large]"]),
         "only m5.large:",
     );
     assert_none(fixed(&[two]));
-    assert_none(fixed(&["aws:family In [m5]", "az In [eu-1a]"]));
+    assert_none(fixed(&["aws:family In [m5]", "az In [eu-west-1a]"]));
     assert_none(fixed(&[one, "capacity In [reserved]"]));
     assert_none(aws(&[one]));
 }

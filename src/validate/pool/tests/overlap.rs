@@ -93,3 +93,44 @@ fn a_static_pool_offers_only_the_values_that_it_names() {
         "`base` is static",
     );
 }
+
+fn among(pools: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let pools = Vec::from_iter(pools.into_iter().map(Manifest::from_json));
+    let found = overlaps(&Vec::from_iter(&pools));
+    (found.iter().map(|(id, it)| format!("{id} {}", line(it)))).collect()
+}
+
+#[test]
+fn a_label_that_many_pools_set_is_reported_once_and_not_at_all_if_every_pool_does() {
+    let marked = |pool| with(pool, LABELS, json!({"by": "karpenter"}));
+    let three = || {
+        ["m5", "m6g", "c5"].map(|name| marked(pool(name, &[&format!("aws:family In [{name}]")])))
+    };
+    assert_none(among(three()));
+    let with_more = |more: Vec<Value>| among(three().into_iter().chain(more));
+    assert_one(with_more(vec![pool("plain", &[])]), "select by=karpenter");
+    assert_one(
+        with_more(vec![
+            marked(payments()),
+            marked(pool("open", &["team Exists"])),
+        ]),
+        "NodePool/open…select team=payments",
+    );
+}
+
+#[test]
+fn a_providers_own_labels_belong_to_no_pool() {
+    for (group, key) in [
+        ("karpenter.k8s.gcp", "cloud.google.com/gke-accelerator"),
+        ("karpenter.k8s.gcp", "disk-type.gke.io/pd-ssd"),
+        ("oci.oraclecloud.com", "oci.oraclecloud.com/instance-shape"),
+        ("karpenter-ibm.sh", "karpenter-ibm.sh/instance-family"),
+    ] {
+        let [first, second] = ["spot", "on-demand"].map(|name| {
+            let (own, capacity) = (format!("{key} In [x]"), format!("capacity In [{name}]"));
+            with(pool(name, &[&own, &capacity]), GROUP, group)
+        });
+        assert_none(lines(first.clone(), None));
+        assert_none(between(first, second));
+    }
+}

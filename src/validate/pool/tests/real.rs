@@ -136,6 +136,43 @@ fn upstreams_own_examples_get_no_error() {
 
 #[test]
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn public_manifests_get_few_warnings() {
+    let variable = regex::Regex::new(r"<<\w+>>|\$\{\w+\}").unwrap();
+    let (mut objects, mut warnings) = (0, BTreeMap::<_, usize>::new());
+    for file in files_below(&reference().join("manifests")) {
+        if file.extension().is_some_and(|ending| ending == "tsv") {
+            continue;
+        }
+        let text = fs::read_to_string(&file).unwrap();
+        let text = variable.replace_all(&text, "filled");
+        let documents = crate::yaml::load(file.to_str().unwrap(), text.as_bytes()).unwrap();
+        let documents = documents.iter().map(|document| document.to_json());
+        let is_ours = |it: &Value| it["spec"].is_object() && fixtures::id_of(it).role().is_some();
+        let by_id = BTreeMap::from_iter(
+            documents
+                .filter(is_ours)
+                .map(|it| (fixtures::id_of(&it), it)),
+        );
+        objects += by_id.len();
+        for code in offline_warnings(&Vec::from_iter(by_id.into_values())) {
+            *warnings.entry(code).or_default() += 1;
+        }
+    }
+    // Each file stands alone here, and some have their class in another.
+    warnings.remove("missing-class");
+    assert!(objects > 100, "{objects}");
+    assert!(
+        warnings.values().sum::<usize>() * 10 < objects,
+        "{warnings:?}"
+    );
+    assert_eq!(
+        Vec::from_iter(warnings.keys()),
+        ["blocked-budget", "narrow-static-pool"]
+    );
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn the_count_of_types_is_that_of_the_tables_own_rows() {
     let table = fs::read_to_string(reference().join("aws-instance-types.tsv")).unwrap();
     let rows = table.lines().map(|row| row.split('\t').collect::<Vec<_>>());
