@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::join_all;
+
 use super::collection::Collection;
 use super::{Connection, Knowledge, Unknown, UnknownKind};
 use crate::karpenter::{Controller, Event, Lease, PendingPod};
@@ -42,19 +44,30 @@ impl Symptoms {
     }
 }
 
+/// Known only if each part is.
+pub(super) fn merged<T>(parts: impl IntoIterator<Item = Namespaced<T>>) -> Namespaced<T> {
+    parts
+        .into_iter()
+        .try_fold(BTreeMap::new(), |mut all, part| {
+            all.append(&mut part?);
+            Ok(all)
+        })
+}
+
 impl Collection {
-    pub(super) fn warnings() -> Self {
-        Self::events("type=Warning")
+    /// One for each source, since a field selector cannot say "or".
+    pub(super) fn warnings() -> [Self; 2] {
+        Event::SOURCES.map(|source| Self::events(&format!("source={source},type=Warning")))
     }
 
-    /// A Node's only repeat its claim's.
+    /// Only Karpenter gives this reason, under any name. A Node's only repeat its claim's.
     pub(super) fn blocks() -> Self {
         let reason = Event::BLOCKED;
         Self::events(&format!("reason={reason},involvedObject.kind!=Node"))
     }
 
     fn events(fields: &str) -> Self {
-        Self::built_in("/api/v1", "events").with_fields(&format!("source=karpenter,{fields}"))
+        Self::built_in("/api/v1", "events").with_fields(fields)
     }
 
     pub(super) fn pending_pods() -> Self {
@@ -75,14 +88,14 @@ impl Collection {
 impl Connection {
     pub(super) async fn read_symptoms(&self) -> Symptoms {
         let (warnings, blocks, pending_pods, leases, controllers) = tokio::join!(
-            self.read_all(Collection::warnings()),
+            join_all(Collection::warnings().map(|source| self.read_all(source))),
             self.read_all(Collection::blocks()),
             self.read_all(Collection::pending_pods()),
             self.read_all(Collection::leases()),
             self.read_all(Collection::controllers()),
         );
         Symptoms {
-            warnings,
+            warnings: merged(warnings),
             blocks,
             pending_pods,
             leases,

@@ -28,6 +28,9 @@ pub struct Subject {
 }
 
 impl Event {
+    /// The components that send Karpenter's Events. The second is EKS Auto Mode's.
+    pub const SOURCES: [&str; 2] = ["karpenter", "eks-auto-mode/compute"];
+
     pub const BLOCKED: &str = "DisruptionBlocked";
     pub const FAILED_DRAINING: &str = "FailedDraining";
     pub const FAILED_SCHEDULING: &str = "FailedScheduling";

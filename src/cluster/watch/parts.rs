@@ -7,6 +7,7 @@ use super::part::{Duties, Part};
 use super::{Picture, Signals};
 use crate::cluster::collection::Collection;
 use crate::cluster::discovery::Served;
+use crate::cluster::symptoms::merged;
 use crate::cluster::{ApiKind, ClusterError, Connection, KindView, Observed, Packed, Symptoms};
 use crate::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId, PendingPod};
 
@@ -23,7 +24,7 @@ pub struct Parts {
 /// What every cluster serves, whatever discovery says.
 struct BuiltIn {
     nodes: Part<Node>,
-    warnings: Part<Event>,
+    warnings: [Part<Event>; 2],
     blocks: Part<Event>,
     pending_pods: Part<PendingPod>,
     leases: Part<Lease>,
@@ -119,7 +120,8 @@ impl BuiltIn {
         let none = Duties::default;
         Self {
             nodes: Part::start(connection, signals, Collection::nodes(), none()),
-            warnings: Part::start(connection, signals, Collection::warnings(), none()),
+            warnings: Collection::warnings()
+                .map(|source| Part::start(connection, signals, source, none())),
             blocks: Part::start(connection, signals, Collection::blocks(), none()),
             pending_pods: Part::start(connection, signals, Collection::pending_pods(), none()),
             leases: Part::start(connection, signals, Collection::leases(), none()),
@@ -129,7 +131,7 @@ impl BuiltIn {
 
     fn are_answered(&self) -> bool {
         self.nodes.store().is_answered()
-            && self.warnings.store().is_answered()
+            && self.warnings.iter().all(|part| part.store().is_answered())
             && self.blocks.store().is_answered()
             && self.pending_pods.store().is_answered()
             && self.leases.store().is_answered()
@@ -137,8 +139,9 @@ impl BuiltIn {
     }
 
     fn symptoms(&self) -> Option<Symptoms> {
+        let warnings = self.warnings.iter().map(|part| part.store().knowledge());
         Some(Symptoms {
-            warnings: self.warnings.store().knowledge()?,
+            warnings: merged(warnings.collect::<Option<Vec<_>>>()?),
             blocks: self.blocks.store().knowledge()?,
             pending_pods: self.pending_pods.store().knowledge()?,
             leases: self.leases.store().knowledge()?,
