@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::pods::limited_pools;
+
 /// Its name is part of a finding's cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -17,19 +19,19 @@ pub enum Blocker {
 }
 
 impl Blocker {
-    /// `DisruptionBlocked` is routine, and only its prose tells the lasting reasons apart.
+    /// `DisruptionBlocked` is routine, and only its prose tells the lasting reasons apart. Each
+    /// phrase has a space in it, so that no name, label or taint in the message can match.
     pub fn in_message(message: &str) -> Option<Self> {
-        let message = message.to_lowercase();
-        if message.contains("pdb") {
+        let lowercase = message.to_lowercase();
+        let says = |phrase| lowercase.contains(phrase);
+        if says("prevents pod evictions") || says("multiple pdbs") {
             Some(Self::Pdb)
-        } else if message.contains("do-not-disrupt") && message.contains("pod") {
+        } else if says(r#"has "karpenter.sh/do-not-disrupt" annotation"#) {
             Some(Self::DoNotDisruptPod)
-        } else if message.contains("exceed limits") {
+        } else if limited_pools(message).next().is_some() {
             Some(Self::Limits)
         } else {
-            message
-                .contains("not all pods would schedule")
-                .then_some(Self::NoRoom)
+            says("not all pods would schedule").then_some(Self::NoRoom)
         }
     }
 
@@ -74,6 +76,58 @@ impl Blocker {
             Self::Unexplained => {
                 "Mend the cluster's other findings first, and then read Karpenter's log."
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Blocker::{self, *};
+
+    #[test]
+    fn a_message_is_read_by_its_phrases_and_never_by_the_names_in_it() {
+        let cases = [
+            (
+                "Pdb prevents pod evictions (PodDisruptionBudget=[shop/db])",
+                Some(Pdb),
+            ),
+            (
+                r#"Cannot disrupt NodeClaim: pdb "shop/db" prevents pod evictions"#,
+                Some(Pdb),
+            ),
+            (
+                "Eviction does not support multiple PDBs (PodDisruptionBudget(s)=[a/b a/c])",
+                Some(Pdb),
+            ),
+            (
+                r#"Pod has "karpenter.sh/do-not-disrupt" annotation (Pod=shop/tipdb-0)"#,
+                Some(DoNotDisruptPod),
+            ),
+            (
+                r#"Cannot disrupt NodeClaim: pod "pdb/job" has "karpenter.sh/do-not-disrupt" annotation"#,
+                Some(DoNotDisruptPod),
+            ),
+            (
+                "Not all pods would schedule, shop/pdb-0 => did not tolerate taint (taint=a=b:NoSchedule)",
+                Some(NoRoom),
+            ),
+            (
+                "Not all pods would schedule, shop/do-not-disrupt-limits => did not tolerate taint",
+                Some(NoRoom),
+            ),
+            (
+                "Not all pods would schedule, shop/pdb-0 => all available instance types exceed limits for nodepool (NodePool=web)",
+                Some(Limits),
+            ),
+            (
+                "Not all pods would schedule, shop/api => node limits have been exhausted for nodepool (NodePool=web)",
+                Some(Limits),
+            ),
+            ("NodePool not found (NodePool=pdb)", None),
+            ("Node is nominated for a pending pod", None),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(Blocker::in_message(message), expected, "{message}");
         }
     }
 }
