@@ -26,6 +26,13 @@ const SIDELINING: [Code; 4] = [
     Code::NoInstanceTypes,
 ];
 
+/// Whether its pool launches nothing. A pool at its limit is left out: Karpenter names that itself.
+pub fn stops_launches(finding: &Finding) -> bool {
+    finding.severity == Severity::Error
+        && finding.code != Code::AtLimit
+        && STARVING.contains(&finding.code)
+}
+
 /// Of one cluster's findings, those that no error among them explains.
 pub fn causes(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
     let errors = findings.iter().filter(|it| it.severity == Severity::Error);

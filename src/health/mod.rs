@@ -16,6 +16,7 @@ mod group;
 mod launch;
 mod limits;
 mod memory;
+mod pending;
 mod pods;
 mod policy;
 mod pool;
@@ -104,7 +105,6 @@ pub fn assess(
     findings.extend(controller::findings(&facts));
     findings.extend(readiness::findings(&facts));
     findings.extend(termination::findings(&facts));
-    findings.extend(pods::findings(&facts));
     let mut conformance = conformance::Check::new(&facts, policy);
     for pool in facts.pools.values() {
         findings.extend(limits::findings(&facts, pool));
@@ -115,6 +115,7 @@ pub fn assess(
         conformance.add(pool, &stalls);
     }
     findings.extend(conformance.findings());
+    findings.extend(pending::findings(&facts, &findings));
     let findings = finish(findings, policy, &secrets);
 
     let unknown = unknown_parts(observed);

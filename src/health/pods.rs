@@ -1,14 +1,10 @@
 //! Pods that go without a node, and Karpenter's reason.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::facts::{Facts, known};
-use super::{Code, Finding, Severity};
-use crate::karpenter::{Condition, Event, GroupKind, PendingPod};
-use crate::words::{count, list, name_of};
+use crate::karpenter::{Condition, Event, PendingPod};
 
 /// A pod that a new node could help.
 pub struct Waiting<'a> {
@@ -19,7 +15,7 @@ pub struct Waiting<'a> {
     pub event: Option<&'a Event>,
     /// The pools whose limits it blames.
     pub limited: Vec<&'a str>,
-    verdict: &'a Condition,
+    pub verdict: &'a Condition,
 }
 
 /// Why Karpenter launches nothing for a pod. Its Event has no field for this, only prose.
@@ -50,7 +46,7 @@ impl Refusal {
     }
 
     /// What is wrong, and what to do.
-    fn explain(self) -> (&'static str, &'static str) {
+    pub fn explain(self) -> (&'static str, &'static str) {
         match self {
             Self::Limits => (
                 "a pool's limits leave no room",
@@ -111,34 +107,4 @@ pub fn waiting<'a>(facts: &Facts<'a>) -> Vec<Waiting<'a>> {
     known(&facts.observed.symptoms.pending_pods)
         .filter_map(waiting)
         .collect()
-}
-
-/// One for each namespace and reason.
-pub fn findings(facts: &Facts<'_>) -> Vec<Finding> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for waiting in &facts.waiting {
-        if facts.older(waiting.since, facts.settings.pods_pending_after) {
-            let group = groups.entry((&waiting.pod.namespace, waiting.refusal));
-            group.or_default().push(waiting);
-        }
-    }
-    let finding = |((namespace, refusal), pods): ((&String, Refusal), Vec<&Waiting<'_>>)| {
-        let (reason, advice) = refusal.explain();
-        let names = list(pods.iter().map(|waiting| &waiting.pod.name), 2);
-        let message = format!(
-            "no node for {} ({names}): {reason}",
-            count(pods.len(), "pod")
-        );
-        let evidence = pods.iter().map(|waiting| match waiting.event {
-            Some(event) => event.message.clone(),
-            None => format!("the scheduler: {}", waiting.verdict.message),
-        });
-        let id = GroupKind::new("", "Namespace").named(namespace);
-        (Code::PodsPending.on(&id, Severity::Error, message))
-            .because(name_of(refusal))
-            .since(pods.iter().filter_map(|waiting| waiting.since).min())
-            .quoting(evidence)
-            .advising(advice)
-    };
-    groups.into_iter().map(finding).collect()
 }

@@ -1,4 +1,4 @@
-//! What Karpenter's conditions say of pools and classes.
+//! What Karpenter's conditions say of pools, classes and overlays.
 
 use super::facts::{Facts, PoolFacts};
 use super::{Code, Finding, Severity};
@@ -13,7 +13,33 @@ pub fn findings(facts: &Facts<'_>) -> Vec<Finding> {
     let classes = objects.filter(|object| object.id().role() == Some(Role::Class));
     let classes = classes.filter_map(|class| of_class(facts, class));
     let pools = facts.pools.values().filter_map(|pool| of_pool(facts, pool));
-    classes.chain(pools).chain(no_pools(facts)).collect()
+    let overlays = facts.observed.objects().filter_map(of_overlay);
+    classes
+        .chain(pools)
+        .chain(overlays)
+        .chain(no_pools(facts))
+        .collect()
+}
+
+/// An overlay with no conditions is no fault: its feature gate is off by default.
+fn of_overlay(object: &LiveObject) -> Option<Finding> {
+    let id = object.id();
+    let verdict = (object.condition("ValidationSucceeded"))
+        .filter(|it| id.role() == Some(Role::Overlay) && it.status == ConditionStatus::False)?;
+    let advice = match verdict.reason.as_str() {
+        "Conflict" => {
+            "Give overlays that set the same thing for the same instance types different weights."
+        }
+        _ => "Correct what the message names. `fleetwright validate` shows the line.",
+    };
+    let message = "Karpenter rejects this overlay, and ignores all of it";
+    Some(
+        (Code::OverlayRejected.on(&id, Severity::Error, message.into()))
+            .because(&verdict.reason)
+            .since(verdict.last_transition_time)
+            .quoting([verdict])
+            .advising(advice),
+    )
 }
 
 fn no_pools(facts: &Facts<'_>) -> Option<Finding> {

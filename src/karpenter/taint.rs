@@ -20,6 +20,24 @@ impl Taint {
     }
 }
 
+/// One entry of a pod's `tolerations`. An empty key or effect matches any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect)
+            && (self.operator == "Exists" || self.value == taint.value)
+    }
+}
+
 impl<'a> PoolSpec<'a> {
     /// The well-formed entries of `taints` or `startupTaints`, each with its position.
     pub fn taints(self, field: &str) -> impl Iterator<Item = (usize, Taint)> + use<'a> {

@@ -261,3 +261,67 @@ fn a_cluster_that_serves_only_v1beta1_is_read_and_never_written() -> Result {
     assert_eq!(old.writes()?, []);
     Ok(())
 }
+
+#[test]
+fn auto_modes_events_are_read_so_its_churn_is_not_healthy() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::new(&[("dev", &dev)]);
+    project.configure("mode: observe").push();
+    let hub = project.hub();
+    dev.create(&with(
+        pool("gpu"),
+        json!({"spec": {"replicas": 2, "limits": null}}),
+    ))?;
+    let ready = json!({"type": "Ready", "status": "True", "reason": "Ready", "message": "", "lastTransitionTime": ago(60)});
+    dev.patch_status(Kind::NODE_POOL, "gpu", &json!({"conditions": [ready]}))?;
+    for number in 0..12 {
+        dev.create(&json!({
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": format!("gpu-{number}"), "namespace": "default"},
+            "involvedObject": {"kind": "NodeClaim", "name": format!("gpu-{number}")}, "source": {"component": "eks-auto-mode/compute"},
+            "type": "Warning", "reason": "InsufficientCapacityError", "message": "sold out", "lastTimestamp": ago(0),
+        }))?;
+    }
+    let churns = |dev: &Value| causes(dev).contains(&"claim-churn:gpu");
+    let status = project.run(&["status"]).exits(1).cluster("dev");
+    assert!(churns(&status), "{status}");
+    hub.await_cluster("status", "dev", churns);
+    Ok(())
+}
+
+#[test]
+fn an_overlay_that_karpenter_rejects_is_reported_until_it_is_edited() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::new(&[("dev", &dev)]);
+    for (name, status, reason) in [
+        ("sound", "True", "Valid"),
+        ("typo", "False", "RuntimeValidation"),
+        ("twin", "False", "Conflict"),
+    ] {
+        dev.create(&json!({
+            "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": name},
+            "spec": {"requirements": [], "priceAdjustment": "-20%"},
+        }))?;
+        let verdict = json!({
+            "type": "ValidationSucceeded", "status": status, "reason": reason, "message": format!("about {name}"),
+            "lastTransitionTime": ago(1), "observedGeneration": 1,
+        });
+        dev.patch_status(Kind::NODE_OVERLAY, name, &json!({"conditions": [verdict]}))?;
+    }
+    let run = project.run(&["status"]).exits(1).says("about typo");
+    assert_eq!(
+        causes(&run.cluster("dev")),
+        [
+            "overlay-rejected:Conflict",
+            "overlay-rejected:RuntimeValidation",
+            "no-pools"
+        ]
+    );
+
+    dev.merge_patch(Kind::NODE_OVERLAY, "twin", &json!({"spec": {"weight": 5}}))?;
+    let status = project.run(&["status"]).cluster("dev");
+    assert_eq!(
+        causes(&status),
+        ["overlay-rejected:RuntimeValidation", "no-pools"]
+    );
+    Ok(())
+}

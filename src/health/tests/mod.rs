@@ -2,6 +2,7 @@
 
 mod conformance;
 mod drift;
+mod pending;
 mod provisioning;
 mod readiness;
 pub mod recordings;
@@ -98,7 +99,10 @@ impl World {
             symptoms,
         } = &mut self.observed;
         let kind = object["kind"].as_str().unwrap();
-        let is_karpenters = exists && object["source"]["component"] == "karpenter";
+        let is_karpenters = exists
+            && Event::SOURCES
+                .iter()
+                .any(|source| object["source"]["component"] == *source);
         match kind {
             "NodeClaim" => store(claims, object, exists),
             "Node" => store(
@@ -117,7 +121,7 @@ impl World {
                 store(
                     &mut symptoms.blocks,
                     object,
-                    is_karpenters && object["involvedObject"]["kind"] != "Node",
+                    exists && object["involvedObject"]["kind"] != "Node",
                 );
             }
             "Event" => store(
