@@ -1,6 +1,6 @@
 image:
-  repository: ""          # required: where you pushed the image of deploy/Dockerfile
-  tag: ""                 # default: the chart's appVersion. To pin it: 0.1.0@sha256:…
+  repository: ""          # a released chart names its own image. From a checkout: where you pushed yours
+  tag: ""                 # default: the chart's appVersion. To pin it: VERSION@sha256:…
   pullSecrets: []
 
 repo: ""                  # required: the fleet repository's URL
@@ -20,7 +20,8 @@ config: {}
 
 discovery:
   from: []                # argocd, cluster-api
-  namespace: ""           # the hub may list every Secret here; if empty, in the whole cluster
+  namespace: ""           # one, or several with commas. The hub may list every Secret there. For argocd, default: argocd
+  allNamespaces: false    # whoever can write a Secret anywhere can then add a cluster
   selector: ""
 
 # More than one needs a database.
@@ -29,6 +30,10 @@ database:
   secretKey: ""           # the key of the Secret that holds a postgres:// URL
 # Not used with a database: each replica then keeps its clone in an emptyDir.
 volume:
+  # auto: a claim if a class or claim is named below, if the cluster has a default StorageClass, or
+  # if this release has a bound claim; otherwise an emptyDir. `helm template` and Argo CD cannot see
+  # the cluster, so set true there.
+  persistent: auto
   size: 5Gi
   storageClass: ""
   existingClaim: ""
@@ -41,7 +46,8 @@ listen:
 ingress:
   host: ""                # no Ingress if empty
   className: ""
-  tlsSecret: ""
+  tls: true               # false only where a load balancer in front of the Ingress terminates TLS
+  tlsSecret: ""           # default: RELEASE-tls
   annotations: {}
 
 serviceMonitor:

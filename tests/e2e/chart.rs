@@ -11,7 +11,14 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
+const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
+
 fn helm_template(project: &Project, values: &Value) -> Result<Run> {
+    helm(project, &["template", "--namespace", "default"], values)
+}
+
+fn helm(project: &Project, args: &[&str], values: &Value) -> Result<Run> {
     let values = with(
         json!({"image": {"repository": "registry.invalid/fleetwright"}, "repo": project.repo.url()}),
         values.clone(),
@@ -19,14 +26,9 @@ fn helm_template(project: &Project, values: &Value) -> Result<Run> {
     fs::write(project.home.path().join("values.json"), values.to_string())?;
     let mut helm = Command::new(tool("helm")?);
     helm.env_clear().current_dir(project.home.path());
-    helm.args([
-        "template",
-        "fleetwright",
-        "--namespace",
-        "default",
-        "--values",
-        "values.json",
-    ]);
+    helm.env("KUBECONFIG", project.kubeconfig());
+    helm.args(args)
+        .args(["--values", "values.json", "fleetwright"]);
     Ok(Run::of(helm.arg(lab::checkout().join("deploy/chart"))))
 }
 
@@ -41,10 +43,7 @@ fn install(cluster: &Cluster, project: &Project, values: Value) -> Result<Value>
     );
     let manifests = helm_template(project, &values)?.exits(0).stdout;
     cluster.kubectl_with_stdin(&["apply", "--validate=strict", "-f", "-"], &manifests)?;
-    let deployment = cluster.get(
-        Kind::new("apps/v1", "Deployment").within("default"),
-        "fleetwright",
-    )?;
+    let deployment = cluster.get(DEPLOYMENT.within("default"), "fleetwright")?;
     Ok(deployment["spec"]["template"]["spec"].clone())
 }
 
@@ -136,7 +135,7 @@ fn one_replica_with_a_volume_delivers_and_meets_the_restricted_pod_standard() ->
     let pod = install(
         &cluster,
         &project,
-        json!({"secretFiles": {"kubeconfig": "kubeconfig"}}),
+        json!({"secretFiles": {"kubeconfig": "kubeconfig"}, "volume": {"persistent": true}}),
     )?;
     let hub = play(&cluster, &pod, project.home.path())?;
     hub.await_in_sync("dev", &project.repo.git(&["rev-parse", "HEAD"]));
@@ -213,6 +212,18 @@ fn values_that_cannot_work_are_refused() -> Result {
         (json!({"replicas": 2}), "needs database.secretKey"),
         (json!({"replica": 2}), "replica"),
         (json!({"repo": ""}), "repo"),
+        (
+            json!({"discovery": {"from": ["cluster-api"]}}),
+            "set discovery.namespace",
+        ),
+        (
+            json!({"discovery": {"from": ["argocd"], "namespace": "a", "allNamespaces": true}}),
+            "not both",
+        ),
+        (
+            json!({"discovery": {"from": ["argocd"], "namespace": "a,"}}),
+            "namespace",
+        ),
         (json!({"secretFiles": {"git-token": "token"}}), "git-token"),
         (
             json!({"secretFiles": {"tokens-file": ""}}),
@@ -221,5 +232,147 @@ fn values_that_cannot_work_are_refused() -> Result {
     ] {
         helm_template(&project, &values)?.exits(1).says(refusal);
     }
+    Ok(())
+}
+
+/// The rendered objects of one kind.
+fn rendered(values: Value, kind: &str) -> Result<Vec<Value>> {
+    let project = Project::with_contexts(&[], &Kubeconfig::default());
+    let manifests = helm_template(&project, &values)?.exits(0).stdout;
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&manifests)?;
+    objects.retain(|object| object["kind"] == kind);
+    Ok(objects)
+}
+
+#[test]
+fn discovery_may_list_secrets_only_where_it_looks() -> Result {
+    for (discovery, flag, namespaces, cluster_roles) in [
+        (
+            json!({"from": ["argocd"]}),
+            r#""--discover-namespace","argocd""#,
+            vec!["argocd"],
+            0,
+        ),
+        (
+            json!({"from": ["cluster-api"], "namespace": "a,b"}),
+            r#""--discover-namespace","a,b""#,
+            vec!["a", "b"],
+            0,
+        ),
+        (
+            json!({"from": ["argocd"], "allNamespaces": true}),
+            r#""--discover-all-namespaces""#,
+            vec![],
+            1,
+        ),
+    ] {
+        let of = |kind| rendered(json!({"discovery": discovery}), kind);
+        let roles = of("Role")?;
+        let granted = roles.iter().map(|role| &role["metadata"]["namespace"]);
+        assert_eq!(granted.collect::<Vec<_>>(), namespaces);
+        assert_eq!(of("ClusterRole")?.len(), cluster_roles);
+        assert!(of("Deployment")?[0].to_string().contains(flag), "{flag}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_ingress_has_tls_unless_that_is_turned_off() -> Result {
+    let ingress = |values| {
+        rendered(
+            json!({"ingress": with(json!({"host": "fleet.invalid"}), values)}),
+            "Ingress",
+        )
+    };
+    let ports = "alb.ingress.kubernetes.io/listen-ports";
+    let default = ingress(json!({}))?.remove(0);
+    assert_eq!(
+        default["spec"]["tls"],
+        json!([{"secretName": "fleetwright-tls", "hosts": ["fleet.invalid"]}])
+    );
+    assert_eq!(
+        default["metadata"]["annotations"][ports],
+        r#"[{"HTTPS":443}]"#
+    );
+
+    let own = ingress(json!({"annotations": {ports: "mine"}}))?.remove(0);
+    assert_eq!(own["metadata"]["annotations"][ports], "mine");
+    let plain = ingress(json!({"tls": false}))?.remove(0);
+    assert_eq!(
+        (&plain["spec"]["tls"], &plain["metadata"]["annotations"]),
+        (&Value::Null, &json!({}))
+    );
+    Ok(())
+}
+
+#[test]
+fn the_store_gets_a_claim_only_where_one_can_bind_and_an_upgrade_keeps_it() -> Result {
+    let cluster = lab::cluster()?;
+    let admin = cluster.context().token(&cluster.token(User::Admin));
+    let project = Project::with_contexts(&[], &Kubeconfig::default().with("hub", admin));
+    let namespace = format!("chart-{:x}", fastrand::u32(..));
+    let upgrade = || -> Result<(Run, Value)> {
+        let args = [
+            "upgrade",
+            "--install",
+            "--kube-context",
+            "hub",
+            "--create-namespace",
+            "--namespace",
+            &namespace,
+        ];
+        let run = helm(&project, &args, &json!({}))?.exits(0);
+        let deployment = cluster.get(DEPLOYMENT.within(&namespace), "fleetwright")?;
+        let volume = named(&deployment["spec"]["template"]["spec"]["volumes"], "data").clone();
+        Ok((run, volume))
+    };
+    let persistent = json!({"name": "data", "persistentVolumeClaim": {"claimName": "fleetwright"}});
+
+    // A new EKS cluster has one class, which is not the default.
+    let class = Kind::new("storage.k8s.io/v1", "StorageClass");
+    cluster.create(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace},
+        "provisioner": "kubernetes.io/aws-ebs",
+    }))?;
+    let (run, volume) = upgrade()?;
+    run.says("WARNING: the hub's store is in an emptyDir");
+    assert_eq!(volume, json!({"name": "data", "emptyDir": {}}));
+    assert_eq!(cluster.list(CLAIM.within(&namespace))?.len(), 0);
+
+    let default = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+    cluster.merge_patch(
+        class,
+        &namespace,
+        &json!({"metadata": {"annotations": default}}),
+    )?;
+    let with_default = upgrade();
+    cluster.delete(class, &namespace)?;
+    assert_eq!(with_default?.1, persistent);
+
+    let bound = json!({"spec": {"volumeName": "disk"}});
+    cluster.merge_patch(CLAIM.within(&namespace), "fleetwright", &bound)?;
+    let (run, volume) = upgrade()?;
+    assert_eq!(volume, persistent);
+    assert!(!run.stdout.contains("WARNING"), "{}", run.stdout);
+    Ok(())
+}
+
+#[test]
+fn by_default_the_pod_needs_no_claim_and_may_run_on_auto_modes_own_pools() -> Result {
+    assert_eq!(rendered(json!({}), "PersistentVolumeClaim")?.len(), 0);
+    for volume in [json!({"persistent": true}), json!({"storageClass": "gp3"})] {
+        assert_eq!(
+            rendered(json!({"volume": volume}), "PersistentVolumeClaim")?.len(),
+            1
+        );
+    }
+    let deployment = rendered(json!({}), "Deployment")?.remove(0);
+    let affinity = &deployment["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
+    let terms = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    assert_eq!(
+        terms[0]["matchExpressions"][1]["values"],
+        json!(["general-purpose", "system"])
+    );
+    assert_eq!(terms[1]["matchExpressions"][0]["operator"], "DoesNotExist");
     Ok(())
 }

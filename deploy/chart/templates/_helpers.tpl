@@ -9,3 +9,43 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "fleetwright.selector" . | nindent 2 }}
 {{- end }}
+
+{{- /*
+The claim that holds the store, or nothing for an emptyDir. A claim with no class stays Pending in
+a cluster that has no default class, such as a new EKS cluster.
+*/}}
+{{- define "fleetwright.claim" -}}
+{{- $volume := .Values.volume }}
+{{- $choice := toString $volume.persistent }}
+{{- if or .Values.database.secretKey (eq $choice "false") }}
+{{- else if or $volume.existingClaim $volume.storageClass (eq $choice "true") }}
+{{- $volume.existingClaim | default .Release.Name }}
+{{- else if or (include "fleetwright.hasBoundClaim" .) (include "fleetwright.hasDefaultClass" .) }}
+{{- .Release.Name }}
+{{- end }}
+{{- end }}
+
+{{- define "fleetwright.hasBoundClaim" -}}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace .Release.Name }}
+{{- if dig "spec" "volumeName" "" $claim }}true{{ end }}
+{{- end }}
+
+{{- define "fleetwright.hasDefaultClass" -}}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
+{{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{- /* The namespaces that discovery reads, with commas between. Nothing stands for all of them. */}}
+{{- define "fleetwright.discoveryNamespaces" -}}
+{{- with .Values.discovery }}
+{{- if and .namespace .allNamespaces }}
+{{- fail "set either discovery.namespace or discovery.allNamespaces, not both" }}
+{{- else if .allNamespaces }}
+{{- else if and (has "cluster-api" .from) (not .namespace) }}
+{{- fail "cluster-api has no default namespace: set discovery.namespace, or discovery.allNamespaces" }}
+{{- else }}
+{{- .namespace | default "argocd" }}
+{{- end }}
+{{- end }}
+{{- end }}

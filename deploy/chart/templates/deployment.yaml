@@ -48,10 +48,18 @@ spec:
             - hub
             - --repo
             - {{ quote .Values.repo }}
-            {{- range $flag, $value := dict "rev" .Values.rev "path" .Values.path "discover" (join "," .Values.discovery.from) "discover-namespace" .Values.discovery.namespace "discover-selector" .Values.discovery.selector }}
+            {{- range $flag, $value := dict "rev" .Values.rev "path" .Values.path "discover" (join "," .Values.discovery.from) "discover-selector" .Values.discovery.selector }}
             {{- if $value }}
             - --{{ $flag }}
             - {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.discovery.from }}
+            {{- with include "fleetwright.discoveryNamespaces" . }}
+            - --discover-namespace
+            - {{ quote . }}
+            {{- else }}
+            - --discover-all-namespaces
             {{- end }}
             {{- end }}
             {{- range $flag, $key := .Values.secretFiles }}
@@ -110,11 +118,11 @@ spec:
             - {name: secret, mountPath: /etc/fleetwright/secret, readOnly: true}
       volumes:
         - name: data
-          {{- if $shared }}
-          emptyDir: {}
-          {{- else }}
+          {{- with include "fleetwright.claim" . }}
           persistentVolumeClaim:
-            claimName: {{ .Values.volume.existingClaim | default .Release.Name | quote }}
+            claimName: {{ quote . }}
+          {{- else }}
+          emptyDir: {}
           {{- end }}
         - name: tmp
           emptyDir: {}
@@ -127,6 +135,10 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
+              # EKS Auto Mode's own pools. First, since Karpenter ignores a pod whose first term avoids it.
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: In, values: [auto]}
+                  - {key: karpenter.sh/nodepool, operator: In, values: [general-purpose, system]}
               - matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
       {{- end }}
       topologySpreadConstraints:

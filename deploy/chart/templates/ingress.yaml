@@ -1,16 +1,27 @@
 {{- if .Values.ingress.host }}
+{{- /* Also where it is absent, as after `helm upgrade --reuse-values`. */}}
+{{- $tls := ne (toString .Values.ingress.tls) "false" }}
+{{- $annotations := deepCopy .Values.ingress.annotations }}
+{{- if $tls }}
+{{- /* Without these, the AWS, GKE and Traefik controllers also serve plain HTTP. */}}
+{{- $annotations = merge $annotations (dict
+  "alb.ingress.kubernetes.io/listen-ports" `[{"HTTPS":443}]`
+  "kubernetes.io/ingress.allow-http" "false"
+  "traefik.ingress.kubernetes.io/router.tls" "true") }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "fleetwright.metadata" . | nindent 2 }}
-  annotations: {{ toJson .Values.ingress.annotations }}
+  annotations: {{ toJson $annotations }}
 spec:
   {{- with .Values.ingress.className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  {{- with .Values.ingress.tlsSecret }}
+  {{- if $tls }}
   tls:
-    - {secretName: {{ quote . }}, hosts: [{{ quote $.Values.ingress.host }}]}
+    - secretName: {{ .Values.ingress.tlsSecret | default (printf "%s-tls" .Release.Name) | quote }}
+      hosts: [{{ quote .Values.ingress.host }}]
   {{- end }}
   rules:
     - host: {{ quote .Values.ingress.host }}

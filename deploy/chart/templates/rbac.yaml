@@ -22,16 +22,16 @@ subjects:
   - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}
 {{- if .Values.discovery.from }}
-{{- $namespace := .Values.discovery.namespace }}
-{{- $role := ternary "ClusterRole" "Role" (empty $namespace) }}
 {{- $name := printf "%s-%s-discovery" .Release.Namespace .Release.Name }}
+{{- range $namespace := include "fleetwright.discoveryNamespaces" . | splitList "," | uniq }}
+{{- $role := ternary "ClusterRole" "Role" (empty $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $role }}
 metadata: {name: {{ quote $name }}{{ with $namespace }}, namespace: {{ quote . }}{{ end }}}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [list]}
-  {{- if has "cluster-api" .Values.discovery.from }}
+  {{- if has "cluster-api" $.Values.discovery.from }}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list]}
   {{- end }}
 ---
@@ -40,5 +40,6 @@ kind: {{ $role }}Binding
 metadata: {name: {{ quote $name }}{{ with $namespace }}, namespace: {{ quote . }}{{ end }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: {{ quote $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ quote $.Release.Name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
 {{- end }}

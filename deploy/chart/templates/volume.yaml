@@ -1,4 +1,4 @@
-{{- if not (or .Values.database.secretKey .Values.volume.existingClaim) }}
+{{- if and (include "fleetwright.claim" .) (not .Values.volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
