@@ -6,7 +6,7 @@ CARGO_FLAGS := --locked --workspace $(FEATURES)
 export FLEETWRIGHT_REFERENCE := $(wildcard ../shared/reference)
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test test-long lint demo bench soak tools release-check
+.PHONY: test test-long lint lint-scripts demo bench soak tools release-check
 
 # Most tests wait on API servers rather than compute, so more threads than cores pay.
 test: tools
@@ -16,9 +16,15 @@ test: tools
 test-long: tools
 	FLEETWRIGHT_LONG=1 cargo test $(CARGO_FLAGS) seeded -- --test-threads=4 --show-output
 
-lint:
+lint: lint-scripts
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+lint-scripts:
+	tests/lab/install-program.sh shellcheck
+	tests/lab/install-program.sh actionlint
+	target/lab/bin/shellcheck .ci/run deploy/*.sh tests/*.sh tests/lab/*.sh
+	target/lab/bin/actionlint -shellcheck target/lab/bin/shellcheck .github/workflows/*.yaml fleet-examples/ci/github-actions.yaml
 
 # Simulated clusters to add. The demo falls back on these too, so it does not need `tools`.
 SIMULATED := 0

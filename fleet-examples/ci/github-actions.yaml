@@ -1,16 +1,21 @@
 # Save as .github/workflows/fleet.yaml. A pull request gets annotations and a plan, with no access
-# to any cluster; a merge is delivered. Leave `deliver` out where a hub delivers.
+# to any cluster; a merge is delivered.
 #
-# Set the variable FLEETWRIGHT_SOURCE to the Git URL that you install Fleetwright from, and the
-# secret KUBECONFIG of the environment `clusters` to a kubeconfig.
+# Set FLEETWRIGHT_RELEASES below, and the secret KUBECONFIG of the environment `clusters`.
+#
+# `deliver` stays through gates and soaks. At a closed window or an approval it stops with exit
+# code 1: run it again later, and it carries on. Where a rollout can outlast the job's six hours,
+# remove `deliver` and run a hub.
 name: fleet
 on:
   pull_request:
   push:
     branches: [main]
+  workflow_dispatch:
 
 env:
-  FLEETWRIGHT_SOURCE: ${{ vars.FLEETWRIGHT_SOURCE }}
+  FLEETWRIGHT_RELEASES: https://github.com/OWNER/fleetwright/releases
+  FLEETWRIGHT_VERSION: v0.2.0
 
 jobs:
   review:
@@ -18,28 +23,40 @@ jobs:
     runs-on: ubuntu-latest
     permissions: {contents: read, pull-requests: write}
     steps:
-      - uses: actions/checkout@v4
-        with: {fetch-depth: 0}
-      - run: cargo install --locked --git "$FLEETWRIGHT_SOURCE" fleetwright
+      - uses: actions/checkout@v5
+        with: {fetch-depth: 0, persist-credentials: false}
+      - &install
+        name: Install Fleetwright
+        working-directory: ${{ runner.temp }}
+        run: |
+          archive=fleetwright-$FLEETWRIGHT_VERSION-linux-$(uname -m).tar.gz
+          curl -fsSL --remote-name-all "$FLEETWRIGHT_RELEASES/download/$FLEETWRIGHT_VERSION/$archive"{,.sha256}
+          sha256sum -c "$archive.sha256"
+          mkdir bin && tar -xzf "$archive" -C bin fleetwright
+          echo "$PWD/bin" >> "$GITHUB_PATH"
       - run: fleetwright validate -o github
       # Exit code 1 only says that there is a change.
       - run: fleetwright plan --base "origin/$GITHUB_BASE_REF" -o markdown > "$RUNNER_TEMP/plan.md" || test $? = 1
-      - run: gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/plan.md" --edit-last --create-if-none
+      - run: cat "$RUNNER_TEMP/plan.md" >> "$GITHUB_STEP_SUMMARY"
+      # A fork's token cannot comment, so its plan is only in the job's summary.
+      - if: github.event.pull_request.head.repo.full_name == github.repository
+        run: gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/plan.md" --edit-last --create-if-none
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
 
   deliver:
-    if: github.event_name == 'push'
+    if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
+    timeout-minutes: 360
     environment: clusters
     concurrency: deliver
     permissions: {contents: read}
     steps:
-      - uses: actions/checkout@v4
-        with: {fetch-depth: 0}
-      - run: cargo install --locked --git "$FLEETWRIGHT_SOURCE" fleetwright
+      - uses: actions/checkout@v5
+        with: {fetch-depth: 0, persist-credentials: false}
+      - *install
       - run: printenv CONTENT > "$RUNNER_TEMP/kubeconfig"
         env:
           CONTENT: ${{ secrets.KUBECONFIG }}
-      - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200 --wait
+      - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200

@@ -1,15 +1,28 @@
 # Save as .gitlab-ci.yml. A merge request gets its plan as an artifact, with no access to any
-# cluster; a merge is delivered. Leave `deliver` out where a hub delivers.
+# cluster; a merge is delivered.
 #
-# Set the variable FLEETWRIGHT_SOURCE to the Git URL that you install Fleetwright from, and the
-# protected file variable KUBECONFIG to a kubeconfig.
+# Set FLEETWRIGHT_RELEASES below. Add the protected file variable KUBECONFIG with the environment
+# scope `clusters`, so that only `deliver` can read it. A fleet with charts also needs `helm`.
+#
+# `deliver` stays through gates and soaks. At a closed window or an approval it stops with exit
+# code 1: run it again later, and it carries on. Where a rollout can outlast the job's `timeout`
+# (which a runner may cap), remove `deliver` and run a hub.
 variables:
+  FLEETWRIGHT_RELEASES: https://github.com/OWNER/fleetwright/releases
+  FLEETWRIGHT_VERSION: v0.2.0
   GIT_DEPTH: "0"
 
 default:
-  image: rust:1.95
+  image: buildpack-deps:bookworm-curl
   before_script:
-    - cargo install --locked --git "$FLEETWRIGHT_SOURCE" fleetwright
+    - |
+      (
+        cd "$(mktemp -d)"
+        archive=fleetwright-$FLEETWRIGHT_VERSION-linux-$(uname -m).tar.gz
+        curl -fsSL --remote-name-all "$FLEETWRIGHT_RELEASES/download/$FLEETWRIGHT_VERSION/$archive"{,.sha256}
+        sha256sum -c "$archive.sha256"
+        tar -xzf "$archive" -C /usr/local/bin fleetwright
+      )
 
 review:
   rules:
@@ -26,6 +39,8 @@ review:
 deliver:
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  environment: clusters
   resource_group: deliver
+  timeout: 3h
   script:
-    - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200 --wait
+    - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200

@@ -16,7 +16,7 @@ is_root() { [ "$(id -u)" = 0 ]; }
 # Started by root, sshd needs an account named sshd. Where there is none, nss_wrapper shows it one.
 needs_account() { is_root && ! id sshd >/dev/null 2>&1; }
 
-complete() {
+is_installed() {
     for program in $programs; do [ -x "$bin/$program" ] || return 1; done
     ! needs_account || [ -e "$bin/libnss_wrapper.so" ]
 }
@@ -26,7 +26,7 @@ from_this_machine() {
         found=$(PATH=$PATH:/usr/sbin:/usr/local/sbin && command -v "$program") || return 1
         ln -sf "$found" "$bin/$program"
     done
-    complete
+    is_installed
 }
 
 from_conda_forge() {
@@ -41,7 +41,7 @@ from_conda_forge() {
             $packages >&2 || continue
         for program in $programs; do ln -sf "$conda/bin/$program" "$bin/$program"; done
         ln -sf "$conda/lib/libnss_wrapper.so" "$bin/libnss_wrapper.so"
-        complete && return
+        is_installed && return
     done
     return 1
 }
@@ -66,7 +66,7 @@ if have flock; then
     exec 9>"$lab/install-sshd.lock"
     flock 9
 fi
-complete || from_this_machine || from_conda_forge || {
+is_installed || from_this_machine || from_conda_forge || {
     say "the Git tests need OpenSSH: install openssh-server and openssh-client,"
     say "or install micromamba (or mamba, or conda) and run this again"
     exit 1

@@ -14,7 +14,7 @@ say() { echo "install-tools: $*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
 
 # Sets $missing, and succeeds when it is empty.
-complete() {
+is_installed() {
     missing=
     for program in kube-apiserver etcd kubectl; do
         [ -x "$bin/$program" ] || missing="$missing $program"
@@ -33,13 +33,13 @@ suitable() {
 
 # Links the missing programs that a folder has, and succeeds when none is missing any more.
 take_from() {
-    complete && return
+    is_installed && return
     for program in $missing; do
         if [ -x "$1/$program" ] && suitable "$1/$program"; then
             ln -sf "$(cd "$1" && pwd)/$program" "$bin/$program"
         fi
     done
-    complete
+    is_installed
 }
 
 from_this_machine() {
@@ -93,7 +93,7 @@ from_envtest() {
         take_from "$lab/envtest/controller-tools/envtest"
 }
 
-complete && exit
+is_installed && exit
 mkdir -p "$bin"
 # Two test programs may start at once. The second finds the work done.
 if have flock; then
