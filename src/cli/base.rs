@@ -1,4 +1,4 @@
-//! `plan --base`: two revisions compared, with no cluster.
+//! `plan --base`: a branch compared with its merge base, with no cluster.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,21 +11,26 @@ use crate::helm;
 use crate::plan;
 use crate::render::Desired;
 use crate::report::{ClusterPlan, Comparison, UserData, Verdict};
-use crate::source::{FileError, Origin, Snapshot, Source};
+use crate::source::FileError;
 use crate::validate::schema::Schemas;
 use crate::validate::{self, Against};
 
 pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, Error> {
-    let (snapshot, fleet) = shared.fleet()?;
+    let source = shared.source()?;
+    source.deepen()?;
+    let snapshot = source.snapshot()?;
+    let fleet = Arc::new(shared.load(&snapshot)?);
     let targets = shared.render(&snapshot, &fleet)?;
     let schemas = Schemas::saved(&snapshot)?.unwrap_or_else(Schemas::built_in);
 
-    let base = Source::open(
-        base_origin(shared.origin()?, &snapshot, rev)?,
-        shared.git.options(),
-        None,
-    )?
-    .snapshot()?;
+    let merge_base = source.merge_base(snapshot.revision(), rev)?;
+    let base = merge_base.snapshot;
+    if merge_base.is_behind_base {
+        output::note(&format!(
+            "note: comparing with the merge base, {}; `{rev}` has later commits",
+            base.revision().short()
+        ));
+    }
     let base_fleet = match base
         .base()
         .join(FLEET_FILE)
@@ -80,33 +85,4 @@ pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, E
     };
     output::document(&comparison, || comparison.page(), shared.output)?;
     Ok(comparison.verdict())
-}
-
-/// The same place at another revision. A folder's revisions are those of the work tree around it.
-fn base_origin(head: Origin, snapshot: &Snapshot, rev: &str) -> Result<Origin, Error> {
-    let url = match head {
-        Origin::Git { url, .. } => url,
-        Origin::Folder(folder) => {
-            let folder = folder
-                .canonicalize()
-                .map_err(Error::io(format!("find `{}`", folder.display())))?;
-            let depth = snapshot
-                .base()
-                .as_str()
-                .split('/')
-                .filter(|part| !part.is_empty())
-                .count();
-            folder
-                .ancestors()
-                .nth(depth)
-                .unwrap_or(&folder)
-                .display()
-                .to_string()
-        }
-    };
-    Ok(Origin::Git {
-        url,
-        rev: Some(rev.into()),
-        path: Some(snapshot.base().to_string()),
-    })
 }

@@ -8,13 +8,15 @@ use super::args::{Shared, SyncArgs};
 use super::inputs::Target;
 use crate::fleet::{Cluster, Fleet, LAST_WAVE};
 use crate::rollout::{Release, Rules};
-use crate::source::Source;
+use crate::source::{RepoPath, Source};
 use crate::suggest;
 
 pub struct Course {
     pub source: Arc<Source>,
     pub targets: Vec<Target>,
     pub waves: Option<(Arc<Release>, Rules)>,
+    /// As [`Source::uncommitted`] gives them.
+    pub uncommitted: Option<BTreeSet<RepoPath>>,
 }
 
 impl Course {
@@ -23,22 +25,33 @@ impl Course {
         let source = Arc::new(shared.source()?);
         let snapshot = source.snapshot()?;
         let fleet = Arc::new(shared.load(&snapshot)?);
-        let Some(rollout) = fleet.rollout.as_ref().filter(|_| in_waves) else {
-            let targets = shared.render(&snapshot, &fleet)?;
+        let rollout = fleet.rollout.as_ref().filter(|_| in_waves);
+        let chosen = shared.selection().of(&fleet)?;
+        let wave_of = |cluster: &Cluster| rollout.map(|rollout| rollout.wave_of(cluster));
+        let last = chosen.iter().filter_map(|cluster| wave_of(cluster)).max();
+        let chosen: BTreeSet<_> = chosen.iter().map(|cluster| &cluster.name).collect();
+        let is_involved =
+            |cluster: &Cluster| chosen.contains(&cluster.name) || wave_of(cluster) < last;
+        let involved: Vec<_> = fleet.clusters.iter().filter(|it| is_involved(it)).collect();
+        let mut targets = super::inputs::render(&snapshot, &fleet, involved);
+
+        let uncommitted = source.uncommitted(&snapshot)?;
+        let mut revision = snapshot.revision().clone();
+        // An edit outside the fleet's folder, or an ignored file, shows only once it has been read.
+        if uncommitted.as_ref().is_some_and(|files| !files.is_empty()) {
+            revision.mark_dirty();
+            for desired in targets.iter_mut().flat_map(|target| &mut target.desired) {
+                desired.revision = revision.clone();
+            }
+        }
+        if rollout.is_none() {
             return Ok(Self {
                 source,
                 targets,
                 waves: None,
+                uncommitted,
             });
-        };
-        let chosen = shared.selection().of(&fleet)?;
-        let last = chosen.iter().map(|cluster| rollout.wave_of(cluster)).max();
-        let chosen: BTreeSet<_> = chosen.iter().map(|cluster| &cluster.name).collect();
-        let is_involved = |cluster: &Cluster| {
-            chosen.contains(&cluster.name) || Some(rollout.wave_of(cluster)) < last
-        };
-        let involved: Vec<_> = fleet.clusters.iter().filter(|it| is_involved(it)).collect();
-        let targets = super::inputs::render(&snapshot, &fleet, involved);
+        }
 
         let render = |target: &Target| {
             (
@@ -47,7 +60,7 @@ impl Course {
             )
         };
         let renders = targets.iter().map(render).collect();
-        let newest = Release::of(snapshot.revision(), Arc::clone(&fleet), renders);
+        let newest = Release::of(&revision, Arc::clone(&fleet), renders);
         let mut rules = Rules::of(&fleet, is_involved);
         rules.read_only = rules
             .clusters()
@@ -60,6 +73,7 @@ impl Course {
             source,
             targets,
             waves: Some((Arc::new(newest), rules)),
+            uncommitted,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! `plan` and `sync`, which differ only in whether the server stores what it is sent.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
@@ -11,8 +12,8 @@ use super::progress::Progress;
 use super::waves::Waves;
 use super::{Error, base, output};
 use crate::report::{ClusterPlan, Section, Verdict};
-use crate::source::Source;
-use crate::words::{count, thousands};
+use crate::source::{RepoPath, Source};
+use crate::words::{count, list, thousands};
 
 pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
     match args.base.clone() {
@@ -40,33 +41,48 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         asks,
     );
     let in_waves = !args.all_at_once;
-    match shared
+    let Course {
+        source,
+        targets,
+        waves,
+        uncommitted,
+    } = shared
         .off_thread(move |shared| Course::set(shared, in_waves))
-        .await?
-    {
-        Course {
-            source,
-            targets,
-            waves: None,
-        } => run.all_at_once(source, targets).await,
-        Course {
-            source,
-            targets,
-            waves: Some((newest, rules)),
-        } => {
-            let rules = course::with_flags(rules, &newest.fleet, args)?;
-            run.in_waves(
-                Waves {
-                    args,
-                    source,
-                    newest,
-                    rules,
-                },
-                targets,
-            )
-            .await
-        }
+        .await?;
+    confirm_uncommitted(uncommitted, asks).await?;
+    let Some((newest, rules)) = waves else {
+        return run.all_at_once(source, targets).await;
+    };
+    let rules = course::with_flags(rules, &newest.fleet, args)?;
+    let waves = Waves {
+        args,
+        source,
+        newest,
+        rules,
+    };
+    run.in_waves(waves, targets).await
+}
+
+/// Says what is about to be delivered that no commit holds, and on a terminal asks first.
+async fn confirm_uncommitted(files: Option<BTreeSet<RepoPath>>, asks: bool) -> Result<(), Error> {
+    let Some(files) = files else {
+        output::note("note: the folder is not in Git, so it can overwrite a newer commit");
+        return Ok(());
+    };
+    if files.is_empty() {
+        return Ok(());
     }
+    output::note(&format!(
+        "warning: this delivers uncommitted edits to {}\n\
+         To deliver only the last commit, use --repo",
+        list(&files, 20)
+    ));
+    if asks && !output::ask("Deliver uncommitted edits?").await {
+        return Err(Error::Usage(
+            "nothing was written: the uncommitted edits were not confirmed".into(),
+        ));
+    }
+    Ok(())
 }
 
 struct Run<'a> {

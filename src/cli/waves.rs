@@ -14,12 +14,12 @@ use super::args::SyncArgs;
 use super::job::Prepared;
 use super::narration::{Narrator, advice};
 use super::runner::{Runner, Task};
-use super::{Error, fanout};
+use super::{Error, fanout, output};
 use crate::fleet::OnFailure;
 use crate::helm;
 use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
 use crate::rollout::{self, Key, Outcome, Phase, Release, Rules, Sight, State, World};
-use crate::source::Source;
+use crate::source::{Source, SourceError};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A cluster can look stuck for a moment, as between two nodes.
@@ -258,8 +258,14 @@ impl Waves<'_> {
             Arc::clone(&self.newest),
         );
         let found = tokio::task::spawn_blocking(move || {
-            let at = || source.at(&commit).ok().flatten();
-            let snapshot = at().or_else(|| source.deepen().ok().and_then(|()| at()))?;
+            let found = source.at(&commit).and_then(|found| match found {
+                None => source.deepen().and_then(|()| source.at(&commit)),
+                found => Ok(found),
+            });
+            let warn = |error: &SourceError| {
+                output::note(&format!("warning: cannot use an earlier commit: {error}"));
+            };
+            let snapshot = found.inspect_err(warn).ok()??;
             let chosen = |cluster: &crate::fleet::Cluster| {
                 newest
                     .renders

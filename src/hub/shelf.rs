@@ -190,7 +190,7 @@ impl Keeper {
         let snapshot = self
             .pins
             .snapshot(&pin)
-            .or_else(|| self.pins.source.at(commit).ok().flatten())?;
+            .or_else(|| self.pins.source.at(commit).inspect_err(warn).ok().flatten())?;
         // Another replica's release has no record here.
         let discovered = self
             .pins
@@ -227,10 +227,10 @@ impl Keeper {
         let newest = &shelf.newest.outline.revision.id;
         let releases = shelf.releases.values().flatten();
         let withdrawn = releases.filter(|it| {
-            self.pins
-                .source
-                .is_ancestor(&it.outline.revision.id, newest)
-                == Some(false)
+            let is_kept = (self.pins.source).is_ancestor(&it.outline.revision.id, newest);
+            // After an error it may have been force-pushed away, so no further wave gets it.
+            let is_kept = is_kept.inspect_err(warn).unwrap_or(Some(false));
+            is_kept == Some(false) && it.key != shelf.newest.key
         });
         shelf.withdrawn = withdrawn.map(|release| release.key.clone()).collect();
     }

@@ -130,11 +130,6 @@ impl Cache {
 pub(super) fn open_clone(folder: &Path) -> Result<Repository, git2::Error> {
     let repo = Repository::open_bare(folder)?;
     repo.set_config(&Config::open(&folder.join("config"))?)?;
-    // libgit2 would follow a redirect to another host. This leaves it those within the host.
-    let mut config = repo.config()?;
-    if config.get_bool("http.followRedirects") != Ok(false) {
-        config.set_bool("http.followRedirects", false)?;
-    }
     Ok(repo)
 }
 

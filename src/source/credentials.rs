@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use git2::cert::Cert;
 use git2::{CertificateCheckStatus, Cred, CredentialType, ProxyOptions};
+use http::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::error::GitError;
-use super::origin::{Remote, is_private};
+use super::origin::Remote;
 use super::{GitHubApp, known_hosts};
-use crate::outbound::is_loopback;
+use crate::outbound::{is_loopback, require_tls};
 
-/// GitHub's apps need this name; other tokens on GitHub, GitLab and Gitea take any.
+/// GitHub's apps need this name. Most other tokens take any, but not GitLab's deploy tokens.
 const TOKEN_USER: &str = "x-access-token";
 const SSH_USER: &str = "git";
 
@@ -26,6 +27,8 @@ pub struct GitOptions {
     pub token: Option<SecretString>,
     /// Wins over `token`.
     pub token_file: Option<PathBuf>,
+    /// Sends the token as `Authorization: Bearer`, in place of a user name and password.
+    pub bearer: bool,
     /// A private key. Without one, the agent at `SSH_AUTH_SOCK` is asked.
     pub ssh_key: Option<PathBuf>,
     pub ssh_passphrase: Option<SecretString>,
@@ -50,10 +53,11 @@ impl GitOptions {
             password,
         } = remote
         else {
-            let is_for_http = self.app.is_some() || self.proxy.is_some();
-            let refusal =
-                || GitError::BadUrl("a GitHub App and --git-proxy need an https:// URL".into());
-            return is_for_http.then(refusal).map_or(Ok(()), Err);
+            if self.app.is_some() || self.proxy.is_some() || self.bearer {
+                let why = "a GitHub App, --git-proxy and --git-bearer-auth need an https:// URL";
+                return Err(GitError::BadUrl(why.into()));
+            }
+            return Ok(());
         };
         if let Some(file) = &self.ca_file
             && !read_secret("CA file", file)?
@@ -68,20 +72,28 @@ impl GitOptions {
             });
         }
         let embedded = user.is_some() || password.is_some() || self.app.is_some();
-        if (embedded || self.token.is_some() || self.token_file.is_some()) && !is_private(url) {
-            return Err(GitError::PlainHttp);
+        if embedded || self.token.is_some() || self.token_file.is_some() {
+            require_tls(url)?;
         }
         Ok(())
+    }
+
+    /// `--git-proxy`, but not for plain HTTP to loopback: that may carry a token, for the proxy to read.
+    pub(super) fn explicit_proxy(&self, url: &Url) -> Option<&str> {
+        let is_local = url.scheme() == "http" && is_loopback(url);
+        (self.proxy.as_ref().filter(|_| !is_local)).map(ExposeSecret::expose_secret)
     }
 
     /// Without one of its own, libgit2 goes by `https_proxy` and `no_proxy`.
     pub(super) fn proxy_for(&self, remote: &Remote) -> ProxyOptions<'static> {
         let mut options = ProxyOptions::new();
-        match (&self.proxy, remote) {
-            (Some(proxy), _) => options.url(proxy.expose_secret()),
-            (None, Remote::Http { url, .. }) if !is_loopback(url) => options.auto(),
-            _ => &mut options,
-        };
+        if let Remote::Http { url, .. } = remote {
+            if let Some(proxy) = self.explicit_proxy(url) {
+                options.url(proxy);
+            } else if !is_loopback(url) {
+                options.auto();
+            }
+        }
         options
     }
 
@@ -123,12 +135,23 @@ impl<'a> Credentials<'a> {
             (Remote::Ssh { .. }, Some(file)) => Some(read_secret("SSH key", file)?),
             (Remote::Ssh { .. }, None) => None,
         };
+        // libgit2 would quote a malformed header in its error.
+        let fits = |token: &SecretString| HeaderValue::from_str(token.expose_secret()).is_ok();
+        if options.bearer && !secret.as_ref().is_some_and(fits) {
+            return Err(GitError::BearerToken);
+        }
         Ok(Self {
             remote,
             options,
             secret,
             offered: Cell::new(false),
         })
+    }
+
+    /// The header that goes with every request, for a bearer token.
+    pub fn header(&self) -> Option<SecretString> {
+        let token = self.secret.as_ref().filter(|_| self.options.bearer)?;
+        Some(format!("Authorization: Bearer {}", token.expose_secret()).into())
     }
 
     /// The credential for `asker`, which after a redirect is not the URL that we were given.
@@ -153,9 +176,13 @@ impl<'a> Credentials<'a> {
         if !allowed.contains(CredentialType::USER_PASS_PLAINTEXT) {
             return Err(GitError::AuthMethod("a user name and token"));
         }
-        if self.offered.replace(true) {
+        // A bearer token came with the request that was refused.
+        if self.offered.replace(true) || self.options.bearer {
             self.options.app.iter().for_each(GitHubApp::forget);
-            return Err(GitError::Refused("the token".into()));
+            return Err(match self.options.bearer || self.options.app.is_some() {
+                true => GitError::Refused("the token".into()),
+                false => GitError::TokenRefused,
+            });
         }
         let user = self.options.username.as_deref().or(url_user);
         let (user, token) = match (&self.secret, url_user) {

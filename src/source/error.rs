@@ -7,11 +7,34 @@ use std::time::Duration;
 use super::known_hosts::HostKeyError;
 use super::path::FileError;
 use super::rev::RevError;
+use crate::outbound::PlainHttp;
+
+const UNSHALLOW: &str = "run `git fetch --unshallow`, or check out with `fetch-depth: 0` \
+    (GitHub Actions) or `GIT_DEPTH: 0` (GitLab CI)";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
     #[error("cannot read the folder {}: {cause}", folder.display())]
     Folder { folder: PathBuf, cause: io::Error },
+    #[error(
+        "the Git checkout {0} belongs to another user\n\
+         If you trust it, run: git config --global --add safe.directory '{0}'"
+    )]
+    ForeignCheckout(PathBuf),
+    #[error(
+        "cannot read the Git checkout {}: {cause}\n\
+         Repair it or clone it again, or give the repository's URL in --repo",
+        root.display()
+    )]
+    Checkout { root: PathBuf, cause: GitError },
+    #[error("the checkout is shallow, and lacks the history to tell: {UNSHALLOW}")]
+    Shallow,
+    #[error("--base needs a Git commit to compare, and the folder is not in one")]
+    NoHistory,
+    #[error("`{0}` and this revision have no commit in common, so there is no merge base")]
+    Unrelated(String),
+    #[error("cannot find the merge base with `{0}`, as the checkout is shallow: {UNSHALLOW}")]
+    ShallowBase(String),
     /// `url` is free of credentials.
     #[error("cannot read the repository {url}: {cause}")]
     Git { url: String, cause: GitError },
@@ -40,8 +63,18 @@ pub enum GitError {
     NoPath,
     #[error("it is not the top of a Git repository; --path names a folder inside one")]
     NotRepository,
-    #[error("a token is never sent over plain http beyond loopback: use https")]
-    PlainHttp,
+    #[error(transparent)]
+    PlainHttp(#[from] PlainHttp),
+    #[error(
+        "--git-bearer-auth needs a token of one line, in --git-token-file or FLEETWRIGHT_GIT_TOKEN"
+    )]
+    BearerToken,
+    #[error(
+        "the server refused the token\n\
+         Check that it has not expired. A GitLab deploy token also needs its own --git-username, \
+         and a Bitbucket Data Center project or repository token needs --git-bearer-auth"
+    )]
+    TokenRefused,
     #[error("the server redirects to another host, which is not followed: use the new URL")]
     Redirected,
     #[error("the server asks for a token: give --git-token-file or FLEETWRIGHT_GIT_TOKEN")]

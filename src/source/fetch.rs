@@ -8,7 +8,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use git2::cert::Cert;
-use git2::{AutotagOption, Direction, ErrorCode, FetchOptions, Oid, RemoteCallbacks, Repository};
+use git2::{
+    AutotagOption, ErrorCode, FetchOptions, Oid, RemoteCallbacks, RemoteRedirect, Repository,
+};
+use secrecy::ExposeSecret;
 
 use super::cache;
 use super::credentials::{Credentials, GitOptions};
@@ -22,6 +25,9 @@ const EVERYTHING: [&str; 3] = [
     "refs/heads/*:refs/heads/*",
     "refs/tags/*:refs/tags/*",
 ];
+
+/// A download of this only connects and lists the refs. git2's `connect` cannot send a header.
+const NOTHING: [&str; 1] = ["refs/fleetwright/nothing"];
 
 /// How much history a download brings, in libgit2's numbers.
 #[derive(Clone, Copy)]
@@ -62,6 +68,14 @@ impl Fetcher {
     /// The commit that the revision means now, which `clone` then has.
     pub fn fetch(&mut self, clone: &Path) -> Result<Oid, GitError> {
         self.within_deadline(clone, fetch)
+    }
+
+    /// The same, for another revision of the repository.
+    pub fn fetch_other(&mut self, clone: &Path, rev: &str) -> Result<Oid, GitError> {
+        let own = self.request.rev.replace(rev.into());
+        let fetched = self.fetch(clone);
+        self.request.rev = own;
+        fetched
     }
 
     /// Brings `clone` the history that shallow fetches left behind. Later fetches leave none.
@@ -150,11 +164,10 @@ struct Session<'a> {
 impl Session<'_> {
     fn fetch(&self, repo: &Repository) -> Result<Oid, GitError> {
         let mut remote = repo.remote_anonymous(self.request.remote.url())?;
-        let mut connection =
-            remote.connect_auth(Direction::Fetch, Some(self.callbacks()), Some(self.proxy()))?;
+        self.download(&mut remote, &NOTHING, Depth::Full)?;
         self.heard();
         // What the server lists is the truth. A fetch of a deleted branch would succeed in silence.
-        let refs = advertised(connection.list()?);
+        let refs = advertised(remote.list()?);
         let wanted = refs.select(self.request.rev.as_deref())?;
         match wanted {
             Wanted::Ref { object, .. } if repo.odb()?.exists(object) => {}
@@ -165,15 +178,11 @@ impl Session<'_> {
                 } else {
                     Depth::Full
                 };
-                self.download(connection.remote(), &places, depth)?;
+                self.download(&mut remote, &places, depth)?;
             }
             Wanted::Id(_) => match wanted.commit(repo) {
                 Err(GitError::Rev(RevError::NoCommit(id))) => {
-                    self.download(
-                        connection.remote(),
-                        &places_to_look(&refs, &id),
-                        Depth::Full,
-                    )?;
+                    self.download(&mut remote, &places_to_look(&refs, &id), Depth::Full)?;
                     // If it is still not found, the next search need not start from nothing.
                     if let Ok(Ok(head)) = refs.select(None).map(|head| head.commit(repo)) {
                         cache::set_tip(repo, head)?;
@@ -192,17 +201,18 @@ impl Session<'_> {
         refs: &[&str],
         depth: Depth,
     ) -> Result<(), git2::Error> {
+        let header = self.credentials.header();
+        let headers = Vec::from_iter(header.iter().map(ExposeSecret::expose_secret));
         let mut options = FetchOptions::new();
         options
             .remote_callbacks(self.callbacks())
-            .proxy_options(self.proxy())
+            .proxy_options(self.request.options.proxy_for(&self.request.remote))
+            .custom_headers(&headers)
+            // libgit2 still follows those within the host, and never from https to http.
+            .follow_redirects(RemoteRedirect::None)
             .download_tags(AutotagOption::None)
             .depth(depth as i32);
         remote.download(refs, Some(&mut options))
-    }
-
-    fn proxy(&self) -> git2::ProxyOptions<'static> {
-        self.request.options.proxy_for(&self.request.remote)
     }
 
     fn callbacks(&self) -> RemoteCallbacks<'_> {
@@ -263,6 +273,11 @@ impl Session<'_> {
             text if text.ends_with("status code: 404") => GitError::NoRepository,
             text if text.ends_with("status code: 403") => {
                 GitError::Refused("access to the repository (HTTP 403)".into())
+            }
+            text if text.starts_with("server requires authentication")
+                && self.request.options.bearer =>
+            {
+                GitError::Refused("the token".into())
             }
             text if text.contains("private key") => self.credentials.unusable_key(error),
             _ => GitError::Libgit2(error),

@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use git2::{Repository, StatusOptions};
+use git2::{ErrorCode, Repository, StatusOptions};
 use rustix::fs::{Mode, OFlags};
 
 use super::error::SourceError;
@@ -28,14 +28,17 @@ pub(super) fn snapshot(folder: &Path, cache: Option<&Path>) -> Result<Snapshot, 
     let base = base(&folder)?;
     let cache = cache.and_then(|cache| cache.strip_prefix(root).ok());
 
-    // Files can be read even where Git's records cannot: no commit yet, another user's checkout.
-    let repo = repository(&folder);
-    let revision = repo.as_ref().and_then(|r| revision(r, &base, cache).ok());
+    let (revision, submodules) = match repository(&folder)? {
+        Some(repo) => (
+            revision(&repo, &base, cache).map_err(checkout_error(root))?,
+            submodules(&repo).map_err(checkout_error(root))?,
+        ),
+        None => (Revision::folder(), BTreeSet::new()),
+    };
     let files = Backing::Folder(Folder {
         root: root.into(),
-        submodules: repo.as_ref().map(submodules).unwrap_or_default(),
+        submodules,
     });
-    let revision = revision.unwrap_or_else(Revision::folder);
     Ok(Snapshot::new(revision, base, files))
 }
 
@@ -57,13 +60,28 @@ pub(super) fn locate(folder: &Path) -> Result<PathBuf, SourceError> {
     })
 }
 
-/// The repository whose work tree holds `folder`.
-pub(super) fn repository(folder: &Path) -> Option<Repository> {
-    Repository::open(work_tree(folder)?).ok()
+/// The repository whose work tree holds `folder`. One that cannot be opened is an error: read as a
+/// plain folder, it would skip the checks for stale commits, uncommitted edits and submodules.
+pub(super) fn repository(folder: &Path) -> Result<Option<Repository>, SourceError> {
+    let open = |root| Repository::open(root).map_err(checkout_error(root));
+    work_tree(folder).map(open).transpose()
 }
 
+fn checkout_error(root: &Path) -> impl FnOnce(git2::Error) -> SourceError {
+    let root = root.to_owned();
+    |cause| match cause.code() {
+        ErrorCode::Owner => SourceError::ForeignCheckout(root),
+        _ => SourceError::Checkout {
+            root,
+            cause: cause.into(),
+        },
+    }
+}
+
+/// Any `.git` counts, even a damaged or unreadable one, unless it is an empty folder.
 fn work_tree(folder: &Path) -> Option<&Path> {
-    let is_git = |git: PathBuf| git.is_file() || git.join("HEAD").is_file();
+    let is_empty = |git: &Path| fs::read_dir(git).is_ok_and(|mut names| names.next().is_none());
+    let is_git = |git: PathBuf| git.symlink_metadata().is_ok() && !is_empty(&git);
     folder.ancestors().find(|root| is_git(root.join(".git")))
 }
 
@@ -72,7 +90,15 @@ fn revision(
     base: &RepoPath,
     cache: Option<&Path>,
 ) -> Result<Revision, git2::Error> {
-    let head = repo.head()?.peel_to_commit()?;
+    let head = match repo.head() {
+        // After `git init`. With other refs, the branch has been lost or left.
+        Err(error)
+            if error.code() == ErrorCode::UnbornBranch && repo.references()?.next().is_none() =>
+        {
+            return Ok(Revision::folder());
+        }
+        head => head?.peel_to_commit()?,
+    };
     let mut options = StatusOptions::new();
     options.include_untracked(true).recurse_untracked_dirs(true);
     options.exclude_submodules(true);
@@ -89,18 +115,15 @@ fn revision(
     let changes = repo.statuses(Some(&mut options))?;
     let mut revision = Revision::of(&head);
     if !committed || changes.iter().any(|change| !ours(change.path_bytes())) {
-        revision.id.push_str("-dirty");
+        revision.mark_dirty();
     }
     Ok(revision)
 }
 
-fn submodules(repo: &Repository) -> BTreeSet<Vec<u8>> {
-    let Ok(index) = repo.index() else {
-        return BTreeSet::new();
-    };
-    let submodule = u32::from(git2::FileMode::Commit);
+fn submodules(repo: &Repository) -> Result<BTreeSet<Vec<u8>>, git2::Error> {
+    let (index, submodule) = (repo.index()?, u32::from(git2::FileMode::Commit));
     let entries = index.iter().filter(|entry| entry.mode == submodule);
-    entries.map(|entry| entry.path).collect()
+    Ok(entries.map(|entry| entry.path).collect())
 }
 
 impl Folder {

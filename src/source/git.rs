@@ -27,22 +27,22 @@ impl Local {
 
     fn resolve(&self) -> Result<(Repository, Oid), GitError> {
         let repo = open(&self.path)?;
-        let refs = Refs::of(&repo)?;
-        // A local repository also knows `origin/main` and `HEAD~1`.
-        let relative = self
-            .rev
-            .as_deref()
-            .filter(|rev| rev.contains(['/', '~', '^']));
-        let commit = match refs.select(self.rev.as_deref()) {
-            Ok(wanted) => wanted.commit(&repo)?,
-            Err(error @ RevError::NoRef { .. }) => {
-                let found =
-                    relative.and_then(|rev| repo.revparse_single(rev).ok()?.peel_to_commit().ok());
-                found.ok_or(error)?.id()
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let commit = resolve(&repo, self.rev.as_deref())?;
         Ok((repo, commit))
+    }
+}
+
+/// The commit that `rev` means in a local repository, which also knows `origin/main` and `HEAD~1`.
+pub(super) fn resolve(repo: &Repository, rev: Option<&str>) -> Result<Oid, GitError> {
+    match Refs::of(repo)?.select(rev) {
+        Ok(wanted) => wanted.commit(repo),
+        Err(error @ RevError::NoRef { .. }) => {
+            let relative = rev.filter(|rev| rev.contains(['/', '~', '^']));
+            let found =
+                relative.and_then(|rev| repo.revparse_single(rev).ok()?.peel_to_commit().ok());
+            Ok(found.ok_or(error)?.id())
+        }
+        Err(error) => Err(error.into()),
     }
 }
 

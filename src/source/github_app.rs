@@ -18,7 +18,6 @@ use url::Url;
 
 use super::credentials::{GitOptions, read_secret};
 use super::error::GitError;
-use super::origin::is_private;
 use super::{lock, settings};
 use crate::outbound;
 use crate::words::shorten;
@@ -112,10 +111,8 @@ impl GitHubApp {
         options: &GitOptions,
         proof: &str,
     ) -> Result<Issued, String> {
-        let api = self.api.clone().unwrap_or_else(|| usual_api(repository));
-        if !is_private(&api) {
-            return Err(GitError::PlainHttp.to_string());
-        }
+        let api = self.api.clone().unwrap_or_else(|| github_api(repository));
+        outbound::require_tls(&api).map_err(|error| error.to_string())?;
         let (client, api) = (client(&api, options)?, api.as_str().trim_end_matches('/'));
         let path = repository.path().trim_matches('/').trim_end_matches(".git");
         let find = client.get(format!("{api}/repos/{path}/installation"));
@@ -143,7 +140,8 @@ fn sign(pem: &str, message: &str) -> Option<Vec<u8>> {
     Some(signature)
 }
 
-fn usual_api(repository: &Url) -> Url {
+/// Where GitHub, or GitHub Enterprise, has the API for a repository.
+pub fn github_api(repository: &Url) -> Url {
     let mut api = repository.clone();
     match repository
         .host_str()
@@ -166,8 +164,8 @@ fn client(api: &Url, options: &GitOptions) -> Result<Client, String> {
         builder = builder
             .tls_certs_merge(Certificate::from_pem_bundle(&pem).map_err(outbound::describe)?);
     }
-    if let Some(proxy) = &options.proxy {
-        builder = builder.proxy(Proxy::all(proxy.expose_secret()).map_err(outbound::describe)?);
+    if let Some(proxy) = options.explicit_proxy(api) {
+        builder = builder.proxy(Proxy::all(proxy).map_err(outbound::describe)?);
     }
     builder.build().map_err(outbound::describe)
 }
@@ -213,7 +211,10 @@ mod tests {
                 "https://git.example:8443/api/v3",
             ),
         ] {
-            assert_eq!(super::usual_api(&repository.parse().unwrap()).as_str(), api);
+            assert_eq!(
+                super::github_api(&repository.parse().unwrap()).as_str(),
+                api
+            );
         }
     }
 }

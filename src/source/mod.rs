@@ -19,6 +19,8 @@ mod github_app;
 mod history;
 mod known_hosts;
 mod memory;
+mod merge_base;
+mod openpgp;
 mod origin;
 mod past;
 mod path;
@@ -32,13 +34,14 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod uncommitted;
 mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use credentials::GitOptions;
 pub use error::SourceError;
-pub use github_app::GitHubApp;
+pub use github_app::{GitHubApp, github_api};
 pub use history::{ancestor, as_of};
 pub use origin::Origin;
 pub use path::{FileError, RepoPath};

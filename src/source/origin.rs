@@ -25,6 +25,34 @@ pub enum Origin {
     },
 }
 
+impl Origin {
+    /// The repository's web address, without credentials. A server that is reached over SSH is
+    /// taken to serve HTTPS under the same name. `None` for what is on this machine.
+    pub fn web_url(&self) -> Option<Url> {
+        let Self::Git { url, .. } = self else {
+            return None;
+        };
+        let ssh = match Address::parse(url).ok()? {
+            Address::Local(_) => return None,
+            Address::Remote(Remote::Http { url, .. }) => return Some(url),
+            Address::Remote(Remote::Ssh { url, .. }) if url.contains("://") => url,
+            Address::Remote(Remote::Ssh { url, .. }) => {
+                let bracketed = url.strip_prefix('[').and_then(|it| it.split_once("]:"));
+                let (server, path) = bracketed.or_else(|| url.split_once(':'))?;
+                format!("ssh://{server}/{path}")
+            }
+        };
+        let ssh = Url::parse(&ssh).ok()?;
+        let host = match ssh.host_str()? {
+            // These serve SSH on port 443.
+            "ssh.github.com" => "github.com",
+            "altssh.gitlab.com" => "gitlab.com",
+            host => host,
+        };
+        Url::parse(&format!("https://{host}{}", ssh.path())).ok()
+    }
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -161,11 +189,6 @@ impl Remote {
             Self::Ssh { url, .. } => url,
         }
     }
-}
-
-/// Whether what is sent to `url` is hidden from the network.
-pub(super) fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || crate::outbound::is_loopback(url)
 }
 
 #[cfg(test)]

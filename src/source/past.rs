@@ -1,10 +1,12 @@
 //! What a source can say of commits other than its present one.
 
+use std::sync::Arc;
+
 use git2::Repository;
 use jiff::Timestamp;
 
 use super::commit::Objects;
-use super::error::SourceError;
+use super::error::{GitError, SourceError};
 use super::git::{self, Upstream};
 use super::history::{self, Age};
 use super::reader::{Kind, Source, State, git_error};
@@ -24,9 +26,14 @@ impl Source {
 
     /// Whether `older` is `newer` or in its history, if that can be told without the network. Both
     /// are full ids, and `-dirty` makes no difference.
-    pub fn is_ancestor(&self, older: &str, newer: &str) -> Option<bool> {
-        let repos = self.state().repositories();
-        (repos.iter()).find_map(|repo| history::is_ancestor(repo, older, newer))
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<Option<bool>, SourceError> {
+        let state = self.state();
+        let ask = |repo: Option<Repository>| {
+            let answer = repo.map_or(Ok(None), |repo| history::is_ancestor(&repo, older, newer));
+            answer.map_err(|error| state.failed(error))
+        };
+        // Our copy of a shallow local repository does not record where its history ends.
+        ask(state.history()?).or_else(|error| ask(Some(state.local_repository()?.ok_or(error)?)))
     }
 
     /// Fetches the whole history of every branch and tag, if ours is a shallow clone. Someone
@@ -44,12 +51,16 @@ impl Source {
         ours: &Revision,
     ) -> Result<bool, SourceError> {
         let mut state = self.state();
-        let mut age = state.age(theirs, time, ours);
+        let mut age = state.age(theirs, time, ours)?;
         if age == Age::Unsettled {
             state.deepen()?;
-            age = state.age(theirs, time, ours);
+            age = state.age(theirs, time, ours)?;
         }
-        Ok(age == Age::Newer)
+        match age {
+            Age::Newer => Ok(true),
+            Age::NotNewer => Ok(false),
+            Age::Unsettled => Err(SourceError::Shallow),
+        }
     }
 }
 
@@ -59,24 +70,36 @@ impl State {
             Kind::Folder(path) => folder::base(&folder::locate(path)?)?,
             Kind::Git { base, .. } => base.clone(),
         };
-        let clone = self.own_clone().map(|cache| cache.objects().clone());
-        let local = self.local_repository().map(|repo| Objects::new(repo, None));
-        let failed = |cause| git_error(&self.name, cause);
-        for objects in clone.into_iter().chain(local) {
-            let found = history::find(&objects.repo(), id).map_err(failed)?;
-            if let Some(commit) = found {
-                let snapshot = objects.snapshot(commit, &base);
-                return snapshot.map(Some).map_err(|error| failed(error.into()));
-            }
+        let read = |objects: &Arc<Objects>| -> Result<_, GitError> {
+            let found = history::find(&objects.repo(), id)?;
+            let snapshot = found.map(|commit| objects.snapshot(commit, &base));
+            Ok(snapshot.transpose()?)
+        };
+        if let Some(clone) = self.own_clone()
+            && let Some(found) = read(clone.objects()).map_err(|error| self.failed(error))?
+        {
+            return Ok(Some(found));
         }
-        Ok(None)
+        let Some(local) = self.local_repository()? else {
+            return Ok(None);
+        };
+        read(&Objects::new(local, None)).map_err(|error| self.failed(error))
     }
 
-    fn age(&self, theirs: &str, time: Option<Timestamp>, ours: &Revision) -> Age {
-        let repos = self.repositories();
-        let knows = |repo: &&Repository| matches!(history::find(repo, theirs), Ok(Some(_)));
-        let repo = repos.iter().find(knows).or(repos.first());
-        repo.map_or(Age::NotNewer, |repo| history::age(repo, theirs, time, ours))
+    pub(super) fn failed(&self, cause: impl Into<GitError>) -> SourceError {
+        git_error(&self.name, cause.into())
+    }
+
+    fn age(
+        &self,
+        theirs: &str,
+        time: Option<Timestamp>,
+        ours: &Revision,
+    ) -> Result<Age, SourceError> {
+        let Some(repo) = self.history()? else {
+            return Ok(Age::NotNewer);
+        };
+        history::age(&repo, theirs, time, ours).map_err(|error| self.failed(error))
     }
 
     fn deepen(&mut self) -> Result<(), SourceError> {
@@ -91,11 +114,14 @@ impl State {
         deepened.map_err(|cause| git_error(&self.name, cause))
     }
 
+    /// The repository that holds the history of our snapshots: none for a folder outside Git.
     /// Opened afresh, since an open repository remembers where its history was cut off.
-    fn repositories(&self) -> Vec<Repository> {
-        let clone = self.own_clone().map(cache::Cache::folder);
-        let clone = clone.and_then(|folder| cache::open_clone(folder).ok());
-        clone.into_iter().chain(self.local_repository()).collect()
+    pub(super) fn history(&self) -> Result<Option<Repository>, SourceError> {
+        let Some(clone) = self.own_clone() else {
+            return self.local_repository();
+        };
+        let repo = cache::open_clone(clone.folder());
+        repo.map(Some).map_err(|error| self.failed(error))
     }
 
     /// A folder's cache holds only saved copies of it, which are no part of its history.
@@ -103,12 +129,14 @@ impl State {
         (self.cache.as_ref()).filter(|_| matches!(self.kind, Kind::Git { .. }))
     }
 
-    fn local_repository(&self) -> Option<Repository> {
+    fn local_repository(&self) -> Result<Option<Repository>, SourceError> {
         match &self.kind {
-            Kind::Folder(path) => folder::repository(&folder::locate(path).ok()?),
+            Kind::Folder(path) => folder::repository(&folder::locate(path)?),
             Kind::Git { upstream, .. } => match upstream {
-                Upstream::Local(local) => git::open(&local.path).ok(),
-                Upstream::Remote(_) => None,
+                Upstream::Local(local) => {
+                    (git::open(&local.path).map(Some)).map_err(|error| self.failed(error))
+                }
+                Upstream::Remote(_) => Ok(None),
             },
         }
     }

@@ -184,7 +184,7 @@ impl State {
         let (folder, repo) = match &self.kind {
             Kind::Folder(path) => {
                 let folder = folder::locate(path)?;
-                let repo = folder::repository(&folder);
+                let repo = folder::repository(&folder)?;
                 (Some(folder), repo)
             }
             Kind::Git { upstream, .. } => {

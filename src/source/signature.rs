@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
-use pgp::packet::SignatureType;
+use jiff::Timestamp;
+use pgp::composed::SignedPublicKey;
 use ssh_key::{PublicKey, SshSig};
 
 use super::Snapshot;
 use super::error::GitError;
+use super::openpgp::{self, Refusal};
 
 const PGP_BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const PGP_END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
@@ -37,10 +38,12 @@ pub(super) fn check(snapshot: &Snapshot, files: &[PathBuf]) -> Result<(), GitErr
             data.to_vec(),
         ))
     });
-    let why = match signed {
+    let why = match signed.map(|(signature, data)| keyring.verify(&signature, &data)) {
         None => "is not signed",
-        Some((signature, data)) if keyring.vouches_for(&signature, &data) => return Ok(()),
-        Some(_) => "has no good signature from a trusted key",
+        Some(Ok(())) => return Ok(()),
+        Some(Err(Refusal::Unknown)) => "has no good signature from a trusted key",
+        Some(Err(Refusal::Revoked)) => "has no good signature: the key is revoked",
+        Some(Err(Refusal::Expired)) => "has no good signature: the key or signature has expired",
     };
     Err(GitError::Untrusted(snapshot.revision().short(), why))
 }
@@ -75,7 +78,8 @@ impl Keyring {
                     Vec::from_iter(body).join("\n")
                 );
                 self.pgp.extend(
-                    pgp_keys(&block).ok_or_else(|| wrong("this OpenPGP block cannot be read"))?,
+                    openpgp::keys(&block)
+                        .ok_or_else(|| wrong("this OpenPGP block cannot be read"))?,
                 );
             } else if !line.is_empty() && !line.starts_with('#') {
                 self.ssh.push(ssh_key(line).map_err(wrong)?);
@@ -87,45 +91,13 @@ impl Keyring {
         }
     }
 
-    fn vouches_for(&self, signature: &str, data: &[u8]) -> bool {
-        if let Ok(signature) = SshSig::from_pem(signature) {
-            return (self.ssh.iter())
-                .any(|key| key.verify(SSH_NAMESPACE, data, &signature).is_ok());
-        }
-        let Ok((signature, _)) = DetachedSignature::from_string(signature) else {
-            return false;
+    fn verify(&self, signature: &str, data: &[u8]) -> Result<(), Refusal> {
+        let Ok(signature) = SshSig::from_pem(signature) else {
+            return openpgp::verify(&self.pgp, signature, data, Timestamp::now());
         };
-        // Other types sign less than the data, or nothing of it.
-        let is_of_data = matches!(
-            signature.signature.typ(),
-            Some(SignatureType::Binary | SignatureType::Text)
-        );
-        let mut keys = self
-            .pgp
-            .iter()
-            .filter(|key| key.details.revocation_signatures.is_empty());
-        is_of_data
-            && keys.any(|key| {
-                let mut subkeys = key
-                    .public_subkeys
-                    .iter()
-                    .filter(|subkey| may_sign(subkey, key));
-                signature.verify(key, data).is_ok()
-                    || subkeys.any(|it| signature.verify(it, data).is_ok())
-            })
+        let made_it = |key: &PublicKey| key.verify(SSH_NAMESPACE, data, &signature).is_ok();
+        (self.ssh.iter().any(made_it).then_some(())).ok_or(Refusal::Unknown)
     }
-}
-
-fn may_sign(subkey: &SignedPublicSubKey, key: &SignedPublicKey) -> bool {
-    let signatures = || subkey.signatures.iter();
-    subkey.verify_bindings(&key.primary_key).is_ok()
-        && signatures().any(|binding| binding.key_flags().sign())
-        && signatures().all(|it| it.typ() != Some(SignatureType::SubkeyRevocation))
-}
-
-fn pgp_keys(block: &str) -> Option<Vec<SignedPublicKey>> {
-    let keys: Result<Vec<_>, _> = SignedPublicKey::from_string_many(block).ok()?.0.collect();
-    keys.ok().filter(|keys| !keys.is_empty())
 }
 
 /// A line of a `.pub` file, or of Git's `allowedSignersFile`.

@@ -147,3 +147,28 @@ fn a_silent_server_times_out_in_the_same_words_on_every_transport() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn a_branch_behind_its_base_is_planned_with_its_own_change_alone() -> Result {
+    let project = project();
+    let repo = &project.repo;
+    repo.git(&["branch", "topic"]);
+    project.put(&pool("ml")).push();
+    repo.git(&["switch", "topic"]);
+    project.put(&pool("batch")).push();
+    project.put(&pool("draft"));
+    let server = HttpServer::http(repo, None)?;
+    let (folder, url) = (repo.workdir().to_str().unwrap(), server.url());
+    for (source, expected) in [
+        (&["--fleet", folder][..], &["batch", "draft"][..]),
+        (&["--repo", &url, "--rev", "topic"], &["batch"]),
+    ] {
+        let mut plan = project.bare_command();
+        plan.args(["plan", "--base", "main", "-o", "json"]);
+        let plan = Run::of(plan.args(source)).exits(1).says("merge base");
+        let changes = plan.cluster("dev")["changes"].take();
+        let names = changes.as_array().unwrap().iter().map(|it| &it["name"]);
+        assert_eq!(Vec::from_iter(names), expected.to_vec());
+    }
+    Ok(())
+}

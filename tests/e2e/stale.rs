@@ -1,4 +1,4 @@
-//! A job that runs late must not undo a newer commit.
+//! A job that runs late must not undo a newer commit, nor a checkout deliver edits unnoticed.
 
 use std::process::Command;
 
@@ -83,4 +83,46 @@ fn a_revert_and_an_amended_commit_go_through() -> Result {
     delivers(10, NOON)?;
     project.repo.git(&["reset", "--hard", "HEAD~1"]);
     delivers(30, NOON + 1)
+}
+
+#[test]
+fn uncommitted_edits_are_named_and_on_a_terminal_need_a_yes() -> Result {
+    let [dev] = lab::clusters()?;
+    let project = Project::new(&[("dev", &dev)]);
+    set_limit(&project, 10, NOON);
+    let edit = |cpu: u32| {
+        let limit = json!({"spec": {"limits": {"cpu": cpu}}});
+        project.put(&with(pool("web"), limit));
+    };
+    // `script` runs a command on a terminal, and types what it reads.
+    let on_terminal = |flags: &str, answer: &str| -> Result<Run> {
+        let typed = project.home.path().join("typed");
+        std::fs::write(&typed, answer)?;
+        let sync = project.bare_command();
+        let line = format!("'{}' sync {flags}", sync.get_program().display());
+        let mut script = Command::new("script");
+        script.args(["-qec", &line, "/dev/null"]).env_clear();
+        script.envs(sync.get_envs().filter_map(|(name, it)| Some((name, it?))));
+        script.current_dir(project.repo.workdir());
+        Ok(Run::of(script.stdin(std::fs::File::open(typed)?)))
+    };
+    on_terminal("", "n\n")?.exits(0);
+
+    let mark = dev.mark()?;
+    edit(1);
+    let declined = on_terminal("", "n\n")?.exits(2);
+    declined.says("policies/web.yaml").says("[y/N]");
+    assert_eq!(writes(&dev, mark), NO_WRITES);
+    on_terminal("", "y\n")?.exits(0);
+    assert_eq!(limit(&dev)?, 1);
+    edit(2);
+    on_terminal("--yes", "n\n")?.exits(0);
+    assert_eq!(limit(&dev)?, 2);
+
+    edit(3);
+    let script = Run::of(sync(&project, &[]).current_dir(project.repo.workdir())).exits(0);
+    let warning = "uncommitted edits to policies/web.yaml";
+    assert!(script.stderr.contains(warning), "{script}");
+    assert_eq!(limit(&dev)?, 3);
+    Ok(())
 }

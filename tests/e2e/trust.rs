@@ -1,6 +1,7 @@
 //! Signed commits, GitHub Apps, private authorities and proxies.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -80,77 +81,133 @@ fn only_a_commit_that_a_listed_ssh_key_signed_is_used() -> Result {
     Ok(())
 }
 
-#[test]
-fn only_a_commit_that_a_listed_openpgp_key_signed_is_used() -> Result {
-    let project = project();
-    let (home, program) = (project.home.path(), project.home.path().join("gpg"));
-    // Its agent leaves once this folder has gone.
-    fs::write(
-        &program,
-        format!(
+/// GnuPG, with its keys in a project's home.
+struct Gpg<'a>(&'a Project);
+
+impl<'a> Gpg<'a> {
+    fn new(project: &'a Project) -> Result<Self> {
+        let (home, program) = (project.home.path(), project.home.path().join("gpg"));
+        // Its agent leaves once this folder has gone.
+        let script = format!(
             "#!/bin/sh\nexec '{}' --homedir '{}' --batch \"$@\"\n",
             tool("gpg")?.canonicalize()?.display(),
             home.display()
-        ),
-    )?;
-    fs::set_permissions(
-        &program,
-        std::os::unix::fs::PermissionsExt::from_mode(0o755),
-    )?;
-    let gpg = |args: &[&str]| {
-        Run::of(
-            Command::new("sh")
-                .arg(&program)
-                .args(["--passphrase", ""])
-                .args(args),
-        )
-        .exits(0)
-        .stdout
-    };
-    let render = || project.read(&["render", "--trusted-keys", "trusted"]);
-    let sign_as = |name| {
-        for (key, value) in [
-            ("commit.gpgSign", "true"),
-            ("gpg.program", program.to_str().unwrap()),
-            ("user.signingKey", name),
-        ] {
-            project.repo.git(&["config", key, value]);
-        }
-        project.push();
-    };
-    gpg(&["--quick-generate-key", "stranger", "ed25519"]);
-    gpg(&["--quick-generate-key", "releases", "rsa2048", "cert"]);
-    let listing = gpg(&["--with-colons", "--list-keys", "releases"]);
-    let fingerprint = listing
-        .lines()
-        .find_map(|line| line.strip_prefix("fpr"))
-        .unwrap()
-        .trim_matches(':');
-    gpg(&["--quick-add-key", fingerprint, "ed25519", "sign"]);
-    fs::write(
-        home.join("trusted"),
-        gpg(&["--export", "--armor", "releases"]),
-    )?;
+        );
+        fs::write(&program, script)?;
+        fs::set_permissions(&program, PermissionsExt::from_mode(0o755))?;
+        let repo = &project.repo;
+        repo.git(&["config", "commit.gpgSign", "true"]);
+        repo.git(&["config", "gpg.program", program.to_str().unwrap()]);
+        Ok(Self(project))
+    }
 
-    sign_as("stranger");
-    render().exits(2).says("no good signature");
-    sign_as("releases");
-    render().exits(0);
+    fn run(&self, args: &str) -> String {
+        let mut command = Command::new("sh");
+        command.current_dir(self.0.home.path());
+        command
+            .args(["gpg", "--passphrase", ""])
+            .args(args.split(' '));
+        Run::of(&mut command).exits(0).stdout
+    }
+
+    /// Makes a key with a signing subkey, and gives both fingerprints.
+    fn key(&self, name: &str, options: &str) -> [String; 2] {
+        let fingerprint = |position| {
+            let listing = self.run(&format!("--with-colons --list-keys {name}"));
+            let mut found = listing.lines().filter_map(|line| line.strip_prefix("fpr"));
+            found.nth(position).unwrap().trim_matches(':').to_owned()
+        };
+        self.run(&format!(
+            "{options}--quick-generate-key {name} rsa2048 cert never"
+        ));
+        let primary = fingerprint(0);
+        self.run(&format!(
+            "{options}--quick-add-key {primary} ed25519 sign never"
+        ));
+        [primary, fingerprint(1)]
+    }
+
+    fn sign_as(&self, name: &str) {
+        self.0.repo.git(&["config", "user.signingKey", name]);
+        self.0.push();
+    }
+
+    fn export(&self, name: &str) -> String {
+        self.run(&format!("--export --armor {name}"))
+    }
+
+    /// Renders with these exports in the file of trusted keys.
+    fn render(&self, exports: &[&str]) -> Run {
+        fs::write(self.0.home.path().join("trusted"), exports.concat()).unwrap();
+        self.0.read(&["render", "--trusted-keys", "trusted"])
+    }
+}
+
+#[test]
+fn only_a_commit_that_a_listed_openpgp_key_signed_is_used() -> Result {
+    let project = project();
+    let gpg = Gpg::new(&project)?;
+    gpg.run("--quick-generate-key stranger ed25519");
+    gpg.key("releases", "");
+    let trusted = gpg.export("releases");
+
+    gpg.sign_as("stranger");
+    gpg.render(&[&trusted]).exits(2).says("no good signature");
+    gpg.render(&[&trusted, &gpg.export("stranger")]).exits(0);
+    gpg.sign_as("releases");
+    gpg.render(&[&trusted]).exits(0);
     tamper(&project);
-    render().exits(2).says("no good signature");
+    gpg.render(&[&trusted]).exits(2).says("no good signature");
+    Ok(())
+}
 
-    sign_as("releases");
-    let revocation = fs::read_to_string(home.join(format!("openpgp-revocs.d/{fingerprint}.rev")))?;
+#[test]
+fn a_revocation_counts_whichever_other_exports_of_the_key_are_listed() -> Result {
+    let project = project();
+    let (gpg, home) = (Gpg::new(&project)?, project.home.path());
+    let assert_revoked = |name: &str, revoke: &str| {
+        let old = gpg.export(name);
+        gpg.sign_as(name);
+        gpg.render(&[&old]).exits(0);
+        gpg.run(revoke);
+        let new = gpg.export(name);
+        for exports in [&[&*new][..], &[&old, &new], &[&new, &old]] {
+            gpg.render(exports).exits(2).says("the key is revoked");
+        }
+    };
+    let [primary, _] = gpg.key("whole", "");
+    let certificate = fs::read_to_string(home.join(format!("openpgp-revocs.d/{primary}.rev")))?;
     fs::write(
         home.join("revocation"),
-        revocation.replace(":-----BEGIN", "-----BEGIN"),
+        certificate.replace(":-----", "-----"),
     )?;
-    gpg(&["--import", home.join("revocation").to_str().unwrap()]);
-    fs::write(
-        home.join("trusted"),
-        gpg(&["--export", "--armor", "releases"]),
-    )?;
-    render().exits(2).says("no good signature");
+    assert_revoked("whole", "--import revocation");
+
+    gpg.key("part", "");
+    fs::write(home.join("answers"), "key 1\nrevkey\ny\n0\n\ny\nsave\n")?;
+    assert_revoked("part", "--command-file answers --edit-key part");
+    Ok(())
+}
+
+#[test]
+fn the_newest_export_says_whether_a_key_has_expired() -> Result {
+    let project = project();
+    let gpg = Gpg::new(&project)?;
+    let on = |day: u32| format!("--faked-system-time 2020010{day}T000000! ");
+    let [primary, subkey] = gpg.key("releases", &on(1));
+    gpg.sign_as("releases");
+    let mut exports = gpg.export("releases");
+    for (day, change, code) in [
+        (2, "30d".to_owned(), 2),
+        (3, "never".to_owned(), 0),
+        (4, format!("30d {subkey}"), 2),
+        (5, format!("never {subkey}"), 0),
+    ] {
+        gpg.run(&format!("{}--quick-set-expire {primary} {change}", on(day)));
+        exports += &gpg.export("releases");
+        let run = gpg.render(&[&exports]).exits(code);
+        assert_eq!(run.stderr.contains("has expired"), code == 2, "{run}");
+    }
     Ok(())
 }
 
@@ -176,6 +233,9 @@ fn a_hub_stays_on_the_last_signed_commit() -> Result {
             .to_string()
             .contains("is not signed")
     });
+    let status = ["rollout", "status", "--hub", hub.url()];
+    let status = Run::of(project.bare_command().args(status));
+    status.exits(2).says("is not signed");
     assert_eq!(cluster.try_get(Kind::NODE_POOL, "unsigned")?, None);
     sign_with_ssh(&project, &key);
     hub.await_in_sync("dev", &project.remove("unsigned").push());

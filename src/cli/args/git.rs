@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::FalseyValueParser;
 use url::Url;
 
 use super::values::secret_variable;
@@ -28,6 +29,14 @@ pub struct GitArgs {
         value_name = "FILE"
     )]
     pub git_token_file: Option<PathBuf>,
+    /// Send the token as `Authorization: Bearer`, as Bitbucket Data Center's project and repository tokens need
+    #[arg(
+        long,
+        global = true,
+        env = "FLEETWRIGHT_GIT_BEARER_AUTH",
+        value_parser = FalseyValueParser::new()
+    )]
+    pub git_bearer_auth: bool,
     /// An SSH private key, with any passphrase in FLEETWRIGHT_SSH_PASSPHRASE [default: the agent]
     #[arg(long, global = true, env = "FLEETWRIGHT_SSH_KEY", value_name = "FILE")]
     pub ssh_key: Option<PathBuf>,
@@ -94,6 +103,7 @@ impl GitArgs {
             username: self.git_username.clone(),
             token: secret_variable("FLEETWRIGHT_GIT_TOKEN"),
             token_file: self.git_token_file.clone(),
+            bearer: self.git_bearer_auth,
             ssh_key: self.ssh_key.clone(),
             ssh_passphrase: secret_variable("FLEETWRIGHT_SSH_PASSPHRASE"),
             known_hosts: self.ssh_known_hosts.clone(),

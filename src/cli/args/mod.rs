@@ -103,7 +103,7 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct PlanArgs {
-    /// Compare with this branch, tag or commit instead of the clusters, offline
+    /// Compare with the merge base of this branch, tag or commit instead of the clusters, offline
     #[arg(
         long,
         env = "FLEETWRIGHT_BASE",
@@ -134,7 +134,7 @@ pub struct WriteArgs {
 
 #[derive(Debug, Args)]
 pub struct SyncArgs {
-    /// On a terminal, do not ask before replacing or draining nodes
+    /// On a terminal, do not ask before replacing or draining nodes, or delivering uncommitted edits
     #[arg(short, long, env = "FLEETWRIGHT_YES", value_parser = FalseyValueParser::new())]
     pub yes: bool,
     /// Stay until every retiring pool has gone and every gate has passed, through closed windows too

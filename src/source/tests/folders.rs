@@ -95,3 +95,81 @@ fn a_folder_that_is_missing_or_is_a_file_is_named() {
         assert_fails(open(Origin::Folder(folder), None).snapshot(), &words);
     }
 }
+
+#[test]
+fn a_checkout_of_another_user_is_refused_with_the_fix() {
+    let repo = repo();
+    // Only root can give a folder away. For anyone else, `/usr` is another user's work tree.
+    if std::os::unix::fs::chown(repo.workdir(), Some(54321), None).is_err() {
+        repo.git(&["config", "core.worktree", "/usr"]);
+    }
+    let source = open(Origin::Folder(repo.workdir().into()), None);
+    let fix = format!("--add safe.directory '{}'", repo.workdir().display());
+    assert_fails(source.snapshot(), &fix);
+}
+
+#[test]
+fn a_checkout_that_git_cannot_read_never_passes_for_a_plain_folder() {
+    let newer_format = "[core]\nrepositoryformatversion = 1\n[extensions]\nunheardof = true\n";
+    for (removed, written) in [
+        (".git/HEAD", None),
+        (".git/refs/heads/main", None),
+        (".git/objects", None),
+        (".git/index", Some("damaged")),
+        (".git/config", Some(newer_format)),
+        (".git", Some("gitdir: /nowhere/worktrees/fleet\n")),
+    ] {
+        let repo = repo();
+        repo.remove(removed);
+        written.map(|text| repo.write(removed, text));
+        let source = open(Origin::Folder(repo.workdir().into()), None);
+        assert_fails(source.snapshot(), "cannot read the Git checkout");
+    }
+}
+
+#[test]
+fn uncommitted_files_are_those_that_were_read_and_differ_from_the_commit() {
+    let repo = Repo::new();
+    for file in [
+        "f/pools/same",
+        "f/pools/edited",
+        "f/pools/deleted",
+        "shared",
+        "linked",
+    ] {
+        repo.write(file, "one");
+    }
+    repo.symlink("f/pools/link", "../../linked");
+    repo.write(".gitignore", "ignored").commit("First");
+    let uncommitted = |folder: &Path| {
+        let source = open(Origin::Folder(folder.into()), None);
+        let snapshot = source.snapshot().unwrap();
+        let pools = snapshot.files_under(&path("f/pools")).unwrap_or_default();
+        for file in pools.into_iter().chain(["shared", "absent"].map(path)) {
+            snapshot.read(&file).ok();
+        }
+        let files = source.uncommitted(&snapshot).unwrap()?;
+        Some(Vec::from_iter(files.iter().map(RepoPath::as_str)).join(" "))
+    };
+    let fleet = repo.workdir().join("f");
+    repo.write("f/notes", "never read");
+    assert_eq!(uncommitted(&fleet).as_deref(), Some(""));
+
+    for file in [
+        "f/pools/edited",
+        "f/pools/new",
+        "f/pools/ignored",
+        "shared",
+        "linked",
+    ] {
+        repo.write(file, "two");
+    }
+    repo.remove("f/pools/deleted").git(&["add", "f/pools/new"]);
+    let all = "f/pools/deleted f/pools/edited f/pools/ignored f/pools/link f/pools/new shared";
+    assert_eq!(uncommitted(&fleet).as_deref(), Some(all));
+
+    let unborn = Repo::new();
+    let folder = unborn.write("shared", "one").workdir();
+    assert_eq!(uncommitted(folder).as_deref(), Some("shared"));
+    assert_eq!(uncommitted(tempfile::tempdir().unwrap().path()), None);
+}

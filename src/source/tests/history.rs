@@ -61,11 +61,11 @@ fn every_kind_of_source_reads_an_earlier_commit() {
             let then = source.at(&name).unwrap();
             assert_eq!(then.as_ref().map(|it| &it.revision().id), expected);
         }
-        assert_eq!(source.is_ancestor(&first, &second), Some(true));
-        assert_eq!(source.is_ancestor(&second, &second), Some(true));
-        assert_eq!(source.is_ancestor(&second, &first), Some(false));
-        assert_eq!(source.is_ancestor(UNKNOWN, &first), Some(false));
-        assert_eq!(source.is_ancestor(&first, UNKNOWN), None);
+        assert_eq!(source.is_ancestor(&first, &second).unwrap(), Some(true));
+        assert_eq!(source.is_ancestor(&second, &second).unwrap(), Some(true));
+        assert_eq!(source.is_ancestor(&second, &first).unwrap(), Some(false));
+        assert_eq!(source.is_ancestor(UNKNOWN, &first).unwrap(), Some(false));
+        assert_eq!(source.is_ancestor(&first, UNKNOWN).unwrap(), None);
         source.deepen().unwrap();
         assert_eq!(server.take_requests(), []);
     }
@@ -91,15 +91,15 @@ fn a_folder_outside_git_has_no_time_and_no_history() {
 #[test]
 fn a_shallow_clone_says_what_it_cannot_tell_until_it_is_deepened() {
     let repo = Repo::new();
-    let (first, second) = (commit(&repo, "one", 0), commit(&repo, "two", 5));
+    let [first, _, second] = ["one", "between", "two"].map(|text| commit(&repo, text, 0));
     let server = HttpServer::http(&repo, None).unwrap();
     let (source, _) = opened(origin(&server.url(), None), None);
     assert!(source.at(&first).unwrap().is_none());
-    assert_eq!(source.is_ancestor(&first, &second), None);
+    assert_eq!(source.is_ancestor(&first, &second).unwrap(), None);
 
     source.deepen().unwrap();
     assert_eq!(fleet(&source.at(&first).unwrap().unwrap()), "one");
-    assert_eq!(source.is_ancestor(&first, &second), Some(true));
+    assert_eq!(source.is_ancestor(&first, &second).unwrap(), Some(true));
     server.take_requests();
     source.deepen().unwrap();
     assert_eq!(server.take_requests(), []);
@@ -139,13 +139,15 @@ fn ancestry_beats_the_clock_and_the_clock_settles_the_rest() {
 #[test]
 fn history_is_fetched_only_where_the_times_do_not_settle_it() {
     let repo = Repo::new();
-    let [parent, own, child] = ["one", "two", "three"].map(|text| commit(&repo, text, 0));
+    let [older, parent, own, child] =
+        ["zero", "one", "two", "three"].map(|text| commit(&repo, text, 0));
     repo.git(&["push", "origin", &format!("{own}:refs/tags/ours")]);
     let server = HttpServer::http(&repo, None).unwrap();
     for (theirs, marked, newer, fetches) in [
         (&parent, time(-1), false, false),
         (&child, time(1), true, false),
-        (&parent, time(0), false, true),
+        (&parent, time(0), false, false),
+        (&older, time(0), false, true),
         (&child, time(0), true, true),
         (&child, None, true, true),
     ] {
@@ -158,4 +160,53 @@ fn history_is_fetched_only_where_the_times_do_not_settle_it() {
     let (source, ours) = opened(origin(&server.url(), Some("ours")), None);
     server.set_token("changed");
     assert_fails(source.is_newer(&child, time(0), &ours), "asks for a token");
+}
+
+#[test]
+fn a_shallow_checkout_that_cannot_tell_which_commit_is_newer_is_an_error() {
+    let repo = Repo::new();
+    let [parent, _] = ["one", "two"].map(|text| commit(&repo, text, 0));
+    let checkout = shallow_clone(&repo, "main");
+    let child = commit(&repo, "three", 0);
+    let local = origin(checkout.to_str().unwrap(), None);
+    for origin in [Origin::Folder(checkout), local] {
+        let (source, ours) = opened(origin, None);
+        assert!(!source.is_newer(&parent, time(0), &ours).unwrap());
+        assert!(source.is_newer(&child, time(1), &ours).unwrap());
+        for marked in [time(0), None] {
+            assert_fails(source.is_newer(&child, marked, &ours), "--unshallow");
+        }
+    }
+}
+
+#[test]
+fn a_hubs_copy_of_a_shallow_checkout_still_knows_its_ancestors() {
+    let repo = Repo::new();
+    commit(&repo, "zero", 0);
+    let first = commit(&repo, "one", 1);
+    let checkout = shallow_clone(&repo, "main");
+    let [_, third] = ["two", "three"].map(|text| commit(&repo, text, 2));
+    let (path, cache) = (checkout.to_str().unwrap(), tempfile::tempdir().unwrap());
+    repo.git(&["-C", path, "pull", "--ff-only"]);
+    let (source, _) = opened(origin(path, None), Some(cache.path()));
+    assert_eq!(source.is_ancestor(&first, &third).unwrap(), Some(true));
+}
+
+#[test]
+fn history_that_cannot_be_read_is_an_error_and_not_left_to_the_clock() {
+    let repo = Repo::new();
+    let own = commit(&repo, "ours", 0);
+    let [between, newer] = ["between", "newer"].map(|text| commit(&repo, text, -5));
+    repo.git(&["checkout", &own]);
+    let (source, ours) = opened(Origin::Folder(repo.workdir().into()), None);
+    assert!(source.is_newer(&newer, time(-5), &ours).unwrap());
+    for id in [&between, &newer] {
+        let object = format!(".git/objects/{}/{}", &id[..2], &id[2..]);
+        repo.remove(&object).write(&object, "damaged");
+        let answer = source.is_newer(&newer, time(-5), &ours);
+        assert_fails(answer, "cannot read the repository");
+    }
+    repo.write(".git/config", "[");
+    let answer = source.is_newer(&newer, time(-5), &ours);
+    assert_fails(answer, "cannot read the Git checkout");
 }

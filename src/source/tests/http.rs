@@ -16,6 +16,13 @@ fn token(token: &str) -> GitOptions {
     }
 }
 
+fn bearer(text: &str) -> GitOptions {
+    GitOptions {
+        bearer: true,
+        ..token(text)
+    }
+}
+
 fn logins(server: &HttpServer) -> Vec<String> {
     let requests = server.take_requests().into_iter();
     requests.filter_map(|request| request.login).collect()
@@ -43,6 +50,28 @@ fn a_token_comes_from_the_options_or_the_url() {
 }
 
 #[test]
+fn a_bearer_token_goes_with_every_request_and_never_as_a_password() {
+    let repo = repo();
+    let server = HttpServer::http(&repo, Some("s3cret")).unwrap();
+    assert_eq!(fetch(&server.url(), bearer("s3cret\n")).unwrap(), "one");
+    let requests = server.take_requests();
+    assert!(requests.iter().any(|it| it.method == "POST"));
+    assert!(
+        requests
+            .iter()
+            .all(|it| it.login.as_deref() == Some("Bearer:s3cret"))
+    );
+
+    assert_fails(fetch(&server.url(), bearer("wrong")), "refused the token");
+    assert_eq!(logins(&server), ["Bearer:wrong"]);
+    let error = fetch(&server.url(), bearer("s3cret\nmore")).unwrap_err();
+    assert!(
+        error.contains("one line") && !error.contains("s3cret"),
+        "{error}"
+    );
+}
+
+#[test]
 fn a_refused_token_is_offered_once_and_never_shown() {
     let repo = repo();
     let server = HttpServer::http(&repo, Some("right")).unwrap();
@@ -50,7 +79,10 @@ fn a_refused_token_is_offered_once_and_never_shown() {
     let refused = format!("cannot read the repository {url}: the server refused the token");
     let embedded = url.replace("://", "://me:wrong@");
     for (url, options) in [(&url, token("wrong")), (&embedded, GitOptions::default())] {
-        assert_eq!(fetch(url, options).unwrap_err(), refused);
+        let error = fetch(url, options).unwrap_err();
+        let (headline, help) = error.split_once('\n').unwrap();
+        assert_eq!(headline, refused);
+        assert!(help.contains("--git-username") && help.contains("--git-bearer-auth"));
         assert_eq!(logins(&server).len(), 1);
     }
     assert_fails(fetch(&url, GitOptions::default()), "asks for a token");
@@ -85,7 +117,7 @@ fn a_token_is_not_paired_with_plain_http_beyond_loopback() {
     assert_fails(open("http://git.test/a", token("t")), "plain http");
     assert_fails(open("http://localhost.test/a", token("t")), "plain http");
     let embedded = open("http://me:t@git.test/a", GitOptions::default());
-    assert_fails(embedded, "http://git.test/a: a token is never sent");
+    assert_fails(embedded, "http://git.test/a: credentials are never sent");
     open("http://git.test/a", GitOptions::default()).unwrap();
     open("https://git.test/a", token("t")).unwrap();
     open("http://[::1]/a", token("t")).unwrap();
@@ -105,6 +137,41 @@ fn a_redirect_takes_no_token_to_another_server() {
             assert_eq!(logins(&other), [""; 0], "{asks:?} {target}");
         }
     }
+}
+
+#[test]
+fn no_request_follows_a_redirect_to_another_host() {
+    let repo = repo();
+    repo.write("fleet.yaml", "two").commit("Second");
+    let other = HttpServer::http(&repo, None).unwrap();
+    for options in [token("s3cret"), bearer("s3cret")] {
+        let server = HttpServer::http(&repo, Some("s3cret")).unwrap();
+        let source = Source::open(origin(&server.url(), None), options, None).unwrap();
+        source.snapshot().unwrap();
+        server.redirect_to(&other.url().replace("127.0.0.1", "localhost"));
+        assert_fails(source.snapshot(), "redirects");
+        assert_fails(source.deepen(), "redirects");
+        assert_eq!(other.take_requests(), []);
+    }
+}
+
+#[test]
+fn neither_a_proxy_nor_a_submodules_server_gets_a_token_meant_for_loopback() {
+    let repo = repo();
+    let other = HttpServer::http(&repo, Some("s3cret")).unwrap();
+    let modules = format!("[submodule \"m\"]\npath = m\nurl = {}\n", other.url());
+    fs::create_dir(repo.workdir().join("m")).unwrap();
+    let gitlink = format!("160000,{},m", repo.git(&["rev-parse", "HEAD"]));
+    repo.git(&["update-index", "--add", "--cacheinfo", &gitlink]);
+    repo.write(".gitmodules", modules).commit("Add a submodule");
+    let server = HttpServer::http(&repo, Some("s3cret")).unwrap();
+    let options = GitOptions {
+        proxy: Some(other.url().replace("/origin.git", "").into()),
+        ..token("s3cret")
+    };
+    let source = Source::open(origin(&server.url(), None), options, None).unwrap();
+    assert_fails(list(&source.snapshot().unwrap(), "m"), "submodule");
+    assert_eq!(other.take_requests(), []);
 }
 
 #[test]

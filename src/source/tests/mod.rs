@@ -5,11 +5,12 @@ mod files;
 mod folders;
 mod history;
 mod http;
+mod merge_base;
 mod revisions;
 mod ssh;
 mod watching;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fleetwright_lab::git::Repo;
 
@@ -20,6 +21,22 @@ fn repo() -> Repo {
     let repo = Repo::new();
     repo.write("fleet.yaml", "one").commit("First");
     repo
+}
+
+/// A checkout of depth 1, as CI makes it.
+fn shallow_clone(repo: &Repo, branch: &str) -> PathBuf {
+    let folder = repo.workdir().with_file_name(format!("shallow-{branch}"));
+    let (url, path) = (repo.url(), folder.to_str().unwrap());
+    repo.git(&[
+        "clone",
+        "--depth=1",
+        "--no-single-branch",
+        "-b",
+        branch,
+        &url,
+        path,
+    ]);
+    folder
 }
 
 fn origin(url: &str, rev: Option<&str>) -> Origin {

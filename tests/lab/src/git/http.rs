@@ -41,7 +41,7 @@ pub struct HttpServer {
 pub struct HttpRequest {
     /// `GET` lists the refs, and `POST` asks for objects.
     pub method: String,
-    /// The `user:token` that came with it.
+    /// The `user:token` that came with it, or `Bearer:token`.
     pub login: Option<String>,
 }
 
@@ -195,6 +195,9 @@ impl Shared {
 
 fn login(head: &Parts) -> Option<String> {
     let header = head.headers.get(AUTHORIZATION)?.as_bytes();
+    if let Some(token) = header.strip_prefix(b"Bearer ") {
+        return Some(format!("Bearer:{}", String::from_utf8_lossy(token)));
+    }
     String::from_utf8(
         BASE64_STANDARD
             .decode(header.strip_prefix(b"Basic ")?)
