@@ -33,10 +33,10 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
         args.webhook_secret_file.as_deref(),
         "FLEETWRIGHT_WEBHOOK_SECRET",
     )?;
-    let operator = args.config.as_deref().map(OperatorConfig::load);
+    let config = config(shared, args)?;
+    let operator = (args.config.as_deref()).map(|file| OperatorConfig::load(file, &config.origin));
     let mut operator = operator.transpose()?.unwrap_or_default();
     let (access, tls) = protection(args, &mut operator).map_err(Error::Usage)?;
-    let config = config(shared, args)?;
     let (fence, _lock) = (config.fence.clone(), hub::lock(&config.data_dir)?);
     let (listener, address) = listen(args.listen).await?;
     let (board, leader) = (Arc::new(OnceLock::new()), watch::Sender::new(None));

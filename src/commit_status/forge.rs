@@ -13,6 +13,7 @@ use url::Url;
 
 use super::{CommitState, CommitStatus};
 use crate::outbound;
+use crate::source::github_api;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -34,6 +35,8 @@ pub struct Settings {
     pub credential: HeaderValue,
     /// The name under which the status is listed.
     pub context: String,
+    /// For GitLab, the ref whose newest pipeline gets the status.
+    pub pipeline_ref: Option<String>,
     pub dashboard: Option<Url>,
 }
 
@@ -56,12 +59,26 @@ pub enum PostError {
 }
 
 impl ForgeKind {
-    pub fn public_api(self) -> Option<&'static str> {
-        match self {
-            Self::GitHub => Some("https://api.github.com"),
-            Self::GitLab => Some("https://gitlab.com"),
-            Self::Gitea => None,
+    /// The API on the server that `url` names, where `repository` is. `None` if that is a public
+    /// service of another kind, which must not get the token.
+    pub fn api_of(self, mut url: Url, repository: &str) -> Option<Url> {
+        let host = url.host_str()?.to_owned();
+        match (host.strip_prefix("www.").unwrap_or(&host), self) {
+            (public @ "github.com", Self::GitHub) | (public @ "gitlab.com", Self::GitLab) => {
+                url.set_host(Some(public)).ok()?;
+            }
+            ("github.com" | "gitlab.com" | "bitbucket.org", _) => return None,
+            _ => {}
         }
+        if self == Self::GitHub {
+            return Some(github_api(&url));
+        }
+        // The server may be installed under a path.
+        let path = url.path().trim_end_matches('/').trim_end_matches(".git");
+        let prefix = path.strip_suffix(&format!("/{repository}"));
+        let prefix = prefix.unwrap_or_default().to_owned();
+        url.set_path(&prefix);
+        Some(url)
     }
 
     pub fn check_repository(self, repository: &str) -> Result<(), &'static str> {
@@ -179,6 +196,9 @@ impl Forge {
             name: self.settings.context,
             "description": status.description,
         });
+        if let Some(pipeline_ref) = &self.settings.pipeline_ref {
+            body["ref"] = pipeline_ref.as_str().into();
+        }
         if let Some(dashboard) = &self.settings.dashboard {
             body["target_url"] = dashboard.as_str().into();
         }

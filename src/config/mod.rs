@@ -16,6 +16,7 @@ use serde::Deserialize;
 use crate::alert;
 use crate::commit_status::Forge;
 use crate::period::parse_period;
+use crate::source::Origin;
 use crate::store::Retention;
 use crate::yaml::{self, Diagnostic, Located, Node};
 pub use oidc::OidcSettings;
@@ -52,7 +53,8 @@ struct History {
 pub struct ConfigError(String);
 
 impl OperatorConfig {
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+    /// `origin` is where commit statuses go by default.
+    pub fn load(path: &Path, origin: &Origin) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
         let bytes = std::fs::read(path).map_err(|error| {
             ConfigError(format!("cannot read the config file `{name}`: {error}"))
@@ -61,18 +63,23 @@ impl OperatorConfig {
             folder: path.parent().unwrap_or(path),
             variable: &|name| std::env::var(name).ok(),
         };
-        Self::read(&name, &bytes, &secrets).map_err(|fault| ConfigError(fault.to_string()))
+        Self::read(&name, &bytes, &secrets, origin).map_err(|fault| ConfigError(fault.to_string()))
     }
 
-    fn read(name: &str, bytes: &[u8], secrets: &Secrets<'_>) -> Result<Self, Diagnostic> {
+    fn read(
+        name: &str,
+        bytes: &[u8],
+        secrets: &Secrets<'_>,
+        origin: &Origin,
+    ) -> Result<Self, Diagnostic> {
         let file: File = match &yaml::load(name, bytes).map_err(secret::unquoted)?[..] {
             [] => File::default(),
             [root] => yaml::from_node(root).map_err(secret::unquoted)?,
             [_, second, ..] => return Err(second.error("expected only one document")),
         };
         let alerts = file.alerts.read(secrets)?;
-        let forge =
-            (file.commit_status).map(|section| section.read(secrets, alerts.dashboard.as_ref()));
+        let forge = (file.commit_status)
+            .map(|section| section.read(secrets, alerts.dashboard.as_ref(), origin));
         Ok(Self {
             retention: file.history.read()?,
             commit_status: forge.transpose()?,

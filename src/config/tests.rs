@@ -3,6 +3,14 @@ use crate::code::Severity;
 
 const SECRET: &str = "s3cr3t";
 
+fn origin() -> Origin {
+    Origin::Git {
+        url: "https://git.test/a/b".into(),
+        rev: None,
+        path: None,
+    }
+}
+
 fn read(text: &str) -> Result<OperatorConfig, String> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("url"), "http://127.0.0.1:9/s3cr3t\n").unwrap();
@@ -10,7 +18,8 @@ fn read(text: &str) -> Result<OperatorConfig, String> {
         folder: folder.path(),
         variable: &|name| (name == "TOKEN").then(|| SECRET.into()),
     };
-    OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets).map_err(|fault| fault.to_string())
+    OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets, &origin())
+        .map_err(|fault| fault.to_string())
 }
 
 fn receiver(fields: &str) -> String {
@@ -104,7 +113,7 @@ fn a_receiver_with_a_credential_needs_https_beyond_loopback() {
             variable: &|_| Some(url.into()),
         };
         let text = text.replace("URL", &format!("'{url}'"));
-        let config = OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets);
+        let config = OperatorConfig::read("hub.yaml", text.as_bytes(), &secrets, &origin());
         config.map(drop).map_err(|fault| fault.to_string())
     };
     for (rest, fields) in [
@@ -133,9 +142,9 @@ fn a_receiver_with_a_credential_needs_https_beyond_loopback() {
 }
 
 #[test]
-fn commit_statuses_need_a_repository_a_token_and_for_gitea_an_address() {
+fn commit_statuses_need_a_repository_and_a_token() {
     let section = |fields: &str| read(&format!("commitStatus: {{{fields}}}"));
-    for kind in ["github", "gitlab"] {
+    for kind in ["github", "gitlab", "gitea"] {
         let config = section(&format!(
             "type: {kind}, repository: a/b, token: {{env: TOKEN}}"
         ))
@@ -143,7 +152,6 @@ fn commit_statuses_need_a_repository_a_token_and_for_gitea_an_address() {
         assert!(config.commit_status.is_some() && !format!("{config:?}").contains(SECRET));
     }
     for (fields, words) in [
-        ("type: gitea, repository: a/b", "needs an `apiUrl`"),
         ("type: gitub, repository: a/b", "github"),
         ("type: github", "repository"),
         ("type: github, repository: a/b/c", "like acme/infra"),

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::config::OperatorConfig;
+use crate::source::Origin;
 use crate::store::{Location, Retention, Store, Writer};
 
 const CREATED: StatusCode = StatusCode::CREATED;
@@ -85,7 +86,8 @@ impl Server {
         let text =
             format!("alerts: {{dashboardUrl: 'http://hub.invalid/'}}\ncommitStatus: {section}");
         std::fs::write(home.join("hub.yaml"), text).unwrap();
-        let config = OperatorConfig::load(&home.join("hub.yaml")).unwrap();
+        let origin = Origin::Folder(home.into());
+        let config = OperatorConfig::load(&home.join("hub.yaml"), &origin).unwrap();
         let opened = Store::open(
             Location::under(home),
             Retention::default(),
@@ -173,13 +175,23 @@ async fn each_server_is_told_in_its_own_words() {
             assert_eq!(call.path, format!("{place}/statuses/{}", "a".repeat(40)));
             assert_eq!(call.headers[header], credential);
             let link = "http://hub.invalid/";
-            assert_eq!(
-                call.body,
-                json!({"state": word, name: "fleetwright", "description": "wave 1", "target_url": link})
-            );
+            let mut expected = json!({"state": word, name: "fleetwright", "description": "wave 1", "target_url": link});
+            if words == gitlab {
+                expected["ref"] = "fleetwright-rollout".into();
+            }
+            assert_eq!(call.body, expected);
             call.answer(CREATED);
         }
     }
+}
+
+#[tokio::test]
+async fn gitlab_can_be_told_to_use_a_branchs_own_pipeline() {
+    let (mut server, home) = (Server::start().await, TempDir::new().unwrap());
+    let fields = format!("{GITLAB}, ref: main");
+    let reporter = server.reporter(home.path(), &fields, "").await;
+    reporter.tell(Pending);
+    assert_eq!(server.call().await.body["ref"], "main");
 }
 
 #[tokio::test]
