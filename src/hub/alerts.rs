@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::board::SourceView;
 use super::{Board, ClusterView};
 use crate::alert::{Courier, Problem, Report, Reports, Source};
 use crate::code::Severity;
@@ -40,19 +41,20 @@ pub async fn run(couriers: Vec<Courier>, board: &Board, stop: &CancellationToken
 
 /// `None` until the hub knows its clusters, since an empty fleet would clear every alert.
 fn reports(board: &Board) -> Option<Reports> {
-    let clusters = board.clusters()?;
+    let (clusters, source) = (board.clusters()?, board.source());
     let sources = (clusters.iter())
         .map(|view| (Source::Cluster(view.status.name.clone()), of_cluster(view)))
         .chain([(
             Source::Hub("store".into()),
             Some(of_store(board.store.status())),
         )])
+        .chain([(Source::Hub("source".into()), of_source(&source))])
         .chain([(
             Source::Hub("rollout".into()),
             board.rollout().map(|view| of_rollout(&view.report)),
         )]);
     Some(Reports {
-        fleet: board.source().fleet?,
+        fleet: source.fleet?,
         sources: sources.collect(),
     })
 }
@@ -69,19 +71,73 @@ fn of_cluster(view: &ClusterView) -> Option<Report> {
 }
 
 fn of_store(status: StoreStatus) -> Report {
-    let problem = |message| Problem {
-        cause: "store-failing".into(),
-        code: "store-failing".into(),
-        severity: Severity::Error,
-        object: "hub".into(),
-        message,
-        evidence: Vec::new(),
-        advice: "Watching, delivery and alerts go on, but history is not being stored.".into(),
+    let advice = "Watching, delivery and alerts go on, but history is not being stored.";
+    let problem = hub_problem("store-failing", Severity::Error, status.error, advice);
+    of_hub(problem)
+}
+
+/// `None` until the first fetch has ended, so that a restart clears nothing.
+fn of_source(source: &SourceView) -> Option<Report> {
+    let fetch_severity = match source.failed_fetches {
+        0 if source.fetched_at.is_none() => return None,
+        // Git hosts drop a request now and then.
+        1 => Severity::Warning,
+        _ => Severity::Error,
     };
+    let faults = [
+        (
+            "git-fetch-failing",
+            fetch_severity,
+            &source.fetch_error,
+            "No new commit is delivered. Check the Git server, the token, the commit's signature and the hub's disk.",
+        ),
+        (
+            "fleet-file-invalid",
+            Severity::Error,
+            &source.error,
+            "Every cluster stays on its last good commit. Push a fix to fleet.yaml.",
+        ),
+        (
+            "kubeconfig-unreadable",
+            Severity::Warning,
+            &source.kubeconfig_error,
+            "The hub goes on with what the kubeconfig last said.",
+        ),
+        (
+            "discovery-failing",
+            Severity::Warning,
+            &source.discovery_error,
+            "The clusters that were found stay, but new clusters and new credentials are missed.",
+        ),
+    ];
+    let problems = faults.into_iter();
+    Some(of_hub(problems.filter_map(
+        |(code, severity, error, advice)| hub_problem(code, severity, error.clone(), advice),
+    )))
+}
+
+fn hub_problem(
+    code: &str,
+    severity: Severity,
+    error: Option<String>,
+    advice: &str,
+) -> Option<Problem> {
+    Some(Problem {
+        cause: code.into(),
+        code: code.into(),
+        severity,
+        object: "hub".into(),
+        message: error?,
+        evidence: Vec::new(),
+        advice: advice.into(),
+    })
+}
+
+fn of_hub(problems: impl IntoIterator<Item = Problem>) -> Report {
     Report {
         sight: Sight::ALL,
         explained: [].into(),
-        problems: status.error.map(problem).into_iter().collect(),
+        problems: problems.into_iter().collect(),
     }
 }
 
@@ -136,9 +192,5 @@ fn of_rollout(report: &RolloutReport) -> Report {
         .waves
         .iter()
         .filter(|_| report.gated && report.halts.is_empty());
-    Report {
-        sight: Sight::ALL,
-        explained: [].into(),
-        problems: halts.chain(waves.filter_map(waits)).collect(),
-    }
+    of_hub(halts.chain(waves.filter_map(waits)))
 }

@@ -59,6 +59,9 @@ pub struct SourceView {
     pub fetched_at: Option<Timestamp>,
     /// Why the last fetch failed. Newer commits may exist.
     pub fetch_error: Option<String>,
+    /// How many in a row have failed.
+    #[serde(skip)]
+    pub failed_fetches: u32,
     /// Why the newest revision's `fleet.yaml` cannot be used.
     pub error: Option<String>,
     /// Why the kubeconfigs cannot be read. What they last said is still used.
@@ -149,7 +152,11 @@ impl Board {
 
     /// `None` until the hub has made its first decision.
     pub fn rollout(&self) -> Option<Arc<RolloutView>> {
-        self.rollout.borrow().clone()
+        let mut view = self.rollout.borrow().clone()?;
+        if let Some(error) = &self.source.borrow().fetch_error {
+            Arc::make_mut(&mut view).report.fetch_failed(error);
+        }
+        Some(view)
     }
 
     /// Returns once what it did has been stored.
@@ -202,12 +209,14 @@ impl Board {
                 tracing::info!(revision = %revision.short(), subject = revision.subject, "new revision");
             }
             source.fetched_at = Some(Timestamp::now());
+            source.failed_fetches = 0;
         });
         self.changed();
     }
 
     pub(super) fn fetch_failed(&self, error: &SourceError) {
         self.source.send_modify(|source| {
+            source.failed_fetches = source.failed_fetches.saturating_add(1);
             if source.fetch_error.replace(error.to_string()) != source.fetch_error {
                 tracing::error!("{error}");
             }

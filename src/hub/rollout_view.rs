@@ -9,7 +9,7 @@ use crate::rollout::{Key, Outcome};
 
 /// The report, with the plans that its ids stand for. They are of one moment, so that what is
 /// approved is what was shown.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RolloutView {
     pub report: RolloutReport,
     targets: BTreeMap<String, Key>,

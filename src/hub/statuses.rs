@@ -5,19 +5,55 @@ use std::collections::BTreeSet;
 use super::Board;
 use super::shelf::Shelf;
 use crate::commit_status::{CommitState, CommitStatus};
-use crate::report::RolloutReport;
-use crate::rollout::Print;
+use crate::report::{ClusterRollout, DriftState, RolloutReport};
+use crate::rollout::{Phase, Print, Sight};
+use crate::words::count;
 
 #[derive(Debug, Default)]
 pub struct Statuses {
     /// The commits that were last said to be under way.
     open: BTreeSet<String>,
     overtaken: Vec<CommitStatus>,
+    /// The last `success`. It stands, whatever happens to the clusters afterwards.
+    succeeded: Option<CommitStatus>,
+}
+
+/// The clusters in `mode: observe`. They pass every wave with nothing delivered.
+#[derive(Clone, Copy, Debug, Default)]
+struct Observed {
+    all: usize,
+    /// Those that equal the newest commit all the same.
+    in_sync: usize,
+}
+
+impl Observed {
+    /// `None` until each has answered or timed out, so that a restart does not take back a `success`.
+    fn count(shelf: &Shelf, board: &Board) -> Option<Self> {
+        let (outline, views) = (&shelf.newest.outline, board.views());
+        let mut observed = Self::default();
+        for (name, _) in outline.prints.iter().filter(|it| *it.1 == Print::Observed) {
+            let view = (views.get(name)).filter(|view| !matches!(view.look, Sight::Connecting))?;
+            let is_current = view.drift.revision.as_ref() == Some(&outline.revision.id);
+            observed.all += 1;
+            observed.in_sync += usize::from(is_current && view.drift.state == DriftState::InSync);
+        }
+        Some(observed)
+    }
 }
 
 impl Statuses {
     pub fn update(&mut self, report: &RolloutReport, shelf: &Shelf, board: &Board) {
-        let mut present = of_report(report);
+        let Some(observed) = Observed::count(shelf, board) else {
+            return;
+        };
+        let passed = report.waves.last().and_then(|last| last.passed.as_ref());
+        let passed = passed.and_then(|commit| {
+            let earlier = self.succeeded.clone().filter(|it| it.commit == *commit);
+            let status = earlier.or_else(|| of_passed(commit, report, observed))?;
+            self.succeeded = Some(status.clone()).filter(|it| it.state == CommitState::Success);
+            Some(status)
+        });
+        let mut present = of_report(report, passed);
         let mut prints = shelf.newest.outline.prints.iter();
         let broken = prints.find(|(_, print)| matches!(print, Print::Broken(_)));
         let broken =
@@ -55,8 +91,49 @@ impl Statuses {
     }
 }
 
+/// The status of the commit that has passed the last wave: `success` only if every cluster has it.
+/// Observed clusters are compared with the newest commit alone, so an older one may have none.
+fn of_passed(commit: &str, report: &RolloutReport, observed: Observed) -> Option<CommitStatus> {
+    let is_newest = commit == report.revision;
+    if !is_newest && observed.all > 0 {
+        return None;
+    }
+    // Earlier waves may be at work on a later commit.
+    let waves = (report.waves.iter().rev()).take(if is_newest { usize::MAX } else { 1 });
+    let is_late = |it: &&ClusterRollout| it.is_due || it.state == Phase::Blocked;
+    let late = waves
+        .flat_map(|wave| &wave.clusters)
+        .filter(is_late)
+        .count();
+    let managed = report.clusters().count().saturating_sub(observed.all);
+    let unmatched = observed.all - observed.in_sync;
+    let (state, description) = match (late, unmatched, managed) {
+        (1.., ..) => (
+            CommitState::Pending,
+            format!("rolled out, but for {}", count(late, "cluster")),
+        ),
+        (_, 1.., _) => (
+            CommitState::Pending,
+            format!(
+                "not delivered to {} in `mode: observe`",
+                count(unmatched, "cluster")
+            ),
+        ),
+        (.., 1..) => (CommitState::Success, "rolled out".into()),
+        _ if observed.all > 0 => (
+            CommitState::Success,
+            "every cluster is in sync, and only observed".into(),
+        ),
+        _ => (
+            CommitState::Pending,
+            "there is no cluster to deliver to".into(),
+        ),
+    };
+    Some(status(commit, state, description))
+}
+
 /// The first that is said of a commit stands.
-fn of_report(report: &RolloutReport) -> Vec<CommitStatus> {
+fn of_report(report: &RolloutReport, passed: Option<CommitStatus>) -> Vec<CommitStatus> {
     let failed = report
         .halts
         .iter()
@@ -73,29 +150,12 @@ fn of_report(report: &RolloutReport) -> Vec<CommitStatus> {
             };
             Some(status(wave.revision.as_ref()?, state, wave.headline()))
         });
-    let passed = report
+    let through = report.waves.last().and_then(|last| last.passed.as_ref());
+    let halfway = report
         .waves
-        .last()
-        .and_then(|last| Some((last.passed.as_ref()?, last)));
-    let passed = passed.map(|(commit, last)| {
-        match last
-            .clusters
-            .iter()
-            .filter(|cluster| cluster.is_due)
-            .count()
-        {
-            0 => status(commit, CommitState::Success, "rolled out".into()),
-            late => status(
-                commit,
-                CommitState::Pending,
-                format!(
-                    "rolled out, but for {}",
-                    crate::words::count(late, "cluster")
-                ),
-            ),
-        }
-    });
-    let waiting = report.waves.iter().filter_map(|wave| {
+        .iter()
+        .filter(|it| it.passed.as_ref() != through);
+    let waiting = halfway.filter_map(|wave| {
         Some(status(
             wave.passed.as_ref()?,
             CommitState::Pending,

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use fleetwright_lab::git::HttpServer;
 use fleetwright_lab::{self as lab, BlackHole, Cluster, Kind, wait_for};
 use serde_json::{Value, json};
 
@@ -162,5 +163,80 @@ fn a_mistake_in_the_config_file_stops_the_hub_with_its_place_and_without_its_tex
         .says("did you mean `slack`?");
     assert!(!run.stderr.contains("s3cr3t"));
     hub("absent.yaml").says("cannot read the config file `absent.yaml`");
+    Ok(())
+}
+
+#[test]
+fn a_repository_that_cannot_be_fetched_or_used_is_an_alert_and_no_finished_rollout() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::new(&[("dev", &dev)]);
+    let (server, receiver) = (HttpServer::http(&project.repo, None)?, Receiver::start());
+    fs::write(project.home.path().join("config"), receiver.config())?;
+    let mut command = project.bare_command();
+    command.args(["hub", "--poll", "200ms", "--config", "config"]);
+    command.env("FLEETWRIGHT_GIT_TOKEN", "s3cr3t");
+    let hub = Hub::start(command.args(["--repo", &server.url()]));
+    let status =
+        || Run::of((project.bare_command()).args(["rollout", "status", "--hub", hub.url()]));
+    let await_alert = |code: &str, status: &str| {
+        receiver.await_message(|it| it["code"] == code && it["status"] == status)
+    };
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+
+    server.set_token("rotated");
+    let alert = await_alert("git-fetch-failing", "firing").to_string();
+    assert!(
+        alert.contains("refused the token") && !alert.contains("s3cr3t"),
+        "{alert}"
+    );
+    status().exits(2).says("newer commits may exist");
+    server.set_token("s3cr3t");
+    await_alert("git-fetch-failing", "resolved");
+    status().exits(0);
+
+    project.configure("polices: []").push();
+    await_alert("fleet-file-invalid", "firing");
+    Ok(())
+}
+
+#[test]
+fn a_commit_is_green_only_once_the_observed_clusters_have_it_too() -> Result {
+    let [dev, prod] = lab::clusters()?;
+    let project = Project::new(&[("dev", &dev), ("prod", &prod)]);
+    let forge = Receiver::start();
+    let await_status = |commit: &str, description: &str| {
+        let is_it =
+            |path: &str, body: &Value| path.ends_with(commit) && body["description"] == description;
+        let find = || {
+            forge
+                .calls()
+                .into_iter()
+                .find(|it| is_it(&it.path, &it.body))
+        };
+        wait_for(description, find).map(|call| call.body["state"].clone())
+    };
+    let observe = |dev: &str| {
+        let clusters =
+            format!("clusters: [{{name: dev, mode: {dev}}}, {{name: prod, mode: observe}}]");
+        project.configure(&clusters).push()
+    };
+    let commit = observe("observe");
+    let _hub = project.hub_with(&format!(
+        "commitStatus: {{type: gitea, apiUrl: '{}', repository: acme/fleet, token: t}}",
+        forge.url()
+    ));
+    let state = await_status(&commit, "not delivered to 2 clusters in `mode: observe`")?;
+    assert_eq!(state, "pending");
+
+    let commit = observe("manage");
+    wait_for("the pool", || dev.try_get(Kind::NODE_POOL, "web").ok()?)?;
+    assert!(forge.messages().iter().all(|it| it["state"] != "success"));
+
+    // Another tool delivers to prod.
+    project.configure("");
+    let mut sync = project.bare_command();
+    sync.args(["sync", "--cluster", "prod", "--fleet"]);
+    Run::of(sync.arg(project.repo.workdir())).exits(0);
+    assert_eq!(await_status(&commit, "rolled out")?, "success");
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct RolloutReport {
     /// The newest.
     pub revision: String,
     pub subject: Option<String>,
-    /// Why the newest commit cannot be used, or no decision is being acted on.
+    /// Why the newest commit cannot be fetched or used, or no decision is being acted on.
     pub error: Option<String>,
     /// Whether `fleet.yaml` has `rollout:`.
     pub gated: bool,
@@ -227,13 +227,21 @@ impl RolloutReport {
     pub fn behind(mut self, unusable: Option<&(Revision, Diagnostic)>) -> Self {
         if let Some((revision, fault)) = unusable {
             (self.revision, self.subject) = (revision.id.clone(), revision.subject.clone());
-            self.error
-                .get_or_insert(format!("it cannot be used: {fault}"));
-            if self.is_complete() {
-                self.state = RolloutState::Waiting;
-            }
+            self.incomplete(format!("it cannot be used: {fault}"));
         }
         self
+    }
+
+    /// Nor is one that was never fetched.
+    pub fn fetch_failed(&mut self, error: &str) {
+        self.incomplete(format!("newer commits may exist: {error}"));
+    }
+
+    fn incomplete(&mut self, error: String) {
+        self.error.get_or_insert(error);
+        if self.is_complete() {
+            self.state = RolloutState::Waiting;
+        }
     }
 
     pub fn is_complete(&self) -> bool {
