@@ -61,7 +61,7 @@ impl OperatorConfig {
         })?;
         let secrets = Secrets {
             folder: path.parent().unwrap_or(path),
-            variable: &|name| std::env::var(name).ok(),
+            variable: &crate::secret_env::read,
         };
         Self::read(&name, &bytes, &secrets, origin).map_err(|fault| ConfigError(fault.to_string()))
     }
