@@ -1,4 +1,4 @@
-# The shape of a NodePool in Karpenter 1.14, without its CEL rules.
+# A NodePool in Karpenter 1.14. The rules that each provider adds are in src/validate/schema/store/provider.rs.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: nodepools.karpenter.sh}
@@ -22,6 +22,16 @@ spec:
             spec:
               type: object
               required: [template]
+              x-kubernetes-validations:
+                - rule: "!(has(self.replicas) && has(self.weight))"
+                  message: a static pool, which has `replicas`, takes no `weight`
+                  fieldPath: .weight
+                - rule: "!(has(self.replicas) && has(self.limits)) || self.limits.all(resource, resource == 'nodes')"
+                  message: a static pool, which has `replicas`, can limit only `nodes`
+                  fieldPath: .limits
+                - rule: "has(oldSelf.replicas) ? has(self.replicas) : !has(self.replicas)"
+                  message: "`replicas` cannot be added to a pool or removed from it; create a pool with another name"
+                  fieldPath: .replicas
               properties:
                 replicas: {type: integer, format: int64, minimum: 0}
                 weight: {type: integer, format: int32, minimum: 1, maximum: 100}
@@ -46,6 +56,11 @@ spec:
                       items:
                         type: object
                         required: [nodes]
+                        x-kubernetes-validations:
+                          - rule: has(self.duration) || !has(self.schedule)
+                            message: a budget with a `schedule` needs a `duration`
+                          - rule: has(self.schedule) || !has(self.duration)
+                            message: a budget with a `duration` needs a `schedule`
                         properties:
                           nodes: {type: string, default: 10%, pattern: '^((100|[0-9]{1,2})%|[0-9]+)$'}
                           reasons: {type: array, maxItems: 50, x-kubernetes-list-type: set, items: {type: string, enum: [Underutilized, Empty, Drifted]}}
@@ -63,6 +78,11 @@ spec:
                           type: object
                           maxProperties: 100
                           x-kubernetes-map-type: atomic
+                          x-kubernetes-validations:
+                            - rule: self.all(key, key == 'karpenter.sh/capacity-type' || !key.split('/')[0].endsWith('karpenter.sh'))
+                              message: the domain karpenter.sh is reserved, apart from `karpenter.sh/capacity-type`; use a domain of your own
+                            - rule: self.all(key, key != 'kubernetes.io/hostname')
+                              message: "`kubernetes.io/hostname` is reserved, since each node has its own"
                           additionalProperties: {type: string, maxLength: 63, pattern: '^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$'}
                     spec:
                       type: object
@@ -71,6 +91,18 @@ spec:
                         nodeClassRef:
                           type: object
                           required: [group, kind, name]
+                          x-kubernetes-validations:
+                            - rule: size(self.group) > 0
+                              message: name the class's API group, such as karpenter.k8s.aws
+                              fieldPath: .group
+                            - rule: size(self.kind) > 0
+                              message: name the class's kind, such as EC2NodeClass
+                              fieldPath: .kind
+                            - rule: size(self.name) > 0
+                              message: name the class
+                              fieldPath: .name
+                            - rule: "[self.group, self.kind] == [oldSelf.group, oldSelf.kind]"
+                              message: the `group` and `kind` of a pool's class cannot change; create a pool with another name
                           properties: {group: {type: string, pattern: '^[^/]*$'}, kind: {type: string}, name: {type: string}}
                         requirements:
                           type: array
@@ -79,8 +111,26 @@ spec:
                           items:
                             type: object
                             required: [key, operator]
+                            x-kubernetes-validations:
+                              - rule: self.operator != 'In' || has(self.values) && size(self.values) > 0
+                                message: "`In` needs at least one value"
+                                fieldPath: .values
+                              - rule: "!(self.operator in ['Gt', 'Gte', 'Lt', 'Lte']) || has(self.values) && size(self.values) == 1 && int(self.values[0]) >= 0"
+                                message: "`Gt`, `Gte`, `Lt` and `Lte` take one whole number of 0 or more, such as 4, in quotes"
+                                fieldPath: .values
+                              - rule: self.operator != 'In' || !has(self.minValues) || !has(self.values) || size(self.values) == 0 || self.minValues <= size(self.values)
+                                message: "`minValues` cannot be more than the number of values"
+                                fieldPath: .minValues
                             properties:
-                              key: {type: string, maxLength: 316, pattern: &name '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(\/))?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$'}
+                              key:
+                                type: string
+                                maxLength: 316
+                                pattern: &name '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(\/))?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$'
+                                x-kubernetes-validations:
+                                  - rule: self == 'karpenter.sh/capacity-type' || !self.split('/')[0].endsWith('karpenter.sh')
+                                    message: the domain karpenter.sh is reserved, apart from `karpenter.sh/capacity-type`; use a domain of your own
+                                  - rule: self != 'kubernetes.io/hostname'
+                                    message: "`kubernetes.io/hostname` is reserved, since each node has its own"
                               operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist, Gt, Lt, Gte, Lte]}
                               # The length and pattern sit on the list, as in Karpenter's CRD, where they check nothing.
                               values: {type: array, items: {type: string}, x-kubernetes-list-type: atomic, maxLength: 63, pattern: '^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$'}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use super::pool::Surroundings;
-use super::schema::{ClusterSchemas, Lookup, SchemaChecker};
+use super::schema::{ClusterSchemas, Lookup, SchemaChecker, check_without_crd};
 use super::{Code, Problem, Subject};
 use crate::cluster::Observed;
 use crate::code::Severity;
@@ -31,7 +31,7 @@ impl<'a> Against<'a> {
         let id = &manifest.id;
         let at_kind = |message| Code::Schema.at(FieldPath::of(&["kind"]), message);
         let lookup = match self {
-            Self::Offline(schemas) | Self::Base(schemas, _) => schemas.get(&id.kind),
+            Self::Offline(schemas) | Self::Base(schemas, _) => schemas.for_manifest(manifest),
             Self::Live(observed) => match observed.kinds.get(&id.kind).map(|view| &view.crd) {
                 Some(Ok(crd)) => Lookup::Crd(crd.clone()),
                 // The plan says so where a kind is not served, or cannot be read.
@@ -51,11 +51,12 @@ impl<'a> Against<'a> {
                     "limit the policy with `clusters:`, or run `fleetwright schemas pull` again",
                 ),
             ],
-            Lookup::Unavailable => vec![
-                at_kind(format!("not checked: there is no schema for {}", id.kind))
+            Lookup::Unavailable => {
+                let note = at_kind(format!("not checked: there is no schema for {}", id.kind))
                     .with_severity(Severity::Info)
-                    .with_help("run `fleetwright schemas pull`"),
-            ],
+                    .with_help("run `fleetwright schemas pull`");
+                [vec![note], check_without_crd(manifest)].concat()
+            }
         }
     }
 

@@ -4,13 +4,16 @@
 mod against;
 mod ambiguous;
 mod budget;
+mod disk;
 mod finding;
 mod guardrail;
 mod image;
+mod invisible;
 mod old_api;
 mod overlay;
 mod pool;
 mod problem;
+mod repeats;
 pub mod schema;
 mod subject;
 mod user_data;
@@ -39,6 +42,8 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
         if problems.is_empty() {
             problems.extend(against.schema(desired, manifest));
             problems.extend(meaning(desired, manifest, &subjects, against, &problems));
+            problems.extend(invisible::check(manifest));
+            repeats::remove(&mut problems, desired, &manifest.id);
             problems.extend(guardrails.check(manifest));
             pools.extend(manifest.id.is_pool().then_some(manifest));
         }
@@ -107,6 +112,7 @@ fn meaning(
         Some(Role::Class) => {
             problems.extend(image::check(desired, manifest, against));
             problems.extend(user_data::check(manifest));
+            problems.extend(disk::check(manifest));
         }
         Some(Role::Overlay) => problems.extend(overlay::check(manifest, all)),
         None => {}

@@ -1,16 +1,28 @@
-//! `userData` that its AMI family cannot read. Karpenter finds out at launch, or a node at boot.
+//! `userData` that EC2, Karpenter or its AMI family cannot take, which shows only at launch or at boot.
 //! Messages give line numbers and never the text, which can hold secrets.
+
+mod bottlerocket;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
 use regex::Regex;
+use toml::de::{DeTable, DeValue};
 
 use super::Subject;
 use super::{Code, Problem};
-use crate::karpenter::{FieldPath, ami_family};
+use crate::code::Severity;
+use crate::karpenter::{FieldPath, Provider, ami_family};
+use crate::words::thousands;
 use crate::yaml;
 
 const NODE_CONFIG_TYPE: &str = "application/node.eks.aws";
+
+/// EC2's limit on a launch template's user data, before base64.
+const MAX_BYTES: usize = 16_384;
+/// About what Karpenter adds: half is the cluster's CA certificate, and much of the rest is labels.
+const ADDED_BYTES: usize = 3_000;
 
 static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let forms = [
@@ -31,20 +43,57 @@ pub fn check(class: &Subject<'_>) -> Vec<Problem> {
         return Vec::new();
     };
     let family = ami_family(&class.spec);
+    let (mut size, mut settings) = (text.len(), Vec::new());
     let unreadable = match family {
-        "Bottlerocket" => toml_fault(text),
+        "Bottlerocket" => match parse_toml(text) {
+            Ok(document) => {
+                size = bottlerocket::min_size(&document);
+                settings = bottlerocket::check(&document, text);
+                None
+            }
+            Err(fault) => Some(fault),
+        },
         "AL2023" | "AL2" | "Custom" if is_mime(text) => mime_fault(text, family),
         "AL2023" | "AL2" => bare_fault(text, family),
         _ => None,
     };
+    let mut problems = Vec::from_iter(unreadable.as_deref().map(problem));
     let has_shell = family != "Bottlerocket" && (is_mime(text) || !is_node_config(text));
-    let faults = [unreadable, placeholder(text, has_shell)]
-        .into_iter()
-        .flatten();
+    if let Some((line, name)) = placeholder(text, has_shell) {
+        // What else is wrong with that line depends on what was meant to be there.
+        settings.retain(|(other, _)| *other != line);
+        problems.push(problem(&format!(
+            "has the placeholder `{name}` on its line {line}, which nothing fills in"
+        )));
+    }
+    problems.extend(settings.into_iter().map(|(_, problem)| problem));
+    if Provider::Aws.domain() == Some(&class.id.kind.group) {
+        problems.extend(too_large(size, family));
+    }
+    problems
+}
+
+fn problem(predicate: &str) -> Problem {
     let path = FieldPath::of(&["spec", "userData"]);
-    faults
-        .map(|fault| Code::UserData.at(path.clone(), format!("`userData` {fault}")))
-        .collect()
+    Code::UserData.at(path, format!("`userData` {predicate}"))
+}
+
+fn too_large(size: usize, family: &str) -> Option<Problem> {
+    let [bytes, limit, added] = [size, MAX_BYTES, ADDED_BYTES].map(thousands);
+    let problem = if size > MAX_BYTES {
+        problem(&format!(
+            "has {bytes} bytes, but EC2 takes at most {limit}, so no node launches"
+        ))
+        .with_severity(Severity::Error)
+    } else if family != "Custom" && size + ADDED_BYTES > MAX_BYTES {
+        problem(&format!(
+            "has {bytes} bytes, and Karpenter adds about {added}: over EC2's limit of {limit}, \
+             no node launches"
+        ))
+    } else {
+        return None;
+    };
+    Some(problem.with_help("put large files in the image, or download them at boot"))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
@@ -55,15 +104,15 @@ fn line_at(text: &str, offset: usize) -> usize {
         + 1
 }
 
-fn toml_fault(text: &str) -> Option<String> {
+fn parse_toml(text: &str) -> Result<DeValue<'_>, String> {
     if text.starts_with("#!") || is_mime(text) {
-        return Some("is a script or a MIME archive, but Bottlerocket reads only TOML".into());
+        return Err("is a script or a MIME archive, but Bottlerocket reads only TOML".into());
     }
-    let error = text.parse::<toml::Table>().err()?;
-    let line = line_at(text, error.span().map_or(0, |span| span.start));
-    Some(format!(
-        "is not the TOML that Bottlerocket reads: see its line {line}"
-    ))
+    let table = DeTable::parse(text).map_err(|error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        format!("is not the TOML that Bottlerocket reads: see its line {line}")
+    })?;
+    Ok(DeValue::Table(table.into_inner()))
 }
 
 fn is_mime(text: &str) -> bool {
@@ -124,7 +173,9 @@ fn mime_fault(text: &str, family: &str) -> Option<String> {
     if !has_line(format!("--{boundary}")) {
         return fault("in which no part starts with its boundary");
     }
-    if !has_line(format!("--{boundary}--")) {
+    // Karpenter takes a last boundary with nothing after it for the end, too.
+    let ends_with_boundary = text.trim_end().ends_with(&format!("\n--{boundary}"));
+    if !ends_with_boundary && !has_line(format!("--{boundary}--")) {
         return fault("that lacks its closing line, `--BOUNDARY--`");
     }
     let mut configs = archive
@@ -134,7 +185,8 @@ fn mime_fault(text: &str, family: &str) -> Option<String> {
     configs.find_map(|part| node_config_fault(&part.get_body().ok()?, family))
 }
 
-fn placeholder(text: &str, has_shell: bool) -> Option<String> {
+/// The first one, after its line.
+fn placeholder(text: &str, has_shell: bool) -> Option<(usize, &str)> {
     // In a script, `${NAME}` is usually the shell's own. The cluster's details never are, unless
     // the script sets them.
     let is_shells = |name: &str| {
@@ -148,9 +200,5 @@ fn placeholder(text: &str, has_shell: bool) -> Option<String> {
             .is_none_or(|name| !is_shells(name.as_str()))
     })?;
     let found = found.get(0)?;
-    Some(format!(
-        "has the placeholder `{}` on its line {}, which nothing fills in",
-        found.as_str(),
-        line_at(text, found.start())
-    ))
+    Some((line_at(text, found.start()), found.as_str()))
 }

@@ -1,4 +1,4 @@
-//! `schemas pull`.
+//! `schemas pull`, and the built-in schemas that serve without it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -205,4 +205,58 @@ fn clusters_on_different_releases_each_get_their_own_schemas() -> Result {
         "two pools, two classes, an overlay and the record"
     );
     Ok(())
+}
+
+/// The codes of the errors that `validate` finds in a fleet with this object.
+fn errors_with(object: &Value) -> Vec<Value> {
+    let project = Project::with_contexts(&["dev"], &Kubeconfig::default());
+    let report = in_checkout(project.put(object), &["validate", "-o", "json"])
+        .exits(1)
+        .json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let errors = findings.filter(|finding| finding["severity"] == "error");
+    errors.map(|finding| finding["code"].clone()).collect()
+}
+
+#[test]
+fn with_no_saved_schemas_each_mistake_is_one_error() {
+    let copied = json!([{"key": "team", "operator": "In", "values": ["web\u{200b}"]}]);
+    let class_with = |spec: Value| with(class("general"), json!({"spec": spec}));
+    for (object, code) in [
+        (class_with(json!({"role": null})), "schema"),
+        (
+            class_with(json!({"userData": "#".repeat(1_900_000)})),
+            "user-data",
+        ),
+        (
+            with(
+                pool("web"),
+                json!({"spec": {"template": {"spec": {"requirements": copied}}}}),
+            ),
+            "invisible-character",
+        ),
+        (
+            json!({"apiVersion": "eks.amazonaws.com/v1", "kind": "NodeClass", "metadata": {"name": "a", "labels": {"a b": "c"}}}),
+            "schema",
+        ),
+    ] {
+        assert_eq!(errors_with(&object), [code]);
+    }
+}
+
+#[test]
+fn an_auto_mode_pool_has_auto_modes_default_and_limit() {
+    let project = Project::with_contexts(&["dev"], &Kubeconfig::default());
+    let expiring = |after: Value| {
+        let class = json!({"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"});
+        let spec = json!({"nodeClassRef": class, "expireAfter": after});
+        project.put(&with(
+            pool("web"),
+            json!({"spec": {"template": {"spec": spec}}}),
+        ))
+    };
+    expiring(Value::Null).push();
+    let plan = |after: &str| in_checkout(expiring(after.into()), &["plan", "--base", "HEAD"]);
+    plan("336h").exits(0).says("No change");
+    plan("720h").says("336h → 720h").says("21 days");
 }

@@ -90,6 +90,8 @@ pub enum ListType {
 pub struct ValidationRule {
     pub rule: String,
     pub message: Option<String>,
+    /// The field to report, such as `.weight`, if not the value that has the rule.
+    pub field_path: Option<String>,
     pub optional_old_self: bool,
 }
 

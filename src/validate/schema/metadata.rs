@@ -1,12 +1,18 @@
-//! The server's rules for any object's labels and annotations, which no CRD states.
+//! The server's rules for any object's labels, annotations and size, which no CRD states.
+
+use serde::Serialize;
 
 use super::place::Place;
 use crate::fleet::names::{LABEL_RULE, is_label_key, is_label_value};
+use crate::karpenter::FieldPath;
 use crate::render::Manifest;
 use crate::validate::Problem;
 use crate::words::thousands;
+use crate::yaml::Node;
 
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+/// etcd's default limit on one request.
+const MAX_OBJECT_BYTES: usize = 1536 << 10;
 
 pub fn check(manifest: &Manifest) -> Vec<Problem> {
     let metadata = Place::Key(&Place::Root, "metadata");
@@ -33,8 +39,30 @@ pub fn check(manifest: &Manifest) -> Vec<Problem> {
     if bytes > MOST_ANNOTATION_BYTES {
         let (bytes, most) = (thousands(bytes), thousands(MOST_ANNOTATION_BYTES));
         found.push(annotations.error(&format!("has {bytes} bytes, but must have at most {most}")));
+    } else {
+        found.extend(too_large(manifest));
     }
     found
+}
+
+/// Points at the largest field of `spec`.
+fn too_large(manifest: &Manifest) -> Option<Problem> {
+    let bytes = json_size(manifest);
+    (bytes > MAX_OBJECT_BYTES).then(|| {
+        let (bytes, most) = (thousands(bytes), thousands(MAX_OBJECT_BYTES));
+        let fault = format!("has {bytes} bytes, but the API server stores at most {most}");
+        let mut problem = Place::Root.error(&fault);
+        let fields = manifest.tree().get("spec").and_then(Node::as_map);
+        let fields = fields.into_iter().flatten();
+        if let Some((name, _)) = fields.max_by_key(|(_, field)| json_size(&field.value)) {
+            problem.path = FieldPath::of(&["spec", name]);
+        }
+        problem
+    })
+}
+
+fn json_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 fn bad_key(at: &Place) -> Problem {

@@ -33,6 +33,7 @@ use crate::render::Manifest;
 use crate::words::list;
 use compiled::Compiled;
 use hints::Hints;
+pub(super) use metadata::check as check_without_crd;
 use rule::Interpreter;
 pub use store::{ClusterSchemas, Lookup, Record, SAVED_FOLDER, SavedCopy, SchemaSource, Schemas};
 
@@ -70,7 +71,12 @@ impl SchemaChecker {
             stored: stored.as_ref(),
             interpreter: &self.interpreter,
             verdicts: &compiled.verdicts,
-            hints: Hints::new(crd, version, schema),
+            hints: Hints {
+                crd,
+                version,
+                root: schema,
+                object: &object,
+            },
         };
         let mut problems = context.walk(&object);
         problems.extend(metadata::check(manifest));

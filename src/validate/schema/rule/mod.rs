@@ -103,7 +103,13 @@ impl Rule {
             ..self.broken(at, value)
         };
         if culprits.is_empty() {
-            return vec![broken(at, value)];
+            let field = self.source.field_path.as_deref();
+            let field =
+                field.and_then(|path| value.as_object()?.get_key_value(path.strip_prefix('.')?));
+            return vec![match field {
+                Some((name, value)) => broken(&Place::Key(at, name), value),
+                None => broken(at, value),
+            }];
         }
         let of_culprit = |step: &Step| match step {
             Step::Key(key) | Step::Entry(key) => broken(&Place::Key(at, key), &Value::Null),

@@ -1,6 +1,7 @@
 //! Where schemas come from when no cluster is asked.
 
 mod folder;
+mod provider;
 mod saved;
 
 use std::collections::BTreeMap;
@@ -8,7 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
-use crate::karpenter::{Crd, GroupKind};
+use crate::karpenter::{Crd, GroupKind, PoolSpec, Provider};
+use crate::render::Manifest;
 use crate::source::Snapshot;
 use crate::yaml::{self, Diagnostic};
 pub use saved::{Record, SAVED_FOLDER, SavedCopy};
@@ -85,6 +87,17 @@ impl ClusterSchemas<'_> {
         self.source
     }
 
+    /// Among the built-in schemas, a pool's depends on its provider.
+    pub fn for_manifest(&self, manifest: &Manifest) -> Lookup {
+        if self.source == SchemaSource::BuiltIn
+            && manifest.id.is_pool()
+            && let Some(crd) = provider::pool_crd(Provider::of_pool(PoolSpec(&manifest.spec())))
+        {
+            return Lookup::Crd(crd);
+        }
+        self.get(&manifest.id.kind)
+    }
+
     pub fn get(&self, kind: &GroupKind) -> Lookup {
         match (self.crds.get(kind), self.source) {
             (Some(crd), _) => Lookup::Crd(Arc::clone(crd)),
@@ -94,7 +107,8 @@ impl ClusterSchemas<'_> {
     }
 }
 
-/// The shapes of the newest release that we know. A test sees to it that each file loads.
+/// The newest release that we know, less the rules that would refuse what works on an older one.
+/// A test sees to it that each file loads.
 pub fn built_in() -> &'static Crds {
     const FILES: [&[u8]; 4] = [
         include_bytes!("../../../../schemas/crds/aksnodeclass.yaml"),

@@ -7,7 +7,7 @@ fn built_in_pool() -> Arc<Crd> {
     Arc::clone(&store::built_in()[&GroupKind::pool()])
 }
 
-fn said(crd: &Arc<Crd>, object: Value) -> Vec<String> {
+pub fn said(crd: &Arc<Crd>, object: Value) -> Vec<String> {
     let problems = SchemaChecker::default().check(&Manifest::from_json(object), crd, None);
     let line = |problem: Problem| match problem.help {
         Some(help) => format!("{} ({help})", problem.message),
@@ -96,6 +96,19 @@ fn annotations_have_a_limit_in_all() {
         of_size(262_145),
         ["`metadata.annotations` has 262,145 bytes, but must have at most 262,144"]
     );
+}
+
+#[test]
+fn an_object_too_large_to_store_is_refused_at_its_largest_field() {
+    let of_size = |bytes: usize| {
+        let annotations = json!({"metadata": {"annotations": {"a": "a".repeat(bytes)}}});
+        let patch = json!({"spec": {"weight": 1, "template": annotations}});
+        check_without_crd(&Manifest::from_json(with(pool(), &patch)))
+    };
+    assert_eq!(of_size(1_500_000), []);
+    let found = of_size(1_600_000);
+    assert_eq!(found[0].path, FieldPath::of(&["spec", "template"]));
+    assert!(found[0].message.ends_with("stores at most 1,572,864"));
 }
 
 #[test]

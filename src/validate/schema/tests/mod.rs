@@ -1,6 +1,8 @@
+mod hints;
 mod keywords;
 mod messages;
 mod mutate;
+mod rules;
 mod server;
 mod sources;
 mod upstream;
