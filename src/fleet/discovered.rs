@@ -37,8 +37,12 @@ impl Discovered {
         for (name, found) in &self.0 {
             let listed = |name: &Option<String>| known.get(name.as_ref()?);
             let index = known.get(name).or(listed(&found.qualified_name));
-            // That entry's mode and values may be meant for this cluster.
-            let mode = listed(&found.ambiguous_name).map_or(mode, |_| Mode::Observe);
+            // Until that entry says which cluster it means, its mode and values may be for this one.
+            let is_undecided = |&index: &usize| !self.0.contains_key(&clusters[index].context);
+            let mode = match listed(&found.ambiguous_name).is_some_and(is_undecided) {
+                true => Mode::Observe,
+                false => mode,
+            };
             let index = index.copied().unwrap_or_else(|| {
                 clusters.push(Cluster {
                     name: name.clone(),

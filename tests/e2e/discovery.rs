@@ -301,24 +301,21 @@ fn clusters_of_one_name_get_their_namespaces_and_only_their_kubeconfigs_are_read
         "{lists:?}"
     );
 
+    let state = |run: &Run, name| named(&run.cluster(name)["changes"], "web")["state"].clone();
     // An entry for the plain name may be meant for either, so neither is written to.
     project.configure("clusters: [{name: prod}]").push();
     let run = all()
         .exits(2)
         .says("set its context to team-a_prod or team-b_prod");
-    assert_eq!(
-        named(&run.cluster("team-a_prod")["changes"], "web")["state"],
-        "observed"
-    );
+    assert_eq!(state(&run, "team-a_prod"), "observed");
 
     // The qualified name serves whether or not the plain one is shared.
     project
         .configure("clusters: [{name: prod, context: team-a_prod}]")
         .push();
-    assert_eq!(
-        names(&all().exits(1).json()),
-        ["dev", "prod", "team-b_prod"]
-    );
+    let run = all().exits(1);
+    assert_eq!(names(&run.json()), ["prod", "dev", "team-b_prod"]);
+    assert_eq!(state(&run, "team-b_prod"), state(&run, "dev"));
     assert_eq!(
         names(&plan("--discover-namespace=team-a").exits(1).json()),
         ["prod"]

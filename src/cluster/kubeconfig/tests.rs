@@ -140,7 +140,7 @@ fn a_broken_file_is_located_and_explained_and_not_quoted() {
         ("  user: {as-groups: hunter2}", "expected a list"),
         ("  user: {token: hunter2: x}", "invalid YAML: "),
         ("  user: {token: \"hunter2}", "invalid YAML: "),
-        ("\tuser: {token: hunter2}", "tab"),
+        ("  user: {token: @hunter2}", "this character"),
         ("  user: {token: *hunter2}", "anchor"),
         ("  user: {hunter2: a, hunter2: b}", "given twice"),
         ("- {user: {token: hunter2}}", "the key `name` is missing"),

@@ -3,6 +3,8 @@
 mod argocd;
 mod argocd_config;
 mod cluster_api;
+mod object;
+mod reader;
 #[cfg(test)]
 mod tests;
 
@@ -10,17 +12,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
-
-use super::access::{Access, User, is_rotation};
+use self::object::{Object, SecretName};
+use self::reader::Reader;
+use super::access::{Access, User};
 use super::auth::Reread;
-use super::collection::{Collection, escape};
-use super::kept::Kept;
 use super::kubeconfig::user_paths;
-use super::{ClusterError, Connection, Connector, Knowledge, Kubeconfigs, Unknown};
+use super::{ClusterError, Connector, Knowledge, Kubeconfigs};
 use crate::karpenter::StringMap;
 
 /// How many requests one search has in flight, where it needs one for each cluster.
@@ -81,61 +79,6 @@ pub struct Member {
     secret: SecretName,
 }
 
-#[derive(Clone, PartialEq)]
-struct SecretName {
-    namespace: String,
-    name: String,
-}
-
-/// Reads the management cluster.
-struct Reader {
-    management: Connection,
-    /// How we reach it.
-    own: Access,
-    search: Search,
-    timeout: Duration,
-}
-
-/// A Secret, or a Cluster.
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: Metadata,
-    data: StringMap,
-    spec: Spec,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    namespace: String,
-    name: String,
-    labels: StringMap,
-    annotations: StringMap,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Spec {
-    paused: bool,
-}
-
-impl Kept for Object {}
-
-impl Object {
-    fn secret_name(&self, suffix: &str) -> SecretName {
-        SecretName {
-            namespace: self.metadata.namespace.clone(),
-            name: format!("{}{suffix}", self.metadata.name),
-        }
-    }
-
-    fn text(&self, key: &str) -> Option<String> {
-        let text = String::from_utf8(BASE64_STANDARD.decode(self.data.get(key)?).ok()?).ok()?;
-        Some(text).filter(|text| !text.trim().is_empty())
-    }
-}
-
 impl Connector {
     /// All of the clusters, or none: a part of a list would look like clusters that have left.
     pub async fn find_clusters(&self, contexts: &Kubeconfigs) -> Knowledge<Roster> {
@@ -165,57 +108,6 @@ impl Connector {
             ..Roster::new(found)
         })
     }
-}
-
-impl Reader {
-    /// From each namespace of the search.
-    async fn list(&self, root: &str, plural: &str, labels: &[&str]) -> Knowledge<Vec<Arc<Object>>> {
-        let roots = match &self.search.namespaces {
-            Namespaces::Default => vec![within(root, argocd::NAMESPACE)],
-            Namespaces::Named(names) => names.iter().map(|name| within(root, name)).collect(),
-            Namespaces::All => vec![root.into()],
-        };
-        let mut objects = Vec::new();
-        for root in roots {
-            let all = Collection::built_in(&root, plural).with_labels(&labels.join(","));
-            objects.extend(self.management.read_all(all).await?.into_values());
-        }
-        Ok(objects)
-    }
-
-    /// By a list, so that discovery needs no second verb.
-    async fn secret(
-        &self,
-        registry: Registry,
-        secret: &SecretName,
-    ) -> Knowledge<Option<Arc<Object>>> {
-        let one = Collection::built_in(&within("/api/v1", &secret.namespace), "secrets")
-            .with_fields(&format!("metadata.name={}", secret.name))
-            .with_labels(match registry {
-                Registry::ArgoCd => argocd::SELECTOR,
-                Registry::ClusterApi => cluster_api::SELECTOR,
-            });
-        Ok(self.management.read_all(one).await?.into_values().next())
-    }
-
-    /// The member's credential as it is now, unless more than that has changed.
-    async fn rotated(&self, member: &Member) -> Option<User> {
-        let secret = self.secret(member.registry, &member.secret).await;
-        let warn = |error: &Unknown| {
-            tracing::warn!("cannot read the Secret {} again: {error}", member.secret)
-        };
-        let secret = secret.inspect_err(warn).ok()??;
-        let new = match member.registry {
-            Registry::ArgoCd => argocd::access(&secret, &self.search, &self.own),
-            Registry::ClusterApi => cluster_api::access(&secret, &self.search),
-        };
-        let (old, new) = (member.access.as_ref().ok()?, new.ok()?);
-        is_rotation(old, &new).then_some(new.1)
-    }
-}
-
-fn within(root: &str, namespace: &str) -> String {
-    format!("{root}/namespaces/{}", escape(namespace))
 }
 
 impl Search {
@@ -307,11 +199,5 @@ impl PartialEq for Roster {
 impl fmt::Debug for Roster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.members.keys()).finish()
-    }
-}
-
-impl fmt::Display for SecretName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }

@@ -1,7 +1,9 @@
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::object::Metadata;
 use super::*;
 use crate::cluster::access::Cluster;
 use crate::cluster::auth::eks::Wish;

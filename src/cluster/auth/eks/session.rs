@@ -1,6 +1,7 @@
 //! What a principal signs with and for, looked up once however many clusters need it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -111,6 +112,8 @@ async fn look_up(principal: &Principal) -> Answer {
         .with_use_dual_stack(Some(dual_stack));
     let region = principal.region.as_deref().or(profiles.get("region"));
     let region = match region.or(principal.server_region.as_deref()) {
+        // Not a region: STS's global endpoint, which is in this one.
+        Some("aws-global") => Region::new(USUAL_REGION),
         Some(region) => Region::new(region.to_owned()),
         None => {
             let instance = ImdsRegionProvider::builder().configure(&settings).build();
@@ -161,14 +164,10 @@ pub fn configured_url(config: &SdkConfig, service: &str) -> Result<Option<String
     let Some(url) = url.or_else(|| config.endpoint_url().map(Into::into)) else {
         return Ok(None);
     };
-    match outbound::parse_url(&url) {
-        Ok(parsed) if parsed.scheme() == "https" || outbound::is_loopback(&parsed) => {
-            Ok(Some(url.trim_end_matches('/').into()))
-        }
-        _ => Err(format!(
-            "the endpoint URL for {service} must be https, or on loopback"
-        )),
-    }
+    let unusable = |why: &dyn Display| format!("cannot use the endpoint URL for {service}: {why}");
+    let parsed = outbound::parse_url(&url).map_err(|why| unusable(&why))?;
+    outbound::require_tls(&parsed).map_err(|why| unusable(&why))?;
+    Ok(Some(url.trim_end_matches('/').into()))
 }
 
 /// The SDK's own client would bring a second cryptography library.
