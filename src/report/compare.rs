@@ -69,7 +69,7 @@ impl Likenesses {
                     rows.push(vec![
                         if index == 0 { plain(path) } else { plain("") },
                         tone.on(list(&variant.clusters, MOST_NAMES) + word),
-                        plain(value),
+                        plain(value).verbatim(),
                     ]);
                 }
             }

@@ -204,7 +204,7 @@ fn object_rows(object: &ObjectDrift) -> Vec<Vec<Cell>> {
         ];
         [id.clone(), state]
             .into_iter()
-            .chain(values.map(plain))
+            .chain(values.map(|value| plain(value).verbatim()))
             .collect()
     };
     match object.state {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::page::printable;
 use crate::karpenter::{DateTime, Effect, FieldPath, Step};
 use crate::plan::{Field, user_data_digest};
 
@@ -86,7 +87,7 @@ pub(super) fn texts<'a>(
     let shown = |show: fn(&Value) -> String| {
         let texts = values
             .iter()
-            .map(|value| value.map_or("(absent)".into(), show));
+            .map(|value| value.map_or("(absent)".into(), |value| printable(&show(value))));
         Vec::from_iter(texts)
     };
     let texts = shown(if is_entry { entry_text } else { value_text });

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Block, Cell, Page, Tone};
+use super::{Block, Cell, Page, Tone, split_at_code};
 
 /// Colours, type and tables. The dashboard builds on it.
 pub const BASE_STYLE: &str = include_str!("base.css");
@@ -55,7 +55,11 @@ impl Block {
 
 impl maud::Render for Cell {
     fn render(&self) -> Markup {
-        html! { span class=(self.tone.class()) { (with_code(&self.text)) } }
+        html! {
+            span class=(self.tone.class()) {
+                @if self.verbatim { (self.text) } @else { (with_code(&self.text)) }
+            }
+        }
     }
 }
 
@@ -71,13 +75,10 @@ impl Tone {
     }
 }
 
-/// Our messages put commands between backticks. One with no partner is just a character.
+/// Shows what a message puts between backticks as code.
 pub fn with_code(text: &str) -> Markup {
-    if text.matches('`').count() % 2 == 1 {
-        return html! { (text) };
-    }
     html! {
-        @for (index, part) in text.split('`').enumerate() {
+        @for (index, part) in split_at_code(text).into_iter().enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }

@@ -1,19 +1,16 @@
 //! A page of headings, lines and tables, printed for a terminal or as Markdown.
 
 mod html;
+mod markdown;
 
 use std::fmt::Write as _;
+use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
+use regex::{Captures, Regex};
 use unicode_width::UnicodeWidthStr;
 
-use crate::words::count;
 pub use html::{BASE_STYLE, with_code};
-
-/// In bytes. GitHub refuses a comment of more than 65,536 characters, and a job may add its own.
-const MOST_MARKDOWN: usize = 64_000;
-/// So that one long value does not crowd out everything after it.
-const MOST_MARKDOWN_CELL: usize = 2_000;
 
 /// What a piece of text means to its reader. The words always say it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +28,28 @@ pub enum Tone {
 pub struct Cell {
     text: String,
     tone: Tone,
+    verbatim: bool,
+}
+
+impl Cell {
+    /// For a field's value, in which a backtick is only a character.
+    pub(super) fn verbatim(self) -> Self {
+        Self {
+            verbatim: true,
+            ..self
+        }
+    }
+}
+
+/// Our messages put code between backticks, so every second part is code. Backticks that do not
+/// pair up are only characters.
+fn split_at_code(text: &str) -> Vec<&str> {
+    let parts: Vec<_> = text.split('`').collect();
+    if parts.len() % 2 == 1 && !text.contains("``") {
+        parts
+    } else {
+        vec![text]
+    }
 }
 
 impl Tone {
@@ -38,6 +57,7 @@ impl Tone {
         Cell {
             text: printable(&text.to_string()),
             tone: self,
+            verbatim: false,
         }
     }
 
@@ -125,63 +145,6 @@ impl Page {
         }
         out
     }
-
-    /// Short enough for a pull request's comment. What does not fit is cut from the end, where the
-    /// least important is, and the closing summary stays.
-    pub fn to_markdown(&self) -> String {
-        let (summary, body) = self
-            .0
-            .split_last()
-            .map_or((String::new(), &[][..]), |(last, body)| {
-                (last.to_markdown(), body)
-            });
-        let mut text = String::new();
-        for (index, block) in body.iter().enumerate() {
-            let in_list = matches!(
-                (block, body.get(index + 1)),
-                (Block::Item(..), Some(Block::Item(..)))
-            );
-            text += &block.to_markdown();
-            text += if in_list { "" } else { "\n" };
-        }
-        let room = MOST_MARKDOWN.saturating_sub(summary.len());
-        if text.len() > room {
-            let end = text.as_bytes()[..room]
-                .iter()
-                .rposition(|byte| *byte == b'\n');
-            let cut = text.split_off(end.unwrap_or_default()).lines().count();
-            let _ = write!(
-                text,
-                "\n\n*About {} more did not fit. `-o json` has all.*\n\n",
-                count(cut, "line")
-            );
-        }
-        text + &summary
-    }
-}
-
-impl Block {
-    fn to_markdown(&self) -> String {
-        match self {
-            Self::Heading(cell) => format!("### {}\n", escape(cell)),
-            Self::Paragraph(cell) => format!("{}\n", escape(cell)),
-            Self::Item(words, details) => {
-                let details = joined(details, |cell| format!("\n  - {}", escape(cell)), "");
-                format!("- {}{details}\n", joined(words, escape, " "))
-            }
-            Self::Table(header, rows) => {
-                let rows: String = rows
-                    .iter()
-                    .map(|row| format!("| {} |\n", joined(row, escape, " | ")))
-                    .collect();
-                format!(
-                    "| {} |\n|{}\n{rows}",
-                    joined(header, escape, " | "),
-                    " --- |".repeat(header.len())
-                )
-            }
-        }
-    }
 }
 
 fn joined(cells: &[Cell], show: impl Fn(&Cell) -> String, between: &str) -> String {
@@ -217,44 +180,16 @@ fn write_columns(out: &mut String, indent: &str, header: &[Cell], rows: &[Vec<Ce
     }
 }
 
-/// Text comes from Git and from clusters, and must not drive the terminal or break a line.
-fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() {
-            out.extend(c.escape_default());
-        } else {
-            out.push(c);
-        }
+/// Text comes from Git and from clusters. It must not drive the terminal, break a line or hide a
+/// character, so such characters are shown as escapes.
+pub(super) fn printable(text: &str) -> String {
+    static INVISIBLE: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r"[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}--\x20]"));
+    let escape = |found: &Captures<'_>| found[0].escape_default().to_string();
+    match &*INVISIBLE {
+        Ok(invisible) => invisible.replace_all(text, escape).into_owned(),
+        Err(_) => text.escape_default().to_string(),
     }
-    out
-}
-
-/// Keeps text from becoming markup, a link or a mention. What is between a pair of backticks is
-/// code already, where only a table's `|` means anything.
-fn escape(cell: &Cell) -> String {
-    let (kept, cut) = cell
-        .text
-        .split_at(cell.text.floor_char_boundary(MOST_MARKDOWN_CELL));
-    let parts: Vec<_> = kept.split('`').collect();
-    let paired = parts.len() % 2 == 1 && !kept.contains("``");
-    let escape_part = |(index, part): (usize, &&str)| {
-        let in_code = paired && index % 2 == 1;
-        let mut out = String::new();
-        for c in part.chars() {
-            match c {
-                '|' => out.push_str("\\|"),
-                '@' if !in_code => out.push_str("@\u{200b}"),
-                '\\' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '~' | '#' | '$' if !in_code => {
-                    out.extend(['\\', c]);
-                }
-                _ => out.push(c),
-            }
-        }
-        out
-    };
-    let parts: Vec<_> = parts.iter().enumerate().map(escape_part).collect();
-    parts.join(if paired { "`" } else { "\\`" }) + if cut.is_empty() { "" } else { "…" }
 }
 
 #[cfg(test)]
@@ -281,12 +216,11 @@ mod tests {
     }
 
     #[test]
-    fn markup_in_a_cell_stays_text() {
-        let printed = table("<b>|[a](b) `c_d`").to_markdown();
-        assert_eq!(
-            printed.lines().nth(2),
-            Some(r"| \<b\>\|\[a\](b) `c_d` | x |")
-        );
-        assert!(table("`<b>").to_markdown().contains(r"\`\<b\>"));
+    fn no_format_holds_an_invisible_character() {
+        let page = table("al2023@\u{200b}v1\u{202e}\u{a0}\u{fe0f} é");
+        for printed in [page.to_terminal(), page.to_markdown(), page.to_html()] {
+            let shown = r"al2023@\u{200b}v1\u{202e}\u{a0}\u{fe0f}";
+            assert!(printed.contains(shown) && printed.contains('é'), "{printed}");
+        }
     }
 }
