@@ -13,6 +13,7 @@ const DURATIONS: &[&str] = &[
     "spec.disruption.consolidateAfter",
     "spec.kubelet.cpuCFSQuotaPeriod",
     "spec.kubelet.evictionSoftGracePeriod.*",
+    "spec.kubeletConfiguration.evictionSoftGracePeriod.*",
     "spec.localDNS.*.*.cacheDuration",
     "spec.localDNS.*.*.serveStaleDuration",
     "spec.nodeRegistrationDelay",

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     FieldPath, GroupKind, LiveObject, PoolSpec, Role, Step, ami_family, differences, pool_hash,
@@ -61,8 +61,25 @@ const AKS_HASHED: &[&str] = &[
     "security",
     "vnetSubnetID",
 ];
-/// The only fields whose zero value hashes as if they were absent.
-const ZERO_IS_ABSENT: &[&str] = &["rootVolume", "role", "networkCardIndex", "deviceIndex"];
+/// Go fields that are not pointers, so their zero value hashes as if they were absent. Those of
+/// EC2 come first, then those of GCE.
+const ZERO_IS_ABSENT: &[&str] = &[
+    "spec.blockDeviceMappings.*.rootVolume",
+    "spec.networkInterfaces.*.deviceIndex",
+    "spec.networkInterfaces.*.networkCardIndex",
+    "spec.role",
+    "spec.autoGPUTaint",
+    "spec.disks.*.boot",
+    "spec.disks.*.category",
+    "spec.disks.*.kmsKeyName",
+    "spec.disks.*.kmsKeyServiceAccount",
+    "spec.disks.*.secondaryBootImage",
+    "spec.disks.*.secondaryBootMode",
+    "spec.disks.*.sizeGiB",
+    "spec.networkConfig.additionalNetworkInterfaces.*.network",
+    "spec.networkConfig.subnetwork",
+    "spec.serviceAccount",
+];
 
 impl<'a> SpecChange<'a> {
     /// From a live object, or from nothing.
@@ -86,7 +103,10 @@ impl<'a> SpecChange<'a> {
             _ if root != "spec" => Effect::ReplacesNone,
             (Some(Role::Pool), _) => self.of_pool(path),
             (Some(Role::Overlay), _) | (_, "KWOKNodeClass") => Effect::ReplacesNone,
-            _ if self.hashes_alike(field) => Effect::ReplacesNone,
+            (_, "EC2NodeClass") if field == "kubelet" => self.of_ec2_kubelet(),
+            (_, "EC2NodeClass" | "AKSNodeClass" | "GCENodeClass") if self.hashes_alike(field) => {
+                Effect::ReplacesNone
+            }
             (_, "EC2NodeClass") => self.of_ec2(field),
             (_, "AKSNodeClass") => self.of_aks(field),
             (_, "GCENodeClass") => self.of_gce(field),
@@ -100,10 +120,16 @@ impl<'a> SpecChange<'a> {
             Value::Null => json!({"spec": {}}),
             spec => json!({"spec": spec}),
         });
-        let fields = differences(&before, &after);
-        fields.into_iter().map(move |field| {
-            let effect = self.effect(&field.path);
-            (field.path, effect)
+        let fields = differences(&before, &after).into_iter();
+        let mut paths: Vec<_> = fields.map(|field| field.path).collect();
+        // `60s` and `1m` are the same duration, but not the same text.
+        let respelt = self.hashes_kubelet_as_text()
+            && self.before["kubelet"] != self.after["kubelet"]
+            && !paths.iter().any(|path| path.is_within("spec.kubelet"));
+        paths.extend(respelt.then(|| FieldPath::of(&["spec", "kubelet"])));
+        paths.into_iter().map(move |path| {
+            let effect = self.effect(&path);
+            (path, effect)
         })
     }
 
@@ -157,6 +183,30 @@ impl<'a> SpecChange<'a> {
         }
     }
 
+    /// Releases 1.0 to 1.14 hash its lists as sets. 1.0 (hash v3) hashes it apart from the spec,
+    /// so that an empty block is the same as none, as it is again from hash v6.
+    fn of_ec2_kubelet(self) -> Effect {
+        let [before, after] = [self.before, self.after].map(|spec| &spec["kubelet"]);
+        let is_empty = |kubelet: &Value| kubelet.as_object().is_none_or(Map::is_empty);
+        let both_empty = is_empty(before) && is_empty(after);
+        let alike = match self.hash_version {
+            _ if self.hashes_kubelet_as_text() => both_empty || before == after,
+            Some("v3") if both_empty => true,
+            _ => self.hashes_alike("kubelet"),
+        };
+        if alike {
+            Effect::ReplacesNone
+        } else {
+            Effect::ReplacesAll
+        }
+    }
+
+    /// From hash v6, which follows release 1.14, EC2 hashes `kubelet` as its JSON.
+    fn hashes_kubelet_as_text(self) -> bool {
+        let number = |version: &str| version.strip_prefix('v')?.parse::<u32>().ok();
+        self.kind.kind == "EC2NodeClass" && self.hash_version.and_then(number) >= Some(6)
+    }
+
     fn of_aks(self, field: &str) -> Effect {
         match field {
             // Tags are updated in place since 1.6.2, which also brought hash v3.
@@ -167,24 +217,16 @@ impl<'a> SpecChange<'a> {
         }
     }
 
+    /// The whole spec is hashed but for the image terms, and then the effective family. So, unlike
+    /// on EC2, writing out the family that a class has already replaces its nodes.
     fn of_gce(self, field: &str) -> Effect {
-        let family = |spec: &Value| {
-            let term = &spec["imageSelectorTerms"][0];
-            let of_alias = term["alias"]
-                .as_str()
-                .and_then(|alias| alias.split('@').next());
-            spec["imageFamily"]
-                .as_str()
-                .or(term["family"].as_str())
-                .or(of_alias)
-                .map(str::to_owned)
-        };
+        // Offline there may be no CRD to give this default.
+        let driver = |spec: &'a Value| spec["gpuDriverVersion"].as_str().unwrap_or("default");
         match field {
-            "imageFamily" | "imageSelectorTerms" if family(self.before) != family(self.after) => {
-                Effect::ReplacesAll
+            "imageSelectorTerms" if gce_family(self.before) == gce_family(self.after) => {
+                Effect::CloudLookup
             }
-            "imageFamily" => Effect::ReplacesNone,
-            "imageSelectorTerms" => Effect::CloudLookup,
+            "gpuDriverVersion" if driver(self.before) == driver(self.after) => Effect::ReplacesNone,
             _ => Effect::ReplacesAll,
         }
     }
@@ -207,104 +249,45 @@ impl<'a> SpecChange<'a> {
             let spec = kept
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect();
-            json!({"spec": as_hashed(Value::Object(spec))})
+            json!({"spec": as_hashed(&FieldPath::of(&["spec"]), Value::Object(spec))})
         });
         differences(&before, &after).is_empty()
     }
 }
 
-fn as_hashed(value: Value) -> Value {
+/// `imageFamily`, else the family of the first alias, else that of the first term that names one.
+fn gce_family(spec: &Value) -> &str {
+    let terms = || spec["imageSelectorTerms"].as_array().into_iter().flatten();
+    let of_alias = terms().find_map(|term| Some(term["alias"].as_str()?.split_once('@')?.0));
+    let of_term = terms().find_map(|term| match term["family"].as_str()? {
+        "Ubuntu2204" | "Ubuntu2404" => Some("Ubuntu"),
+        family => Some(family),
+    });
+    let named = spec["imageFamily"].as_str();
+    named.or(of_alias).or(of_term).unwrap_or("Custom")
+}
+
+/// With lists in one order, and without the zero values that count as absent.
+fn as_hashed(path: &FieldPath, value: Value) -> Value {
     match value {
         Value::Array(items) => {
-            let mut items: Vec<_> = items.into_iter().map(as_hashed).collect();
+            let items = items.into_iter();
+            let mut items: Vec<_> = items.map(|item| as_hashed(&path.index(0), item)).collect();
             items.sort_by_cached_key(Value::to_string);
             items.into()
         }
         Value::Object(fields) => {
-            let is_zero = |value: &Value| *value == false || *value == 0 || *value == "";
-            let fields = fields.into_iter();
-            let set = fields.filter(|(name, value)| {
-                !(ZERO_IS_ABSENT.contains(&name.as_str()) && is_zero(value))
-            });
-            // A tag may be called `role` too.
-            set.map(|(name, value)| {
-                if name == "tags" {
-                    (name, value)
-                } else {
-                    (name, as_hashed(value))
-                }
-            })
-            .collect()
+            let hashed = |(name, value): (String, Value)| {
+                let path = path.key(&name);
+                let is_zero = value == false || value == 0 || value == "";
+                let is_absent = is_zero && ZERO_IS_ABSENT.iter().any(|it| path.matches(it));
+                (!is_absent).then(|| (name, as_hashed(&path, value)))
+            };
+            fields.into_iter().filter_map(hashed).collect()
         }
         scalar => scalar,
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn effects(kind: &str, before: Value, after: Value, hash_version: Option<&str>) -> Vec<Effect> {
-        let change = SpecChange {
-            kind: &GroupKind::new("provider.example", kind),
-            before: &before,
-            after: &after,
-            hash_version,
-        };
-        change.effects().map(|(_, effect)| effect).collect()
-    }
-
-    #[test]
-    fn each_aks_field_replaces_all_but_tags_which_did_so_only_in_old_releases() {
-        for field in AKS_HASHED {
-            assert_eq!(
-                effects("AKSNodeClass", json!({}), json!({*field: 1}), None),
-                [Effect::ReplacesAll]
-            );
-        }
-        let tagged = |version| {
-            effects(
-                "AKSNodeClass",
-                json!({}),
-                json!({"tags": {"a": "b"}}),
-                version,
-            )
-        };
-        assert_eq!(tagged(Some("v3")), [Effect::ReplacesNone]);
-        assert_eq!(tagged(Some("v2")), [Effect::ReplacesAll]);
-    }
-
-    #[test]
-    fn a_provider_or_field_without_a_rule_is_unknown_and_kwok_never_drifts() {
-        let changed = |kind| effects(kind, json!({}), json!({"novelty": 1}), None);
-        assert_eq!(changed("NodeClass"), [Effect::Unknown]);
-        assert_eq!(changed("EC2NodeClass"), [Effect::Unknown]);
-        assert_eq!(changed("GCENodeClass"), [Effect::ReplacesAll]);
-        assert_eq!(changed("KWOKNodeClass"), [Effect::ReplacesNone]);
-    }
-
-    #[test]
-    fn a_gce_image_is_a_look_up_unless_its_family_changes() {
-        let image = |alias: &str| json!({"imageSelectorTerms": [{"alias": alias}]});
-        let to = |alias| effects("GCENodeClass", image("Ubuntu@1"), image(alias), None);
-        assert_eq!(to("Ubuntu@2"), [Effect::CloudLookup]);
-        assert_eq!(to("ContainerOptimizedOS@1"), [Effect::ReplacesAll]);
-    }
-
-    #[test]
-    fn reordered_disks_and_a_false_root_volume_replace_nothing_but_an_empty_tag_does() {
-        let before = json!({"blockDeviceMappings": [{"deviceName": "a"}, {"deviceName": "b"}]});
-        let after = json!({"blockDeviceMappings": [{"deviceName": "b", "rootVolume": false}, {"deviceName": "a"}]});
-        assert_eq!(
-            effects("EC2NodeClass", before, after, None),
-            [Effect::ReplacesNone; 3]
-        );
-        let tags = effects(
-            "EC2NodeClass",
-            json!({"tags": {}}),
-            json!({"tags": {"role": ""}}),
-            None,
-        );
-        assert_eq!(tags, [Effect::ReplacesAll]);
-    }
-}
+mod tests;
