@@ -1,5 +1,7 @@
 //! A plan, as a value.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -10,7 +12,7 @@ use super::{Desired, Field, Forecast, Hold, HoldKind, Survey};
 use crate::cluster::{ApiKind, Knowledge, Request};
 use crate::code::Code;
 use crate::fleet::Mode;
-use crate::karpenter::{LiveObject, ObjectId};
+use crate::karpenter::{FieldPath, LiveObject, ObjectId};
 use crate::words::digest;
 
 /// What becomes of an object.
@@ -105,6 +107,8 @@ pub struct Change {
     pub forecast: Knowledge<Forecast>,
     /// For a pool that is deleted, the pool that seems to be its new name.
     pub renamed_to: Option<ObjectId>,
+    /// For each requirement that it widens, what that newly allows.
+    pub widenings: BTreeMap<FieldPath, String>,
     pub next: Next,
 }
 
@@ -121,6 +125,19 @@ pub struct Plan {
 }
 
 impl Change {
+    /// One that touches no field and no node.
+    pub(super) fn new(id: ObjectId, action: Action, next: Next) -> Self {
+        Self {
+            id,
+            action,
+            fields: Vec::new(),
+            forecast: Ok(Forecast::default()),
+            renamed_to: None,
+            widenings: BTreeMap::new(),
+            next,
+        }
+    }
+
     /// What an approval binds to. Nodes come and go while people read, so they are no part of it.
     pub fn digest(&self) -> String {
         let fields = self.fields.iter();

@@ -29,6 +29,7 @@ mod stale;
 mod survey;
 mod uncapped;
 mod update;
+mod widening;
 
 #[cfg(test)]
 pub mod fixtures;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::content::Content;
+use super::widening::widenings;
 use super::{Action, Change, Desired, Field, Forecast, Next, removal, rename};
 use crate::cluster::{Unknown, UnknownKind};
 use crate::karpenter::{Difference, Effect, ObjectId, PoolSpec, Schema, SpecChange, differences};
@@ -68,16 +69,12 @@ pub fn between(
 fn planned(id: &ObjectId, action: Action, may_disrupt: bool) -> Change {
     let uncounted = Unknown::new(UnknownKind::OutOfScope, "no cluster was read");
     Change {
-        id: id.clone(),
-        action,
-        fields: Vec::new(),
         forecast: if may_disrupt {
             Err(uncounted)
         } else {
             Ok(Forecast::default())
         },
-        renamed_to: None,
-        next: Next::Later,
+        ..Change::new(id.clone(), action, Next::Later)
     }
 }
 
@@ -107,6 +104,7 @@ fn update(head: &Desired, id: &ObjectId, before: &Value, after: &Value) -> Optio
             .iter()
             .any(|field| field.effect != Effect::ReplacesNone);
     (!fields.is_empty()).then(|| Change {
+        widenings: widenings(&fields, [change.before, change.after], &BTreeSet::new()),
         fields,
         ..planned(id, Action::Update, may_disrupt)
     })

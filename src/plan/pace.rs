@@ -56,14 +56,14 @@ impl<'a> Pace<'a> {
 
     /// Those that use up the budget already, whatever the cause.
     fn busy(&self) -> usize {
-        let is_busy = |claim: &&Claim| {
-            let not_ready = self
-                .observed
-                .node_of(claim)
-                .is_some_and(|node| !node.is_ready());
-            not_ready || claim.is_deleting() || claim.status.conditions.is_true("DisruptionReason")
-        };
+        let is_busy = |claim: &&Claim| self.is_dead(claim) || is_going(claim);
         self.counted().filter(is_busy).count()
+    }
+
+    /// Its node is not ready, and nothing is removing it.
+    fn is_dead(&self, claim: &Claim) -> bool {
+        let node = self.observed.node_of(claim);
+        node.is_some_and(|node| !node.is_ready()) && !is_going(claim)
     }
 
     pub fn allowance(&self) -> Allowance {
@@ -112,8 +112,8 @@ impl<'a> Pace<'a> {
             );
         }
         match self.busy() {
-            0 => text,
-            busy => format!("{text}; {busy} not ready or going already count against it"),
+            busy if busy == 0 || self.dead_nodes().is_some() => text,
+            busy => format!("{text}, less {busy} not ready or already going"),
         }
     }
 
@@ -121,6 +121,7 @@ impl<'a> Pace<'a> {
     pub fn blockers(&self, going: &[&Claim], pods: &[Arc<Pod>]) -> Vec<String> {
         let blockers = [
             self.budget_blocker(),
+            self.dead_nodes(),
             self.protected_nodes(going),
             self.protected_pods(going, pods),
         ];
@@ -137,6 +138,25 @@ impl<'a> Pace<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Nodes that are not ready count against the budget, so enough of them stop even their own
+    /// replacement. A budget that is zero for now is judged by its next value.
+    fn dead_nodes(&self) -> Option<String> {
+        let dead = self.counted().filter(|claim| self.is_dead(claim));
+        let dead: Vec<_> = dead.map(|claim| &claim.metadata.name).collect();
+        let allowance = match self.allowance() {
+            Allowance::Nodes(0) => self.next_change()?.1,
+            allowance => allowance,
+        };
+        (allowance <= Allowance::Nodes(dead.len())).then(|| match dead[..] {
+            [only] => format!("1 dead node uses the whole budget. Delete its NodeClaim: {only}"),
+            _ => format!(
+                "{} use the whole budget. Delete their NodeClaims: {}",
+                count(dead.len(), "dead node"),
+                list(&dead, 5)
+            ),
+        })
     }
 
     pub fn protected_nodes(&self, going: &[&Claim]) -> Option<String> {
@@ -198,4 +218,8 @@ impl<'a> Pace<'a> {
             })
         })
     }
+}
+
+pub fn is_going(claim: &Claim) -> bool {
+    claim.is_deleting() || claim.status.conditions.is_true("DisruptionReason")
 }

@@ -66,14 +66,7 @@ fn is_stopped(next: &Next) -> bool {
 
 fn deletion(live: &LiveObject, next: Knowledge<Next>) -> Change {
     let unknown = |cause| Next::Failed(format!("cannot tell whether it is in use: {cause}"));
-    Change {
-        id: live.id(),
-        action: Action::Delete,
-        fields: Vec::new(),
-        forecast: Ok(Forecast::default()),
-        renamed_to: None,
-        next: next.unwrap_or_else(unknown),
-    }
+    Change::new(live.id(), Action::Delete, next.unwrap_or_else(unknown))
 }
 
 /// The consent that deleting an object needs, and that Git does not give.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::pace::Pace;
+use super::pace::{Pace, is_going};
 use super::{Change, Context, Survey};
 use crate::cluster::Knowledge;
 use crate::intervention::{Goal, Interventions};
@@ -210,9 +210,7 @@ pub fn unlaunched(claims: &[&Claim]) -> Option<String> {
 
 fn waiting(claims: &[&Claim], causes: Vec<String>, pace: &Pace<'_>) -> Stage {
     let left = format!("it is retiring, with {} left", count(claims.len(), "node"));
-    let moving = claims
-        .iter()
-        .any(|claim| claim.is_deleting() || claim.status.conditions.is_true("DisruptionReason"));
+    let moving = claims.iter().any(|claim| is_going(claim));
     let detail = match (causes.is_empty(), moving) {
         (false, _) => causes.join("; "),
         (true, true) => pace.describe(),

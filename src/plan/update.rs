@@ -1,8 +1,11 @@
 //! Creating, updating and adopting the objects that are in Git.
 
+use serde_json::Value;
+
 use super::content::Content;
 use super::marks::Marks;
 use super::owner;
+use super::widening::widenings;
 use super::{
     Action, Change, Context, Field, Hold, HoldKind, Next, Phase, Standing, Write, request,
 };
@@ -21,17 +24,18 @@ pub fn plan(context: Context<'_>, standing: &Standing) -> Option<Change> {
         Some(live) if is_settled(standing, live) => return None,
         Some(_) => Action::Update,
     };
+    let after = standing.spec_after.as_ref()?;
+    let before = (standing.live.as_ref()).map_or(&Value::Null, |live| &live.spec);
+    let class = PoolSpec(after)
+        .class()
+        .and_then(|id| context.observed.get(&id));
+    let subnets = class.iter().flat_map(|class| &class.status.subnets);
+    let zones = subnets.map(|subnet| subnet.zone.as_str()).collect();
     Some(Change {
-        id: standing.id.clone(),
-        action,
         fields: standing.fields.clone(),
-        forecast: Forecast::of_spec(
-            context.observed,
-            &standing.id,
-            standing.spec_after.as_ref()?,
-        ),
-        renamed_to: None,
-        next: next(context, standing, wanted),
+        forecast: Forecast::of_spec(context.observed, &standing.id, after),
+        widenings: widenings(&standing.fields, [before, after], &zones),
+        ..Change::new(standing.id.clone(), action, next(context, standing, wanted))
     })
 }
 

@@ -128,6 +128,10 @@ impl DriftState {
 }
 
 impl ObjectDrift {
+    fn id(&self) -> String {
+        format!("{}/{}", self.kind, self.name)
+    }
+
     pub fn tone(&self) -> Tone {
         match self.state {
             State::Drifted => Tone::Bad,
@@ -149,7 +153,13 @@ impl Section for ClusterDrift {
     fn page(clusters: &[Self]) -> Page {
         let mut page = Page::default();
         let row = |cluster: &Self| {
-            let objects = tally(cluster.objects.iter().map(|object| object.state));
+            let mut objects = tally(cluster.objects.iter().map(|object| object.state));
+            // They come last in the tally, and no other line names them.
+            let unmanaged = (cluster.objects.iter()).filter(|it| it.state == State::Unmanaged);
+            let unmanaged: Vec<_> = unmanaged.map(ObjectDrift::id).collect();
+            if !unmanaged.is_empty() {
+                objects += &format!(": {}", unmanaged.join(", "));
+            }
             let state = cluster.state.tone().on(name_of(cluster.state));
             vec![plain(&cluster.name), state, plain(objects)]
         };
@@ -188,7 +198,7 @@ impl Section for ClusterDrift {
 }
 
 fn object_rows(object: &ObjectDrift) -> Vec<Vec<Cell>> {
-    let id = plain(format!("{}/{}", object.kind, object.name));
+    let id = plain(object.id());
     let row = |field: &FieldReport| {
         let [live, desired] = field.texts();
         let (state, writer) = if field.drifted {

@@ -27,6 +27,9 @@ pub struct FieldReport {
     pub drifted: bool,
     /// What giving it Git's value does to nodes.
     pub effect: Effect,
+    /// In a plan, what a wider requirement allows that the live one does not.
+    #[serde(rename = "newlyAllows", skip_serializing_if = "Option::is_none")]
+    pub newly_allows: Option<String>,
     pub manager: Option<String>,
     #[schemars(with = "Option<DateTime>")]
     pub time: Option<Timestamp>,
@@ -42,6 +45,7 @@ impl FieldReport {
                 live: field.live.as_ref().map(shown),
                 drifted: field.drifted,
                 effect: field.effect,
+                newly_allows: None,
                 manager: field.manager.clone(),
                 time: field.time,
             }

@@ -105,6 +105,7 @@ fn respelt_values_and_what_karpenter_writes_are_no_drift_and_a_commit_is_only_be
         project.run(&["drift"]).exits(0).object("theirs")["state"],
         "unmanaged"
     );
+    project.read(&["drift"]).says("unmanaged: NodePool/theirs");
 
     project.put(&with(pool("web"), expiring("48h"))).push();
     let drift = project.run(&["drift"]).exits(1);

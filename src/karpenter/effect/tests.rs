@@ -75,10 +75,19 @@ fn writing_out_the_family_replaces_all_on_gce_and_aks_and_none_on_ec2() {
     };
     let gce = json!({"imageSelectorTerms": [{"alias": "Ubuntu@latest"}]});
     let ec2 = json!({"amiSelectorTerms": [{"alias": "al2023@latest"}]});
-    assert_eq!(written_out("GCENodeClass", gce, "imageFamily", "Ubuntu"), [Effect::ReplacesAll]);
-    assert_eq!(written_out("EC2NodeClass", ec2, "amiFamily", "AL2023"), [Effect::ReplacesNone]);
+    assert_eq!(
+        written_out("GCENodeClass", gce, "imageFamily", "Ubuntu"),
+        [Effect::ReplacesAll]
+    );
+    assert_eq!(
+        written_out("EC2NodeClass", ec2, "amiFamily", "AL2023"),
+        [Effect::ReplacesNone]
+    );
     let aks = |family| json!({"imageFamily": family});
-    assert_eq!(effects("AKSNodeClass", aks("Ubuntu"), aks("Ubuntu2204"), None), [Effect::ReplacesAll]);
+    assert_eq!(
+        effects("AKSNodeClass", aks("Ubuntu"), aks("Ubuntu2204"), None),
+        [Effect::ReplacesAll]
+    );
 }
 
 #[test]
@@ -95,14 +104,24 @@ fn writing_out_a_gce_default_replaces_nodes_only_where_the_hash_sees_it() {
     for (patch, expected) in [
         (json!({"autoGPUTaint": false}), Effect::ReplacesNone),
         (json!({"gpuDriverVersion": "default"}), Effect::ReplacesNone),
-        (json!({"disks": [{"sizeGiB": 50, "boot": false}]}), Effect::ReplacesNone),
+        (
+            json!({"disks": [{"sizeGiB": 50, "boot": false}]}),
+            Effect::ReplacesNone,
+        ),
         (json!({"gpuDriverVersion": "latest"}), Effect::ReplacesAll),
         (json!({"labels": {"role": ""}}), Effect::ReplacesAll),
-        (json!({"shieldedInstanceConfig": {"enableVtpm": false}}), Effect::ReplacesAll),
+        (
+            json!({"shieldedInstanceConfig": {"enableVtpm": false}}),
+            Effect::ReplacesAll,
+        ),
     ] {
         let mut after = disk.clone();
         json_patch::merge(&mut after, &patch);
-        assert_eq!(effects("GCENodeClass", disk.clone(), after, None), [expected], "{patch}");
+        assert_eq!(
+            effects("GCENodeClass", disk.clone(), after, None),
+            [expected],
+            "{patch}"
+        );
     }
 }
 
@@ -118,8 +137,18 @@ fn the_order_of_a_kubelet_list_counts_only_from_ec2_hash_v6() {
     }
     assert_eq!(ec2(Some("v6")), [Effect::ReplacesAll; 2]);
     for (kind, block, list, expected) in [
-        ("AKSNodeClass", "kubelet", "allowedUnsafeSysctls", Effect::ReplacesNone),
-        ("GCENodeClass", "kubeletConfiguration", "clusterDNS", Effect::ReplacesNone),
+        (
+            "AKSNodeClass",
+            "kubelet",
+            "allowedUnsafeSysctls",
+            Effect::ReplacesNone,
+        ),
+        (
+            "GCENodeClass",
+            "kubeletConfiguration",
+            "clusterDNS",
+            Effect::ReplacesNone,
+        ),
         ("NodeClass", "kubelet", "clusterDNS", Effect::Unknown),
     ] {
         assert_eq!(swapped(kind, block, list, None), [expected; 2], "{kind}");
@@ -128,7 +157,14 @@ fn the_order_of_a_kubelet_list_counts_only_from_ec2_hash_v6() {
 
 #[test]
 fn an_empty_or_respelt_kubelet_block_counts_by_the_hash_version() {
-    let empty = |version| effects("EC2NodeClass", json!({}), json!({"kubelet": {}}), Some(version));
+    let empty = |version| {
+        effects(
+            "EC2NodeClass",
+            json!({}),
+            json!({"kubelet": {}}),
+            Some(version),
+        )
+    };
     let (none, all) = ([Effect::ReplacesNone], [Effect::ReplacesAll]);
     assert_eq!(["v3", "v4", "v5", "v6"].map(empty), [none, all, all, none]);
 

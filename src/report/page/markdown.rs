@@ -168,7 +168,10 @@ mod tests {
     fn words_that_would_be_markup_or_notify_someone_are_code_and_keep_their_text() {
         for (text, expected) in [
             ("al2023@v1 → al2023@v2", "`al2023@v1` → `al2023@v2`"),
-            ("ask @ops, see #1 and GH-2.", "ask `@ops`, see `#1` and `GH-2`."),
+            (
+                "ask @ops, see #1 and GH-2.",
+                "ask `@ops`, see `#1` and `GH-2`.",
+            ),
             ("see !3 and %4, at 10%.", "see `!3` and `%4`, at 10%."),
             ("tags.my_tag: In [a, b]", "`tags.my_tag`: In [a, b]"),
             ("a <b> [c](d) https://e", "a `<b>` `[c](d)` `https://e`"),

@@ -220,7 +220,10 @@ mod tests {
         let page = table("al2023@\u{200b}v1\u{202e}\u{a0}\u{fe0f} é");
         for printed in [page.to_terminal(), page.to_markdown(), page.to_html()] {
             let shown = r"al2023@\u{200b}v1\u{202e}\u{a0}\u{fe0f}";
-            assert!(printed.contains(shown) && printed.contains('é'), "{printed}");
+            assert!(
+                printed.contains(shown) && printed.contains('é'),
+                "{printed}"
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::karpenter::Effect;
 use crate::plan::{Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene};
 use crate::report::{FieldReport, Tone, UserData};
-use crate::words::name_of;
+use crate::words::{count, name_of};
 
 /// What became of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -92,6 +92,10 @@ impl ChangeReport {
     pub(super) fn new(change: &Change, user_data: UserData) -> Self {
         let holds = change.next.holds();
         let (state, message) = outcome(change);
+        let mut fields = FieldReport::all(&change.fields, user_data);
+        for field in &mut fields {
+            field.newly_allows = change.widenings.get(&field.path).cloned();
+        }
         Self {
             kind: change.id.kind.to_string(),
             name: change.id.name.clone(),
@@ -100,7 +104,7 @@ impl ChangeReport {
             hold: holds.first().map(|hold| hold.kind),
             holds: holds.iter().map(|hold| hold.kind).collect(),
             message,
-            fields: FieldReport::all(&change.fields, user_data),
+            fields,
             nodes: change.forecast.as_ref().ok().map(Nodes::of),
             pools: Vec::new(),
             renamed_to: change.renamed_to.as_ref().map(|id| id.name.clone()),
@@ -195,11 +199,16 @@ fn warnings(change: &Change) -> Vec<String> {
     let renamed = change.renamed_to.as_ref().map(|to| {
         format!("this looks like a rename to {to}. Karpenter cannot rename a pool, so it costs every node; keeping the old name costs none")
     });
+    let image_warning = match change.forecast.as_ref().map(Forecast::disrupted) {
+        Ok(1) => "a new image replaces the only node".into(),
+        Ok(nodes) => format!("a new image replaces all {}", count(nodes, "node")),
+        Err(_) => "a new image replaces all nodes of this class".into(),
+    };
+    let widened = change.widenings.keys().map(|path| {
+        format!("it widens `{path}`, so new nodes may be of a kind that the pool ruled out")
+    });
     let if_disruptive = [
-        (
-            change.fields.iter().any(new_image),
-            "a new image is only a possible cause of drift, but in practice it replaces every node",
-        ),
+        (change.fields.iter().any(new_image), image_warning.as_str()),
         (
             change.fields.iter().any(shrinks),
             "budgets do not pace a lower `replicas`: the surplus nodes go at once",
@@ -214,6 +223,7 @@ fn warnings(change: &Change) -> Vec<String> {
         .filter(|(applies, _)| *applies && change.disrupts());
     renamed
         .into_iter()
+        .chain(widened)
         .chain(applicable.map(|(_, text)| text.into()))
         .collect()
 }

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::{ChangeReport, ClusterPlan, Nodes};
 use crate::karpenter::Effect;
 use crate::plan::{Action, Impact};
@@ -12,6 +14,7 @@ use crate::words::{amount, count, list, name_of, thousands};
 
 const MOST_POOLS: usize = 4;
 const MOST_REMARKS: usize = 4;
+const MAX_VARIANT_CLUSTERS: usize = 10;
 
 /// The same fields of the same object, in the same state. Their values may differ by cluster.
 pub struct Group<'a> {
@@ -72,8 +75,8 @@ impl<'a> Group<'a> {
         let change = self.first;
         let clusters = list(self.members.iter().map(|(cluster, _)| cluster), 4);
         let title = format!("{} {} in {clusters}:", name_of(change.action), change.id());
-        let mut details: Vec<_> = (change.fields.iter().enumerate())
-            .map(|(index, field)| self.field_line(index, field))
+        let mut details: Vec<_> = (0..change.fields.len())
+            .flat_map(|index| self.field_lines(index))
             .collect();
         if details.is_empty() && matches!(change.action, Action::Update | Action::Adopt) {
             details.push(Tone::Quiet.on("only our marks change"));
@@ -94,27 +97,28 @@ impl<'a> Group<'a> {
         );
     }
 
-    fn field_line(&self, index: usize, field: &FieldReport) -> Cell {
-        let differs = |(_, other): &(&str, &ChangeReport)| {
-            other.fields.get(index).map(FieldReport::texts) != Some(field.texts())
+    /// A line for each way in which the clusters change one field. None is left out, since the
+    /// rarest is often the mistake.
+    fn field_lines(&self, index: usize) -> Vec<Cell> {
+        let mut variants = BTreeMap::new();
+        for (cluster, change) in &self.members {
+            let Some(field) = change.fields.get(index) else {
+                continue;
+            };
+            let key = json!([field.live, field.desired, field.newly_allows]).to_string();
+            let (_, clusters) = variants.entry(key).or_insert((field, Vec::new()));
+            clusters.push(*cluster);
+        }
+        let mut variants: Vec<_> = variants.into_values().collect();
+        variants.sort_by_key(|(field, clusters)| {
+            (field.newly_allows.is_none(), clusters.first().copied())
+        });
+        let varies = variants.len() > 1;
+        let line = |(field, clusters): (&FieldReport, Vec<&str>)| {
+            let place = varies.then(|| format!(" in {}", list(clusters, MAX_VARIANT_CLUSTERS)));
+            field_line(field, &place.unwrap_or_default())
         };
-        let varies = self.members.iter().any(differs);
-        let example = self.members.first().filter(|_| varies);
-        let example = example.map(|(cluster, _)| format!(" in {cluster}, and otherwise elsewhere"));
-        let effect = match field.effect {
-            Effect::ReplacesAll => " (replaces all nodes)",
-            Effect::ReplacesUnmatched => " (replaces nodes that no longer match)",
-            Effect::CloudLookup => " (depends on a cloud look-up)",
-            Effect::Unknown => " (effect unknown for this provider)",
-            Effect::ReplacesNone => "",
-        };
-        let [live, desired] = field.texts();
-        let changed = if field.is_digest() { "changed, " } else { "" };
-        plain(format!(
-            "{}: {changed}{live} → {desired}{}{effect}",
-            field.path,
-            example.unwrap_or_default()
-        ))
+        variants.into_iter().map(line).collect()
     }
 
     fn pool_lines(&self) -> Vec<Cell> {
@@ -161,6 +165,24 @@ impl<'a> Group<'a> {
             "further remark",
         )
     }
+}
+
+fn field_line(field: &FieldReport, place: &str) -> Cell {
+    let effect = match field.effect {
+        Effect::ReplacesAll => " (replaces all nodes)",
+        Effect::ReplacesUnmatched => " (replaces nodes that no longer match)",
+        Effect::CloudLookup => " (depends on a cloud look-up)",
+        Effect::Unknown => " (effect unknown for this provider)",
+        Effect::ReplacesNone => "",
+    };
+    let (tone, wider) = match &field.newly_allows {
+        Some(values) => (Tone::Warn, format!(", which newly allows {values}")),
+        None => (Tone::Plain, String::new()),
+    };
+    let ([live, desired], path) = (field.texts(), &field.path);
+    let changed = if field.is_digest() { "changed, " } else { "" };
+    let text = format!("{path}{place}: {changed}{live} → {desired}{wider}{effect}");
+    tone.on(text).verbatim()
 }
 
 fn blockers(pool: &Impact) -> impl Iterator<Item = String> {

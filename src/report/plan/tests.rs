@@ -149,3 +149,80 @@ fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas()
         assert!(text.contains(expected), "{text}");
     }
 }
+
+/// The plan of a cluster as it stands, with no pod read.
+fn pending(name: &str, server: &Server, objects: &[Value]) -> ClusterPlan {
+    let scene = Scene {
+        plan: &server.plan(&desired("", objects), &[]),
+        observed: &server.observed(),
+        pods: None,
+        catalog: None,
+        now: NOW,
+    };
+    ClusterPlan::new(name, Run::pending(scene, &[]), UserData::Digest)
+}
+
+#[test]
+fn each_variant_of_a_change_has_its_line_and_a_wider_one_comes_first_with_a_warning() {
+    let zoned = |operator: &str, zones: &[&str]| {
+        let entry =
+            json!({"key": "topology.kubernetes.io/zone", "operator": operator, "values": zones});
+        [
+            class("general"),
+            with(
+                pool("web"),
+                "/spec/template/spec/requirements",
+                json!([entry]),
+            ),
+        ]
+    };
+    let plan = |name, before: [Value; 2]| {
+        let mut server = Server::synced(&desired("", &before));
+        let subnets = json!(["1a", "1b", "1c"].map(|zone| json!({"id": zone, "zone": zone})));
+        server.edit("EC2NodeClass/general", "/status/subnets", subnets);
+        pending(name, &server, &zoned("NotIn", &["1a"]))
+    };
+    let clusters = [
+        plan("dev", zoned("Exists", &[])),
+        plan("prod", zoned("In", &["1a", "1b"])),
+        plan("test", zoned("Exists", &[])),
+    ];
+    insta::assert_snapshot!(printed(&clusters), @r"
+    No node is replaced.
+
+    Changes
+      update NodePool/web in dev, prod and test: planned
+          spec.template.spec.requirements[topology.kubernetes.io/zone] in prod: In [1a, 1b] → NotIn [1a], which newly allows 1c (replaces nodes that no longer match)
+          spec.template.spec.requirements[topology.kubernetes.io/zone] in dev and test: Exists [] → NotIn [1a] (replaces nodes that no longer match)
+          prod: it widens `spec.template.spec.requirements[topology.kubernetes.io/zone]`, so new nodes may be of a kind that the pool ruled out
+
+    3 changes: 3 planned.
+    ");
+    assert_eq!(
+        json!(clusters[1])["changes"][0]["fields"][0]["newlyAllows"],
+        "1c"
+    );
+}
+
+#[test]
+fn dead_nodes_stall_a_pool_only_when_they_use_its_whole_budget() {
+    let blockers = |budget: &str, dead: usize| {
+        let disruption = json!({"consolidateAfter": "0s", "budgets": [{"nodes": budget}]});
+        let web = with(pool("web"), "/spec/disruption", disruption);
+        let mut server = Server::synced(&desired("", &[class("general"), web.clone()]));
+        server.launch("web", 4);
+        for node in 0..dead {
+            server.edit(&format!("Node/web-{node}"), "/status/conditions", json!([]));
+        }
+        let tagged = with(class("general"), "/spec/tags/a", "b");
+        let plan = pending("prod", &server, &[tagged, web]);
+        plan.changes[0].pools[0].blockers.join("; ")
+    };
+    assert_eq!(
+        blockers("3", 3),
+        "3 dead nodes use the whole budget. Delete their NodeClaims: web-0, web-1 and web-2"
+    );
+    assert!(blockers("10%", 1).starts_with("1 dead node uses the whole budget"));
+    assert!(blockers("100%", 4).starts_with("4 dead nodes use the whole budget"));
+    assert_eq!([blockers("3", 2), blockers("100%", 3)], ["", ""]);
+}
