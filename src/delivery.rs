@@ -1,6 +1,8 @@
 //! Carries out a plan on one cluster. The commands and the hub share this driver, which decides
 //! nothing: after every answer from the server it plans again.
 
+mod dry_runs;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Connection, Observed, Scope, Unknown, Watch, WriteError};
 use crate::karpenter::{LiveObject, ObjectId, Pod};
-use crate::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan, Write};
+use crate::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan, Reply, Write};
 use crate::render::Desired;
 use crate::validate::Finding;
 use crate::words::list;
+pub use dry_runs::{DryRuns, Purpose};
 
 /// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
 const MOST_CONFLICTS: u32 = 5;
@@ -38,6 +41,7 @@ pub struct Delivery<'a> {
     /// The revisions that were weighed to find those. If given, any other counts as newer when its
     /// mark has a later time, as happens when another run overtakes this one.
     pub judged: Option<&'a BTreeSet<String>>,
+    pub dry_runs: &'a DryRuns,
     /// Have the server check each request, and store nothing.
     pub dry_run: bool,
 }
@@ -70,6 +74,8 @@ pub struct Outcome {
     pub superseded: BTreeMap<ObjectId, Option<String>>,
     /// The writes of this run that did not take.
     pub failures: BTreeMap<ObjectId, Failure>,
+    /// The server's warnings about this run's requests.
+    pub warnings: Vec<(ObjectId, String)>,
     /// The cluster stopped answering partway.
     pub lost: Option<Unknown>,
 }
@@ -93,7 +99,9 @@ impl Outcome {
     pub fn extend(&mut self, later: Self) {
         let mut written = std::mem::take(&mut self.written);
         written.retain(|earlier| later.written.iter().all(|change| change.id != earlier.id));
+        let warnings = std::mem::take(&mut self.warnings);
         *self = later;
+        self.warnings.extend(warnings);
         self.written.splice(..0, written);
     }
 }
@@ -119,11 +127,11 @@ impl Delivery<'_> {
         earlier: BTreeMap<ObjectId, Failure>,
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
-        let plan = self.plan(&observed, &earlier);
+        let plan = self.forecast(&observed, &earlier).await;
         self.run_from(plan, observed, earlier, still_wanted).await
     }
 
-    /// The same, given the plan of `observed` and `earlier`.
+    /// The same, given the forecast of `observed` and `earlier`.
     pub async fn run_from(
         self,
         plan: Plan,
@@ -164,11 +172,31 @@ impl Delivery<'_> {
             }
             let mut failures = earlier.clone();
             failures.extend(progress.outcome.failures.clone());
-            progress.outcome.plan = self.plan(&progress.observed, &failures);
+            progress.outcome.plan = match progress.outcome.lost {
+                None => self.forecast(&progress.observed, &failures).await,
+                Some(_) => self.plan(&progress.observed, &failures),
+            };
         }
     }
 
-    /// What there is to do, as things stand.
+    /// The plan, once the server has said what it would store for each create and update.
+    pub async fn forecast(
+        self,
+        observed: &Observed,
+        failures: &BTreeMap<ObjectId, Failure>,
+    ) -> Plan {
+        let plan = self.plan(observed, failures);
+        let purpose = match self.dry_run {
+            true => Purpose::Preview,
+            false => Purpose::Write,
+        };
+        match self.dry_runs.refresh(self.connection, &plan, purpose).await {
+            true => self.plan(observed, failures),
+            false => plan,
+        }
+    }
+
+    /// What there is to do, going by the dry runs that have been sent so far.
     pub fn plan(self, observed: &Observed, failures: &BTreeMap<ObjectId, Failure>) -> Plan {
         let failures = failures.iter();
         let failed = failures.map(|(id, failure)| (id.clone(), failure.to_string()));
@@ -183,22 +211,23 @@ impl Delivery<'_> {
             consents: self.consents,
             newer: &self.newer.iter().chain(later).cloned().collect(),
             failed: &failed.collect(),
+            replies: &self.dry_runs.replies(),
             now: Timestamp::now(),
         })
     }
 
     async fn send(self, batch: Vec<(Change, Write)>, progress: &mut Progress) -> View {
-        let replies = batch.iter().map(|(change, write)| {
-            (self.connection).write(&write.api, &change.id.name, &write.request, self.dry_run)
-        });
+        let replies = (batch.iter()).map(|(change, write)| self.write(change, write));
         let replies = join_all(replies).await;
         progress.fresh = false;
         let mut view = View::Current;
         for ((change, write), reply) in batch.into_iter().zip(replies) {
             let id = change.id.clone();
-            let failure = match reply {
+            let warnings = reply.warnings.into_iter().map(|text| (id.clone(), text));
+            progress.outcome.warnings.extend(warnings);
+            let failure = match reply.stored {
                 Ok(reply) => {
-                    let failure = progress.check(&write, reply.as_ref());
+                    let failure = progress.check(&change, &write, reply.as_deref());
                     progress.sent.push((id.clone(), write.phase));
                     progress.record(change, reply);
                     failure
@@ -218,6 +247,27 @@ impl Delivery<'_> {
                 .extend(failure.map(|failure| (id, failure)));
         }
         view
+    }
+
+    /// A write whose dry run failed is not sent, since nobody knows what it would do to nodes.
+    async fn write(self, change: &Change, write: &Write) -> Reply {
+        let dry_run = change.admission.dry_run.as_ref();
+        let key = dry_run.filter(|_| write.phase != Phase::Stages);
+        let key = key.map(|dry_run| &dry_run.key);
+        let earlier = key.and_then(|key| self.dry_runs.replies().get(key).cloned());
+        // Only a mutation makes the request differ from its dry run, by our record of it.
+        let is_answered = self.dry_run && change.admission.mutations.is_empty();
+        if let Some(earlier) = earlier.filter(|reply| is_answered || reply.stored.is_err()) {
+            return earlier;
+        }
+        let Write { api, request, .. } = write;
+        let name = &change.id.name;
+        let reply = dry_runs::write(self.connection, api, name, request, self.dry_run).await;
+        // The report is then of what was really stored.
+        if let Some(key) = key.filter(|_| reply.stored.is_ok()) {
+            self.dry_runs.replies().insert(key.clone(), reply.clone());
+        }
+        reply
     }
 }
 
@@ -251,7 +301,8 @@ impl Progress {
             .collect()
     }
 
-    fn check(&self, write: &Write, reply: Option<&LiveObject>) -> Option<Failure> {
+    /// Fails a write if the server stored something that its dry run did not show.
+    fn check(&self, change: &Change, write: &Write, reply: Option<&LiveObject>) -> Option<Failure> {
         let crd = self
             .observed
             .kinds
@@ -260,12 +311,15 @@ impl Progress {
             .as_ref()
             .ok()?;
         let unsaved = plan::unsaved_fields(&write.request, reply?, crd.schema(&write.api.version)?);
-        (!unsaved.is_empty()).then(|| Failure::DidNotStick(list(unsaved, 3)))
+        let foreseen = &change.admission.mutations;
+        let paths = unsaved.iter().map(|field| &field.path);
+        (unsaved.iter().any(|field| !foreseen.contains(field)))
+            .then(|| Failure::DidNotStick(list(paths, 3)))
     }
 
     /// Takes the server's reply as the object's new state. So a dry run goes on to the same later
     /// requests as a real one.
-    fn record(&mut self, change: Change, reply: Option<LiveObject>) {
+    fn record(&mut self, change: Change, reply: Option<Arc<LiveObject>>) {
         let id = change.id.clone();
         if let Some(Ok(objects)) = self
             .observed
@@ -274,7 +328,7 @@ impl Progress {
             .map(|view| &mut view.objects)
         {
             let before = match reply {
-                Some(reply) => objects.insert(id.name.clone(), Arc::new(reply)),
+                Some(reply) => objects.insert(id.name.clone(), reply),
                 None => objects.remove(&id.name),
             };
             let version = before.map(|before| before.metadata.resource_version.clone());

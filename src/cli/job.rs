@@ -12,7 +12,7 @@ use super::lineage::Judgement;
 use super::output;
 use super::progress::Progress;
 use crate::cluster::{Connection, Observed, Scope};
-use crate::delivery::{Delivery, Outcome};
+use crate::delivery::{Delivery, DryRuns, Outcome};
 use crate::karpenter::Pod;
 use crate::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::render::Desired;
@@ -60,6 +60,7 @@ pub struct Job {
     findings: Vec<Finding>,
     pods: Option<Vec<Arc<Pod>>>,
     revisions: Judgement,
+    dry_runs: DryRuns,
     plan: Plan,
     /// The operator has seen the plan, so it must not grow.
     is_agreed: bool,
@@ -79,6 +80,7 @@ impl Job {
             progress,
             pods: None,
             revisions: Judgement::default(),
+            dry_runs: DryRuns::default(),
             plan: Plan::default(),
             is_agreed: false,
         };
@@ -91,7 +93,10 @@ impl Job {
                 ..
             } = &job.cluster;
             job.revisions = lineage.judge(desired, observed).await?;
-            job.plan = job.delivery().plan(observed, &BTreeMap::new());
+        }
+        if !job.plan.changes.is_empty() {
+            let observed = &job.cluster.observed;
+            job.plan = job.delivery().forecast(observed, &BTreeMap::new()).await;
         }
         let retires = |change: &Change| change.action == Action::Delete && change.id.is_pool();
         if job
@@ -159,8 +164,16 @@ impl Job {
     }
 
     pub fn report(&self, outcome: &Outcome) -> ClusterPlan {
+        // The server's replies may have changed since the job was prepared.
+        let changes = !self.plan.changes.is_empty();
+        let plan =
+            changes.then(|| (self.delivery()).plan(&self.cluster.observed, &BTreeMap::new()));
         let run = Run {
-            scene: self.scene(),
+            scene: Scene {
+                plan: plan.as_ref().unwrap_or(&self.plan),
+                ..self.scene()
+            },
+            warnings: &outcome.warnings,
             findings: &self.findings,
             written: &outcome.written,
             dry_run: self.settings.dry_run,
@@ -223,12 +236,12 @@ impl Job {
             .await
     }
 
-    /// Pools scale while people read, so what was agreed is which changes disrupt nodes.
+    /// Pools scale while people read, so what was agreed is which fields disrupt nodes.
     pub fn is_within_agreement(&self, plan: &Plan) -> bool {
-        !self.is_agreed
-            || plan
-                .disruptions()
-                .all(|change| self.plan.disruptions().any(|seen| seen.id == change.id))
+        let was_seen = |change: &Change| {
+            (self.plan.disruptions()).any(|seen| change.disrupts_no_more_than(seen))
+        };
+        !self.is_agreed || plan.disruptions().all(was_seen)
     }
 
     pub fn connection(&self) -> &Connection {
@@ -257,6 +270,7 @@ impl Job {
             consents: &[],
             newer: &self.revisions.newer,
             judged: Some(&self.revisions.judged),
+            dry_runs: &self.dry_runs,
             dry_run: self.settings.dry_run,
         }
     }

@@ -12,7 +12,7 @@ use super::job::Job;
 use crate::cluster::Observed;
 use crate::delivery::Outcome;
 use crate::health::{self, DeadClaims, Policy};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
 use crate::render::Desired;
 use crate::report::ClusterPlan;
 use crate::rollout::{Key, Order, Scene, Sight};
@@ -64,13 +64,18 @@ impl Runner {
                         .as_ref()
                         .map(|record| record.failures.clone())
                         .unwrap_or_default();
-                    let plan = delivery.map(|delivery| delivery.plan(&observed, &failures));
-                    self.tell(look(&job, &task, plan.as_ref(), &observed, &dead));
+                    let plan = match delivery {
+                        Some(delivery) => Some(delivery.forecast(&observed, &failures).await),
+                        None => None,
+                    };
+                    self.tell(look(&job, &task, plan.as_ref(), &observed, &dead).await);
                     if let (Some(delivery), Some(record), Some(plan)) = (delivery, record, plan) {
                         let is_wanted =
                             |plan: &Plan| back.is_some() || job.is_within_agreement(plan);
-                        let mut outcome = delivery.run(observed, failures.clone(), is_wanted).await;
-                        let has_written = plan.writes().next().is_some()
+                        let has_writes = plan.writes().next().is_some();
+                        let run = delivery.run_from(plan, observed, failures.clone(), is_wanted);
+                        let mut outcome = run.await;
+                        let has_written = has_writes
                             && !(outcome.written.is_empty() && outcome.failures.is_empty());
                         outcome.await_echo(&watch, &self.stop).await;
                         outcome.failures.extend(failures);
@@ -102,7 +107,7 @@ impl Runner {
     }
 }
 
-fn look(
+async fn look(
     job: &Job,
     task: &Task,
     plan: Option<&Plan>,
@@ -112,9 +117,12 @@ fn look(
     let (newest, now) = (job.delivery().desired, Timestamp::now());
     let policy = Policy::of(&newest.fleet, &newest.cluster);
     let health = health::assess(&Ok(observed.clone()), policy, dead, Vec::new(), now);
-    let previews = task.previews.iter();
-    let previews = previews.map(|(key, desired)| (key, plan::preview(desired, observed, &[], now)));
-    let previews = Vec::from_iter(previews);
+    let mut previews = Vec::new();
+    for (key, desired) in &task.previews {
+        let dry_runs = job.delivery().dry_runs;
+        let plan = dry_runs.preview(job.connection(), desired, observed, &[], now);
+        previews.push((key, plan.await));
+    }
     let scene = Scene {
         order: &task.order,
         newest,

@@ -191,6 +191,10 @@ fn problems(view: &ClusterView) -> BTreeSet<String> {
             change.reason()
         ));
     }
+    for warning in &view.plan.server_warnings {
+        let (id, message) = (warning.id(), &warning.message);
+        problems.insert(format!("the API server warns about {id}: {message}"));
+    }
     for finding in &view.plan.findings {
         problems.insert(format!(
             "{} at {}: {}",

@@ -107,6 +107,7 @@ mod tests {
                     findings: [].into(),
                 },
                 newest: None,
+                server_warnings: Vec::new(),
                 previews: [].into(),
             };
             let assignment = Assignment {

@@ -11,7 +11,7 @@ use crate::capacity::Totals;
 use crate::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::fleet::Mode;
 use crate::health::{self, DeadClaims, Finding, Policy, Sight};
-use crate::karpenter::StringMap;
+use crate::karpenter::{ObjectId, StringMap};
 use crate::plan::{Plan, Scene};
 use crate::report::{ClusterDrift, ClusterPlan, ClusterStatus, HandEdits, Run, UserData};
 use crate::rollout::{self, Key};
@@ -53,12 +53,14 @@ pub struct Plans {
     /// Where the rollout has yet to bring it the newest render.
     pub newest: Option<Planned>,
     pub previews: BTreeMap<Key, Planned>,
+    /// About the last write of each object.
+    pub server_warnings: Vec<(ObjectId, String)>,
 }
 
 impl Plans {
     pub const WAITS: &str = "the rollout has not brought it here: see `fleetwright rollout status`";
 
-    fn all(&self) -> impl Iterator<Item = &Planned> {
+    pub fn all(&self) -> impl Iterator<Item = &Planned> {
         let others = self.newest.iter().chain(self.previews.values());
         others.chain([&self.own])
     }
@@ -154,6 +156,7 @@ impl ClusterView {
         let shown = plans.newest.as_ref().unwrap_or(&plans.own);
         let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
         (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
+        view.plan.add_server_warnings(&plans.server_warnings);
         view.stock.edits = HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
         let own = assignment.desired.as_ref().map(|_| &plans.own);
         view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);

@@ -1,6 +1,6 @@
 //! Looks after one cluster: watches it, reports on it and delivers its assignment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,10 +18,11 @@ use super::sidework::Sidework;
 use super::verdicts::Verdicts;
 use super::view::{Planned, Plans};
 use super::{Board, ClusterView};
-use crate::cluster::{Connection, Knowledge, Picture, Watch};
-use crate::delivery::{Delivery, Failure, Outcome};
+use crate::cluster::{Connection, Knowledge, Observed, Picture, Watch};
+use crate::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose};
 use crate::health::{DeadClaims, Finding};
-use crate::plan::{self, Plan};
+use crate::karpenter::ObjectId;
+use crate::plan::Plan;
 use crate::render::Desired;
 use crate::turns::Turns;
 
@@ -42,6 +43,9 @@ pub struct Worker {
     sidework: Sidework,
     verdicts: Verdicts,
     dead: DeadClaims,
+    dry_runs: Arc<DryRuns>,
+    /// About the last write of each object.
+    server_warnings: Vec<(ObjectId, String)>,
 }
 
 impl Worker {
@@ -64,6 +68,8 @@ impl Worker {
             sidework: Sidework::default(),
             verdicts: Verdicts::default(),
             dead: DeadClaims::default(),
+            dry_runs: Arc::default(),
+            server_warnings: Vec::new(),
         }
     }
 
@@ -121,6 +127,7 @@ impl Worker {
         let (now, order) = (Timestamp::now(), &assignment.order);
         let desired = assignment.desired.as_ref().unwrap_or(newest);
         let findings = self.verdicts.on(desired, known);
+        let dry_runs = Arc::clone(&self.dry_runs);
         let delivery = Delivery {
             pods: &[],
             findings: &findings,
@@ -130,43 +137,49 @@ impl Worker {
             consents: &order.consents,
             newer: &order.newer,
             judged: None,
+            dry_runs: &dry_runs,
             dry_run: false,
         };
         let mut failures = self.setbacks.standing(desired, known, now);
-        let mut plan = delivery.plan(known, &failures);
+        let plan_own = |failures: &BTreeMap<ObjectId, Failure>| {
+            let mut plan = delivery.plan(known, failures);
+            if assignment.desired.is_none() {
+                plan.postpone(Plans::WAITS);
+            }
+            plan
+        };
+        let mut plan = plan_own(&failures);
         let fights = self.conflicts.find(desired, &plan, now);
         if !fights.is_empty() {
             let undone =
                 |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
             failures.extend(fights.iter().map(undone));
-            plan = delivery.plan(known, &failures);
+            plan = plan_own(&failures);
         }
-        if assignment.desired.is_none() {
-            plan.postpone(Plans::WAITS);
+        if dry_runs.refresh(connection, &plan, Purpose::Write).await {
+            plan = plan_own(&failures);
         }
-        let mut preview = |desired: &Arc<Desired>| {
-            let findings = self.verdicts.on(desired, known);
-            Planned {
-                plan: plan::preview(desired, known, &findings, now),
-                findings,
-            }
-        };
         let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
         let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
-        let previews = assignment.previews.iter();
         let mut plans = Plans {
-            newest: (!Arc::ptr_eq(newest, desired)).then(|| preview(newest)),
-            previews: previews
-                .map(|(key, desired)| (key.clone(), preview(desired)))
-                .collect(),
             own: Planned {
                 plan,
                 findings: Arc::clone(&findings),
             },
+            newest: None,
+            previews: BTreeMap::new(),
+            server_warnings: self.server_warnings.clone(),
         };
-        if let Some(newest) = &mut plans.newest {
-            newest.plan.postpone(Plans::WAITS);
+        if !Arc::ptr_eq(newest, desired) {
+            let mut planned = self.preview(connection, newest, known).await;
+            planned.plan.postpone(Plans::WAITS);
+            plans.newest = Some(planned);
         }
+        for (key, desired) in &assignment.previews {
+            let planned = self.preview(connection, desired, known).await;
+            plans.previews.insert(key.clone(), planned);
+        }
+        dry_runs.retain(plans.all().map(|planned| &planned.plan));
         let raised = fights.into_iter().chain(self.sidework.findings()).collect();
         self.show(&assignment, &picture, Some(&plans), raised);
         let (Plans { own, .. }, has_sidework) = (plans, !due.is_empty());
@@ -200,9 +213,31 @@ impl Worker {
         outlook.rest(now)
     }
 
+    /// What a revision that the cluster does not follow yet would do to it.
+    async fn preview(
+        &mut self,
+        connection: &Connection,
+        desired: &Arc<Desired>,
+        known: &Observed,
+    ) -> Planned {
+        let findings = self.verdicts.on(desired, known);
+        let (dry_runs, now) = (&self.dry_runs, Timestamp::now());
+        let plan = dry_runs.preview(connection, desired, known, &findings, now);
+        Planned {
+            plan: plan.await,
+            findings: Arc::clone(&findings),
+        }
+    }
+
     /// Takes note of a delivery, and says whether it changed anything.
     async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &Watch) -> bool {
         self.journal.written(desired, &outcome.written);
+        self.server_warnings.retain(|(id, _)| {
+            let was_sent = outcome.failures.contains_key(id)
+                || outcome.written.iter().any(|change| change.id == *id);
+            !was_sent && desired.rendered.objects.contains_key(id)
+        });
+        self.server_warnings.extend_from_slice(&outcome.warnings);
         self.conflicts
             .record(desired, &outcome.written, Timestamp::now());
         let failed = self.setbacks.record(desired, outcome, Timestamp::now());

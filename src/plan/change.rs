@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::marks::Marks;
-use super::{Desired, Field, Forecast, Hold, HoldKind, Survey};
+use super::{Admission, Desired, DryRun, Field, Forecast, Hold, HoldKind, Survey};
 use crate::cluster::{ApiKind, Knowledge, Request};
 use crate::code::Code;
 use crate::fleet::Mode;
-use crate::karpenter::{FieldPath, LiveObject, ObjectId};
+use crate::karpenter::{Effect, FieldPath, LiveObject, ObjectId};
 use crate::words::digest;
 
 /// What becomes of an object.
@@ -109,6 +109,7 @@ pub struct Change {
     pub renamed_to: Option<ObjectId>,
     /// For each requirement that it widens, what that newly allows.
     pub widenings: BTreeMap<FieldPath, String>,
+    pub admission: Admission,
     pub next: Next,
 }
 
@@ -134,6 +135,7 @@ impl Change {
             forecast: Ok(Forecast::default()),
             renamed_to: None,
             widenings: BTreeMap::new(),
+            admission: Admission::default(),
             next,
         }
     }
@@ -143,6 +145,16 @@ impl Change {
         let fields = self.fields.iter();
         let fields = fields.map(|field| json!([field.path, field.live, field.desired]));
         digest(&json!([self.id, self.action, Vec::from_iter(fields)]))
+    }
+
+    /// Whether each of its fields that reaches nodes is in the other change too.
+    pub fn disrupts_no_more_than(&self, other: &Self) -> bool {
+        let mut fields = self.fields.iter();
+        self.id == other.id
+            && fields.all(|field| {
+                field.effect == Effect::ReplacesNone
+                    || other.fields.iter().any(|seen| seen.path == field.path)
+            })
     }
 
     /// Whether it replaces or removes a node, or may.
@@ -201,6 +213,13 @@ impl Plan {
     pub fn expires(&self) -> Option<Timestamp> {
         let holds = self.changes.iter().flat_map(|change| change.next.holds());
         holds.filter_map(|hold| hold.until).min()
+    }
+
+    /// The dry runs whose replies it takes into account. A cluster that is held as a whole may be
+    /// the wrong one, and is sent none.
+    pub fn dry_runs(&self) -> impl Iterator<Item = (&Change, &DryRun)> {
+        let changes = self.changes.iter().filter(|_| self.hold.is_none());
+        changes.filter_map(|change| Some((change, change.admission.dry_run.as_ref()?)))
     }
 
     /// The requests that can be sent on what is known now.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Action, Change, Consent, Desired, Hold, HoldKind, Next, Plan, Survey, removal, stale, uncapped,
-    update,
+    Action, Change, Consent, Desired, Hold, HoldKind, Next, Plan, Replies, Survey, removal, stale,
+    uncapped, update,
 };
 use crate::cluster::Observed;
 use crate::fleet::Mode;
@@ -31,6 +31,8 @@ pub struct Context<'a> {
     pub newer: &'a BTreeSet<String>,
     /// Objects that cannot be written, such as those the server has refused, with the reason.
     pub failed: &'a BTreeMap<ObjectId, String>,
+    /// The server's answers to the dry runs of earlier plans.
+    pub replies: &'a Replies,
     pub now: Timestamp,
 }
 
@@ -91,12 +93,14 @@ pub fn preview(
     desired: &Desired,
     observed: &Observed,
     findings: &[Finding],
+    replies: &Replies,
     now: Timestamp,
 ) -> Plan {
     decide(Context {
         desired,
         observed,
         findings,
+        replies,
         now,
         pods: &[],
         allowed: &BTreeSet::new(),
@@ -108,8 +112,8 @@ pub fn preview(
 
 /// Every consent counts, whatever its change has become.
 fn decide_with(context: Context<'_>) -> Plan {
-    let survey = Survey::take(context.desired, context.observed);
-    let standings = survey.objects.values();
+    let mut survey = Survey::take(context.desired, context.observed);
+    let standings = survey.objects.values_mut();
     let mut changes: Vec<_> = standings
         .filter_map(|standing| update::plan(context, standing))
         .collect();

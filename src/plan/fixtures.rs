@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Desired, HoldKind, Plan, decide};
+use super::{Context, Desired, HoldKind, Plan, Replies, Reply, decide};
 use crate::cluster::{ApiKind, KindView, Observed, Request, Symptoms};
 use crate::fleet::Fleet;
 use crate::karpenter::{Crd, GroupKind, ObjectId, PoolSpec, pool_hash};
@@ -114,6 +114,8 @@ pub struct Server {
     version: u64,
     /// By pool, how many claims it has ever had.
     launched: BTreeMap<String, usize>,
+    /// Mutates each object that we write.
+    pub webhook: Option<fn(Value) -> Value>,
 }
 
 impl Server {
@@ -218,7 +220,23 @@ impl Server {
     }
 
     pub fn plan(&self, desired: &Desired, allowed: &[HoldKind]) -> Plan {
-        plan(desired, &self.observed(), allowed)
+        let observed = self.observed();
+        let first = plan(desired, &observed, allowed);
+        if self.webhook.is_none() {
+            return first;
+        }
+        let mut replies = Replies::new();
+        for (change, dry_run) in first.dry_runs() {
+            let mut copy = self.clone();
+            copy.take(&change.id, &dry_run.request);
+            let reply = Reply {
+                stored: Ok(Some(Arc::new(typed(&copy.objects[&change.id])))),
+                warnings: Vec::new(),
+                time: NOW,
+            };
+            replies.insert(dry_run.key.clone(), reply);
+        }
+        plan_with(desired, &observed, allowed, &replies)
     }
 
     /// Sends the plan's writes one at a time, planning again after each. Gives them in order.
@@ -236,15 +254,16 @@ impl Server {
     }
 
     pub fn take(&mut self, id: &ObjectId, request: &Request) -> &'static str {
+        let admit = self.webhook.unwrap_or(std::convert::identity);
         match request {
             Request::Create(object) => {
-                self.put(object.clone());
+                self.put(admit(object.clone()));
                 "create"
             }
             Request::Patch(patch) => {
                 let mut object = self.objects[id].clone();
                 json_patch::patch(&mut object, patch).unwrap();
-                self.put(object);
+                self.put(admit(object));
                 "patch"
             }
             Request::Delete { .. } => {
@@ -256,6 +275,15 @@ impl Server {
 }
 
 pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Plan {
+    plan_with(desired, observed, allowed, &Replies::new())
+}
+
+fn plan_with(
+    desired: &Desired,
+    observed: &Observed,
+    allowed: &[HoldKind],
+    replies: &Replies,
+) -> Plan {
     decide(Context {
         desired,
         observed,
@@ -265,6 +293,7 @@ pub fn plan(desired: &Desired, observed: &Observed, allowed: &[HoldKind]) -> Pla
         consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),
+        replies,
         now: NOW,
     })
 }

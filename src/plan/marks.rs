@@ -8,7 +8,8 @@ use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
 use crate::cluster::FIELD_MANAGER;
-use crate::karpenter::{FieldPath, LiveObject, StringMap};
+use crate::karpenter::{Difference, FieldPath, LiveObject, StringMap};
+use crate::words::digest;
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
@@ -16,6 +17,7 @@ pub const REVISION: &str = "fleetwright.dev/revision";
 pub const REVISION_TIME: &str = "fleetwright.dev/revision-time";
 pub const ROLLED_BACK: &str = "fleetwright.dev/rolled-back-from";
 pub const APPLIED: &str = "fleetwright.dev/applied";
+pub const ADMITTED: &str = "fleetwright.dev/admitted";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 
 /// The commit that last changed an object.
@@ -144,6 +146,38 @@ impl Applied {
     pub fn is_forged(live: &LiveObject) -> bool {
         let path = FieldPath::of(&["metadata", "annotations", APPLIED]);
         last_writer(live, &path).is_some_and(|writer| writer.manager != FIELD_MANAGER)
+    }
+}
+
+/// The value of the `admitted` mark: the fields that mutating admission added to what we last
+/// applied, each with a digest of that addition. They are no config drift.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admitted(StringMap);
+
+impl Admitted {
+    /// From differences in which `userData` is its digest.
+    pub fn of(additions: &[Difference]) -> Self {
+        Self(additions.iter().map(Self::entry).collect())
+    }
+
+    /// Empty if the mark is absent or damaged.
+    pub fn on(live: &LiveObject) -> Self {
+        let mark = live.metadata.annotations.get(ADMITTED);
+        mark.and_then(|mark| serde_json::from_str(mark).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn explains(&self, difference: &Difference) -> bool {
+        let (path, digest) = Self::entry(difference);
+        self.0.get(&path) == Some(&digest)
+    }
+
+    fn entry(it: &Difference) -> (String, String) {
+        (it.path.to_string(), digest(&(&it.before, &it.after)))
     }
 }
 

@@ -6,6 +6,7 @@
 //! Observed ─┘
 //! ```
 
+mod admission;
 pub mod breaker;
 mod change;
 mod content;
@@ -37,6 +38,7 @@ pub mod fixtures;
 mod tests;
 
 use crate::render::Desired;
+pub use admission::{Admission, DryRun, Replies, Reply};
 pub use change::{Action, Change, Next, Phase, Plan, Side, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide, preview};

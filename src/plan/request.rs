@@ -11,15 +11,42 @@ use serde_json::{Map, Value, json};
 
 use super::content::Content;
 use super::marks::{
-    APPLIED, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME, ROLLED_BACK,
+    ADMITTED, APPLIED, Admitted, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME,
+    ROLLED_BACK,
 };
 use super::{Desired, Standing, owner};
 use crate::cluster::{ApiKind, Request};
 use crate::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
-use crate::karpenter::{FieldPath, LiveObject, Schema, StringMap, differences};
+use crate::karpenter::{Difference, FieldPath, LiveObject, Schema, StringMap, differences};
 
-pub fn create(desired: &Desired, api: &ApiKind, name: &str, wanted: &Content) -> Request {
-    let (mut labels, mut annotations) = Default::default();
+/// Creates or updates an object of Git. `added` is what admission is known to add to this write.
+pub fn apply(
+    desired: &Desired,
+    api: &ApiKind,
+    standing: &Standing,
+    wanted: &Content,
+    added: &Admitted,
+) -> Request {
+    let live = standing.live.as_deref();
+    let mut annotations = live.map_or_else(StringMap::new, |it| it.metadata.annotations.clone());
+    match added.is_empty() {
+        true => annotations.remove(ADMITTED),
+        false => annotations.insert(ADMITTED.into(), json!(added).to_string()),
+    };
+    match live {
+        Some(live) => update(desired, standing, live, wanted, annotations),
+        None => create(desired, api, &standing.id.name, wanted, annotations),
+    }
+}
+
+fn create(
+    desired: &Desired,
+    api: &ApiKind,
+    name: &str,
+    wanted: &Content,
+    mut annotations: StringMap,
+) -> Request {
+    let mut labels = StringMap::new();
     set_metadata(desired, name, wanted, &mut labels, &mut annotations);
     Request::Create(json!({
         "apiVersion": format!("{}/{}", api.kind.group, api.version),
@@ -29,14 +56,14 @@ pub fn create(desired: &Desired, api: &ApiKind, name: &str, wanted: &Content) ->
     }))
 }
 
-pub fn update(
+fn update(
     desired: &Desired,
     standing: &Standing,
     live: &LiveObject,
     wanted: &Content,
+    mut annotations: StringMap,
 ) -> Request {
     let mut labels = live.metadata.labels.clone();
-    let mut annotations = live.metadata.annotations.clone();
     if standing.marks != Marks::Ours {
         owner::strip_marks(live, &mut labels, &mut annotations);
     }
@@ -119,7 +146,7 @@ pub fn delete(live: &LiveObject) -> Request {
 
 /// The fields that the server's reply holds otherwise than we sent them, as after a mutating
 /// webhook. Sending them again would change nothing.
-pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) -> Vec<FieldPath> {
+pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) -> Vec<Difference> {
     let sent = |pointer| request.sent(pointer);
     let sent = serde_json::from_value::<Content>(json!({
         "spec": sent("/spec").unwrap_or_else(|| json!(Content::of_live(reply, &[]).spec)),
@@ -128,8 +155,7 @@ pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) ->
     }));
     let Ok(sent) = sent else { return Vec::new() };
     let saved = Content::of_live(reply, &[&sent]);
-    let unsaved = differences(&sent.to_object(schema), &saved.to_object(schema));
-    unsaved.into_iter().map(|field| field.path).collect()
+    differences(&sent.to_object(schema), &saved.to_object(schema))
 }
 
 fn set_metadata(

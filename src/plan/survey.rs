@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
-use super::marks::{Applied, Marks};
+use super::marks::{Admitted, Applied, Marks};
 use crate::cluster::{KindView, Observed, Unknown};
 use crate::intervention::Interventions;
 use crate::karpenter::{
@@ -263,7 +263,12 @@ fn compare(
     });
     let is_trusted = !Applied::is_forged(live);
     let trusted = applied.as_ref().filter(|_| is_trusted);
-    let edits = LazyCell::new(|| trusted.map(|applied| differ(applied, &actual.digested())));
+    let admitted = Admitted::on(live);
+    let edits = LazyCell::new(|| {
+        let mut edits = differ(trusted?, &actual.digested());
+        edits.retain(|edit| !admitted.explains(edit));
+        Some(edits)
+    });
     let commits =
         LazyCell::new(|| (applied.as_ref()).map(|applied| differ(applied, &wanted.digested())));
     // With no record of what we applied, any difference may be either.
@@ -286,7 +291,10 @@ fn compare(
             live: difference.before,
         }
     };
-    let fields: Vec<_> = differ(&actual, &wanted).into_iter().map(field).collect();
+    let mut fields: Vec<_> = differ(&actual, &wanted).into_iter().map(field).collect();
+    if !admitted.is_empty() {
+        fields.retain(|field| field.drifted || field.changed_in_git);
+    }
     let state = if live.is_deleting() {
         State::Missing
     } else if fields.iter().any(|field| field.drifted) {

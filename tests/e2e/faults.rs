@@ -24,7 +24,7 @@ fn racing(
         .push();
     let (api, patches) = (dev.as_manager("someone"), AtomicU32::new(0));
     proxy.intercept(move |request| {
-        if request.method == "PATCH" {
+        if request.method == "PATCH" && !request.query.contains("dryRun") {
             let earlier = patches.fetch_add(1, Ordering::Relaxed);
             if earlier < times {
                 api.merge_patch(Kind::NODE_POOL, "web", &edit(earlier))
@@ -82,6 +82,7 @@ fn a_field_that_does_not_stick_is_an_error_and_is_sent_once() -> Result {
     let (project, proxy) = racing(&dev, 0, annotate)?;
     let (unchanged, patches) = (dev.get(Kind::NODE_POOL, "web")?, AtomicU32::new(0));
     proxy.intercept(move |request| match request.method.as_str() {
+        _ if request.query.contains("dryRun") => Verdict::Forward,
         "PATCH" if patches.fetch_add(1, Ordering::Relaxed) == 0 => {
             Verdict::Answer(200, unchanged.clone())
         }
@@ -93,6 +94,22 @@ fn a_field_that_does_not_stick_is_an_error_and_is_sent_once() -> Result {
         .says("stored something else")
         .says("spec.weight");
     assert_eq!(dev.get(Kind::NODE_POOL, "web")?["spec"].get("weight"), None);
+    Ok(())
+}
+
+#[test]
+fn a_write_whose_dry_run_fails_is_not_sent() -> Result {
+    let dev = lab::cluster()?;
+    let (project, proxy) = racing(&dev, 0, annotate)?;
+    proxy.intercept(|request| match request.query.contains("dryRun") {
+        true => Verdict::fail(500, "InternalError", "failed calling webhook"),
+        false => Verdict::Forward,
+    });
+    let mark = dev.mark()?;
+    for args in [&["sync"][..], &["sync", "--max-replaced", "0"]] {
+        project.run(args).exits(2).says("failed calling webhook");
+    }
+    assert_eq!(writes(&dev, mark), NO_WRITES);
     Ok(())
 }
 

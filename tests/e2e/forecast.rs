@@ -1,5 +1,8 @@
 //! What `plan` says of nodes, and the guards that rest on it.
 
+mod admission;
+mod webhook;
+
 use fleetwright_lab::{self as lab, Kind, Kubeconfig};
 use serde_json::{Value, json};
 
@@ -85,6 +88,42 @@ fn two_revisions_are_compared_with_no_cluster_and_lost_safeguards_are_called_out
         .run(&["plan", "--base", "absent"])
         .exits(2)
         .says("absent");
+}
+
+#[test]
+fn a_comparison_shows_each_clusters_variant_and_what_a_patch_newly_allows_in_every_format() {
+    let zones = |operator: &str, zones: Value| {
+        let entry =
+            json!({"key": "topology.kubernetes.io/zone", "operator": operator, "values": zones});
+        json!({"spec": {"template": {"spec": {"requirements": [entry]}}}})
+    };
+    let patch = |clusters: &str, change: Value| {
+        let head = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "web"}});
+        json!({"clusters": clusters, "patches": [{"patch": with(head, change)}]})
+    };
+    let listed = patch("env=prod", zones("In", json!(["us-east-1a", "us-east-1b"])));
+    let avoided = patch("env", zones("NotIn", json!(["us-east-1a"])));
+    let clusters = "clusters: [{name: dev, labels: {env: dev}}, {name: prod, labels: {env: prod}}]";
+    let project = Project::with_contexts(&[], &Kubeconfig::default());
+    let base = (project.configure(&format!("{clusters}\noverrides: [{listed}]"))).push();
+    let image = json!({"spec": {"amiSelectorTerms": [{"alias": "al2023@v20260202"}]}});
+    project
+        .configure(&format!("{clusters}\noverrides: [{listed}, {avoided}]"))
+        .put(&with(class("general"), image))
+        .push();
+    for format in ["table", "markdown", "html"] {
+        project
+            .read(&["plan", "--base", &base, "-o", format])
+            .says("in dev: (absent) → NotIn [us-east-1a] (")
+            .says("in prod: In [us-east-1a, us-east-1b] → NotIn [us-east-1a], which newly allows any value but")
+            .says("prod: it widens")
+            .says("al2023@v20260202")
+            .says("a new image replaces all nodes");
+    }
+    let plan = project.run(&["plan", "--base", &base]);
+    let warnings =
+        |cluster| named(&plan.cluster(cluster)["changes"], "web")["warnings"].to_string();
+    assert!(warnings("prod").contains("widens") && warnings("dev") == "[]");
 }
 
 #[test]

@@ -111,6 +111,7 @@ fn a_write_whose_reply_is_lost_is_not_made_twice() -> Result {
     rig.proxy
         .intercept(|request| match request.method.as_str() {
             "GET" => Verdict::Forward,
+            _ if request.query.contains("dryRun") => Verdict::Forward,
             _ => Verdict::LoseReply,
         });
     rig.project.put(&pool("new"));

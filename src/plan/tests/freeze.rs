@@ -98,6 +98,7 @@ fn an_approval_lifts_one_hold_of_one_change_while_that_stays_the_same() {
             pods: &[],
             findings: &[],
             failed: &BTreeMap::new(),
+            replies: &BTreeMap::new(),
             now: NOW,
         }))
     };

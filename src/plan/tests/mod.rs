@@ -1,3 +1,4 @@
+mod admission;
 mod breaker;
 mod drift;
 mod freeze;

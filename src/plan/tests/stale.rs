@@ -23,6 +23,7 @@ fn late(git: &Desired, server: &Server, allowed: &[HoldKind]) -> Plan {
         consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),
+        replies: &BTreeMap::new(),
         now: NOW,
     })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::karpenter::Effect;
 use crate::plan::{Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene};
 use crate::report::{FieldReport, Tone, UserData};
-use crate::words::{count, name_of};
+use crate::words::{count, list, name_of};
 
 /// What became of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -63,6 +63,9 @@ pub struct ChangeReport {
     pub pools: Vec<Impact>,
     pub renamed_to: Option<String>,
     pub warnings: Vec<String>,
+    /// Whether its nodes are left out of the cluster's count.
+    #[serde(skip)]
+    pub(super) is_stopped: bool,
 }
 
 impl Nodes {
@@ -109,6 +112,7 @@ impl ChangeReport {
             pools: Vec::new(),
             renamed_to: change.renamed_to.as_ref().map(|id| id.name.clone()),
             warnings: warnings(change),
+            is_stopped: !change.next.is_intended(),
         }
     }
 
@@ -223,7 +227,25 @@ fn warnings(change: &Change) -> Vec<String> {
         .filter(|(applies, _)| *applies && change.disrupts());
     renamed
         .into_iter()
+        .chain(admission_warning(change))
         .chain(widened)
         .chain(applicable.map(|(_, text)| text.into()))
         .collect()
+}
+
+/// A failed change gives its own reason.
+fn admission_warning(change: &Change) -> Option<String> {
+    let admission = &change.admission;
+    let paths = admission.mutations.iter().map(|it| &it.path);
+    match &admission.error {
+        _ if matches!(change.next, Next::Failed(_)) => None,
+        Some(error) => Some(format!(
+            "its dry run failed, so this forecast leaves out any mutating admission: {error}"
+        )),
+        None if admission.mutations.is_empty() => None,
+        None => Some(format!(
+            "a mutating webhook or policy sets {}",
+            list(paths, 5)
+        )),
+    }
 }

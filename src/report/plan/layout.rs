@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::ClusterPlan;
 use super::group::{Group, describe_nodes};
-use super::{ClusterPlan, Progress};
 use crate::code::Severity;
 use crate::report::page::plain;
 use crate::report::{Page, SharedFinding, Tone};
@@ -34,6 +34,7 @@ pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
         page.heading("Changes");
         groups.iter().for_each(|group| group.add_to(&mut page));
     }
+    add_server_warnings(&mut page, clusters);
     add_findings(&mut page, "Warnings", &warnings);
     page.paragraph(plain(summary(clusters)));
     page
@@ -44,6 +45,22 @@ fn add_findings(page: &mut Page, heading: &str, findings: &[SharedFinding]) {
         page.heading(heading);
     }
     findings.iter().for_each(|finding| finding.add_to(page));
+}
+
+fn add_server_warnings(page: &mut Page, clusters: &[ClusterPlan]) {
+    let mut warnings = BTreeMap::<_, Vec<_>>::new();
+    for cluster in clusters {
+        for warning in &cluster.server_warnings {
+            warnings.entry(warning).or_default().push(&cluster.name);
+        }
+    }
+    if !warnings.is_empty() {
+        page.heading("Warnings from the API server");
+    }
+    for (warning, names) in warnings {
+        let title = format!("{} in {}:", warning.id(), list(names, 4));
+        page.item([plain(title), Tone::Warn.on(&warning.message)], []);
+    }
 }
 
 /// What a reviewer most needs to know. `None` if nothing changes.
@@ -62,10 +79,7 @@ fn headline(clusters: &[ClusterPlan]) -> Option<String> {
     });
     let uncounted = number(|cluster| cluster.nodes.is_none());
     let stopped = number(|cluster| {
-        let mut stopped = cluster
-            .changes
-            .iter()
-            .filter(|change| change.state > Progress::Waiting);
+        let mut stopped = cluster.changes.iter().filter(|change| change.is_stopped);
         stopped.any(|change| {
             change
                 .nodes

@@ -7,12 +7,15 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{FindingReport, Page, Section, UserData, Verdict, describe_unknown};
 use crate::cluster::Unknown;
-use crate::code::Severity;
+use crate::code::{Code, Severity};
+use crate::karpenter::{GroupKind, ObjectId};
 use crate::plan::{Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::validate::Finding;
 pub use change::{ChangeReport, Nodes, Progress};
@@ -26,6 +29,8 @@ pub struct Run<'a> {
     pub written: &'a [Change],
     /// Whether those were only dry runs.
     pub dry_run: bool,
+    /// The server's, about the requests that were sent.
+    pub warnings: &'a [(ObjectId, String)],
     pub left: &'a Plan,
     /// Why the run was cut short, if it was.
     pub lost: Option<&'a Unknown>,
@@ -39,6 +44,7 @@ impl<'a> Run<'a> {
             findings,
             written: &[],
             dry_run: false,
+            warnings: &[],
             left: scene.plan,
             lost: None,
         }
@@ -59,9 +65,26 @@ pub struct ClusterPlan {
     pub changes: Vec<ChangeReport>,
     /// The errors and warnings of validation, against this cluster's own CRDs.
     pub findings: Vec<FindingReport>,
+    /// What the API server said in `Warning` headers, about writes and dry runs.
+    #[serde(rename = "serverWarnings")]
+    pub server_warnings: BTreeSet<ServerWarning>,
     /// The part of `error` that belongs to no one change.
     #[serde(skip)]
     cluster_error: Option<String>,
+}
+
+/// A warning from an admission policy or webhook, or about a deprecation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct ServerWarning {
+    pub kind: String,
+    pub name: String,
+    pub message: String,
+}
+
+impl ServerWarning {
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.kind, self.name)
+    }
 }
 
 /// The report of `plan --base`.
@@ -107,20 +130,46 @@ impl ClusterPlan {
             )
         };
         let changes: Vec<_> = done.chain(left).map(as_first_planned).collect();
+        // A write that failed after it was stored still costs its nodes.
+        let goes_ahead = |change: &Change| {
+            let was_stored = run.written.iter().any(|done| done.id == change.id);
+            change.next.is_intended() || (was_stored && matches!(change.next, Next::Failed(_)))
+        };
         let report = |(change, state): &(Change, Option<Progress>)| {
             let mut report = ChangeReport::new(change, user_data).within(run.scene, change);
             report.state = state.unwrap_or(report.state);
+            report.is_stopped = !goes_ahead(change);
+            for pool in &mut report.pools {
+                pool.blockers
+                    .extend(cannot_launch(&pool.pool, run.findings));
+            }
             report
         };
-        Self {
+        let counted = changes.iter().map(|(change, _)| change);
+        let mut plan = Self {
             hold: run.left.hold.as_ref().map(|hold| hold.kind),
             message: run.left.hold.as_ref().map(|hold| hold.reason.clone()),
-            nodes: total(changes.iter().map(|(change, _)| change)),
+            nodes: total(counted.filter(|change| goes_ahead(change))),
             ..Self::of(name, changes.iter().map(report).collect(), run.findings)
+        };
+        plan.add_server_warnings(run.warnings);
+        for (change, _) in &changes {
+            let warnings = change.admission.warnings.iter();
+            let warnings = warnings.map(|text| (change.id.clone(), text.clone()));
+            plan.add_server_warnings(&Vec::from_iter(warnings));
         }
-        .with_error(describe_unknown(
+        plan.with_error(describe_unknown(
             run.lost.into_iter().chain(&run.left.survey.unknown),
         ))
+    }
+
+    pub fn add_server_warnings(&mut self, warnings: &[(ObjectId, String)]) {
+        let warning = |(id, message): &(ObjectId, String)| ServerWarning {
+            kind: id.kind.to_string(),
+            name: id.name.clone(),
+            message: message.clone(),
+        };
+        self.server_warnings.extend(warnings.iter().map(warning));
     }
 
     /// From a comparison of two revisions.
@@ -134,7 +183,7 @@ impl ClusterPlan {
             .iter()
             .map(|change| ChangeReport::new(change, user_data));
         Self {
-            nodes: total(changes.iter()),
+            nodes: total(changes.iter().filter(|change| change.next.is_intended())),
             ..Self::of(name, reports.collect(), findings)
         }
     }
@@ -170,10 +219,16 @@ impl ClusterPlan {
     }
 }
 
+fn cannot_launch(pool: &str, findings: &[Finding]) -> Option<String> {
+    let pool = Some(GroupKind::pool().named(pool));
+    let mut errors = findings.iter().filter(|it| it.severity == Severity::Error);
+    let error = errors.find(|it| it.code == Code::Unsatisfiable && it.object == pool)?;
+    Some(format!("no replacement can launch: {}", error.message))
+}
+
 /// `None` if some change's nodes could not be counted.
 fn total<'a>(changes: impl Iterator<Item = &'a Change>) -> Option<Nodes> {
-    let intended = changes.filter(|change| change.next.is_intended());
-    let forecasts: Option<Vec<_>> = intended
+    let forecasts: Option<Vec<_>> = changes
         .map(|change| change.forecast.as_ref().ok())
         .collect();
     Some(Nodes::of(&Forecast::combine(forecasts?)))
