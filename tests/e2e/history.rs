@@ -95,7 +95,7 @@ fn history_comes_in_pages_and_a_slip_is_an_error_rather_than_an_empty_page() -> 
         (&json!(all[2..]), &Value::Null)
     );
     assert_eq!(page(&["--all"])["entries"], json!(all));
-    run(&["-o", "markdown"]).says(r"\<b\>Bold\</b\> \| move");
+    run(&["-o", "markdown"]).says(r"`<b>Bold</b>` \| move");
     let everything = run(&["--all", "-o", "json"]).json();
     let oldest = &everything["entries"].as_array().unwrap().last().unwrap()["time"];
     assert_eq!(everything["oldest"], *oldest);
