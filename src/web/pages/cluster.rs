@@ -89,7 +89,7 @@ fn content(view: &ClusterView, rollout: Option<&RolloutReport>, timeline: &Marku
             }
         }
         section #plan {
-            @if !plan.changes.is_empty() || !plan.findings.is_empty() {
+            @if !plan.changes.is_empty() || !plan.findings.is_empty() || !plan.server_warnings.is_empty() {
                 h2 { "Plan" }
                 div .card { (ClusterPlan::page(std::slice::from_ref(plan)).to_markup()) }
             }
