@@ -22,7 +22,7 @@ pub fn between(
 ) -> Vec<Change> {
     let object = |side: &Desired, id: &ObjectId| {
         let manifest = side.rendered.objects.get(id)?;
-        let crd = match schemas.get(&id.kind) {
+        let crd = match schemas.for_manifest(manifest) {
             Lookup::Crd(crd) => Some(crd),
             Lookup::NotServed | Lookup::Unavailable => None,
         };
