@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::CatalogError;
+use super::{CatalogError, MAX_TYPES};
 use crate::karpenter::{Instance, Provider, fact};
 
 #[derive(Deserialize)]
@@ -81,7 +81,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Instance>, CatalogError> {
         CatalogError::at(error.line().max(1), message)
     };
     // `--query InstanceTypes` gives the bare list.
-    let descriptions = if text.trim_start().starts_with('[') {
+    let descriptions: Vec<Description> = if text.trim_start().starts_with('[') {
         serde_json::from_str(text).map_err(malformed)?
     } else {
         let reply: Reply = serde_json::from_str(text).map_err(malformed)?;
@@ -93,6 +93,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Instance>, CatalogError> {
         }
         reply.instance_types
     };
+    if descriptions.len() > MAX_TYPES {
+        return Err(CatalogError::too_many_types(1));
+    }
     Ok(descriptions
         .iter()
         .filter_map(Description::instance)

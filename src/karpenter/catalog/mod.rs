@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 use super::{Constraint, Instance};
 pub use price::Price;
 
+/// EC2 has about a thousand. Each takes some kilobytes of memory.
+const MAX_TYPES: usize = 5000;
+
 /// EC2's instance types and their facts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Catalog {
@@ -34,6 +37,11 @@ impl CatalogError {
     fn at(line: usize, message: impl Into<String>) -> Self {
         let message = message.into();
         Self { line, message }
+    }
+
+    fn too_many_types(line: usize) -> Self {
+        let message = format!("there are more instance types than the limit of {MAX_TYPES}");
+        Self::at(line, message)
     }
 }
 

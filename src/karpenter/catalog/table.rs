@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{CatalogError, Price};
+use super::{CatalogError, MAX_TYPES, Price};
 use crate::karpenter::{Instance, Provider, fact, label};
 
 const NUMERIC_ENDINGS: [&str; 7] = [
@@ -14,6 +14,8 @@ const NUMERIC_ENDINGS: [&str; 7] = [
     "mhz",
     "nvme",
 ];
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 const PRICE: &str = "usd-per-hour";
 /// What exports write in place of an empty cell.
 const PLACEHOLDERS: [&str; 4] = ["na", "nan", "none", "null"];
@@ -49,6 +51,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Instance>, CatalogError> {
                 first.title
             )));
         }
+        if types.len() > MAX_TYPES {
+            return Err(CatalogError::too_many_types(row.line));
+        }
     }
     Ok(types.into_values().map(|(_, instance)| instance).collect())
 }
@@ -68,7 +73,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let clean = |cell: &str| cell.trim().trim_matches('"').to_lowercase();
         Some(Row {
             line: usize::try_from(start.line()).ok()? + blank,
-            cells: record.iter().map(clean).collect(),
+            cells: record.iter().take(MAX_COLUMNS + 1).map(clean).collect(),
         })
     });
     rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
@@ -88,6 +93,10 @@ impl Row {
 
     /// Of a header, the position of each fact. Other columns are the user's own.
     fn columns(&self) -> Result<BTreeMap<&str, usize>, CatalogError> {
+        if self.cells.len() > MAX_COLUMNS {
+            let message = format!("there are more columns than the limit of {MAX_COLUMNS}");
+            return Err(self.error(message));
+        }
         let mut columns = BTreeMap::new();
         for (position, heading) in self.cells.iter().enumerate() {
             if let Some(fact) = fact_of(heading)

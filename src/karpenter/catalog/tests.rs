@@ -168,3 +168,14 @@ fn ec2s_json_gives_the_labels_that_karpenter_makes_of_it() {
     );
     assert_eq!(parse(&types.to_string()), parse(&table));
 }
+
+#[test]
+fn a_catalogue_has_a_limit_on_its_types() {
+    let table = |types| {
+        let rows: String = (0..types).map(|n| format!("m5.{n}xlarge\n")).collect();
+        Catalog::parse(format!("node.kubernetes.io/instance-type\n{rows}").as_bytes())
+    };
+    assert_eq!(table(5000).unwrap().types().len(), 5000);
+    let refusal = "line 5002: there are more instance types than the limit of 5000";
+    assert_eq!(table(5001).unwrap_err().to_string(), refusal);
+}
