@@ -101,6 +101,7 @@ impl KeyedList {
     ) -> Result<(), Diagnostic> {
         let index = self.find(entries, change, changes)?;
         let old = index.map(|index| without_stale_values(&entries[index].node, change));
+        notes.extend(old.as_ref().and_then(|old| replaced_in_list(old, change)));
         let Some(merged) = merge::merge(old.as_ref(), change, notes)? else {
             return Ok(());
         };
@@ -169,6 +170,19 @@ fn without_stale_values(entry: &Node, change: &Node) -> Node {
         }
         _ => entry.clone(),
     }
+}
+
+/// A `NotIn` is written to exclude something, but in the place of an `In` it allows more.
+fn replaced_in_list(old: &Node, change: &Node) -> Option<Diagnostic> {
+    let operators = [old, change].map(|entry| text(entry, "operator"));
+    (operators == [Some("In"), Some("NotIn")]).then(|| {
+        change
+            .error("this `NotIn` replaces an `In` list, so it allows values that the list did not")
+            .with_related("the list", old.location())
+            .with_help(
+                "write the shorter `In` list, or first remove the list with `$patch: delete`",
+            )
+    })
 }
 
 fn same_key(a: &Node, b: &Node) -> bool {

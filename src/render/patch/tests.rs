@@ -80,6 +80,21 @@ fn requirements_merge_by_key() {
 }
 
 #[test]
+fn a_not_in_that_replaces_an_in_list_gets_a_note() {
+    let notes = |entries: &str| {
+        let patch = format!("{{target: {{}}, patch: {{spec: {{requirements: [{entries}]}}}}}}");
+        let pool =
+            format!("{POOL}spec: {{requirements: [{{key: a, operator: In, values: [p, q]}}]}}");
+        with_patches(&patch, &pool).unwrap().notes
+    };
+    let not_in = "{key: a, operator: NotIn, values: [p]}";
+    assert!(notes(not_in)[0].message.contains("replaces an `In` list"));
+    assert_eq!(notes(&format!("{{key: a, $patch: delete}}, {not_in}")), []);
+    assert_eq!(notes(&format!("{{key: a, operator: In}}, {not_in}")), []);
+    assert_eq!(notes("{key: a, operator: In, values: [p, q, r]}"), []);
+}
+
+#[test]
 fn the_two_ends_of_a_range_are_told_apart_by_operator() {
     let bound = |operator, value| format!("{{key: g, operator: {operator}, values: ['{value}']}}");
     let (above, below) = (bound("Gt", 2), bound("Lt", 9));
