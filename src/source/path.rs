@@ -7,11 +7,19 @@ use serde::{Deserialize, Serialize};
 /// The largest file that can be read.
 pub(super) const MAX_FILE_BYTES: u64 = 8 << 20;
 /// The most that one snapshot holds in memory, over all its files.
-pub(super) const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
+pub(super) const MAX_SNAPSHOT_BYTES: u64 = 64 << 20;
 /// The most files and folders that one listing visits.
 pub(super) const MAX_ENTRIES: usize = 50_000;
 /// The most levels that one listing descends.
 pub(super) const MAX_DEPTH: usize = 64;
+
+const MAX_LFS_POINTER_BYTES: usize = 1024;
+/// How a pointer starts. Git LFS still reads those of its two earlier names.
+const LFS_VERSIONS: [&str; 3] = [
+    "version https://git-lfs",
+    "version https://hawser.github.com/",
+    "version http://git-media.io/",
+];
 
 /// A path inside the repository: relative to its root, with `/` and no `.` or `..`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -75,6 +83,8 @@ pub enum FileError {
     LinkLoop(RepoPath),
     #[error("`{0}` is a Git submodule, and submodules are not read")]
     Submodule(RepoPath),
+    #[error("`{0}` is a Git LFS pointer, not the file's content: commit the file without LFS")]
+    LfsPointer(RepoPath),
     #[error("`{0}` is a pipe, a socket or a device, not a file")]
     Special(RepoPath),
     #[error("`{0}` leads into `.git`, which is never read")]
@@ -99,6 +109,18 @@ pub enum FileError {
 }
 
 impl FileError {
+    /// Fails if this is the stub that Git holds in place of a file that is stored with LFS.
+    pub fn refuse_lfs_pointer(path: &RepoPath, content: &[u8]) -> Result<(), Self> {
+        let is_pointer = content.len() < MAX_LFS_POINTER_BYTES
+            && LFS_VERSIONS
+                .iter()
+                .any(|it| content.starts_with(it.as_bytes()));
+        match is_pointer {
+            true => Err(Self::LfsPointer(path.clone())),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn unreadable(path: &RepoPath, cause: impl fmt::Display) -> Self {
         Self::Unreadable {
             path: path.clone(),

@@ -125,6 +125,7 @@ impl Snapshot {
         }
         let content = self.tree(path).and_then(|tree| tree::read(tree, path));
         let answer = content.and_then(|content| {
+            FileError::refuse_lfs_pointer(path, &content)?;
             let bytes = answers.bytes + content.len() as u64;
             if bytes > MAX_SNAPSHOT_BYTES {
                 return Err(FileError::TooMuch(path.clone()));

@@ -136,8 +136,21 @@ fn one_file_under_many_names_cannot_fill_the_memory() {
     repo.symlink("again", ".");
     let files = folder(repo.workdir());
     let read = |turn| files.read(&path(&format!("{}file", "again/".repeat(turn))));
-    assert!((0..32).all(|turn| read(turn).is_ok()));
-    assert_fails(read(32).map(drop), "past 256 MiB");
+    assert!((0..8).all(|turn| read(turn).is_ok()));
+    assert_fails(read(8).map(drop), "past 64 MiB");
+}
+
+#[test]
+fn a_git_lfs_pointer_is_not_content() {
+    let repo = Repo::new();
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n";
+    repo.write("boot.sh", pointer);
+    repo.write("about.md", format!("A pointer reads:\n{pointer}"));
+    for files in both_ways(&repo) {
+        let read = |name| files.read(&path(name)).map(drop);
+        assert_fails(read("boot.sh"), "`boot.sh` is a Git LFS pointer");
+        assert_eq!(read("about.md"), Ok(()));
+    }
 }
 
 #[test]
