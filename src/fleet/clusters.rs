@@ -62,8 +62,12 @@ fn expand(snapshot: &Snapshot, glob: &str) -> Result<Vec<RepoPath>, Diagnostic> 
 }
 
 /// Each document is one cluster or a list of them.
-pub fn read_file(snapshot: &Snapshot, path: &RepoPath) -> Result<Vec<ClusterEntry>, Diagnostic> {
-    let documents = yaml::load(path.as_str(), &snapshot.read(path)?)?;
+pub fn read_file(
+    snapshot: &Snapshot,
+    reader: &yaml::Reader,
+    path: &RepoPath,
+) -> Result<Vec<ClusterEntry>, Diagnostic> {
+    let documents = reader.load(path.as_str(), &snapshot.read(path)?)?;
     // A file that was cut short would drop its clusters in silence.
     if documents.is_empty() {
         let error = Diagnostic::new(format!("the cluster file `{path}` is empty"));

@@ -130,6 +130,9 @@ pub struct Policy {
     /// Whether Flux-style `${VAR}` is filled in from the cluster's values.
     #[serde(default)]
     pub substitute: bool,
+    /// For a kustomization: the `helmCharts`, by name, and the remote resources, by URL, that hold no pool, class or overlay. They are left out. `*` matches any text.
+    #[serde(default)]
+    pub skip_external: Vec<String>,
     /// For a chart: files of values, in order. They beat the fleet's `values`, and lose to all others.
     #[serde(default)]
     #[schemars(with = "Vec<value_file::LongForm>")]

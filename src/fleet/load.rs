@@ -12,7 +12,7 @@ use super::{
 };
 use crate::karpenter::Catalog;
 use crate::source::{FileError, RepoPath, Snapshot};
-use crate::yaml::{self, Diagnostic, Located, Node};
+use crate::yaml::{self, Budget, Diagnostic, Located, Node, Reader};
 
 impl From<FileError> for Diagnostic {
     fn from(error: FileError) -> Self {
@@ -32,7 +32,9 @@ impl Fleet {
         discovered: &Arc<Discovered>,
     ) -> Result<Self, Diagnostic> {
         let path = snapshot.base().join(FLEET_FILE)?;
-        let root = read_root(snapshot, &path)?;
+        let budget = Budget::default();
+        let reader = Reader::new(&budget);
+        let root = read_root(snapshot, &reader, &path)?;
         check_header(&root)?;
         let file: FleetFile = yaml::from_node(&root)?;
         check_name(&file.name)?;
@@ -47,7 +49,7 @@ impl Fleet {
         let cluster_files = clusters::find_files(snapshot, &file.cluster_files, &path)?;
         let mut entries = file.clusters;
         for cluster_file in &cluster_files {
-            entries.extend(clusters::read_file(snapshot, cluster_file)?);
+            entries.extend(clusters::read_file(snapshot, &reader, cluster_file)?);
         }
         let overrides = file.overrides.into_iter();
         let overrides = overrides.map(|entry| read_override(entry, snapshot.base()));
@@ -59,6 +61,7 @@ impl Fleet {
         own_files.extend(catalog.as_ref().map(|(path, _)| path.clone()));
         let mut clusters = clusters::resolve(entries, file.mode)?;
         discovered.add_to(&mut clusters, file.mode);
+        budget.set_clusters(clusters.len());
         Ok(Self {
             name: file.name.into_inner(),
             clusters,
@@ -79,13 +82,13 @@ impl Fleet {
     }
 }
 
-fn read_root(snapshot: &Snapshot, path: &RepoPath) -> Result<Node, Diagnostic> {
+fn read_root(snapshot: &Snapshot, reader: &Reader, path: &RepoPath) -> Result<Node, Diagnostic> {
     let start = "`fleetwright init` starts a fleet";
     let bytes = snapshot.read(path).map_err(|error| {
         let help = matches!(error, FileError::NotFound(_)).then(|| start.into());
         Diagnostic::from(error).with_help_if(help)
     })?;
-    match &yaml::load(path.as_str(), &bytes)?[..] {
+    match &reader.load(path.as_str(), &bytes)?[..] {
         [root] => Ok(root.clone()),
         [] => Err(Diagnostic::new(format!("`{path}` is empty")).with_help(start)),
         [_, second, ..] => Err(second.error(format!("`{FLEET_FILE}` must be a single document"))),

@@ -58,7 +58,7 @@ impl Cache {
     }
 }
 
-fn size(outcome: &Outcome) -> usize {
+pub fn size(outcome: &Outcome) -> usize {
     let text = match outcome {
         Ok([first, second]) if first == second => first.len(),
         Ok([first, second]) => first.len() + second.len(),

@@ -16,7 +16,7 @@ use cache::Cache;
 use program::{Program, Stop};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-const CACHE_MIB: usize = 64;
+const CACHE_MIB: usize = 32;
 
 /// After as many missed deadlines, a chart's other jobs are not tried this time. Else a chart that
 /// hangs would hold up a large fleet for hours, and the commit that mends it too.
@@ -65,7 +65,12 @@ impl Helm {
             lock(&self.cache).put(job.digest, &outcome);
             outcome
         };
-        jobs.par_iter().map(run).collect()
+        let run_within_budget = |job: &Job| {
+            let outcome = run(job);
+            let reserved = job.package.reserve(cache::size(&outcome));
+            reserved.map_or_else(|error| Err(Failure::Refused(error.message)), |()| outcome)
+        };
+        jobs.par_iter().map(run_within_budget).collect()
     }
 }
 

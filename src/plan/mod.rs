@@ -11,6 +11,7 @@ pub mod breaker;
 mod change;
 mod content;
 mod decide;
+mod final_newline;
 mod forecast;
 pub mod freeze;
 mod heal;

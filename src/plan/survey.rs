@@ -203,7 +203,7 @@ fn compare(
     schema: &Schema,
 ) -> Standing {
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
-    let in_git = Content::of_manifest(manifest);
+    let in_git = super::final_newline::content(manifest, live, schema);
     let (marks, present) = (Marks::on(live, desired), Interventions::on(live));
     // Nearly every object is at rest, and is spared the parsing and the copies below.
     if ignored.is_empty() && present.is_empty() && Applied::is_exactly(live, &in_git) {

@@ -6,11 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::cache::Cache;
 use super::chart::Charts;
-use super::kustomize::{FILE_NAMES, Kustomizer};
+use super::documents;
+use super::kustomize::{FILE_NAMES, Kustomizer, Root};
 use super::template::{Expressions, Template};
 use super::trail::{How, Trail};
+use crate::fleet::Fleet;
 use crate::source::{RepoPath, Snapshot};
-use crate::yaml::{self, Data, Diagnostic, Node};
+use crate::yaml::{Budget, Diagnostic, Node, Reader};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -18,12 +20,13 @@ type Shared<T> = Result<Arc<[T]>, Diagnostic>;
 
 pub struct Files {
     snapshot: Snapshot,
+    budget: Budget,
     /// Files of the fleet's own, which are not manifests.
     excluded: BTreeSet<RepoPath>,
     listings: Cache<RepoPath, Shared<RepoPath>>,
     documents: Cache<RepoPath, Shared<Document>>,
     kustomizer: Kustomizer,
-    kustomized: Cache<RepoPath, Result<Option<Kustomized>, Diagnostic>>,
+    kustomized: Cache<Root, Result<Option<Kustomized>, Diagnostic>>,
     templates: Cache<Node, Result<Arc<Template>, Diagnostic>>,
     expressions: Expressions,
     pub charts: Charts,
@@ -57,12 +60,14 @@ impl Document {
 }
 
 impl Files {
-    pub fn new(snapshot: Snapshot, excluded: BTreeSet<RepoPath>) -> Self {
+    pub fn new(snapshot: Snapshot, fleet: &Fleet) -> Self {
+        let budget = fleet.document.location().budget().clone();
         Self {
-            kustomizer: Kustomizer::new(snapshot.clone()),
+            kustomizer: Kustomizer::new(snapshot.clone(), &budget),
             kustomized: Cache::default(),
             snapshot,
-            excluded,
+            budget,
+            excluded: fleet.own_files.clone(),
             listings: Cache::default(),
             documents: Cache::default(),
             templates: Cache::default(),
@@ -73,6 +78,14 @@ impl Files {
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader::new(&self.budget)
     }
 
     pub fn base(&self) -> &RepoPath {
@@ -86,7 +99,8 @@ impl Files {
     }
 
     pub fn load(&self, path: &RepoPath) -> Result<Vec<Node>, Diagnostic> {
-        yaml::load(path.as_str(), &self.snapshot.read(path)?)
+        self.reader()
+            .load(path.as_str(), &self.snapshot.read(path)?)
     }
 
     /// The files that a policy's path stands for. One that is named is read whatever its extension.
@@ -103,18 +117,19 @@ impl Files {
 
     pub fn documents(&self, file: &RepoPath) -> Shared<Document> {
         self.documents.get(file, || {
-            let mut documents = Vec::new();
-            for node in self.load(file)? {
-                self.unpack(&node, &mut documents)?;
-            }
-            Ok(documents.into())
+            let nodes = documents::load(&self.reader(), file.as_str(), &self.snapshot.read(file)?)?;
+            let trail = |node: &Node| Trail::default().then(How::Manifest, node.location(), node);
+            nodes
+                .iter()
+                .map(|it| self.document(it, trail(it)))
+                .collect()
         })
     }
 
     /// `None` unless the path is a kustomization.
-    pub fn kustomized(&self, path: &RepoPath) -> Result<Option<Kustomized>, Diagnostic> {
-        self.kustomized.get(path, || {
-            let Some(output) = self.kustomizer.output(path)? else {
+    pub fn kustomized(&self, root: &Root) -> Result<Option<Kustomized>, Diagnostic> {
+        self.kustomized.get(root, || {
+            let Some(output) = self.kustomizer.output(root)? else {
                 return Ok(None);
             };
             let documents = output.documents.into_iter();
@@ -126,39 +141,17 @@ impl Files {
         })
     }
 
-    fn unpack(&self, node: &Node, documents: &mut Vec<Document>) -> Result<(), Diagnostic> {
-        let kind = node.get("kind").and_then(Node::as_str).unwrap_or_default();
-        if kind == "List" || (kind.ends_with("List") && node.field("items").is_some()) {
-            let items = node
-                .field("items")
-                .ok_or_else(|| node.error("this list has no `items`"))?;
-            let items = if items.value.is_null() {
-                &[]
-            } else {
-                items.value.list()?
-            };
-            return items
-                .iter()
-                .try_for_each(|item| self.unpack(item, documents));
-        }
-        let trail = Trail::default().then(How::Manifest, node.location(), node);
-        documents.push(self.document(node, trail)?);
-        Ok(())
-    }
-
     fn document(&self, node: &Node, trail: Trail) -> Result<Document, Diagnostic> {
-        let header = node.as_map().cloned();
-        let mut header = header.ok_or_else(|| node.expected("a Kubernetes manifest"))?;
-        if node.get("apiVersion").and(node.get("kind")).is_some() {
-            header.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
-        } else {
+        node.as_map()
+            .ok_or_else(|| node.expected("a Kubernetes manifest"))?;
+        if node.get("apiVersion").and(node.get("kind")).is_none() {
             // Says what is missing, or misspelt.
             super::header::sort(node)?;
         }
         Ok(Document {
             node: node.clone(),
             trail,
-            header: Template::compile(&node.with_data(Data::Map(header)), &self.expressions)?,
+            header: Template::compile(&documents::header(node), &self.expressions)?,
             body: OnceLock::new(),
         })
     }

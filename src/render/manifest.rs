@@ -110,6 +110,15 @@ impl Manifest {
         &self.tree
     }
 
+    /// The fields under `spec` whose text is a block that kustomize reads with no final line break.
+    pub fn unterminated_blocks(&self) -> Vec<FieldPath> {
+        let mut found = Vec::new();
+        if let Some(spec) = self.tree.get("spec") {
+            find_unterminated(spec, &mut vec!["spec"], &mut found);
+        }
+        found
+    }
+
     /// The line of the manifest or patch that set this field, or else its nearest ancestor.
     pub fn locate(&self, path: &FieldPath) -> Location {
         let (mut node, mut location) = (self.tree(), self.tree.location());
@@ -131,6 +140,17 @@ impl Manifest {
             };
         }
         location.clone()
+    }
+}
+
+fn find_unterminated<'a>(node: &'a Node, keys: &mut Vec<&'a str>, found: &mut Vec<FieldPath>) {
+    if node.as_str().is_some() && node.location().is_unterminated() {
+        found.push(FieldPath::of(keys));
+    }
+    for (name, field) in node.as_map().into_iter().flatten() {
+        keys.push(name);
+        find_unterminated(&field.value, keys, found);
+        keys.pop();
     }
 }
 

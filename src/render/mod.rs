@@ -10,6 +10,7 @@
 mod cache;
 pub mod chart;
 mod desired;
+mod documents;
 mod draft;
 mod explain;
 mod files;
@@ -87,7 +88,7 @@ impl Renderer {
             patches: entry.patches.iter().cloned().map(Patcher::new).collect(),
         });
         Self {
-            files: Files::new(snapshot.clone(), fleet.own_files.clone()),
+            files: Files::new(snapshot.clone(), fleet),
             values: Layer::new(fleet.values.as_ref()),
             policies: fleet.policies.clone(),
             overrides: overrides.collect(),
@@ -163,7 +164,8 @@ fn check_limits(tree: &Node) -> Result<(), Diagnostic> {
             "this object nests deeper than the limit of {MAX_DEPTH} levels"
         )));
     }
-    Ok(())
+    let at = tree.location();
+    at.budget().check().map_err(|error| error.or_at(at))
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use super::files::{Document, Files, Kustomized};
 use super::header::{self, Sort};
-use super::trail::{How, Trail};
-use super::{Draft, chart, substitute};
+use super::kustomize::Root;
+use super::trail::Trail;
+use super::{Draft, chart, documents, substitute};
 use crate::expression::{self, Scope, Value};
 use crate::fleet::Policy;
 use crate::source::RepoPath;
@@ -73,13 +74,27 @@ fn render_path(
             .error("the path is empty")
             .with_help("the fleet's own folder is `.`"));
     }
+    if path.string()?.contains("://") {
+        let error = path.error("charts and manifests are not downloaded");
+        return Err(
+            error.with_help("run `helm pull` for a chart, commit the file, and give its path")
+        );
+    }
     let path = files.base().join(path.string()?)?;
     if chart::is_chart(files.snapshot(), &path) {
-        let documents = chart::render(policy, &path, files, scope, draft)?;
-        return (documents.iter()).try_for_each(|it| admit(it, policy, scope, draft));
+        // Helm's output holds no expressions of ours.
+        for (document, trail) in chart::render(policy, &path, files, scope, draft)? {
+            let head = documents::header(&document);
+            sort(&head, |_| Ok(document), &trail, policy, scope, draft)?;
+        }
+        return Ok(());
     }
-    chart::refuse_settings(policy, &path)?;
-    let sources = match files.kustomized(&path)? {
+    chart::refuse_settings(policy, &path, files)?;
+    let root = Root {
+        path: path.clone(),
+        skipped: policy.skip_external.clone(),
+    };
+    let sources = match files.kustomized(&root)? {
         Some(Kustomized { documents, notes }) => {
             notes.iter().for_each(|note| draft.note(note.clone()));
             vec![documents]
@@ -117,34 +132,6 @@ fn render_document(
     sort(&head, body, &document.trail, policy, scope, draft)
 }
 
-/// Takes a document that another tool has made, so one with no expressions of ours.
-fn admit(
-    document: &Node,
-    policy: &Policy,
-    scope: &mut Scope,
-    draft: &mut Draft,
-) -> Result<(), Diagnostic> {
-    let mut head = document.map()?.clone();
-    // If one is missing, the other keys may show how it was misspelt.
-    if document
-        .get("apiVersion")
-        .and(document.get("kind"))
-        .is_some()
-    {
-        head.retain(|name, _| matches!(&**name, "apiVersion" | "kind"));
-    }
-    let head = document.with_data(Data::Map(head));
-    let trail = Trail::default().then(How::Chart, policy.path.location(), document);
-    sort(
-        &head,
-        |_| Ok(document.clone()),
-        &trail,
-        policy,
-        scope,
-        draft,
-    )
-}
-
 /// Reads no more than the head of a kind that is not ours.
 fn sort(
     head: &Node,
@@ -158,6 +145,7 @@ fn sort(
         true => substitute::apply(tree, &draft.values, &mut scope.work),
         false => Ok(tree.clone()),
     };
+    head.map()?;
     scope.work.spend_on_cluster(head.size())?;
     match header::sort(&substituted(head, scope)?)? {
         Sort::Delivered(kind) => {

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use crate::expression::{self, Expression, Scope, Value};
-use crate::yaml::{Data, Diagnostic, Field, Fields, Node};
+use crate::yaml::{Data, Diagnostic, Field, Fields, Node, Reservation};
 
 pub const OPEN: &str = "${{";
+
+/// Roughly the memory that a compiled expression takes for each byte of its text.
+const MEMORY_PER_BYTE: usize = 32;
 
 /// The text that renders as this text.
 pub fn escape(text: &str) -> String {
@@ -40,6 +43,7 @@ struct Hole {
     /// As written, with its braces.
     written: String,
     expression: Arc<Expression>,
+    _memory: Reservation,
 }
 
 impl Template {
@@ -192,10 +196,12 @@ fn parts(node: &Node, mut rest: &str, expressions: &Expressions) -> Result<Vec<P
         let written = &opened[..opened.len() - after.len()];
         let expression = expressions.get(source, || Expression::compile(source).map(Arc::new));
         let expression = expression.map_err(|error| place(error, node, written))?;
+        let memory = (node.location().budget()).reserve(written.len() * MEMORY_PER_BYTE);
         parts.extend((!before.is_empty()).then(|| Part::Literal(before.into())));
         parts.push(Part::Hole(Hole {
             written: written.into(),
             expression,
+            _memory: memory.map_err(|error| error.or_at(node.location()))?,
         }));
         rest = after;
     }

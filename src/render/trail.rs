@@ -38,6 +38,8 @@ pub struct Stage {
     pub tree: Node,
     /// An override's patch, before its expressions were evaluated.
     pub written: Option<Node>,
+    /// A chart's layers of values, lowest first.
+    pub values: Option<Arc<[Node]>>,
     before: Trail,
 }
 
@@ -62,7 +64,19 @@ impl Trail {
             entry: entry.clone(),
             tree: tree.clone(),
             written: written.cloned(),
+            values: None,
             before: self.clone(),
+        })))
+    }
+
+    pub fn of_chart(policy: &Location, tree: &Node, values: &Arc<[Node]>) -> Self {
+        Self(Some(Arc::new(Stage {
+            how: How::Chart,
+            entry: policy.clone(),
+            tree: tree.clone(),
+            written: None,
+            values: Some(Arc::clone(values)),
+            before: Self::default(),
         })))
     }
 

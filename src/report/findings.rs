@@ -52,15 +52,19 @@ impl FindingReport {
     pub fn new(finding: &Finding) -> Self {
         let (location, object) = (finding.location.as_ref(), finding.object.as_ref());
         let help = finding.help.iter().map(|help| format!("; {help}"));
+        let position = location.map(|at| at.position());
+        let position = position.as_ref();
+        let member = position.and_then(|at| at.member.as_ref());
+        let member = member.map(|member| format!(" (at {member} in the archive)"));
         Self {
             severity: finding.severity,
-            file: location.map(|at| at.file().into()),
-            line: location.map(|at| at.line()),
-            column: location.map(|at| at.column()),
+            file: position.map(|at| at.file.into()),
+            line: position.map(|at| at.line),
+            column: position.and_then(|at| at.column),
             code: finding.code,
             kind: object.map(|id| id.kind.to_string()),
             name: object.map(|id| id.name.clone()),
-            message: finding.message.clone() + &help.collect::<String>(),
+            message: finding.message.clone() + &member.into_iter().chain(help).collect::<String>(),
             source: (location.filter(|_| finding.code == Code::Render))
                 .map(|at| at.quoted_line().trim().chars().take(200).collect()),
         }
@@ -224,8 +228,8 @@ impl Validation {
         match list(checked, 3) {
             checked if checked.is_empty() => format!("{errors}, {warnings}."),
             checked if self.schemas.contains_key("built-in") => format!(
-                "{errors}, {warnings}. Checked {checked}. The built-in ones lack the CRDs' own \
-                 rules: `fleetwright schemas pull` saves the real ones."
+                "{errors}, {warnings}. Checked {checked}. The built-in ones are for Karpenter \
+                 1.14: `fleetwright schemas pull` saves each cluster's own."
             ),
             checked => format!("{errors}, {warnings}. Checked {checked}."),
         }

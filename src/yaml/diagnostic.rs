@@ -70,7 +70,8 @@ impl Diagnostic {
             .iter()
             .map(|(phrase, at)| (at, phrase.as_str()));
         let places: Vec<_> = (self.location.iter().map(|at| (at, "")).chain(related)).collect();
-        let widths = places.iter().map(|(at, _)| at.line().to_string().len());
+        let number = |at: &Location| at.position().line.to_string();
+        let widths = places.iter().map(|(at, _)| number(at).len());
         let width = widths.max().unwrap_or(1);
         let gutter = " ".repeat(width);
 
@@ -79,7 +80,7 @@ impl Diagnostic {
             let (text, indent) = excerpt(at);
             lines.push(format!("{gutter}--> {at}"));
             lines.push(format!("{gutter} |"));
-            lines.push(format!("{:>width$} | {text}", at.line()));
+            lines.push(format!("{:>width$} | {text}", number(at)));
             lines.push(format!("{gutter} | {:indent$}^ {phrase}", ""));
         }
         lines.extend(

@@ -7,7 +7,11 @@ use serde_saphyr::granit_parser::{
     self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
-use super::{Data, Diagnostic, Field, Fields, Location, Node, hints, scalar, text};
+use super::duplicates::duplicate_key;
+use super::{
+    Budget, Data, Diagnostic, Duplicates, Field, Fields, Location, Node, Origin, hints, scalar,
+    text,
+};
 
 /// How deep lists and maps may nest. It bounds every recursion over a tree.
 pub const MAX_DEPTH: usize = 64;
@@ -15,32 +19,101 @@ pub const MAX_DEPTH: usize = 64;
 /// How much all the aliases of one file may add to it.
 const MAX_ALIASED_MIB: usize = 4;
 
+/// So that one file cannot use up the budget, and fail the clusters that do not read it.
+const MAX_VALUES: usize = 500_000;
+
 const MERGE_KEY: &str = "<<";
 
-/// The documents of a YAML or JSON file, without the empty ones.
+/// The documents of a YAML or JSON file that belongs to no revision, without the empty ones.
 pub fn load(name: &str, bytes: &[u8]) -> Result<Vec<Node>, Diagnostic> {
-    let start = text::decode(name, bytes)?;
-    let place = |at: &Marker| start.at(at.line(), at.col() + 1);
-    Loader::new(start.file_text(), &place).documents()
+    Reader::new(&Budget::default()).load(name, bytes)
 }
 
-/// The documents of YAML that is written inside a string. The lines of a `|` block keep their own
-/// places in the file. Anything else is placed at the start of the string.
-pub fn load_embedded(string: &Node) -> Result<Vec<Node>, Diagnostic> {
-    let (text, outer) = (string.string()?, string.location());
-    let lines: Vec<&str> = text.lines().collect();
-    let Some(first) = lines.iter().position(|line| !line.trim().is_empty()) else {
-        return Ok(Vec::new());
-    };
-    let origin = outer.advanced_to(lines[first].trim()).line();
-    let within_block = |at: &Marker| {
-        let index = at.line().checked_sub(1)?;
-        let line = outer.at(origin + index.checked_sub(first)?, 1);
-        let indent = line.source_line().strip_suffix(lines.get(index)?)?;
-        Some(line.at(line.line(), indent.len() + at.col() + 1))
-    };
-    let place = |at: &Marker| within_block(at).unwrap_or_else(|| outer.clone());
-    Loader::new(text, &place).documents()
+/// Reads the files of one revision.
+#[derive(Clone)]
+pub struct Reader {
+    pub(super) budget: Budget,
+    pub(super) origin: Option<Origin>,
+    adds_final_newline: bool,
+}
+
+impl Reader {
+    /// As kubectl and Helm read: a `|` block at the very end of a file gets a line break.
+    pub fn new(budget: &Budget) -> Self {
+        Self {
+            budget: budget.clone(),
+            origin: None,
+            adds_final_newline: true,
+        }
+    }
+
+    /// As kustomize reads: such a block stays as it is.
+    pub fn kustomize(budget: &Budget) -> Self {
+        Self {
+            adds_final_newline: false,
+            ..Self::new(budget)
+        }
+    }
+
+    pub fn with_origin(self, origin: Option<Origin>) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// The documents of a YAML or JSON file, without the empty ones.
+    pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Vec<Node>, Diagnostic> {
+        self.file(name, bytes, None)
+    }
+
+    /// The same, but the last of a duplicate key wins.
+    pub fn load_with_duplicates(
+        &self,
+        name: &str,
+        bytes: &[u8],
+    ) -> Result<(Vec<Node>, Duplicates), Diagnostic> {
+        let mut duplicates = Duplicates::default();
+        Ok((self.file(name, bytes, Some(&mut duplicates))?, duplicates))
+    }
+
+    /// The documents of YAML that is written inside a string, of which `text` is the start or all.
+    /// The lines of a `|` block keep their own places in the file. Anything else is placed at the
+    /// start of the string.
+    pub fn load_embedded(&self, text: &str, outer: &Location) -> Result<Vec<Node>, Diagnostic> {
+        let lines: Vec<&str> = text.lines().collect();
+        let Some(first) = lines.iter().position(|line| !line.trim().is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let origin = outer.advanced_to(lines[first].trim()).line();
+        let within_block = |at: &Marker| {
+            let index = at.line().checked_sub(1)?;
+            let line = outer.at(origin + index.checked_sub(first)?, 1);
+            let indent = line.source_line().strip_suffix(lines.get(index)?)?;
+            Some(line.at(line.line(), indent.len() + at.col() + 1))
+        };
+        let place = |at: &Marker| within_block(at).unwrap_or_else(|| outer.clone());
+        Loader::new(self, text, &place, None).documents()
+    }
+
+    /// The start of each line of a text file.
+    pub fn lines(
+        &self,
+        name: &str,
+        bytes: &[u8],
+    ) -> Result<impl Iterator<Item = Location> + use<>, Diagnostic> {
+        let start = text::decode(self, name, bytes)?;
+        let numbers = 1..=start.file_text().lines().count();
+        Ok(numbers.map(move |line| start.at(line, 1)))
+    }
+
+    fn file(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        duplicates: Option<&mut Duplicates>,
+    ) -> Result<Vec<Node>, Diagnostic> {
+        let start = text::decode(self, name, bytes)?;
+        let place = |at: &Marker| start.at(at.line(), at.col() + 1);
+        Loader::new(self, start.file_text(), &place, duplicates).documents()
+    }
 }
 
 /// This text, as if it stood unquoted at that place.
@@ -53,16 +126,34 @@ struct Loader<'a> {
     place: &'a dyn Fn(&Marker) -> Location,
     anchors: HashMap<usize, Node>,
     aliased: usize,
+    values: usize,
+    /// Without it, a duplicate key is an error.
+    duplicates: Option<&'a mut Duplicates>,
+    /// The line and column at which the text ends, if a block that ends there gets no line break.
+    open_end: Option<(usize, usize)>,
 }
 
 impl<'a> Loader<'a> {
-    fn new(text: &'a str, place: &'a dyn Fn(&Marker) -> Location) -> Self {
-        let options = granit_parser::options! { emit_comments: false };
+    fn new(
+        reader: &Reader,
+        text: &'a str,
+        place: &'a dyn Fn(&Marker) -> Location,
+        duplicates: Option<&'a mut Duplicates>,
+    ) -> Self {
+        let is_open = !reader.adds_final_newline && !text.ends_with('\n');
+        let options = granit_parser::options! {
+            emit_comments: false,
+            block_scalar_eof_without_line_feed: is_open,
+        };
+        let last_line = text.lines().next_back().unwrap_or_default();
         Self {
             parser: Parser::new_from_str_with_options(text, options),
             place,
             anchors: HashMap::new(),
             aliased: 0,
+            values: 0,
+            duplicates,
+            open_end: is_open.then(|| (text.lines().count(), last_line.chars().count())),
         }
     }
 
@@ -92,19 +183,31 @@ impl<'a> Loader<'a> {
                     if plain {
                         hints::check_unquoted(text, &at)?;
                     }
-                    read_scalar(text, plain, tag.as_deref(), at)?
+                    let is_block = matches!(
+                        style,
+                        ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }
+                    );
+                    let is_last = self.open_end == Some((span.end.line(), span.end.col()));
+                    read_scalar(
+                        text,
+                        plain,
+                        tag.as_deref(),
+                        at.unterminated(is_block && is_last),
+                    )?
                 }
                 Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= MAX_DEPTH => {
                     return Err(too_deep(&at));
                 }
                 Event::SequenceStart { .. } => Node::new(self.list(depth + 1)?, at),
-                Event::MappingStart { .. } => Node::new(self.map(depth + 1)?, at),
+                Event::MappingStart { .. } => self.map(depth + 1, at)?,
                 Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth, &at)?,
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => {
                     break;
                 }
                 _ => continue,
             };
+            self.values += 1;
+            check_count(self.values, node.location())?;
             self.anchors.extend(anchor.map(|id| (id, node.clone())));
             return Ok(Some(node));
         }
@@ -117,13 +220,18 @@ impl<'a> Loader<'a> {
     }
 
     /// As in kubectl, `<<` takes effect where it stands, so it overrides the keys above it.
-    fn map(&mut self, depth: usize) -> Result<Data, Diagnostic> {
+    fn map(&mut self, depth: usize, at: Location) -> Result<Node, Diagnostic> {
+        let mut repeated = Vec::new();
         let mut fields = Fields::new();
         let mut written = HashMap::new();
         while let Some(key) = self.next_node(depth)? {
             let (name, key) = read_key(key)?;
             if let Some(first) = written.insert(Arc::clone(&name), key.clone()) {
-                return Err(duplicate_key(&name, &first, &key));
+                let keys = [first, key.clone()];
+                if self.duplicates.is_none() {
+                    return Err(duplicate_key(&keys));
+                }
+                repeated.push(keys);
             }
             let value = self.next_node(depth)?;
             let value = value.ok_or_else(|| key.error("this key has no value"))?;
@@ -133,7 +241,11 @@ impl<'a> Loader<'a> {
                 fields.insert(name, Field { key, value });
             }
         }
-        Ok(Data::Map(fields))
+        let map = Node::new(Data::Map(fields), at);
+        if let Some(duplicates) = self.duplicates.as_mut().filter(|_| !repeated.is_empty()) {
+            duplicates.record(&map, repeated);
+        }
+        Ok(map)
     }
 
     fn alias(&mut self, id: usize, depth: usize, at: &Location) -> Result<Node, Diagnostic> {
@@ -214,17 +326,12 @@ fn merge_into(fields: &mut Fields, source: &Node) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn duplicate_key(name: &str, first: &Node, second: &Node) -> Diagnostic {
-    let mut spellings = second.spelling().into_iter().chain(first.spelling());
-    let help = match spellings.find(|spelling| *spelling != name) {
-        Some(spelling) => Some(format!("YAML reads `{spelling}` as `{name}`: quote it")),
-        None if name == "apiVersion" => Some("put `---` between documents".into()),
-        None => None,
-    };
-    let error = second.error(format!("duplicate key `{name}`"));
-    error
-        .with_related("first set", first.location())
-        .with_help_if(help)
+fn check_count(values: usize, at: &Location) -> Result<(), Diagnostic> {
+    if values > MAX_VALUES {
+        let message = format!("this file has more keys and values than the limit of {MAX_VALUES}");
+        return Err(Diagnostic::at(at, message).with_help("split it into several files"));
+    }
+    at.budget().check().map_err(|error| error.or_at(at))
 }
 
 fn too_deep(at: &Location) -> Diagnostic {

@@ -5,10 +5,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::{Budget, Origin, Reservation};
+
 struct File {
     name: String,
     text: String,
-    line_starts: Vec<usize>,
+    line_starts: Box<[u32]>,
+    origin: Option<Origin>,
+    memory: Reservation,
 }
 
 /// A line and column of a file, both counted from 1. It shares the file's text, so it is cheap to
@@ -18,29 +22,41 @@ pub struct Location {
     file: Arc<File>,
     line: u32,
     column: u32,
+    is_unterminated: bool,
 }
 
 impl Location {
     /// The start of a file whose lines end in `\n`.
-    pub(super) fn start_of(name: &str, text: String) -> Self {
-        let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+    pub(super) fn start_of(
+        name: &str,
+        text: String,
+        origin: Option<Origin>,
+        budget: &Budget,
+    ) -> Self {
+        let breaks = text.match_indices('\n').map(|(at, _)| narrow(at + 1));
+        let line_starts: Box<[_]> = [0].into_iter().chain(breaks).collect();
+        let bytes = size_of::<File>() + text.capacity() + size_of_val(&*line_starts);
         let file = File {
             name: name.into(),
-            line_starts: [0].into_iter().chain(breaks).collect(),
+            line_starts,
             text,
+            origin,
+            memory: budget.reserve_unchecked(bytes),
         };
         Self {
             file: Arc::new(file),
             line: 1,
             column: 1,
+            is_unterminated: false,
         }
     }
 
     /// The file's path in the repository.
     pub fn file(&self) -> &str {
-        &self.file.name
+        self.origin().map_or(&self.file.name, |origin| &origin.file)
     }
 
+    /// In the text that was parsed. To show a place, use [`position`](Self::position).
     pub fn line(&self) -> usize {
         self.line as usize
     }
@@ -52,21 +68,43 @@ impl Location {
 
     /// The text of the line, without its line break.
     pub fn source_line(&self) -> &str {
-        let starts = &self.file.line_starts;
-        let end = starts.get(self.line()).map(|next| next - 1);
-        let line = self.line_start()..end.unwrap_or(self.file.text.len());
-        &self.file.text[line]
+        self.line_text(self.line())
+    }
+
+    /// What the file, and every value placed in it, counts against.
+    pub fn budget(&self) -> &Budget {
+        &self.file.memory.budget
+    }
+
+    /// Whether a `|` or `>` block starts here that kustomize reads with no final line break.
+    pub fn is_unterminated(&self) -> bool {
+        self.is_unterminated
     }
 
     /// Where `text` next appears: the way from the start of a long string to a part of it.
     /// Stays here if the file spells it otherwise, as it may inside quotes.
     pub fn advanced_to(&self, text: &str) -> Self {
         let columns = self.source_line().chars().take(self.column() - 1);
-        let from = self.line_start() + columns.map(char::len_utf8).sum::<usize>();
+        let from = self.line_start(self.line()) + columns.map(char::len_utf8).sum::<usize>();
         match self.file.text[from..].find(text) {
             Some(distance) => self.at_offset(from + distance),
             None => self.clone(),
         }
+    }
+
+    pub(super) fn unterminated(mut self, is_unterminated: bool) -> Self {
+        self.is_unterminated = is_unterminated;
+        self
+    }
+
+    pub(super) fn origin(&self) -> Option<&Origin> {
+        self.file.origin.as_ref()
+    }
+
+    /// Empty past the end of the file.
+    pub(super) fn line_text(&self, line: usize) -> &str {
+        let text = &self.file.text[self.line_start(line)..self.line_start(line + 1)];
+        text.strip_suffix('\n').unwrap_or(text)
     }
 
     pub(super) fn file_text(&self) -> &str {
@@ -75,30 +113,34 @@ impl Location {
 
     /// Another place in the same file.
     pub(super) fn at(&self, line: usize, column: usize) -> Self {
-        let narrow = |n: usize| u32::try_from(n.max(1)).unwrap_or(u32::MAX);
         Self {
             file: Arc::clone(&self.file),
             line: narrow(line),
             column: narrow(column),
+            is_unterminated: false,
         }
     }
 
     /// The place of a byte of the same file.
     pub(super) fn at_offset(&self, offset: usize) -> Self {
         let starts = &self.file.line_starts;
-        let line = starts.partition_point(|&start| start <= offset);
-        let before = &self.file.text[starts[line - 1]..offset];
+        let line = starts.partition_point(|&start| start as usize <= offset);
+        let before = &self.file.text[self.line_start(line)..offset];
         self.at(line, before.chars().count() + 1)
     }
 
-    fn line_start(&self) -> usize {
-        let start = self.file.line_starts.get(self.line() - 1);
-        start.copied().unwrap_or(self.file.text.len())
+    fn line_start(&self, line: usize) -> usize {
+        let start = self.file.line_starts.get(line - 1);
+        start.map_or(self.file.text.len(), |&start| start as usize)
     }
 
     fn key(&self) -> (&str, u32, u32) {
-        (self.file(), self.line, self.column)
+        (&self.file.name, self.line, self.column)
     }
+}
+
+fn narrow(number: usize) -> u32 {
+    u32::try_from(number.max(1)).unwrap_or(u32::MAX)
 }
 
 impl PartialEq for Location {
@@ -129,7 +171,9 @@ impl Hash for Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file(), self.line, self.column)
+        let position = self.position();
+        write!(f, "{position}")?;
+        position.column.map_or(Ok(()), |it| write!(f, ":{it}"))
     }
 }
 

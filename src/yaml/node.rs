@@ -19,9 +19,29 @@ struct Inner {
     location: Location,
     spelling: Option<Box<str>>,
     // Summed up as the tree is built, so that neither limits nor look-ups have to walk it.
-    size: usize,
-    depth: usize,
+    size: u32,
+    depth: u32,
     digest: u64,
+}
+
+impl Inner {
+    /// Roughly the bytes that it has allocated, without its children.
+    fn memory(&self) -> usize {
+        const ALLOCATION: usize = 24;
+        let data = match &self.data {
+            Data::String(text) => ALLOCATION + text.len(),
+            Data::List(items) => items.capacity() * size_of::<Node>(),
+            Data::Map(fields) => fields.len() * (size_of::<Field>() + ALLOCATION),
+            Data::Null | Data::Bool(_) | Data::Number(_) => 0,
+        };
+        ALLOCATION + size_of::<Self>() + data + self.spelling.as_deref().map_or(0, str::len)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.location.budget().release(self.memory());
+    }
 }
 
 /// What a node holds: the types of JSON.
@@ -110,14 +130,17 @@ impl Node {
         };
         let mut hasher = DefaultHasher::new();
         (&data, &location).hash(&mut hasher);
-        Self(Arc::new(Inner {
+        let narrow = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
+        let inner = Inner {
             data,
             location,
             spelling: spelling.map(Box::from),
-            size: size.saturating_add(Self::OVERHEAD),
-            depth,
+            size: narrow(size.saturating_add(Self::OVERHEAD)),
+            depth: narrow(depth),
             digest: hasher.finish(),
-        }))
+        };
+        inner.location.budget().add(inner.memory());
+        Self(Arc::new(inner))
     }
 
     /// Another value in this one's place.
@@ -141,12 +164,12 @@ impl Node {
 
     /// Roughly the bytes that it takes with every alias written out.
     pub fn size(&self) -> usize {
-        self.0.size
+        self.0.size as usize
     }
 
     /// How many lists and maps deep it goes.
     pub fn depth(&self) -> usize {
-        self.0.depth
+        self.0.depth as usize
     }
 
     pub fn is_null(&self) -> bool {

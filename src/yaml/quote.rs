@@ -62,7 +62,7 @@ mod tests {
     fn user_data_is_masked_and_nothing_else_is() {
         let text = "spec:\n  userData: |\n    #!/bin/sh\n\n    join --token=abc ${{ values.x }} z\n      token: abc\n\
                     oops abc\n  role: node\n  tags: {userData: abc}\n";
-        let start = Location::start_of("f", text.into());
+        let start = Location::start_of("f", text.into(), None, &Default::default());
         let quoted = |line| start.at(line, 1).quoted_line().into_owned();
         assert_eq!(quoted(5), "    ···· ··········· ${{ values.x }} ·");
         assert_eq!(quoted(6), "      ·····: ···");

@@ -178,7 +178,8 @@ fn yaml_inside_a_block_keeps_its_lines() {
     )
     .unwrap();
     let place = |key| {
-        let inner = load_embedded(outer[0].get(key).unwrap()).unwrap();
+        let (text, reader) = (outer[0].get(key).unwrap(), Reader::new(&Budget::default()));
+        let inner = (reader.load_embedded(text.string().unwrap(), text.location())).unwrap();
         inner[0]
             .get("a")
             .unwrap()

@@ -1,14 +1,15 @@
 //! From a file's bytes to its text.
 
-use super::{Diagnostic, Location};
+use super::{Diagnostic, Location, Reader};
 
 const MAX_FILE_MIB: usize = 4;
 
 /// Decodes UTF-8 or, after a byte order mark, UTF-16, and ends every line in `\n`.
 /// Returns the start of the file, which holds the text.
-pub fn decode(name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
+pub fn decode(reader: &Reader, name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
+    let start_of = |text| Location::start_of(name, text, reader.origin.clone(), &reader.budget);
     if bytes.len() > MAX_FILE_MIB << 20 {
-        let start = Location::start_of(name, String::new());
+        let start = start_of(String::new());
         let message = format!("this file is larger than the limit of {MAX_FILE_MIB} MiB");
         return Err(Diagnostic::at(&start, message).with_help("split it into several files"));
     }
@@ -19,7 +20,8 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
     };
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     // Files that were joined keep the byte order mark of each.
-    let start = Location::start_of(name, text.replace("\n---\n\u{feff}", "\n---\n"));
+    let start = start_of(text.replace("\n---\n\u{feff}", "\n---\n"));
+    reader.budget.check().map_err(|error| error.or_at(&start))?;
     let text = start.file_text();
 
     let forbidden = |c: &char| c.is_control() && !matches!(c, '\n' | '\t' | '\u{85}');
@@ -32,13 +34,6 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Location, Diagnostic> {
         None => (text.len(), "what follows here is not valid text".into()),
     };
     Err(Diagnostic::at(&start.at_offset(offset), message).with_help("save the file as UTF-8"))
-}
-
-/// The start of each line of a text file.
-pub fn lines(name: &str, bytes: &[u8]) -> Result<Vec<Location>, Diagnostic> {
-    let start = decode(name, bytes)?;
-    let numbers = 1..=start.file_text().lines().count();
-    Ok(numbers.map(|line| start.at(line, 1)).collect())
 }
 
 /// The text up to the first invalid byte, and whether that is all of it.

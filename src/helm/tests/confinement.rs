@@ -42,7 +42,7 @@ fn a_schema_checks_values_unless_it_refers_to_something_else() {
         ("b/./values.schema.json", schema.as_bytes()),
     ];
     let files = [("c/charts/b.tgz", archive(&packed, EntryType::Regular))];
-    assert!(notes(&render(ONE_CLUSTER, &files)).contains("c/charts/b/values.schema.json"));
+    assert!(notes(&render(ONE_CLUSTER, &files)).contains("c/charts/b.tgz (values.schema.json)"));
     assert!(server.accept().is_err(), "Helm called the server");
 }
 
@@ -83,7 +83,7 @@ fn what_leads_out_of_the_repository_is_refused_before_helm_runs() {
         refused(ONE_CLUSTER, &[("c/Chart.yaml", chart.into())], expected);
     }
     let one = |name, kind| archive(&[(name, b"")], kind);
-    let large = archive(&[("d/x", &vec![0; 65 << 20])], EntryType::Regular);
+    let large = archive(&[("d/x", &vec![0; 33 << 20])], EntryType::Regular);
     for (packed, expected) in [
         (one("d/../../x", EntryType::Regular), "outside the chart"),
         (one("/d/x", EntryType::Regular), "outside the chart"),
@@ -94,4 +94,36 @@ fn what_leads_out_of_the_repository_is_refused_before_helm_runs() {
     ] {
         refused(ONE_CLUSTER, &[("c/charts/d.tgz", packed)], expected);
     }
+}
+
+#[test]
+fn a_git_lfs_pointer_is_refused_wherever_the_chart_could_read_it() {
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n";
+    let reads = || template("{userData: {{ .Files.Get \"boot.sh\" | b64enc }}}");
+    let refusal = "`c/boot.sh` is a Git LFS pointer";
+    assert_fails(
+        render(ONE_CLUSTER, &[reads(), file("c/boot.sh", pointer)]),
+        refusal,
+    );
+    for name in ["c/values.yaml", "c/templates/_helpers.tpl"] {
+        assert_fails(render(ONE_CLUSTER, &[file(name, pointer)]), "LFS pointer");
+    }
+    let (_, text) = reads();
+    let packed = [
+        ("c/Chart.yaml", CHART.1),
+        ("c/templates/p.yaml", &text),
+        ("c/boot.sh", pointer),
+    ];
+    let packed = archive(
+        &packed.map(|(name, it)| (name, it.as_bytes())),
+        EntryType::Regular,
+    );
+    let fleet = "clusters: [{name: dev}]\npolicies: [path: c.tgz]";
+    assert_fails(
+        render(fleet, &[("c.tgz", packed)]),
+        "`c.tgz/boot.sh` is a Git LFS pointer",
+    );
+
+    let with_icon = [template("{}"), file("c/icon.png", pointer)];
+    assert_eq!(specs(&render(ONE_CLUSTER, &with_icon)), [json!({})]);
 }

@@ -2,6 +2,8 @@
 
 mod confinement;
 mod faults;
+mod places;
+mod values;
 
 use std::io::Write;
 
@@ -225,7 +227,7 @@ fn user_data_keeps_its_bytes_however_the_template_was_saved() {
 #[test]
 fn output_that_differs_between_runs_is_refused_where_it_is_ours() {
     let random = template("\n  steady: 1\n  tag: x{{ randAlphaNum 20 }}");
-    let expected = "c/templates/pool.yaml (rendered):7:8: this differs from one run";
+    let expected = "c/templates/pool.yaml:7: this differs from one run";
     assert_fails(render(ONE_CLUSTER, &[random]), expected);
 
     let secret = "{apiVersion: v1, kind: Secret, data: {a: x{{ randAlphaNum 20 }}}}";
@@ -248,13 +250,22 @@ fn faults_name_their_cause_and_place() {
     ];
     for (keys, expected) in [
         ("path: c", "templates/pool.yaml:5:9): x must be set"),
-        ("path: c, values: {x: 1}", "(rendered):5:7: expected a map"),
+        (
+            "path: c, values: {x: 1}",
+            "c/templates/pool.yaml:5: expected a map",
+        ),
         ("path: c, valueFiles: [v.yaml]", "`v.yaml` does not exist"),
         (
             "path: c, valueFiles: [list.yaml]",
             "list.yaml:1:1: expected a map",
         ),
         ("path: p.yaml, valueFiles: [v]", "only for Helm charts"),
+        (
+            "path: 'oci://r.invalid/c', valueFiles: [v]",
+            "not downloaded",
+        ),
+        ("path: 'https://r.invalid/c.tgz'", "run `helm pull`"),
+        ("path: stable/c, valueFiles: [v]", "run `helm pull`"),
     ] {
         assert!(!assert_fails(render(&with(keys), &files), expected).is_transient);
     }

@@ -15,10 +15,6 @@ pub fn unpack(
     bytes: &[u8],
     allowance: &mut Allowance,
 ) -> Result<Contents, Diagnostic> {
-    if bytes.starts_with(b"version https://git-lfs") {
-        let error = Diagnostic::new(format!("`{path}` is a Git LFS pointer, not an archive"));
-        return Err(error.with_help("commit the archive itself"));
-    }
     let refused = |cause: &str| Diagnostic::new(format!("cannot unpack `{path}`: {cause}"));
     let damaged = |error: io::Error| refused(&format!("it is damaged or too large: {error}"));
     // Bounds the headers too, which the allowance never sees.

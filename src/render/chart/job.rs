@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::Package;
+use super::{Package, values};
 use crate::expression::Scope;
+use crate::fleet::Policy;
 use crate::fleet::names::is_object_name;
-use crate::fleet::{Policy, ValueFile};
-use crate::render::Draft;
 use crate::render::files::Files;
-use crate::source::{FileError, RepoPath};
-use crate::yaml::{self, Diagnostic, Node};
+use crate::yaml::{Diagnostic, Node, Reservation};
 
 pub type Digest = [u8; 32];
 
@@ -26,6 +23,7 @@ pub struct Job {
     pub values: String,
     /// Of all the above.
     pub digest: Digest,
+    _memory: Reservation,
 }
 
 /// What two runs of a job printed. They differ if the chart uses chance or the clock.
@@ -45,7 +43,7 @@ impl Job {
         policy: &Policy,
         files: &Files,
         scope: &mut Scope,
-        draft: &Draft,
+        layers: &[Node],
     ) -> Result<Self, Diagnostic> {
         let mut fill = |node: &Node| files.template(node)?.render(scope);
         let release = match &policy.release_name {
@@ -64,21 +62,14 @@ impl Job {
             flags.push(flag("api-versions", &fill(version.node())?)?);
         }
 
-        let mut layers = Vec::from_iter(draft.values.fleet.clone());
-        for entry in &policy.value_files {
-            let path = fill(&entry.path)?;
-            let read = value_file(entry, &path, files);
-            layers.extend(read.map_err(|error| error.or_at(path.location()))?);
-        }
-        layers.extend(policy.values.as_ref().map(&mut fill).transpose()?);
-        layers.extend(draft.values.rest.iter().cloned());
-        let values = merged(&layers)?;
+        let values = values::merged(layers)?;
         scope.work.spend_on_cluster(values.len())?;
 
         let texts = [package.path.as_str(), &release, &values].into_iter();
         let texts = texts.chain(flags.iter().map(String::as_str));
         let digest = digest(texts.map(str::as_bytes).chain([&package.digest[..]]));
         Ok(Self {
+            _memory: files.budget().reserve(values.len())?,
             package,
             release,
             flags,
@@ -113,45 +104,4 @@ fn flag(name: &str, value: &Node) -> Result<String, Diagnostic> {
         return Err(value.error(format!("`{text}` is not a version")));
     }
     Ok(format!("--{name}={text}"))
-}
-
-/// Its documents, which Helm lays over one another.
-fn value_file(entry: &ValueFile, path: &Node, files: &Files) -> Result<Vec<Node>, Diagnostic> {
-    if path.string()?.contains("://") {
-        let error = path.error("a values file cannot be a URL");
-        return Err(error.with_help("commit the file to the repository"));
-    }
-    let path = files.base().join(path.string()?)?;
-    let read = |path: &RepoPath| match files.snapshot().read(path) {
-        Err(FileError::NotFound(_)) => Ok(None),
-        bytes => yaml::load(path.as_str(), &bytes?).map(Some),
-    };
-    match files.charts.value_files.get(&path, || read(&path))? {
-        Some(documents) => Ok(documents),
-        None if entry.optional => Ok(Vec::new()),
-        None => Err(Diagnostic::from(FileError::NotFound(path))
-            .with_help("if it may be absent, write `{path: …, optional: true}`")),
-    }
-}
-
-/// Nulls stay, since they tell Helm to drop one of the chart's own defaults.
-fn merged(layers: &[Node]) -> Result<String, Diagnostic> {
-    let mut values = json!({});
-    for layer in layers {
-        layer.map()?;
-        lay(&mut values, layer);
-    }
-    yaml::to_string(&values)
-        .map_err(|error| Diagnostic::new(format!("cannot write the values: {error}")))
-}
-
-fn lay(base: &mut Value, layer: &Node) {
-    match (base, layer.as_map()) {
-        (Value::Object(base), Some(fields)) => {
-            for (name, field) in fields {
-                lay(base.entry(&**name).or_insert(Value::Null), &field.value);
-            }
-        }
-        (base, _) => *base = layer.to_json(),
-    }
 }

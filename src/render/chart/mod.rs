@@ -5,9 +5,12 @@
 
 mod archive;
 mod job;
+mod layout;
 mod output;
 mod package;
 mod schema;
+mod templates;
+mod values;
 mod volatile;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,9 +19,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::Draft;
 use super::cache::Cache;
 use super::files::Files;
+use super::trail::Trail;
 use crate::expression::Scope;
 use crate::fleet::Policy;
-use crate::source::RepoPath;
+use crate::source::{FileError, RepoPath};
 use crate::yaml::{Diagnostic, Node};
 
 pub use job::{Digest, Failure, Job, Outcome};
@@ -28,7 +32,7 @@ pub use package::{Package, is_chart};
 #[derive(Default)]
 pub struct Charts {
     packages: Cache<RepoPath, Result<Arc<Package>, Diagnostic>>,
-    value_files: Cache<RepoPath, Result<Option<Vec<Node>>, Diagnostic>>,
+    value_files: Cache<RepoPath, Result<Option<values::ValuesFile>, Diagnostic>>,
     wanted: Mutex<BTreeMap<Digest, Job>>,
     outcomes: HashMap<Digest, Outcome>,
     outputs: Cache<Digest, Result<Arc<output::Output>, Diagnostic>>,
@@ -58,36 +62,48 @@ pub fn render(
     files: &Files,
     scope: &mut Scope,
     draft: &mut Draft,
-) -> Result<Vec<Node>, Diagnostic> {
+) -> Result<Vec<(Node, Trail)>, Diagnostic> {
     let charts = &files.charts;
-    let read = || Package::read(files.snapshot(), path).map(Arc::new);
-    let job = Job::new(
-        charts.packages.get(path, read)?,
-        policy,
-        files,
-        scope,
-        draft,
-    )?;
+    let read = || Package::read(files.snapshot(), files.budget(), path).map(Arc::new);
+    let package = charts.packages.get(path, read)?;
+    let layers = values::layers(&package, policy, files, scope, draft)?;
+    let job = Job::new(Arc::clone(&package), policy, files, scope, &layers)?;
     let Some(outcome) = charts.outcomes.get(&job.digest) else {
         // The other policies go on, so that all of a cluster's charts are named in one pass.
         draft.postpone(policy.path.error(format!("Helm has not run on `{path}`")));
         charts.wanted().entry(job.digest).or_insert(job);
         return Ok(Vec::new());
     };
-    let read = || output::read(&job.package, outcome).map(Arc::new);
+    let read = || output::read(&job, outcome).map(Arc::new);
     let output = charts.outputs.get(&job.digest, read)?;
-    for note in job.package.notes.iter().chain(&output.notes) {
-        draft.note(note.clone().or_at(policy.path.location()));
+    let at = policy.path.location();
+    for note in [&package.notes, &package.defaults.notes, &output.notes]
+        .into_iter()
+        .flatten()
+    {
+        draft.note(note.clone().or_at(at));
     }
-    Ok(output.documents.clone())
+    let layers = package
+        .defaults
+        .documents
+        .iter()
+        .cloned()
+        .chain(layers)
+        .collect();
+    let with_trail = |it: &Node| (it.clone(), Trail::of_chart(at, it, &layers));
+    Ok(output.documents.iter().map(with_trail).collect())
 }
 
 /// To ignore one of these keys would be to deliver something other than what was meant.
-pub fn refuse_settings(policy: &Policy, path: &RepoPath) -> Result<(), Diagnostic> {
-    match policy.chart_keys().next() {
-        Some(key) => Err(Diagnostic::new(format!(
+pub fn refuse_settings(policy: &Policy, path: &RepoPath, files: &Files) -> Result<(), Diagnostic> {
+    let Some(key) = policy.chart_keys().next() else {
+        return Ok(());
+    };
+    Err(match files.snapshot().read(path) {
+        Err(absent @ FileError::NotFound(_)) => Diagnostic::from(absent)
+            .with_help("charts are not downloaded: run `helm pull`, and commit the file"),
+        _ => Diagnostic::new(format!(
             "`{key}` is only for Helm charts, and `{path}` holds no `Chart.yaml`"
-        ))),
-        None => Ok(()),
-    }
+        )),
+    })
 }

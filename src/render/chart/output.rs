@@ -1,10 +1,14 @@
 //! From what Helm printed to documents.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Failure, Outcome, Package, volatile};
+use super::layout::{self, Part};
+use super::package::CHART_FILE;
+use super::{Failure, Job, Outcome, Package, volatile};
+use crate::render::documents;
 use crate::render::header::{self, Sort};
-use crate::yaml::{self, Diagnostic, Node};
+use crate::yaml::{Diagnostic, Node, Origin, Reader};
 
 /// What Helm puts before each document, followed by the chart's name and the template's path.
 const HEADING: &str = "---\n# Source: ";
@@ -14,16 +18,35 @@ pub struct Output {
     pub notes: Vec<Diagnostic>,
 }
 
-pub fn read(package: &Package, outcome: &Outcome) -> Result<Output, Diagnostic> {
+pub fn read(job: &Job, outcome: &Outcome) -> Result<Output, Diagnostic> {
+    let package = &job.package;
     let [first, second] = outcome.as_ref().map_err(|it| explain(package, it))?;
     let by_template = parse(package, first)?;
     if first != second {
         check_repeatable(&by_template, &parse(package, second)?)?;
     }
-    let in_use = by_template.iter().filter(|(_, it)| it.iter().any(is_ours));
-    let notes = volatile::notes(package, &in_use.map(|(name, _)| *name).collect::<Vec<_>>());
+    let notes = volatile::notes(job, &in_use(package, &by_template));
     let documents = by_template.into_values().flatten().collect();
     Ok(Output { documents, notes })
+}
+
+/// The templates that gave objects of ours, and those that gave nothing but might have.
+fn in_use<'a>(package: &'a Package, by_template: &ByTemplate) -> Vec<&'a str> {
+    let mut printed = BTreeMap::new();
+    for (template, documents) in by_template.iter().filter(|(_, it)| !it.is_empty()) {
+        if let Some((part, name)) = layout::locate(&package.parts, template, Part::printed_folder) {
+            let has_ours = printed
+                .entry(format!("{}{name}", part.folder))
+                .or_insert(false);
+            *has_ours |= documents.iter().any(is_ours);
+        }
+    }
+    let files = || package.files.keys().map(String::as_str);
+    let silent =
+        files().filter(|file| !printed.contains_key(*file) && !file.ends_with("NOTES.txt"));
+    let mut in_use = package.templates.naming_our_kinds(silent);
+    in_use.extend(files().filter(|file| printed.get(*file) == Some(&true)));
+    in_use
 }
 
 fn explain(package: &Package, failure: &Failure) -> Diagnostic {
@@ -58,25 +81,22 @@ fn parse<'a>(package: &Package, printed: &'a str) -> Result<ByTemplate<'a>, Diag
         texts.entry(template).or_default().push(text);
     }
     let load = |(template, texts): (&'a str, Vec<&str>)| {
-        let name = format!("{} (rendered)", package.path.join(template)?);
-        let mut documents = Vec::new();
-        for document in yaml::load(&name, texts.join("---\n").as_bytes())? {
-            unpack(document, &mut documents);
-        }
+        let reader = Reader::new(&package.budget).with_origin(origin(package, template));
+        let name = format!("{}/{template} output", package.path);
+        let mut documents = documents::load(&reader, &name, texts.join("---\n").as_bytes())?;
         documents.retain(outlives_install);
         Ok((template, documents))
     };
     texts.into_iter().map(load).collect()
 }
 
-fn unpack(document: Node, documents: &mut Vec<Node>) {
-    let kind = document.get("kind").and_then(Node::as_str);
-    match document.get("items").and_then(Node::as_list) {
-        Some(items) if kind.is_some_and(|kind| kind.ends_with("List")) => {
-            (items.iter()).for_each(|item| unpack(item.clone(), documents));
-        }
-        _ => documents.push(document),
-    }
+/// The file behind a heading of Helm's output. A template can print any heading.
+fn origin(package: &Package, template: &str) -> Option<Origin> {
+    let (part, name) = layout::locate(&package.parts, template, Part::printed_folder)?;
+    Some(match package.files.get(&format!("{}{name}", part.folder)) {
+        Some(content) => part.home.origin(name, Some(Arc::clone(content))),
+        None => part.home.origin(CHART_FILE, Some(Arc::default())),
+    })
 }
 
 /// Charts often make pools in an install hook, to wait for the CRDs. Other hooks never ran.

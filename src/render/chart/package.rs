@@ -4,20 +4,27 @@
 //! snapshot. So Helm meets nothing that leads anywhere else, and nothing that was not checked.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::Encoding;
 
+use super::archive;
 use super::job::{Digest, digest};
-use super::{archive, schema};
+use super::layout::{Home, Part};
+use super::schema::{self, AllowedKeys};
+use super::templates::Templates;
+use super::values::{self, ValuesFile};
 use crate::source::{FileError, RepoPath, Snapshot};
-use crate::yaml::{self, Diagnostic, Node};
+use crate::yaml::{self, Budget, Diagnostic, Node, Reservation};
 
-const CHART_FILE: &str = "Chart.yaml";
+pub const CHART_FILE: &str = "Chart.yaml";
 const ARCHIVE: &str = ".tgz";
-const MAX_MIB: usize = 64;
+const MAX_MIB: usize = 32;
 const MAX_FILES: usize = 10_000;
 const MAX_NESTING: usize = 8;
+
+/// How the names end of the files that Helm reads by itself, outside `templates/`.
+const HELMS_OWN: [&str; 5] = [".yaml", ".json", ".lock", ".helmignore", ARCHIVE];
 
 /// By path from the chart's folder, with no `..` in it.
 pub type Contents = BTreeMap<String, Arc<[u8]>>;
@@ -27,31 +34,69 @@ pub struct Package {
     pub name: String,
     pub files: Contents,
     pub digest: Digest,
+    pub(super) parts: Vec<Part>,
+    pub(super) templates: Templates,
+    /// The `values.yaml` of each part.
+    pub(super) defaults: ValuesFile,
+    pub(super) allowed_keys: AllowedKeys,
     pub(super) notes: Vec<Diagnostic>,
+    pub(super) budget: Budget,
+    /// For its files, and for what Helm has printed.
+    memory: Mutex<Vec<Reservation>>,
 }
 
 /// Whether the path is a chart's folder, or a packaged chart.
 pub fn is_chart(snapshot: &Snapshot, path: &RepoPath) -> bool {
     let chart_file = path.join(CHART_FILE).and_then(|file| snapshot.read(&file));
-    path.as_str().ends_with(ARCHIVE) || !matches!(chart_file, Err(FileError::NotFound(_)))
+    is_archive(path.as_str()) || !matches!(chart_file, Err(FileError::NotFound(_)))
+}
+
+pub fn is_archive(name: &str) -> bool {
+    name.ends_with(ARCHIVE)
 }
 
 impl Package {
-    pub(super) fn read(snapshot: &Snapshot, path: &RepoPath) -> Result<Self, Diagnostic> {
+    pub(super) fn read(
+        snapshot: &Snapshot,
+        budget: &Budget,
+        path: &RepoPath,
+    ) -> Result<Self, Diagnostic> {
         let mut reader = Reader {
             snapshot,
+            budget,
             allowance: Allowance::default(),
+            lfs_pointer: None,
         };
-        let Chart { name, mut files } = reader.in_repository(path, 0)?;
-        let notes = schema::confine(&mut files, path)?;
-        let parts = files.iter().flat_map(|(name, it)| [name.as_bytes(), it]);
+        let Chart {
+            name,
+            mut files,
+            parts,
+        } = reader.in_repository(path, 0)?;
+        let memory = budget.reserve(reader.allowance.bytes)?;
+        let templates = Templates::read(&files, budget)?;
+        if let Some(pointer) = reader.lfs_pointer.filter(|_| templates.may_read_files()) {
+            return Err(pointer.into());
+        }
+        let (allowed_keys, notes) = schema::confine(&mut files, &parts)?;
         Ok(Self {
             path: path.clone(),
             name,
-            digest: digest(parts),
+            digest: digest(files.iter().flat_map(|(name, it)| [name.as_bytes(), it])),
+            defaults: values::defaults(&files, &parts, budget),
             files,
+            parts,
+            templates,
+            allowed_keys,
             notes,
+            budget: budget.clone(),
+            memory: Mutex::new(vec![memory]),
         })
+    }
+
+    /// Counts an output of Helm against the revision's memory, for as long as the render lasts.
+    pub fn reserve(&self, bytes: usize) -> Result<(), Diagnostic> {
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        self.budget.reserve(bytes).map(|it| memory.push(it))
     }
 }
 
@@ -82,18 +127,23 @@ impl Allowance {
 struct Chart {
     name: String,
     files: Contents,
+    parts: Vec<Part>,
 }
 
 struct Reader<'a> {
     snapshot: &'a Snapshot,
+    budget: &'a Budget,
     allowance: Allowance,
+    /// One that was left out, since only a template could read it. An icon is often one.
+    lfs_pointer: Option<FileError>,
 }
 
 impl Reader<'_> {
     fn in_repository(&mut self, path: &RepoPath, depth: usize) -> Result<Chart, Diagnostic> {
-        if path.as_str().ends_with(ARCHIVE) {
-            let files = archive::unpack(path, &self.snapshot.read(path)?, &mut self.allowance)?;
-            return self.complete(path, files, depth);
+        let home = Home::new(path);
+        if home.is_packed() {
+            let files = self.unpack(&home, &self.snapshot.read(path)?)?;
+            return self.complete(&home, files, depth);
         }
         let mut listed = self.snapshot.files_under(path)?;
         // A listing leaves out names that start with a dot.
@@ -106,79 +156,127 @@ impl Reader<'_> {
         }
         let mut files = Contents::new();
         for file in listed {
-            let content = self.snapshot.read(&file)?;
-            self.allowance.spend(content.len())?;
-            let name = &file.as_str()[path.as_str().len()..];
-            files.insert(name.trim_start_matches('/').into(), content);
+            let name = file.as_str()[path.as_str().len()..].trim_start_matches('/');
+            match self.snapshot.read(&file) {
+                Ok(content) => {
+                    self.allowance.spend(content.len())?;
+                    files.insert(name.into(), content);
+                }
+                Err(error) => self.leave_out(name, error)?,
+            }
         }
-        self.complete(path, files, depth)
+        self.complete(&home, files, depth)
+    }
+
+    fn unpack(&mut self, home: &Home, bytes: &[u8]) -> Result<Contents, Diagnostic> {
+        let mut files = Contents::new();
+        for (name, content) in archive::unpack(&home.path_of(""), bytes, &mut self.allowance)? {
+            match FileError::refuse_lfs_pointer(&home.path_of(&name), &content) {
+                Ok(()) => drop(files.insert(name, content)),
+                Err(error) => self.leave_out(&name, error)?,
+            }
+        }
+        Ok(files)
+    }
+
+    /// Fails, unless the file is an LFS pointer that Helm itself would not read.
+    fn leave_out(&mut self, name: &str, error: FileError) -> Result<(), FileError> {
+        let is_helms = is_template(name) || HELMS_OWN.iter().any(|end| name.ends_with(end));
+        if is_helms || !matches!(error, FileError::LfsPointer(_)) {
+            return Err(error);
+        }
+        self.lfs_pointer.get_or_insert(error);
+        Ok(())
     }
 
     /// Gives every dependency a plain folder under `charts/`.
     fn complete(
         &mut self,
-        path: &RepoPath,
+        home: &Home,
         mut files: Contents,
         depth: usize,
     ) -> Result<Chart, Diagnostic> {
+        let path = home.path_of("");
         if depth > MAX_NESTING {
             return Err(Diagnostic::new(format!(
                 "the dependencies of `{path}` form a loop, or nest more than {MAX_NESTING} deep"
             )));
         }
         transcode(&mut files);
-        let metadata = document(path, &files, CHART_FILE)?;
+        let metadata = self.document(home, &files, CHART_FILE)?;
         let metadata =
             metadata.ok_or_else(|| Diagnostic::new(format!("`{path}` has no `{CHART_FILE}`")))?;
-        let mut subcharts = self.take_vendored(path, &mut files, depth)?;
+        let mut subcharts = self.take_vendored(home, &mut files, depth)?;
 
         // Charts of `apiVersion: v1` list them in a file of their own.
-        let requirements = document(path, &files, "requirements.yaml")?;
+        let requirements = self.document(home, &files, "requirements.yaml")?;
         let listed = requirements
             .as_ref()
             .unwrap_or(&metadata)
             .get("dependencies");
+        let mut aliases = Vec::new();
         for dependency in listed.map(Node::list).transpose()?.unwrap_or_default() {
             let name = name_of(dependency)?;
+            aliases.extend((dependency.get("alias").and_then(Node::as_str)).map(|it| (name, it)));
             if !subcharts.values().any(|chart| chart.name == name) {
-                let chart = self.local_dependency(path, dependency, depth);
+                let chart = self.local_dependency(&path, dependency, depth);
                 let chart = chart.map_err(|error| error.or_at(dependency.location()))?;
                 subcharts.insert(format!("local-{}", subcharts.len()), chart);
             }
         }
+        let mut parts = vec![Part {
+            home: home.clone(),
+            folder: String::new(),
+            names: Vec::new(),
+        }];
         for (folder, chart) in subcharts {
+            let aliases = aliases.iter().filter(|(name, _)| *name == chart.name);
+            for name in aliases.map(|(_, alias)| *alias).chain([&*chart.name]) {
+                for part in &chart.parts {
+                    // Aliases multiply at each level.
+                    self.allowance.spend(0)?;
+                    parts.push(Part {
+                        home: part.home.clone(),
+                        folder: format!("charts/{folder}/{}", part.folder),
+                        names: [name.into()]
+                            .into_iter()
+                            .chain(part.names.clone())
+                            .collect(),
+                    });
+                }
+            }
             let inner = chart.files.into_iter();
             files.extend(inner.map(|(name, it)| (format!("charts/{folder}/{name}"), it)));
         }
         let name = name_of(&metadata)?.into();
-        Ok(Chart { name, files })
+        Ok(Chart { name, files, parts })
     }
 
     /// Takes all that is under `charts/` out of `files`, and gives the charts among it by folder.
     fn take_vendored(
         &mut self,
-        path: &RepoPath,
+        home: &Home,
         files: &mut Contents,
         depth: usize,
     ) -> Result<BTreeMap<String, Chart>, Diagnostic> {
-        let mut folders = BTreeMap::<String, Contents>::new();
+        let mut folders = BTreeMap::<String, (Home, Contents)>::new();
         for (name, content) in files.extract_if(.., |name, _| name.starts_with("charts/")) {
             let inner = &name["charts/".len()..];
             if inner.starts_with(['_', '.']) {
                 continue;
             }
             if let Some((folder, rest)) = inner.split_once('/') {
-                let folder = folders.entry(folder.into()).or_default();
-                folder.insert(rest.into(), content);
+                let empty = || (home.child(&format!("charts/{folder}")), Contents::new());
+                let (_, files) = folders.entry(folder.into()).or_insert_with(empty);
+                files.insert(rest.into(), content);
             } else if let Some(stem) = inner.strip_suffix(ARCHIVE) {
-                let unpacked = archive::unpack(&path.join(&name)?, &content, &mut self.allowance)?;
-                folders.insert(stem.into(), unpacked);
+                let home = home.child(&name);
+                let unpacked = self.unpack(&home, &content)?;
+                folders.insert(stem.into(), (home, unpacked));
             }
         }
-        let complete = |(folder, files): (String, Contents)| {
-            let path = path.join(&format!("charts/{folder}"))?;
-            Ok((folder, self.complete(&path, files, depth + 1)?))
-        };
+        let complete =
+            |(folder, (home, files))| Ok((folder, self.complete(&home, files, depth + 1)?));
         folders.into_iter().map(complete).collect()
     }
 
@@ -201,14 +299,26 @@ impl Reader<'_> {
             }
         }
     }
+
+    fn document(
+        &self,
+        home: &Home,
+        files: &Contents,
+        name: &str,
+    ) -> Result<Option<Node>, Diagnostic> {
+        let Some(content) = files.get(name) else {
+            return Ok(None);
+        };
+        let origin = home.is_packed().then(|| home.origin(name, None));
+        let reader = yaml::Reader::new(self.budget).with_origin(origin);
+        let (documents, _) = reader.load_with_duplicates(home.path_of(name).as_str(), content)?;
+        Ok(documents.into_iter().next())
+    }
 }
 
-fn document(path: &RepoPath, files: &Contents, name: &str) -> Result<Option<Node>, Diagnostic> {
-    let Some(content) = files.get(name) else {
-        return Ok(None);
-    };
-    let documents = yaml::load(path.join(name)?.as_str(), content)?;
-    Ok(documents.into_iter().next())
+/// Of the chart or of a dependency.
+pub fn is_template(name: &str) -> bool {
+    name.starts_with("templates/") || (name.starts_with("charts/") && name.contains("/templates/"))
 }
 
 fn name_of(map: &Node) -> Result<&str, Diagnostic> {

@@ -1,12 +1,19 @@
-//! Keeps Helm from following a values schema anywhere: it would fetch a URL, or read any file.
+//! A chart's `values.schema.json`: which keys it allows, and keeping Helm from following it anywhere.
+//! Helm would fetch a URL, or read any file.
 
+use std::collections::BTreeSet;
+
+use regex::Regex;
 use serde_json::Value;
 
+use super::layout::{self, Part};
 use super::package::Contents;
-use crate::source::RepoPath;
 use crate::yaml::Diagnostic;
 
 const SCHEMA_FILE: &str = "values.schema.json";
+
+/// Parsed JSON can take ninety times the memory of its text.
+const MAX_MIB: usize = 2;
 
 /// The dialects that Helm has built in. It would download any other.
 const DIALECTS: [&str; 6] = [
@@ -18,8 +25,58 @@ const DIALECTS: [&str; 6] = [
     "draft/2020-12/schema",
 ];
 
+/// The top-level keys of values that the chart's schema allows.
+#[derive(Default)]
+pub struct AllowedKeys {
+    /// Whether it forbids the keys that it does not declare.
+    is_strict: bool,
+    names: BTreeSet<String>,
+    /// `None` for one that we cannot compile, which may match any key.
+    patterns: Vec<Option<Regex>>,
+}
+
+impl AllowedKeys {
+    fn of(root: &Value) -> Self {
+        let mut keys = Self::default();
+        // Each schema that applies to the top level, and whether it always does.
+        let (mut pending, mut followed) = (vec![(root, true)], BTreeSet::new());
+        while let Some((schema, always)) = pending.pop() {
+            let declared = |key: &str| schema[key].as_object().into_iter().flat_map(|it| it.keys());
+            keys.names.extend(declared("properties").cloned());
+            (keys.patterns).extend(declared("patternProperties").map(|it| Regex::new(it).ok()));
+            let mut others = ["additionalProperties", "unevaluatedProperties"].into_iter();
+            keys.is_strict |= always && others.any(|key| schema[key] == false);
+
+            let target = schema["$ref"]
+                .as_str()
+                .filter(|it| followed.insert((*it, always)));
+            let target = target.and_then(|it| root.pointer(it.strip_prefix('#')?));
+            let listed = |key: &str| schema[key].as_array().into_iter().flatten();
+            pending.extend(listed("allOf").chain(target).map(|it| (it, always)));
+            let branches = ["if", "then", "else"]
+                .into_iter()
+                .filter_map(|key| schema.get(key));
+            let branches = branches.chain(listed("anyOf")).chain(listed("oneOf"));
+            pending.extend(branches.map(|it| (it, false)));
+        }
+        keys
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        let matches = |pattern: &Option<Regex>| pattern.as_ref().is_none_or(|it| it.is_match(key));
+        !self.is_strict || self.names.contains(key) || self.patterns.iter().any(matches)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+}
+
 /// Removes each schema that refers to anything but itself, with a note.
-pub fn confine(files: &mut Contents, chart: &RepoPath) -> Result<Vec<Diagnostic>, Diagnostic> {
+pub fn confine(
+    files: &mut Contents,
+    parts: &[Part],
+) -> Result<(AllowedKeys, Vec<Diagnostic>), Diagnostic> {
     // Some file systems ignore case.
     let is_schema = |name: &String, _: &mut _| {
         let name = name.to_lowercase();
@@ -27,11 +84,15 @@ pub fn confine(files: &mut Contents, chart: &RepoPath) -> Result<Vec<Diagnostic>
         folder.is_some_and(|folder| folder.is_empty() || is_subchart(folder))
     };
     let schemas: Vec<_> = files.extract_if(.., is_schema).collect();
-    let mut notes = Vec::new();
+    let (mut allowed, mut notes) = (AllowedKeys::default(), Vec::new());
     for (name, content) in schemas {
-        let shown = chart.join(&name)?;
+        let shown = layout::describe(parts, &name);
         if content.trim_ascii().is_empty() {
             continue;
+        }
+        if content.len() > MAX_MIB << 20 {
+            let message = format!("`{shown}` is larger than the limit of {MAX_MIB} MiB");
+            return Err(Diagnostic::new(message));
         }
         let schema: Value = serde_json::from_slice(&content)
             .map_err(|error| Diagnostic::new(format!("`{shown}` is not valid JSON: {error}")))?;
@@ -39,11 +100,14 @@ pub fn confine(files: &mut Contents, chart: &RepoPath) -> Result<Vec<Diagnostic>
             let note = format!("values are not checked against `{shown}`: it refers to `{target}`");
             notes.push(Diagnostic::new(note).with_help("copy what it refers to into the schema"));
         } else {
+            if name == SCHEMA_FILE {
+                allowed = AllowedKeys::of(&schema);
+            }
             // Written anew, so that Helm reads exactly what was checked.
             files.insert(name, schema.to_string().into_bytes().into());
         }
     }
-    Ok(notes)
+    Ok((allowed, notes))
 }
 
 /// `charts/a/`, `charts/a/charts/b/` and so on.

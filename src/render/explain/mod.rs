@@ -3,6 +3,7 @@
 //! Every value knows the place where it was written. The object's trail adds which step brought
 //! that place in, and what stood there before.
 
+mod chart;
 mod inputs;
 mod leaves;
 
@@ -59,16 +60,17 @@ struct FileLine {
 
 impl From<Place> for FileLine {
     fn from(Place(at): Place) -> Self {
+        let position = at.position();
         Self {
-            file: at.file().into(),
-            line: at.line(),
+            file: position.file.into(),
+            line: position.line,
         }
     }
 }
 
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.0.file(), self.0.line())
+        self.0.position().fmt(f)
     }
 }
 
@@ -156,7 +158,10 @@ impl<'a> History<'a> {
         let written = written
             .into_iter()
             .filter(|text| node.as_str() != Some(text));
-        let (expressions, inputs) = self.inputs.of(written, stage.how);
+        let (expressions, mut inputs) = self.inputs.of(written, stage.how);
+        if let Some(layers) = &stage.values {
+            inputs.extend(chart::inputs(layers, &stage.tree, path, node));
+        }
         Some(Origin {
             path: path.clone(),
             value: Some(node.to_json()),

@@ -4,7 +4,9 @@ use std::sync::{Arc, PoisonError};
 
 use super::file::{Kustomization, Text, follow};
 use super::resource::{Resource, Resources};
-use super::{Kustomizer, Output, generator, metadata, patches, replacement, surprises};
+use super::{
+    Kustomizer, Output, Root, external, generator, metadata, patches, replacement, surprises,
+};
 use crate::render::trail::How;
 use crate::source::RepoPath;
 use crate::yaml::Diagnostic;
@@ -19,17 +21,20 @@ const MAX_INCLUDED: usize = 1000;
 pub struct Folder<'a> {
     pub kustomizer: &'a Kustomizer,
     pub path: &'a RepoPath,
+    skipped: &'a [String],
     parent: Option<&'a Folder<'a>>,
 }
 
 pub fn output(
     kustomizer: &Kustomizer,
     path: &RepoPath,
+    skipped: &[String],
     kustomization: &Kustomization,
 ) -> Result<Output, Diagnostic> {
     let folder = Folder {
         kustomizer,
         path,
+        skipped,
         parent: None,
     };
     let mut resources = Resources::default();
@@ -47,6 +52,10 @@ impl Folder<'_> {
         for entry in file.resources.iter().chain(&file.bases) {
             (self.include(entry, resources)).map_err(|error| error.or_at(entry.location()))?;
         }
+        for chart in &file.charts {
+            external::skip_chart(chart, self.skipped)?;
+            resources.is_partial = true;
+        }
         generator::apply(self, file, resources)?;
         for entry in &file.components {
             let applied = self.descend(entry, true, |folder, component| {
@@ -63,6 +72,10 @@ impl Folder<'_> {
     }
 
     fn include(&self, entry: &Text, resources: &mut Resources) -> Result<(), Diagnostic> {
+        if external::is_remote(entry) {
+            resources.is_partial = true;
+            return external::skip_remote(entry, self.skipped);
+        }
         let path = follow(self.path, entry)?;
         if !self.kustomizer.is_folder(&path) {
             for document in self.kustomizer.documents(&path)?.iter() {
@@ -72,19 +85,24 @@ impl Folder<'_> {
         }
         let base = self.descend(entry, false, |folder, base| folder.build(base))?;
         count_included(resources, base.included + 1)?;
+        resources.is_partial |= base.is_partial;
         resources.notes.extend(base.notes.iter().cloned());
         (base.list.iter()).try_for_each(|resource| resources.add(resource.clone()))
     }
 
     fn build(&self, file: &Kustomization) -> Result<Arc<Resources>, Diagnostic> {
         let bases = || (self.kustomizer.bases.lock()).unwrap_or_else(PoisonError::into_inner);
-        if let Some(built) = bases().get(self.path) {
+        let root = Root {
+            path: self.path.clone(),
+            skipped: self.skipped.to_vec(),
+        };
+        if let Some(built) = bases().get(&root) {
             return Ok(Arc::clone(built));
         }
         let mut resources = Resources::default();
         self.apply(file, &mut resources)?;
         let built = Arc::new(resources);
-        bases().insert(self.path.clone(), Arc::clone(&built));
+        bases().insert(root, Arc::clone(&built));
         Ok(built)
     }
 
@@ -109,6 +127,7 @@ impl Folder<'_> {
         let folder = Folder {
             kustomizer: self.kustomizer,
             path: &path,
+            skipped: self.skipped,
             parent: Some(self),
         };
         visit(&folder, &file)

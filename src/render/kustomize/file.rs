@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::external::{self, CHART_FIELDS};
 use super::generator::{Generator, GeneratorOptions};
 use super::metadata::Labels;
 use super::patches::Patch;
 use super::replacement::Replacement;
 use crate::source::RepoPath;
-use crate::yaml::{self, Data, Diagnostic, Field, Fields, Located, Node};
+use crate::yaml::{self, Data, Diagnostic, Field, Fields, Located, Node, Reader};
 
 pub type Text = Located<String>;
 pub type Pairs = BTreeMap<String, Text>;
@@ -25,19 +26,16 @@ const IGNORED: [&str; 7] = [
     "validators",
 ];
 
-const USE_A_CHART: &str = "make the chart a policy of its own";
 const USE_REPLACEMENTS: &str = "`replacements` can copy a name or any other value between objects";
 const USE_PATCHES: &str = "`patches` can make the same change";
 const NO_PLUGINS: &str = "plugins are not run: use `patches`, `labels` or `replacements`";
 
 /// Fields that can, and what to use instead.
-const REFUSED: [(&str, &str); 9] = [
+const REFUSED: [(&str, &str); 7] = [
     ("buildMetadata", USE_PATCHES),
     ("configurations", USE_REPLACEMENTS),
     ("crds", USE_REPLACEMENTS),
     ("generators", NO_PLUGINS),
-    ("helmChartInflationGenerator", USE_A_CHART),
-    ("helmCharts", USE_A_CHART),
     (
         "openapi",
         "the patches of `overrides` merge requirements by key",
@@ -89,6 +87,9 @@ pub struct Kustomization {
     pub common_annotations: Option<Located<Pairs>>,
     pub patches_json6902: Vec<Located<Patch>>,
     pub replacements: Vec<Located<Replacement>>,
+    /// The name of each Helm chart.
+    #[serde(skip)]
+    pub charts: Vec<Node>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -99,15 +100,18 @@ enum Kind {
 }
 
 impl Kustomization {
-    pub fn read(path: &RepoPath, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let documents = yaml::load(path.as_str(), bytes)?;
+    pub fn read(reader: &Reader, path: &RepoPath, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let documents = reader.load(path.as_str(), bytes)?;
         let document = match &documents[..] {
             [] => return Err(Diagnostic::new(format!("`{path}` is empty"))),
             [document] => document,
             [_, second, ..] => return Err(second.error("a kustomization is one document")),
         };
-        let fields = fields_to_read(document)?;
-        let kustomization: Self = yaml::from_node(&document.with_data(Data::Map(fields)))?;
+        let (fields, charts) = fields_to_read(document)?;
+        let kustomization = Self {
+            charts,
+            ..yaml::from_node(&document.with_data(Data::Map(fields)))?
+        };
         let expected = match kustomization.kind {
             Kind::Kustomization => "kustomize.config.k8s.io/v1beta1",
             Kind::Component => "kustomize.config.k8s.io/v1alpha1",
@@ -129,10 +133,15 @@ impl Kustomization {
     }
 }
 
-fn fields_to_read(document: &Node) -> Result<Fields, Diagnostic> {
-    let mut fields = Fields::new();
+/// Also gives the names of the charts.
+fn fields_to_read(document: &Node) -> Result<(Fields, Vec<Node>), Diagnostic> {
+    let (mut fields, mut charts) = (Fields::new(), Vec::new());
     for (name, field) in document.map()? {
         let is = |known: &str| known.eq_ignore_ascii_case(name);
+        if let Some((_, key)) = CHART_FIELDS.iter().find(|(known, _)| is(known)) {
+            charts.extend(external::chart_names(field, key)?);
+            continue;
+        }
         if let Some((_, help)) = REFUSED.iter().find(|(known, _)| is(known)) {
             if field.value.is_null() || field.value.as_list().is_some_and(<[_]>::is_empty) {
                 continue;
@@ -151,16 +160,13 @@ fn fields_to_read(document: &Node) -> Result<Fields, Diagnostic> {
             return Err(field.key.error(format!("duplicate key `{name}`")));
         }
     }
-    Ok(fields)
+    Ok((fields, charts))
 }
 
 /// Follows a path that a kustomization names.
 pub fn follow(folder: &RepoPath, path: &Text) -> Result<RepoPath, Diagnostic> {
-    let hosts = ["git@", "git::", "github.com/", "github.com:"];
-    if path.contains("://") || path.contains("?ref=") || hosts.iter().any(|it| path.starts_with(it))
-    {
-        let error = path.error("this is a remote base or file, and nothing is fetched");
-        return Err(error.with_help("copy it into the repository"));
+    if external::is_remote(path) {
+        return Err(external::not_fetched(path).with_help("copy it into the repository"));
     }
     (folder.join(path)).map_err(|error| path.error(error.to_string()))
 }

@@ -77,7 +77,7 @@ fn generate(
             let error = Diagnostic::new(format!("{} exists already", new.id));
             return Err(error.with_help("add `behavior: merge` or `behavior: replace`"));
         }
-        (None, "merge" | "replace") => {
+        (None, "merge" | "replace") if !resources.is_partial => {
             return Err(Diagnostic::new(format!(
                 "there is no {} to {behavior}",
                 new.id
@@ -114,6 +114,7 @@ fn generate(
 fn data(folder: &Folder<'_>, generator: &Generator) -> Result<yaml::Fields, Diagnostic> {
     let mut fields = yaml::Fields::new();
     let mut add = |name: &str, value: &str, at: &Location| {
+        at.budget().check()?;
         let (key, value) = (string(name, at), string(value, at));
         match fields.insert(name.into(), yaml::Field { key, value }) {
             Some(first) => Err(Diagnostic::at(at, format!("duplicate key `{name}`"))
@@ -126,7 +127,7 @@ fn data(folder: &Folder<'_>, generator: &Generator) -> Result<yaml::Fields, Diag
     };
     for entry in generator.envs.iter().chain(given(&generator.env)) {
         let path = follow(folder.path, entry)?;
-        for line in yaml::lines(path.as_str(), &read(path.clone(), entry)?)? {
+        for line in (folder.kustomizer.reader).lines(path.as_str(), &read(path.clone(), entry)?)? {
             let text = line.source_line().trim_start();
             let (name, value) = text.split_once('=').unwrap_or((text, ""));
             if !name.is_empty() && !name.starts_with('#') {

@@ -4,6 +4,7 @@
 //! overlay shares with its base every subtree that it leaves alone.
 
 mod build;
+mod external;
 mod field_path;
 mod file;
 mod generator;
@@ -23,7 +24,7 @@ use std::sync::{Arc, Mutex};
 use super::cache::Cache;
 use super::trail::Trail;
 use crate::source::{FileError, RepoPath, Snapshot};
-use crate::yaml::{self, Diagnostic, Node};
+use crate::yaml::{Budget, Diagnostic, Node, Reader};
 use file::Kustomization;
 use resource::Resources;
 
@@ -32,10 +33,19 @@ pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "K
 /// Builds the kustomizations of one revision, from any number of threads.
 pub struct Kustomizer {
     snapshot: Snapshot,
+    reader: Reader,
     documents: Cache<RepoPath, Result<Arc<[Node]>, Diagnostic>>,
     kustomizations: Cache<RepoPath, Result<Option<Arc<Kustomization>>, Diagnostic>>,
     /// Not a [`Cache`]: two threads that entered a cycle at different points would wait for each other.
-    bases: Mutex<HashMap<RepoPath, Arc<Resources>>>,
+    bases: Mutex<HashMap<Root, Arc<Resources>>>,
+}
+
+/// All that a build depends on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Root {
+    pub path: RepoPath,
+    /// The policy's `skipExternal`.
+    pub skipped: Vec<String>,
 }
 
 /// What `kustomize build` would print.
@@ -47,9 +57,10 @@ pub struct Output {
 }
 
 impl Kustomizer {
-    pub fn new(snapshot: Snapshot) -> Self {
+    pub fn new(snapshot: Snapshot, budget: &Budget) -> Self {
         Self {
             snapshot,
+            reader: Reader::kustomize(budget),
             documents: Cache::default(),
             kustomizations: Cache::default(),
             bases: Mutex::default(),
@@ -57,7 +68,7 @@ impl Kustomizer {
     }
 
     /// `None` unless the path is a kustomization file, or the folder of one.
-    pub fn output(&self, path: &RepoPath) -> Result<Option<Output>, Diagnostic> {
+    pub fn output(&self, Root { path, skipped }: &Root) -> Result<Option<Output>, Diagnostic> {
         let folder = match path.as_str().rsplit('/').next() {
             Some(name) if FILE_NAMES.contains(&name) => path.join("..")?,
             _ if self.is_folder(path) => path.clone(),
@@ -66,7 +77,7 @@ impl Kustomizer {
         let Some(kustomization) = self.kustomization(&folder)? else {
             return Ok(None);
         };
-        build::output(self, &folder, &kustomization).map(Some)
+        build::output(self, &folder, skipped, &kustomization).map(Some)
     }
 
     fn is_folder(&self, path: &RepoPath) -> bool {
@@ -86,7 +97,11 @@ impl Kustomizer {
             }
             match &found[..] {
                 [] => Ok(None),
-                [(path, bytes)] => Ok(Some(Arc::new(Kustomization::read(path, bytes)?))),
+                [(path, bytes)] => Ok(Some(Arc::new(Kustomization::read(
+                    &self.reader,
+                    path,
+                    bytes,
+                )?))),
                 [(first, _), (second, _), ..] => Err(Diagnostic::new(format!(
                     "`{first}` and `{second}` are two kustomizations in one folder"
                 ))),
@@ -97,7 +112,9 @@ impl Kustomizer {
     /// The documents of a file of resources, patches or replacements.
     fn documents(&self, path: &RepoPath) -> Result<Arc<[Node]>, Diagnostic> {
         self.documents.get(path, || {
-            let documents = yaml::load(path.as_str(), &self.snapshot.read(path)?)?;
+            let documents = self
+                .reader
+                .load(path.as_str(), &self.snapshot.read(path)?)?;
             resource::unpack(&documents).map(Arc::from)
         })
     }

@@ -12,7 +12,7 @@ use super::{json, merge, surprises};
 use crate::render::patch::merge::{Directive, directive};
 use crate::render::trail::How;
 use crate::suggest;
-use crate::yaml::{self, Data, Diagnostic, Fields, Located, Location, Node};
+use crate::yaml::{Data, Diagnostic, Fields, Located, Location, Node};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,13 +37,14 @@ pub fn apply(
 ) -> Result<(), Diagnostic> {
     for entry in entries {
         let at = entry.location();
-        let documents = read(folder, entry)?;
+        // Kustomize trims an inline patch in this field alone, so a block at its end has no line break.
+        let documents = read(folder, entry, str::trim_end)?;
         match (&documents[..], &entry.target) {
             ([patch], _) if patch.as_list().is_some() => apply_json(entry, patch, true, resources)?,
             (patches, None) => {
                 for patch in patches {
                     let index = named(patch, resources)?;
-                    apply_merge(patch, &[index], entry.options, at, resources)?;
+                    apply_merge(patch, index.as_slice(), entry.options, at, resources)?;
                 }
             }
             ([], Some(_)) => resources.notes.push(entry.error("this patch is empty")),
@@ -67,7 +68,7 @@ pub fn apply_strategic_merge(
     for entry in entries {
         let is_inline = entry.contains('\n') || entry.starts_with('{');
         let documents = match is_inline {
-            true => inline(entry)?,
+            true => inline(folder, entry, entry.location())?,
             false => in_file(folder, entry)?,
         };
         for patch in documents.iter() {
@@ -75,7 +76,7 @@ pub fn apply_strategic_merge(
             let patch = for_targets(patch, resources);
             apply_merge(
                 &patch,
-                &[index],
+                index.as_slice(),
                 Options::default(),
                 entry.location(),
                 resources,
@@ -94,7 +95,7 @@ pub fn apply_json6902(
         if !entry.target.as_ref().is_some_and(Target::has_name) {
             return Err(entry.error("`patchesJson6902` needs a `target` with a `name`"));
         }
-        match &read(folder, entry)?[..] {
+        match &read(folder, entry, |text| text)?[..] {
             [patch] => apply_json(entry, patch, false, resources)?,
             _ => return Err(entry.error("a JSON patch is one list of operations")),
         }
@@ -102,10 +103,14 @@ pub fn apply_json6902(
     Ok(())
 }
 
-fn read(folder: &Folder<'_>, entry: &Located<Patch>) -> Result<Arc<[Node]>, Diagnostic> {
+fn read(
+    folder: &Folder<'_>,
+    entry: &Located<Patch>,
+    trim: fn(&str) -> &str,
+) -> Result<Arc<[Node]>, Diagnostic> {
     match (given(&entry.path), given(&entry.patch)) {
         (Some(path), None) => in_file(folder, path),
-        (None, Some(text)) => inline(text),
+        (None, Some(text)) => inline(folder, trim(text), text.location()),
         _ => Err(entry.error("a patch needs either `path` or `patch`")),
     }
 }
@@ -115,14 +120,14 @@ fn in_file(folder: &Folder<'_>, path: &Text) -> Result<Arc<[Node]>, Diagnostic> 
     documents.map_err(|error| error.or_at(path.location()))
 }
 
-fn inline(text: &Text) -> Result<Arc<[Node]>, Diagnostic> {
-    unpack(&yaml::load_embedded(text.node())?).map(Arc::from)
+fn inline(folder: &Folder<'_>, text: &str, at: &Location) -> Result<Arc<[Node]>, Diagnostic> {
+    unpack(&folder.kustomizer.reader.load_embedded(text, at)?).map(Arc::from)
 }
 
 fn targeted(target: &Target, at: &Location, resources: &mut Resources) -> Vec<usize> {
     let indices = 0..resources.list.len();
     let indices: Vec<_> = (indices.filter(|&it| target.takes_patch(&resources.list[it]))).collect();
-    if indices.is_empty() {
+    if indices.is_empty() && !(resources.is_partial && target.names_another_kind()) {
         let note = Diagnostic::at(at, "this patch's target matches no object");
         resources.notes.push(note);
     }
@@ -130,12 +135,14 @@ fn targeted(target: &Target, at: &Location, resources: &mut Resources) -> Vec<us
 }
 
 /// The one resource that has, or once had, the patch's version, kind, name and namespace.
-fn named(patch: &Node, resources: &Resources) -> Result<usize, Diagnostic> {
+/// `None` if it may be in what was skipped.
+fn named(patch: &Node, resources: &Resources) -> Result<Option<usize>, Diagnostic> {
     let id = Id::of(patch)?;
     let indices = 0..resources.list.len();
     let mut found = indices.filter(|&it| resources.list[it].ids().any(|other| *other == id));
     match (found.next(), found.next()) {
-        (Some(index), None) => Ok(index),
+        (Some(index), None) => Ok(Some(index)),
+        (None, _) if resources.may_lack(&id) => Ok(None),
         (Some(_), Some(_)) => Err(
             (patch.error(format!("several objects have been named {id}")))
                 .with_help("name one as it is named now, or give the patch a `target`"),

@@ -86,7 +86,10 @@ pub fn apply(
 fn replace(entry: &Located<Replacement>, resources: &mut Resources) -> Result<(), Diagnostic> {
     // A source that we cannot read is an error only if the value goes to one of our kinds.
     let (value, destinations) = match (&entry.source, &entry.source_value, &entry.targets) {
-        (Some(source), None, Some(targets)) => (read(source, find(source, resources)?), targets),
+        (Some(source), None, Some(targets)) => match find(source, resources) {
+            Err(error) if !resources.is_partial => return Err(error),
+            found => (found.and_then(|found| read(source, found)), targets),
+        },
         (None, Some(value), Some(targets)) => (Ok(value.node().clone()), targets),
         _ => {
             let message = "a replacement needs `targets`, and either `source` or `sourceValue`";
@@ -103,7 +106,7 @@ fn replace(entry: &Located<Replacement>, resources: &mut Resources) -> Result<()
                 resource.change(tree, How::Replacement, destination.location())?;
             }
         }
-        if !matched {
+        if !(matched || resources.is_partial && destination.select.names_another_kind()) {
             let note = destination.error("this replacement's target matches no object");
             resources.notes.push(note);
         }

@@ -18,6 +18,8 @@ pub struct Resources {
     pub notes: Vec<Diagnostic>,
     /// How many bases and components went into them.
     pub included: usize,
+    /// Whether a chart or a remote resource was skipped, so that objects of other kinds are missing.
+    pub is_partial: bool,
 }
 
 #[derive(Clone)]
@@ -162,6 +164,11 @@ impl Resource {
 }
 
 impl Resources {
+    /// Whether an object that is not here may be in what was skipped.
+    pub fn may_lack(&self, id: &Id) -> bool {
+        self.is_partial && id.group_kind().role().is_none()
+    }
+
     pub fn add(&mut self, resource: Resource) -> Result<(), Diagnostic> {
         if let Some(first) = self.list.iter().find(|other| other.id == resource.id) {
             let error = Diagnostic::new(format!("{} is included twice", resource.id));
@@ -172,6 +179,7 @@ impl Resources {
                 "this kustomization has more objects than the limit of {MAX_RESOURCES}"
             )));
         }
+        resource.tree.location().budget().check()?;
         self.list.push(resource);
         Ok(())
     }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::resource::{Id, Resource};
 use crate::fleet::Selector;
+use crate::fleet::names::DELIVERED;
 
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
@@ -72,6 +73,11 @@ impl Pattern {
 impl Target {
     pub fn has_name(&self) -> bool {
         self.name.is_given()
+    }
+
+    pub fn names_another_kind(&self) -> bool {
+        let mut kinds = DELIVERED.iter().map(|(_, kind)| kind);
+        !kinds.any(|kind| self.kind.matches(kind))
     }
 
     /// A patch knows a resource by its first name and its present one, but none in between.

@@ -14,7 +14,7 @@ use crate::expression::Scope;
 use crate::fleet::{Patch, PatchSource, Target};
 use crate::karpenter::{FieldPath, GroupKind, ObjectId};
 use crate::suggest;
-use crate::yaml::{self, Data, Diagnostic, Node};
+use crate::yaml::{Data, Diagnostic, Node};
 
 /// Whether a merge patch changes a list of this name entry by entry.
 pub fn merges_by_key(field: &str) -> bool {
@@ -56,7 +56,9 @@ impl Patcher {
     fn read(&self, files: &Files) -> Result<Vec<Arc<Template>>, Diagnostic> {
         let documents = match &self.patch.source {
             PatchSource::File(path) => files.load(path)?,
-            PatchSource::Inline(text) if text.as_str().is_some() => yaml::load_embedded(text)?,
+            PatchSource::Inline(text) if text.as_str().is_some() => files
+                .reader()
+                .load_embedded(text.string()?, text.location())?,
             PatchSource::Inline(patch) => vec![patch.clone()],
         };
         if documents.is_empty() {

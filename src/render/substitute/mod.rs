@@ -122,7 +122,8 @@ fn read_flow(node: &Node, text: &str) -> Result<Node, Diagnostic> {
         let error = node.error(format!("with its variables filled in, this is {cause}"));
         error.with_help("quote it if it is text")
     };
-    let documents = yaml::load("", text.as_bytes()).map_err(|error| invalid(&error.message))?;
+    let documents = yaml::Reader::new(node.location().budget()).load("", text.as_bytes());
+    let documents = documents.map_err(|error| invalid(&error.message))?;
     match &documents[..] {
         [value] => expression::to_node(&expression::from_node(value), node.location()),
         _ => Err(invalid("not one value")),

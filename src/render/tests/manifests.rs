@@ -235,3 +235,35 @@ fn a_field_is_located_at_the_line_that_set_it() {
         );
     }
 }
+
+#[test]
+fn a_duplicate_key_is_an_error_unless_the_kind_is_skipped() {
+    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {labels: {a: b, a: c}}}";
+    let list = |item: &str| format!("{{apiVersion: v1, kind: List, items: [{item}]}}");
+    let rendered = render_one(
+        "",
+        &format!("{account}\n---\n{}\n---\n{POOL}", list(account)),
+    )
+    .unwrap();
+    assert_eq!(
+        (names(&rendered), rendered.skipped["ServiceAccount"]),
+        (vec!["a"], 2)
+    );
+
+    let pool = account.replace(
+        "v1, kind: ServiceAccount",
+        "karpenter.sh/v1, kind: NodePool",
+    );
+    let computed = account.replace("ServiceAccount", "'${{ values.kind }}'");
+    for text in [list(&pool), pool, computed] {
+        assert_fails(render_one("", &text), "duplicate key `a`");
+    }
+    let joined = format!("{POOL}apiVersion: v1\nkind: ConfigMap\n");
+    assert_fails(render_one("", &joined), "put `---` between documents");
+}
+
+#[test]
+fn a_block_at_the_end_of_a_manifest_gets_a_line_break_as_in_kubectl() {
+    let rendered = render_one("", &format!("{POOL}spec:\n  x: |\n    a")).unwrap();
+    assert_eq!(pool(&rendered, "a").spec(), yaml(r#"x: "a\n""#));
+}

@@ -1,4 +1,5 @@
 pub mod examples;
+mod limits;
 mod manifests;
 mod policies;
 mod saved;

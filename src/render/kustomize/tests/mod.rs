@@ -207,3 +207,92 @@ fn components_that_double_at_each_level_meet_a_limit() {
         "more bases and components than the limit",
     );
 }
+
+#[test]
+fn a_block_at_the_end_of_a_file_or_a_patch_ends_as_in_real_kustomize() {
+    let class =
+        "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {name: a}\nspec:\n";
+    let mut trees = Vec::new();
+    for block in ["|\n    a", "|\n    a\n", ">\n    a ", "|+\n    a\n\n  "] {
+        let merge = format!("{class}  userData: {block}");
+        let operation = format!("- op: add\n  path: /spec/userData\n  value: {block}");
+        let target = json!({"name": "a"});
+        for (field, entry) in [
+            ("resources", json!("merge.yaml")),
+            ("patches", json!({"path": "merge.yaml"})),
+            ("patches", json!({"patch": merge})),
+            ("patches", json!({"path": "json.yaml", "target": target})),
+            ("patches", json!({"patch": operation, "target": target})),
+            ("patchesStrategicMerge", json!(merge)),
+            (
+                "patchesJson6902",
+                json!({"patch": operation, "target": target}),
+            ),
+        ] {
+            let mut kustomization = json!({"resources": ["class.yaml"]});
+            kustomization[field] = json!([entry]);
+            trees.push(Files::from([
+                ("o/kustomization.yaml".into(), kustomization.to_string()),
+                ("o/class.yaml".into(), format!("{class}  role: x")),
+                ("o/merge.yaml".into(), merge.clone()),
+                ("o/json.yaml".into(), operation.clone()),
+            ]));
+        }
+    }
+    trees.par_iter().for_each(|files| {
+        compare(files, "o").unwrap_or_else(|error| panic!("{error}: {files:?}"));
+    });
+    let unterminated = |files| {
+        let rendered = ours(files, "o").unwrap();
+        rendered
+            .objects
+            .values()
+            .flat_map(|it| it.unterminated_blocks())
+            .count()
+    };
+    let found = Vec::from_iter(trees[..14].iter().map(unterminated));
+    assert_eq!(found, [1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 1, 0, 0]);
+}
+
+#[test]
+fn a_policy_can_skip_the_charts_and_remote_resources_that_it_names() {
+    let base = "resources: [p.yaml, 'https://files.invalid/v1/crds.yaml']\n\
+                helmCharts: [{name: karpenter, repo: 'oci://charts.invalid'}]";
+    let overlay = "resources: [../base]\n\
+        configMapGenerator: [{name: settings, behavior: merge, literals: [a=b]}]\n\
+        replacements: [{source: {kind: Service}, targets: [select: {kind: Deployment}]}]\n\
+        patches:\n\
+        - patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: karpenter}}'\n\
+        - {target: {kind: Deployment}, patch: '[{op: remove, path: /spec}]'}\n\
+        - {target: {kind: NodePool}, patch: '[{op: add, path: /spec, value: {weight: 1}}]'}";
+    let render = |skipped: &str, overlay: &str| {
+        let fleet =
+            format!("clusters: [name: dev]\npolicies: [{{path: o, skipExternal: [{skipped}]}}]");
+        let files = [
+            ("base/kustomization.yaml", base),
+            ("base/p.yaml", POOL),
+            ("o/kustomization.yaml", overlay),
+        ];
+        render_all(&fleet, &files).remove(0)
+    };
+    let both = "karpenter, 'https://files.invalid/*/crds.yaml'";
+    let rendered = render(both, overlay).unwrap();
+    assert_eq!(pool(&rendered, "a").spec(), json!({"weight": 1}));
+    assert_eq!(rendered.notes, []);
+
+    let help = r#"add `skipExternal: ["https://files.invalid/v1/crds.yaml"]`"#;
+    assert_fails(render("karpenter", overlay), help);
+    assert_fails(
+        render("'https://*', karp", overlay),
+        r#"add `skipExternal: ["karpenter"]`"#,
+    );
+    let of_a_pool = overlay.replace(
+        "apps/v1, kind: Deployment",
+        "karpenter.sh/v1, kind: NodePool",
+    );
+    assert_fails(render(both, &of_a_pool), "there is no NodePool/karpenter");
+    let into_a_pool = overlay.replace("select: {kind: Deployment}", "select: {kind: NodePool}");
+    assert_fails(render(both, &into_a_pool), "this source matches no object");
+    let component = "resources: [../base]\ncomponents: ['https://files.invalid/c']";
+    assert_fails(render("'*'", component), "nothing is fetched");
+}
