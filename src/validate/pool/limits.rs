@@ -30,7 +30,7 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
             let (unit, help) = if in_bytes {
                 (" (in bytes)", "give it a unit such as `Gi`")
             } else {
-                ("", "raise the limit, or allow smaller machines")
+                ("", "raise it, or allow smaller machines; 0 turns the pool off")
             };
             let message = format!(
                 "`limits.{resource}` is {written}{unit}, and every node has at least {smallest}: {LAUNCHES_NOTHING}"

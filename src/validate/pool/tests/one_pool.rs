@@ -282,7 +282,7 @@ fn requirements_that_no_node_meets_are_unsatisfiable() {
         (
             &["type In [m6g.large]", "aws:cpu-manufacturer In [intel]"],
             "rules out m6g.large",
-            &["type In [mac2.metal]", "arch In [arm64]", "aws:cpu Gt 999"],
+            &["type In [mac2.metal]", "arch In [arm64]", "aws:cpu Gt 99"],
         ),
     ];
     for (entries, expected, near_miss) in cases {

@@ -130,7 +130,9 @@ fn upstreams_own_examples_get_no_error() {
             }
         }
     }
-    assert_none(errors);
+    // This one is wrong as published: it asks EKS Auto Mode for a t3.small.
+    errors.dedup();
+    assert_one(errors, "odcr-automode.yaml…EKS Auto Mode never uses");
     assert!(pools > 50, "{pools}");
 }
 
@@ -144,6 +146,7 @@ fn public_manifests_get_few_warnings() {
             continue;
         }
         let text = fs::read_to_string(&file).unwrap();
+        let text = text.replace("<<AZ>>", "eu-west-1a");
         let text = variable.replace_all(&text, "filled");
         let documents = crate::yaml::load(file.to_str().unwrap(), text.as_bytes()).unwrap();
         let documents = documents.iter().map(|document| document.to_json());
