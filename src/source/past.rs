@@ -32,8 +32,15 @@ impl Source {
             let answer = repo.map_or(Ok(None), |repo| history::is_ancestor(&repo, older, newer));
             answer.map_err(|error| state.failed(error))
         };
-        // Our copy of a shallow local repository does not record where its history ends.
-        ask(state.history()?).or_else(|error| ask(Some(state.local_repository()?.ok_or(error)?)))
+        match ask(state.history()?) {
+            Ok(Some(answer)) => Ok(Some(answer)),
+            // Our copy of a local repository may lack commits, and does not record where a
+            // shallow history ends.
+            unsettled => match state.local_repository()? {
+                None => unsettled,
+                local => ask(local),
+            },
+        }
     }
 
     /// Fetches the whole history of every branch and tag, if ours is a shallow clone. Someone
