@@ -30,11 +30,10 @@ database:
   secretKey: ""           # the key of the Secret that holds a postgres:// URL
 # Not used with a database: each replica then keeps its clone in an emptyDir.
 volume:
-  # auto: a claim if a class or claim is named below, if the cluster has a default StorageClass, or
-  # if this release has a bound claim; otherwise an emptyDir. `helm template` and Argo CD cannot see
-  # the cluster, so set true there.
+  # auto: a claim if a key below is set or the cluster can bind one, and otherwise an emptyDir.
+  # docs/install.md has the rules.
   persistent: auto
-  size: 5Gi
+  size: ""                # default: 5Gi
   storageClass: ""
   existingClaim: ""
 

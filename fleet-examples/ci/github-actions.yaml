@@ -3,9 +3,9 @@
 #
 # Set FLEETWRIGHT_RELEASES below, and the secret KUBECONFIG of the environment `clusters`.
 #
-# `deliver` stays through gates and soaks. At a closed window or an approval it stops with exit
-# code 1: run it again later, and it carries on. Where a rollout can outlast the job's six hours,
-# remove `deliver` and run a hub.
+# `deliver` stays through gates and soaks. At a closed window, an approval or a pool that is still
+# draining, it stops with exit code 1: run it again later, and it carries on.
+# Where a rollout can outlast the job's six hours, remove `deliver` and run a hub.
 name: fleet
 on:
   pull_request:
@@ -60,3 +60,5 @@ jobs:
         env:
           CONTENT: ${{ secrets.KUBECONFIG }}
       - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200
+      # Every cluster has the commit now, so this waits for the last wave's gates and for no window.
+      - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200 --wait

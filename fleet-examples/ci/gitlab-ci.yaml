@@ -4,9 +4,10 @@
 # Set FLEETWRIGHT_RELEASES below. Add the protected file variable KUBECONFIG with the environment
 # scope `clusters`, so that only `deliver` can read it. A fleet with charts also needs `helm`.
 #
-# `deliver` stays through gates and soaks. At a closed window or an approval it stops with exit
-# code 1: run it again later, and it carries on. Where a rollout can outlast the job's `timeout`
-# (which a runner may cap), remove `deliver` and run a hub.
+# `deliver` stays through gates and soaks. At a closed window, an approval or a pool that is still
+# draining, it stops with exit code 1: run it again later, and it carries on.
+# Where a rollout can outlast the job's `timeout`, which a runner may cap, remove `deliver` and
+# run a hub.
 variables:
   FLEETWRIGHT_RELEASES: https://github.com/OWNER/fleetwright/releases
   FLEETWRIGHT_VERSION: v0.2.0
@@ -44,3 +45,5 @@ deliver:
   timeout: 3h
   script:
     - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200
+    # Every cluster has the commit now, so this waits for the last wave's gates and for no window.
+    - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200 --wait

@@ -358,9 +358,22 @@ fn the_store_gets_a_claim_only_where_one_can_bind_and_an_upgrade_keeps_it() -> R
 }
 
 #[test]
+fn under_argo_cd_the_claim_stays_since_it_would_be_pruned() -> Result {
+    let project = Project::with_contexts(&[], &Kubeconfig::default());
+    let args = ["template", "--api-versions", "v1/PersistentVolumeClaim"];
+    let run = helm(&project, &args, &json!({}))?.exits(0);
+    run.says("kind: PersistentVolumeClaim").says("claimName");
+    Ok(())
+}
+
+#[test]
 fn by_default_the_pod_needs_no_claim_and_may_run_on_auto_modes_own_pools() -> Result {
     assert_eq!(rendered(json!({}), "PersistentVolumeClaim")?.len(), 0);
-    for volume in [json!({"persistent": true}), json!({"storageClass": "gp3"})] {
+    for volume in [
+        json!({"persistent": true}),
+        json!({"storageClass": "gp3"}),
+        json!({"size": "20Gi"}),
+    ] {
         assert_eq!(
             rendered(json!({"volume": volume}), "PersistentVolumeClaim")?.len(),
             1

@@ -18,9 +18,9 @@ a cluster that has no default class, such as a new EKS cluster.
 {{- $volume := .Values.volume }}
 {{- $choice := toString $volume.persistent }}
 {{- if or .Values.database.secretKey (eq $choice "false") }}
-{{- else if or $volume.existingClaim $volume.storageClass (eq $choice "true") }}
+{{- else if or $volume.existingClaim $volume.storageClass $volume.size (eq $choice "true") }}
 {{- $volume.existingClaim | default .Release.Name }}
-{{- else if or (include "fleetwright.hasBoundClaim" .) (include "fleetwright.hasDefaultClass" .) }}
+{{- else if or (include "fleetwright.hasBoundClaim" .) (include "fleetwright.mayHaveDefaultClass" .) }}
 {{- .Release.Name }}
 {{- end }}
 {{- end }}
@@ -30,10 +30,14 @@ a cluster that has no default class, such as a new EKS cluster.
 {{- if dig "spec" "volumeName" "" $claim }}true{{ end }}
 {{- end }}
 
-{{- define "fleetwright.hasDefaultClass" -}}
-{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
-{{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}true{{ end }}
+{{- define "fleetwright.mayHaveDefaultClass" -}}
+{{- $classes := lookup "storage.k8s.io/v1" "StorageClass" "" "" }}
+{{- range $classes.items }}
+{{- $marks := pick (.metadata.annotations | default dict) "storageclass.kubernetes.io/is-default-class" "storageclass.beta.kubernetes.io/is-default-class" }}
+{{- if has "true" (values $marks) }}true{{ end }}
 {{- end }}
+{{- /* Argo CD gives Helm a cluster's kinds but not its objects, and would prune a claim that we left out. */}}
+{{- if and (not $classes) (.Capabilities.APIVersions.Has "v1/PersistentVolumeClaim") }}true{{ end }}
 {{- end }}
 
 {{- /* The namespaces that discovery reads, with commas between. Nothing stands for all of them. */}}

@@ -11,5 +11,5 @@ spec:
   storageClassName: {{ quote . }}
   {{- end }}
   resources:
-    requests: {storage: {{ quote .Values.volume.size }}}
+    requests: {storage: {{ .Values.volume.size | default "5Gi" | quote }}}
 {{- end }}
