@@ -30,7 +30,7 @@ pub fn inventory(roster: &Roster) -> Discovered {
                 labels: it.labels.clone(),
                 paused: it.is_paused,
                 qualified_name: it.qualified_name.clone(),
-                ambiguous_name: it.ambiguous_name.clone(),
+                shares_name: it.ambiguous_name.is_some(),
             },
         )
     });

@@ -20,9 +20,8 @@ pub struct Found {
     /// Its name with its namespace, by which Git may list it too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub qualified_name: Option<String>,
-    /// Its plain name, if a cluster in another namespace has that too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ambiguous_name: Option<String>,
+    /// A cluster in another namespace has its plain name too, so it goes by the qualified one.
+    pub shares_name: bool,
 }
 
 impl Discovered {
@@ -35,20 +34,19 @@ impl Discovered {
             by_name.chain(written.map(|(index, it)| (it.context.clone(), index))),
         );
         for (name, found) in &self.0 {
-            let listed = |name: &Option<String>| known.get(name.as_ref()?);
-            let index = known.get(name).or(listed(&found.qualified_name));
-            // Until that entry says which cluster it means, its mode and values may be for this one.
-            let is_undecided = |&index: &usize| !self.0.contains_key(&clusters[index].context);
-            let mode = match listed(&found.ambiguous_name).is_some_and(is_undecided) {
-                true => Mode::Observe,
-                false => mode,
-            };
-            let index = index.copied().unwrap_or_else(|| {
+            let qualified = || known.get(found.qualified_name.as_ref()?);
+            let index = known.get(name).or_else(qualified).copied();
+            let index = index.unwrap_or_else(|| {
                 clusters.push(Cluster {
                     name: name.clone(),
                     context: name.clone(),
                     labels: StringMap::new(),
-                    mode,
+                    // Templates put the name in roles and tags, and it may not be the cluster's own.
+                    mode: if found.shares_name {
+                        Mode::Observe
+                    } else {
+                        mode
+                    },
                     values: None,
                 });
                 clusters.len() - 1

@@ -302,12 +302,12 @@ fn clusters_of_one_name_get_their_namespaces_and_only_their_kubeconfigs_are_read
     );
 
     let state = |run: &Run, name| named(&run.cluster(name)["changes"], "web")["state"].clone();
-    // An entry for the plain name may be meant for either, so neither is written to.
+    let run = all().says("only observed unless fleet.yaml lists them");
+    assert_eq!(state(&run, "team-a_prod"), "observed");
     project.configure("clusters: [{name: prod}]").push();
-    let run = all()
+    all()
         .exits(2)
         .says("set its context to team-a_prod or team-b_prod");
-    assert_eq!(state(&run, "team-a_prod"), "observed");
 
     // The qualified name serves whether or not the plain one is shared.
     project
@@ -315,7 +315,8 @@ fn clusters_of_one_name_get_their_namespaces_and_only_their_kubeconfigs_are_read
         .push();
     let run = all().exits(1);
     assert_eq!(names(&run.json()), ["prod", "dev", "team-b_prod"]);
-    assert_eq!(state(&run, "team-b_prod"), state(&run, "dev"));
+    assert_eq!(state(&run, "prod"), state(&run, "dev"));
+    assert_eq!(state(&run, "team-b_prod"), "observed");
     assert_eq!(
         names(&plan("--discover-namespace=team-a").exits(1).json()),
         ["prod"]

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{Access, CONCURRENCY, Member, Object, Reader, Registry, Search};
 use crate::cluster::kubeconfig::sole_access;
 use crate::cluster::{Knowledge, Unknown, UnknownKind};
+use crate::words;
 
 const GROUP: &str = "/apis/cluster.x-k8s.io";
 pub const SELECTOR: &str = "cluster.x-k8s.io/cluster-name";
@@ -68,4 +69,16 @@ fn disambiguate(mut found: Vec<(String, Member)>) -> Vec<(String, Member)> {
         }
     }
     found
+}
+
+/// A note on the clusters that [`disambiguate`] has renamed.
+pub(super) fn shared_names(found: &[(String, Member)]) -> Option<String> {
+    let renamed = found.iter().filter(|(_, it)| it.ambiguous_name.is_some());
+    let names = words::list(renamed.map(|(name, _)| name), 5);
+    let note =
+        "Clusters that share a name are only observed unless fleet.yaml lists them by context";
+    found
+        .iter()
+        .any(|(_, it)| it.ambiguous_name.is_some())
+        .then(|| format!("{note}: {names}"))
 }

@@ -59,7 +59,7 @@ pub struct Search {
 pub struct Roster {
     /// By name.
     members: BTreeMap<String, Member>,
-    /// What the search has left out that a user may expect.
+    /// What a user may not expect of the result.
     pub notes: Vec<String>,
     reader: Option<Arc<Reader>>,
 }
@@ -98,7 +98,11 @@ impl Connector {
                     notes.extend(argocd::omission(&listed, &reader, &self.management));
                     found.extend(listed);
                 }
-                Registry::ClusterApi => found.extend(cluster_api::list(&reader).await?),
+                Registry::ClusterApi => {
+                    let listed = cluster_api::list(&reader).await?;
+                    notes.extend(cluster_api::shared_names(&listed));
+                    found.extend(listed);
+                }
             }
         }
         Ok(Roster {

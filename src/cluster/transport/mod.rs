@@ -35,7 +35,8 @@ const MAX_RETRIES: usize = 10;
 
 pub type Body = UnsyncBoxBody<Bytes, ClusterError>;
 
-/// Marks a request whose response has no end in sight. The deadline covers only its headers.
+/// Marks a request whose response has no end in sight. The deadline covers only its headers,
+/// and the watch loop does its own retries.
 #[derive(Clone)]
 pub struct Streaming;
 
@@ -119,6 +120,7 @@ impl Transport {
             headers.insert(AUTHORIZATION, authorization.clone());
         }
         let deadline = Instant::now() + self.timeout;
+        let is_watch = request.extensions().get::<Streaming>().is_some();
         let mut retries = 0;
         loop {
             let exchange = Box::pin(self.exchange(request.clone(), credential.identity.as_ref()));
@@ -128,7 +130,7 @@ impl Transport {
             };
             let response = response?;
             let left = deadline.saturating_duration_since(Instant::now());
-            match retry_delay(&response) {
+            match retry_delay(&response).filter(|_| !is_watch) {
                 Some(delay) if delay < left && retries < MAX_RETRIES => sleep(delay).await,
                 _ => return Ok(response),
             }
