@@ -1,4 +1,4 @@
-//! EKS tokens, against imitations of STS and EKS on loopback.
+//! EKS tokens and credential plugins, against imitations of STS and EKS on loopback.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -394,5 +394,23 @@ fn a_cluster_that_argo_cd_knows_by_its_arn_is_looked_up_in_its_own_account() -> 
         signer(&tokens.lock().unwrap()[0], "prod").as_deref(),
         Some("OWNKEY")
     );
+    Ok(())
+}
+
+#[test]
+fn a_plugin_does_not_inherit_a_variable_that_the_config_file_names() -> Result {
+    let report = "echo \"sees $HOOK$OTHER.\" >&2; exit 1";
+    let context = lab::Context {
+        cluster: json!({"server": "http://127.0.0.1:1"}),
+        user: json!({"exec": {"command": "sh", "args": ["-c", report]}}),
+    };
+    let project = Project::with_contexts(&["dev"], &Kubeconfig::default().with("dev", context));
+    let (hook, _running) = serve(Router::new());
+    let config = "alerts: {receivers: [{name: test, type: webhook, url: {env: HOOK}}]}";
+    fs::write(project.home.path().join("config.yaml"), config)?;
+    let mut command = project.command(&["hub", "--config", "config.yaml"]);
+    let hub = Hub::start(command.env("HOOK", hook).env("OTHER", "KEPT"));
+    let status = hub.await_cluster("status", "dev", |it| it.to_string().contains("sees "));
+    assert!(status.to_string().contains("sees KEPT."), "{status}");
     Ok(())
 }
