@@ -43,7 +43,11 @@ pub fn remove(problems: &mut Vec<Problem>, desired: &Desired, id: &ObjectId) {
             *known = rank.min(*known);
         }
     }
-    problems.retain(|problem| best.get(&problem.path) == Some(&precedence(problem)));
+    // These are about one line of a field, and another line can have another mistake.
+    let is_about_line = |code| matches!(code, Code::UserData | Code::InvisibleCharacter);
+    problems.retain(|problem| {
+        is_about_line(problem.code) || best.get(&problem.path) == Some(&precedence(problem))
+    });
 }
 
 /// The list that holds an item, or the item that holds a field. A CRD's rule often points there.

@@ -1,23 +1,21 @@
 use serde_json::json;
 
-use super::*;
-use crate::plan::fixtures::{class, with};
-use crate::render::Manifest;
+use crate::plan::fixtures::{class, desired, with};
+use crate::validate::schema::Schemas;
+use crate::validate::{Against, Finding, check};
 use crate::words::name_of;
 
-/// Each problem as `severity: message (help)`.
+/// Each finding as `severity: message (help)`.
 fn said(family: &str, text: &str) -> Vec<String> {
     let spec =
         json!({"amiFamily": family, "amiSelectorTerms": [{"id": "ami-1"}], "userData": text});
-    let manifest = Manifest::from_json(with(class("a"), "/spec", spec));
-    let line = |found: Problem| {
+    let desired = desired("", &[with(class("a"), "/spec", spec)]);
+    let line = |found: Finding| {
         let (severity, help) = (name_of(found.severity), found.help.unwrap_or_default());
         format!("{severity}: {} ({help})", found.message)
     };
-    check(&Subject::of(&manifest))
-        .into_iter()
-        .map(line)
-        .collect()
+    let findings = check(&desired, Against::Offline(&Schemas::built_in().of("dev")));
+    findings.into_iter().map(line).collect()
 }
 
 #[track_caller]
@@ -108,6 +106,16 @@ fn a_bottlerocket_key_that_karpenter_drops_is_a_warning() {
             &["warning", "line 2", expected],
         );
     }
+}
+
+#[test]
+fn an_error_on_one_line_hides_no_warning_on_another() {
+    let found = said(
+        "Bottlerocket",
+        "[settings.kubernetes]\nmax-pods = '1'\nmax-pod = 1",
+    );
+    assert_one(&found[..1], &["error", "line 2"]);
+    assert_one(&found[1..], &["warning", "line 3"]);
 }
 
 #[test]
