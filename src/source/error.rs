@@ -18,12 +18,12 @@ pub enum SourceError {
     Folder { folder: PathBuf, cause: io::Error },
     #[error(
         "the Git checkout {0} belongs to another user\n\
-         If you trust it, run: git config --global --add safe.directory '{0}'"
+         If you trust it, run: git config --file ~/.gitconfig --add safe.directory '{0}'"
     )]
     ForeignCheckout(PathBuf),
     #[error(
         "cannot read the Git checkout {}: {cause}\n\
-         Repair it or clone it again, or give the repository's URL in --repo",
+         Read its last commit with --repo, or clone it again",
         root.display()
     )]
     Checkout { root: PathBuf, cause: GitError },

@@ -1,6 +1,9 @@
 //! Finds the files that were read from a work tree, and that its commit does not have as they are.
 
 use std::collections::BTreeSet;
+use std::path::Path;
+
+use git2::{FileMode, IndexEntryExtendedFlag, IndexEntryFlag, Repository, Status};
 
 use super::error::SourceError;
 use super::history::commit_of;
@@ -31,31 +34,52 @@ impl Source {
         if snapshot.commit().is_some() {
             return Ok(Some(BTreeSet::new()));
         }
-        if self.state().history()?.is_none() {
+        let Some(repo) = self.state().history()? else {
             return Ok(None);
-        }
+        };
         let head = commit_of(&snapshot.revision().id).map(|id| self.at(&id.to_string()));
         let head = match head.transpose()?.flatten() {
             Some(head) => head,
             None => Snapshot::in_memory::<&str>([])?,
         };
-        Ok(Some(differences(snapshot, &head)))
+        let paths = differences(&repo, snapshot, &head);
+        paths.map(Some).map_err(|error| self.state().failed(error))
     }
 }
 
-fn differences(on_disk: &Snapshot, head: &Snapshot) -> BTreeSet<RepoPath> {
-    let answers = on_disk.answers();
-    let edited = answers.files.iter();
-    let edited = edited.filter(|(path, read)| read.as_ref().ok() != head.read(path).as_ref().ok());
-    let mut paths: BTreeSet<_> = edited.map(|(path, _)| path.clone()).collect();
+fn differences(
+    repo: &Repository,
+    on_disk: &Snapshot,
+    head: &Snapshot,
+) -> Result<BTreeSet<RepoPath>, git2::Error> {
+    let (answers, mut paths) = (on_disk.answers(), BTreeSet::new());
+    for (path, read) in &answers.files {
+        if read.as_ref().ok() != head.read(path).as_ref().ok() && !is_only_converted(repo, path)? {
+            paths.insert(path.clone());
+        }
+    }
     for (folder, listed) in &answers.listings {
-        let listed = BTreeSet::from_iter(listed.iter().flatten());
+        let on_disk = BTreeSet::from_iter(listed.iter().flatten());
         match head.files_under(folder) {
-            Ok(files) => paths.extend(files.into_iter().filter(|file| !listed.contains(file))),
+            Ok(files) => paths.extend(files.into_iter().filter(|file| !on_disk.contains(file))),
             Err(FileError::NotFound(_)) => {}
+            // The render reports it.
+            Err(_) if listed.is_err() => {}
             // Nothing can show that no file was deleted.
             Err(_) => drop(paths.insert(folder.clone())),
         }
     }
-    paths
+    Ok(paths)
+}
+
+/// Whether a file differs from its blob only by Git's own conversion, as of line endings.
+fn is_only_converted(repo: &Repository, path: &RepoPath) -> Result<bool, git2::Error> {
+    let path = Path::new(path.as_str());
+    // Git looks neither behind a symlink, nor at a file that it was told to assume unchanged.
+    let is_compared = repo.index()?.get_path(path, 0).is_some_and(|entry| {
+        entry.mode != u32::from(FileMode::Link)
+            && entry.flags & IndexEntryFlag::VALID.bits() == 0
+            && entry.flags_extended & IndexEntryExtendedFlag::SKIP_WORKTREE.bits() == 0
+    });
+    Ok(is_compared && repo.status_file(path)? == Status::CURRENT)
 }

@@ -173,3 +173,25 @@ fn uncommitted_files_are_those_that_were_read_and_differ_from_the_commit() {
     assert_eq!(uncommitted(folder).as_deref(), Some("shared"));
     assert_eq!(uncommitted(tempfile::tempdir().unwrap().path()), None);
 }
+
+#[test]
+fn converted_line_endings_are_no_edit_but_one_hidden_from_git_status_is() {
+    let repo = Repo::new();
+    let files = ["assumed", "converted", "skipped"];
+    for file in files {
+        repo.write(file, "one\n");
+    }
+    repo.commit("First");
+    repo.git(&["config", "core.autocrlf", "true"]);
+    repo.remove("converted").git(&["checkout", "converted"]);
+    repo.git(&["update-index", "--assume-unchanged", "assumed"]);
+    repo.git(&["update-index", "--skip-worktree", "skipped"]);
+    repo.write("assumed", "two\n").write("skipped", "two\n");
+
+    let source = open(Origin::Folder(repo.workdir().into()), None);
+    let snapshot = source.snapshot().unwrap();
+    let read = files.map(|file| text(&snapshot, file).unwrap());
+    assert_eq!(read, ["two\n", "one\r\n", "two\n"]);
+    let edited = ["assumed", "skipped"].map(path).into();
+    assert_eq!(source.uncommitted(&snapshot).unwrap(), Some(edited));
+}
