@@ -62,7 +62,12 @@ fn uncapped(spec: PoolSpec<'_>) -> Vec<Problem> {
         let message = format!(
             "no budget covers `Underutilized` {when}, so consolidation then has no limit"
         );
-        let help = "a scheduled budget only restricts, and only while it is active: add a zero budget (`nodes: \"0\"`) for the other hours, or a cap with no schedule";
+        let mut budgets = spec.budgets().unwrap_or_default().iter();
+        let help = if budgets.any(|budget| budget["schedule"].is_string()) {
+            "a scheduled budget only restricts, and only while it is active: add a zero budget (`nodes: \"0\"`) for the other hours, or a cap with no schedule"
+        } else {
+            "add a budget with `reasons: [Underutilized]`, or with no reasons"
+        };
         Code::UncappedBudget.at(path(), message).with_help(help)
     });
     drift.into_iter().chain(consolidation).collect()

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Code, Problem, Subject, pool};
 use crate::code::Severity;
 use crate::karpenter::{
-    Constraint, FieldPath, PoolSpec, Provider, Requirement, Requirements, Role,
+    Constraint, FieldPath, Instance, PoolSpec, Provider, Requirement, Requirements, Role, label,
 };
 
 /// What AWS's instance types supply themselves. The schema refuses `cpu` and its like. GPUs of
@@ -35,7 +35,10 @@ pub fn check(overlay: &Subject<'_>, all: &[Subject<'_>]) -> Vec<Problem> {
         )
     }));
     if problems.is_empty() {
-        problems.extend(all.iter().find_map(|other| conflict(overlay, other)));
+        problems.extend(
+            all.iter()
+                .find_map(|other| conflict(overlay, other, provider)),
+        );
     }
     problems
 }
@@ -67,7 +70,7 @@ fn resources<'a>(overlay: &'a Subject<'_>) -> impl Iterator<Item = &'a str> {
 
 /// Of two overlays with one weight that set the same thing on an instance type, Karpenter keeps the
 /// one whose name sorts last. It is a warning, since no pool may have such a type.
-fn conflict(overlay: &Subject<'_>, other: &Subject<'_>) -> Option<Problem> {
+fn conflict(overlay: &Subject<'_>, other: &Subject<'_>, provider: Provider) -> Option<Problem> {
     let weight = |spec: &Value| spec["weight"].as_u64().unwrap_or(0);
     if other.id.kind != overlay.id.kind
         || other.id.name <= overlay.id.name
@@ -81,7 +84,7 @@ fn conflict(overlay: &Subject<'_>, other: &Subject<'_>) -> Option<Problem> {
         .or_else(|| resources(overlay).find(|name| resources(other).any(|it| it == *name)))?;
     let [ours, theirs] = [overlay, other]
         .map(|it| Requirements::from_iter(requirements(it).map(|(_, entry)| entry)));
-    (selects_part_of(&ours, &theirs) || selects_part_of(&theirs, &ours)).then(|| {
+    (selects_part_of(&ours, &theirs, provider) || selects_part_of(&theirs, &ours, provider)).then(|| {
         let message = format!(
             "{} has the same weight, and sets {both_set} on the same instance types: Karpenter ignores this whole overlay",
             other.id
@@ -92,17 +95,31 @@ fn conflict(overlay: &Subject<'_>, other: &Subject<'_>) -> Option<Problem> {
     })
 }
 
-/// Whether `wide` constrains only keys that `narrow` does, and shares a value with it on each.
-fn selects_part_of(narrow: &Requirements, wide: &Requirements) -> bool {
+/// Whether each key of `wide` is known to let through some of what `narrow` selects.
+fn selects_part_of(narrow: &Requirements, wide: &Requirements, provider: Provider) -> bool {
     let takes_one_of = |a: &Constraint, b: &Constraint| {
         (b.listed().into_iter().flatten()).any(|value| a.allows(Some(value)))
     };
-    wide.iter().all(|(key, theirs)| {
-        narrow.get(key).is_some_and(|ours| {
+    let named = narrow
+        .get(label::INSTANCE_TYPE)
+        .and_then(Constraint::listed);
+    let named = Vec::from_iter(
+        named
+            .iter()
+            .flatten()
+            .map(|name| Instance::named(provider, name)),
+    );
+    wide.iter().all(|(key, theirs)| match narrow.get(key) {
+        Some(ours) => {
             ours.entries().eq(theirs.entries())
                 || takes_one_of(ours, theirs)
                 || takes_one_of(theirs, ours)
-        })
+        }
+        // Every instance type is offered in several of these.
+        None if [label::CAPACITY_TYPE, label::ZONE].contains(&key) => true,
+        None => (named.iter())
+            .filter_map(|instance| instance.fact(provider.fact(key)?))
+            .any(|value| theirs.allows(value)),
     })
 }
 
@@ -163,6 +180,29 @@ mod tests {
             []
         );
         assert_eq!(problems(&[reserved, azure]).len(), 1);
+    }
+
+    #[test]
+    fn overlays_can_conflict_through_different_keys() {
+        let beside_m5 = |entry| {
+            let price = json!({"price": "1"});
+            let family = overlay(
+                "b",
+                &["karpenter.k8s.aws/instance-family In [m5]"],
+                price.clone(),
+            );
+            problems(&[overlay("a", &[entry], price), family]).len()
+        };
+        assert_eq!(
+            beside_m5("node.kubernetes.io/instance-type In [m5.large]"),
+            1
+        );
+        assert_eq!(beside_m5("karpenter.sh/capacity-type In [spot]"), 1);
+        assert_eq!(
+            beside_m5("node.kubernetes.io/instance-type In [c5.large]"),
+            0
+        );
+        assert_eq!(beside_m5("kubernetes.io/arch In [arm64]"), 0);
     }
 
     #[test]

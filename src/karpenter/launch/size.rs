@@ -11,6 +11,9 @@ impl Launchable<'_> {
     pub fn least(&self, fact: &str) -> u64 {
         let of_machine = |machine: &Instance| match fact {
             fact::CPU => self.vcpus(machine),
+            fact::MEMORY if self.provider.is_ec2() => {
+                number(machine, fact).or_else(|| ec2_memory(machine))
+            }
             _ => number(machine, fact),
         };
         let machines = self.machines();
@@ -67,7 +70,8 @@ impl Launchable<'_> {
         number(machine, fact::CPU).or_else(|| match self.provider {
             Provider::Aws | Provider::AutoMode => ec2_vcpus(machine),
             Provider::Azure => azure_vcpus(machine),
-            Provider::Gcp | Provider::Oci | Provider::Other => None,
+            Provider::Gcp => gcp_vcpus(machine),
+            Provider::Oci | Provider::Other => None,
         })
     }
 }
@@ -91,6 +95,26 @@ fn ec2_vcpus(machine: &Instance) -> Option<u64> {
     }
 }
 
+/// A lower bound in MiB, for the three categories whose memory follows their vCPUs.
+fn ec2_memory(machine: &Instance) -> Option<u64> {
+    let per_vcpu = match machine.fact(fact::CATEGORY)?? {
+        "c" => 1700,
+        "m" => 3750,
+        "r" => 7500,
+        _ => return None,
+    };
+    ec2_vcpus(machine)?.checked_mul(per_vcpu)
+}
+
+/// As in `n2-standard-16`. In other shapes, such as `a2-highgpu-1g`, the number counts something else.
+fn gcp_vcpus(machine: &Instance) -> Option<u64> {
+    let mut parts = machine.fact(fact::NAME)??.split('-').skip(1);
+    parts
+        .next()
+        .filter(|shape| matches!(*shape, "standard" | "highmem" | "highcpu"))?;
+    parts.next()?.parse().ok()
+}
+
 /// From version 3 on, the number in `Standard_D16s_v5` counts vCPUs. `E8-4ds` has four.
 fn azure_vcpus(machine: &Instance) -> Option<u64> {
     number(machine, fact::VERSION).filter(|version| *version >= 3)?;
@@ -106,13 +130,18 @@ mod tests {
 
     #[test]
     #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
-    fn no_ec2_name_overstates_its_vcpus_or_is_wrong_about_having_one() {
+    fn no_ec2_name_overstates_its_size_or_is_wrong_about_having_one_vcpu() {
         let table = fleetwright_lab::reference().join("aws-instance-types.tsv");
         let catalog = crate::karpenter::Catalog::parse(&std::fs::read(table).unwrap()).unwrap();
         let mut known = 0;
         for listed in catalog.types() {
             let real = number(listed, fact::CPU).unwrap();
-            if let Some(said) = ec2_vcpus(&Instance::named(Provider::Aws, &listed.title)) {
+            let named = Instance::named(Provider::Aws, &listed.title);
+            assert!(
+                ec2_memory(&named) <= number(listed, fact::MEMORY),
+                "{listed:?}"
+            );
+            if let Some(said) = ec2_vcpus(&named) {
                 assert!(said <= real && (said == 1) == (real == 1), "{listed:?}");
                 known += 1;
             }

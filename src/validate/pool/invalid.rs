@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Pool, keys, requirements_path, template_path};
+use super::{Pool, keys, requirements_path, template_path, zones};
 use crate::code::Severity;
 use crate::fleet::names::{LABEL_RULE, is_label_value};
 use crate::karpenter::{FieldPath, Operator, Provider, Requirement, label};
@@ -26,6 +26,7 @@ pub fn overlay_requirement(
     let key = keys::of_overlay(&entry.key, provider, path.key("key"));
     (key.into_iter())
         .chain(values(Refused::Overlay, entry, provider, path))
+        .chain(zones::of_requirement(entry, provider, path))
         .collect()
 }
 

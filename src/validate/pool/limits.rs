@@ -3,13 +3,18 @@
 
 use super::Pool;
 use super::unsatisfiable::LAUNCHES_NOTHING;
+use crate::code::Severity;
 use crate::karpenter::{FieldPath, Provider, Quantity, fact};
 use crate::validate::{Code, Problem};
 use crate::words;
 
+const NVIDIA_GPU: &str = "nvidia.com/gpu";
+const GPU_MANUFACTURER: &str = "gpu-manufacturer";
 const MIB: f64 = 1024.0 * 1024.0;
 /// The memory of the smallest machine of any cloud.
 const LEAST_MEMORY_MIB: u64 = 512;
+/// From four vCPU up, no machine has less for each.
+const LEAST_MEMORY_MIB_PER_VCPU: u64 = 800;
 /// A node's capacity is below its machine's memory: by 7.5% in Karpenter's default estimate, and by
 /// a further 64 MiB on Graviton.
 const MEMORY_OVERHEAD: (f64, f64) = (0.1, 64.0);
@@ -36,7 +41,12 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
                 "`limits.{resource}` is {written}{unit}, and every node has at least {smallest}: {LAUNCHES_NOTHING}"
             );
             let path = FieldPath::of(&["spec", "limits"]).key(resource);
-            Code::Unsatisfiable.at(path, message).with_help(help)
+            let mut problem = Code::Unsatisfiable.at(path, message).with_help(help);
+            // The pool may be able to launch another maker's GPUs.
+            if resource == NVIDIA_GPU && pool.nodes.listed(GPU_MANUFACTURER).is_none() {
+                problem.severity = Severity::Warning;
+            }
+            problem
         })
     });
     problems.collect()
@@ -53,13 +63,17 @@ fn smallest_node(pool: &Pool, resource: &str) -> Option<(f64, String)> {
         }
         "memory" => {
             let (share, fixed) = MEMORY_OVERHEAD;
-            let machine = nodes.least(fact::MEMORY).max(LEAST_MEMORY_MIB) as f64;
+            let floor = match nodes.least(fact::CPU) {
+                0..4 => LEAST_MEMORY_MIB,
+                vcpus => vcpus.saturating_mul(LEAST_MEMORY_MIB_PER_VCPU),
+            };
+            let machine = nodes.least(fact::MEMORY).max(floor) as f64;
             let mib = ((machine - fixed) * (1.0 - share)).floor();
             (mib * MIB, format!("{mib}Mi"))
         }
         "ephemeral-storage" => (1024.0 * MIB, "1Gi".into()),
-        "nvidia.com/gpu" => {
-            let makers = nodes.listed("gpu-manufacturer");
+        NVIDIA_GPU => {
+            let makers = nodes.listed(GPU_MANUFACTURER);
             if makers.is_some_and(|makers| makers.iter().any(|maker| *maker != "nvidia")) {
                 return None;
             }

@@ -36,7 +36,7 @@ pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>, around: Surroundings
         class::live_status,
         limits::check,
         min_values::check,
-        zones::names,
+        zones::check,
         narrow::check,
         count_types,
     ] {

@@ -3,36 +3,58 @@
 use std::collections::BTreeSet;
 
 use super::{Pool, requirements_path};
-use crate::karpenter::{ObjectId, Provider, label, zone};
+use crate::code::Severity;
+use crate::karpenter::{FieldPath, ObjectId, Operator, Provider, Requirement, label, zone};
 use crate::validate::{Code, Problem, Subject};
 use crate::words;
 
 /// Azure's zone for machines that are in none.
 const NO_ZONE: [&str; 2] = ["0", ""];
 
-/// Each value, in any operator, that the provider would never give a zone.
-pub(super) fn names(pool: &Pool) -> Vec<Problem> {
-    let provider = pool.nodes.provider;
-    let mut problems = Vec::new();
-    for (position, entry) in pool.spec.requirements() {
-        let key = label::canonical(&entry.key);
-        let example = match (provider, key) {
-            (Provider::Aws | Provider::AutoMode, label::ZONE) => "us-east-1a",
-            (Provider::Aws | Provider::AutoMode, label::ZONE_ID) => "use1-az1",
-            (Provider::Azure, label::ZONE) => "eastus-1",
-            (Provider::Gcp, label::ZONE) => "us-east1-b",
-            _ => continue,
-        };
-        for (index, name) in entry.values.iter().enumerate() {
-            let is_zone = region(provider, key, name).is_some()
-                || (provider == Provider::Azure && NO_ZONE.contains(&name.as_str()));
-            if !is_zone {
-                let path = requirements_path().index(position).key("values");
-                let message = format!("`{name}` cannot be a value of {key}, so it matches no node");
-                let problem = Code::WrongZone.at(path.index(index), message);
-                problems.push(problem.with_help(format!("write it like `{example}`")));
-            }
+pub(super) fn check(pool: &Pool) -> Vec<Problem> {
+    let entries = pool.spec.requirements();
+    entries
+        .flat_map(|(at, entry)| {
+            of_requirement(&entry, pool.nodes.provider, &requirements_path().index(at))
+        })
+        .collect()
+}
+
+/// Each value, in any operator, that the provider would never give a zone. A list of several
+/// regions' zones works, and clusters may share one on purpose, so it gets only a note.
+pub(super) fn of_requirement(
+    entry: &Requirement,
+    provider: Provider,
+    path: &FieldPath,
+) -> Vec<Problem> {
+    let (key, path) = (label::canonical(&entry.key), path.key("values"));
+    let example = match (provider, key) {
+        (Provider::Aws | Provider::AutoMode, label::ZONE) => "us-east-1a",
+        (Provider::Aws | Provider::AutoMode, label::ZONE_ID) => "use1-az1",
+        (Provider::Azure, label::ZONE) => "eastus-1",
+        (Provider::Gcp, label::ZONE) => "us-east1-b",
+        _ => return Vec::new(),
+    };
+    let (mut problems, mut regions) = (Vec::new(), BTreeSet::new());
+    for (index, name) in entry.values.iter().enumerate() {
+        if let Some(region) = region(provider, key, name) {
+            regions.insert(region);
+        } else if !(provider == Provider::Azure && NO_ZONE.contains(&name.as_str())) {
+            let message = format!("`{name}` cannot be a value of {key}, so it matches no node");
+            let problem = Code::WrongZone.at(path.index(index), message);
+            problems.push(problem.with_help(format!("write it like `{example}`")));
         }
+    }
+    if entry.operator == Operator::In && regions.len() > 1 {
+        let message = format!(
+            "these zones are in {}: a cluster is in one region, so only some can be used",
+            words::list(regions, 3)
+        );
+        problems.push(
+            Code::WrongZone
+                .at(path, message)
+                .with_severity(Severity::Info),
+        );
     }
     problems
 }

@@ -9,7 +9,7 @@ fn limited(limits: Value, entries: &[&str]) -> Value {
 
 #[test]
 fn a_limit_must_hold_one_node() {
-    let cases: [(&str, &str, &str, &[&str], &str); 10] = [
+    let cases: [(&str, &str, &str, &[&str], &str); 12] = [
         ("cpu", "10", "16", &["aws:cpu In [16, 32]"], "16 vCPU"),
         ("cpu", "16", "17", &["aws:cpu Gt 16"], "17 vCPU"),
         (
@@ -30,12 +30,20 @@ fn a_limit_must_hold_one_node() {
             &["aws:memory In [65536]"],
             "58924Mi",
         ),
+        (
+            "memory",
+            "16Gi",
+            "120Gi",
+            &["type In [r5.4xlarge]"],
+            "107942Mi",
+        ),
+        ("memory", "1000Mi", "128Gi", &["aws:cpu In [64]"], "46022Mi"),
         ("ephemeral-storage", "500", "500Gi", &[], "a unit"),
         (
             "nvidia.com/gpu",
             "4",
             "8",
-            &["aws:gpu-count In [8]"],
+            &["aws:gpu-count In [8]", "aws:gpu-manufacturer In [nvidia]"],
             "8 GPUs",
         ),
     ];
@@ -49,7 +57,7 @@ fn a_limit_must_hold_one_node() {
 }
 
 #[test]
-fn azures_names_and_a_catalogue_tell_the_smallest_node() {
+fn other_clouds_names_and_a_catalogue_tell_the_smallest_node() {
     let azure = |name: &str| {
         let pool = limited(json!({"cpu": 4}), &[&format!("azure:name In [{name}]")]);
         lines(with(pool, GROUP, "karpenter.azure.com"), None)
@@ -57,11 +65,22 @@ fn azures_names_and_a_catalogue_tell_the_smallest_node() {
     assert_one(azure("Standard_D16s_v5"), "16 vCPU");
     assert_none(azure("Standard_D16s_v5, Standard_E8-4ds_v5"));
     assert_none(azure("Standard_D11_v2"));
+    let gcp = limited(json!({"cpu": 8}), &["type In [n2-standard-16]"]);
+    assert_one(
+        lines(with(gcp, GROUP, "karpenter.k8s.gcp"), None),
+        "16 vCPU",
+    );
     let table = "node.kubernetes.io/instance-type,karpenter.k8s.aws/instance-cpu\np5.48xlarge,192\nm5.large,2";
     let catalog = Catalog::parse(table.as_bytes()).unwrap();
     let gpus = limited(json!({"cpu": 100}), &["aws:family In [p5]"]);
     assert_one(lines(gpus.clone(), Some(&catalog)), "192 vCPU");
     assert_none(lines(gpus, None));
+}
+
+#[test]
+fn a_gpu_limit_is_only_a_warning_where_the_gpus_may_be_another_makers() {
+    let pool = limited(json!({"nvidia.com/gpu": 1}), &["aws:gpu-count In [4]"]);
+    assert_one(lines(pool, None), "warning unsatisfiable…4 GPUs");
 }
 
 #[test]
