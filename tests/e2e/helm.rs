@@ -96,3 +96,17 @@ fn the_hub_renders_the_same_commit_again_once_helm_is_there() -> Result {
     assert_eq!(cluster.list(Kind::NODE_POOL)?.len(), 1);
     Ok(())
 }
+
+#[test]
+fn a_github_annotation_names_the_template_and_its_line() -> Result {
+    let project = Project::with_contexts(&["dev"], &Kubeconfig::default());
+    let template = "{{- /* A comment. */ -}}\napiVersion: karpenter.sh/v1\nkind: NodePool\n\
+                    metadata:\n  name: {{ upper \"bad\" }}\n";
+    project.repo.write("policies/templates/bad.yaml", template);
+    into_chart(&project);
+    let mut command = project.command(&["validate", "-o", "github"]);
+    let run = Run::of(command.env("FLEETWRIGHT_HELM", lab::tool("helm")?));
+    run.exits(1)
+        .says("::error file=policies/templates/bad.yaml,line=5,title=render::");
+    Ok(())
+}

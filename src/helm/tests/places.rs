@@ -45,7 +45,7 @@ fn explain_names_the_templates_line_and_the_value_to_edit() {
         ("c/values.yaml", "weight: 4\npools:\n  b: {cpuLimit: 1}"),
         (
             "v.yaml",
-            "pools:\n  a: {cpuLimit: 200}\n  b:\n    cpuLimit: 200\n    taints: [{key: k, effect: E}]",
+            "pools:\n  a: {cpuLimit: 200, taints: [{key: k, effect: E}]}\n  b:\n    cpuLimit: 200\n    taints: [{key: k, effect: E}]",
         ),
     ];
     let snapshot = snapshot(fleet, &files);

@@ -10,17 +10,20 @@ fn dense(header: &str, values: usize) -> String {
     format!("{header}spec:\n  x: [{}]\n", "1,".repeat(values))
 }
 
-/// Renders ten files that take 15 MiB each once they are parsed.
+/// Renders with only 1 MiB of the budget left, which keeps the input small.
+fn render_tightly(fleet: &str, files: &[(String, String)]) -> Result<Rendered, Diagnostic> {
+    let fleet = format!("apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\n{fleet}");
+    let files = files.iter().map(|(name, text)| (&**name, &**text));
+    let snapshot = Snapshot::of(files.chain([("fleet.yaml", &*fleet)]));
+    let fleet = Fleet::load(&snapshot).unwrap();
+    let _rest = fleet.document.location().budget().reserve(127 << 20);
+    Renderer::new(&snapshot, &fleet).render(&fleet.clusters[0])
+}
+
 fn ten_files(header: &str) -> Result<Rendered, Diagnostic> {
-    let file = |n| {
-        (
-            format!("p/{n}.yaml"),
-            dense(&header.replace(": a", &format!(": a{n}")), 125_000),
-        )
-    };
-    let files = Vec::from_iter((0..10).map(file));
-    let files = Vec::from_iter(files.iter().map(|(name, text)| (&**name, &**text)));
-    render_all(ONE_FOLDER, &files).remove(0)
+    let text = |n| dense(&header.replace(": a", &format!(": a{n}")), 1500);
+    let files = Vec::from_iter((0..10).map(|n| (format!("p/{n}.yaml"), text(n))));
+    render_tightly(ONE_FOLDER, &files)
 }
 
 #[test]
@@ -40,16 +43,17 @@ fn one_file_has_a_limit_on_its_values() {
 
 #[test]
 fn what_expressions_make_counts_too() {
-    let fleet = format!(
-        "values: {{x: [{}]}}\nclusters: [name: dev]\npolicies: [{{path: p, forEach: {:?}}}]",
-        "1,".repeat(20_000),
-        Vec::from_iter(0..60),
-    );
-    let pool = POOL.replace(": a", ": a${{ item }}") + "spec:\n  x: ${{ values.x }}";
-    assert_fails(
-        render_all(&fleet, &[("p/a.yaml", &pool)]).remove(0),
-        OVER_BUDGET,
-    );
+    let render = |items| {
+        let fleet = format!(
+            "values: {{x: [{}]}}\nclusters: [name: dev]\npolicies: [{{path: p, forEach: {:?}}}]",
+            "1,".repeat(1000),
+            Vec::from_iter(0..items),
+        );
+        let pool = POOL.replace(": a", ": a${{ item }}") + "spec:\n  x: ${{ values.x }}";
+        render_tightly(&fleet, &[("p/a.yaml".into(), pool)])
+    };
+    assert_eq!(render(3).unwrap().objects.len(), 3);
+    assert_fails(render(10), OVER_BUDGET);
 }
 
 #[test]

@@ -188,7 +188,9 @@ fn seeded_hand_edits_pasted_into_git_leave_no_drift_and_change_nothing_else() {
         for ((before, after), server) in before.iter().zip(&after).zip(&servers) {
             let case = format!("seed {seed}, {}:\n{printed}", before.cluster.name);
             assert_eq!(paths(after, server, true), [""; 0], "{case}");
-            assert_eq!(after.rendered.notes, [], "{case}");
+            // A hand edit that made an `In` a `NotIn` is still worth its warning.
+            let mut notes = after.rendered.notes.iter();
+            assert!(notes.all(|it| it.message.contains("`NotIn`")), "{case}");
             let still_behind = paths(after, server, false);
             for path in paths(before, server, false) {
                 assert!(still_behind.contains(&path), "{path} was undone in {case}");
