@@ -16,16 +16,22 @@ pub fn content(manifest: &Manifest, live: &LiveObject, schema: &Schema) -> Conte
     let Some(applied) = paths.first().and_then(|_| Applied::on(live)) else {
         return in_git;
     };
-    let actual = Content::of_live(live, &[]);
-    let applied = applied.content.undigested(&actual);
-    let sides = [&in_git, &applied, &actual].map(|side| json!({"spec": side.spec}));
+    // The mark holds only a digest of `userData`, and a hand edit may have taken the text.
+    let mut terminated = in_git.clone();
+    if let Some(Value::String(text)) = terminated.spec.get_mut("userData") {
+        text.push('\n');
+    }
+    let applied = applied
+        .content
+        .undigested(&Content::of_live(live, &[]))
+        .undigested(&terminated);
+    let sides = [&in_git, &applied].map(|side| json!({"spec": side.spec}));
     paths.retain(|path| {
-        let [git, applied, actual] =
-            (sides.each_ref()).map(|it| path.get(it).and_then(Value::as_str));
-        let ending = git.zip(actual).and_then(|(git, it)| it.strip_prefix(git));
-        applied == actual && ending.is_some_and(|it| it.trim().is_empty())
+        let [git, applied] = (sides.each_ref()).map(|it| path.get(it).and_then(Value::as_str));
+        let ending = git.zip(applied).and_then(|(git, it)| it.strip_prefix(git));
+        ending.is_some_and(|it| it.trim().is_empty())
     });
-    in_git.keeping(&paths, &actual, schema)
+    in_git.keeping(&paths, &applied, schema)
 }
 
 #[cfg(test)]
@@ -35,6 +41,7 @@ mod tests {
     use super::super::fixtures::{Server, class, desired, pool};
     use super::*;
     use crate::fleet::Fleet;
+    use crate::plan::HoldKind;
     use crate::render::Desired;
     use crate::source::Snapshot;
 
@@ -74,6 +81,10 @@ mod tests {
         assert!(server.plan(&trimmed, &[]).changes.is_empty());
         assert_eq!(user_data(&server), "a\n");
         assert_eq!(user_data(&Server::synced(&trimmed)), "a");
+
+        server.edit(CLASS, "/spec/userData", "by hand");
+        server.sync(&trimmed, &[HoldKind::Overwrite]);
+        assert_eq!(user_data(&server), "a\n");
 
         server.sync(&kustomized("patches", "|\n    b\n"), &[]);
         assert_eq!(user_data(&server), "b");
