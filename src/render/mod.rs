@@ -50,6 +50,10 @@ pub use trail::How;
 /// More than an API server stores.
 const MAX_OBJECT_MIB: usize = 2;
 
+/// For one cluster's objects, or for one chart's values. The budget does not see their copies as
+/// JSON, nor the findings about them.
+const MAX_VALUES: usize = 150_000;
+
 /// What Git wants in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rendered {
@@ -140,6 +144,8 @@ impl Renderer {
         for patcher in overrides.iter().flat_map(|entry| &entry.patches) {
             patcher.apply(&self.files, &mut scope, &mut draft)?;
         }
+        let trees = draft.objects.values().map(|object| &object.tree);
+        check_count("this cluster's objects", trees)?;
         draft.finish(|id, tree| {
             self.manifests
                 .get(tree, || Manifest::new(id.clone(), tree).map(Arc::new))
@@ -150,6 +156,26 @@ impl Renderer {
 fn check_size(tree: &Node, scope: &mut Scope) -> Result<(), Diagnostic> {
     check_limits(tree)?;
     scope.work.spend_on_cluster(tree.size())
+}
+
+fn check_count<'a>(
+    what: &str,
+    trees: impl Iterator<Item = &'a Node> + Clone,
+) -> Result<(), Diagnostic> {
+    // Nearly all are too small to need counting.
+    if trees.clone().map(Node::size).sum::<usize>() <= MAX_VALUES * Node::OVERHEAD {
+        return Ok(());
+    }
+    let mut count = 0;
+    for tree in trees {
+        count += tree.count();
+        if count > MAX_VALUES {
+            let message =
+                format!("{what} have more keys and values than the limit of {MAX_VALUES}");
+            return Err(tree.error(message));
+        }
+    }
+    Ok(())
 }
 
 /// Expressions and patches can make a tree larger and deeper than any file.

@@ -167,6 +167,15 @@ impl Node {
         self.0.size as usize
     }
 
+    /// How many keys and values it has, with every alias written out. This walks the tree.
+    pub fn count(&self) -> usize {
+        1 + match self.data() {
+            Data::List(items) => items.iter().map(Self::count).sum(),
+            Data::Map(fields) => fields.values().map(|it| 1 + it.value.count()).sum(),
+            _ => 0,
+        }
+    }
+
     /// How many lists and maps deep it goes.
     pub fn depth(&self) -> usize {
         self.0.depth as usize

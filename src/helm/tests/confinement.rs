@@ -124,6 +124,21 @@ fn a_git_lfs_pointer_is_refused_wherever_the_chart_could_read_it() {
         "`c.tgz/boot.sh` is a Git LFS pointer",
     );
 
-    let with_icon = [template("{}"), file("c/icon.png", pointer)];
-    assert_eq!(specs(&render(ONE_CLUSTER, &with_icon)), [json!({})]);
+    let by_index = template("{a: {{ (index . \"Files\").Get \"boot.sh\" | quote }}}");
+    assert_fails(
+        render(ONE_CLUSTER, &[by_index, file("c/boot.sh", pointer)]),
+        refusal,
+    );
+
+    let unread = [template("{}"), file("c/demo.zip", pointer)];
+    assert_eq!(specs(&render(ONE_CLUSTER, &unread)), [json!({})]);
+    let with_icon = [
+        reads(),
+        file("c/boot.sh", "abc"),
+        file("c/icon.png", pointer),
+    ];
+    assert_eq!(
+        specs(&render(ONE_CLUSTER, &with_icon)),
+        [json!({"userData": "YWJj"})]
+    );
 }

@@ -26,6 +26,9 @@ const MAX_NESTING: usize = 8;
 /// How the names end of the files that Helm reads by itself, outside `templates/`.
 const HELMS_OWN: [&str; 5] = [".yaml", ".json", ".lock", ".helmignore", ARCHIVE];
 
+/// How the names end of files that a chart carries for its readers.
+const PICTURES: [&str; 7] = [".png", ".svg", ".jpg", ".jpeg", ".gif", ".ico", ".pdf"];
+
 /// By path from the chart's folder, with no `..` in it.
 pub type Contents = BTreeMap<String, Arc<[u8]>>;
 
@@ -134,7 +137,7 @@ struct Reader<'a> {
     snapshot: &'a Snapshot,
     budget: &'a Budget,
     allowance: Allowance,
-    /// One that was left out, since only a template could read it. An icon is often one.
+    /// One that was left out, since only a template could read it.
     lfs_pointer: Option<FileError>,
 }
 
@@ -185,7 +188,9 @@ impl Reader<'_> {
         if is_helms || !matches!(error, FileError::LfsPointer(_)) {
             return Err(error);
         }
-        self.lfs_pointer.get_or_insert(error);
+        if !PICTURES.iter().any(|end| name.ends_with(end)) {
+            self.lfs_pointer.get_or_insert(error);
+        }
         Ok(())
     }
 

@@ -68,9 +68,8 @@ impl Templates {
 
     /// Text that is passed to `tpl` can do anything that a template can.
     pub fn may_read_files(&self) -> bool {
-        let actions = self.bodies.values().flat_map(|body| &body.actions);
-        let mut words = actions.flat_map(Action::words);
-        words.any(|word| word == "tpl" || word.contains(".Files"))
+        let mut actions = self.bodies.values().flat_map(|body| &body.actions);
+        actions.any(|it| it.code.contains("Files") || it.words().any(|word| word == "tpl"))
     }
 
     /// The files that name one of our kinds, or include a definition that does.

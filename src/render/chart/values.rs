@@ -7,14 +7,13 @@ use super::layout::Part;
 use super::package::Contents;
 use crate::expression::Scope;
 use crate::fleet::{Policy, ValueFile};
-use crate::render::Draft;
 use crate::render::files::Files;
+use crate::render::{Draft, check_count};
 use crate::source::{FileError, RepoPath};
 use crate::suggest;
 use crate::yaml::{self, Budget, Data, Diagnostic, Field, Fields, Node, Reader};
 
 const DEFAULTS_FILE: &str = "values.yaml";
-const MAX_MIB: usize = 4;
 
 /// How many of a file's duplicate keys get a note.
 const MAX_NOTES: usize = 20;
@@ -146,14 +145,9 @@ fn read(entry: &ValueFile, path: &Node, files: &Files) -> Result<ValuesFile, Dia
 /// As YAML. Nulls stay, since they tell Helm to drop one of the chart's own defaults.
 pub fn merged(layers: &[Node]) -> Result<String, Diagnostic> {
     let mut values = json!({});
-    let mut size = 0;
+    check_count("the chart's values", layers.iter())?;
     for layer in layers {
         layer.map()?;
-        size += layer.size();
-        if size > MAX_MIB << 20 {
-            let message = format!("the chart's values are larger than the limit of {MAX_MIB} MiB");
-            return Err(layer.error(message));
-        }
         lay(&mut values, layer);
     }
     yaml::to_string(&values)

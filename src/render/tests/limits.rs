@@ -68,3 +68,15 @@ fn memory_counts_only_while_it_is_in_use_and_a_large_fleet_gets_more() {
     budget.set_clusters(1000);
     assert!(budget.reserve(500 << 20).is_ok());
 }
+
+#[test]
+fn a_clusters_objects_have_a_limit_on_their_values() {
+    let render = |items| {
+        let items = Vec::from_iter(0..items);
+        let fleet = format!("clusters: [name: dev]\npolicies: [{{path: p, forEach: {items:?}}}]");
+        let pool = dense(&POOL.replace(": a", ": a${{ item }}"), 1000);
+        render_all(&fleet, &[("p/a.yaml", &pool)]).remove(0)
+    };
+    assert_eq!(render(148).unwrap().objects.len(), 148);
+    assert_fails(render(149), "than the limit of 150000");
+}
