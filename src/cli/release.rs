@@ -12,6 +12,7 @@ use super::{Error, fanout, output};
 use crate::cluster::{Connection, Knowledge, Observed, Scope, WriteError};
 use crate::fleet::Mode;
 use crate::karpenter::ObjectId;
+use crate::plan::disruptive_mutations;
 use crate::plan::release::{self, Leftover, Release};
 use crate::report::{ClusterRelease, ObjectRelease, ReleaseState, Verdict};
 
@@ -134,8 +135,17 @@ async fn release_one(
             Some(Release::Held(reason)) => return Ok(Some((ReleaseState::Held, reason))),
             None => return Ok(None),
         };
-        let sent = connection.write(&view.api, &id.name, &request, args.dry_run);
-        match sent.await {
+        let mut reply = connection.write(&view.api, &id.name, &request, true).await;
+        if let Ok(Some(stored)) = &reply
+            && let Some(mutations) = disruptive_mutations(live, &request, stored)
+        {
+            let reason = format!("{mutations}; exempt the object from that, and release it again");
+            return Ok(Some((ReleaseState::Held, reason)));
+        }
+        if reply.is_ok() && !args.dry_run {
+            reply = connection.write(&view.api, &id.name, &request, false).await;
+        }
+        match reply {
             Ok(_) if args.dry_run => return Ok(Some((ReleaseState::Planned, notes))),
             Ok(_) => return Ok(Some((ReleaseState::Released, notes))),
             Err(WriteError::Refused(reason)) => return Ok(Some((ReleaseState::Failed, reason))),

@@ -8,7 +8,7 @@ use crate::cluster::{Connection, Observed, WriteError};
 use crate::health::{Code, DeadClaims, Finding, Severity, StaticPool, static_pools};
 use crate::intervention::Freeze;
 use crate::karpenter::ObjectId;
-use crate::plan::{Plan, Side, breaker, freeze};
+use crate::plan::{Plan, Side, breaker, disruptive_mutations, freeze};
 use crate::render::Desired;
 use crate::rollout::{self, Order};
 
@@ -74,7 +74,7 @@ impl Sidework {
             None => self.tried.get(&side.id) != version(&side.id).as_ref(),
         });
         let mut made = Vec::new();
-        for side in due {
+        for mut side in due {
             let id = side.id.clone();
             let reply = connection.write(&side.api, &id.name, &side.request, false);
             let reply = reply.await;
@@ -82,7 +82,15 @@ impl Sidework {
             self.tried
                 .extend(version(&id).map(|version| (id.clone(), version)));
             match reply {
-                Ok(_) => made.push(side),
+                Ok(stored) => {
+                    // An intervention must not be refused, so a mutation is only reported.
+                    if let (Some(live), Some(stored)) = (observed.get(&id), stored)
+                        && let Some(mutations) = disruptive_mutations(live, &side.request, &stored)
+                    {
+                        side.what = format!("{}; {mutations}", side.what);
+                    }
+                    made.push(side);
+                }
                 Err(WriteError::Stale) => {}
                 Err(error) => drop(self.failed.insert(id, (now, error.to_string()))),
             }

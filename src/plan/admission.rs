@@ -12,8 +12,10 @@ use super::marks::Admitted;
 use super::{Field, Standing};
 use crate::cluster::{ApiKind, FIELD_MANAGER, Request, WriteError};
 use crate::intervention::{merged, patch_between};
-use crate::karpenter::{Difference, FieldPath, LiveObject, Schema, SpecChange, differences};
-use crate::words::digest;
+use crate::karpenter::{
+    Difference, Effect, FieldPath, LiveObject, Schema, SpecChange, differences,
+};
+use crate::words::{digest, list};
 
 /// A create or update, to be sent as a dry run.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +67,26 @@ impl DryRun {
             request,
         }
     }
+}
+
+/// For a write that brings nothing from Git: the fields that admission changes in it, if that can
+/// replace nodes.
+pub fn disruptive_mutations(
+    live: &LiveObject,
+    request: &Request,
+    stored: &LiveObject,
+) -> Option<String> {
+    let (id, sent) = (live.id(), request.sent("/spec"));
+    let change = SpecChange {
+        before: sent.as_ref().unwrap_or(&live.spec),
+        ..SpecChange::of(&id.kind, Some(live), &stored.spec)
+    };
+    let fields = change
+        .effects()
+        .filter(|(_, effect)| *effect != Effect::ReplacesNone);
+    let paths = list(fields.map(|(path, _)| path), 3);
+    (!paths.is_empty())
+        .then(|| format!("a mutating webhook or policy sets {paths}, which can replace its nodes"))
 }
 
 /// An object as the server would store it.

@@ -39,7 +39,7 @@ pub mod fixtures;
 mod tests;
 
 use crate::render::Desired;
-pub use admission::{Admission, DryRun, Replies, Reply};
+pub use admission::{Admission, DryRun, Replies, Reply, disruptive_mutations};
 pub use change::{Action, Change, Next, Phase, Plan, Side, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide, preview};

@@ -134,7 +134,7 @@ fn an_edit_to_a_field_that_admission_added_is_drift() {
 
 #[test]
 fn a_revert_or_an_adoption_that_admission_makes_disruptive_is_held() {
-    let (git, mut edited) = delivered("");
+    let (git, mut edited) = delivered("drift: {heal: safe}");
     edited.edit(WEB, "/spec/weight", 7);
     let mut foreign = Server::holding([class("general"), pool("web")]);
     for (server, held) in [
@@ -149,7 +149,7 @@ fn a_revert_or_an_adoption_that_admission_makes_disruptive_is_held() {
 
 #[test]
 fn a_revert_beside_an_old_mutation_is_still_safe() {
-    let (git, _) = delivered("");
+    let (git, _) = delivered("drift: {heal: safe}");
     let mut server = mutated(&git, add_label);
     server.edit(WEB, "/spec/weight", 7);
     assert_eq!(server.sync(&git, &[]), PATCHED);

@@ -73,6 +73,21 @@ fn a_value_that_a_webhook_overrides_is_an_error_that_is_not_written_again() -> R
 }
 
 #[test]
+fn a_release_that_a_webhook_would_make_disruptive_is_held() -> Result {
+    let dev = lab::cluster()?;
+    let project = Project::new(&[("dev", &dev)]);
+    project.put(&weighted(5)).push();
+    project.run(&["sync"]).exits(0);
+    let _webhook = Admission::mutating(&dev, team_label())?;
+    let mark = dev.mark()?;
+    let release = project.run(&["release", "--cluster", "dev"]).exits(1);
+    let release = release.says("sets spec.template.metadata.labels.team");
+    assert_eq!(release.object("web")["state"], "held");
+    assert_eq!(writes(&dev, mark), ["patch ec2nodeclasses/general"]);
+    Ok(())
+}
+
+#[test]
 fn the_hubs_plan_to_approve_counts_the_nodes_that_a_webhook_replaces() -> Result {
     let waves = "[{name: canary, clusters: env=dev}, {name: prod, approval: required}]";
     let fleet = Fleet::<2>::start(&format!("rollout: {{waves: {waves}}}"))?;
