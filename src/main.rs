@@ -5,5 +5,22 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    use_one_malloc_arena();
     fleetwright::run()
+}
+
+/// glibc reserves 64 MiB of address space for each thread, which counts against `ulimit -v`. Only
+/// the C libraries allocate from it, so one arena is enough.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "glibc has no other way to set this")]
+fn use_one_malloc_arena() {
+    use std::ffi::c_int;
+
+    const M_ARENA_MAX: c_int = -8;
+    // SAFETY: this is the signature in `malloc.h`, and the function accepts any two integers.
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+    }
+    mallopt(M_ARENA_MAX, 1);
 }
