@@ -95,9 +95,12 @@ impl Found {
             "spec.template.metadata.annotations.*",
         ];
         let is_free_text = !self.in_key && free_text.iter().any(|pattern| path.matches(pattern));
+        // In a tag that the class sets, another kind of space still reads as one.
+        let is_tag_space =
+            !self.in_key && path.matches("spec.tags.*") && self.character.is_whitespace();
         let problem = Code::InvisibleCharacter.at(path, message);
         let problem = problem.with_help("type it again; such characters come with copied text");
-        match is_free_text {
+        match is_free_text || is_tag_space {
             true => problem.with_severity(Severity::Warning),
             false => problem,
         }
@@ -154,6 +157,13 @@ mod tests {
             assert_eq!(problems("/spec/tags/team", text), [], "{text}");
         }
         assert_eq!(problems("/spec/tags/team", "Zürich\u{200b}").len(), 1);
+    }
+
+    #[test]
+    fn in_a_tag_that_the_class_sets_only_a_space_is_a_warning() {
+        let severity = |text: &str| problems("/spec/tags/owner", text)[0].severity;
+        assert_eq!(severity("Jane\u{a0}Doe"), Severity::Warning);
+        assert_eq!(severity("Jane\u{200b}Doe"), Severity::Error);
     }
 
     #[test]

@@ -23,6 +23,8 @@ const NODE_CONFIG_TYPE: &str = "application/node.eks.aws";
 const MAX_BYTES: usize = 16_384;
 /// About what Karpenter adds: half is the cluster's CA certificate, and much of the rest is labels.
 const ADDED_BYTES: usize = 3_000;
+/// Parsing can take 300 times the text's size in memory, and more than this cannot launch anyway.
+const MAX_PARSED_BYTES: usize = 4 * MAX_BYTES;
 
 static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let forms = [
@@ -43,6 +45,10 @@ pub fn check(class: &Subject<'_>) -> Vec<Problem> {
         return Vec::new();
     };
     let family = ami_family(&class.spec);
+    let is_ec2 = Provider::Aws.domain() == Some(&class.id.kind.group);
+    if text.len() > MAX_PARSED_BYTES {
+        return Vec::from_iter(too_large(text.len(), family).filter(|_| is_ec2));
+    }
     let (mut size, mut settings) = (text.len(), Vec::new());
     let unreadable = match family {
         "Bottlerocket" => match parse_toml(text) {
@@ -67,7 +73,7 @@ pub fn check(class: &Subject<'_>) -> Vec<Problem> {
         )));
     }
     problems.extend(settings.into_iter().map(|(_, problem)| problem));
-    if Provider::Aws.domain() == Some(&class.id.kind.group) {
+    if is_ec2 {
         problems.extend(too_large(size, family));
     }
     problems

@@ -174,3 +174,9 @@ fn a_mime_archive_may_end_in_a_bare_boundary_but_not_in_none() {
     assert_eq!(said("AL2023", &format!("{open}--B\n")), [""; 0]);
     assert_one(&said("AL2023", open), &["closing line"]);
 }
+
+#[test]
+fn text_far_over_the_limit_is_refused_without_being_parsed() {
+    let not_toml = "=".repeat(70_000);
+    assert_one(&said("Bottlerocket", &not_toml), &["error", "70,000 bytes"]);
+}
