@@ -32,7 +32,7 @@ fn a_name_that_cannot_be_a_zone_is_a_warning() {
     ] {
         assert_one(run(group, entry), &format!("warning wrong-zone…{expected}"));
     }
-    assert_none(run(AWS, "az In [us-east-1a, us-west-2-lax-1a]"));
+    assert_none(run(AWS, "az In [us-west-2a, us-west-2-lax-1a]"));
     assert_one(
         run(AWS, "az In [us-east-1a, eu-west-1a]"),
         "info wrong-zone…eu-west-1 and us-east-1",
