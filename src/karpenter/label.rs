@@ -12,6 +12,9 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// On EC2 only.
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
+/// From this many pools on, a label that all of them set only marks Karpenter's nodes.
+pub const MIN_POOLS_FOR_COMMON_LABEL: usize = 3;
+
 /// Other spellings, and the keys that Karpenter reads them as.
 const ALIASES: [(&str, &str); 8] = [
     ("beta.kubernetes.io/arch", ARCH),

@@ -6,7 +6,7 @@ use super::fault::{Breach, Fault};
 use super::machine::Machine;
 use crate::health::facts::{Facts, PoolFacts};
 use crate::health::limits::Tightest;
-use crate::karpenter::{Provider, Requirements, StringMap};
+use crate::karpenter::{Provider, Requirements, StringMap, label};
 
 /// How a node came by another pool's label.
 #[derive(Clone, Debug)]
@@ -45,7 +45,19 @@ impl<'a, 'f> Owners<'a, 'f> {
             .pools
             .values()
             .map(|pool| (pool.name, Owner::of(pool)));
-        let by_pool = BTreeMap::from_iter(owners);
+        let mut by_pool = BTreeMap::from_iter(owners);
+        if by_pool.len() >= label::MIN_POOLS_FOR_COMMON_LABEL {
+            let common = (by_pool.values().map(|owner| owner.labels.clone())).reduce(
+                |mut common, labels| {
+                    common.retain(|key, value| labels.get(key) == Some(&*value));
+                    common
+                },
+            );
+            let common = common.unwrap_or_default();
+            for owner in by_pool.values_mut() {
+                owner.labels.retain(|key, _| !common.contains_key(key));
+            }
+        }
         let keys = by_pool
             .values()
             .flat_map(|owner| owner.labels.keys().cloned())

@@ -166,3 +166,27 @@ fn a_label_that_every_pool_sets_promises_nothing() {
     }
     world.shows([]);
 }
+
+#[test]
+fn a_label_on_all_of_three_pools_only_marks_karpenters_nodes() {
+    let labels = json!({"provisioned-by": "karpenter"});
+    let mut world = World::new();
+    world
+        .put(team_pool(
+            "web",
+            labels.clone(),
+            &["kubernetes.io/arch In [amd64]"],
+        ))
+        .put(team_pool(
+            "ads",
+            labels.clone(),
+            &["kubernetes.io/arch In [arm64]"],
+        ))
+        .put(with(
+            running("web-a", 60),
+            "/metadata/labels",
+            labels.clone(),
+        ))
+        .shows(["warning nonconforming-node:ads+web"]);
+    world.put(team_pool("batch", labels, &[])).shows([]);
+}

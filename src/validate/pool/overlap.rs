@@ -8,9 +8,6 @@ use crate::validate::Subject;
 use crate::validate::{Code, Problem};
 use crate::words;
 
-/// From this many pools on, a label that all of them set only marks Karpenter's nodes.
-const MIN_POOLS_FOR_COMMON_LABEL: usize = 3;
-
 /// A custom label's key and value.
 type Label<'a> = (&'a str, &'a str);
 
@@ -28,7 +25,8 @@ pub fn overlaps(pools: &[&Subject<'_>]) -> Vec<(ObjectId, Problem)> {
         *named_by.entry(label).or_default() += 1;
     }
     named_by.retain(|label, _| {
-        rivals.len() < MIN_POOLS_FOR_COMMON_LABEL || !rivals.iter().all(|it| it.always_sets(*label))
+        rivals.len() < label::MIN_POOLS_FOR_COMMON_LABEL
+            || !rivals.iter().all(|it| it.always_sets(*label))
     });
     let (mut found, mut reported) = (Vec::new(), BTreeSet::new());
     for (position, first) in rivals.iter().enumerate() {
