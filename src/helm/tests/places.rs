@@ -67,7 +67,7 @@ fn explain_names_the_templates_line_and_the_value_to_edit() {
         "spec.other c/templates/all.yaml:20 .Values.absent is not set",
         "spec.role c/templates/all.yaml:16 .Values.cluster is dev, set at fleet.yaml:5",
         "spec.taints[k].effect c/templates/all.yaml:24 .Values.pools.b.taints[k].effect is E, set at v.yaml:5",
-        "spec.userData c/templates/all.yaml:26 .Values.cluster is dev, set at fleet.yaml:5",
+        "spec.userData c/templates/all.yaml:25 .Values.cluster is dev, set at fleet.yaml:5",
         "spec.weight c/templates/all.yaml:19 .Values.weight is 4, set at c/values.yaml:1",
     ];
     assert_eq!(lines, expected);
