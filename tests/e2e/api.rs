@@ -51,11 +51,11 @@ fn fits(value: &Value, schema: &Value, document: &Value) -> bool {
 #[test]
 fn each_answer_is_as_the_openapi_document_says() -> Result {
     let dev = lab::cluster()?;
-    let karpenter = dev.start_karpenter()?;
-    karpenter.demand("web", 2);
-    karpenter.pause_replacing();
+    let stand_in = dev.start_stand_in()?;
+    stand_in.demand("web", 2);
+    stand_in.pause_replacing();
     let project = Project::synced(&dev);
-    karpenter.settle()?;
+    stand_in.settle()?;
     project
         .configure("clusters: [{name: dev, labels: {env: test}}, {name: lost}]")
         .push();

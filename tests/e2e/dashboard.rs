@@ -70,13 +70,13 @@ fn a_kubectl_edit_appears_with_no_reload_and_can_be_reverted_and_a_lost_hub_is_o
 #[test]
 fn an_operator_signs_in_and_approves_a_wave_and_markup_stays_text() -> Result {
     let dev = lab::cluster()?;
-    let karpenter = dev.start_karpenter()?;
+    let stand_in = dev.start_stand_in()?;
     let project = Project::new(&[("dev", &dev)]);
     project
         .put(&with(pool("web"), json!({"spec": {"limits": {"cpu": 0}}})))
         .push();
     project.run(&["sync"]).exits(0);
-    karpenter.settle()?;
+    stand_in.settle()?;
     project
         .configure("rollout: {waves: [{name: prod, approval: required}]}")
         .push();

@@ -84,7 +84,7 @@ fn a_deleted_pool_is_reported_and_created_again_in_one_write() -> Result {
 #[test]
 fn respelt_values_and_what_karpenter_writes_are_no_drift_and_a_commit_is_only_behind() -> Result {
     let dev = lab::cluster()?;
-    let _karpenter = dev.start_karpenter()?;
+    let _stand_in = dev.start_stand_in()?;
     let project = Project::new(&[("dev", &dev)]);
     let expiring = |after: &str| json!({"spec": {"template": {"spec": {"expireAfter": after}}}});
     project.put(&with(pool("web"), expiring("24h"))).push();

@@ -1,6 +1,6 @@
 //! Replicas that share a Lease on a real API server, and a real PostgreSQL database.
 
-use fleetwright_lab::{self as lab, Karpenter, Kubeconfig, User, wait_for};
+use fleetwright_lab::{self as lab, Kubeconfig, StandIn, User, wait_for};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ fn hands_over_twice(
     let replica = replicas(&fleet, "12")?;
     let (first, mut second) = (replica("first"), replica("second"));
     first.await_report("rollout", |rollout| rollout["state"] == "complete");
-    fleet.karpenters.iter().for_each(Karpenter::pause_replacing);
+    fleet.stand_ins.iter().for_each(StandIn::pause_replacing);
     let marks = fleet
         .clusters
         .each_ref()
@@ -66,7 +66,7 @@ fn hands_over_twice(
         fleet.class_field("tags"),
         [tags.clone(), Value::Null, Value::Null]
     );
-    fleet.karpenters[0].resume_replacing();
+    fleet.stand_ins[0].resume_replacing();
     // Through the replica that stands by.
     for name in ["prod", "prod-2"] {
         await_state(&third, name, "awaiting-approval");
@@ -78,10 +78,7 @@ fn hands_over_twice(
     third.await_lead();
     await_state(&third, "prod-2", "queued");
     assert_eq!(fleet.class_field("tags"), [tags.clone(), tags, Value::Null]);
-    fleet
-        .karpenters
-        .iter()
-        .for_each(Karpenter::resume_replacing);
+    fleet.stand_ins.iter().for_each(StandIn::resume_replacing);
     await_complete(&third, &revision);
     for (cluster, mark) in fleet.clusters.iter().zip(marks) {
         let mut written = writes(cluster, mark);

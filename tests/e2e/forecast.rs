@@ -15,10 +15,10 @@ fn tagged_class() -> Value {
 #[test]
 fn a_tag_edit_names_its_nodes_and_a_limit_on_them_refuses_it_whole() -> Result {
     let dev = lab::cluster()?;
-    let (project, karpenter) = (Project::synced(&dev), dev.start_karpenter()?);
-    karpenter.demand("web", 3);
-    karpenter.pause_replacing();
-    karpenter.settle()?;
+    let (project, stand_in) = (Project::synced(&dev), dev.start_stand_in()?);
+    stand_in.demand("web", 3);
+    stand_in.pause_replacing();
+    stand_in.settle()?;
     let claims = claims_of(&dev, "web");
     dev.create(&json!({
         "apiVersion": "v1", "kind": "Pod",

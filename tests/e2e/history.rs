@@ -35,10 +35,10 @@ fn out_of_reach(hole: &BlackHole, cluster: &lab::Cluster) -> Project {
 fn a_commit_is_followed_to_the_nodes_it_replaced_and_a_restart_repeats_nothing() -> Result {
     let dev = lab::cluster()?;
     let project = Project::new(&[("dev", &dev)]);
-    let karpenter = dev.start_karpenter()?;
+    let stand_in = dev.start_stand_in()?;
     let hub = project.hub();
     await_entries(&hub, "kind=write", 2);
-    karpenter.demand("web", 2);
+    stand_in.demand("web", 2);
     await_entries(&hub, "kind=node-launched&pool=web&cluster=dev", 2);
 
     let secret = json!({"spec": {"userData": "#!/bin/sh\necho password"}});

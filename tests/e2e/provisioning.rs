@@ -30,15 +30,15 @@ fn alerts(receiver: &Receiver, code: &str) -> Vec<Value> {
 #[test]
 fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() -> Result {
     let dev = lab::cluster()?;
-    let (karpenter, receiver) = (dev.start_karpenter()?, Receiver::start());
+    let (stand_in, receiver) = (dev.start_stand_in()?, Receiver::start());
     let project = Project::new(&[("dev", &dev)]);
     project.put(&gpu_pool(2)).push();
     project.run(&["sync"]).exits(0);
-    karpenter.settle()?;
+    stand_in.settle()?;
     let real_nodes = dev.list(Kind::NODE)?;
     let hub = project.hub_with(&receiver.config());
 
-    karpenter.sell_out("g5.xlarge");
+    stand_in.sell_out("g5.xlarge");
     project.put(&gpu_pool(4)).push();
     let status = hub.await_cluster("status", "dev", |status| {
         finding(status, "claim-churn").is_some()
@@ -72,7 +72,7 @@ fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() ->
     let live = || dev.get(Kind::NODE_POOL, "gpu").unwrap();
     let capped = || (live()["spec"]["limits"]["nodes"] == "2").then_some(());
     wait_for("the cap", capped)?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(
         (dev.list(Kind::NODE)?, &live()["spec"]["replicas"]),
         (real_nodes, &json!(4))
@@ -90,7 +90,7 @@ fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() ->
     }
 
     // The wait for the next try is minutes, so the test brings it forward.
-    karpenter.restock("g5.xlarge");
+    stand_in.restock("g5.xlarge");
     let key = "fleetwright.dev/intervention";
     let mut record: Value =
         serde_json::from_str(live()["metadata"]["annotations"][key].as_str().unwrap())?;
@@ -109,7 +109,7 @@ fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() ->
 #[test]
 fn nodes_with_a_teams_label_that_break_its_pool_are_one_alert() -> Result {
     let dev = lab::cluster()?;
-    let (karpenter, receiver) = (dev.start_karpenter()?, Receiver::start());
+    let (stand_in, receiver) = (dev.start_stand_in()?, Receiver::start());
     let project = Project::new(&[("dev", &dev)]);
     let team = json!({"spec": {"template": {"metadata": {"labels": {"team": "payments"}}}}});
     let requirements = json!([
@@ -122,11 +122,11 @@ fn nodes_with_a_teams_label_that_break_its_pool_are_one_alert() -> Result {
         .put(&with(pool("wide"), wide))
         .push();
     project.run(&["sync"]).exits(0);
-    karpenter.settle()?;
+    stand_in.settle()?;
     let hub = project.hub_with(&receiver.config());
     hub.await_cluster("status", "dev", |status| status["health"] == "healthy");
 
-    karpenter.demand("wide", 3);
+    stand_in.demand("wide", 3);
     let code = "nonconforming-node";
     let status = hub.await_cluster("status", "dev", |status| finding(status, code).is_some());
     let found = finding(&status, code).unwrap();
@@ -140,7 +140,7 @@ fn nodes_with_a_teams_label_that_break_its_pool_are_one_alert() -> Result {
     assert!(finding(&source, code).is_some());
     receiver.await_message(|message| message["code"] == code);
 
-    karpenter.demand("wide", 0);
+    stand_in.demand("wide", 0);
     receiver.await_message(|message| message["code"] == code && message["status"] == "resolved");
     assert_eq!(alerts(&receiver, code), ["firing", "resolved"]);
     Ok(())
@@ -149,12 +149,12 @@ fn nodes_with_a_teams_label_that_break_its_pool_are_one_alert() -> Result {
 #[test]
 fn capacity_totals_what_can_be_read_and_names_what_cannot() -> Result {
     let dev = lab::cluster()?;
-    let karpenter = dev.start_karpenter()?;
+    let stand_in = dev.start_stand_in()?;
     let project = Project::new(&[("dev", &dev)]);
     project.put(&gpu_pool(2)).push();
     project.run(&["sync"]).exits(0);
-    karpenter.demand("web", 1);
-    karpenter.settle()?;
+    stand_in.demand("web", 1);
+    stand_in.settle()?;
     let prices =
         "node.kubernetes.io/instance-type;usd-per-hour\r\ng5.xlarge;1,0060\r\nc5.large;\r\n";
     project.repo.write("types.csv", prices);
@@ -193,7 +193,7 @@ fn promtool(args: &[&str], input: Option<&Path>) -> Result {
 #[test]
 fn promtool_accepts_the_metrics_and_all_that_we_ship_asks_only_for_those() -> Result {
     let dev = lab::cluster()?;
-    let (karpenter, receiver) = (dev.start_karpenter()?, Receiver::start());
+    let (stand_in, receiver) = (dev.start_stand_in()?, Receiver::start());
     let project = Project::new(&[("dev", &dev)]);
     let prices = "node.kubernetes.io/instance-type,usd-per-hour\ng5.xlarge,1\nc5.large,0.5\n";
     project.repo.write("types.csv", prices);
@@ -207,9 +207,9 @@ fn promtool_accepts_the_metrics_and_all_that_we_ship_asks_only_for_those() -> Re
         });
         found.unwrap_or_else(|error| panic!("{error}\n{}", page()))
     };
-    karpenter.demand("web", 2);
+    stand_in.demand("web", 2);
     await_line("fleetwright_node_launch_duration_seconds_count 3");
-    karpenter.demand("web", 1);
+    stand_in.demand("web", 1);
     await_line(r#"fleetwright_node_removals_total{reason="empty"} 1"#);
     dev.merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 7}}))?;
     await_line(r#"fleetwright_pool_nodes{cluster="dev",pool="web"} 1.0"#);

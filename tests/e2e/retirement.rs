@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use fleetwright_lab::{
-    self as lab, Cluster, Karpenter, Kind, Kubeconfig, Proxy, Sandbox, Verdict, try_wait_for,
+    self as lab, Cluster, Kind, Kubeconfig, Proxy, Sandbox, StandIn, Verdict, try_wait_for,
 };
 use serde_json::{Value, json};
 
@@ -33,20 +33,20 @@ struct Moment {
 /// Pool `web` with five nodes, behind a proxy that looks at it before each of our writes.
 struct Stage {
     project: Project,
-    karpenter: Karpenter,
+    stand_in: StandIn,
     moments: Arc<Mutex<Vec<Moment>>>,
     _proxy: Proxy,
 }
 
 impl Stage {
     fn set(dev: &Cluster, web: &Value) -> Result<Self> {
-        let (proxy, karpenter) = (Proxy::start(dev)?, dev.start_karpenter()?);
+        let (proxy, stand_in) = (Proxy::start(dev)?, dev.start_stand_in()?);
         let contexts = Kubeconfig::default().with("dev", dev.context().server(proxy.url()));
         let project = Project::with_contexts(&["dev"], &contexts);
         project.put(web).push();
         project.run(&["sync"]).exits(0);
-        karpenter.demand("web", 5);
-        karpenter.settle()?;
+        stand_in.demand("web", 5);
+        stand_in.settle()?;
 
         let (api, moments) = (dev.as_manager("witness"), Arc::<Mutex<Vec<_>>>::default());
         let seen = Arc::clone(&moments);
@@ -62,7 +62,7 @@ impl Stage {
         });
         Ok(Self {
             project,
-            karpenter,
+            stand_in,
             moments,
             _proxy: proxy,
         })
@@ -89,7 +89,7 @@ impl Stage {
 fn a_renamed_pool_is_deleted_only_once_empty_though_sync_is_killed_halfway() -> Result {
     let (dev, web) = (lab::cluster()?, budgeted("web", "1"));
     let stage = Stage::set(&dev, &web)?;
-    let (project, karpenter) = (&stage.project, &stage.karpenter);
+    let (project, stand_in) = (&stage.project, &stage.stand_in);
     project.remove("web").put(&budgeted("site", "1")).push();
     let change = project
         .run(&["plan", "--allow", "retire"])
@@ -100,7 +100,7 @@ fn a_renamed_pool_is_deleted_only_once_empty_though_sync_is_killed_halfway() -> 
         [&json!("site"), &json!(5)]
     );
 
-    karpenter.pause_replacing();
+    stand_in.pause_replacing();
     let sandbox = Sandbox::new()?;
     let mut sync = sandbox.spawn(
         "sync",
@@ -115,7 +115,7 @@ fn a_renamed_pool_is_deleted_only_once_empty_though_sync_is_killed_halfway() -> 
         .run(&["sync"])
         .exits(1)
         .says("it is retiring, with 5 nodes left");
-    karpenter.resume_replacing();
+    stand_in.resume_replacing();
     project.run(&["sync", "--wait"]).exits(0);
     stage.assert_safe(&web);
     assert_eq!(claims_of(&dev, "site").len(), 5);
@@ -148,7 +148,7 @@ fn a_static_pool_steps_down_within_its_budget_across_a_killed_hub() -> Result {
         plan.to_string().contains("yet to finish draining")
     });
     drop(hub);
-    stage.karpenter.settle()?;
+    stage.stand_in.settle()?;
     assert_eq!(dev.get(Kind::NODE_POOL, "web")?["spec"]["replicas"], 3);
     hold_claims(json!([]))?;
     let _hub = project.hub();

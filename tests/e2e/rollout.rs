@@ -1,6 +1,6 @@
 //! Waves on real API servers, driven by a hub and by `sync`.
 
-use fleetwright_lab::{self as lab, Karpenter, Kind, wait_for};
+use fleetwright_lab::{self as lab, Kind, StandIn, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::fleet::*;
@@ -70,7 +70,7 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
     let fleet = Fleet::<3>::start(&format!("rollout: {{waves: {waves}}}"))?;
     let hub = fleet.project.hub();
     hub.await_report("rollout", |rollout| rollout["state"] == "complete");
-    fleet.karpenters.iter().for_each(Karpenter::pause_replacing);
+    fleet.stand_ins.iter().for_each(StandIn::pause_replacing);
     let tags = json!({"team": "web"});
     let revision = fleet.commit(json!({"tags": tags}));
     await_state(&hub, "dev", "replacing");
@@ -83,7 +83,7 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
     drop(hub);
     let hub = fleet.project.hub();
     await_state(&hub, "dev", "replacing");
-    fleet.karpenters[0].resume_replacing();
+    fleet.stand_ins[0].resume_replacing();
     await_state(&hub, "prod-2", "awaiting-approval");
     await_state(&hub, "prod", "awaiting-approval");
     assert_eq!(
@@ -104,10 +104,7 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
     let hub = fleet.project.hub();
     await_state(&hub, "prod-2", "queued");
     assert_eq!(fleet.class_field("tags")[2], Value::Null);
-    fleet
-        .karpenters
-        .iter()
-        .for_each(Karpenter::resume_replacing);
+    fleet.stand_ins.iter().for_each(StandIn::resume_replacing);
     await_complete(&hub, &revision);
     assert_eq!(fleet.class_field("tags"), [(); 3].map(|()| tags.clone()));
     fleet.operate(&hub, &["rollout", "status"]).exits(0);
@@ -146,7 +143,7 @@ fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> 
     wait_for("the freeze", || (live() != before).then_some(()))?;
     let tagged = fleet.commit(json!({"tags": {"a": "b"}}));
     hub.await_in_sync("dev", &tagged);
-    fleet.karpenters[0].settle()?;
+    fleet.stand_ins[0].settle()?;
     assert_eq!(names(&claims_of(dev, "web")), names(&claims));
     fleet.project.read(&["sync"]).exits(0);
     fleet

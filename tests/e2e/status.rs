@@ -16,8 +16,8 @@ fn status_shows_conditions_nodes_and_use_against_limits_and_then_a_lost_class() 
         "nothing has said that the pool is ready"
     );
 
-    let karpenter = dev.start_karpenter()?;
-    karpenter.demand("web", 2);
+    let stand_in = dev.start_stand_in()?;
+    stand_in.demand("web", 2);
     let status = |wanted: &str, condition: fn(&Value) -> bool| {
         lab::wait_for(wanted, || {
             Some(project.run(&["status"])).filter(|run| condition(&run.cluster("dev")))

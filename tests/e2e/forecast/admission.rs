@@ -18,9 +18,9 @@ fn weighted(weight: u32) -> Value {
 #[test]
 fn a_label_that_a_webhook_adds_counts_against_the_limit_and_is_written_once() -> Result {
     let dev = lab::cluster()?;
-    let (project, karpenter) = (Project::synced(&dev), dev.start_karpenter()?);
-    karpenter.demand("web", 3);
-    karpenter.settle()?;
+    let (project, stand_in) = (Project::synced(&dev), dev.start_stand_in()?);
+    stand_in.demand("web", 3);
+    stand_in.settle()?;
     let _webhook = Admission::mutating(&dev, team_label())?;
     project.put(&weighted(5)).push();
 
@@ -45,7 +45,7 @@ fn a_label_that_a_webhook_adds_counts_against_the_limit_and_is_written_once() ->
     }
     assert_eq!(writes(&dev, mark), NO_WRITES);
 
-    karpenter.settle()?;
+    stand_in.settle()?;
     project.put(&weighted(6)).push();
     let sync = project.read(&["sync", "--max-replaced", "0"]);
     sync.exits(0).says("No node is replaced");

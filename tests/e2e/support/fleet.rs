@@ -1,6 +1,6 @@
 //! Clusters with nodes, to roll changes out to.
 
-use fleetwright_lab::{self as lab, Cluster, Karpenter, Kind};
+use fleetwright_lab::{self as lab, Cluster, Kind, StandIn};
 use serde_json::{Value, json};
 
 use super::{Hub, Project, Result, Run, class, with};
@@ -10,7 +10,7 @@ pub const FATAL: &str = "exit 1";
 /// `dev` is the canary. Each cluster has two nodes of the pool `web`.
 pub struct Fleet<const N: usize> {
     // Stand-ins stop before their clusters go back to the lab.
-    pub karpenters: Vec<Karpenter>,
+    pub stand_ins: Vec<StandIn>,
     pub clusters: [lab::Lease; N],
     pub project: Project,
 }
@@ -24,13 +24,13 @@ impl<const N: usize> Fleet<N> {
             .collect();
         let project = Project::new(&named);
         project.run(&["sync"]).exits(0);
-        let karpenters = clusters.iter().map(|cluster| cluster.start_karpenter());
-        let karpenters = karpenters.collect::<Result<Vec<_>>>()?;
-        for karpenter in &karpenters {
-            karpenter.demand("web", 2);
-            karpenter.fail_at_boot(FATAL);
+        let stand_ins = clusters.iter().map(|cluster| cluster.start_stand_in());
+        let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
+        for stand_in in &stand_ins {
+            stand_in.demand("web", 2);
+            stand_in.fail_at_boot(FATAL);
         }
-        karpenters.iter().try_for_each(Karpenter::settle)?;
+        stand_ins.iter().try_for_each(StandIn::settle)?;
         let entries = named
             .iter()
             .map(|(name, _)| format!("{{name: {name}, labels: {{env: {name:.4}}}}}"));
@@ -39,7 +39,7 @@ impl<const N: usize> Fleet<N> {
             .configure(&format!("clusters: [{entries}]\n{rollout}"))
             .push();
         Ok(Self {
-            karpenters,
+            stand_ins,
             clusters,
             project,
         })

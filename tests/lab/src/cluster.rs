@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use crate::audit::AuditLog;
 use crate::crds::{self, Installed};
-use crate::karpenter::Control;
+use crate::stand_in::Control;
 use crate::{
-    Api, Context, CrdSet, Identity, Karpenter, Kind, Kubeconfig, Lab, Mark, Process, Request, User,
+    Api, Context, CrdSet, Identity, Kind, Kubeconfig, Lab, Mark, Process, Request, StandIn, User,
     lock, tool,
 };
 
@@ -194,14 +194,14 @@ impl Cluster {
     }
 
     /// Starts the Karpenter stand-in, in place of any that is running.
-    pub fn start_karpenter(&self) -> Result<Karpenter> {
-        self.stop_karpenter();
-        let karpenter = Karpenter::start(self.as_user(User::Karpenter))?;
-        *lock(&self.0.stand_in) = Some(Arc::clone(&karpenter.0));
-        Ok(karpenter)
+    pub fn start_stand_in(&self) -> Result<StandIn> {
+        self.stop_stand_in();
+        let stand_in = StandIn::start(self.as_user(User::Karpenter))?;
+        *lock(&self.0.stand_in) = Some(Arc::clone(&stand_in.0));
+        Ok(stand_in)
     }
 
-    fn stop_karpenter(&self) {
+    fn stop_stand_in(&self) {
         if let Some(stand_in) = lock(&self.0.stand_in).take() {
             stand_in.stop();
         }
@@ -279,7 +279,7 @@ impl Cluster {
 
     /// Undoes what a test did.
     pub(crate) fn reset(&self) -> Result<()> {
-        self.stop_karpenter();
+        self.stop_stand_in();
         self.set_crds(CrdSet::Default)?;
         for crd in CrdSet::Default.load()? {
             crds::empty(self, &crd)?;

@@ -11,7 +11,7 @@ pub enum User {
     Restricted,
     /// The test itself. Its requests are not logged.
     Admin,
-    /// The Karpenter stand-in. Only its writes are logged.
+    /// Karpenter or its stand-in. Only its writes are logged.
     Karpenter,
 }
 

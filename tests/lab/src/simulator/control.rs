@@ -23,8 +23,8 @@ use super::routes::{self, Reply};
 use super::schema::Catalogue;
 use super::store::{Store, Stored};
 use super::{Addresses, now};
-use crate::karpenter::{World, populate};
 use crate::pki::Pki;
+use crate::stand_in::{World, populate};
 use crate::{lock, net};
 
 const LEASE_RENEWAL: Duration = Duration::from_secs(2);

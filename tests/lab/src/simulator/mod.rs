@@ -19,7 +19,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Api, Context, Karpenter, Process, Sandbox, User, net};
+use crate::{Api, Context, Process, Sandbox, StandIn, User, net};
 pub use control::Counts;
 
 /// Where the servers are, as the simulator's process tells its parent.
@@ -88,8 +88,8 @@ impl Simulator {
     }
 
     /// Starts the Karpenter stand-in on one cluster.
-    pub fn start_karpenter(&self, cluster: usize) -> Result<Karpenter> {
-        Karpenter::start(self.api(cluster))
+    pub fn start_stand_in(&self, cluster: usize) -> Result<StandIn> {
+        StandIn::start(self.api(cluster))
     }
 
     /// Makes one cluster look as if Karpenter had long been at work, with this many nodes in all.

@@ -1,14 +1,14 @@
 //! The demo's clusters: real API servers where they can be had, and simulated ones.
 
 use anyhow::Result;
-use fleetwright_lab::{Api, Cluster, Karpenter, Kubeconfig, Lab, Simulator, in_parallel, tool};
+use fleetwright_lab::{Api, Cluster, Kubeconfig, Lab, Simulator, StandIn, in_parallel, tool};
 
 use crate::story::{CAST, extra_name};
 
 /// The fields are dropped, and so stopped, from top to bottom.
 pub struct Stage {
     /// In the order of [`CAST`].
-    pub cast: Vec<(Api, Karpenter)>,
+    pub cast: Vec<(Api, StandIn)>,
     pub contexts: Kubeconfig,
     /// Its first `extras` clusters have no part in the story, and no stand-in.
     pub simulator: Simulator,
@@ -34,15 +34,15 @@ impl Stage {
         let simulator = Simulator::start(extras + CAST.len() - servers.len())?;
         let (mut cast, mut contexts) = (Vec::new(), Kubeconfig::default());
         for (index, (name, _)) in CAST.into_iter().enumerate() {
-            let (api, karpenter, context) = match (servers.get(index), extras + index) {
-                (Some(real), _) => (Api::clone(real), real.start_karpenter()?, real.context()),
+            let (api, stand_in, context) = match (servers.get(index), extras + index) {
+                (Some(real), _) => (Api::clone(real), real.start_stand_in()?, real.context()),
                 (None, own) => (
                     simulator.api(own),
-                    simulator.start_karpenter(own)?,
+                    simulator.start_stand_in(own)?,
                     simulator.context(own),
                 ),
             };
-            cast.push((api, karpenter));
+            cast.push((api, stand_in));
             contexts = contexts.with(name, context);
         }
         for extra in 0..extras {

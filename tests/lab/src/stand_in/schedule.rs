@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::decide::{Memory, World};
-use super::object::{Json, quantity};
 use super::{claim, pool};
+use crate::object::{Json, quantity};
 
 #[derive(Default)]
 pub struct Schedule<'a> {

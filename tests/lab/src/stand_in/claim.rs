@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::class::{self, Provider};
 use super::decide::{World, Write};
-use super::object::{Conditions, Json, Labels, owner_reference};
 use super::requirement::{ARCH, OS, Requirements, ZONE};
 use super::{machine, pool};
 use crate::Kind;
+use crate::object::{Conditions, Json, Labels, owner_reference};
 
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
 pub const FINALIZER: &str = "karpenter.sh/termination";

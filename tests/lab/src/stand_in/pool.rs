@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::decide::{World, Write};
-use super::object::{Conditions, Json, Labels, bytes, quantity};
 use super::{claim, hash};
 use crate::Kind;
+use crate::object::{Conditions, Json, Labels, bytes, quantity};
 
 const REGISTRATION: &str = "NodeRegistrationHealthy";
 

@@ -9,7 +9,6 @@ mod cloud;
 mod decide;
 mod hash;
 mod machine;
-mod object;
 mod pool;
 mod populate;
 mod requirement;
@@ -47,9 +46,9 @@ const WATCHED: [Kind; 5] = [
 
 /// The running stand-in. It stops when dropped.
 #[must_use = "the stand-in stops when this is dropped"]
-pub struct Karpenter(pub(crate) Arc<Control>);
+pub struct StandIn(pub(crate) Arc<Control>);
 
-impl Karpenter {
+impl StandIn {
     pub(crate) fn start(api: Api) -> Result<Self> {
         let (orders, inbox) = mpsc::channel();
         let mut watches = JoinSet::new();
@@ -60,7 +59,7 @@ impl Karpenter {
             );
         }
         let thread = thread::Builder::new()
-            .name("karpenter".into())
+            .name("stand-in".into())
             .spawn(move || {
                 let _watches = watches;
                 run(&api, &inbox);
@@ -112,7 +111,7 @@ impl Karpenter {
     }
 }
 
-impl Drop for Karpenter {
+impl Drop for StandIn {
     fn drop(&mut self) {
         self.0.stop();
     }

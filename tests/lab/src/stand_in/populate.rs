@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::class::Provider;
 use super::decide::{Memory, World, Write, decide};
-use super::object::{Json, Labels, owner_reference};
 use super::requirement::{Requirements, ZONE};
 use super::{claim, machine, pool};
 use crate::Kind;
+use crate::object::{Json, Labels, owner_reference};
 
 const FAMILIES: [&str; 6] = ["c5", "c6i", "m5", "m6i", "r5", "r6i"];
 const SIZES: [&str; 4] = ["large", "xlarge", "2xlarge", "4xlarge"];

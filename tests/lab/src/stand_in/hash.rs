@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::object::Json;
+use crate::object::Json;
 
 /// The real `karpenter.sh/nodepool-hash`, version 3, of a defaulted pool.
 pub fn pool(pool: &Value) -> String {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::decide::{World, Write};
 use super::hash;
-use super::object::{Conditions, Json, Labels, quantity};
 use crate::Kind;
+use crate::object::{Conditions, Json, Labels, quantity};
 
 /// The clouds that the stand-in plays. Like a real controller, it ignores pools of any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@
 use serde_json::{Value, json};
 
 use super::class::Provider;
-use super::object::{Labels, bytes};
 use super::requirement::{ARCH, INSTANCE_TYPE, OS, REGION, Requirements, ZONE};
+use crate::object::{Labels, bytes};
 
 const AWS: &str = "karpenter.k8s.aws/instance-";
 const AZURE: &str = "karpenter.azure.com/sku-";

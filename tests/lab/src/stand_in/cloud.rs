@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::claim::FINALIZER;
 use super::decide::{World, Write};
-use super::object::{Conditions, Json};
 use super::requirement::INSTANCE_TYPE;
 use crate::Kind;
+use crate::object::{Conditions, Json};
 
 /// What a test has broken.
 #[derive(Default)]

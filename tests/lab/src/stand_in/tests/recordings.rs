@@ -9,10 +9,10 @@ use anyhow::Result;
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
-use crate::karpenter::class::{self, Provider};
-use crate::karpenter::decide::World;
-use crate::karpenter::object::{Json, Labels};
-use crate::karpenter::{claim, hash};
+use crate::object::{Json, Labels};
+use crate::stand_in::class::{self, Provider};
+use crate::stand_in::decide::World;
+use crate::stand_in::{claim, hash};
 use crate::{Cluster, Kind, Kubeconfig, Sandbox, reference, tool, try_wait_for};
 
 /// Watch events, from the real controller or from the stand-in.
@@ -123,7 +123,7 @@ fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
             .args(["get", "--raw", &url]),
     )?;
 
-    let karpenter = cluster.start_karpenter()?;
+    let stand_in = cluster.start_stand_in()?;
     let before_edits = Stream(
         recording
             .0
@@ -133,7 +133,7 @@ fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
             .collect(),
     );
     let at_first = before_edits.last("NodeClaim");
-    karpenter.demand(claim::pool_name(at_first[0]), at_first.len());
+    stand_in.demand(claim::pool_name(at_first[0]), at_first.len());
 
     let mut specs = BTreeMap::new();
     for event in &recording.0 {
@@ -150,7 +150,7 @@ fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
                 "apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": name}, "spec": spec,
             }))?),
         }
-        karpenter.settle()?;
+        stand_in.settle()?;
     }
 
     let left = cluster.list(Kind::NODE_CLAIM)?;
@@ -266,13 +266,13 @@ fn start_like(cluster: &Cluster, recording: &Stream) -> Result<()> {
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn a_sold_out_static_pool_churns_until_it_is_capped_as_recorded() -> Result<()> {
     let (cluster, recording) = (crate::cluster()?, Stream::recorded("churn-capped")?);
-    let karpenter = cluster.start_karpenter()?;
+    let stand_in = cluster.start_stand_in()?;
     start_like(&cluster, &recording)?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     let real_nodes = cluster.list(Kind::NODE)?;
     let edit = |spec| cluster.merge_patch(Kind::NODE_POOL, "gpu-static", &json!({"spec": spec}));
 
-    karpenter.sell_out("g5.xlarge");
+    stand_in.sell_out("g5.xlarge");
     edit(json!({"replicas": 6}))?;
     let events = try_wait_for("claims to die again and again", || {
         let mut events = cluster.list(Kind::EVENT)?;
@@ -293,7 +293,7 @@ fn a_sold_out_static_pool_churns_until_it_is_capped_as_recorded() -> Result<()> 
     assert!(ours.is_subset(&fates_of_the_nodeless(recording.objects("NodeClaim"))));
 
     edit(json!({"limits": {"nodes": 2}}))?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(cluster.list(Kind::NODE_CLAIM)?.len(), 2);
     assert_eq!(cluster.list(Kind::NODE)?, real_nodes);
     Ok(())
@@ -303,18 +303,18 @@ fn a_sold_out_static_pool_churns_until_it_is_capped_as_recorded() -> Result<()> 
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn a_roll_to_user_data_that_fails_stalls_as_recorded() -> Result<()> {
     let (cluster, recording) = (crate::cluster()?, Stream::recorded("never-registers")?);
-    let karpenter = cluster.start_karpenter()?;
-    karpenter.demand("default", 4);
+    let stand_in = cluster.start_stand_in()?;
+    stand_in.demand("default", 4);
     start_like(&cluster, &recording)?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     let broken = &recording.last("EC2NodeClass")[0];
-    karpenter.fail_at_boot(broken["spec"]["userData"].text());
+    stand_in.fail_at_boot(broken["spec"]["userData"].text());
     cluster.merge_patch(
         Kind::EC2_NODE_CLASS,
         broken.name(),
         &json!({"spec": broken["spec"]}),
     )?;
-    karpenter.settle()?;
+    stand_in.settle()?;
 
     let (ours, real) = (cluster.list(Kind::NODE_CLAIM)?, recording.last("NodeClaim"));
     let drifted = |claim: &Value| claim.is("Drifted") && claim.is("Registered");

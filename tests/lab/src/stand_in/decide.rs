@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::class::{self, Provider};
 use super::cloud::{self, Cloud};
-use super::object::{Json, Labels};
 use super::schedule::schedule;
 use super::{claim, pool};
 use crate::Kind;
+use crate::object::{Json, Labels};
 
 /// The cluster, as read at the time `now`.
 pub struct World {

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::class::Provider;
 use super::machine;
-use super::object::Json;
 use super::requirement::{INSTANCE_TYPE, Requirements};
+use crate::object::Json;
 use crate::tests::pool;
 use crate::{Cluster, Kind, User, wait_for};
 
@@ -98,13 +98,13 @@ fn the_machine_meets_the_requirements_or_there_is_none() {
 #[test]
 fn a_pool_follows_its_class_its_limit_and_its_demand() -> Result<()> {
     let cluster = crate::cluster()?;
-    let karpenter = cluster.start_karpenter()?;
+    let stand_in = cluster.start_stand_in()?;
     let live = || cluster.get(Kind::NODE_POOL, "web");
-    karpenter.demand("web", 3);
+    stand_in.demand("web", 3);
     let mut web = pool("web");
     web["spec"]["limits"] = json!({"cpu": 5});
     cluster.create(&web)?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(
         reason(&live()?, "NodeClassReady").unwrap(),
         "NodeClassNotFound"
@@ -116,33 +116,33 @@ fn a_pool_follows_its_class_its_limit_and_its_demand() -> Result<()> {
     wait_for("the pool to be ready", || {
         live().unwrap().is("Ready").then_some(())
     })?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(live()?["status"]["resources"]["cpu"], "4");
     assert_eq!(cluster.list(Kind::NODE)?.len(), 2);
 
     let at_rest = cluster.mark()?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(cluster.requests_by(&[User::Karpenter], at_rest)?, []);
 
     cluster.delete(Kind::EC2_NODE_CLASS, "general")?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert_eq!(
         reason(&live()?, "NodeClassReady").unwrap(),
         "NodeClassTerminating"
     );
     cluster.delete(Kind::NODE_POOL, "web")?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     assert!(cluster.list(Kind::NODE)?.is_empty() && cluster.list(Kind::EC2_NODE_CLASS)?.is_empty());
 
     cluster.reset()?;
-    assert!(karpenter.settle().is_err(), "a reset stops the stand-in");
+    assert!(stand_in.settle().is_err(), "a reset stops the stand-in");
     Ok(())
 }
 
 #[test]
 fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Result<()> {
     let cluster = crate::cluster()?;
-    let karpenter = cluster.start_karpenter()?;
+    let stand_in = cluster.start_stand_in()?;
     let class = cluster.create(&json!({
         "apiVersion": "karpenter.azure.com/v1beta1", "kind": "AKSNodeClass", "metadata": {"name": "general"}, "spec": {},
     }))?;
@@ -151,22 +151,22 @@ fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Res
     fixed["spec"]["template"]["spec"]["nodeClassRef"] =
         json!({"group": "karpenter.azure.com", "kind": class["kind"], "name": "general"});
     cluster.create(&fixed)?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     let before = claim_names(&cluster)?;
     let claims_after = |spec: Value| {
         cluster.merge_patch(Kind::NODE_POOL, "fixed", &json!({"spec": spec}))?;
-        karpenter.resume_replacing();
-        karpenter.settle()?;
+        stand_in.resume_replacing();
+        stand_in.settle()?;
         claim_names(&cluster)
     };
 
-    karpenter.pause_replacing();
+    stand_in.pause_replacing();
     cluster.merge_patch(
         Kind::AKS_NODE_CLASS,
         "general",
         &json!({"spec": {"maxPods": 30}}),
     )?;
-    karpenter.settle()?;
+    stand_in.settle()?;
     let claim = cluster.get(Kind::NODE_CLAIM, &before[0])?;
     assert_eq!(reason(&claim, "Drifted").unwrap(), "NodeClassDrift");
     assert_eq!(
@@ -185,12 +185,12 @@ fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Res
 #[test]
 fn empty_nodes_go_when_demand_falls() -> Result<()> {
     let cluster = crate::cluster()?;
-    let karpenter = cluster.start_karpenter()?;
+    let stand_in = cluster.start_stand_in()?;
     cluster.create(&ec2_class())?;
     cluster.create(&pool("web"))?;
     for nodes in [2, 1] {
-        karpenter.demand("web", nodes);
-        karpenter.settle()?;
+        stand_in.demand("web", nodes);
+        stand_in.settle()?;
         assert_eq!(cluster.list(Kind::NODE)?.len(), nodes);
     }
     Ok(())
