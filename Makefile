@@ -6,11 +6,15 @@ CARGO_FLAGS := --locked --workspace $(FEATURES)
 export FLEETWRIGHT_REFERENCE := $(wildcard ../shared/reference)
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test test-long lint lint-scripts demo bench soak tools release-check
+.PHONY: test test-karpenter test-long lint lint-scripts demo bench soak tools karpenter release-check
 
 # Most tests wait on API servers rather than compute, so more threads than cores pay.
 test: tools
-	cargo test $(CARGO_FLAGS) -- --test-threads=4
+	cargo test $(CARGO_FLAGS) -- --test-threads=4 --skip real_karpenter::
+
+# The scenarios on the real controller, which mostly wait on its timers.
+test-karpenter: karpenter
+	cargo test $(CARGO_FLAGS) --test e2e real_karpenter:: -- --test-threads=6
 
 # The seeded tests again, with many more cases.
 test-long: tools
@@ -28,9 +32,11 @@ lint-scripts:
 
 # Simulated clusters to add. The demo falls back on these too, so it does not need `tools`.
 SIMULATED := 0
-demo:
+# Or `real`, for the real controller, with workloads.
+KARPENTER := stand-in
+demo: $(if $(filter real,$(KARPENTER)),karpenter)
 	cargo build $(CARGO_FLAGS) --bins
-	exec target/debug/demo --fleetwright target/debug/fleetwright --simulated $(SIMULATED)
+	exec target/debug/demo --fleetwright target/debug/fleetwright --simulated $(SIMULATED) --karpenter $(KARPENTER)
 
 # All rows, or some of: offline real simulated.
 PARTS :=
@@ -44,6 +50,9 @@ soak:
 
 tools:
 	tests/lab/install-tools.sh
+
+karpenter: tools
+	tests/lab/install-karpenter.sh
 
 release-check: tools
 	tests/release-check.sh $(CARGO_FLAGS)

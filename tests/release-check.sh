@@ -21,5 +21,5 @@ tar -xzf "$scratch"/package/fleetwright-*.crate -C "$scratch"
 
 for root in from-package from-git; do
   echo "Testing the binary installed $root"
-  E2E_BINARY="$scratch/$root/bin/fleetwright" cargo test "$@" --test e2e -- --test-threads=4
+  E2E_BINARY="$scratch/$root/bin/fleetwright" cargo test "$@" --test e2e -- --test-threads=4 --skip real_karpenter::
 done

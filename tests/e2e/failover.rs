@@ -71,7 +71,7 @@ fn hands_over_twice(
     for name in ["prod", "prod-2"] {
         await_state(&third, name, "awaiting-approval");
     }
-    fleet.operate(&third, &["approve", "prod"]).exits(0);
+    fleet.project.operate(&third, &["approve", "prod"]).exits(0);
     await_state(&second, "prod", "replacing");
 
     second.signal(blow);

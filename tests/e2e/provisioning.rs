@@ -1,4 +1,4 @@
-//! The two failures that matter most, from the cluster to the alert; and capacity and metrics.
+//! Nonconforming nodes, from the cluster to the alert; and capacity and metrics.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -25,85 +25,6 @@ fn alerts(receiver: &Receiver, code: &str) -> Vec<Value> {
     let messages = receiver.messages().into_iter();
     let messages = messages.filter(|message| message["code"] == code);
     messages.map(|message| message["status"].clone()).collect()
-}
-
-#[test]
-fn a_churning_pool_is_one_alert_and_the_breaker_caps_it_until_launches_work() -> Result {
-    let dev = lab::cluster()?;
-    let (stand_in, receiver) = (dev.start_stand_in()?, Receiver::start());
-    let project = Project::new(&[("dev", &dev)]);
-    project.put(&gpu_pool(2)).push();
-    project.run(&["sync"]).exits(0);
-    stand_in.settle()?;
-    let real_nodes = dev.list(Kind::NODE)?;
-    let hub = project.hub_with(&receiver.config());
-
-    stand_in.sell_out("g5.xlarge");
-    project.put(&gpu_pool(4)).push();
-    let status = hub.await_cluster("status", "dev", |status| {
-        finding(status, "claim-churn").is_some()
-    });
-    assert_eq!(status["health"], "failing");
-    receiver.await_message(|message| message["code"] == "claim-churn");
-    assert_eq!(
-        receiver.messages().len(),
-        1,
-        "its consequences are no alerts"
-    );
-    // The timeline's first entry has one claim, and its next is minutes away.
-    let counted = || {
-        let page = hub.get("/metrics").body;
-        let total = page
-            .lines()
-            .find_map(|line| line.strip_prefix("fleetwright_launch_failures_total "))?;
-        total.parse().ok().filter(|total: &u64| *total >= 5)
-    };
-    wait_for("each dead claim to be counted", counted)?;
-    // With no memory, a command finds it from the Events.
-    project
-        .read(&["status"])
-        .exits(1)
-        .says("claim-churn")
-        .says("insufficient capacity");
-
-    let revision = project
-        .configure("health: {churnBreaker: true}\ndrift: {heal: always}")
-        .push();
-    let live = || dev.get(Kind::NODE_POOL, "gpu").unwrap();
-    let capped = || (live()["spec"]["limits"]["nodes"] == "2").then_some(());
-    wait_for("the cap", capped)?;
-    stand_in.settle()?;
-    assert_eq!(
-        (dev.list(Kind::NODE)?, &live()["spec"]["replicas"]),
-        (real_nodes, &json!(4))
-    );
-    hub.await_in_sync("dev", &revision);
-    let mark = dev.mark()?;
-    project.run(&["sync"]).exits(0);
-    assert_eq!(writes(&dev, mark), NO_WRITES);
-    for command in ["drift", "status", "history"] {
-        let run = match command {
-            "history" => Run::of(project.bare_command().args([command, "--hub", hub.url()])),
-            _ => project.read(&[command]),
-        };
-        run.says("the churn breaker caps it at 2 nodes");
-    }
-
-    // The wait for the next try is minutes, so the test brings it forward.
-    stand_in.restock("g5.xlarge");
-    let key = "fleetwright.dev/intervention";
-    let mut record: Value =
-        serde_json::from_str(live()["metadata"]["annotations"][key].as_str().unwrap())?;
-    record["churnBreaker"]["tryAt"] = "2020-01-01T00:00:00Z".into();
-    let annotations = json!({"metadata": {"annotations": {key: record.to_string()}}});
-    dev.merge_patch(Kind::NODE_POOL, "gpu", &annotations)?;
-    receiver.await_message(|message| {
-        message["code"] == "claim-churn" && message["status"] == "resolved"
-    });
-    assert_eq!(dev.list(Kind::NODE)?.len(), 4);
-    assert_eq!(live()["spec"]["limits"], Value::Null);
-    assert_eq!(alerts(&receiver, "claim-churn"), ["firing", "resolved"]);
-    Ok(())
 }
 
 #[test]

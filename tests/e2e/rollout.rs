@@ -15,56 +15,6 @@ fn fatal() -> Value {
 }
 
 #[test]
-fn a_class_whose_nodes_never_register_changes_only_the_canary_and_is_rolled_back() -> Result {
-    let fleet = Fleet::<2>::start(IMPATIENT)?;
-    let (receiver, forge) = (Receiver::start(), Receiver::start());
-    let statuses = format!(
-        "commitStatus: {{type: gitea, apiUrl: '{}', repository: acme/fleet, token: t}}",
-        forge.url()
-    );
-    let hub = fleet
-        .project
-        .hub_with(&format!("{}\n{statuses}", receiver.config()));
-    forge.await_message(|status| status["state"] == "success");
-    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
-    let (dev, prod) = (&fleet.clusters[0], &fleet.clusters[1]);
-    let (in_dev, in_prod) = (dev.mark()?, prod.mark()?);
-
-    let bad = fleet.commit(fatal());
-    hub.await_report("rollout", |rollout| {
-        rollout["state"] == "rolled-back" && cluster_in(rollout, "dev")["state"] == "halted"
-    });
-    let status = fleet.operate(&hub, &["rollout", "status"]).exits(1);
-    status
-        .says("failed in dev, and is rolled back")
-        .says("registration-failing on NodePool/web")
-        .says("up to 1 node again");
-    assert_eq!(fleet.class_field("userData"), [Value::Null, Value::Null]);
-    let alert = receiver.await_message(|message| message["code"] == "rollout-halted");
-    assert!(alert.to_string().contains(&bad[..7]), "{alert}");
-
-    let failure = forge.await_message(|status| status["state"] == "failure");
-    assert!(
-        forge
-            .calls()
-            .iter()
-            .any(|call| call.body == failure && call.path.ends_with(&bad))
-    );
-
-    // Not even a hub that has lost everything tries it again.
-    drop(hub);
-    std::fs::remove_dir_all(fleet.project.home.path().join("data"))?;
-    await_state(&fleet.project.hub(), "prod", "halted");
-    let landed = dev
-        .writes_since(in_dev)?
-        .into_iter()
-        .filter(|write| write.code == 200);
-    assert_eq!(landed.count(), 2);
-    assert_eq!(writes(prod, in_prod), NO_WRITES);
-    Ok(())
-}
-
-#[test]
 fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() -> Result {
     let waves = "[{name: canary, clusters: env=dev, soak: 1s}, {name: prod, approval: required, maxParallel: 1}]";
     let fleet = Fleet::<3>::start(&format!("rollout: {{waves: {waves}}}"))?;
@@ -76,6 +26,7 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
     await_state(&hub, "dev", "replacing");
     hub.await_cluster("drift", "prod", |drift| drift["state"] == "behind");
     fleet
+        .project
         .operate(&hub, &["approve", "prod"])
         .exits(2)
         .says("does not await approval");
@@ -91,10 +42,12 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
         [tags.clone(), Value::Null, Value::Null]
     );
     fleet
+        .project
         .operate(&hub, &["approve", "prod", "--plan", "0123"])
         .exits(2)
         .says("the plan has changed");
     fleet
+        .project
         .operate(&hub, &["approve", "prod"])
         .exits(0)
         .says("replaces 4 nodes");
@@ -107,12 +60,13 @@ fn a_good_change_reaches_every_wave_across_a_killed_hub_once_it_is_approved() ->
     fleet.stand_ins.iter().for_each(StandIn::resume_replacing);
     await_complete(&hub, &revision);
     assert_eq!(fleet.class_field("tags"), [(); 3].map(|()| tags.clone()));
-    fleet.operate(&hub, &["rollout", "status"]).exits(0);
+    fleet.project.operate(&hub, &["rollout", "status"]).exits(0);
 
     let today = format!("{:.10}", jiff::Timestamp::now().to_string());
     let expected = format!("assigned {:.7}, approved by on-call", revision);
     let ran = wait_for("the history", || {
         let ran = fleet
+            .project
             .operate(&hub, &["history", "--on", &today, "-l", "env=prod"])
             .exits(0);
         Some(ran.stdout.matches(&expected).count()).filter(|entries| *entries >= 2)
@@ -132,14 +86,19 @@ fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> 
     };
     hub.await_report("rollout", |rollout| rollout["state"] == "complete");
     fleet
+        .project
         .operate(&hub, &["rollout", "freeze"])
         .exits(2)
         .says("choose the clusters");
     fleet
+        .project
         .operate(&hub, &["rollout", "freeze", "dve"])
         .exits(2)
         .says("`dev`");
-    fleet.operate(&hub, &["rollout", "freeze", "dev"]).exits(0);
+    fleet
+        .project
+        .operate(&hub, &["rollout", "freeze", "dev"])
+        .exits(0);
     wait_for("the freeze", || (live() != before).then_some(()))?;
     let tagged = fleet.commit(json!({"tags": {"a": "b"}}));
     hub.await_in_sync("dev", &tagged);
@@ -152,11 +111,13 @@ fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> 
         .exits(0)
         .says("on-call froze it");
     fleet
+        .project
         .operate(&hub, &["rollout", "unfreeze", "--all"])
         .exits(0);
     wait_for("the thaw", || (live() == before).then_some(()))?;
 
     fleet
+        .project
         .operate(&hub, &["rollout", "pause", "--as", "release-manager"])
         .exits(0);
     let revision = fleet
@@ -166,25 +127,29 @@ fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> 
     await_state(&hub, "dev", "paused");
     dev.merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 9}}))?;
     hub.await_cluster("drift", "dev", |drift| drift["state"] == "drifted");
-    fleet.operate(&hub, &["rollout", "resume"]).exits(0);
+    fleet.project.operate(&hub, &["rollout", "resume"]).exits(0);
     await_state(&hub, "dev", "blocked");
     let approve = ["approve", "--hold", "overwrite", "--cluster", "dev"];
     fleet
+        .project
         .operate(&hub, &["rollout", "status"])
         .exits(1)
         .says(&approve.join(" "));
     fleet
+        .project
         .operate(&hub, &approve)
         .exits(0)
         .says("spec.weight: 9 → 5");
     await_complete(&hub, &revision);
 
     fleet
+        .project
         .operate(&hub, &["rollout", "rollback"])
         .exits(0)
         .says(&tagged[..7]);
     wait_for("the rollback", || (live() == before).then_some(()))?;
     let history = fleet
+        .project
         .operate(&hub, &["history", "--kind", "rollout"])
         .exits(0);
     history.says("release-manager").says("approved `overwrite`");

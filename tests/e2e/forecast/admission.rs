@@ -102,7 +102,7 @@ fn the_hubs_plan_to_approve_counts_the_nodes_that_a_webhook_replaces() -> Result
     let shown = hub.report("rollout/plan?wave=prod");
     assert!(nodes > 0);
     assert_eq!(shown["clusters"][0]["nodes"]["replaced"], nodes, "{shown}");
-    fleet.operate(&hub, &["approve", "prod"]).exits(0);
+    fleet.project.operate(&hub, &["approve", "prod"]).exits(0);
     await_complete(&hub, &revision);
     hub.await_in_sync("prod", &revision);
     let mut landed = prod.writes_since(mark)?;

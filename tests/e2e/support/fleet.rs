@@ -3,7 +3,7 @@
 use fleetwright_lab::{self as lab, Cluster, Kind, StandIn};
 use serde_json::{Value, json};
 
-use super::{Hub, Project, Result, Run, class, with};
+use super::{Hub, Project, Result, class, with};
 
 pub const FATAL: &str = "exit 1";
 
@@ -56,16 +56,6 @@ impl<const N: usize> Fleet<N> {
         self.clusters
             .each_ref()
             .map(|cluster| class(cluster)["spec"][field].take())
-    }
-
-    pub fn operate(&self, hub: &Hub, args: &[&str]) -> Run {
-        let mut command = self.project.bare_command();
-        Run::of(
-            command
-                .args(args)
-                .env("FLEETWRIGHT_HUB", hub.url())
-                .env("USER", "on-call"),
-        )
     }
 }
 

@@ -6,7 +6,7 @@ use fleetwright_lab::{Process, Response, Sandbox, http, try_wait_for, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Project, named};
+use super::{Project, Run, named};
 
 pub const VIEWER: &str = "a-token-that-only-views";
 pub const OPERATOR: &str = "a-token-that-also-operates";
@@ -30,7 +30,14 @@ impl Project {
         Hub::start(&mut self.command(&["hub", "--poll", "1h", "--tokens-file", "tokens"]))
     }
 
-    /// The same, with this as the operator's config file.
+    /// Runs a command that talks to a hub, as the user `on-call`.
+    pub fn operate(&self, hub: &Hub, args: &[&str]) -> Run {
+        let mut command = self.bare_command();
+        command.args(args).env("FLEETWRIGHT_HUB", hub.url());
+        Run::of(command.env("USER", "on-call"))
+    }
+
+    /// A hub with this as the operator's config file.
     pub fn hub_with(&self, config: &str) -> Hub {
         std::fs::write(self.home.path().join("config.yaml"), config).unwrap();
         Hub::start(&mut self.command(&["hub", "--poll", "1h", "--config", "config.yaml"]))

@@ -6,11 +6,13 @@ use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 
 use crate::net::{self, Client};
-use crate::{Kind, Response};
+use crate::{Json, Kind, Response};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const JSON_PATCH: &str = "application/json-patch+json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 /// One user's access to one server. Writes are strict: a misspelt field is an error.
 #[derive(Clone)]
@@ -77,6 +79,17 @@ impl Api {
     /// Sends a JSON patch, and returns the object as stored.
     pub fn json_patch(&self, kind: Kind, name: &str, operations: &Value) -> Result<Value> {
         self.write("PATCH", &kind.path_of(name), JSON_PATCH, operations)
+    }
+
+    /// Creates or updates an object by server-side apply, and returns it as stored.
+    pub fn apply(&self, object: &Value) -> Result<Value> {
+        let path = Kind::of(object)?.path_of(object.name());
+        self.write("PATCH", &path, APPLY_PATCH, object)
+    }
+
+    /// Sends a patch that merges a built-in kind's lists by key, as it does conditions by type.
+    pub(crate) fn strategic_patch(&self, path: &str, patch: &Value) -> Result<Value> {
+        self.write("PATCH", path, STRATEGIC_PATCH, patch)
     }
 
     /// Merges `status` into an object's status, and returns the object as stored.
@@ -163,7 +176,7 @@ impl Api {
         Ok(())
     }
 
-    fn unless_gone(&self, method: &str, path: &str, body: &Value) -> Result<()> {
+    pub(crate) fn unless_gone(&self, method: &str, path: &str, body: &Value) -> Result<()> {
         match self.request(method, path, Some(body))? {
             Response { status: 404, .. } => Ok(()),
             response => accepted(method, path, &response).map(drop),

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{Api, Kind, checkout, lock, reference, try_wait_for};
+use crate::{Api, Kind, checkout, lock, reference, tools, try_wait_for};
 
 #[cfg(test)]
 mod tests;
@@ -27,6 +27,8 @@ pub enum CrdSet<'a> {
     Builtin,
     /// One release in the reference data, such as `aws-v1.1.10`.
     Upstream(&'a str),
+    /// Those that come with the real controller, which is built on first use.
+    Controller,
 }
 
 const NEWEST_UPSTREAM: [&str; 6] = [
@@ -56,6 +58,7 @@ impl CrdSet<'_> {
             }
             Self::Default | Self::Builtin => yaml_files(&checkout().join("schemas/crds"))?,
             Self::Upstream(release) => yaml_files(&upstream.join(release))?,
+            Self::Controller => yaml_files(&tools::karpenter()?.join("crds"))?,
         };
         files.into_iter().map(read).collect()
     }

@@ -20,6 +20,9 @@ impl Kind<'static> {
     pub const AKS_NODE_CLASS: Self = Self::new("karpenter.azure.com/v1beta1", "AKSNodeClass");
     pub const KWOK_NODE_CLASS: Self = Self::new("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass");
     pub const NODE: Self = Self::new("v1", "Node");
+    pub const POD: Self = Self::new("v1", "Pod");
+    pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment");
+    pub const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease");
     pub const EVENT: Self = Self::new("v1", "Event");
     pub const CRD: Self = Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 }

@@ -1,29 +1,34 @@
-//! Real Kubernetes API servers, faults to put in front of them, and a stand-in for Karpenter.
+//! Real Kubernetes API servers, faults to put in front of them, and Karpenter: real, or a stand-in.
 //!
 //! The lab shares no code with Fleetwright, so that it can be a witness against it. Every call
 //! blocks, and may be made from any thread. `docs/testing.md` is the tour.
 
 mod api;
 mod audit;
+mod aws;
 mod browser;
 mod cluster;
 mod crds;
 mod fault;
 pub mod git;
+mod karpenter;
 mod kind;
 mod kubeconfig;
+mod kubelet;
 mod lab;
 mod net;
 mod object;
 mod pki;
 mod pool;
 mod postgres;
+mod recorder;
 mod sandbox;
 mod simulator;
 mod stand_in;
 mod tools;
 mod user;
 mod wait;
+mod workload;
 
 #[cfg(test)]
 mod tests;
@@ -32,24 +37,30 @@ use std::path::{Path, PathBuf};
 
 pub use api::Api;
 pub use audit::{Mark, Request};
+pub use aws::Cloud;
 pub use browser::Browser;
 pub use cluster::Cluster;
 pub use crds::CrdSet;
 pub use fault::{BlackHole, Intercepted, Proxy, Verdict};
 
+pub use karpenter::Karpenter;
 pub use kind::Kind;
 pub use kubeconfig::{Context, Kubeconfig};
+pub use kubelet::{CRASHING_IMAGE, USER_DATA_CRASHES_PODS, USER_DATA_NEVER_JOINS};
 pub use lab::Lab;
 pub use net::{Response, http, https};
+pub use object::Json;
 pub use pki::Identity;
 pub use pool::{Lease, cluster, clusters};
 pub use postgres::{PgBouncer, database};
+pub use recorder::Recorder;
 pub use sandbox::{Process, Sandbox};
 pub use simulator::{Counts, Simulator};
 pub use stand_in::StandIn;
 pub use tools::tool;
 pub use user::User;
-pub use wait::{try_wait_for, wait_for};
+pub use wait::{try_wait_for, wait_for, wait_minutes_for};
+pub use workload::deployment;
 
 /// The root of the checkout.
 pub fn checkout() -> &'static Path {

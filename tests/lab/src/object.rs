@@ -8,11 +8,17 @@ pub type Labels = BTreeMap<String, String>;
 
 /// Lenient access to JSON: what is absent reads as empty.
 pub trait Json {
+    /// A string.
     fn text(&self) -> &str;
+    /// The items of a list.
     fn items(&self) -> &[Value];
+    /// A map of strings, such as labels.
     fn strings(&self) -> Labels;
+    /// An object's `metadata.name`.
     fn name(&self) -> &str;
+    /// Whether an object has a `deletionTimestamp`.
     fn is_deleting(&self) -> bool;
+    /// An object's condition of this type.
     fn condition(&self, kind: &str) -> Option<&Value>;
     /// Whether a condition is `True`.
     fn is(&self, kind: &str) -> bool;

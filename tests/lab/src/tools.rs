@@ -23,6 +23,14 @@ pub fn tool(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The folder with Karpenter's `controller` and its `crds`, which are built on first use.
+pub(crate) fn karpenter() -> Result<PathBuf> {
+    static BUILT: OnceLock<Result<(), String>> = OnceLock::new();
+    let built = BUILT.get_or_init(|| install("install-karpenter.sh", &[]));
+    (built.clone()).map_err(|cause| anyhow!("the lab needs Karpenter:\n{cause}"))?;
+    Ok(checkout().join("target/lab/karpenter"))
+}
+
 fn install(script: &str, args: &[&str]) -> Result<(), String> {
     let script = checkout().join("tests/lab").join(script);
     match Command::new("sh").arg(&script).args(args).output() {

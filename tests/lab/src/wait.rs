@@ -14,7 +14,21 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> Result<T
 }
 
 /// Like [`wait_for`], but gives up at the probe's first error.
-pub fn try_wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+pub fn try_wait_for<T>(what: &str, probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    poll(what, DEADLINE, Duration::from_millis(100), probe)
+}
+
+/// Like [`try_wait_for`], for what the real controller does. Its own timers run for minutes.
+pub fn wait_minutes_for<T>(what: &str, probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    poll(what, 5 * DEADLINE, Duration::from_millis(500), probe)
+}
+
+fn poll<T>(
+    what: &str,
+    deadline: Duration,
+    longest_pause: Duration,
+    mut probe: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
     let start = Instant::now();
     let mut pause = Duration::from_millis(5);
     loop {
@@ -22,10 +36,10 @@ pub fn try_wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>)
             return Ok(value);
         }
         ensure!(
-            start.elapsed() < DEADLINE,
-            "gave up waiting for {what} after {DEADLINE:?}"
+            start.elapsed() < deadline,
+            "gave up waiting for {what} after {deadline:?}"
         );
         sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(100));
+        pause = (pause * 2).min(longest_pause);
     }
 }

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::class::{self, Provider};
 use super::decide::{World, Write};
 use super::requirement::{ARCH, OS, Requirements, ZONE};
-use super::{machine, pool};
+use super::{class, machine, pool};
 use crate::Kind;
 use crate::object::{Conditions, Json, Labels, owner_reference};
 
@@ -29,17 +28,16 @@ pub fn capacity(claim: &Value) -> Value {
 /// A new claim for a pool, if its class is ready and some machine suits it.
 pub fn new(world: &World, pool: &Value, suffix: &str) -> Option<Value> {
     let class = pool::ready_class(world, pool).ok()?;
-    let provider = Provider::of(class)?;
     let template = &pool["spec"]["template"];
 
-    let mut labels = machine::choose(provider, &Requirements::of(pool))?;
+    let mut labels = machine::choose(&Requirements::of(pool))?;
     labels.extend(template["metadata"]["labels"].strings());
     labels.insert(POOL_LABEL.into(), pool.name().into());
-    labels.insert(provider.class_label().into(), class.name().into());
+    labels.insert(class::LABEL.into(), class.name().into());
 
     let mut annotations = template["metadata"]["annotations"].strings();
     annotations.extend(pool::stamp(pool));
-    annotations.extend(class::stamp(provider, class));
+    annotations.extend(class::stamp(class));
     annotations.insert(
         "karpenter.sh/nodeclaim-min-values-relaxed".into(),
         "false".into(),
@@ -79,7 +77,7 @@ pub fn drift(world: &World, claim: &Value) -> Option<&'static str> {
         return Some("RequirementsDrifted");
     }
     let class = world.class(pool::class_ref(pool))?;
-    outdates(class::stamp(Provider::of(class)?, class)).then_some("NodeClassDrift")
+    outdates(class::stamp(class)).then_some("NodeClassDrift")
 }
 
 /// The next stage. `chosen` is the reason, if the claim has just been picked for disruption.
@@ -115,21 +113,10 @@ pub fn reconcile(world: &World, claim: &Value, chosen: Option<&str>, boots: bool
         _ => {}
     }
     let lost_node = claim.is("Registered") && node.is_none_or(Json::is_deleting);
-    if !claim.is_deleting() && (lost_node || is_orphan(world, claim)) {
+    if !claim.is_deleting() && lost_node {
         writes.push(Write::delete(Kind::NODE_CLAIM, claim));
     }
     writes
-}
-
-/// No garbage collector runs in the lab, so the stand-in does its part too.
-pub fn is_orphan(world: &World, claim: &Value) -> bool {
-    claim["metadata"]["ownerReferences"]
-        .items()
-        .iter()
-        .any(|owner| {
-            let pool = world.pool(owner["name"].text());
-            pool.is_none_or(|pool| pool["metadata"]["uid"] != owner["uid"])
-        })
 }
 
 fn status(world: &World, claim: &Value, chosen: Option<&str>) -> Value {
@@ -185,13 +172,8 @@ fn status(world: &World, claim: &Value, chosen: Option<&str>) -> Value {
 
 fn provider_id(claim: &Value) -> String {
     let id = claim["metadata"]["uid"].text().replace('-', "");
-    match Provider::of(&claim["spec"]["nodeClassRef"]) {
-        Some(Provider::Azure) => format!("azure:///virtualMachines/aks-{}", claim.name()),
-        _ => format!(
-            "aws:///{}/i-{id:.17}",
-            claim["metadata"]["labels"][ZONE].text()
-        ),
-    }
+    let zone = claim["metadata"]["labels"][ZONE].text();
+    format!("aws:///{zone}/i-{id:.17}")
 }
 
 fn new_node(claim: &Value, now: &str) -> Value {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::class::{self, Provider};
+use super::class;
 use super::cloud::{self, Cloud};
 use super::schedule::schedule;
 use super::{claim, pool};
@@ -25,13 +25,13 @@ impl World {
     pub fn pools(&self) -> impl Iterator<Item = &Value> {
         self.pools
             .iter()
-            .filter(|pool| !pool.is_deleting() && Provider::of(pool::class_ref(pool)).is_some())
+            .filter(|pool| !pool.is_deleting() && class::is_ec2(pool::class_ref(pool)))
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Value> {
         self.claims
             .iter()
-            .filter(|claim| Provider::of(&claim["spec"]["nodeClassRef"]).is_some())
+            .filter(|claim| class::is_ec2(&claim["spec"]["nodeClassRef"]))
     }
 
     pub fn pool(&self, name: &str) -> Option<&Value> {
@@ -63,10 +63,6 @@ pub struct Memory {
     pub demand: BTreeMap<String, usize>,
     pub paused: bool,
     pub cloud: Cloud,
-    /// Each pool's taints when last seen, which its pods tolerate elsewhere too.
-    pub tolerations: BTreeMap<String, Vec<Value>>,
-    /// The claims that serve another pool's demand, and that pool.
-    pub guests: BTreeMap<String, String>,
     names: fastrand::Rng,
 }
 
@@ -76,16 +72,8 @@ impl Memory {
             demand: BTreeMap::new(),
             paused: false,
             cloud: Cloud::default(),
-            tolerations: BTreeMap::new(),
-            guests: BTreeMap::new(),
             names: fastrand::Rng::with_seed(seed),
         }
-    }
-
-    pub fn need_of<'a>(&'a self, claim: &'a Value) -> &'a str {
-        self.guests
-            .get(claim.name())
-            .map_or(claim::pool_name(claim), String::as_str)
     }
 
     pub fn next_suffix(&mut self) -> String {
@@ -148,14 +136,12 @@ impl Write {
 /// The writes that move the cluster one stage on, in the order to make them. None at rest.
 pub fn decide(world: &World, memory: &mut Memory) -> Vec<Write> {
     let schedule = schedule(world, memory);
-    let mut writes = Vec::new();
-    for class in &world.classes {
-        writes.extend(
-            Provider::of(class)
-                .into_iter()
-                .flat_map(|provider| class::reconcile(world, provider, class)),
-        );
-    }
+    let mut writes = Vec::from_iter(
+        world
+            .classes
+            .iter()
+            .flat_map(|class| class::reconcile(world, class)),
+    );
     writes.extend(world.pools().flat_map(|pool| pool::reconcile(world, pool)));
     for claim in world.claims() {
         let chosen = schedule.disrupt.get(claim.name()).copied();

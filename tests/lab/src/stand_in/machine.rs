@@ -4,12 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::class::Provider;
 use super::requirement::{ARCH, INSTANCE_TYPE, OS, REGION, Requirements, ZONE};
 use crate::object::{Labels, bytes};
 
 const AWS: &str = "karpenter.k8s.aws/instance-";
-const AZURE: &str = "karpenter.azure.com/sku-";
 
 const AWS_FAMILIES: [&str; 22] = [
     "c5", "m5", "r5", "c6i", "m6i", "r6i", "c6g", "m6g", "r6g", "c7i", "m7i", "r7i", "c7g", "m7g",
@@ -18,32 +16,16 @@ const AWS_FAMILIES: [&str; 22] = [
 const AWS_SIZES: [&str; 6] = [
     "large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "16xlarge",
 ];
-/// The `*` stands for the number of CPUs.
-const AZURE_SERIES: [&str; 9] = [
-    "D*s_v5",
-    "E*s_v5",
-    "F*s_v2",
-    "D*ps_v5",
-    "E*ps_v5",
-    "D*s_v6",
-    "E*s_v6",
-    "NC*as_T4_v3",
-    "NC*ads_A100_v4",
-];
 
 /// Labels that some types lack, and that therefore cannot be made up to suit a requirement.
 const OPTIONAL_HARDWARE: [&str; 2] = ["-gpu-", "-local-nvme"];
 
 /// The labels of the first machine that suits, if any does.
-pub fn choose(provider: Provider, requirements: &Requirements) -> Option<Labels> {
+pub fn choose(requirements: &Requirements) -> Option<Labels> {
     let named = requirements.values(INSTANCE_TYPE, "In").map(str::to_owned);
-    let mut types =
-        named
-            .chain(catalogue(provider, requirements))
-            .filter_map(|name| match provider {
-                Provider::Aws => aws_type(&name),
-                Provider::Azure => azure_type(&name),
-            });
+    let mut types = named
+        .chain(catalogue(requirements))
+        .filter_map(|name| aws_type(&name));
     let mut labels = types.find(|labels| {
         let is_hardware = |key: &&str| {
             labels.contains_key(*key) || OPTIONAL_HARDWARE.iter().any(|part| key.contains(part))
@@ -61,21 +43,13 @@ pub fn choose(provider: Provider, requirements: &Requirements) -> Option<Labels>
     };
     pick("karpenter.sh/capacity-type", &["spot", "on-demand"])?;
     pick(OS, &["linux"])?;
-    match provider {
-        Provider::Aws => {
-            let zone = pick(ZONE, &["us-east-1a", "us-east-1b", "us-east-1c"])?;
-            pick(REGION, &[zone.trim_end_matches(char::is_alphabetic)])?;
-            pick(
-                "topology.k8s.aws/zone-id",
-                &["use1-az1", "use1-az2", "use1-az3"],
-            )?;
-            pick(&format!("{AWS}tenancy"), &["default"])?;
-        }
-        Provider::Azure => {
-            let zone = pick(ZONE, &["westeurope-1", "westeurope-2", "westeurope-3"])?;
-            pick(REGION, &[zone.split('-').next()?])?;
-        }
-    }
+    let zone = pick(ZONE, &["us-east-1a", "us-east-1b", "us-east-1c"])?;
+    pick(REGION, &[zone.trim_end_matches(char::is_alphabetic)])?;
+    pick(
+        "topology.k8s.aws/zone-id",
+        &["use1-az1", "use1-az2", "use1-az3"],
+    )?;
+    pick(&format!("{AWS}tenancy"), &["default"])?;
     for key in requirements.keys() {
         if !labels.contains_key(key) && !requirements.allow(key, None) {
             labels.insert(key.to_owned(), requirements.choose(key, &[])?);
@@ -87,9 +61,7 @@ pub fn choose(provider: Provider, requirements: &Requirements) -> Option<Labels>
 /// The resources of the machine with these labels.
 pub fn capacity(labels: &Labels) -> Value {
     let number = |name: &str| -> f64 {
-        let value = [AWS, AZURE]
-            .iter()
-            .find_map(|prefix| labels.get(&format!("{prefix}{name}")));
+        let value = labels.get(&format!("{AWS}{name}"));
         value
             .and_then(|value| value.parse().ok())
             .unwrap_or_default()
@@ -106,39 +78,22 @@ pub fn capacity(labels: &Labels) -> Value {
 }
 
 /// Type names, smallest first.
-fn catalogue(provider: Provider, requirements: &Requirements) -> Vec<String> {
-    match provider {
-        Provider::Aws => {
-            let (family, size) = (format!("{AWS}family"), format!("{AWS}size"));
-            let families: Vec<_> = requirements
-                .values(&family, "In")
-                .chain(AWS_FAMILIES)
-                .collect();
-            let sizes = AWS_SIZES
-                .into_iter()
-                .chain(requirements.values(&size, "In"));
-            sizes
-                .flat_map(|size| {
-                    families
-                        .iter()
-                        .map(move |family| format!("{family}.{size}"))
-                })
-                .collect()
-        }
-        Provider::Azure => {
-            let name = format!("{AZURE}name");
-            let sized =
-                |cpus| AZURE_SERIES.map(|series| format!("Standard_{}", series.replace('*', cpus)));
-            let common = ["2", "4", "8", "16", "32", "64"]
-                .into_iter()
-                .flat_map(sized);
-            requirements
-                .values(&name, "In")
-                .map(str::to_owned)
-                .chain(common)
-                .collect()
-        }
-    }
+fn catalogue(requirements: &Requirements) -> Vec<String> {
+    let (family, size) = (format!("{AWS}family"), format!("{AWS}size"));
+    let families: Vec<_> = requirements
+        .values(&family, "In")
+        .chain(AWS_FAMILIES)
+        .collect();
+    let sizes = AWS_SIZES
+        .into_iter()
+        .chain(requirements.values(&size, "In"));
+    sizes
+        .flat_map(|size| {
+            families
+                .iter()
+                .map(move |family| format!("{family}.{size}"))
+        })
+        .collect()
 }
 
 /// Reads a name such as `m6g.2xlarge`.
@@ -191,53 +146,6 @@ fn aws_type(name: &str) -> Option<Labels> {
         set("gpu-manufacturer", &"nvidia");
         set("gpu-count", &1);
         set("gpu-memory", &24576);
-    }
-    Some(labels)
-}
-
-/// Reads a name such as `Standard_D4ps_v5` or `Standard_NC4as_T4_v3`.
-fn azure_type(name: &str) -> Option<Labels> {
-    let mut parts = name.strip_prefix("Standard_")?.split('_');
-    let (letters, cpus, options) = around_number(parts.next()?)?;
-    let (versions, gpus): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with('v'));
-    let family = letters.get(..1)?;
-    let gibibytes_per_cpu = match family {
-        "F" => 2,
-        "E" => 8,
-        _ => 4,
-    };
-    let arch = if options.contains('p') {
-        "arm64"
-    } else {
-        "amd64"
-    };
-    let mut labels = Labels::from([
-        (INSTANCE_TYPE.into(), name.into()),
-        (ARCH.into(), arch.into()),
-    ]);
-    let mut set =
-        |key: &str, value: &dyn ToString| labels.insert(format!("{AZURE}{key}"), value.to_string());
-    set("name", &name);
-    set("family", &family);
-    set(
-        "series",
-        &[
-            vec![format!("{letters}{options}").as_str()],
-            versions.clone(),
-        ]
-        .concat()
-        .join("_"),
-    );
-    set(
-        "version",
-        &versions.first().map_or("1", |version| &version[1..]),
-    );
-    set("cpu", &cpus);
-    set("memory", &(cpus * gibibytes_per_cpu * 1024));
-    set("gpu-count", &gpus.len());
-    if let Some(gpu) = gpus.first() {
-        set("gpu-name", gpu);
-        set("gpu-manufacturer", &"nvidia");
     }
     Some(labels)
 }

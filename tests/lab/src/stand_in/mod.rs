@@ -1,4 +1,4 @@
-//! A stand-in for Karpenter, which needs a cloud.
+//! A stand-in for Karpenter, for tests that must be fast and for large fleets.
 //!
 //! It reads the cluster, lets the pure [`decide`](decide::decide) choose some writes, makes them,
 //! and repeats until there are none. Then it sleeps until a watch or the test wakes it.
@@ -26,7 +26,6 @@ use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use self::class::Provider;
 pub(crate) use self::decide::World;
 use self::decide::{Memory, Write, decide};
 pub(crate) use self::populate::populate;
@@ -36,12 +35,11 @@ use crate::{Api, Kind, Response, lock, net, wait::DEADLINE};
 const PACE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(500);
 
-const WATCHED: [Kind; 5] = [
+const WATCHED: [Kind; 4] = [
     Kind::NODE_POOL,
     Kind::NODE_CLAIM,
     Kind::NODE,
     Kind::EC2_NODE_CLASS,
-    Kind::AKS_NODE_CLASS,
 ];
 
 /// The running stand-in. It stops when dropped.
@@ -70,8 +68,7 @@ impl StandIn {
         })))
     }
 
-    /// Sets how many nodes' worth of pods want a dynamic pool, which need not exist yet. They go
-    /// to another Ready pool if this one reaches its limit or is deleted.
+    /// Sets how many nodes' worth of pods want a dynamic pool, which need not exist yet.
     pub fn demand(&self, pool: &str, nodes: usize) {
         self.0.send(Order::Demand(pool.to_owned(), nodes));
     }
@@ -88,12 +85,7 @@ impl StandIn {
 
     /// The cloud has no more of an instance type. A static pool then churns, and never settles.
     pub fn sell_out(&self, instance_type: &str) {
-        self.0.send(Order::Stock(instance_type.into(), false));
-    }
-
-    /// Ends the shortage.
-    pub fn restock(&self, instance_type: &str) {
-        self.0.send(Order::Stock(instance_type.into(), true));
+        self.0.send(Order::SellOut(instance_type.into()));
     }
 
     /// From now on, a machine whose class has this text in its `userData` launches and never joins.
@@ -141,7 +133,7 @@ enum Order {
     Look,
     Demand(String, usize),
     Paused(bool),
-    Stock(String, bool),
+    SellOut(String),
     FatalUserData(String),
     Settle(Sender<()>),
     Stop,
@@ -163,8 +155,7 @@ fn run(api: &Api, inbox: &Receiver<Order>) {
                     Order::Look => {}
                     Order::Demand(pool, nodes) => drop(memory.demand.insert(pool, nodes)),
                     Order::Paused(paused) => memory.paused = paused,
-                    Order::Stock(name, true) => drop(memory.cloud.sold_out.remove(&name)),
-                    Order::Stock(name, false) => drop(memory.cloud.sold_out.insert(name)),
+                    Order::SellOut(name) => drop(memory.cloud.sold_out.insert(name)),
                     Order::FatalUserData(text) => memory.cloud.fatal_user_data = Some(text),
                     Order::Settle(done) => waiting.push(done),
                     Order::Stop => return,
@@ -208,11 +199,7 @@ fn read(api: &Api) -> Result<World> {
     };
     Ok(World {
         pools: list(Kind::NODE_POOL)?,
-        classes: [
-            list(Provider::Aws.class_kind())?,
-            list(Provider::Azure.class_kind())?,
-        ]
-        .concat(),
+        classes: list(Kind::EC2_NODE_CLASS)?,
         claims: list(Kind::NODE_CLAIM)?,
         nodes: list(Kind::NODE)?,
         now: format!("{:.0}", jiff::Timestamp::now()),

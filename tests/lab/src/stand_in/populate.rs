@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::class::Provider;
 use super::decide::{Memory, World, Write, decide};
 use super::requirement::{Requirements, ZONE};
 use super::{claim, machine, pool};
@@ -97,7 +96,7 @@ fn machines() -> Vec<Labels> {
             wish(ZONE, zone),
         ];
         let pool = json!({"spec": {"template": {"spec": {"requirements": wishes}}}});
-        let mut labels = machine::choose(Provider::Aws, &Requirements::of(&pool))?;
+        let mut labels = machine::choose(&Requirements::of(&pool))?;
         labels.remove("karpenter.sh/capacity-type");
         Some(labels)
     };

@@ -1,11 +1,10 @@
 //! Which nodes to add and which to take away.
 //!
-//! Every claim serves the need of one pool: its `replicas`, or the demand that a test set. A claim
+//! A pool wants its `replicas`, or the demand that a test set. A claim
 //! that is leaving no longer counts, so the shortfall launches its replacement; and it is deleted
 //! only once enough others are initialized.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -22,20 +21,12 @@ pub struct Schedule<'a> {
 }
 
 pub fn schedule<'a>(world: &'a World, memory: &mut Memory) -> Schedule<'a> {
-    let mut needs: BTreeSet<String> = memory.demand.keys().cloned().collect();
-    for pool in world.pools() {
-        needs.insert(pool.name().to_owned());
-        let taints = pool["spec"]["template"]["spec"]["taints"].items();
-        memory
-            .tolerations
-            .insert(pool.name().to_owned(), taints.to_vec());
-    }
     let mut scheduler = Scheduler {
         world,
         memory,
         schedule: Schedule::default(),
     };
-    needs.iter().for_each(|need| scheduler.meet(need));
+    world.pools().for_each(|pool| scheduler.fill(pool));
     scheduler.schedule
 }
 
@@ -46,15 +37,14 @@ struct Scheduler<'a, 'm> {
 }
 
 impl<'a> Scheduler<'a, '_> {
-    fn meet(&mut self, need: &str) {
-        let world = self.world;
-        let replicas = world.pool(need).and_then(pool::replicas);
-        let demand = self.memory.demand.get(need).copied();
+    fn fill(&mut self, pool: &'a Value) {
+        let replicas = pool::replicas(pool);
+        let demand = self.memory.demand.get(pool.name()).copied();
         let wanted = replicas.or(demand).unwrap_or(0);
-        let (leaving, mut staying): (Vec<_>, Vec<_>) = world
-            .claims()
-            .filter(|claim| !claim.is_deleting() && !claim::is_orphan(world, claim))
-            .filter(|claim| self.memory.need_of(claim) == need)
+        let (leaving, mut staying): (Vec<_>, Vec<_>) = self
+            .world
+            .claims_of(pool)
+            .filter(|claim| !claim.is_deleting())
             .partition(|claim| claim::is_leaving(claim));
         // The first to go come last.
         staying.sort_by_key(|claim| (!claim.is("Initialized"), claim.is("Drifted")));
@@ -73,10 +63,10 @@ impl<'a> Scheduler<'a, '_> {
         } else {
             surplus
                 .iter()
-                .for_each(|claim| self.release(claim, demand.is_some()));
+                .for_each(|claim| self.release(pool, claim, demand.is_some()));
         }
         for _ in staying.len()..wanted {
-            if !self.launch(need) {
+            if !self.launch(pool) {
                 return;
             }
         }
@@ -86,30 +76,25 @@ impl<'a> Scheduler<'a, '_> {
             if coming.any(|claim| !self.memory.cloud.boots(claim)) {
                 return;
             }
-            if self.disrupt(claim, "Drifted") && !self.launch(need) {
+            if self.disrupt(pool, claim, "Drifted") && !self.launch(pool) {
                 self.schedule.disrupt.remove(claim.name());
             }
         }
     }
 
     /// An empty node needs no replacement. It is consolidated only where the test sets a demand.
-    fn release(&mut self, claim: &'a Value, has_demand: bool) {
-        let pool = self.world.pool(claim::pool_name(claim));
-        let consolidates =
-            pool.is_some_and(|pool| pool["spec"]["disruption"]["consolidateAfter"] != "Never");
+    fn release(&mut self, pool: &Value, claim: &'a Value, has_demand: bool) {
+        let consolidates = pool["spec"]["disruption"]["consolidateAfter"] != "Never";
         if claim.is("Drifted") {
-            self.disrupt(claim, "Drifted");
+            self.disrupt(pool, claim, "Drifted");
         } else if has_demand && consolidates {
-            self.disrupt(claim, "Empty");
+            self.disrupt(pool, claim, "Empty");
         }
     }
 
     /// Chooses a claim for disruption, if its pool's budget has room.
-    fn disrupt(&mut self, claim: &'a Value, reason: &'static str) -> bool {
+    fn disrupt(&mut self, pool: &Value, claim: &'a Value, reason: &'static str) -> bool {
         let world = self.world;
-        let Some(pool) = world.pool(claim::pool_name(claim)) else {
-            return false;
-        };
         // The condition is a round old, and the pool may have been changed back since.
         let held =
             reason == "Drifted" && (self.memory.paused || claim::drift(world, claim).is_none());
@@ -126,56 +111,19 @@ impl<'a> Scheduler<'a, '_> {
         allowed
     }
 
-    /// Adds a claim in the first pool that can take it.
-    fn launch(&mut self, need: &str) -> bool {
-        let suffix = self.memory.next_suffix();
-        let launched = self.candidates(need).into_iter().find_map(|pool| {
-            let claim = claim::new(self.world, pool, &suffix)?;
+    /// Adds a claim, if the pool can have one.
+    fn launch(&mut self, pool: &Value) -> bool {
+        let claim = claim::new(self.world, pool, &self.memory.next_suffix()).filter(|claim| {
             // Only a static pool asks for what is known to be sold out.
-            let asks = pool::replicas(pool).is_some() || self.memory.cloud.has_stock_for(&claim);
-            (asks && self.within_limits(pool, &claim)).then_some(claim)
+            let asks = pool::replicas(pool).is_some() || self.memory.cloud.has_stock_for(claim);
+            asks && self.within_limits(pool, claim)
         });
-        let Some(mut claim) = launched else {
+        let Some(mut claim) = claim else {
             return false;
         };
         self.memory.cloud.admit(self.world, &mut claim);
-        if claim::pool_name(&claim) != need {
-            self.memory
-                .guests
-                .insert(claim.name().to_owned(), need.to_owned());
-        }
         self.schedule.launch.push(claim);
         true
-    }
-
-    /// The pool itself, then the dynamic pools whose taints its pods tolerate, in Karpenter's order.
-    fn candidates(&self, need: &str) -> Vec<&'a Value> {
-        let world = self.world;
-        let Some(tolerated) = self.memory.tolerations.get(need) else {
-            return Vec::new();
-        };
-        let stays_home = |pool: &&Value| {
-            pool::replicas(pool).is_some() || pool::ready_class(world, pool).is_err()
-        };
-        if let Some(home) = world.pool(need).filter(stays_home) {
-            return vec![home];
-        }
-        let mut pools: Vec<_> = world
-            .pools()
-            .filter(|pool| pool::replicas(pool).is_none())
-            .filter(|pool| {
-                let taints = pool["spec"]["template"]["spec"]["taints"].items();
-                taints.iter().all(|taint| tolerated.contains(taint))
-            })
-            .collect();
-        pools.sort_by_key(|&pool| {
-            Reverse((
-                pool.name() == need,
-                pool["spec"]["weight"].as_u64(),
-                pool.name(),
-            ))
-        });
-        pools
     }
 
     /// A dynamic pool may spend what its leaving nodes free. A static one needs room beside them.

@@ -1,5 +1,6 @@
 //! Runs the real hub over a small fleet with something to show, until interrupted.
 
+mod member;
 mod screenshots;
 mod stage;
 mod story;
@@ -15,7 +16,7 @@ use fleetwright_lab::git::Repo;
 use fleetwright_lab::{Process, Sandbox, http, tool};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use stage::Stage;
+use stage::{KarpenterKind, Stage};
 
 /// Runs the Fleetwright hub over five local API servers, until Ctrl-C.
 #[derive(Parser)]
@@ -26,6 +27,9 @@ struct Args {
     /// The dashboard's address; a free port is used if this one is taken
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// What launches and replaces the nodes
+    #[arg(long, value_name = "KIND", default_value = "stand-in")]
+    karpenter: KarpenterKind,
     /// Add so many simulated clusters
     #[arg(long, value_name = "N", default_value_t = 0)]
     simulated: usize,
@@ -68,7 +72,7 @@ impl Demo {
         let fleetwright = program
             .canonicalize()
             .with_context(|| format!("cannot find {}", program.display()))?;
-        let (sandbox, stage) = (Sandbox::new()?, Stage::set(args.simulated)?);
+        let (sandbox, stage) = (Sandbox::new()?, Stage::set(args.karpenter, args.simulated)?);
         let kubeconfig = sandbox.path().join("kubeconfig");
         stage.contexts.write(&kubeconfig)?;
         let repo = story::repository(args.simulated)?;
@@ -134,7 +138,7 @@ The dashboard is at http://{address}
 
 Try these too, in another terminal.
 
-1. Edit a cluster by hand. The page shows it at once, and the stand-in for Karpenter replaces the nodes:
+1. Edit a cluster by hand. The page shows it at once, and the nodes are replaced:
 
    {kubectl} --kubeconfig {kubeconfig} --context prod-eu patch nodepool general --type merge -p '{{"spec":{{"template":{{"spec":{{"expireAfter":"1h"}}}}}}}}'
 
@@ -142,7 +146,11 @@ Try these too, in another terminal.
 
    (cd {fleet} && sed -i.bak 's/owner: platform/owner: infra/' policies/class.yaml && git commit -am 'Retag the nodes' && git push)
 
-3. Ask on the command line:
+3. Watch the canary's nodes come and go:
+
+   {kubectl} --kubeconfig {kubeconfig} --context dev get nodeclaims --watch
+
+4. Ask on the command line:
 
    {fleetwright} status --repo {origin} --kubeconfig {kubeconfig}
 

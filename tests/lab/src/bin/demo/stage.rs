@@ -1,48 +1,56 @@
 //! The demo's clusters: real API servers where they can be had, and simulated ones.
 
 use anyhow::Result;
-use fleetwright_lab::{Api, Cluster, Kubeconfig, Lab, Simulator, StandIn, in_parallel, tool};
+use clap::ValueEnum;
+use fleetwright_lab::{
+    Api, Cluster, CrdSet, Karpenter, Kubeconfig, Lab, Simulator, in_parallel, tool,
+};
 
+use crate::member::{Member, Provisioner};
 use crate::story::{CAST, extra_name};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum KarpenterKind {
+    /// A stand-in, which has no pods and needs no Go
+    StandIn,
+    /// The AWS controller, over imitations of EC2 and the kubelets
+    Real,
+}
 
 /// The fields are dropped, and so stopped, from top to bottom.
 pub struct Stage {
     /// In the order of [`CAST`].
-    pub cast: Vec<(Api, StandIn)>,
+    pub cast: Vec<Member>,
     pub contexts: Kubeconfig,
-    /// Its first `extras` clusters have no part in the story, and no stand-in.
+    /// Its first `extras` clusters have no part in the story, and nothing replaces their nodes.
     pub simulator: Simulator,
     pub extras: usize,
     _servers: Vec<Cluster>,
 }
 
 impl Stage {
-    pub fn set(extras: usize) -> Result<Self> {
-        let servers = match tool("kube-apiserver") {
-            Ok(_) => {
-                eprintln!("Starting etcd and {} API servers...", CAST.len());
-                let lab = Lab::start()?;
-                in_parallel(CAST, |_| Cluster::start(&lab))?
-            }
-            Err(error) => {
-                eprintln!(
-                    "{error:#}\nNo real API server can be had, so every cluster is simulated."
-                );
-                Vec::new()
-            }
-        };
+    pub fn set(karpenter: KarpenterKind, extras: usize) -> Result<Self> {
+        let servers = start_servers(karpenter)?;
         let simulator = Simulator::start(extras + CAST.len() - servers.len())?;
-        let (mut cast, mut contexts) = (Vec::new(), Kubeconfig::default());
-        for (index, (name, _)) in CAST.into_iter().enumerate() {
-            let (api, stand_in, context) = match (servers.get(index), extras + index) {
-                (Some(real), _) => (Api::clone(real), real.start_stand_in()?, real.context()),
-                (None, own) => (
-                    simulator.api(own),
-                    simulator.start_stand_in(own)?,
-                    simulator.context(own),
-                ),
+        let cast = in_parallel(CAST.into_iter().enumerate(), |(index, (name, _))| {
+            let Some(server) = servers.get(index) else {
+                let stand_in = simulator.start_stand_in(extras + index)?;
+                return Ok(Member {
+                    api: simulator.api(extras + index),
+                    provisioner: Provisioner::StandIn(stand_in),
+                });
             };
-            cast.push((api, stand_in));
+            let provisioner = match karpenter {
+                KarpenterKind::StandIn => Provisioner::StandIn(server.start_stand_in()?),
+                KarpenterKind::Real => Provisioner::Real(Karpenter::start(server, name)?),
+            };
+            let api = Api::clone(server);
+            Ok(Member { api, provisioner })
+        })?;
+        let mut contexts = Kubeconfig::default();
+        for (index, (name, _)) in CAST.into_iter().enumerate() {
+            let simulated = || simulator.context(extras + index);
+            let context = servers.get(index).map_or_else(simulated, Cluster::context);
             contexts = contexts.with(name, context);
         }
         for extra in 0..extras {
@@ -56,4 +64,23 @@ impl Stage {
             _servers: servers,
         })
     }
+}
+
+/// One for each of [`CAST`], or none where the stand-in can do without.
+fn start_servers(karpenter: KarpenterKind) -> Result<Vec<Cluster>> {
+    let crds = match karpenter {
+        KarpenterKind::Real => CrdSet::Controller,
+        KarpenterKind::StandIn => {
+            if let Err(error) = tool("kube-apiserver") {
+                eprintln!(
+                    "{error:#}\nNo real API server can be had, so every cluster is simulated."
+                );
+                return Ok(Vec::new());
+            }
+            CrdSet::Default
+        }
+    };
+    eprintln!("Starting etcd and {} API servers...", CAST.len());
+    let lab = Lab::start()?;
+    in_parallel(CAST, |_| Cluster::start_with(&lab, crds))
 }

@@ -8,9 +8,10 @@ use fleetwright_lab::git::Repo;
 use fleetwright_lab::{Kind, checkout, wait_for};
 use serde_json::{Value, json};
 
+use crate::member::{Member, Workload};
 use crate::stage::Stage;
 
-/// The clusters of `tests/lab/demo/fleet.yaml`, and the nodes that each wants of `general`.
+/// The clusters of `tests/lab/demo/fleet.yaml`, and the replicas of [`SHOP`] in each.
 pub const CAST: [(&str, usize); 5] = [
     ("dev", 2),
     ("staging", 3),
@@ -21,6 +22,22 @@ pub const CAST: [(&str, usize); 5] = [
 const STAGING: usize = 1;
 const PROD_US: usize = 3;
 const PROD_AP: usize = 4;
+
+const SHOP: Workload = Workload {
+    name: "shop",
+    node_selector: &[("karpenter.sh/nodepool", "general")],
+    pool: "general",
+};
+const CHECKOUT: Workload = Workload {
+    name: "checkout",
+    node_selector: &[("team", "payments")],
+    pool: "payments",
+};
+const LEDGER: Workload = Workload {
+    name: "ledger",
+    node_selector: &[("team", "payments"), ("kubernetes.io/arch", "arm64")],
+    pool: "shared-arm",
+};
 
 pub fn extra_name(number: usize) -> String {
     format!("edge-{number:03}")
@@ -46,15 +63,12 @@ pub fn repository(extras: usize) -> Result<Repo> {
 }
 
 pub fn launch(stage: &Stage) -> Result<()> {
-    for ((_, karpenter), (_, nodes)) in stage.cast.iter().zip(CAST) {
-        karpenter.demand("general", nodes);
-        karpenter.demand("payments", nodes / 2);
+    for (member, (_, replicas)) in stage.cast.iter().zip(CAST) {
+        member.deploy(&SHOP, replicas)?;
+        member.deploy(&CHECKOUT, replicas / 2)?;
     }
     (0..stage.extras).try_for_each(|extra| stage.simulator.populate(extra, 3 + extra % 7))?;
-    stage
-        .cast
-        .iter()
-        .try_for_each(|(_, karpenter)| karpenter.settle())
+    stage.cast.iter().try_for_each(Member::settle)
 }
 
 /// `ask` reads a route of the hub's API.
@@ -84,12 +98,12 @@ pub fn tell(stage: &Stage, repo: &Repo, ask: impl Fn(&str) -> Option<Value>) -> 
     let edit =
         json!({"spec": {"limits": {"cpu": 400}, "disruption": {"consolidateAfter": "Never"}}});
     stage.cast[STAGING]
-        .0
+        .api
         .as_manager("kubectl-edit")
         .merge_patch(Kind::NODE_POOL, "general", &edit)?;
-    stage.cast[PROD_US].1.demand("shared-arm", 1);
-    let (api, karpenter) = &stage.cast[PROD_AP];
-    karpenter.sell_out("g5.xlarge");
+    stage.cast[PROD_US].deploy(&LEDGER, 1)?;
+    stage.cast[PROD_AP].sell_out("g5.xlarge");
+    let api = &stage.cast[PROD_AP].api;
     // One of its nodes is lost, and cannot be bought back.
     let claims = api.list(Kind::NODE_CLAIM)?;
     let mut names = claims

@@ -5,7 +5,6 @@ mod recordings;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::class::Provider;
 use super::machine;
 use super::requirement::{INSTANCE_TYPE, Requirements};
 use crate::object::Json;
@@ -39,46 +38,21 @@ fn reason(object: &Value, condition: &str) -> Option<String> {
 #[test]
 fn the_machine_meets_the_requirements_or_there_is_none() {
     let aws = |key: &str| format!("karpenter.k8s.aws/instance-{key}");
-    let azure = |key: &str| format!("karpenter.azure.com/sku-{key}");
     let arm = json!(["kubernetes.io/arch", "In", ["arm64"]]);
     let cases = [
+        (json!([arm, [aws("cpu"), "Gt", ["4"]]]), Some("c6g.2xlarge")),
+        (json!([[aws("gpu-count"), "Exists", []]]), Some("g5.xlarge")),
         (
-            Provider::Aws,
-            json!([arm, [aws("cpu"), "Gt", ["4"]]]),
-            Some("c6g.2xlarge"),
-        ),
-        (
-            Provider::Aws,
-            json!([[aws("gpu-count"), "Exists", []]]),
-            Some("g5.xlarge"),
-        ),
-        (
-            Provider::Aws,
             json!([[aws("family"), "In", ["x2idn"]], ["team", "Exists", []]]),
             Some("x2idn.large"),
         ),
         (
-            Provider::Aws,
             json!([["topology.ebs.csi.aws.com/zone", "In", ["eu-west-1b"]]]),
             Some("c5.large"),
         ),
-        (
-            Provider::Aws,
-            json!([arm, [INSTANCE_TYPE, "In", ["m5.large"]]]),
-            None,
-        ),
-        (
-            Provider::Azure,
-            json!([arm, [azure("family"), "In", ["E"]]]),
-            Some("Standard_E2ps_v5"),
-        ),
-        (
-            Provider::Azure,
-            json!([[azure("name"), "In", ["Standard_NC24ads_A100_v4"]]]),
-            Some("Standard_NC24ads_A100_v4"),
-        ),
+        (json!([arm, [INSTANCE_TYPE, "In", ["m5.large"]]]), None),
     ];
-    for (provider, entries, expected) in cases {
+    for (entries, expected) in cases {
         let entries = entries
             .items()
             .iter()
@@ -86,7 +60,7 @@ fn the_machine_meets_the_requirements_or_there_is_none() {
         let mut pool = pool("any");
         pool["spec"]["template"]["spec"]["requirements"] = entries.collect();
         let requirements = Requirements::of(&pool);
-        let labels = machine::choose(provider, &requirements);
+        let labels = machine::choose(&requirements);
         assert_eq!(
             labels.as_ref().map(|labels| labels[INSTANCE_TYPE].as_str()),
             expected
@@ -124,16 +98,6 @@ fn a_pool_follows_its_class_its_limit_and_its_demand() -> Result<()> {
     stand_in.settle()?;
     assert_eq!(cluster.requests_by(&[User::Karpenter], at_rest)?, []);
 
-    cluster.delete(Kind::EC2_NODE_CLASS, "general")?;
-    stand_in.settle()?;
-    assert_eq!(
-        reason(&live()?, "NodeClassReady").unwrap(),
-        "NodeClassTerminating"
-    );
-    cluster.delete(Kind::NODE_POOL, "web")?;
-    stand_in.settle()?;
-    assert!(cluster.list(Kind::NODE)?.is_empty() && cluster.list(Kind::EC2_NODE_CLASS)?.is_empty());
-
     cluster.reset()?;
     assert!(stand_in.settle().is_err(), "a reset stops the stand-in");
     Ok(())
@@ -143,13 +107,9 @@ fn a_pool_follows_its_class_its_limit_and_its_demand() -> Result<()> {
 fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Result<()> {
     let cluster = crate::cluster()?;
     let stand_in = cluster.start_stand_in()?;
-    let class = cluster.create(&json!({
-        "apiVersion": "karpenter.azure.com/v1beta1", "kind": "AKSNodeClass", "metadata": {"name": "general"}, "spec": {},
-    }))?;
+    cluster.create(&ec2_class())?;
     let mut fixed = pool("fixed");
     fixed["spec"]["replicas"] = 1.into();
-    fixed["spec"]["template"]["spec"]["nodeClassRef"] =
-        json!({"group": "karpenter.azure.com", "kind": class["kind"], "name": "general"});
     cluster.create(&fixed)?;
     stand_in.settle()?;
     let before = claim_names(&cluster)?;
@@ -162,9 +122,9 @@ fn a_pause_a_zero_budget_and_a_full_static_pool_each_keep_drifted_nodes() -> Res
 
     stand_in.pause_replacing();
     cluster.merge_patch(
-        Kind::AKS_NODE_CLASS,
+        Kind::EC2_NODE_CLASS,
         "general",
-        &json!({"spec": {"maxPods": 30}}),
+        &json!({"spec": {"role": "other"}}),
     )?;
     stand_in.settle()?;
     let claim = cluster.get(Kind::NODE_CLAIM, &before[0])?;

@@ -3,29 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::read_to_string;
-use std::process::Command;
 
 use anyhow::Result;
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
 use crate::object::{Json, Labels};
-use crate::stand_in::class::{self, Provider};
 use crate::stand_in::decide::World;
-use crate::stand_in::{claim, hash};
-use crate::{Cluster, Kind, Kubeconfig, Sandbox, reference, tool, try_wait_for};
+use crate::stand_in::{claim, class, hash};
+use crate::{Cluster, Kind, Recorder, recorder, reference, try_wait_for};
 
 /// Watch events, from the real controller or from the stand-in.
 struct Stream(Vec<Value>);
 
 impl Stream {
     fn parse(lines: &str) -> Result<Self> {
-        let whole = lines
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
-        Ok(Self(
-            whole.map(serde_json::from_str).collect::<Result<_, _>>()?,
-        ))
+        let events = lines.lines().map(serde_json::from_str);
+        Ok(Self(events.collect::<Result<_, _>>()?))
     }
 
     fn recorded(name: &str) -> Result<Self> {
@@ -42,17 +36,7 @@ impl Stream {
 
     /// The objects of a kind that exist after each event.
     fn states(&self, kind: &str) -> Vec<Vec<&Value>> {
-        let mut live = BTreeMap::new();
-        let events = self
-            .0
-            .iter()
-            .filter(|event| event["object"]["kind"] == kind);
-        let states = events.map(|event| {
-            live.insert(event["object"].name(), event);
-            live.retain(|_, event| event["type"] != "DELETED");
-            live.values().map(|event| &event["object"]).collect()
-        });
-        states.collect()
+        recorder::states(self.0.iter().filter(|it| it["object"]["kind"] == kind))
     }
 
     fn last(&self, kind: &str) -> Vec<&Value> {
@@ -106,23 +90,7 @@ fn conditions(object: &Value) -> Vec<String> {
 
 /// Makes the recorded edits of pools and classes, and returns what the stand-in did to the claims.
 fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
-    let sandbox = Sandbox::new()?;
-    let kubeconfig = sandbox.path().join("kubeconfig");
-    Kubeconfig::new(&[("lab", cluster)]).write(&kubeconfig)?;
-    let claims = Kind::NODE_CLAIM.path();
-    let start = cluster.request("GET", &claims, None)?.json()?;
-    let url = format!(
-        "{claims}?watch=1&resourceVersion={}",
-        start["metadata"]["resourceVersion"].text()
-    );
-    let mut kubectl = Command::new(tool("kubectl")?);
-    let watch = sandbox.spawn(
-        "watch",
-        kubectl
-            .env("KUBECONFIG", kubeconfig)
-            .args(["get", "--raw", &url]),
-    )?;
-
+    let claims = Recorder::start(cluster, Kind::NODE_CLAIM)?;
     let stand_in = cluster.start_stand_in()?;
     let before_edits = Stream(
         recording
@@ -143,7 +111,6 @@ fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
         }
         let (kind, name, spec) = (Kind::of(object)?, object.name(), &object["spec"]);
         match specs.insert(kind.path_of(name), spec) {
-            _ if event["type"] == "DELETED" => cluster.delete(kind, name)?,
             Some(old) if old == spec => continue,
             Some(_) => drop(cluster.json_patch(kind, name, &json!([{"op": "replace", "path": "/spec", "value": spec}]))?),
             None => drop(cluster.create(&json!({
@@ -152,29 +119,18 @@ fn replay(cluster: &Cluster, recording: &Stream) -> Result<Stream> {
         }
         stand_in.settle()?;
     }
-
-    let left = cluster.list(Kind::NODE_CLAIM)?;
-    try_wait_for("the watch to catch up", || {
-        let stream = Stream::parse(&watch.output())?;
-        let caught_up = stream.last("NodeClaim").into_iter().eq(&left);
-        Ok(caught_up.then_some(stream))
-    })
-}
-
-fn plays_like(name: &str) -> Result<(crate::Lease, Stream)> {
-    let (cluster, recording) = (crate::cluster()?, Stream::recorded(name)?);
-    let (ours, real) = (replay(&cluster, &recording)?.outcome(), recording.outcome());
-    assert!(
-        ours == real,
-        "the stand-in: {ours:#}\nthe recording: {real:#}"
-    );
-    Ok((cluster, recording))
+    claims.events().map(Stream)
 }
 
 #[test]
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn a_roll_goes_as_recorded_and_leaves_objects_of_the_recorded_shape() -> Result<()> {
-    let (cluster, recording) = plays_like("roll")?;
+    let (cluster, recording) = (crate::cluster()?, Stream::recorded("roll")?);
+    let (ours, real) = (replay(&cluster, &recording)?.outcome(), recording.outcome());
+    assert!(
+        ours == real,
+        "the stand-in: {ours:#}\nthe recording: {real:#}"
+    );
     // What only EC2 could tell, and what follows from tagging an instance there.
     let from_the_cloud = ["/instance-profile-name", "/tagged", "/cluster-name-tagged"];
     let shape = |object: &Value| {
@@ -210,24 +166,6 @@ fn a_roll_goes_as_recorded_and_leaves_objects_of_the_recorded_shape() -> Result<
         );
     }
     Ok(())
-}
-
-#[test]
-#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
-fn a_fenced_pool_empties_as_recorded() -> Result<()> {
-    plays_like("pool-retired").map(drop)
-}
-
-#[test]
-#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
-fn a_static_pool_steps_down_as_recorded() -> Result<()> {
-    plays_like("static-retired").map(drop)
-}
-
-#[test]
-#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
-fn a_deleted_pool_loses_its_nodes_as_recorded() -> Result<()> {
-    plays_like("pool-deleted").map(drop)
 }
 
 /// Each set of conditions that some claim had that never got its node, less their order.
@@ -356,7 +294,7 @@ fn recorded_world(name: &str) -> Result<World> {
             .iter()
             .find(|class| class["metadata"]["annotations"][key] == *stamped)
             .unwrap();
-        *stamped = class::stamp(Provider::Aws, class)[key].clone().into();
+        *stamped = class::stamp(class)[key].clone().into();
     }
     Ok(World {
         pools: of("NodePool"),

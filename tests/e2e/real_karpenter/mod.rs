@@ -1,0 +1,12 @@
+//! The program against the real Karpenter controller, with Deployments running.
+//!
+//! `make test-karpenter` runs these, and `make test` leaves them out: building the controller needs Go.
+
+mod adoption;
+mod churn;
+mod environment;
+mod forecast;
+mod health;
+mod member;
+mod retirement;
+mod rollout;

@@ -1,0 +1,85 @@
+//! Retiring a pool that has nodes and pods.
+
+use fleetwright_lab::{Json, Kind, Recorder, Sandbox};
+use serde_json::{Value, json};
+
+use super::member::*;
+use crate::support::*;
+
+/// Gives the states of `web`, whose budgets never changed.
+fn states_of_web(pools: &Recorder, web: &Value) -> Result<Vec<Value>> {
+    let events = pools.events()?.into_iter();
+    let states = events.map(|mut event| event["object"].take());
+    let states: Vec<_> = states.filter(|pool| pool.name() == "web").collect();
+    let budgets = |pool: &Value| pool["spec"]["disruption"]["budgets"].clone();
+    assert!(states.iter().all(|pool| budgets(pool) == budgets(web)));
+    Ok(states)
+}
+
+#[test]
+fn a_renamed_pool_drains_within_its_budget_though_sync_is_killed_halfway() -> Result {
+    let (dev, web) = (Member::start("dev")?, budgeted("web", "2"));
+    let project = synced(&dev, &web);
+    dev.run("shop", 5)?;
+    let pools = Recorder::start(&dev, Kind::NODE_POOL)?;
+    project.remove("web").put(&budgeted("site", "1")).push();
+    let plan = project.run(&["plan", "--allow", "retire"]).exits(1);
+    let change = plan.change("web");
+    assert_eq!(
+        json!([change["renamedTo"], change["nodes"]["replaced"]]),
+        json!(["site", 5])
+    );
+
+    let sandbox = Sandbox::new()?;
+    let sync = project.command(&["sync", "--allow", "retire", "--wait"]);
+    let sync = sandbox.spawn("sync", &sync)?;
+    wait_until("the first node to go", || {
+        Ok(claims_of(&dev, "web").len() < 5)
+    })?;
+    drop(sync);
+
+    // Consent is on the object now, so the flag is not needed again.
+    project.run(&["sync"]).exits(1).says("it is retiring, with");
+    project.run(&["sync", "--wait"]).exits(0);
+    assert_eq!(dev.try_get(Kind::NODE_POOL, "web")?, None);
+    assert!((1..=2).contains(&dev.nodes.most_at_once(is_draining)?));
+    assert!(!states_of_web(&pools, &web)?.is_empty());
+    dev.await_ready("shop")?;
+    assert_eq!(claims_of(&dev, "site").len(), 5);
+    Ok(())
+}
+
+#[test]
+fn a_static_pool_steps_down_within_its_budget_across_a_killed_hub() -> Result {
+    let fixed = |name| {
+        with(
+            budgeted(name, "2"),
+            json!({"spec": {"replicas": 5, "limits": null}}),
+        )
+    };
+    let (dev, web) = (Member::start("dev")?, fixed("web"));
+    let project = synced(&dev, &web);
+    dev.run("shop", 5)?;
+    let pools = Recorder::start(&dev, Kind::NODE_POOL)?;
+    project.configure("retire: [{name: web}]");
+    project.remove("web").put(&fixed("site")).push();
+
+    let hub = project.hub();
+    wait_until("the first step", || {
+        Ok(dev.get(Kind::NODE_POOL, "web")?["spec"]["replicas"] != 5)
+    })?;
+    drop(hub);
+    let _hub = project.hub();
+    wait_until("the pool to go", || {
+        Ok(dev.try_get(Kind::NODE_POOL, "web")?.is_none())
+    })?;
+
+    let states = states_of_web(&pools, &web)?;
+    let mut steps = Vec::from_iter(states.iter().map(|pool| &pool["spec"]["replicas"]));
+    steps.dedup();
+    assert_eq!(steps, [5, 3, 1, 0]);
+    assert_eq!(dev.nodes.most_at_once(is_draining)?, 2);
+    dev.await_ready("shop")?;
+    assert_eq!(claims_of(&dev, "site").len(), 5);
+    Ok(())
+}
