@@ -7,9 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::facts::{Facts, PoolFacts};
 use super::{Code, Finding, Severity};
 use crate::karpenter::{Claim, Condition, ConditionStatus, Stage};
-use crate::words::count;
+use crate::words::{count, list};
 
 const REGISTRATION_FAILED: &str = "RegistrationFailed";
+const DELETE_DRIFTED: &str = "Karpenter keeps a drifted claim that never joined for 15 minutes, and \
+    replacements can wait for it. It has no pods, so `kubectl delete nodeclaim` is safe.";
 
 /// The signs of one cause.
 #[derive(Default)]
@@ -17,6 +19,8 @@ struct Stuck<'a> {
     claims: usize,
     /// Whether any is still there and trying.
     is_live: bool,
+    /// Those of them whose pool or class has changed since, perhaps to fix this.
+    drifted: Vec<&'a str>,
     starts: Vec<Timestamp>,
     evidence: Vec<&'a Condition>,
 }
@@ -50,6 +54,9 @@ fn stuck_before<'a>(
             let stuck = causes.entry(cause(stage, pool, obstacle)).or_default();
             stuck.claims += 1;
             stuck.is_live |= !claim.is_deleting();
+            if claim.is_drifted() && !claim.is_deleting() {
+                stuck.drifted.push(&claim.metadata.name);
+            }
             stuck.starts.push(start);
             stuck.evidence.extend(obstacle);
         }
@@ -139,6 +146,13 @@ fn describe(stage: Stage, pool: &PoolFacts<'_>, cause: &str, stuck: &Stuck<'_>) 
             "Check the DaemonSet that should remove the taint, register the resource or bring up \
              the network. Karpenter waits for ever, and such a node is paid for.",
         ),
+    };
+    let (message, advice) = match stage == Stage::Registered && !stuck.drifted.is_empty() {
+        true => (
+            format!("{message}; drifted since: {}", list(&stuck.drifted, 3)),
+            format!("{advice} {DELETE_DRIFTED}"),
+        ),
+        false => (message, advice.into()),
     };
     let finding = code.on(&pool.id(), severity, message).because(cause);
     let finding = finding.since(stuck.starts.iter().min().copied());

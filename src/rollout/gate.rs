@@ -17,6 +17,8 @@ const LINGER: SignedDuration = SignedDuration::from_mins(35);
 const DRAIN: SignedDuration = SignedDuration::from_mins(30);
 /// How long after its creation a claim's trouble is dated.
 const LAUNCH: SignedDuration = SignedDuration::from_mins(1);
+/// In a command for the operator. The rest are named once these have gone.
+const MAX_NAMED_CLAIMS: usize = 20;
 
 /// One look through the gate.
 #[derive(Clone, Copy)]
@@ -258,7 +260,8 @@ impl<'a> Gate<'a> {
         if trial.replaced * 100 >= all * self.threshold {
             return None;
         }
-        let progress = format!("{} of {} replaced", trial.replaced, count(all, "node"));
+        let mut progress = format!("{} of {} replaced", trial.replaced, count(all, "node"));
+        progress.extend(self.unjoined().map(|advice| format!("; {advice}")));
         let mut nodes = trial
             .awaited
             .keys()
@@ -272,6 +275,21 @@ impl<'a> Gate<'a> {
                 self.unless_overdue(trial, Phase::Replacing, Phase::NeedsOperator),
                 format!("{progress}; Karpenter has not marked the others"),
             ),
+        })
+    }
+
+    /// Karpenter holds a node's place in the budget for a replacement that never joins, even after
+    /// the spec is fixed. That ends by itself, so the cluster is not blocked.
+    fn unjoined(self) -> Option<String> {
+        let claims = self.detail.claims.iter();
+        let claims = claims.filter(|(_, it)| it.failed_to_join && it.drifted && !it.leaving);
+        let names = Vec::from_iter(claims.map(|(name, _)| name.as_str()).take(MAX_NAMED_CLAIMS));
+        (!names.is_empty()).then(|| {
+            format!(
+                "Karpenter waits up to 15 minutes for machines of an earlier spec that never \
+                 joined. To go on now: `kubectl delete nodeclaim {}`",
+                names.join(" ")
+            )
         })
     }
 

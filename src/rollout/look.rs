@@ -85,6 +85,8 @@ pub struct Node {
     pub drifted: bool,
     pub leaving: bool,
     pub registered: bool,
+    /// It has not registered, in a pool that has the finding `registration-failing`.
+    pub failed_to_join: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -145,12 +145,16 @@ impl Scene<'_> {
             .chain(of_class);
         let is_outdated =
             stamps.any(|(now, then)| now.version == then.version && now.hash != then.hash);
+        let registered = claim.status.conditions.is_true("Registered");
+        let is_failing =
+            |it: &Finding| it.code == Code::RegistrationFailing && it.object == pool.id();
         Node {
             pool: pool.metadata.name.clone(),
             created: claim.metadata.creation_timestamp,
             drifted: claim.is_drifted() || is_outdated,
             leaving: claim.is_deleting(),
-            registered: claim.status.conditions.is_true("Registered"),
+            registered,
+            failed_to_join: !registered && self.findings.iter().any(is_failing),
         }
     }
 

@@ -62,6 +62,22 @@ fn a_machine_that_does_not_join_is_an_error_until_one_does() {
 }
 
 #[test]
+fn a_machine_that_did_not_join_is_named_for_deletion_only_once_its_spec_has_changed() {
+    let mut world = World::new();
+    let advice = |world: &World| world.assess().findings.remove(0).advice;
+    assert!(!advice(world.put(launched("web-a", 9))).contains("delete"));
+    world
+        .put(reporting(
+            launched("web-a", 9),
+            "Drifted=True NodeClassDrift",
+            0,
+        ))
+        .shows(["error registration-failing:general"])
+        .says("drifted since: web-a")
+        .says("kubectl delete nodeclaim");
+}
+
+#[test]
 fn karpenters_own_verdict_counts_only_for_the_present_spec() {
     let failed = reporting(
         pool("web"),

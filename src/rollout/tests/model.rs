@@ -260,6 +260,7 @@ impl Model {
             drifted: machine.launch != self.spec.launch,
             leaving: false,
             registered: machine.has_joined(),
+            failed_to_join: false,
         };
         let stillborn = self
             .machines

@@ -55,7 +55,7 @@ fn at_rest_nothing_is_written_however_the_nodes_come_and_go() -> Result {
 
     for replicas in [3, 1] {
         dev.run("shop", replicas)?;
-        await_report(&hub, "capacity", |it| it["total"]["nodes"] == replicas);
+        await_report(&hub, "capacity", |it| it["now"]["nodes"] == replicas);
     }
     dev.await_disruption_rounds(2)?;
     hub.await_in_sync("dev", &revision);

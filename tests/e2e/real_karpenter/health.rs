@@ -21,7 +21,10 @@ fn refused_launches_and_a_missing_image_are_named_and_clear_when_mended() -> Res
     dev.cloud().refuse_launches("UnauthorizedOperation");
     dev.create(&deployment("shop", 1, &json!({})))?;
     await_codes(&["launch-failing"]);
-    project.read(&["status"]).says("UnauthorizedOperation");
+    project
+        .read(&["status"])
+        .exits(1)
+        .says("Launched is Unknown (Unauthorized)");
     dev.cloud().accept_launches();
     dev.await_ready("shop")?;
     await_codes(&[]);

@@ -79,8 +79,7 @@ impl Member {
                 "karpenter_voluntary_disruption_decision_evaluation_duration_seconds_count";
             let page = self.karpenter.metrics()?;
             let mut lines = page.lines();
-            let line =
-                lines.find(|it| it.starts_with(series) && it.contains(r#"reason="empty""#));
+            let line = lines.find(|it| it.starts_with(series) && it.contains(r#"reason="empty""#));
             anyhow::Ok(
                 line.and_then(|it| it.rsplit(' ').next())
                     .unwrap_or("0")
@@ -103,7 +102,11 @@ impl Member {
 impl Drop for Member {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.karpenter.process().output());
+            let log = self.karpenter.process().output();
+            let lines = log
+                .lines()
+                .filter(|line| !line.contains(r#""message":"Starting "#));
+            lines.for_each(|line| eprintln!("{line}"));
         } else {
             assert_eq!(self.cloud().unsupported_calls(), [""; 0]);
         }

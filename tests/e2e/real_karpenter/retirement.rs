@@ -6,6 +6,11 @@ use serde_json::{Value, json};
 use super::member::*;
 use crate::support::*;
 
+/// From when Karpenter picks a node until it is drained. Its machine may then take a while to go.
+fn uses_budget(claim: &Value) -> bool {
+    (claim.is("DisruptionReason") || claim.is_deleting()) && !claim.is("InstanceTerminating")
+}
+
 /// Gives the states of `web`, whose budgets never changed.
 fn states_of_web(pools: &Recorder, web: &Value) -> Result<Vec<Value>> {
     let events = pools.events()?.into_iter();
@@ -42,7 +47,7 @@ fn a_renamed_pool_drains_within_its_budget_though_sync_is_killed_halfway() -> Re
     project.run(&["sync"]).exits(1).says("it is retiring, with");
     project.run(&["sync", "--wait"]).exits(0);
     assert_eq!(dev.try_get(Kind::NODE_POOL, "web")?, None);
-    assert!((1..=2).contains(&dev.nodes.most_at_once(is_draining)?));
+    assert_eq!(dev.claims.most_at_once(uses_budget)?, 2);
     assert!(!states_of_web(&pools, &web)?.is_empty());
     dev.await_ready("shop")?;
     assert_eq!(claims_of(&dev, "site").len(), 5);
@@ -78,7 +83,7 @@ fn a_static_pool_steps_down_within_its_budget_across_a_killed_hub() -> Result {
     let mut steps = Vec::from_iter(states.iter().map(|pool| &pool["spec"]["replicas"]));
     steps.dedup();
     assert_eq!(steps, [5, 3, 1, 0]);
-    assert_eq!(dev.nodes.most_at_once(is_draining)?, 2);
+    assert_eq!(dev.claims.most_at_once(uses_budget)?, 2);
     dev.await_ready("shop")?;
     assert_eq!(claims_of(&dev, "site").len(), 5);
     Ok(())

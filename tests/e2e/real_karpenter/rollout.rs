@@ -117,7 +117,17 @@ rollout: {onFailure: rollback, waves: [{name: canary, clusters: env=dev}]}";
     );
 
     let fix = script("exit 0");
-    await_rolled_out(&hub, &project.put(&fix).push());
+    let revision = project.put(&fix).push();
+    // Karpenter would wait 15 minutes for the dead machine, so do as the rollout says.
+    let reason = |rollout: &Value| cluster_in(rollout, "dev")["reason"].text().to_owned();
+    let rollout = await_report(&hub, "rollout", |it| reason(it).contains("`kubectl "));
+    let advice = reason(&rollout);
+    let command = advice.split('`').nth(1).unwrap();
+    project.operate(&hub, &["rollout", "status"]).says(command);
+    dev.kubectl(&Vec::from_iter(command.split(' ').skip(1)))?;
+    assert!(names(&dev, Kind::NODE)?.is_superset(&good_nodes));
+
+    await_rolled_out(&hub, &revision);
     assert!(names(&dev, Kind::NODE)?.is_disjoint(&good_nodes));
     for member in [&dev, &prod] {
         assert_eq!(user_data(member), fix["spec"]["userData"]);
