@@ -123,13 +123,21 @@ fn not_ready(
     } else {
         Severity::Warning
     };
-    let (state, cause, advice) = match parts.first() {
-        Some(part) => (
+    let (state, cause, advice) = match (unresolved_part(object), parts.first()) {
+        (Some(part), _) => (
+            format!(
+                "Karpenter has not resolved {} for its present spec",
+                part.name
+            ),
+            format!("{}:Unresolved", part.name),
+            advice(part),
+        ),
+        (None, Some(part)) => (
             format!("{} is {:?}", part.name, part.status),
             format!("{}:{}", part.name, part.reason),
             advice(part),
         ),
-        None => (
+        (None, None) => (
             "Karpenter has not reported on its present spec".into(),
             "unreported".into(),
             "If this lasts, check that Karpenter runs, and that it is the provider of this kind of class.",
@@ -143,14 +151,27 @@ fn not_ready(
     Some(finding.since(since).quoting(parts).advising(advice))
 }
 
+fn unmet_ready(object: &LiveObject) -> Option<&Condition> {
+    (object.condition("Ready")).filter(|ready| ready.status != ConditionStatus::True)
+}
+
 /// `Ready` only lists the conditions that it sums up; they hold the reasons.
+fn part_names(object: &LiveObject) -> impl Iterator<Item = &str> {
+    let ready = unmet_ready(object).into_iter();
+    ready.flat_map(|ready| ready.message.split([',', ' ', '=']))
+}
+
+/// When a look-up ends in an error, as for an alias of a version that does not exist, Karpenter
+/// leaves that part as it was for the earlier spec, even True.
+fn unresolved_part(object: &LiveObject) -> Option<&Condition> {
+    let mut outdated = part_names(object).filter(|name| object.condition(name).is_none());
+    let part = outdated.find_map(|name| object.status.conditions.get(name));
+    part.filter(|_| !failing_parts(object).any(is_verdict))
+}
+
 fn failing_parts(object: &LiveObject) -> impl Iterator<Item = &Condition> {
-    let ready = object.condition("Ready");
-    let ready = ready.filter(|ready| ready.status != ConditionStatus::True);
-    let names = ready
-        .into_iter()
-        .flat_map(|ready| ready.message.split([',', ' ', '=']));
-    let parts = names.filter_map(|name| object.condition(name));
+    let ready = unmet_ready(object);
+    let parts = part_names(object).filter_map(|name| object.condition(name));
     let mut parts = parts
         .filter(|part| part.status != ConditionStatus::True)
         .peekable();

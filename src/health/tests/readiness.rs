@@ -53,6 +53,17 @@ fn ready_at_an_older_generation_is_not_green_and_becomes_an_error() {
 }
 
 #[test]
+fn a_part_left_true_from_an_earlier_spec_is_the_cause() {
+    let class = with(fixtures::class("general"), "/metadata/generation", 1);
+    let class = reporting(class, "AMIsReady=True AMIsReady", 60);
+    let ready = "Ready=Unknown ReconcilingDependents AMIsReady=True";
+    World::new()
+        .put(reporting(edited(class, 3), ready, 3))
+        .shows(["error class-not-ready:AMIsReady:Unresolved"])
+        .says("Check that the image exists");
+}
+
+#[test]
 fn a_class_gives_its_failing_part_and_is_an_error_only_if_used() {
     let mut world = World::new();
     world

@@ -10,7 +10,9 @@ use crate::support::*;
 fn refused_launches_and_a_missing_image_are_named_and_clear_when_mended() -> Result {
     let dev = Member::start("dev")?;
     let project = synced(&dev, &budgeted("web", "1"));
-    project.configure("health: {grace: 5s}").push();
+    project
+        .configure("health: {grace: 5s, notReadyAfter: 10s}")
+        .push();
     let hub = project.hub();
     let await_codes = |expected: &[&str]| {
         await_report(&hub, "status", |it| {
@@ -33,9 +35,13 @@ fn refused_launches_and_a_missing_image_are_named_and_clear_when_mended() -> Res
     let unreleased = json!({"amiSelectorTerms": [{"alias": "al2023@v20260303"}]});
     project.put(&class_with(unreleased)).push();
     await_report(&hub, "status", |it| {
-        codes(named(&it["clusters"], "dev")).contains(&"class-not-ready")
+        named(&it["clusters"], "dev")["health"] == "failing"
     });
-    project.read(&["status"]).exits(1).says("AMIsReady");
+    project
+        .read(&["status"])
+        .exits(1)
+        .says("has not resolved AMIsReady")
+        .says("Check that the image exists");
     project.put(&class("general")).push();
     await_codes(&[]);
     assert_eq!(names(&dev, Kind::NODE)?, nodes);

@@ -120,7 +120,9 @@ rollout: {onFailure: rollback, waves: [{name: canary, clusters: env=dev}]}";
     let revision = project.put(&fix).push();
     // Karpenter would wait 15 minutes for the dead machine, so do as the rollout says.
     let reason = |rollout: &Value| cluster_in(rollout, "dev")["reason"].text().to_owned();
-    let rollout = await_report(&hub, "rollout", |it| reason(it).contains("`kubectl "));
+    let rollout = await_report(&hub, "rollout", |it| {
+        cluster_in(it, "dev")["revision"] == revision && reason(it).contains("`kubectl ")
+    });
     let advice = reason(&rollout);
     let command = advice.split('`').nth(1).unwrap();
     project.operate(&hub, &["rollout", "status"]).says(command);
