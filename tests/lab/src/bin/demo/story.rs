@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fleetwright_lab::git::Repo;
-use fleetwright_lab::{Kind, checkout, wait_for};
+use fleetwright_lab::{Json, Kind, checkout, wait_for};
 use serde_json::{Value, json};
 
 use crate::member::{Member, Workload};
@@ -104,17 +104,12 @@ pub fn tell(stage: &Stage, repo: &Repo, ask: impl Fn(&str) -> Option<Value>) -> 
     stage.cast[PROD_US].deploy(&LEDGER, 1)?;
     stage.cast[PROD_AP].sell_out("g5.xlarge");
     let api = &stage.cast[PROD_AP].api;
-    // One of its nodes is lost, and cannot be bought back.
+    // Two nodes are lost, and cannot be bought back. For just one, Karpenter retries slowly.
     let claims = api.list(Kind::NODE_CLAIM)?;
-    let mut names = claims
-        .iter()
-        .filter_map(|claim| claim["metadata"]["name"].as_str());
-    api.delete(
-        Kind::NODE_CLAIM,
-        names
-            .find(|name| name.starts_with("gpu-"))
-            .context("no GPU node")?,
-    )?;
+    let gpus = claims.iter().filter(|it| it.name().starts_with("gpu-"));
+    for claim in gpus.take(2) {
+        api.delete(Kind::NODE_CLAIM, claim.name())?;
+    }
     ["drifted", "nonconforming-node", "claim-churn"]
         .into_iter()
         .try_for_each(await_concern)
