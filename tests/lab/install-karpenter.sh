@@ -22,7 +22,7 @@ go=$lab/bin/go
 # An older Go fetches the release that go.mod asks for.
 export GOTOOLCHAIN=auto GOWORK=off CGO_ENABLED=0
 
-echo "install-karpenter: building the controller, which takes about ten minutes the first time" >&2
+echo "install-karpenter: building the controller, which takes five to ten minutes the first time" >&2
 rm -rf "$home"
 mkdir -p "$home/crds"
 "$go" build -buildvcs=false -trimpath -ldflags='-s -w' -gcflags=all=-dwarf=false \
