@@ -282,7 +282,10 @@ impl<'a> Gate<'a> {
     /// the spec is fixed. That ends by itself, so the cluster is not blocked.
     fn unjoined(self) -> Option<String> {
         let claims = self.detail.claims.iter();
-        let claims = claims.filter(|(_, it)| it.failed_to_join && it.drifted && !it.leaving);
+        let is_overdue = |time| time < self.now;
+        let claims = claims.filter(|(_, it)| {
+            it.join_deadline.is_some_and(is_overdue) && it.drifted && !it.leaving
+        });
         let names = Vec::from_iter(claims.map(|(name, _)| name.as_str()).take(MAX_NAMED_CLAIMS));
         (!names.is_empty()).then(|| {
             format!(

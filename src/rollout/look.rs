@@ -85,8 +85,8 @@ pub struct Node {
     pub drifted: bool,
     pub leaving: bool,
     pub registered: bool,
-    /// It has not registered, in a pool that has the finding `registration-failing`.
-    pub failed_to_join: bool,
+    /// If it has launched and not registered, when that counts as `registration-failing`.
+    pub join_deadline: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

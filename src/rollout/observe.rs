@@ -9,7 +9,7 @@ use crate::code::{Code, Severity};
 use crate::health::Finding;
 use crate::intervention::{Interventions, is_frozen};
 use crate::karpenter::{
-    Claim, ConditionStatus, Effect, GroupKind, LiveObject, ObjectId, PoolSpec, Role,
+    Claim, ConditionStatus, Effect, GroupKind, LiveObject, ObjectId, PoolSpec, Role, Stage,
 };
 use crate::plan::{Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing, is_retiring};
 use crate::render::Desired;
@@ -146,15 +146,15 @@ impl Scene<'_> {
         let is_outdated =
             stamps.any(|(now, then)| now.version == then.version && now.hash != then.hash);
         let registered = claim.status.conditions.is_true("Registered");
-        let is_failing =
-            |it: &Finding| it.code == Code::RegistrationFailing && it.object == pool.id();
+        let patience = self.newest.fleet.health.registration_failing_after;
+        let launched = claim.reached(Stage::Launched).filter(|_| !registered);
         Node {
             pool: pool.metadata.name.clone(),
             created: claim.metadata.creation_timestamp,
             drifted: claim.is_drifted() || is_outdated,
             leaving: claim.is_deleting(),
             registered,
-            failed_to_join: !registered && self.findings.iter().any(is_failing),
+            join_deadline: launched.and_then(|time| time.checked_add(patience).ok()),
         }
     }
 

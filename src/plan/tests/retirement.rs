@@ -131,6 +131,7 @@ fn a_static_pool_steps_down_by_its_budget_and_only_after_the_last_step() {
     for left in (0..5).rev() {
         server.sync(&git, &[]);
         steps.push(spec(&server)["replicas"].take());
+        assert!(stall(&server, &git).contains("the last step has yet to finish draining"));
         server.remove(&format!("NodeClaim/web-{left}"));
     }
     assert_eq!(steps, [3, 3, 1, 1, 0]);

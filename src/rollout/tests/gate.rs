@@ -115,6 +115,22 @@ fn no_drifted_claim_a_second_after_the_write_proves_nothing() {
 }
 
 #[test]
+fn a_drifted_machine_is_named_for_deletion_only_once_it_has_had_its_time_to_join() {
+    let (mut watched, mut server) = committed("", &tagged());
+    let conditions = json!([
+        {"type": "Launched", "status": "True", "lastTransitionTime": NOW},
+        {"type": "Drifted", "status": "True"},
+    ]);
+    server.edit("NodeClaim/web-2", "/status/conditions", conditions);
+    let advises = [7, 9].map(|minutes| {
+        let now = NOW + SignedDuration::from_mins(minutes);
+        let (_, reason) = watched.judge(&server.observed(), &[], now).unwrap();
+        reason.ends_with("`kubectl delete nodeclaim web-2`")
+    });
+    assert_eq!(advises, [false, true]);
+}
+
+#[test]
 fn the_threshold_of_nodes_must_go_and_a_new_one_must_register() {
     let (mut watched, mut server) = committed("", &tagged());
     watched.threshold = 75;

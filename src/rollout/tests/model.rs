@@ -260,7 +260,7 @@ impl Model {
             drifted: machine.launch != self.spec.launch,
             leaving: false,
             registered: machine.has_joined(),
-            failed_to_join: false,
+            join_deadline: None,
         };
         let stillborn = self
             .machines
