@@ -19,4 +19,8 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       # Karpenter runs in a network namespace, which Ubuntu keeps from users by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: actions/cache@v4
+        with:
+          path: target/lab/karpenter
+          key: karpenter-${{ hashFiles('tests/lab/karpenter/go.mod') }}
       - run: .ci/run

@@ -14,12 +14,20 @@ mkdir -p "$lab"
 exec 9>"$lab/install-karpenter.lock"
 flock 9
 
+# Before the long build, so that a machine that cannot run the controller says so at once.
+for program in bwrap socat kube-scheduler kube-controller-manager; do
+    "$here/install-program.sh" "$program"
+done
+"$lab/bin/bwrap" --unshare-net --ro-bind / / true || {
+    echo "install-karpenter: the controller needs unprivileged user namespaces: see docs/testing.md" >&2
+    exit 1
+}
+
 cd "$here/karpenter"
 cmp -s go.mod "$home/go.mod" && exit
 
 "$here/install-program.sh" go
 go=$lab/bin/go
-# An older Go fetches the release that go.mod asks for.
 export GOTOOLCHAIN=auto GOWORK=off CGO_ENABLED=0
 
 echo "install-karpenter: building the controller, which takes five to ten minutes the first time" >&2

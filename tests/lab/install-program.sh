@@ -1,5 +1,5 @@
 #!/bin/sh
-# Puts a program that only some tests need under target/lab/bin. Any recent release will do.
+# Puts a program that only some tests need under target/lab/bin. Most may be of any recent release.
 set -eu
 
 program=$1
@@ -70,6 +70,15 @@ with_apt() {
         link "$(command -v "$program")"
 }
 
+from_path() {
+    case $program in
+    # From 1.21 on, Go fetches the release that a go.mod asks for.
+    go) go version 2>/dev/null | grep -Eq ' go1\.(2[1-9]|[3-9][0-9])' || return 1 ;;
+    kube-*) "$program" --version 2>/dev/null | grep -q ' v1\.34\.' || return 1 ;;
+    esac
+    link "$(command -v "$program")"
+}
+
 install() {
     case $program in
     # conda-forge's `prometheus` leaves it out.
@@ -94,7 +103,7 @@ if have flock; then
     exec 9>"$lab/install-$program.lock"
     flock 9
 fi
-[ -x "$lab/bin/$program" ] || link "$(command -v "$program")" || install || {
+[ -x "$lab/bin/$program" ] || from_path || install || {
     say "cannot find or install $program: put it on PATH, and run the tests again"
     exit 1
 }

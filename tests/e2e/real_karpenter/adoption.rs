@@ -24,8 +24,9 @@ fn adoption_a_hub_restart_and_release_replace_no_node() -> Result {
         })
     };
 
-    project.hub().await_in_sync("dev", &revision);
+    let hub = project.hub();
     wait_until("the adoption", || Ok(owners() == ["acme", "acme"]))?;
+    drop(hub);
     let mark = dev.mark()?;
     let hub = project.hub();
     hub.await_in_sync("dev", &revision);

@@ -44,24 +44,37 @@ fn the_churn_breaker_frees_another_pools_pod_loses_no_node_and_lets_go_afterward
     assert_eq!(status["health"], "failing");
     dev.create(&deployment("shop", 1, &json!({})))?;
     receiver.await_message(|message| message["code"] == "claim-churn");
+    let hub_total = || {
+        anyhow::Ok(sample(
+            &hub.get("/metrics").body,
+            "fleetwright_launch_failures_total ",
+            "",
+        ))
+    };
+    let before = hub_total()?;
     wait_until("each dead claim to be counted", || {
-        let page = hub.get("/metrics").body;
-        let total =
-            (page.lines()).find_map(|it| it.strip_prefix("fleetwright_launch_failures_total "));
-        Ok(total.unwrap_or("0").parse::<u64>()? >= 10)
+        Ok(hub_total()? >= before + 10.0)
     })?;
+    // Karpenter provisions nothing while this is so. A pod can slip through between two claims.
+    let is_synced = || {
+        anyhow::Ok(
+            sample(
+                &dev.karpenter.metrics()?,
+                "karpenter_cluster_state_synced",
+                "",
+            ) == 1.0,
+        )
+    };
+    wait_until("the churn to stall Karpenter", || Ok(!is_synced()?))?;
     // With no memory, a command finds it from the Events.
     let status = project.read(&["status"]).exits(1);
     status.says("claim-churn").says("insufficient capacity");
-    assert!(
-        claims_of(&dev, "web").is_empty(),
-        "the churn held up no other pool"
-    );
 
     let revision =
         (project.configure("health: {churnBreaker: true}\ndrift: {heal: always}")).push();
     let live = || dev.get(Kind::NODE_POOL, "gpu").unwrap()["spec"].take();
     wait_until("the cap", || Ok(live()["limits"]["nodes"] == "2"))?;
+    wait_until("the stall to end", is_synced)?;
     dev.await_ready("shop")?;
     assert_eq!(
         json!([live()["replicas"], live()["limits"]["nodes"]]),

@@ -111,20 +111,44 @@ fn a_new_image_drifts_a_floating_class_and_a_dead_zones_pods_move() -> Result {
 }
 
 #[test]
-fn the_controller_has_no_interface_but_its_own_loopback_and_none_of_our_environment() -> Result {
+fn the_controller_has_no_route_beyond_its_own_loopback_and_none_of_our_environment() -> Result {
     let dev = Member::start("dev")?;
-    let bwrap = dev.karpenter.process().id();
-    let children = fs::read_to_string(format!("/proc/{bwrap}/task/{bwrap}/children"))?;
-    let is_controller = |id: &&str| {
-        fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|it| it == "controller\n")
+    let mut family = vec![dev.karpenter.process().id().to_string()];
+    let process = loop {
+        let id = family.pop().unwrap();
+        let read =
+            |file: &str| fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
+        if read("comm") == "controller\n" {
+            break format!("/proc/{id}");
+        }
+        family.extend(
+            read(&format!("task/{id}/children"))
+                .split_whitespace()
+                .map(String::from),
+        );
     };
-    let controller = children.split(' ').find(is_controller).unwrap();
-    let process = format!("/proc/{controller}");
     let namespace = |process: &str| fs::read_link(format!("{process}/ns/net"));
     assert_ne!(namespace(&process)?, namespace("/proc/self")?);
-    let routes = fs::read_to_string(format!("{process}/net/route"))?;
-    assert_eq!(routes.lines().skip(1).count(), 0, "{routes}");
+    // A kernel may give each namespace unused tunnel devices, so look at routes, not interfaces.
+    for (file, header_lines) in [("route", 1), ("ipv6_route", 0)] {
+        let routes = fs::read_to_string(format!("{process}/net/{file}")).unwrap_or_default();
+        assert!(
+            routes
+                .lines()
+                .skip(header_lines)
+                .all(|it| it.ends_with(" lo")),
+            "{routes}"
+        );
+    }
     let environment = fs::read_to_string(format!("{process}/environ"))?;
-    assert!(environment.contains("AWS_ACCESS_KEY_ID=dummy") && !environment.contains("HOME="));
+    let variables = Vec::from_iter(environment.split('\0'));
+    assert!(variables.contains(&"AWS_ACCESS_KEY_ID=dummy"));
+    for (name, value) in std::env::vars() {
+        let is_set_for_both = ["AWS_EC2_METADATA_DISABLED", "SHLVL"].contains(&name.as_str());
+        assert!(
+            is_set_for_both || !variables.contains(&&*format!("{name}={value}")),
+            "{name}"
+        );
+    }
     Ok(())
 }

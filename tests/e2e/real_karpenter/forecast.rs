@@ -1,6 +1,6 @@
 //! What `plan` says of nodes, against what the controller then does.
 
-use fleetwright_lab::{Json, Kind, deployment};
+use fleetwright_lab::{Json, deployment};
 use serde_json::{Value, json};
 
 use super::member::*;
@@ -44,7 +44,6 @@ fn a_plan_names_the_claims_that_the_controller_then_marks() -> Result {
         (class_with(json!({"tags": {"team": "web"}})), "names", 4),
         (class_with(image), "maybeNames", 4),
     ] {
-        let claims = fleetwright_lab::Recorder::start(&dev, Kind::NODE_CLAIM)?;
         project.put(&changed).push();
         let nodes = project.run(&["plan"]).exits(1).change(changed.name())["nodes"].take();
         let forecast: Names = serde_json::from_value(nodes[key].clone())?;
@@ -53,14 +52,14 @@ fn a_plan_names_the_claims_that_the_controller_then_marks() -> Result {
         wait_until("the forecast to be marked", || {
             Ok(drifted(&dev)?.is_superset(&forecast))
         })?;
+        dev.await_disruption_rounds(1)?;
+        assert_eq!(drifted(&dev)?, forecast, "{changed}");
 
         project.put(&web).put(&batch).put(&class("general")).push();
         project.run(&["sync"]).exits(0);
         wait_until("the revert to clear the marks", || {
             Ok(drifted(&dev)?.is_empty())
         })?;
-        let is_surprise = |claim: &Value| claim.is("Drifted") && !forecast.contains(claim.name());
-        assert_eq!(claims.most_at_once(is_surprise)?, 0, "{changed}");
     }
     Ok(())
 }

@@ -73,20 +73,16 @@ impl Member {
 
     /// Waits until Karpenter has looked for nodes to replace so many more times. That is
     /// how a test knows that it has had its chance, and taken none.
-    pub fn await_disruption_rounds(&self, rounds: u64) -> Result {
+    pub fn await_disruption_rounds(&self, rounds: u8) -> Result {
+        let series = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds_count";
         let done = || {
-            let series =
-                "karpenter_voluntary_disruption_decision_evaluation_duration_seconds_count";
-            let page = self.karpenter.metrics()?;
-            let mut lines = page.lines();
-            let line = lines.find(|it| it.starts_with(series) && it.contains(r#"reason="empty""#));
-            anyhow::Ok(
-                line.and_then(|it| it.rsplit(' ').next())
-                    .unwrap_or("0")
-                    .parse::<u64>()?,
-            )
+            anyhow::Ok(sample(
+                &self.karpenter.metrics()?,
+                series,
+                r#"reason="empty""#,
+            ))
         };
-        let target = done()? + rounds;
+        let target = done()? + f64::from(rounds);
         wait_until("Karpenter to look for nodes to replace", || {
             Ok(done()? >= target)
         })
@@ -111,6 +107,14 @@ impl Drop for Member {
             assert_eq!(self.cloud().unsupported_calls(), [""; 0]);
         }
     }
+}
+
+/// The first sample of a Prometheus series that has this label, or zero.
+pub fn sample(page: &str, series: &str, label: &str) -> f64 {
+    let line = page
+        .lines()
+        .find(|it| it.starts_with(series) && it.contains(label));
+    line.map_or(0.0, |it| it.rsplit(' ').next().unwrap().parse().unwrap())
 }
 
 /// A pool that Karpenter disrupts only for drift, so many nodes at a time.

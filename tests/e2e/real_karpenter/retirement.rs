@@ -1,6 +1,6 @@
 //! Retiring a pool that has nodes and pods.
 
-use fleetwright_lab::{Json, Kind, Recorder, Sandbox};
+use fleetwright_lab::{Json, Kind, Recorder, Sandbox, wait_minutes_for};
 use serde_json::{Value, json};
 
 use super::member::*;
@@ -19,6 +19,26 @@ fn states_of_web(pools: &Recorder, web: &Value) -> Result<Vec<Value>> {
     let budgets = |pool: &Value| pool["spec"]["disruption"]["budgets"].clone();
     assert!(states.iter().all(|pool| budgets(pool) == budgets(web)));
     Ok(states)
+}
+
+/// Deleting a pool would drain what is left of it at once.
+fn assert_deleted_after_its_claims(pools: &Recorder, claims: &Recorder) -> Result {
+    let versions = |recorder: &Recorder, is_wanted: fn(&Value) -> bool| {
+        let events = recorder.events()?.into_iter();
+        let of_web = events.filter(|it| it["object"].name().starts_with("web") && is_wanted(it));
+        let version = |it: Value| it["object"]["metadata"]["resourceVersion"].text().parse();
+        anyhow::Ok(of_web.map(version).collect::<Result<Vec<u64>, _>>()?)
+    };
+    let deleted = versions(pools, |it| {
+        it["type"] == "DELETED" || it["object"].is_deleting()
+    })?;
+    let gone = versions(claims, |it| it["type"] == "DELETED")?;
+    assert_eq!(gone.len(), 5);
+    assert!(
+        deleted.iter().min() > gone.iter().max(),
+        "{deleted:?} {gone:?}"
+    );
+    Ok(())
 }
 
 #[test]
@@ -45,10 +65,13 @@ fn a_renamed_pool_drains_within_its_budget_though_sync_is_killed_halfway() -> Re
 
     // Consent is on the object now, so the flag is not needed again.
     project.run(&["sync"]).exits(1).says("it is retiring, with");
-    project.run(&["sync", "--wait"]).exits(0);
+    let mut sync = sandbox.spawn("sync-again", &project.command(&["sync", "--wait"]))?;
+    let status = wait_minutes_for("the retirement", || sync.exited())?;
+    assert!(status.success(), "{}", sync.output());
     assert_eq!(dev.try_get(Kind::NODE_POOL, "web")?, None);
     assert_eq!(dev.claims.most_at_once(uses_budget)?, 2);
     assert!(!states_of_web(&pools, &web)?.is_empty());
+    assert_deleted_after_its_claims(&pools, &dev.claims)?;
     dev.await_ready("shop")?;
     assert_eq!(claims_of(&dev, "site").len(), 5);
     Ok(())
@@ -84,6 +107,7 @@ fn a_static_pool_steps_down_within_its_budget_across_a_killed_hub() -> Result {
     steps.dedup();
     assert_eq!(steps, [5, 3, 1, 0]);
     assert_eq!(dev.claims.most_at_once(uses_budget)?, 2);
+    assert_deleted_after_its_claims(&pools, &dev.claims)?;
     dev.await_ready("shop")?;
     assert_eq!(claims_of(&dev, "site").len(), 5);
     Ok(())

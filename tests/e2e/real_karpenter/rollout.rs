@@ -88,7 +88,8 @@ rollout: {onFailure: rollback, waves: [{name: canary, clusters: env=dev}]}";
         .operate(&hub, &["rollout", "status"])
         .exits(1)
         .says("failed in dev, and is rolled back")
-        .says("registration-failing on NodePool/web");
+        .says("registration-failing on NodePool/web")
+        .says("up to 1 node again");
     assert_eq!(user_data(&dev), Value::Null);
     let alert = receiver.await_message(|message| message["code"] == "rollout-halted");
     assert!(alert.to_string().contains(&bad[..7]), "{alert}");
@@ -154,6 +155,14 @@ fn a_freeze_stops_a_roll_and_lifting_it_lets_the_roll_finish() -> Result {
     project
         .operate(&hub, &["rollout", "freeze", "dev"])
         .exits(0);
+    wait_until("the freeze", || {
+        Ok(
+            dev.get(Kind::NODE_POOL, "web")?["spec"]["disruption"]["budgets"]
+                .items()
+                .len()
+                == 2,
+        )
+    })?;
     wait_until("the node on its way to go", || {
         Ok(old_left()?.len() < 4 && !dev.list(Kind::NODE)?.iter().any(is_draining))
     })?;

@@ -14,7 +14,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode, Uri};
 use serde_json::{Value, json};
 
 use self::account::Account;
@@ -78,6 +78,7 @@ impl Cloud {
         Router::new()
             .route("/", post(call))
             .route("/clusters/{name}", get(describe_cluster))
+            .fallback(unsupported)
             .with_state(self.clone())
     }
 }
@@ -111,6 +112,11 @@ async fn call(State(cloud): State<Cloud>, headers: HeaderMap, body: String) -> R
         _ => (Protocol::Ec2, ec2::answer(&mut account, &query)),
     };
     protocol.respond(query["Action"].text(), answer)
+}
+
+async fn unsupported(State(cloud): State<Cloud>, uri: Uri) -> StatusCode {
+    lock(&cloud.0).unsupported(uri.path());
+    StatusCode::NOT_FOUND
 }
 
 /// EKS. Karpenter needs the service range for a node's configuration.

@@ -24,15 +24,15 @@ pub const NO_WATCH_LIST: (&str, &str) = ("KUBE_FEATURE_WatchListClient", "false"
 const API_SERVER: &str = "https://127.0.0.1:6443";
 const AWS: &str = "http://127.0.0.1:4566";
 
-/// Forwards two ports out, each to the socket of that name, and the metrics in. Then it becomes
-/// the controller.
+/// Forwards two ports out, each to the socket of that name, and the metrics in. Then it runs the
+/// controller, and restarts it as a kubelet would: it exits when a busy machine costs it its Lease.
 const FORWARD_AND_RUN: &str = r#"
 for port in 6443 4566; do
     "$1" "TCP-LISTEN:$port,bind=127.0.0.1,fork,nodelay,backlog=128" "UNIX-CONNECT:$port.sock" &
     "$1" -u /dev/null "TCP:127.0.0.1:$port,retry=600,interval=0.1" || exit
 done
 "$1" UNIX-LISTEN:metrics.sock,fork TCP:127.0.0.1:8080 &
-exec "$2"
+until "$2"; do sleep 1; done
 "#;
 
 pub struct Controller {

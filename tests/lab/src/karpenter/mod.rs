@@ -77,7 +77,7 @@ impl Karpenter {
                 .into_iter()
                 .find(|it| it.name() == "karpenter-leader-election"))
         })
-        .context("cannot start Karpenter")?;
+        .with_context(|| format!("cannot start Karpenter:\n{}", controller.process.output()))?;
         Ok(Self {
             _kubelets: Kubelets::start(cluster, &cloud)?,
             controller,
