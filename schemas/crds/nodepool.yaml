@@ -1,4 +1,4 @@
-# A NodePool in Karpenter 1.14. The rules that each provider adds are in src/validate/schema/store/provider.rs.
+# A NodePool in Karpenter 1.14. The rules that each provider adds are in src/repo/validate/schema/store/provider.rs.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: nodepools.karpenter.sh}

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::rollout::{Command, Halt, Kind, Outcome, Phase};
+use crate::decide::rollout::{Command, Halt, Kind, Outcome, Phase};
 
 pub struct Answers<'a> {
     skip: &'a [String],

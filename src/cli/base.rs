@@ -6,14 +6,15 @@ use std::sync::Arc;
 use super::args::Shared;
 use super::inputs::Target;
 use super::{Error, output};
-use crate::fleet::FLEET_FILE;
-use crate::helm;
-use crate::plan;
-use crate::render::Desired;
-use crate::report::{ClusterPlan, Comparison, UserData, Verdict};
-use crate::source::FileError;
-use crate::validate::schema::Schemas;
-use crate::validate::{self, Against};
+use crate::decide::drift::UserData;
+use crate::decide::plan;
+use crate::io::helm;
+use crate::model::snapshot::FileError;
+use crate::repo::fleet::FLEET_FILE;
+use crate::repo::render::Desired;
+use crate::repo::validate::schema::Schemas;
+use crate::repo::validate::{self, Against};
+use crate::report::{ClusterPlan, Comparison, Verdict};
 
 pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, Error> {
     let source = shared.source()?;

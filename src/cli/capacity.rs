@@ -5,9 +5,9 @@ use std::io;
 use super::args::{CapacityArgs, Format, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::capacity::Tally;
-use crate::cluster::Scope;
-use crate::karpenter::StringMap;
+use crate::decide::capacity::Tally;
+use crate::io::kube::Scope;
+use crate::model::karpenter::StringMap;
 use crate::report::{Capacity, Counted, Verdict};
 
 pub async fn run(shared: &Shared, args: &CapacityArgs) -> Result<Verdict, Error> {

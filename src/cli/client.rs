@@ -10,8 +10,8 @@ use url::Url;
 
 use super::Error;
 use super::args::secret;
-use crate::outbound;
-use crate::words::shorten;
+use crate::io::outbound;
+use crate::model::humanize::shorten;
 
 const LONGEST_REFUSAL: usize = 1_000;
 

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::args::{ContextArgs, DiffArgs, Shared};
 use super::{Error, contexts, output};
-use crate::compare::compare;
+use crate::decide::compare::compare;
 use crate::report::{Compared, Likenesses, Verdict};
 
 #[derive(Debug, Args)]

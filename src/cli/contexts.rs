@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::args::{ContextArgs, Shared};
 use super::{Error, fanout};
-use crate::cluster::{Connection, Knowledge, Kubeconfigs, Observed, Scope};
-use crate::fleet::names::cluster_name;
-use crate::fleet::{Cluster, FLEET_FILE, Fleet};
-use crate::karpenter::ObjectId;
+use crate::io::kube::{Connection, Kubeconfigs, Scope};
+use crate::model::cluster::{Knowledge, Observed};
+use crate::model::karpenter::ObjectId;
+use crate::repo::fleet::names::cluster_name;
+use crate::repo::fleet::{Cluster, FLEET_FILE, Fleet};
 
 type Member = Option<(Arc<Fleet>, Cluster)>;
 /// Each with its context.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::Error;
 use super::args::{Shared, SyncArgs};
 use super::inputs::Target;
-use crate::fleet::{Cluster, Fleet, LAST_WAVE};
-use crate::rollout::{Release, Rules};
-use crate::source::{RepoPath, Source};
-use crate::suggest;
+use crate::decide::rollout::{Release, Rules};
+use crate::io::git::Source;
+use crate::model::snapshot::RepoPath;
+use crate::model::suggest;
+use crate::repo::fleet::{Cluster, Fleet, LAST_WAVE};
 
 pub struct Course {
     pub source: Arc<Source>,

@@ -11,9 +11,10 @@ use super::job::{Job, Prepared, Settings};
 use super::progress::Progress;
 use super::waves::Waves;
 use super::{Error, base, output};
+use crate::io::git::Source;
+use crate::model::humanize::{count, list, thousands};
+use crate::model::snapshot::RepoPath;
 use crate::report::{ClusterPlan, Section, Verdict};
-use crate::source::{RepoPath, Source};
-use crate::words::{count, list, thousands};
 
 pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
     match args.base.clone() {

@@ -8,14 +8,15 @@ use jiff::Timestamp;
 use super::args::{ContextArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::cluster::{Knowledge, Observed, Permission, Purpose, Scope, UnknownKind};
-use crate::fleet::Mode;
-use crate::health::{self, DeadClaims, Policy};
-use crate::helm;
-use crate::plan::Survey;
-use crate::render::Desired;
+use crate::decide::health::{self, DeadClaims, Policy};
+use crate::decide::plan::Survey;
+use crate::io::helm;
+use crate::io::kube::Scope;
+use crate::model::cluster::{Knowledge, Observed, Permission, Purpose, UnknownKind};
+use crate::model::humanize::count;
+use crate::repo::fleet::Mode;
+use crate::repo::render::Desired;
 use crate::report::{Check, Checkup, ClusterCheckup, Verdict};
-use crate::words::count;
 
 /// By cluster. `Err` for one that does not render.
 type Renders = BTreeMap<String, Result<Desired, String>>;

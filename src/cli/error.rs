@@ -4,12 +4,12 @@ use std::io;
 use std::path::PathBuf;
 
 use super::client::ClientError;
-use crate::cluster::KubeconfigError;
-use crate::config::ConfigError;
-use crate::fleet::SelectionError;
-use crate::hub::HubError;
-use crate::source::SourceError;
-use crate::yaml::Diagnostic;
+use crate::engine::HubError;
+use crate::io::config::ConfigError;
+use crate::io::git::SourceError;
+use crate::io::kube::KubeconfigError;
+use crate::repo::fleet::SelectionError;
+use crate::repo::yaml::Diagnostic;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,7 +24,7 @@ pub enum Error {
     #[error(transparent)]
     Kubeconfig(#[from] KubeconfigError),
     #[error(transparent)]
-    Discovery(#[from] crate::discovery::DiscoveryError),
+    Discovery(#[from] crate::engine::discovery::DiscoveryError),
     #[error(transparent)]
     Hub(#[from] HubError),
     #[error(transparent)]
@@ -32,7 +32,7 @@ pub enum Error {
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error(transparent)]
-    Import(#[from] crate::import::ImportError),
+    Import(#[from] crate::repo::import::ImportError),
     #[error("`{}` already exists, so nothing was written", .0.display())]
     Exists(PathBuf),
     #[error("interrupted")]

@@ -4,13 +4,13 @@ use clap::Args;
 
 use super::args::{DiffArgs, Shared};
 use super::{Error, output};
-use crate::fleet::Selection;
-use crate::helm;
-use crate::karpenter::{FieldPath, ObjectId};
-use crate::render::{self, Desired};
+use crate::io::helm;
+use crate::model::humanize::list;
+use crate::model::karpenter::{FieldPath, ObjectId};
+use crate::model::suggest;
+use crate::repo::fleet::Selection;
+use crate::repo::render::{self, Desired};
 use crate::report::{Explanation, Verdict};
-use crate::suggest;
-use crate::words::list;
 
 #[derive(Debug, Args)]
 pub struct ExplainArgs {

@@ -9,9 +9,10 @@ use super::Error;
 use super::args::Shared;
 use super::inputs::Target;
 use super::lineage::Lineage;
-use crate::cluster::{Connection, Observed, Scope};
-use crate::render::Desired;
-use crate::source::Source;
+use crate::io::git::Source;
+use crate::io::kube::{Connection, Scope};
+use crate::model::cluster::Observed;
+use crate::repo::render::Desired;
 
 /// A cluster that rendered and answered.
 pub struct Reached {

@@ -8,9 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::args::Shared;
 use super::client::{HubAddress, HubClient};
 use super::{Error, output};
-use crate::period::parse_moment;
+use crate::io::store::Query;
+use crate::model::period::parse_moment;
 use crate::report::{History, Verdict};
-use crate::store::Query;
 
 #[derive(Debug, Args)]
 pub struct HistoryArgs {

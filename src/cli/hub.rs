@@ -14,12 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::args::{HubArgs, Shared, secret};
 use super::{Error, process};
-use crate::config::OperatorConfig;
-use crate::fence::Fence;
-use crate::hub::{self, Config, Election, Hub, HubError, Understudy};
+use crate::engine::{self, Config, Election, Hub, HubError, Understudy};
+use crate::io::config::OperatorConfig;
+use crate::io::fence::Fence;
+use crate::io::git::Origin;
+use crate::io::store::Location;
 use crate::report::Verdict;
-use crate::source::Origin;
-use crate::store::Location;
 use crate::web::{self, Access, Oidc, Tls};
 
 pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
@@ -37,7 +37,7 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let operator = (args.config.as_deref()).map(|file| OperatorConfig::load(file, &config.origin));
     let mut operator = operator.transpose()?.unwrap_or_default();
     let (access, tls) = protection(args, &mut operator).map_err(Error::Usage)?;
-    let (fence, _lock) = (config.fence.clone(), hub::lock(&config.data_dir)?);
+    let (fence, _lock) = (config.fence.clone(), engine::lock(&config.data_dir)?);
     let (listener, address) = listen(args.listen).await?;
     let (board, leader) = (Arc::new(OnceLock::new()), watch::Sender::new(None));
     if let Some(address) = args.probe_listen {

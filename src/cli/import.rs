@@ -7,15 +7,15 @@ use clap::Args;
 use super::args::{ContextArgs, InitArgs, Shared};
 use super::contexts::{self, Sight};
 use super::{Error, init, output};
-use crate::cluster::UnknownKind;
-use crate::code::Severity;
-use crate::fleet::FLEET_FILE;
-use crate::import::{Import, Member, import};
-use crate::intervention::Interventions;
-use crate::plan::release::mistaken_identity;
+use crate::decide::plan::release::mistaken_identity;
+use crate::model::cluster::UnknownKind;
+use crate::model::code::Severity;
+use crate::model::humanize::{list, name_of};
+use crate::model::intervention::Interventions;
+use crate::repo::fleet::FLEET_FILE;
+use crate::repo::import::{Import, Member, import};
+use crate::repo::validate::{self, Against};
 use crate::report::{ClusterImport, Imported, LeftOut, Verdict};
-use crate::validate::{self, Against};
-use crate::words::{list, name_of};
 
 #[derive(Debug, Args)]
 pub struct ImportArgs {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::args::{InitArgs, Shared};
 use super::{Error, output};
-use crate::fleet::names::is_label_value;
-use crate::fleet::starter;
+use crate::repo::fleet::names::is_label_value;
+use crate::repo::fleet::starter;
 use crate::report::Verdict;
 
 const NEXT_STEPS: &str = "

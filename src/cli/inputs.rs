@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use super::args::Shared;
 use super::{Error, output};
-use crate::cluster::Connector;
-use crate::discovery;
-use crate::fleet::{Cluster, Fleet, Selection};
-use crate::helm;
-use crate::render::Desired;
-use crate::source::{Origin, Snapshot, Source};
-use crate::words::{count, list};
-use crate::yaml::Diagnostic;
+use crate::engine::discovery;
+use crate::io::git::{Origin, Source};
+use crate::io::helm;
+use crate::io::kube::Connector;
+use crate::model::humanize::{count, list};
+use crate::model::snapshot::Snapshot;
+use crate::repo::fleet::{Cluster, Fleet, Selection};
+use crate::repo::render::Desired;
+use crate::repo::yaml::Diagnostic;
 
 /// A chosen cluster, and what Git wants of it.
 pub struct Target {

@@ -5,8 +5,9 @@ use std::io;
 use super::args::{DriftArgs, Format, Shared};
 use super::fanout::{self, Reached};
 use super::{Error, output};
-use crate::plan::Survey;
-use crate::report::{ClusterDrift, HandEdits, Overrides, Report, Verdict};
+use crate::decide::drift::ClusterDrift;
+use crate::decide::plan::Survey;
+use crate::report::{HandEdits, Overrides, Report, Verdict};
 
 pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> {
     let (user_data, as_patches) = (args.diff.user_data(), args.patch);

@@ -11,13 +11,15 @@ use super::fanout::Reached;
 use super::lineage::Judgement;
 use super::output;
 use super::progress::Progress;
-use crate::cluster::{Connection, Observed, Scope};
-use crate::delivery::{Delivery, DryRuns, Outcome};
-use crate::karpenter::Pod;
-use crate::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
-use crate::render::Desired;
-use crate::report::{ClusterPlan, Run, UserData};
-use crate::validate::{self, Against, Finding};
+use crate::decide::drift::UserData;
+use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::engine::delivery::{Delivery, DryRuns, Outcome};
+use crate::io::kube::{Connection, Scope};
+use crate::model::cluster::Observed;
+use crate::model::karpenter::Pod;
+use crate::repo::render::Desired;
+use crate::repo::validate::{self, Against, Finding};
+use crate::report::{ClusterPlan, Run};
 
 /// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
 const FIRST_LOOK: Duration = Duration::from_millis(250);

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::cluster::Observed;
-use crate::plan::marked_revisions;
-use crate::render::Desired;
-use crate::source::{Revision, Source};
+use crate::decide::plan::marked_revisions;
+use crate::io::git::Source;
+use crate::model::cluster::Observed;
+use crate::model::snapshot::Revision;
+use crate::repo::render::Desired;
 
 type Answer = Arc<OnceCell<Result<bool, String>>>;
 

@@ -10,9 +10,9 @@ use tempfile::NamedTempFile;
 
 use super::args::{Format, Shared};
 use super::{Error, output};
-use crate::migrate::{Choices, Migrated, Migration, Note, migrate};
+use crate::model::humanize::count;
+use crate::repo::migrate::{Choices, Migrated, Migration, Note, migrate};
 use crate::report::Verdict;
-use crate::words::count;
 
 const STDIN: &str = "-";
 

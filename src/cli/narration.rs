@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::output;
+use crate::decide::rollout::{Happening, Outcome, Phase};
+use crate::model::humanize::name_of;
 use crate::report::RolloutReport;
-use crate::rollout::{Happening, Outcome, Phase};
-use crate::words::name_of;
 
 /// A write is over sooner. What takes longer, such as a retirement, is worth a line.
 const SLOW: Duration = Duration::from_secs(5);

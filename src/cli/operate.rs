@@ -10,11 +10,11 @@ use serde_json::json;
 use super::args::Shared;
 use super::client::{HubAddress, HubClient};
 use super::{Error, output};
-use crate::plan::HoldKind;
+use crate::decide::plan::HoldKind;
+use crate::decide::rollout::{Command, Phase};
+use crate::model::humanize::list;
+use crate::model::suggest;
 use crate::report::{Page, RolloutReport, RolloutState, ShownPlan, Verdict};
-use crate::rollout::{Command, Phase};
-use crate::suggest;
-use crate::words::list;
 
 #[derive(Debug, Args)]
 pub struct RolloutArgs {

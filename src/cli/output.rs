@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Error;
 use super::args::Format;
+use crate::repo::yaml;
 use crate::report::{Page, Report, Section, Verdict};
-use crate::yaml;
 
 /// Prints a report, and gives its verdict.
 pub fn report<T: Section>(clusters: Vec<T>, format: Format) -> Result<Verdict, Error> {

@@ -12,7 +12,7 @@ use super::args::{Cli, Command, LogFormat};
 
 /// Must run before any thread starts.
 pub fn prepare(cli: &Cli) {
-    crate::source::prepare_git(
+    crate::io::git::prepare_git(
         cli.shared.clusters.timeout,
         cli.shared.git.git_ca_file.as_deref(),
     );

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write, stderr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::output;
+use crate::model::humanize::tally;
 use crate::report::ClusterPlan;
-use crate::words::tally;
 
 /// Back to the start of the line, and erase it.
 const ERASE: &str = "\r\x1b[K";

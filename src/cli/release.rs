@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::args::{ContextArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::cluster::{Connection, Knowledge, Observed, Scope, WriteError};
-use crate::fleet::Mode;
-use crate::karpenter::ObjectId;
-use crate::plan::disruptive_mutations;
-use crate::plan::release::{self, Leftover, Release};
+use crate::decide::plan::disruptive_mutations;
+use crate::decide::plan::release::{self, Leftover, Release};
+use crate::io::kube::{Connection, Scope};
+use crate::model::cluster::{Knowledge, Observed, WriteError};
+use crate::model::karpenter::ObjectId;
+use crate::repo::fleet::Mode;
 use crate::report::{ClusterRelease, ObjectRelease, ReleaseState, Verdict};
 
 const MOST_ATTEMPTS: usize = 4;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::args::{Format, Shared};
 use super::inputs::Target;
 use super::{Error, output};
-use crate::render::Manifest;
+use crate::repo::render::Manifest;
 use crate::report::{Report, Verdict};
 
 #[derive(Serialize)]

@@ -9,13 +9,13 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::job::Job;
-use crate::cluster::Observed;
-use crate::delivery::Outcome;
-use crate::health::{self, DeadClaims, Policy};
-use crate::plan::Plan;
-use crate::render::Desired;
+use crate::decide::health::{self, DeadClaims, Policy};
+use crate::decide::plan::Plan;
+use crate::decide::rollout::{Key, Order, Scene, Sight};
+use crate::engine::delivery::Outcome;
+use crate::model::cluster::Observed;
+use crate::repo::render::Desired;
 use crate::report::ClusterPlan;
-use crate::rollout::{Key, Order, Scene, Sight};
 
 /// Some findings come with time alone.
 const REASSESS: Duration = Duration::from_secs(2);

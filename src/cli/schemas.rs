@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use super::args::Shared;
 use super::{Error, fanout, output};
-use crate::cluster::Knowledge;
-use crate::fleet::{Cluster, Fleet};
-use crate::karpenter::Crd;
+use crate::io::git::Origin;
+use crate::model::cluster::Knowledge;
+use crate::model::karpenter::Crd;
+use crate::repo::fleet::{Cluster, Fleet};
+use crate::repo::validate::schema::{Record, SAVED_FOLDER, SavedCopy};
+use crate::repo::yaml::Diagnostic;
 use crate::report::{ClusterPull, PullState, Verdict};
-use crate::source::Origin;
-use crate::validate::schema::{Record, SAVED_FOLDER, SavedCopy};
-use crate::yaml::Diagnostic;
 
 /// A cluster's name, and what it answered.
 type Answer = (String, Knowledge<Vec<Arc<Crd>>>);

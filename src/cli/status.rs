@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::args::{ContextArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::cluster::Scope;
-use crate::health::{self, DeadClaims, Policy};
+use crate::decide::health::{self, DeadClaims, Policy};
+use crate::io::kube::Scope;
 use crate::report::{ClusterStatus, Verdict};
 
 pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> {

@@ -7,15 +7,16 @@ use rayon::prelude::*;
 
 use super::args::{Format, Shared, ValidateArgs};
 use super::{Error, output};
-use crate::code::{Code, Severity};
-use crate::fleet::FLEET_FILE;
-use crate::helm;
-use crate::render::Desired;
+use crate::io::git::{GitOptions, Origin, Source};
+use crate::io::helm;
+use crate::model::code::{Code, Severity};
+use crate::model::snapshot::{FileError, Snapshot};
+use crate::repo::fleet::FLEET_FILE;
+use crate::repo::render::Desired;
+use crate::repo::validate::schema::{SchemaSource, Schemas};
+use crate::repo::validate::{self, Against, Finding};
+use crate::repo::yaml::Diagnostic;
 use crate::report::{FindingReport, SharedFinding, Validation, Verdict};
-use crate::source::{FileError, GitOptions, Origin, Snapshot, Source};
-use crate::validate::schema::{SchemaSource, Schemas};
-use crate::validate::{self, Against, Finding};
-use crate::yaml::Diagnostic;
 
 pub fn run(shared: &Shared, args: &ValidateArgs) -> Result<Verdict, Error> {
     let snapshot = shared.snapshot()?;

@@ -15,11 +15,11 @@ use super::job::Prepared;
 use super::narration::{Narrator, advice};
 use super::runner::{Runner, Task};
 use super::{Error, fanout, output};
-use crate::fleet::OnFailure;
-use crate::helm;
+use crate::decide::rollout::{self, Key, Outcome, Phase, Release, Rules, Sight, State, World};
+use crate::io::git::{Source, SourceError};
+use crate::io::helm;
+use crate::repo::fleet::OnFailure;
 use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
-use crate::rollout::{self, Key, Outcome, Phase, Release, Rules, Sight, State, World};
-use crate::source::{Source, SourceError};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A cluster can look stuck for a moment, as between two nodes.
@@ -266,7 +266,7 @@ impl Waves<'_> {
                 output::note(&format!("warning: cannot use an earlier commit: {error}"));
             };
             let snapshot = found.inspect_err(warn).ok()??;
-            let chosen = |cluster: &crate::fleet::Cluster| {
+            let chosen = |cluster: &crate::repo::fleet::Cluster| {
                 newest
                     .renders
                     .contains_key(&cluster.name)

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::page::{Cell, plain};
 use super::{Page, Tone, Verdict};
-use crate::capacity::{Tally, Totals};
-use crate::words::{amount, count, list, thousands};
+use crate::decide::capacity::{Tally, Totals};
+use crate::model::humanize::{amount, count, list, thousands};
 
 /// The report of `capacity`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -175,8 +175,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::karpenter::{Catalog, Claim};
-    use crate::plan::fixtures::{claim, with};
+    use crate::decide::plan::fixtures::{claim, with};
+    use crate::model::karpenter::{Catalog, Claim};
 
     fn report(by: &str, cluster: &str) -> Capacity {
         let node = |pool: &str, name: &str, capacity_type: &str, capacity: Value| {

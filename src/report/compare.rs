@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::field::{hide_user_data, texts};
+use super::field::texts;
 use super::page::plain;
-use super::{Page, Tone, UserData, Verdict};
-use crate::compare::{Disagreement, Likeness};
-use crate::words::{count, list};
+use super::{Page, Tone, Verdict};
+use crate::decide::compare::{Disagreement, Likeness};
+use crate::decide::drift::{UserData, hide_user_data};
+use crate::model::humanize::{count, list};
 
 const MOST_NAMES: usize = 6;
 

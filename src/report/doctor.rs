@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::cluster::{Permission, Purpose};
-use crate::words::{count, list};
+use crate::model::cluster::{Permission, Purpose};
+use crate::model::humanize::{count, list};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Checkup {

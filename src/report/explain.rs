@@ -3,12 +3,13 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::field::{is_user_data, value_text};
+use super::field::value_text;
 use super::page::plain;
-use super::{Page, Tone, UserData};
-use crate::karpenter::ObjectId;
-use crate::plan::user_data_digest;
-use crate::render::{How, Input, Origin};
+use super::{Page, Tone};
+use crate::decide::drift::{UserData, is_user_data};
+use crate::decide::plan::user_data_digest;
+use crate::model::karpenter::ObjectId;
+use crate::repo::render::{How, Input, Origin};
 
 /// How much of a value a line shows.
 const WIDTH: usize = 60;

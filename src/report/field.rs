@@ -1,58 +1,12 @@
 //! One differing field, as every report shows it.
 
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::page::printable;
-use crate::karpenter::{DateTime, Effect, FieldPath, Step};
-use crate::plan::{Field, user_data_digest};
-
-/// How to show `userData`, which often holds secrets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum UserData {
-    #[default]
-    Digest,
-    Text,
-}
-
-/// A field in which a live object differs from Git. An absent value is null.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct FieldReport {
-    pub path: FieldPath,
-    pub desired: Option<Value>,
-    pub live: Option<Value>,
-    /// Changed in the cluster, rather than in Git.
-    pub drifted: bool,
-    /// What giving it Git's value does to nodes.
-    pub effect: Effect,
-    /// In a plan, what a wider requirement allows that the live one does not.
-    #[serde(rename = "newlyAllows", skip_serializing_if = "Option::is_none")]
-    pub newly_allows: Option<String>,
-    pub manager: Option<String>,
-    #[schemars(with = "Option<DateTime>")]
-    pub time: Option<Timestamp>,
-}
+use crate::decide::drift::{FieldReport, is_user_data};
+use crate::model::karpenter::{FieldPath, Step};
 
 impl FieldReport {
-    pub fn all(fields: &[Field], user_data: UserData) -> Vec<Self> {
-        let report = |field: &Field| {
-            let shown = |value: &Value| hide_user_data(&field.path, value, user_data);
-            Self {
-                path: field.path.clone(),
-                desired: field.desired.as_ref().map(shown),
-                live: field.live.as_ref().map(shown),
-                drifted: field.drifted,
-                effect: field.effect,
-                newly_allows: None,
-                manager: field.manager.clone(),
-                time: field.time,
-            }
-        };
-        fields.iter().map(report).collect()
-    }
-
     /// The live value and Git's, for people.
     pub fn texts(&self) -> [String; 2] {
         let mut texts = texts(&self.path, [self.live.as_ref(), self.desired.as_ref()]).into_iter();
@@ -99,23 +53,6 @@ pub(super) fn texts<'a>(
         true => texts,
         false => shown(Value::to_string),
     }
-}
-
-pub(super) fn hide_user_data(path: &FieldPath, value: &Value, user_data: UserData) -> Value {
-    let hidden = user_data == UserData::Digest && is_user_data(path);
-    match value {
-        Value::String(text) if hidden => user_data_digest(text).into(),
-        other if hidden => user_data_digest(&other.to_string()).into(),
-        other => other.clone(),
-    }
-}
-
-/// Misspelt or misplaced, it holds the same secrets.
-pub(super) fn is_user_data(path: &FieldPath) -> bool {
-    let named = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case("userdata");
-    path.steps()
-        .iter()
-        .any(|step| matches!(step, Step::Key(key) if named(key)))
 }
 
 pub(super) fn value_text(value: &Value) -> String {
@@ -165,6 +102,9 @@ pub(super) fn entry_text(entry: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::decide::drift::UserData;
+    use crate::decide::plan::Field;
+    use crate::model::karpenter::Effect;
     use serde_json::json;
 
     fn report(path: &str, live: Value, desired: Value, user_data: UserData) -> FieldReport {

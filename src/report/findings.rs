@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::code::{Code, Severity};
-use crate::validate::Finding;
-use crate::words::{count, list, name_of};
+use crate::model::code::{Code, Severity};
+use crate::model::humanize::{count, list, name_of};
+use crate::repo::validate::Finding;
 
 /// How many wordings of one fault are each shown.
 const MOST_WORDINGS: usize = 4;
@@ -256,7 +256,7 @@ fn fold(wordings: BTreeMap<String, Vec<String>>) -> BTreeMap<String, Vec<String>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::Diagnostic;
+    use crate::repo::yaml::Diagnostic;
 
     #[test]
     fn one_fault_is_one_finding_even_where_each_cluster_has_its_own_value() {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::karpenter::DateTime;
-use crate::store::{Record, StoreStatus};
+use crate::decide::timeline::Record;
+use crate::model::karpenter::DateTime;
 
 /// What `history` prints, and `/api/v1/history` serves.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,22 @@ pub struct History {
     #[schemars(with = "Option<DateTime>")]
     pub oldest: Option<Timestamp>,
     pub store: StoreStatus,
+}
+
+/// How the store is doing. The counts are since the hub started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct StoreStatus {
+    /// Why nothing is being stored.
+    pub error: Option<String>,
+    #[schemars(with = "Option<DateTime>")]
+    pub since: Option<Timestamp>,
+    /// How often it has gone from working to not working.
+    pub faults: u64,
+    /// Entries that wait to be written.
+    pub queued: usize,
+    /// Entries that were lost because the queue was full.
+    pub dropped: u64,
 }
 
 impl History {

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::karpenter::ObjectId;
-use crate::words::{count, list};
+use crate::model::humanize::{count, list};
+use crate::model::karpenter::ObjectId;
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -24,13 +24,11 @@ use serde::Serialize;
 pub use capacity::{Capacity, Counted};
 pub use compare::{Compared, Likenesses};
 pub use doctor::{Check, Checkup, ClusterCheckup};
-pub use drift::{ClusterDrift, DriftState, ObjectDrift};
 pub use explain::Explanation;
-pub use field::{FieldReport, UserData};
 pub use findings::{FindingReport, SharedFinding, Validation};
-pub use history::History;
+pub use history::{History, StoreStatus};
 pub use import::{ClusterImport, Imported, LeftOut};
-pub use overrides::{HandEdits, Overrides, ProposedPatch};
+pub use overrides::{HandEdits, Overrides};
 pub use page::{BASE_STYLE, Page, Tone, with_code};
 pub use plan::{ClusterPlan, Comparison, Progress, Run};
 pub use pool::{BudgetSpan, NodeReport};
@@ -38,8 +36,6 @@ pub use release::{ClusterRelease, ObjectRelease, ReleaseState};
 pub use rollout::{ClusterRollout, RolloutReport, RolloutState, ShownPlan, WaveReport};
 pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
-
-use crate::cluster::Unknown;
 
 /// How a command ends, as `kubectl diff` does. The worst of its clusters counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,14 +68,4 @@ impl<T: Section> Report<T> {
         let verdicts = self.clusters.iter().map(T::verdict);
         verdicts.max().unwrap_or_default()
     }
-}
-
-/// One sentence for all that could not be read.
-fn describe_unknown<'a>(unknown: impl IntoIterator<Item = &'a Unknown>) -> Option<String> {
-    let describe = |unknown: &Unknown| match unknown.last_seen {
-        Some(time) => format!("{unknown} (last seen {time:.0})"),
-        None => unknown.to_string(),
-    };
-    let causes: Vec<_> = unknown.into_iter().map(describe).collect();
-    (!causes.is_empty()).then(|| causes.join("; "))
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::health::Finding;
-use crate::karpenter::{
+use crate::decide::health::Finding;
+use crate::model::karpenter::{
     Allowance, Budgets, Claim, DateTime, PoolSpec, Reason, Requirements, WEEK, label,
 };
 

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Section, Tone, Verdict};
-use crate::karpenter::ObjectId;
-use crate::words::{name_of, tally};
+use crate::model::humanize::{name_of, tally};
+use crate::model::karpenter::ObjectId;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ClusterRelease {

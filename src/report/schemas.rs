@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Section, Tone, Verdict};
-use crate::words::{count, name_of, tally};
+use crate::model::humanize::{count, name_of, tally};
 
 /// One cluster of the report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

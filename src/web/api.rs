@@ -13,12 +13,11 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::detail::{self, CapacityDetail, ClusterDetail, PoolDetail};
-use super::metrics;
 use super::overview::Overview;
-use super::{Refusal, Site, webhook};
-use crate::alert::Counters;
-use crate::hub::{ClusterView, SourceView};
-use crate::store::StoreStatus;
+use super::{Refusal, Site, metrics, webhook};
+use crate::engine::{ClusterView, SourceView};
+use crate::io::notify::alert::Counters;
+use crate::report::StoreStatus;
 
 /// An empty list of clusters would read as a fleet with no problems.
 pub(super) const STARTING: (StatusCode, &str) = (

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::code::{Code, Severity};
-use crate::health::{Finding, causes, group_by_cause};
-use crate::hub::ClusterView;
-use crate::karpenter::DateTime;
+use crate::decide::health::{Finding, causes, group_by_cause};
+use crate::engine::ClusterView;
+use crate::model::code::{Code, Severity};
+use crate::model::humanize::{count, name_of};
+use crate::model::karpenter::DateTime;
 use crate::report::{Progress, RolloutReport};
-use crate::words::{count, name_of};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Concern<'a> {
@@ -153,7 +153,7 @@ fn held<'a>(view: &ClusterView) -> Option<Concern<'a>> {
         .changes
         .iter()
         .filter(|it| it.state == Progress::Held);
-    let change = changes.find(|it| it.holds != [crate::plan::HoldKind::Overwrite])?;
+    let change = changes.find(|it| it.holds != [crate::decide::plan::HoldKind::Overwrite])?;
     Some(Concern {
         object: Some(change.id()),
         page: Some("/rollout"),

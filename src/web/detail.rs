@@ -9,20 +9,18 @@ use serde::Serialize;
 
 use super::Refusal;
 use super::api::STARTING;
-use crate::capacity::{Sample, Totals};
-use crate::fleet::Mode;
-use crate::health::{Finding, Pool};
-use crate::hub::{Board, ClusterView};
-use crate::karpenter::{
+use crate::decide::capacity::{Sample, Totals};
+use crate::decide::drift::{ClusterDrift, UserData};
+use crate::decide::health::{Finding, Pool};
+use crate::decide::plan::State;
+use crate::engine::{Board, ClusterView};
+use crate::model::karpenter::{
     ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Requirements, Role, StringMap,
 };
-use crate::plan::State;
-use crate::render::{self, Origin};
-use crate::report::{
-    BudgetSpan, ClusterDrift, ClusterPlan, ClusterStatus, Explanation, NodeReport, Overrides,
-    UserData,
-};
-use crate::suggest;
+use crate::model::suggest;
+use crate::repo::fleet::Mode;
+use crate::repo::render::{self, Origin};
+use crate::report::{BudgetSpan, ClusterPlan, ClusterStatus, Explanation, NodeReport, Overrides};
 
 #[derive(Serialize, JsonSchema)]
 pub struct ClusterDetail<'a> {

@@ -16,7 +16,7 @@ use super::pages::encoded;
 use super::routes::{self, Gives};
 use super::server::Peer;
 use super::{Site, cookie};
-use crate::words::name_of;
+use crate::model::humanize::name_of;
 
 /// For the body to arrive, and the answer to begin.
 const DEADLINE: Duration = Duration::from_secs(30);

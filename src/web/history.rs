@@ -9,13 +9,13 @@ use axum::http::StatusCode;
 use jiff::Timestamp;
 
 use super::{Refusal, Site};
-use crate::fleet::Selector;
-use crate::hub::Board;
-use crate::period::parse_moment;
+use crate::decide::timeline::Event;
+use crate::engine::Board;
+use crate::io::store::{Query, StoreError};
+use crate::model::period::parse_moment;
+use crate::model::suggest;
+use crate::repo::fleet::Selector;
 use crate::report::History;
-use crate::store::{Query, StoreError};
-use crate::suggest;
-use crate::timeline::Event;
 
 pub const PARAMETERS: [(&str, &str); 8] = [
     ("cluster", "Only these clusters, with commas between"),

@@ -31,7 +31,7 @@ use http::StatusCode;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
-use crate::hub::{Board, Cue};
+use crate::engine::{Board, Cue};
 pub use access::{Access, Oidc};
 pub use server::{Tls, serve};
 pub use standby::{relay, serve_probes};

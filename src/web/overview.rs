@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::attention::{self, Concern};
-use crate::capacity::Totals;
-use crate::health::Health;
-use crate::hub::{ClusterView, SourceView};
-use crate::karpenter::StringMap;
-use crate::report::{DriftState, RolloutReport};
+use crate::decide::capacity::Totals;
+use crate::decide::drift::DriftState;
+use crate::decide::health::Health;
+use crate::engine::{ClusterView, SourceView};
+use crate::model::karpenter::StringMap;
+use crate::report::RolloutReport;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Overview<'a> {

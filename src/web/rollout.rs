@@ -12,9 +12,9 @@ use serde_json::json;
 use super::api::STARTING;
 use super::pages::Visit;
 use super::{Refusal, Site};
-use crate::hub::{Board, CommandError, RolloutView};
+use crate::decide::rollout::{self, Command};
+use crate::engine::{Board, CommandError, RolloutView};
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
-use crate::rollout::{self, Command};
 
 pub const PARAMETERS: [(&str, &str); 2] = [
     ("wave", "The plan of this wave"),

@@ -15,9 +15,8 @@ use super::api::{self, Document};
 use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
 use super::{Site, events, guard, history, openapi, pages, rollout, sign_in};
-use crate::report::{
-    BASE_STYLE, ClusterDrift, ClusterPlan, ClusterStatus, History, RolloutReport, ShownPlan,
-};
+use crate::decide::drift::ClusterDrift;
+use crate::report::{BASE_STYLE, ClusterPlan, ClusterStatus, History, RolloutReport, ShownPlan};
 
 /// Room for a command that names every cluster of a large fleet.
 const LARGEST_BODY: usize = 256 << 10;

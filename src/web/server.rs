@@ -25,7 +25,7 @@ use tower::{Layer, ServiceExt};
 
 use super::access::lock;
 use super::{Site, routes};
-use crate::reload::Reloading;
+use crate::io::reload::Reloading;
 
 const MOST_CONNECTIONS: usize = 1024;
 /// So that no one address, not even a proxy's, can keep the probes out.
@@ -62,7 +62,7 @@ impl Tls {
         let chain = chain.ok_or("the first has no certificate in PEM")?;
         let key = PrivateKeyDer::from_pem_slice(key);
         let key = key.map_err(|_| "the second has no unencrypted private key in PEM")?;
-        ServerConfig::builder_with_provider(Arc::new(crate::outbound::cryptography()))
+        ServerConfig::builder_with_provider(Arc::new(crate::io::outbound::cryptography()))
             .with_safe_default_protocol_versions()
             .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|error| error.to_string())

@@ -13,7 +13,7 @@ use super::access::{Attempt, OidcError, SignInError};
 use super::guard::status_of;
 use super::server::Peer;
 use super::{Site, cookie, pages};
-use crate::words::shorten;
+use crate::model::humanize::shorten;
 
 /// So that it fits in a cookie.
 const LONGEST_NEXT: usize = 2_000;

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::api::STARTING;
 use super::server::{LONGEST_USE, Places, accept};
-use crate::hub::Board;
+use crate::engine::Board;
 
 const CONNECT: Duration = Duration::from_secs(5);
 

@@ -6,7 +6,7 @@ use clap::builder::{FalseyValueParser, PossibleValue};
 use clap::{Args, ValueEnum};
 
 use crate::cli::Error;
-use crate::cluster::{IN_CLUSTER, Namespaces, Registry, Search};
+use crate::io::kube::{IN_CLUSTER, Namespaces, Registry, Search};
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Discovery")]

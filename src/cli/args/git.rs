@@ -7,8 +7,8 @@ use clap::builder::FalseyValueParser;
 use url::Url;
 
 use super::values::secret_variable;
-use crate::outbound::parse_url;
-use crate::source::{GitHubApp, GitOptions};
+use crate::io::git::{GitHubApp, GitOptions};
+use crate::io::outbound::parse_url;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Git")]

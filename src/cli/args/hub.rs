@@ -8,7 +8,7 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, ValueEnum};
 
 use super::values::duration;
-use crate::cluster::LeaseName;
+use crate::io::kube::LeaseName;
 
 #[derive(Debug, Args)]
 pub struct HubArgs {

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use clap::builder::{FalseyValueParser, PossibleValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::capacity::By;
-use crate::plan::HoldKind;
-use crate::report::UserData;
+use crate::decide::capacity::By;
+use crate::decide::drift::UserData;
+use crate::decide::plan::HoldKind;
 pub use hub::{HubArgs, LogFormat};
 pub use shared::{Format, Shared};
 pub use values::secret;

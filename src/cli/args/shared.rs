@@ -9,8 +9,8 @@ use clap::{Args, ValueEnum};
 use super::discovery::DiscoveryArgs;
 use super::git::GitArgs;
 use super::values::{duration, selector};
-use crate::cluster::Roster;
-use crate::fleet::Selector;
+use crate::io::kube::Roster;
+use crate::repo::fleet::Selector;
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {

@@ -6,14 +6,14 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 use crate::cli::Error;
-use crate::fleet::Selector;
-use crate::karpenter::parse_duration;
+use crate::model::karpenter::parse_duration;
+use crate::repo::fleet::Selector;
 
 const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
 
 /// A secret comes from a variable or a file, never from an argument, which any user can list.
 pub fn secret_variable(name: &str) -> Option<SecretString> {
-    let value = crate::secret_env::read(name);
+    let value = crate::io::secret_env::read(name);
     value.filter(|value| !value.is_empty()).map(Into::into)
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::intervention::Interventions;
-use crate::karpenter::{FieldPath, LiveObject, Schema, Step};
+use crate::model::intervention::Interventions;
+use crate::model::karpenter::{FieldPath, LiveObject, Schema, Step};
 
 /// Git's object with the live value at each of these paths, and with as few of the server's
 /// defaults spelt out as that allows.

@@ -1,7 +1,6 @@
 //! The report of `drift --patch`: the `overrides:` that would put each hand edit into Git.
 
 mod capture;
-mod patch;
 
 #[cfg(test)]
 mod tests;
@@ -9,16 +8,14 @@ mod tests;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::UserData;
-use super::field::is_user_data;
-use crate::cluster::Observed;
-use crate::fleet::Selector;
-use crate::karpenter::Schema;
-use crate::plan::{Field, State, Survey};
-use crate::render::Desired;
-use crate::words::list;
-use crate::yaml;
-pub use patch::ProposedPatch;
+use crate::decide::drift::{UserData, is_user_data};
+use crate::decide::plan::{Field, State, Survey};
+use crate::model::cluster::Observed;
+use crate::model::humanize::list;
+use crate::model::karpenter::Schema;
+use crate::repo::fleet::Selector;
+use crate::repo::render::{Desired, ProposedPatch};
+use crate::repo::yaml;
 
 /// One cluster's config drift, as patches.
 #[derive(Clone, Debug, Default, PartialEq)]

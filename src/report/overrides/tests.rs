@@ -3,9 +3,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fleet::Fleet;
-use crate::plan::fixtures::{Server, class, pool, with};
-use crate::source::Snapshot;
+use crate::decide::plan::fixtures::{Server, class, pool, with};
+use crate::model::snapshot::Snapshot;
+use crate::repo::fleet::Fleet;
 
 const WEB: &str = "NodePool/web";
 const GENERAL: &str = "EC2NodeClass/general";
@@ -22,7 +22,10 @@ fn render(commit: &[Edit], overrides: &str) -> Vec<Desired> {
         let object = edits.fold(object, |object, (_, at, value)| {
             with(object, at, value.clone())
         });
-        format!("---\n{}\n", crate::render::escape(&object.to_string()))
+        format!(
+            "---\n{}\n",
+            crate::repo::render::escape(&object.to_string())
+        )
     };
     let documents = [(WEB, pool("web")), (GENERAL, class("general"))].map(document);
     let fleet = format!(
@@ -36,7 +39,7 @@ fn render(commit: &[Edit], overrides: &str) -> Vec<Desired> {
         &snapshot,
         &fleet,
         &Vec::from_iter(&fleet.clusters),
-        crate::helm::run,
+        crate::io::helm::run,
     );
     let rendered =
         |render: Result<_, _>| render.unwrap_or_else(|fault| panic!("{fault}\n{overrides}"));

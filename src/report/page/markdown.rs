@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Block, Cell, Page, joined, split_at_code};
-use crate::words::count;
+use crate::model::humanize::count;
 
 /// In bytes. GitHub refuses a comment of more than 65,536 characters, and a job may add its own.
 const MOST_MARKDOWN: usize = 64_000;

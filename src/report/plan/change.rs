@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::karpenter::Effect;
-use crate::plan::{Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene};
-use crate::report::{FieldReport, Tone, UserData};
-use crate::words::{count, list, name_of};
+use crate::decide::drift::{FieldReport, UserData};
+use crate::decide::plan::{
+    Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene,
+};
+use crate::model::humanize::{count, list, name_of};
+use crate::model::karpenter::Effect;
+use crate::report::Tone;
 
 /// What became of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]

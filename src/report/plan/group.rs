@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{ChangeReport, ClusterPlan, Nodes};
-use crate::karpenter::Effect;
-use crate::plan::{Action, Impact};
+use crate::decide::drift::FieldReport;
+use crate::decide::plan::{Action, Impact};
+use crate::model::humanize::{amount, count, list, name_of, thousands};
+use crate::model::karpenter::Effect;
 use crate::report::page::{Cell, plain};
-use crate::report::{FieldReport, Page, Tone};
-use crate::words::{amount, count, list, name_of, thousands};
+use crate::report::{Page, Tone};
 
 const MOST_POOLS: usize = 4;
 const MOST_REMARKS: usize = 4;

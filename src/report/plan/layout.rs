@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::ClusterPlan;
 use super::group::{Group, describe_nodes};
-use crate::code::Severity;
+use crate::model::code::Severity;
+use crate::model::humanize::{count, list, tally};
 use crate::report::page::plain;
 use crate::report::{Page, SharedFinding, Tone};
-use crate::words::{count, list, tally};
 
 pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
     let mut page = Page::default();

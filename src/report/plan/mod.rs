@@ -12,12 +12,13 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{FindingReport, Page, Section, UserData, Verdict, describe_unknown};
-use crate::cluster::Unknown;
-use crate::code::{Code, Severity};
-use crate::karpenter::{GroupKind, ObjectId};
-use crate::plan::{Change, Forecast, HoldKind, Next, Plan, Scene};
-use crate::validate::Finding;
+use super::{FindingReport, Page, Section, Verdict};
+use crate::decide::drift::UserData;
+use crate::decide::plan::{Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::model::cluster::{Unknown, describe_unknown};
+use crate::model::code::{Code, Severity};
+use crate::model::karpenter::{GroupKind, ObjectId};
+use crate::repo::validate::Finding;
 pub use change::{ChangeReport, Nodes, Progress};
 
 /// What was done to a cluster, and what is left.

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::plan::fixtures::{NOW, Server, class, desired, pool, with};
+use crate::decide::plan::fixtures::{NOW, Server, class, desired, pool, with};
 
 fn office_hours(pool: Value) -> Value {
     let budgets =
@@ -117,7 +117,7 @@ fn markdown_fits_in_a_comment_and_keeps_its_headline_and_summary() {
 #[test]
 fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas() {
     let table = b"node.kubernetes.io/instance-type,usd-per-hour\nm5.large,0.1\nc5.large,0.08\n";
-    let catalog = crate::karpenter::Catalog::parse(table).unwrap();
+    let catalog = crate::model::karpenter::Catalog::parse(table).unwrap();
     let mut server = Server::synced(&desired("", &[class("general"), pool("web")]));
     server.launch("web", 3);
     let instance_type = "/metadata/labels/node.kubernetes.io~1instance-type";

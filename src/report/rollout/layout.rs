@@ -1,11 +1,11 @@
 //! The rollout report, for people.
 
 use super::{ClusterRollout, HaltReport, RolloutReport, RolloutState, WaveReport};
+use crate::decide::rollout::Phase;
+use crate::model::humanize::{count, list, name_of, tally};
+use crate::model::snapshot::Revision;
 use crate::report::page::plain;
 use crate::report::{Page, Tone};
-use crate::rollout::Phase;
-use crate::source::Revision;
-use crate::words::{count, list, name_of, tally};
 
 /// Past this, a wave's table shows only the clusters that most need attention.
 const MOST_ROWS: usize = 12;

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::fleet::Fleet;
-use crate::karpenter::{DateTime, StringMap};
-use crate::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
-use crate::source::Revision;
-use crate::yaml::Diagnostic;
+use crate::decide::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
+use crate::model::karpenter::{DateTime, StringMap};
+use crate::model::snapshot::Revision;
+use crate::repo::fleet::Fleet;
+use crate::repo::yaml::Diagnostic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

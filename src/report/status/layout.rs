@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::ClusterStatus;
-use crate::health::{CauseGroup, Code, Health, Pool, group_by_cause};
+use crate::decide::health::{CauseGroup, Code, Health, Pool, group_by_cause};
+use crate::model::humanize::{count, list, name_of, tally, thousands};
 use crate::report::page::{Cell, plain};
 use crate::report::{Page, Tone};
-use crate::words::{count, list, name_of, tally, thousands};
 
 /// Up to this many clusters, everything is shown. Past it, the rest of these apply.
 const FEW_CLUSTERS: usize = 10;

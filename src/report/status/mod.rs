@@ -7,9 +7,10 @@ mod tests;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Page, Section, Tone, Verdict, describe_unknown};
-use crate::health::{Assessment, Finding, Health, Pool, Severity};
-use crate::karpenter::ConditionStatus;
+use super::{Page, Section, Tone, Verdict};
+use crate::decide::health::{Assessment, Finding, Health, Pool, Severity};
+use crate::model::cluster::describe_unknown;
+use crate::model::karpenter::ConditionStatus;
 
 /// One cluster of the status report.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

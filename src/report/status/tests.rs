@@ -1,7 +1,7 @@
 use super::*;
-use crate::health::Code;
-use crate::karpenter::GroupKind;
-use crate::plan::fixtures::NOW;
+use crate::decide::health::Code;
+use crate::decide::plan::fixtures::NOW;
+use crate::model::karpenter::GroupKind;
 
 fn cluster(number: usize, findings: Vec<Finding>) -> ClusterStatus {
     ClusterStatus {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Role, User};
-use crate::config::OidcSettings;
-use crate::words::shorten;
+use crate::io::config::OidcSettings;
+use crate::model::humanize::shorten;
 
 const LONGEST_NAME: usize = 100;
 

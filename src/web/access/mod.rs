@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::reload::Reloading;
+use crate::io::reload::Reloading;
 pub use oidc::{Attempt, Oidc, OidcError};
 pub use sessions::LIFETIME;
 use sessions::{Holder, Sessions};

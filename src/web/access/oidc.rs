@@ -21,9 +21,9 @@ use url::Url;
 
 use super::claims::{self, GroupSource};
 use super::{Fingerprint, User};
-use crate::config::OidcSettings;
-use crate::outbound;
-use crate::words::shorten;
+use crate::io::config::OidcSettings;
+use crate::io::outbound;
+use crate::model::humanize::shorten;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Anyone can begin a sign-in, and that must not flood the provider. Its keys change too.

@@ -9,12 +9,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::capacity::Totals;
-use crate::health::{Health, Pool, Usage};
-use crate::hub::{Board, ClusterView, Labels};
-use crate::karpenter::{ConditionStatus, label};
-use crate::report::DriftState;
-use crate::words::name_of;
+use crate::decide::capacity::Totals;
+use crate::decide::drift::DriftState;
+use crate::decide::health::{Health, Pool, Usage};
+use crate::engine::{Board, ClusterView, Labels};
+use crate::model::humanize::name_of;
+use crate::model::karpenter::{ConditionStatus, label};
 
 type Samples = Vec<(Labels, f64)>;
 

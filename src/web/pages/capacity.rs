@@ -10,9 +10,9 @@ use serde::Deserialize;
 use super::chart::Chart;
 use super::frame::Visit;
 use super::parts::{card_of, cluster_link};
-use crate::capacity::Sample;
+use crate::decide::capacity::Sample;
+use crate::model::humanize::{amount, count, thousands};
 use crate::web::detail::{CapacityDetail, ClusterTotals};
-use crate::words::{amount, count, thousands};
 
 const RANGES: [(&str, u16); 4] = [("Hour", 1), ("Day", 24), ("Week", 168), ("30 days", 720)];
 const MOST_ROWS: usize = 50;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use crate::capacity::Sample;
+use crate::decide::capacity::Sample;
 
 const WIDTH: f64 = 400.0;
 const HEIGHT: f64 = 100.0;

@@ -8,14 +8,14 @@ use super::parts::{
     self, badge, card_of, encoded, figure, pool_url, ready_badge, state_badge, usage,
 };
 use super::{Visit, drift, history};
-use crate::fleet::Mode;
-use crate::health::Pool;
-use crate::hub::ClusterView;
-use crate::plan;
+use crate::decide::health::Pool;
+use crate::decide::plan;
+use crate::engine::ClusterView;
+use crate::io::store::Query;
+use crate::model::humanize::{amount, list, thousands};
+use crate::repo::fleet::Mode;
 use crate::report::{ClusterPlan, RolloutReport, Section, with_code};
-use crate::store::Query;
 use crate::web::detail::{self, Class, ClusterDetail};
-use crate::words::{amount, list, thousands};
 
 const RECENT: u16 = 15;
 

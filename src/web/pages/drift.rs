@@ -11,15 +11,14 @@ use maud::{Markup, html};
 use super::filter::{Filter, Views};
 use super::frame::Visit;
 use super::parts::{action, ago, badge, cluster_link, pool_url, state_badge, table};
-use crate::hub::ClusterView;
-use crate::karpenter::GroupKind;
-use crate::plan::{self, HoldKind};
-use crate::report::{
-    DriftState, FieldReport, ObjectDrift, Overrides, RolloutReport, Tone, with_code,
-};
-use crate::rollout::Command;
+use crate::decide::drift::{DriftState, FieldReport, ObjectDrift};
+use crate::decide::plan::{self, HoldKind};
+use crate::decide::rollout::Command;
+use crate::engine::ClusterView;
+use crate::model::humanize::{count, name_of, tally};
+use crate::model::karpenter::GroupKind;
+use crate::report::{Overrides, RolloutReport, Tone, with_code};
 use crate::web::detail;
-use crate::words::{count, name_of, tally};
 
 const FEWEST_ROWS: usize = 12;
 const MOST_ROWS: usize = 60;

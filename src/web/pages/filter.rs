@@ -6,8 +6,8 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::fleet::Selector;
-use crate::hub::ClusterView;
+use crate::engine::ClusterView;
+use crate::repo::fleet::Selector;
 
 pub type Views = Vec<Arc<ClusterView>>;
 

@@ -9,14 +9,15 @@ use maud::{Markup, html};
 use super::filter::{Filter, Views};
 use super::frame::Visit;
 use super::parts::{ago, badge, cluster_links, cluster_url, figure};
-use crate::health::Health;
-use crate::hub::Board;
-use crate::report::{DriftState, RolloutReport, Tone, with_code};
-use crate::source::Revision;
+use crate::decide::drift::DriftState;
+use crate::decide::health::Health;
+use crate::engine::Board;
+use crate::model::humanize::{amount, count, tally, thousands};
+use crate::model::snapshot::Revision;
+use crate::report::{RolloutReport, Tone, with_code};
 use crate::web::attention::Concern;
 use crate::web::detail;
 use crate::web::overview::{Brief, Overview};
-use crate::words::{amount, count, tally, thousands};
 
 const MOST_CONCERNS: usize = 6;
 /// A larger group shows only this many of its worst, and none that is well. The rest fold away.

@@ -9,11 +9,11 @@ use http::request::Parts;
 use maud::{DOCTYPE, Markup, html};
 
 use super::parts::ago;
-use crate::hub::{Board, SourceView};
+use crate::engine::{Board, SourceView};
+use crate::model::humanize::{list, name_of};
 use crate::report::with_code;
 use crate::web::access::Caller;
 use crate::web::{Refusal, Site};
-use crate::words::{list, name_of};
 
 const TABS: [(&str, &str); 5] = [
     ("Fleet", "/"),

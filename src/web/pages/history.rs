@@ -6,9 +6,8 @@ use maud::{Markup, html};
 
 use super::frame::Visit;
 use super::parts::{card_of, cluster_link, encoded};
+use crate::decide::timeline::{Event, Record};
 use crate::report::with_code;
-use crate::store::Record;
-use crate::timeline::Event;
 use crate::web::history;
 
 pub async fn page(visit: Visit, Query(mut parameters): Query<Vec<(String, String)>>) -> Response {

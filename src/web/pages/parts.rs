@@ -6,12 +6,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::health::{Finding, Pool};
-use crate::karpenter::{ConditionStatus, GroupKind};
-use crate::plan::State;
+use crate::decide::health::{Finding, Pool};
+use crate::decide::plan::State;
+use crate::decide::rollout::Command;
+use crate::model::humanize::{count, name_of, thousands};
+use crate::model::karpenter::{ConditionStatus, GroupKind};
 use crate::report::{Tone, with_code};
-use crate::rollout::Command;
-use crate::words::{count, name_of, thousands};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 

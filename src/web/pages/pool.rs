@@ -12,10 +12,10 @@ use super::parts::{
     self, ago, badge, card_of, cluster_link, figure, pool_url, ready_badge, state_badge, usage,
 };
 use super::{Visit, week};
-use crate::render::Origin;
+use crate::model::humanize::{count, list, thousands};
+use crate::repo::render::Origin;
 use crate::report::{NodeReport, Tone};
 use crate::web::detail::{self, PoolDetail, Sibling};
-use crate::words::{count, list, thousands};
 
 const MOST_ROWS: usize = 50;
 

@@ -5,14 +5,14 @@ use maud::{Markup, html};
 
 use super::frame::Visit;
 use super::parts::{action, ago, badge, cluster_link, table};
-use crate::hub::RolloutView;
-use crate::plan::HoldKind;
+use crate::decide::plan::HoldKind;
+use crate::decide::rollout::{Command, Phase};
+use crate::engine::RolloutView;
+use crate::model::humanize::{count, tally, thousands};
+use crate::model::snapshot::Revision;
 use crate::report::{
     ClusterPlan, ClusterRollout, RolloutReport, Section, Tone, WaveReport, with_code,
 };
-use crate::rollout::{Command, Phase};
-use crate::source::Revision;
-use crate::words::{count, tally, thousands};
 
 const MOST_ROWS: usize = 25;
 const MOST_HOLDS: usize = 10;

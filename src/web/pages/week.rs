@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
+use crate::model::humanize::count;
 use crate::report::BudgetSpan;
-use crate::words::count;
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 

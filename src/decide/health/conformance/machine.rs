@@ -1,0 +1,121 @@
+//! A claim and its Node as one thing, and what Karpenter will do about it.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use crate::decide::health::blocker::Blocker;
+use crate::decide::health::facts::{Facts, PoolFacts};
+use crate::decide::health::replacement::Stalls;
+use crate::model::karpenter::{Claim, Node, Requirements, Stage, label, pool_hash};
+
+/// At least one of the two is there.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub claim: Option<&'a Claim>,
+    node: Option<&'a Node>,
+}
+
+/// Whether a machine is going to be replaced. Sorts worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    /// Karpenter sees nothing wrong with it.
+    Stays,
+    Held(Blocker),
+    /// The claims cannot be read.
+    Unknown,
+    Replaced,
+}
+
+impl<'a> Machine<'a> {
+    /// Those that are launched, and not on their way out.
+    pub fn all(facts: &Facts<'a>, pool: &PoolFacts<'a>) -> Vec<Self> {
+        let claimed = pool.claims.iter().filter(|claim| claim.is_launched());
+        let claimed: HashSet<_> = claimed
+            .filter_map(|claim| claim.status.node_name.as_ref())
+            .collect();
+        // A Node appears a moment before its claim names it.
+        let is_expected = pool.running().any(|claim| claim.status.node_name.is_none());
+        let is_alone = |node: &&&Node| {
+            let is_joining =
+                is_expected && facts.within(node.metadata.creation_timestamp, facts.settings.grace);
+            !claimed.contains(&node.metadata.name)
+                && node.metadata.deletion_timestamp.is_none()
+                && !is_joining
+        };
+        let claims = pool.running().map(|claim| Self {
+            claim: Some(claim),
+            node: facts.observed.node_of(claim),
+        });
+        let nodes = pool.nodes.iter().filter(is_alone).map(|node| Self {
+            claim: None,
+            node: Some(node),
+        });
+        claims.chain(nodes).collect()
+    }
+
+    pub fn name(self) -> &'a str {
+        let node = self.node.map(|node| node.metadata.name.as_str());
+        node.or(self.claim.map(Claim::display_name))
+            .unwrap_or_default()
+    }
+
+    /// The Node's value, which pods go by. Failing that, the one that the claim will give it.
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        let of_node = self
+            .node
+            .and_then(|node| label::value(&node.metadata.labels, key));
+        of_node.or_else(|| self.claim_label(key))
+    }
+
+    pub fn claim_label(self, key: &str) -> Option<&'a str> {
+        label::value(&self.claim?.metadata.labels, key)
+    }
+
+    /// Whether `allows` refuses its label. An absent one counts only once it has all its labels.
+    pub fn breaks(self, key: &str, allows: impl Fn(Option<&str>) -> bool) -> bool {
+        let found = self.label(key);
+        let is_complete = || {
+            self.node.is_some()
+                && self
+                    .claim
+                    .is_some_and(|claim| claim.has_reached(Stage::Registered))
+        };
+        !allows(found) && (found.is_some() || is_complete())
+    }
+
+    pub fn created(self) -> Option<Timestamp> {
+        let metadata = self.claim.map(|claim| &claim.metadata);
+        metadata
+            .or(self.node.map(|node| &node.metadata))?
+            .creation_timestamp
+    }
+
+    pub fn outlook(self, facts: &Facts<'_>, pool: &PoolFacts<'_>, stalls: &Stalls<'_>) -> Outlook {
+        let Some(claim) = self.claim else {
+            return facts
+                .observed
+                .claims
+                .as_ref()
+                .map_or(Outlook::Unknown, |_| Outlook::Stays);
+        };
+        // Karpenter takes a moment to mark the nodes that an edit has outdated.
+        let edited = pool.object.spec_edited();
+        let is_outdated = || {
+            let hash = pool_hash(pool.spec);
+            claim
+                .pool_hash()
+                .is_some_and(|stamp| Some(stamp.hash) != hash.as_deref())
+                || Requirements::of_pool(pool.spec)
+                    .broken_by(&claim.metadata.labels)
+                    .is_some()
+        };
+        let awaits_mark =
+            facts.within(edited, facts.settings.grace) && self.created() <= edited && is_outdated();
+        match stalls.blocker_of(claim) {
+            Some(blocker) => Outlook::Held(blocker),
+            None if claim.is_drifted() || awaits_mark => Outlook::Replaced,
+            None => Outlook::Stays,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Whether there is a cluster, and a Karpenter at work in it.
+
+use jiff::Timestamp;
+
+use super::facts::{Facts, known};
+use super::{Code, Finding, Policy, Severity};
+use crate::model::cluster::{Unknown, UnknownKind};
+use crate::model::karpenter::{ConditionStatus, GroupKind, Lease, ObjectId, Provider, Stage};
+
+fn whole_cluster() -> ObjectId {
+    GroupKind::new("", "Cluster").named("*")
+}
+
+/// For a cluster of which nothing is known.
+pub fn unread(unknown: &Unknown, policy: Policy<'_>, now: Timestamp) -> Option<Finding> {
+    let (cause, message, advice) = match unknown.kind {
+        UnknownKind::OutOfScope => return None,
+        UnknownKind::KarpenterMissing => return Some(missing(unknown, policy)),
+        UnknownKind::Configuration => (
+            "kubeconfig",
+            "the kubeconfig does not say how to reach it",
+            "Add or mend its context in the kubeconfig.",
+        ),
+        UnknownKind::CredentialRefused | UnknownKind::Forbidden => (
+            "credential",
+            "there is no credential that it accepts",
+            "Log in again, or renew the token or certificate of its kubeconfig user.",
+        ),
+        UnknownKind::Unreachable | UnknownKind::Other => (
+            "network",
+            "its API server gives no usable answer",
+            "Check that the cluster exists, and the network path, proxy and certificate authority for it.",
+        ),
+    };
+    // Connections drop in good health too, and are soon made again.
+    let grace = policy.settings().grace;
+    let severity = match unknown.last_seen {
+        Some(seen) if now.duration_since(seen) <= grace => Severity::Warning,
+        _ => Severity::Error,
+    };
+    let finding = Code::Unreachable.on(&whole_cluster(), severity, message.into());
+    let finding = finding.because(cause).since(unknown.last_seen);
+    Some(finding.quoting([unknown]).advising(advice))
+}
+
+fn missing(unknown: &Unknown, policy: Policy<'_>) -> Finding {
+    let severity = if policy.has_fleet() {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    let message = "it has no Karpenter, so no pool can launch a node";
+    (Code::KarpenterMissing.on(&whole_cluster(), severity, message.into()))
+        .since(unknown.last_seen)
+        .quoting([unknown])
+        .advising("Install Karpenter and its CRDs, or check that the context names the cluster that you mean.")
+}
+
+pub fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
+    let old = facts.observed.is_old().then(|| {
+        let message = "it serves only Karpenter's v1beta1 API, which is read and never written";
+        (Code::OldApi.on(&whole_cluster(), Severity::Info, message.into()))
+            .advising("Upgrade Karpenter to 1.0 or later to have changes delivered.")
+    });
+    down(facts).into_iter().chain(old)
+}
+
+fn down(facts: &Facts<'_>) -> Option<Finding> {
+    // A move to EKS Auto Mode leaves the old controller's Lease behind.
+    let mut providers = facts
+        .pools
+        .values()
+        .map(|pool| Provider::of_pool(pool.spec));
+    if !facts.pools.is_empty() && providers.all(|provider| provider == Provider::AutoMode) {
+        return None;
+    }
+    let symptoms = &facts.observed.symptoms;
+    let has_replica = known(&symptoms.controllers).any(|one| one.available_replicas > 0);
+    let unavailable = known(&symptoms.controllers)
+        .filter_map(|controller| controller.conditions.get("Available"))
+        .find(|available| !has_replica && available.status == ConditionStatus::False);
+    // So does a move to another namespace: the newest counts.
+    let renewed = known(&symptoms.leases).filter_map(|lease| lease.spec.renew_time);
+    // So do a move to a managed Karpenter and an end to leader election: launches go on without it.
+    let own = facts.pools.values();
+    let own = own.filter(|pool| Provider::of_pool(pool.spec) != Provider::AutoMode);
+    let launched = own
+        .filter_map(|pool| pool.last_reached(Stage::Launched))
+        .max();
+    let renewed = renewed.max().filter(|renewed| {
+        launched
+            .is_none_or(|at| at.duration_since(*renewed) <= facts.settings.controller_down_after)
+    });
+    let since = renewed.or_else(|| unavailable?.last_transition_time);
+    if !facts.older(since, facts.settings.controller_down_after) {
+        return None;
+    }
+    let message = "Karpenter is not running, so no node is launched, replaced or removed, \
+        whatever the pools' conditions say";
+    let lease =
+        renewed.map(|time| format!("the Lease {} was last renewed at {time:.0}", Lease::NAME));
+    let finding = Code::ControllerDown.on(&whole_cluster(), Severity::Error, message.into());
+    Some(
+        finding
+            .since(since)
+            .quoting(lease)
+            .quoting(unavailable.map(|condition| format!("its Deployment: {condition}")))
+            .advising("Look at its pods and their logs: `kubectl get pods -A -l app.kubernetes.io/name=karpenter`."),
+    )
+}

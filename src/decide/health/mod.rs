@@ -1,0 +1,182 @@
+//! How a cluster is provisioning, from what its API shows.
+//!
+//! [`facts`] sorts a cluster's objects by pool in one pass. Each other module asks one question of
+//! those facts, and says nothing where the part that it needs is unknown.
+
+mod birth;
+mod blocker;
+mod churn;
+mod clock;
+mod conformance;
+mod consequence;
+mod controller;
+mod facts;
+mod finding;
+mod group;
+mod launch;
+mod limits;
+mod memory;
+mod pending;
+mod pods;
+mod policy;
+mod pool;
+mod readiness;
+mod replacement;
+mod sight;
+mod supply;
+mod termination;
+mod text;
+mod version;
+
+#[cfg(test)]
+pub mod tests;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::model::cluster::{Knowledge, Observed, Unknown};
+pub use crate::model::code::{Code, Severity};
+#[cfg(test)]
+pub use churn::Churn;
+pub use churn::{StaticPool, static_pools};
+pub use consequence::causes;
+use facts::{Facts, PoolFacts};
+pub use finding::Finding;
+pub use group::{CauseGroup, group_by_cause};
+pub use memory::DeadClaims;
+pub use policy::Policy;
+pub use pool::{Pool, Usage};
+pub use sight::Sight;
+
+/// The verdict on a cluster, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Health {
+    /// It answers, and has a finding of severity `error`.
+    Failing,
+    /// Some or all of it could not be read.
+    Unknown,
+    /// It has a warning.
+    Degraded,
+    Healthy,
+}
+
+/// One cluster's health.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assessment {
+    pub health: Health,
+    /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
+    pub karpenter_version: Option<String>,
+    pub pools: Vec<Pool>,
+    /// Worst first, and causes before their consequences.
+    pub findings: Vec<Finding>,
+    /// What could not be read.
+    pub unknown: Vec<Unknown>,
+    /// Time alone changes none of this before then.
+    pub holds_until: Timestamp,
+}
+
+/// `raised` are findings that the caller has made itself.
+pub fn assess(
+    observed: &Knowledge<Observed>,
+    policy: Policy<'_>,
+    dead: &DeadClaims,
+    raised: Vec<Finding>,
+    now: Timestamp,
+) -> Assessment {
+    let observed = match observed {
+        Ok(observed) => observed,
+        Err(unknown) => {
+            let finding = controller::unread(unknown, policy, now);
+            return Assessment {
+                health: Health::Unknown,
+                karpenter_version: None,
+                pools: Vec::new(),
+                findings: finish(finding.into_iter().collect(), policy, &[]),
+                unknown: vec![unknown.clone()],
+                holds_until: now,
+            };
+        }
+    };
+    let facts = Facts::gather(observed, dead, policy.settings(), now);
+    let secrets = text::secrets(observed);
+    let mut findings = raised;
+    findings.extend(controller::findings(&facts));
+    findings.extend(readiness::findings(&facts));
+    findings.extend(termination::findings(&facts));
+    let mut conformance = conformance::Check::new(&facts, policy);
+    for pool in facts.pools.values() {
+        findings.extend(limits::findings(&facts, pool));
+        findings.extend(provisioning(&facts, pool));
+        findings.extend(birth::finding(&facts, pool));
+        let stalls = replacement::Stalls::find(&facts, pool);
+        findings.extend(stalls.findings(&facts, pool));
+        conformance.add(pool, &stalls);
+    }
+    findings.extend(conformance.findings());
+    findings.extend(pending::findings(&facts, &findings));
+    let findings = finish(findings, policy, &secrets);
+
+    let unknown = unknown_parts(observed);
+    let health = match findings.first().map(|finding| finding.severity) {
+        Some(Severity::Error) => Health::Failing,
+        _ if !unknown.is_empty() => Health::Unknown,
+        Some(Severity::Warning) => Health::Degraded,
+        Some(Severity::Info) | None => Health::Healthy,
+    };
+    let summarise = |pool| Pool::of(observed, pool, &secrets);
+    Assessment {
+        health,
+        karpenter_version: version::of(observed),
+        pools: facts.pools.values().map(summarise).collect(),
+        findings,
+        unknown,
+        holds_until: facts.clock.holds_until(),
+    }
+}
+
+/// Whether the pool gets the machines that it asks for. Only its claims can say that it does.
+fn provisioning(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Vec<Finding> {
+    if facts.observed.claims.is_err() {
+        return Vec::new();
+    }
+    let mut findings = launch::findings(facts, pool);
+    findings.extend(churn::finding(facts, pool).or_else(|| supply::finding(facts, pool)));
+    let is_failing = (findings.iter()).any(|finding| finding.severity == Severity::Error);
+    findings.extend(churn::shortage(facts, pool, is_failing));
+    findings
+}
+
+fn finish(findings: Vec<Finding>, policy: Policy<'_>, secrets: &text::Secrets<'_>) -> Vec<Finding> {
+    let weigh = |finding: Finding| {
+        let severity = policy.weigh(&finding)?;
+        Some(text::cleaned(
+            Finding {
+                severity,
+                ..finding
+            },
+            secrets,
+        ))
+    };
+    let mut findings: Vec<_> = findings.into_iter().filter_map(weigh).collect();
+    findings.sort_by_key(|finding| (finding.severity, finding.code));
+    findings
+}
+
+/// The Deployment is left out: without it, only the version is less exact.
+fn unknown_parts(observed: &Observed) -> Vec<Unknown> {
+    let kinds = observed.kinds.values();
+    let kinds = kinds.map(|view| view.objects.as_ref().err());
+    let symptoms = &observed.symptoms;
+    let others = [
+        observed.claims.as_ref().err(),
+        observed.nodes.as_ref().err(),
+        (symptoms.warnings.as_ref().err()).or(symptoms.blocks.as_ref().err()),
+        symptoms.pending_pods.as_ref().err(),
+        symptoms.leases.as_ref().err(),
+    ];
+    let mut unknown: Vec<_> = kinds.chain(others).flatten().cloned().collect();
+    unknown.dedup();
+    unknown
+}

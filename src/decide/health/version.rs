@@ -1,0 +1,79 @@
+//! Which Karpenter a cluster runs. None of its own objects says.
+
+use std::ops::RangeInclusive;
+
+use super::facts::known;
+use crate::model::cluster::Observed;
+use crate::model::karpenter::{GroupKind, Schema};
+
+/// Minor releases of 1.x.
+type Releases = RangeInclusive<u32>;
+const LATEST: u32 = u32::MAX;
+
+/// Exact where its Deployment can be read. Otherwise the releases that its CRD and hashes allow.
+pub fn of(observed: &Observed) -> Option<String> {
+    let controllers = known(&observed.symptoms.controllers);
+    let running = controllers.max_by_key(|controller| controller.available_replicas);
+    if let Some(version) = running.and_then(|controller| controller.version.clone()) {
+        return Some(version);
+    }
+    if observed.is_old() {
+        return Some("0.32 to 0.37".into());
+    }
+    let releases = match (by_hash(observed), by_crd(observed)) {
+        (Some(hash), Some(crd)) => {
+            let both = *hash.start().max(crd.start())..=*hash.end().min(crd.end());
+            // The controller writes the hash, whereas CRDs can be left behind in an upgrade.
+            if both.is_empty() { hash } else { both }
+        }
+        (hash, crd) => hash.or(crd)?,
+    };
+    Some(match releases.into_inner() {
+        (first, LATEST) => format!("1.{first} or later"),
+        (first, last) if first == last => format!("1.{first}"),
+        (first, last) => format!("1.{first} to 1.{last}"),
+    })
+}
+
+fn by_hash(observed: &Observed) -> Option<Releases> {
+    observed.objects().find_map(
+        |class| match (class.kind.as_str(), class.hash_stamp()?.version) {
+            ("EC2NodeClass", "v3") => Some(0..=0),
+            ("EC2NodeClass", "v4") => Some(1..=11),
+            ("EC2NodeClass", "v5") => Some(12..=LATEST),
+            ("AKSNodeClass", "v3") => Some(6..=LATEST),
+            _ => None,
+        },
+    )
+}
+
+fn by_crd(observed: &Observed) -> Option<Releases> {
+    let view = observed.kinds.get(&GroupKind::pool())?;
+    let root = view.crd.as_ref().ok()?.schema(&view.api.version)?;
+    let at = |path: &str| {
+        path.split('.').try_fold(root, |schema: &Schema, name| {
+            let schema = schema.items.as_deref().unwrap_or(schema);
+            schema.properties.get(name)
+        })
+    };
+    let offers = |path, choice: &str| {
+        at(path).is_some_and(|field| field.constraints.choices.iter().any(|one| one == choice))
+    };
+    let arrivals = [
+        (
+            14,
+            offers("spec.disruption.consolidationPolicy", "Balanced"),
+        ),
+        (9, offers("spec.template.spec.requirements.operator", "Gte")),
+        (8, at("spec.replicas").is_some()),
+        (4, at("status.nodeClassObservedGeneration").is_some()),
+    ];
+    let mut last = LATEST;
+    for (release, has_arrived) in arrivals {
+        if has_arrived {
+            return Some(release..=last);
+        }
+        last = release - 1;
+    }
+    Some(0..=last)
+}

@@ -1,0 +1,200 @@
+//! Our marks on an object. With them the cluster alone tells drifted from behind.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Desired;
+use super::content::Content;
+use super::manager::last_writer;
+use crate::model::cluster::FIELD_MANAGER;
+use crate::model::humanize::digest;
+use crate::model::karpenter::{Difference, FieldPath, LiveObject, StringMap};
+
+pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
+pub const CLUSTER: &str = "fleetwright.dev/cluster";
+pub const REVISION: &str = "fleetwright.dev/revision";
+pub const REVISION_TIME: &str = "fleetwright.dev/revision-time";
+pub const ROLLED_BACK: &str = "fleetwright.dev/rolled-back-from";
+pub const APPLIED: &str = "fleetwright.dev/applied";
+pub const ADMITTED: &str = "fleetwright.dev/admitted";
+pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
+
+/// The commit that last changed an object.
+pub fn last_revision(live: &LiveObject) -> Option<&str> {
+    live.metadata.annotations.get(REVISION).map(String::as_str)
+}
+
+/// What an object of ours says of its last change.
+pub struct Provenance {
+    pub revision: String,
+    pub committed: Option<Timestamp>,
+    /// The commit that this change took back.
+    pub rejected: Option<String>,
+}
+
+impl Provenance {
+    pub fn of(live: &LiveObject, desired: &Desired) -> Option<Self> {
+        let mark = |key| live.metadata.annotations.get(key).cloned();
+        (Marks::on(live, desired) == Marks::Ours).then(|| Self {
+            revision: mark(REVISION).unwrap_or_default(),
+            committed: mark(REVISION_TIME).and_then(|time| time.parse().ok()),
+            rejected: mark(ROLLED_BACK),
+        })
+    }
+}
+
+/// Whose marks an object carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Marks {
+    /// Nobody's. An object that lost its label, or someone's copy of one of ours, is not ours, so
+    /// that it cannot be deleted.
+    None,
+    /// This fleet's and this cluster's.
+    Ours,
+    /// This fleet's, for the cluster of that name.
+    OtherCluster(String),
+    /// The fleet of that name.
+    OtherFleet(String),
+}
+
+impl Marks {
+    pub fn on(live: &LiveObject, desired: &Desired) -> Self {
+        Self::naming(live, &desired.fleet.name, &desired.cluster.name)
+    }
+
+    pub fn naming(live: &LiveObject, our_fleet: &str, our_cluster: &str) -> Self {
+        if Applied::is_of_another(live) {
+            return Self::None;
+        }
+        let fleet = live.metadata.labels.get(FLEET_LABEL);
+        let cluster = live.metadata.annotations.get(CLUSTER);
+        match (fleet, cluster) {
+            (Some(fleet), _) if fleet != our_fleet => Self::OtherFleet(fleet.clone()),
+            (_, Some(name)) if name != our_cluster => Self::OtherCluster(name.clone()),
+            (Some(_), Some(_)) => Self::Ours,
+            _ => Self::None,
+        }
+    }
+
+    /// Whom the marks name, if it is not us.
+    pub fn stranger(&self) -> Option<String> {
+        match self {
+            Self::None | Self::Ours => None,
+            Self::OtherCluster(name) => Some(format!("cluster `{name}`")),
+            Self::OtherFleet(name) => Some(format!("fleet `{name}`")),
+        }
+    }
+}
+
+/// The value of the `applied` mark: what we last applied, with `userData` as its digest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// The object that it was applied to. A copy of that object carries the marks too.
+    name: String,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+impl Applied {
+    pub fn of(name: &str, content: &Content) -> Self {
+        Self {
+            name: name.into(),
+            content: content.digested().into_owned(),
+        }
+    }
+
+    /// Whether the mark is, to the letter, the one that we would write for this content.
+    pub fn is_exactly(live: &LiveObject, content: &Content) -> bool {
+        /// In the order of the keys of a JSON value.
+        #[derive(Serialize)]
+        struct Mark<'a> {
+            #[serde(skip_serializing_if = "StringMap::is_empty")]
+            annotations: &'a StringMap,
+            #[serde(skip_serializing_if = "StringMap::is_empty")]
+            labels: &'a StringMap,
+            name: &'a str,
+            spec: &'a Map<String, Value>,
+        }
+        let content = content.digested();
+        let mark = serde_json::to_string(&Mark {
+            annotations: &content.annotations,
+            labels: &content.labels,
+            name: &live.metadata.name,
+            spec: &content.spec,
+        });
+        mark.is_ok_and(|mark| live.metadata.annotations.get(APPLIED) == Some(&mark))
+    }
+
+    /// `None` if the mark is lost or damaged.
+    pub fn on(live: &LiveObject) -> Option<Self> {
+        serde_json::from_str(live.metadata.annotations.get(APPLIED)?).ok()
+    }
+
+    fn is_of_another(live: &LiveObject) -> bool {
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let mark = live.metadata.annotations.get(APPLIED);
+        let named = mark.and_then(|mark| serde_json::from_str::<Named>(mark).ok());
+        named.is_some_and(|it| it.name != live.metadata.name)
+    }
+
+    /// Whether someone else wrote the mark, as by applying a saved copy of the object. Then it no
+    /// longer shows that the object is as we left it.
+    pub fn is_forged(live: &LiveObject) -> bool {
+        let path = FieldPath::of(&["metadata", "annotations", APPLIED]);
+        last_writer(live, &path).is_some_and(|writer| writer.manager != FIELD_MANAGER)
+    }
+}
+
+/// The value of the `admitted` mark: the fields that mutating admission added to what we last
+/// applied, each with a digest of that addition. They are no config drift.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admitted(StringMap);
+
+impl Admitted {
+    /// From differences in which `userData` is its digest.
+    pub fn of(additions: &[Difference]) -> Self {
+        Self(additions.iter().map(Self::entry).collect())
+    }
+
+    /// Empty if the mark is absent or damaged.
+    pub fn on(live: &LiveObject) -> Self {
+        let mark = live.metadata.annotations.get(ADMITTED);
+        mark.and_then(|mark| serde_json::from_str(mark).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn explains(&self, difference: &Difference) -> bool {
+        let (path, digest) = Self::entry(difference);
+        self.0.get(&path) == Some(&digest)
+    }
+
+    fn entry(it: &Difference) -> (String, String) {
+        (it.path.to_string(), digest(&(&it.before, &it.after)))
+    }
+}
+
+/// An operator's request to leave an object alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pause {
+    Until(Timestamp),
+    /// Whoever mistyped the time still meant us to keep off.
+    Unreadable(String),
+}
+
+impl Pause {
+    pub fn on(live: &LiveObject, now: Timestamp) -> Option<Self> {
+        let text = live.metadata.annotations.get(PAUSED_UNTIL)?;
+        match text.parse() {
+            Ok(until) => (now < until).then_some(Self::Until(until)),
+            Err(_) => Some(Self::Unreadable(text.clone())),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Decides what to write. `plan`, `sync` and the hub all call [`decide`], so they cannot disagree.
+//!
+//! ```text
+//! Desired ──┐
+//!           ├──▶ Survey (how each object stands) ──▶ Plan (what to do about it)
+//! Observed ─┘
+//! ```
+
+mod admission;
+pub mod breaker;
+mod change;
+mod content;
+mod decide;
+mod final_newline;
+mod forecast;
+pub mod freeze;
+mod heal;
+mod hold;
+mod impact;
+mod manager;
+mod marks;
+mod offline;
+mod pace;
+pub mod release;
+mod removal;
+mod rename;
+mod request;
+mod retire;
+mod stale;
+mod survey;
+mod uncapped;
+mod update;
+mod widening;
+
+#[cfg(test)]
+pub mod fixtures;
+#[cfg(test)]
+mod tests;
+
+use crate::repo::render::Desired;
+pub use admission::{Admission, DryRun, Replies, Reply, disruptive_mutations};
+pub use change::{Action, Change, Next, Phase, Plan, Side, Write};
+pub use content::user_data_digest;
+pub use decide::{Context, decide, preview};
+pub use forecast::{Fate, Forecast};
+pub use hold::{Consent, Hold, HoldKind};
+pub use impact::{Impact, Scene};
+pub use marks::{Provenance, last_revision};
+pub use offline::between;
+pub use request::unsaved_fields;
+pub use stale::{later_revisions, marked_revisions};
+pub use survey::{Field, Standing, State, Survey};

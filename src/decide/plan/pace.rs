@@ -1,0 +1,225 @@
+//! How fast a pool's nodes can go, and what will hold them up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::model::cluster::Observed;
+use crate::model::humanize::{amount, count, list, span};
+use crate::model::karpenter::{
+    Allowance, Budgets, Claim, DO_NOT_DISRUPT, LiveObject, Pod, PoolSpec, Quantity, Reason,
+};
+
+/// How far ahead to look for a change in the budget.
+const HORIZON: SignedDuration = SignedDuration::from_hours(366 * 24);
+
+/// One live pool, under the spec that it will have.
+pub struct Pace<'a> {
+    pool: &'a LiveObject,
+    spec: PoolSpec<'a>,
+    observed: &'a Observed,
+    claims: Vec<&'a Claim>,
+    budgets: Budgets,
+    now: Timestamp,
+}
+
+impl<'a> Pace<'a> {
+    pub fn of(
+        pool: &'a LiveObject,
+        spec: &'a Value,
+        observed: &'a Observed,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            pool,
+            spec: PoolSpec(spec),
+            observed,
+            claims: observed
+                .claims_of(&pool.metadata.name)
+                .into_iter()
+                .flatten()
+                .collect(),
+            budgets: Budgets::of(PoolSpec(spec), Reason::Drifted),
+            now,
+        }
+    }
+
+    /// The claims that a budget's percentage is of.
+    fn counted(&self) -> impl Iterator<Item = &'a Claim> {
+        self.claims.iter().copied().filter(|claim| {
+            let conditions = &claim.status.conditions;
+            conditions.is_true("Initialized") && !conditions.is_true("InstanceTerminating")
+        })
+    }
+
+    /// Those that use up the budget already, whatever the cause.
+    fn busy(&self) -> usize {
+        let is_busy = |claim: &&Claim| self.is_dead(claim) || is_going(claim);
+        self.counted().filter(is_busy).count()
+    }
+
+    /// Its node is not ready, and nothing is removing it.
+    fn is_dead(&self, claim: &Claim) -> bool {
+        let node = self.observed.node_of(claim);
+        node.is_some_and(|node| !node.is_ready()) && !is_going(claim)
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        self.budgets
+            .allowance(self.counted().count().max(1), self.now)
+    }
+
+    /// How many more nodes may start to go now.
+    pub fn free(&self) -> usize {
+        match self.allowance() {
+            Allowance::Nodes(nodes) => nodes.saturating_sub(self.busy()),
+            Allowance::Unlimited => usize::MAX,
+        }
+    }
+
+    pub fn next_change(&self) -> Option<(Timestamp, Allowance)> {
+        let (present, end) = (self.allowance(), self.now.checked_add(HORIZON).ok()?);
+        let mut pieces = self
+            .budgets
+            .timeline(self.counted().count().max(1), self.now..end);
+        pieces
+            .find(|(_, allowed)| *allowed != present)
+            .map(|(piece, allowed)| (piece.start, allowed))
+    }
+
+    /// `the budget lets no node go now, and 3 nodes at once from Mon 17:00 UTC (in 5 hours)`.
+    pub fn describe(&self) -> String {
+        let words = |allowance| match allowance {
+            Allowance::Nodes(0) => "no node go".into(),
+            Allowance::Nodes(nodes) => format!("{} go at once", count(nodes, "node")),
+            Allowance::Unlimited => "every node go at once".into(),
+        };
+        let mut text = format!("the budget lets {}", words(self.allowance()));
+        if let Some((time, next)) = self.next_change() {
+            let wait = self.now.duration_until(time);
+            let day = if wait < SignedDuration::from_hours(6 * 24) {
+                "%a"
+            } else {
+                "%F"
+            };
+            let time = time.strftime(&format!("{day} %H:%M")).to_string();
+            text += &format!(
+                " now, and {} from {time} UTC (in {})",
+                words(next),
+                span(wait)
+            );
+        }
+        match self.busy() {
+            busy if busy == 0 || self.dead_nodes().is_some() => text,
+            busy => format!("{text}, less {busy} not ready or already going"),
+        }
+    }
+
+    /// What stands in the way of replacing these claims. `pods` is empty where they were not read.
+    pub fn blockers(&self, going: &[&Claim], pods: &[Arc<Pod>]) -> Vec<String> {
+        let blockers = [
+            self.budget_blocker(),
+            self.dead_nodes(),
+            self.protected_nodes(going),
+            self.protected_pods(going, pods),
+        ];
+        blockers.into_iter().flatten().collect()
+    }
+
+    fn budget_blocker(&self) -> Option<String> {
+        match (self.allowance(), self.next_change()) {
+            (Allowance::Nodes(0), None) => {
+                Some("the budget for `Drifted` is 0 at all times".into())
+            }
+            (Allowance::Nodes(0), Some((time, _))) => {
+                Some(format!("the budget for `Drifted` is 0 until {time}"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Nodes that are not ready count against the budget, so enough of them stop even their own
+    /// replacement. A budget that is zero for now is judged by its next value.
+    fn dead_nodes(&self) -> Option<String> {
+        let dead = self.counted().filter(|claim| self.is_dead(claim));
+        let dead: Vec<_> = dead.map(|claim| &claim.metadata.name).collect();
+        let allowance = match self.allowance() {
+            Allowance::Nodes(0) => self.next_change()?.1,
+            allowance => allowance,
+        };
+        (allowance <= Allowance::Nodes(dead.len())).then(|| match dead[..] {
+            [only] => format!("1 dead node uses the whole budget. Delete its NodeClaim: {only}"),
+            _ => format!(
+                "{} use the whole budget. Delete their NodeClaims: {}",
+                count(dead.len(), "dead node"),
+                list(&dead, 5)
+            ),
+        })
+    }
+
+    pub fn protected_nodes(&self, going: &[&Claim]) -> Option<String> {
+        let nodes = going
+            .iter()
+            .filter_map(|claim| self.observed.node_of(claim));
+        let protected: Vec<_> = nodes
+            .filter(|node| {
+                node.metadata
+                    .annotations
+                    .get(DO_NOT_DISRUPT)
+                    .is_some_and(|value| value == "true")
+            })
+            .map(|node| &node.metadata.name)
+            .collect();
+        (!protected.is_empty()).then(|| {
+            format!(
+                "`do-not-disrupt` on {}: {}",
+                count(protected.len(), "node"),
+                list(protected, 3)
+            )
+        })
+    }
+
+    /// A claim's own grace period overrides its pods' wishes. The pool's present one does not.
+    fn protected_pods(&self, going: &[&Claim], pods: &[Arc<Pod>]) -> Option<String> {
+        let patient = going
+            .iter()
+            .filter(|claim| claim.spec.termination_grace_period.is_none());
+        let nodes: BTreeSet<_> = patient.flat_map(|claim| &claim.status.node_name).collect();
+        let protected: Vec<_> = (pods.iter())
+            .filter(|pod| {
+                pod.blocks_disruption(self.now)
+                    && pod
+                        .spec
+                        .node_name
+                        .as_ref()
+                        .is_some_and(|node| nodes.contains(node))
+            })
+            .map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name))
+            .collect();
+        (!protected.is_empty()).then(|| {
+            format!(
+                "`do-not-disrupt` on {}: {}",
+                count(protected.len(), "pod"),
+                list(protected, 3)
+            )
+        })
+    }
+
+    /// A replacement launches before the old node goes, so it needs room under the limits.
+    pub fn no_headroom(&self, going: &[&Claim]) -> Option<String> {
+        self.spec.limits().into_iter().find_map(|(resource, limit)| {
+            let used = self.pool.used(&resource, &self.claims);
+            let smallest = going.iter().map(|claim| claim.capacity(&resource)).min()?;
+            (smallest > Quantity::ZERO && used + smallest > limit).then(|| {
+                let [used, limit] = [used, limit].map(|quantity| amount(&resource, quantity));
+                format!("`limits.{resource}` leaves no room for a replacement: {used} of {limit} in use")
+            })
+        })
+    }
+}
+
+pub fn is_going(claim: &Claim) -> bool {
+    claim.is_deleting() || claim.status.conditions.is_true("DisruptionReason")
+}

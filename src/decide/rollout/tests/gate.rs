@@ -1,0 +1,214 @@
+//! The gate and its looks, on real plans.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::decide::health::Finding;
+use crate::decide::plan::fixtures::{NOW, Server, class, desired, plan, pool, with};
+use crate::decide::rollout::gate::{Gate, Wait};
+use crate::decide::rollout::trial::Trial;
+use crate::decide::rollout::*;
+use crate::model::cluster::Observed;
+use crate::repo::render::Desired;
+
+/// A canary's trial of one revision.
+pub struct Watched {
+    pub git: Desired,
+    trial: Trial,
+    pub threshold: usize,
+}
+
+impl Watched {
+    pub fn start(git: Desired, observed: &Observed, findings: &[Finding], now: Timestamp) -> Self {
+        let look = look(&git, observed, findings);
+        let detail = look.detail.unwrap().unwrap();
+        let mut trial = Trial::open(&detail, now);
+        trial.add(1, &detail.previews["next"], &detail, true);
+        trial.is_canary = true;
+        Self {
+            git,
+            trial,
+            threshold: 100,
+        }
+    }
+
+    /// `None` if it passes.
+    pub fn judge(
+        &mut self,
+        observed: &Observed,
+        findings: &[Finding],
+        now: Timestamp,
+    ) -> Option<Wait> {
+        let look = look(&self.git, observed, findings);
+        let gate = Gate {
+            detail: look.detail.as_ref().unwrap().as_ref().unwrap(),
+            look: &look,
+            is_written: true,
+            soak: SignedDuration::ZERO,
+            threshold: self.threshold,
+            now,
+        };
+        gate.note(&mut self.trial);
+        let failure = gate.new_errors(&self.trial).pop_first();
+        failure
+            .map(|error| (Phase::Failed, error))
+            .or_else(|| gate.wait(&mut self.trial))
+    }
+
+    fn phase(&mut self, server: &Server) -> Option<Phase> {
+        self.judge(&server.observed(), &[], NOW)
+            .map(|(phase, _)| phase)
+    }
+}
+
+fn look(git: &Desired, observed: &Observed, findings: &[Finding]) -> Look {
+    let (plan, next) = (plan(git, observed, &[]), "next".into());
+    let scene = Scene {
+        order: &Order {
+            is_watched: true,
+            ..Order::default()
+        },
+        newest: git,
+        observed,
+        plan: Some(&plan),
+        previews: &BTreeMap::from([(&next, &plan)]),
+        findings,
+        karpenter_version: None,
+    };
+    scene.look()
+}
+
+/// Four nodes, and a commit that has just been written. All reads Ready, and no claim is marked.
+fn committed(settings: &str, objects: &[Value]) -> (Watched, Server) {
+    let mut server = Server::synced(&desired("", &[class("general"), pool("web")]));
+    server.launch("web", 4);
+    for name in ["EC2NodeClass/general", "NodePool/web"] {
+        server.set_condition(name, "Ready", "");
+    }
+    let watched = Watched::start(desired(settings, objects), &server.observed(), &[], NOW);
+    server.sync(&watched.git, &[]);
+    (watched, server)
+}
+
+fn tagged() -> [Value; 2] {
+    [with(class("general"), "/spec/tags/a", "b"), pool("web")]
+}
+
+#[test]
+fn no_drifted_claim_a_second_after_the_write_proves_nothing() {
+    let image = json!([{"alias": "al2023@v20260202"}]);
+    let new_image = [
+        with(class("general"), "/spec/amiSelectorTerms", image),
+        pool("web"),
+    ];
+    for (objects, phase) in [(tagged(), Phase::Replacing), (new_image, Phase::Proving)] {
+        let (mut watched, server) = committed("", &objects);
+        assert_eq!(watched.phase(&server), Some(phase));
+        let later = NOW.checked_add(SignedDuration::from_hours(1)).unwrap();
+        assert_eq!(
+            watched.judge(&server.observed(), &[], later).unwrap().0,
+            Phase::NeedsOperator
+        );
+    }
+}
+
+#[test]
+fn a_drifted_machine_is_named_for_deletion_only_once_it_has_had_its_time_to_join() {
+    let (mut watched, mut server) = committed("", &tagged());
+    let conditions = json!([
+        {"type": "Launched", "status": "True", "lastTransitionTime": NOW},
+        {"type": "Drifted", "status": "True"},
+    ]);
+    server.edit("NodeClaim/web-2", "/status/conditions", conditions);
+    let advises = [7, 9].map(|minutes| {
+        let now = NOW + SignedDuration::from_mins(minutes);
+        let (_, reason) = watched.judge(&server.observed(), &[], now).unwrap();
+        reason.ends_with("`kubectl delete nodeclaim web-2`")
+    });
+    assert_eq!(advises, [false, true]);
+}
+
+#[test]
+fn the_threshold_of_nodes_must_go_and_a_new_one_must_register() {
+    let (mut watched, mut server) = committed("", &tagged());
+    watched.threshold = 75;
+    server.launch("web", 1);
+    for name in ["web-0", "web-1", "web-2"] {
+        assert_eq!(watched.phase(&server), Some(Phase::Replacing));
+        server.remove(&format!("NodeClaim/{name}"));
+    }
+    assert_eq!(watched.phase(&server), Some(Phase::Proving));
+    server.set_condition("NodeClaim/web-4", "Registered", "");
+    assert_eq!(watched.phase(&server), None);
+}
+
+#[test]
+fn a_change_that_replaces_no_node_passes_on_ready() {
+    let widened =
+        json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64", "arm64"]}]);
+    let web = with(pool("web"), "/spec/template/spec/requirements", widened);
+    let (mut watched, mut server) = committed("", &[class("general"), web, pool("new")]);
+    assert_eq!(watched.phase(&server), Some(Phase::Delivering));
+    server.set_condition("NodePool/new", "Ready", "");
+    assert_eq!(watched.phase(&server), None);
+    server.set_condition("NodeClaim/web-0", "Drifted", "InstanceTypeNotFound");
+    assert_eq!(
+        watched.phase(&server),
+        Some(Phase::Replacing),
+        "any other that Karpenter marks"
+    );
+}
+
+#[test]
+fn an_exempt_pool_is_not_waited_for() {
+    let (mut watched, server) = committed("rollout: {exempt: [{name: 'w*'}]}", &tagged());
+    assert_eq!(watched.phase(&server), None);
+}
+
+#[test]
+fn an_upgrade_in_mid_roll_goes_to_an_operator() {
+    let (mut watched, mut server) = committed("", &tagged());
+    for (version, phase) in [("v4", Phase::Replacing), ("v5", Phase::NeedsOperator)] {
+        let stamps = json!({"karpenter.k8s.aws/ec2nodeclass-hash": "1", "karpenter.k8s.aws/ec2nodeclass-hash-version": version});
+        server.edit("EC2NodeClass/general", "/metadata/annotations", stamps);
+        assert_eq!(watched.phase(&server), Some(phase));
+    }
+}
+
+#[test]
+fn problems_that_were_there_before_do_not_block() {
+    let mut server = Server::synced(&desired("", &[class("general"), pool("web"), pool("old")]));
+    server.launch("old", 1);
+    server.set_condition("NodeClaim/old-0", "Drifted", "AMIDrift");
+    server.set_condition("NodePool/web", "Ready", "");
+    server.edit("NodePool/old", "/spec/weight", 3);
+    let error = |name: &str| {
+        let id = crate::model::karpenter::GroupKind::pool().named(name);
+        crate::model::code::Code::LaunchFailing.on(
+            &id,
+            crate::model::code::Severity::Error,
+            String::new(),
+        )
+    };
+    let git = desired(
+        "",
+        &[
+            class("general"),
+            with(pool("web"), "/spec/weight", 1),
+            pool("old"),
+        ],
+    );
+    let mut watched = Watched::start(git, &server.observed(), &[error("old")], NOW);
+    server.sync(&watched.git, &[]);
+    assert_eq!(
+        watched.judge(&server.observed(), &[error("old")], NOW),
+        None
+    );
+    let wait = watched.judge(&server.observed(), &[error("old"), error("web")], NOW);
+    assert_eq!(
+        wait,
+        Some((Phase::Failed, "launch-failing on NodePool/web".into()))
+    );
+}

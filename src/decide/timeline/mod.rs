@@ -1,0 +1,181 @@
+//! What has happened, worked out from how things were and how they are.
+//!
+//! Each cluster has a [`Memory`] of what the timeline already says. A look at the cluster is compared
+//! with that, never with the look before, so a restart or a spell of not knowing changes nothing.
+
+mod blame;
+mod drift;
+mod event;
+mod findings;
+mod nodes;
+mod record;
+mod sentence;
+mod software;
+mod unlaunched;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::decide::drift::{ClusterDrift, FieldReport, UserData};
+use crate::decide::health::{Finding, Sight};
+use crate::decide::plan::{Change, Field, Next, Phase, Side};
+use crate::decide::rollout::{Happening, Kind};
+use crate::model::cluster::Observed;
+use crate::model::karpenter::{self, Claim, ObjectId};
+use crate::model::snapshot::Revision;
+use event::FieldChange;
+pub use event::{Entry, Event};
+pub use record::Record;
+
+/// One look at a cluster.
+#[derive(Clone, Copy, Debug)]
+pub struct Look<'a> {
+    pub observed: Option<&'a Observed>,
+    /// The claims that have gone since the last look.
+    pub deleted: &'a [Arc<Claim>],
+    pub findings: &'a [Finding],
+    pub sight: Option<&'a Sight>,
+    pub drift: &'a ClusterDrift,
+    pub karpenter_version: Option<&'a str>,
+    /// The revision that the cluster follows.
+    pub revision: Option<&'a Revision>,
+    pub now: Timestamp,
+}
+
+impl<'a> Look<'a> {
+    /// Karpenter's Events about a claim.
+    fn events_on(self, claim: &'a Claim) -> impl Iterator<Item = &'a karpenter::Event> {
+        let events = self
+            .observed
+            .into_iter()
+            .flat_map(|all| all.symptoms.events());
+        events.filter(|event| {
+            event.about.kind == "NodeClaim" && event.about.name == claim.metadata.name
+        })
+    }
+}
+
+/// What the timeline says of one cluster so far. It outlives a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    findings: findings::Open,
+    drift: drift::Open,
+    software: software::Software,
+    nodes: nodes::Nodes,
+    /// The objects that we last wrote only to undo config drift, or to intervene.
+    not_from_git: BTreeSet<ObjectId>,
+}
+
+/// A checkpoint, and what matters only within one run.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub checkpoint: Checkpoint,
+    inherited: findings::Inherited,
+    just_gone: nodes::JustGone,
+    unlaunched: unlaunched::Tally,
+}
+
+impl Memory {
+    pub fn resume(checkpoint: Checkpoint) -> Self {
+        Self {
+            inherited: checkpoint.findings.inherit(),
+            just_gone: nodes::JustGone::default(),
+            unlaunched: unlaunched::Tally::default(),
+            checkpoint,
+        }
+    }
+
+    /// What is news in this look.
+    pub fn look(&mut self, look: Look<'_>) -> Vec<Entry> {
+        let known = &mut self.checkpoint;
+        [
+            known.software.look(look),
+            known.drift.look(look),
+            known
+                .nodes
+                .look(look, &known.not_from_git, &mut self.just_gone),
+            self.unlaunched.look(look),
+            known.findings.look(look, &mut self.inherited),
+        ]
+        .concat()
+    }
+
+    /// Whether a later look at the very same cluster could have news.
+    pub fn awaits_time(&self) -> bool {
+        !self.inherited.is_empty() || !self.unlaunched.is_empty()
+    }
+
+    /// A revert keeps the object's old revision mark, and that commit is not to blame for it.
+    pub fn wrote(&mut self, changes: &[Change]) {
+        for change in changes {
+            if is_revert(change) {
+                self.checkpoint.not_from_git.insert(change.id.clone());
+            } else {
+                self.checkpoint.not_from_git.remove(&change.id);
+            }
+        }
+    }
+
+    pub fn intervened(&mut self, side: &Side) {
+        self.checkpoint.not_from_git.insert(side.id.clone());
+    }
+}
+
+pub fn intervention(side: &Side, now: Timestamp) -> Entry {
+    let (object, what) = (side.id.to_string(), side.what.clone());
+    let event = Event::Intervention { object, what };
+    event.at(now).in_pool(pool_of(&side.id))
+}
+
+/// The entry for one of our own writes.
+pub fn write(change: &Change, revision: &Revision, now: Timestamp) -> Entry {
+    let fields = FieldReport::all(&change.fields, UserData::Digest);
+    let event = Event::Write {
+        object: change.id.to_string(),
+        action: change.action,
+        revision: revision.id.clone(),
+        reverts_drift: is_revert(change),
+        stage: matches!(&change.next, Next::Write(write) if write.phase == Phase::Stages),
+        fields: FieldChange::of(&fields, |[live, git]| (live, git)),
+        nodes: change.forecast.as_ref().ok().map(|nodes| nodes.disrupted()),
+    };
+    event.at(now).in_pool(pool_of(&change.id))
+}
+
+pub fn rollout(happening: &Happening, time: Timestamp) -> Entry {
+    let revision = happening.revision.clone();
+    let decision = event::Decision {
+        what: happening.kind,
+        subject: revision
+            .as_ref()
+            .and_then(|revision| revision.subject.clone()),
+        revision: revision.map(|revision| revision.id),
+        wave: happening.wave.clone(),
+        message: happening.message.clone(),
+    };
+    let event = match happening.kind {
+        Kind::Found | Kind::Assigned | Kind::RolledBack => Event::Assigned(decision),
+        _ => Event::Rollout(decision),
+    };
+    Entry {
+        cluster: happening.cluster.clone(),
+        ..event.at(time).by(happening.actor.clone())
+    }
+}
+
+fn is_revert(change: &Change) -> bool {
+    let undoes = |field: &Field| field.drifted && !field.changed_in_git;
+    !change.fields.is_empty() && change.fields.iter().all(undoes)
+}
+
+/// A finding about a whole cluster names every pool, as `*`.
+fn pool_of(object: &ObjectId) -> Option<&str> {
+    (object.is_pool() && object.name != "*").then_some(&object.name)
+}

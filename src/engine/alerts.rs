@@ -1,0 +1,196 @@
+//! Turns the board into reports for the couriers, twice a second.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::board::SourceView;
+use super::{Board, ClusterView};
+use crate::decide::health::{Sight, causes};
+use crate::decide::rollout::Phase;
+use crate::io::notify::alert::{Courier, Problem, Report, Reports, Source};
+use crate::model::code::Severity;
+use crate::model::humanize::name_of;
+use crate::report::StoreStatus;
+use crate::report::{RolloutReport, WaveReport};
+
+const EVERY: Duration = Duration::from_millis(500);
+/// How long a request in flight gets when the hub stops.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub async fn run(couriers: Vec<Courier>, board: &Board, stop: &CancellationToken) {
+    if couriers.is_empty() {
+        return;
+    }
+    let publish = watch::Sender::new(Arc::default());
+    let start =
+        |courier: Courier| AbortOnDropHandle::new(tokio::spawn(courier.run(publish.subscribe())));
+    let tasks: Vec<_> = couriers.into_iter().map(start).collect();
+    while (stop.run_until_cancelled(tokio::time::sleep(EVERY)).await).is_some() {
+        if let Some(reports) = reports(board) {
+            publish.send_replace(Arc::new(reports));
+        }
+    }
+    drop(publish);
+    tokio::time::timeout(GRACE, join_all(tasks)).await.ok();
+}
+
+/// `None` until the hub knows its clusters, since an empty fleet would clear every alert.
+fn reports(board: &Board) -> Option<Reports> {
+    let (clusters, source) = (board.clusters()?, board.source());
+    let sources = (clusters.iter())
+        .map(|view| (Source::Cluster(view.status.name.clone()), of_cluster(view)))
+        .chain([(
+            Source::Hub("store".into()),
+            Some(of_store(board.store.status())),
+        )])
+        .chain([(Source::Hub("source".into()), of_source(&source))])
+        .chain([(
+            Source::Hub("rollout".into()),
+            board.rollout().map(|view| of_rollout(&view.report)),
+        )]);
+    Some(Reports {
+        fleet: source.fleet?,
+        sources: sources.collect(),
+    })
+}
+
+fn of_cluster(view: &ClusterView) -> Option<Report> {
+    let findings = &view.status.findings;
+    let causes: Vec<_> = causes(findings).collect();
+    let explained = findings.iter().filter(|finding| !causes.contains(finding));
+    Some(Report {
+        sight: view.sight.clone()?,
+        explained: explained.map(|finding| finding.cause.clone()).collect(),
+        problems: causes.into_iter().map(Problem::from).collect(),
+    })
+}
+
+fn of_store(status: StoreStatus) -> Report {
+    let advice = "Watching, delivery and alerts go on, but history is not being stored.";
+    let problem = hub_problem("store-failing", Severity::Error, status.error, advice);
+    of_hub(problem)
+}
+
+/// `None` until the first fetch has ended, so that a restart clears nothing.
+fn of_source(source: &SourceView) -> Option<Report> {
+    let fetch_severity = match source.failed_fetches {
+        0 if source.fetched_at.is_none() => return None,
+        // Git hosts drop a request now and then.
+        1 => Severity::Warning,
+        _ => Severity::Error,
+    };
+    let faults = [
+        (
+            "git-fetch-failing",
+            fetch_severity,
+            &source.fetch_error,
+            "No new commit is delivered. Check the Git server, the token, the commit's signature and the hub's disk.",
+        ),
+        (
+            "fleet-file-invalid",
+            Severity::Error,
+            &source.error,
+            "Every cluster stays on its last good commit. Push a fix to fleet.yaml.",
+        ),
+        (
+            "kubeconfig-unreadable",
+            Severity::Warning,
+            &source.kubeconfig_error,
+            "The hub goes on with what the kubeconfig last said.",
+        ),
+        (
+            "discovery-failing",
+            Severity::Warning,
+            &source.discovery_error,
+            "The clusters that were found stay, but new clusters and new credentials are missed.",
+        ),
+    ];
+    let problems = faults.into_iter();
+    Some(of_hub(problems.filter_map(
+        |(code, severity, error, advice)| hub_problem(code, severity, error.clone(), advice),
+    )))
+}
+
+fn hub_problem(
+    code: &str,
+    severity: Severity,
+    error: Option<String>,
+    advice: &str,
+) -> Option<Problem> {
+    Some(Problem {
+        cause: code.into(),
+        code: code.into(),
+        severity,
+        object: "hub".into(),
+        message: error?,
+        evidence: Vec::new(),
+        advice: advice.into(),
+    })
+}
+
+fn of_hub(problems: impl IntoIterator<Item = Problem>) -> Report {
+    Report {
+        sight: Sight::ALL,
+        explained: [].into(),
+        problems: problems.into_iter().collect(),
+    }
+}
+
+/// A halt is an error. A wave that waits for a person is a warning.
+fn of_rollout(report: &RolloutReport) -> Report {
+    let problem = |code: &str, about: String, severity, message| Problem {
+        cause: format!("{code}:{about}"),
+        code: code.into(),
+        severity,
+        object: "rollout".into(),
+        message,
+        evidence: Vec::new(),
+        advice: "`fleetwright rollout status` says what can be done.".into(),
+    };
+    let halts = report
+        .halts
+        .iter()
+        .filter(|halt| halt.cluster.is_some())
+        .map(|halt| Problem {
+            evidence: [&halt.reason]
+                .into_iter()
+                .chain(&halt.evidence)
+                .cloned()
+                .collect(),
+            object: halt.cluster.clone().unwrap_or_default(),
+            ..problem(
+                "rollout-halted",
+                halt.revision.clone(),
+                Severity::Error,
+                halt.headline(),
+            )
+        });
+    let waits = |wave: &WaveReport| {
+        let stuck = wave
+            .clusters
+            .iter()
+            .filter(|cluster| cluster.is_due && cluster.state.needs_help());
+        let first = stuck
+            .min_by_key(|cluster| cluster.state)
+            .filter(|it| it.state > Phase::Halted)?;
+        Some(Problem {
+            evidence: vec![format!("{}: {}", first.name, first.reason)],
+            ..problem(
+                "rollout-waiting",
+                format!("{}:{}", wave.name, name_of(first.state)),
+                Severity::Warning,
+                wave.headline(),
+            )
+        })
+    };
+    let waves = report
+        .waves
+        .iter()
+        .filter(|_| report.gated && report.halts.is_empty());
+    of_hub(halts.chain(waves.filter_map(waits)))
+}

@@ -1,0 +1,341 @@
+//! Carries out a plan on one cluster. The commands and the hub share this driver, which decides
+//! nothing: after every answer from the server it plans again.
+
+mod dry_runs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use crate::decide::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan, Reply, Write};
+use crate::io::kube::{Connection, Scope, Watch};
+use crate::model::cluster::{Observed, Unknown, WriteError};
+use crate::model::humanize::list;
+use crate::model::karpenter::{LiveObject, ObjectId, Pod};
+use crate::repo::render::Desired;
+use crate::repo::validate::Finding;
+pub use dry_runs::{DryRuns, Purpose};
+
+/// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
+const MOST_CONFLICTS: u32 = 5;
+/// An intervention can record itself, set a cap and take a step before it must wait.
+const MOST_STAGES: usize = 3;
+
+/// How long a watch may take to show our own writes.
+const ECHO: Duration = Duration::from_secs(2);
+
+/// One run against one cluster.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery<'a> {
+    pub connection: &'a Connection,
+    pub desired: &'a Desired,
+    pub pods: &'a [Arc<Pod>],
+    pub findings: &'a [Finding],
+    pub allowed: &'a BTreeSet<HoldKind>,
+    pub consents: &'a [Consent],
+    /// The revisions that are known to be newer than the desired one.
+    pub newer: &'a BTreeSet<String>,
+    /// The revisions that were weighed to find those. If given, any other counts as newer when its
+    /// mark has a later time, as happens when another run overtakes this one.
+    pub judged: Option<&'a BTreeSet<String>>,
+    pub dry_runs: &'a DryRuns,
+    /// Have the server check each request, and store nothing.
+    pub dry_run: bool,
+}
+
+/// Why a write did not take.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Refused(String),
+    #[error(
+        "the server accepted the write but stored something else at {0}; look for a mutating admission policy or webhook"
+    )]
+    DidNotStick(String),
+    #[error("it changed {MOST_CONFLICTS} times between our read and our write")]
+    Contended,
+    #[error("{0}")]
+    NoAnswer(String),
+    #[error("{0}")]
+    Undone(String),
+}
+
+/// What came of a run.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// What is left to do, or after a dry run what would be.
+    pub plan: Plan,
+    /// The changes that were written, in order.
+    pub written: Vec<Change>,
+    /// The `resourceVersion` that each write replaced: `None` for a create.
+    pub superseded: BTreeMap<ObjectId, Option<String>>,
+    /// The writes of this run that did not take.
+    pub failures: BTreeMap<ObjectId, Failure>,
+    /// The server's warnings about this run's requests.
+    pub warnings: Vec<(ObjectId, String)>,
+    /// The cluster stopped answering partway.
+    pub lost: Option<Unknown>,
+}
+
+impl Outcome {
+    /// Planning on a view from before our own write would send that write again.
+    pub async fn await_echo(&self, watch: &Watch, stop: &CancellationToken) {
+        let lags = |versions: BTreeMap<_, _>| {
+            (self.superseded.iter()).any(|(id, before)| versions.get(id) == before.as_ref())
+        };
+        let echo = async {
+            while watch.versions().is_some_and(lags) {
+                watch.changed().await;
+            }
+        };
+        stop.run_until_cancelled(tokio::time::timeout(ECHO, echo))
+            .await;
+    }
+
+    /// Takes in a later run on the same cluster.
+    pub fn extend(&mut self, later: Self) {
+        let mut written = std::mem::take(&mut self.written);
+        written.retain(|earlier| later.written.iter().all(|change| change.id != earlier.id));
+        let warnings = std::mem::take(&mut self.warnings);
+        *self = later;
+        self.warnings.extend(warnings);
+        self.written.splice(..0, written);
+    }
+}
+
+/// A run in progress.
+struct Progress {
+    observed: Observed,
+    /// Whether `observed` was read from the server since our last write.
+    fresh: bool,
+    sent: Vec<(ObjectId, Phase)>,
+    conflicts: BTreeMap<ObjectId, u32>,
+    outcome: Outcome,
+}
+
+impl Delivery<'_> {
+    /// Runs until nothing more can be written. `observed` may be out of date: the server refuses
+    /// an update planned on it, and what rests on the claims is planned on a new read. The objects in
+    /// `earlier` have failed before, and are not tried again. No phase starts once `still_wanted`
+    /// turns the plan down.
+    pub async fn run(
+        self,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn(&Plan) -> bool,
+    ) -> Outcome {
+        let plan = self.forecast(&observed, &earlier).await;
+        self.run_from(plan, observed, earlier, still_wanted).await
+    }
+
+    /// The same, given the forecast of `observed` and `earlier`.
+    pub async fn run_from(
+        self,
+        plan: Plan,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn(&Plan) -> bool,
+    ) -> Outcome {
+        let mut progress = Progress {
+            observed,
+            fresh: false,
+            sent: Vec::new(),
+            conflicts: BTreeMap::new(),
+            outcome: Outcome {
+                plan,
+                ..Outcome::default()
+            },
+        };
+        loop {
+            if progress.outcome.lost.is_some() || !still_wanted(&progress.outcome.plan) {
+                return progress.outcome;
+            }
+            let batch = progress.next_batch();
+            if batch.is_empty() {
+                return progress.outcome;
+            }
+            let needs_claims = batch.iter().any(|(_, write)| write.rests_on_claims);
+            let too_old = needs_claims && !progress.fresh && !self.dry_run;
+            if too_old || self.send(batch, &mut progress).await == View::Stale {
+                let scope = progress
+                    .observed
+                    .nodes
+                    .as_ref()
+                    .map_or(Scope::Config, |_| Scope::All);
+                match self.connection.observe(scope).await {
+                    Ok(observed) => (progress.observed, progress.fresh) = (observed, true),
+                    Err(unknown) => progress.outcome.lost = Some(unknown),
+                }
+            }
+            let mut failures = earlier.clone();
+            failures.extend(progress.outcome.failures.clone());
+            progress.outcome.plan = match progress.outcome.lost {
+                None => self.forecast(&progress.observed, &failures).await,
+                Some(_) => self.plan(&progress.observed, &failures),
+            };
+        }
+    }
+
+    /// The plan, once the server has said what it would store for each create and update.
+    pub async fn forecast(
+        self,
+        observed: &Observed,
+        failures: &BTreeMap<ObjectId, Failure>,
+    ) -> Plan {
+        let plan = self.plan(observed, failures);
+        let purpose = match self.dry_run {
+            true => Purpose::Preview,
+            false => Purpose::Write,
+        };
+        match self.dry_runs.refresh(self.connection, &plan, purpose).await {
+            true => self.plan(observed, failures),
+            false => plan,
+        }
+    }
+
+    /// What there is to do, going by the dry runs that have been sent so far.
+    pub fn plan(self, observed: &Observed, failures: &BTreeMap<ObjectId, Failure>) -> Plan {
+        let failures = failures.iter();
+        let failed = failures.map(|(id, failure)| (id.clone(), failure.to_string()));
+        let later = (self.judged.into_iter())
+            .flat_map(|judged| plan::later_revisions(self.desired, observed, judged));
+        plan::decide(Context {
+            desired: self.desired,
+            observed,
+            pods: self.pods,
+            findings: self.findings,
+            allowed: self.allowed,
+            consents: self.consents,
+            newer: &self.newer.iter().chain(later).cloned().collect(),
+            failed: &failed.collect(),
+            replies: &self.dry_runs.replies(),
+            now: Timestamp::now(),
+        })
+    }
+
+    async fn send(self, batch: Vec<(Change, Write)>, progress: &mut Progress) -> View {
+        let replies = (batch.iter()).map(|(change, write)| self.write(change, write));
+        let replies = join_all(replies).await;
+        progress.fresh = false;
+        let mut view = View::Current;
+        for ((change, write), reply) in batch.into_iter().zip(replies) {
+            let id = change.id.clone();
+            let warnings = reply.warnings.into_iter().map(|text| (id.clone(), text));
+            progress.outcome.warnings.extend(warnings);
+            let failure = match reply.stored {
+                Ok(reply) => {
+                    let failure = progress.check(&change, &write, reply.as_deref());
+                    progress.sent.push((id.clone(), write.phase));
+                    progress.record(change, reply);
+                    failure
+                }
+                Err(WriteError::Stale) => {
+                    view = View::Stale;
+                    let conflicts = progress.conflicts.entry(id.clone()).or_default();
+                    *conflicts += 1;
+                    (*conflicts >= MOST_CONFLICTS).then_some(Failure::Contended)
+                }
+                Err(WriteError::Refused(reason)) => Some(Failure::Refused(reason)),
+                Err(WriteError::Failed(error)) => Some(Failure::NoAnswer(error.to_string())),
+            };
+            progress
+                .outcome
+                .failures
+                .extend(failure.map(|failure| (id, failure)));
+        }
+        view
+    }
+
+    /// A write whose dry run failed is not sent, since nobody knows what it would do to nodes.
+    async fn write(self, change: &Change, write: &Write) -> Reply {
+        let dry_run = change.admission.dry_run.as_ref();
+        let key = dry_run.filter(|_| write.phase != Phase::Stages);
+        let key = key.map(|dry_run| &dry_run.key);
+        let earlier = key.and_then(|key| self.dry_runs.replies().get(key).cloned());
+        // Only a mutation makes the request differ from its dry run, by our record of it.
+        let is_answered = self.dry_run && change.admission.mutations.is_empty();
+        if let Some(earlier) = earlier.filter(|reply| is_answered || reply.stored.is_err()) {
+            return earlier;
+        }
+        let Write { api, request, .. } = write;
+        let name = &change.id.name;
+        let reply = dry_runs::write(self.connection, api, name, request, self.dry_run).await;
+        // The report is then of what was really stored.
+        if let Some(key) = key.filter(|_| reply.stored.is_ok()) {
+            self.dry_runs.replies().insert(key.clone(), reply.clone());
+        }
+        reply
+    }
+}
+
+/// Whether the server still agrees with what we planned on.
+#[derive(PartialEq, Eq)]
+enum View {
+    Current,
+    Stale,
+}
+
+impl Progress {
+    /// The writes of the earliest phase that has any left. Each is sent only so often, so a run ends.
+    fn next_batch(&self) -> Vec<(Change, Write)> {
+        let may_send = |(change, write): &(&Change, &Write)| {
+            let sent = self
+                .sent
+                .iter()
+                .filter(|(id, phase)| *id == change.id && *phase == write.phase);
+            sent.count()
+                < if write.phase == Phase::Stages {
+                    MOST_STAGES
+                } else {
+                    1
+                }
+        };
+        let unsent = || self.outcome.plan.writes().filter(may_send);
+        let earliest = unsent().map(|(_, write)| write.phase).min();
+        unsent()
+            .filter(|(_, write)| Some(write.phase) == earliest)
+            .map(|(change, write)| (change.clone(), write.clone()))
+            .collect()
+    }
+
+    /// Fails a write if the server stored something that its dry run did not show.
+    fn check(&self, change: &Change, write: &Write, reply: Option<&LiveObject>) -> Option<Failure> {
+        let crd = self
+            .observed
+            .kinds
+            .get(&write.api.kind)?
+            .crd
+            .as_ref()
+            .ok()?;
+        let unsaved = plan::unsaved_fields(&write.request, reply?, crd.schema(&write.api.version)?);
+        let foreseen = &change.admission.mutations;
+        let paths = unsaved.iter().map(|field| &field.path);
+        (unsaved.iter().any(|field| !foreseen.contains(field)))
+            .then(|| Failure::DidNotStick(list(paths, 3)))
+    }
+
+    /// Takes the server's reply as the object's new state. So a dry run goes on to the same later
+    /// requests as a real one.
+    fn record(&mut self, change: Change, reply: Option<Arc<LiveObject>>) {
+        let id = change.id.clone();
+        if let Some(Ok(objects)) = self
+            .observed
+            .kinds
+            .get_mut(&id.kind)
+            .map(|view| &mut view.objects)
+        {
+            let before = match reply {
+                Some(reply) => objects.insert(id.name.clone(), reply),
+                None => objects.remove(&id.name),
+            };
+            let version = before.map(|before| before.metadata.resource_version.clone());
+            self.outcome.superseded.insert(id.clone(), version);
+        }
+        self.outcome.written.retain(|earlier| earlier.id != id);
+        self.outcome.written.push(change);
+    }
+}

@@ -1,0 +1,56 @@
+//! The rollout as the web server reads it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::ClusterView;
+use crate::decide::rollout::{Key, Outcome};
+use crate::report::{ClusterPlan, RolloutReport};
+
+/// The report, with the plans that its ids stand for. They are of one moment, so that what is
+/// approved is what was shown.
+#[derive(Clone, Debug)]
+pub struct RolloutView {
+    pub report: RolloutReport,
+    targets: BTreeMap<String, Key>,
+    views: BTreeMap<String, Arc<ClusterView>>,
+}
+
+impl RolloutView {
+    pub(super) fn new(
+        report: RolloutReport,
+        outcome: &Outcome,
+        views: BTreeMap<String, Arc<ClusterView>>,
+    ) -> Self {
+        let waves = outcome.waves.iter();
+        let targets = waves.filter_map(|wave| Some((wave.name.clone(), wave.target.clone()?.0)));
+        Self {
+            report,
+            targets: targets.collect(),
+            views,
+        }
+    }
+
+    /// What a wave's revision would change in each cluster that has yet to get it.
+    pub fn plans_of_wave(&self, name: &str) -> Vec<ClusterPlan> {
+        let wave = self.report.waves.iter().find(|wave| wave.name == name);
+        let clusters = wave.into_iter().flat_map(|wave| &wave.clusters);
+        let plan = |cluster: &crate::report::ClusterRollout| {
+            let view = self.views.get(&cluster.name)?;
+            let unread = || {
+                ClusterPlan::failed(
+                    &cluster.name,
+                    format!("its plan cannot be shown: {}", cluster.reason),
+                )
+            };
+            let plan = view.previews.get(self.targets.get(name)?).cloned();
+            plan.or_else(|| cluster.is_due.then(unread))
+        };
+        clusters.filter_map(plan).collect()
+    }
+
+    /// The changes of a cluster's own revision that wait for consent.
+    pub fn held_in(&self, cluster: &str) -> Option<&ClusterPlan> {
+        self.views.get(cluster)?.held.as_ref()
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeps one worker running for each assigned cluster, as clusters come and go.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::assign::{Assignment, Assignments};
+use super::directory::Directory;
+use super::journal::{self, Journal};
+use super::{Board, ClusterView, worker};
+use crate::io::kube::{Connection, Kubeconfigs};
+use crate::model::cluster::Knowledge;
+
+/// How long writes in flight get to finish when the hub stops.
+const GRACE: Duration = Duration::from_secs(5);
+const LOOK_AT_FILES: Duration = Duration::from_secs(2);
+
+/// A running worker, which stops when this is dropped.
+struct Handle {
+    assign: watch::Sender<Arc<Assignment>>,
+    connect: watch::Sender<Knowledge<Connection>>,
+    view: watch::Receiver<Arc<ClusterView>>,
+    _stop: DropGuard,
+}
+
+pub async fn run(
+    mut assignments: watch::Receiver<Arc<Assignments>>,
+    board: &Board,
+    directory: &Directory,
+    stop: &CancellationToken,
+) {
+    let tasks = TaskTracker::new();
+    let mut workers = BTreeMap::<String, Handle>::new();
+    let mut before = Arc::clone(&directory.contexts.borrow());
+    let mut looks = tokio::time::interval(LOOK_AT_FILES);
+    loop {
+        let is_assigned = tokio::select! {
+            () = stop.cancelled() => break,
+            Ok(()) = assignments.changed() => true,
+            _ = looks.tick() => false,
+        };
+        // Before any worker starts, since a new cluster's context is usually new too.
+        directory.reread_files(board).await;
+        let now = Arc::clone(&directory.contexts.borrow());
+        (workers.values()).for_each(|worker| worker.reconnect(directory, &before, &now));
+        before = now;
+        if !is_assigned {
+            continue;
+        }
+        let assigned = Arc::clone(&assignments.borrow_and_update());
+        workers.retain(|name, worker| {
+            let next = assigned.get(name);
+            if next.is_none() {
+                tracing::info!("{name} has left the fleet; its objects stay as they are");
+                journal::left(&board.store, name);
+            }
+            next.is_some_and(|next| next.cluster.context == worker.assign.borrow().cluster.context)
+        });
+        for (name, assignment) in assigned.iter() {
+            match workers.get(name) {
+                Some(worker) => worker.hand(assignment),
+                None => drop(workers.insert(
+                    name.clone(),
+                    start(assignment, board, directory, &tasks, stop),
+                )),
+            }
+        }
+        board.show(workers.values().map(|worker| worker.view.clone()).collect());
+    }
+    tasks.close();
+    if tokio::time::timeout(GRACE, tasks.wait()).await.is_err() {
+        tracing::warn!("stopping with writes unanswered; the next start carries on");
+    }
+}
+
+impl Handle {
+    fn hand(&self, assignment: &Arc<Assignment>) {
+        let replace = |last: &mut _| {
+            !Arc::ptr_eq(&std::mem::replace(last, Arc::clone(assignment)), assignment)
+        };
+        self.assign.send_if_modified(replace);
+    }
+
+    /// One that has no connection tries again too: a file that its context names may have come.
+    fn reconnect(&self, directory: &Directory, before: &Arc<Kubeconfigs>, now: &Arc<Kubeconfigs>) {
+        let assignment = self.assign.borrow();
+        let context = &assignment.cluster.context;
+        let fault = self.connect.borrow().as_ref().err().cloned();
+        let serves = |it: &Connection| Arc::ptr_eq(now, before) || now.keeps(it, before, context);
+        let is_current = self.connect.borrow().as_ref().is_ok_and(serves);
+        if !is_current {
+            let connection = directory.connect(context);
+            if fault.is_none() || connection.as_ref().err() != fault.as_ref() {
+                drop(self.connect.send_replace(connection));
+            }
+        }
+    }
+}
+
+fn start(
+    assignment: &Arc<Assignment>,
+    board: &Board,
+    directory: &Directory,
+    tasks: &TaskTracker,
+    stop: &CancellationToken,
+) -> Handle {
+    let cluster = &assignment.cluster;
+    let (connect, connections) = watch::channel(directory.connect(&cluster.context));
+    let (assign, assignments) = watch::channel(assignment.clone());
+    let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
+    let stop = stop.child_token();
+    let journal = Journal::new(&cluster.name, board);
+    let worker = worker::Worker::new(assignments, show, board, stop.clone(), journal);
+    let span = tracing::info_span!("cluster", name = cluster.name);
+    tasks.spawn(worker.run(connections).instrument(span));
+    Handle {
+        assign,
+        connect,
+        view,
+        _stop: stop.drop_guard(),
+    }
+}

@@ -1,0 +1,190 @@
+//! The reports on one cluster, made afresh by its worker on each pass.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::assign::Assignment;
+use super::stock::Stock;
+use crate::decide::capacity::Totals;
+use crate::decide::drift::{ClusterDrift, UserData};
+use crate::decide::health::{self, DeadClaims, Finding, Policy, Sight};
+use crate::decide::plan::{Plan, Scene};
+use crate::decide::rollout::{self, Key};
+use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
+use crate::model::karpenter::{ObjectId, StringMap};
+use crate::model::snapshot::Revision;
+use crate::repo::fleet::Mode;
+use crate::repo::validate;
+use crate::report::{ClusterPlan, ClusterStatus, HandEdits, Run};
+
+#[derive(Clone, Debug)]
+pub struct ClusterView {
+    pub labels: StringMap,
+    pub mode: Mode,
+    /// The revision that it follows.
+    pub revision: Option<Revision>,
+    /// Against its newest render, as the commands would say.
+    pub drift: ClusterDrift,
+    pub plan: ClusterPlan,
+    pub status: ClusterStatus,
+    /// `None` where its claims cannot be read.
+    pub totals: Option<Totals>,
+    /// What its findings were made from.
+    pub sight: Option<Sight>,
+    pub look: rollout::Sight,
+    /// The plans that the rollout has asked for.
+    pub previews: BTreeMap<Key, ClusterPlan>,
+    /// The plan of the revision that it follows, if some of that is held.
+    pub held: Option<ClusterPlan>,
+    pub stock: Stock,
+    /// If it has nothing to report or do: until when time alone cannot change that.
+    pub(super) calm_until: Option<Timestamp>,
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    pub findings: Arc<[validate::Finding]>,
+}
+
+/// There are plans whenever the cluster is known and has had a good render.
+pub struct Plans {
+    pub own: Planned,
+    /// Where the rollout has yet to bring it the newest render.
+    pub newest: Option<Planned>,
+    pub previews: BTreeMap<Key, Planned>,
+    /// About the last write of each object.
+    pub server_warnings: Vec<(ObjectId, String)>,
+}
+
+impl Plans {
+    pub const WAITS: &str = "the rollout has not brought it here: see `fleetwright rollout status`";
+
+    pub fn all(&self) -> impl Iterator<Item = &Planned> {
+        let others = self.newest.iter().chain(self.previews.values());
+        others.chain([&self.own])
+    }
+}
+
+impl ClusterView {
+    /// Those in the cluster, then those in Git. Most come twice.
+    pub fn pool_names(&self) -> impl Iterator<Item = &str> {
+        let live = self.status.pools.iter().map(|pool| pool.name.as_str());
+        let in_git = (self.stock.desired.iter()).flat_map(|it| it.rendered.objects.keys());
+        live.chain(in_git.filter(|id| id.is_pool()).map(|id| id.name.as_str()))
+    }
+
+    /// Whether a reader would see no difference.
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        (&self.status, &self.drift, &self.plan) == (&other.status, &other.drift, &other.plan)
+            && (self.totals, &self.revision, &self.labels)
+                == (other.totals, &other.revision, &other.labels)
+    }
+
+    pub(super) fn connecting(assignment: &Assignment) -> Self {
+        let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
+        let (dead, now) = (DeadClaims::default(), Timestamp::now());
+        Self {
+            look: rollout::Sight::Connecting,
+            ..Self::new(assignment, &Err(unknown), None, &dead, Vec::new(), now)
+        }
+    }
+
+    pub(super) fn new(
+        assignment: &Assignment,
+        observed: &Knowledge<Observed>,
+        plans: Option<&Plans>,
+        dead: &DeadClaims,
+        raised: Vec<Finding>,
+        now: Timestamp,
+    ) -> Self {
+        let name = &assignment.cluster.name;
+        let followed = assignment.desired.as_ref().or(assignment.newest.as_ref());
+        let policy = followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster));
+        let assessment = health::assess(observed, policy, dead, raised, now);
+        let holds_until = assessment.holds_until;
+        let status = ClusterStatus::new(name, assessment);
+        let catalog = followed.and_then(|desired| desired.fleet.catalog.as_deref());
+        let claims = observed
+            .as_ref()
+            .ok()
+            .and_then(|known| known.claims.as_ref().ok());
+        let unread = status.error.iter().filter(|_| observed.is_err());
+        let cause = unread
+            .chain(&assignment.fault)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("; ");
+        let mut view = Self {
+            labels: assignment.cluster.labels.clone(),
+            mode: assignment.cluster.mode,
+            revision: assignment
+                .desired
+                .as_ref()
+                .map(|desired| desired.revision.clone()),
+            drift: ClusterDrift::failed(name, &cause),
+            plan: ClusterPlan::failed(name, &cause),
+            totals: claims.map(|claims| {
+                claims
+                    .values()
+                    .map(|claim| Totals::of(claim, catalog))
+                    .sum()
+            }),
+            sight: Sight::of(observed, &status.findings),
+            look: rollout::Sight::Lost(cause),
+            previews: BTreeMap::new(),
+            held: None,
+            calm_until: None,
+            stock: Stock::new(observed.as_ref().ok(), assignment.newest.clone()),
+            status,
+        };
+        let (Some(plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
+        else {
+            return view;
+        };
+
+        let report = |Planned { plan, findings }: &Planned| {
+            let scene = Scene {
+                plan,
+                observed,
+                pods: None,
+                catalog,
+                now,
+            };
+            ClusterPlan::new(name, Run::pending(scene, findings), UserData::Digest)
+        };
+        let shown = plans.newest.as_ref().unwrap_or(&plans.own);
+        let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
+        (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
+        view.plan.add_server_warnings(&plans.server_warnings);
+        view.stock.edits = HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
+        let own = assignment.desired.as_ref().map(|_| &plans.own);
+        view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);
+        view.previews = plans
+            .previews
+            .iter()
+            .map(|(key, planned)| (key.clone(), report(planned)))
+            .collect();
+        let previews = plans
+            .previews
+            .iter()
+            .map(|(key, planned)| (key, &planned.plan));
+        let scene = rollout::Scene {
+            order: &assignment.order,
+            newest,
+            observed,
+            plan: own.map(|own| &own.plan),
+            previews: &previews.collect(),
+            findings: &view.status.findings,
+            karpenter_version: view.status.karpenter_version.as_deref(),
+        };
+        view.look = rollout::Sight::Seen(Arc::new(scene.look()));
+        let mut pools = view.status.pools.iter();
+        let is_calm = view.status.findings.is_empty()
+            && pools.all(|pool| pool.interventions.is_empty())
+            && (plans.all()).all(|planned| planned.plan.changes.is_empty());
+        view.calm_until = is_calm.then_some(holds_until);
+        view
+    }
+}

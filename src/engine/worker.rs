@@ -1,0 +1,275 @@
+//! Looks after one cluster: watches it, reports on it and delivers its assignment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::OptionFuture;
+use jiff::Timestamp;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::assign::Assignment;
+use super::conflicts::Conflicts;
+use super::journal::Journal;
+use super::rest::{Outlook, REASSESS};
+use super::setbacks::Setbacks;
+use super::sidework::Sidework;
+use super::verdicts::Verdicts;
+use super::view::{Planned, Plans};
+use super::{Board, ClusterView};
+use crate::decide::health::{DeadClaims, Finding};
+use crate::decide::plan::Plan;
+use crate::engine::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose};
+use crate::io::kube::{Connection, Picture, Watch};
+use crate::io::limiter::Turns;
+use crate::model::cluster::{Knowledge, Observed};
+use crate::model::karpenter::ObjectId;
+use crate::repo::render::Desired;
+
+/// A delivery holds several copies of its cluster's objects, and a commit starts one everywhere.
+static NEW_ASSIGNMENTS: Turns = Turns::new(64, Duration::from_millis(500));
+
+pub struct Worker {
+    assignments: watch::Receiver<Arc<Assignment>>,
+    view: watch::Sender<Arc<ClusterView>>,
+    /// Tells the conductor that there is another look.
+    news: Arc<Notify>,
+    /// Tells the open pages.
+    changes: watch::Sender<()>,
+    stop: CancellationToken,
+    journal: Journal,
+    setbacks: Setbacks,
+    conflicts: Conflicts,
+    sidework: Sidework,
+    verdicts: Verdicts,
+    dead: DeadClaims,
+    dry_runs: Arc<DryRuns>,
+    /// About the last write of each object.
+    server_warnings: Vec<(ObjectId, String)>,
+}
+
+impl Worker {
+    pub fn new(
+        assignments: watch::Receiver<Arc<Assignment>>,
+        view: watch::Sender<Arc<ClusterView>>,
+        board: &Board,
+        stop: CancellationToken,
+        journal: Journal,
+    ) -> Self {
+        Self {
+            assignments,
+            view,
+            news: Arc::clone(&board.news),
+            changes: board.changes.clone(),
+            stop,
+            journal,
+            setbacks: Setbacks::default(),
+            conflicts: Conflicts::default(),
+            sidework: Sidework::default(),
+            verdicts: Verdicts::default(),
+            dead: DeadClaims::default(),
+            dry_runs: Arc::default(),
+            server_warnings: Vec::new(),
+        }
+    }
+
+    pub async fn run(mut self, mut connections: watch::Receiver<Knowledge<Connection>>) {
+        let stop = self.stop.clone();
+        while !stop.is_cancelled() {
+            let connection = connections.borrow_and_update().clone();
+            let watched = connection.map(|it| (it.watch(stop.clone()), it));
+            let mut takes_turn = false;
+            loop {
+                let rest = match &watched {
+                    // Boxed, or the task would keep room for a whole delivery while it rests.
+                    Ok((watch, connection)) if takes_turn => {
+                        NEW_ASSIGNMENTS
+                            .take(Box::pin(self.pass(connection, watch)))
+                            .await
+                    }
+                    Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
+                    Err(unknown) => {
+                        let assignment = self.assignments.borrow_and_update().clone();
+                        let picture = Picture::of_nothing(unknown.clone());
+                        self.show(&assignment, &picture, None, Vec::new());
+                        REASSESS
+                    }
+                };
+                let news =
+                    OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
+                takes_turn = tokio::select! {
+                    biased;
+                    () = stop.cancelled() => break,
+                    Ok(()) = connections.changed() => break,
+                    Ok(()) = self.assignments.changed() => true,
+                    // The look at its own write queues behind the other clusters' writes.
+                    () = std::future::ready(()), if rest.is_zero() => takes_turn,
+                    Some(()) = news => false,
+                    () = tokio::time::sleep(rest) => false,
+                };
+            }
+        }
+    }
+
+    /// Reports and delivers once. Gives the longest time until the next pass.
+    async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
+        let assignment = self.assignments.borrow_and_update().clone();
+        let deleted = watch.take_deleted_claims();
+        self.journal.removed(&deleted);
+        self.dead.record(&deleted, Timestamp::now());
+        let Some(picture) = watch.picture() else {
+            return REASSESS;
+        };
+        let (Some(newest), Ok(known)) = (&assignment.newest, &picture.observed) else {
+            self.show(&assignment, &picture, None, Vec::new());
+            return REASSESS;
+        };
+        let (now, order) = (Timestamp::now(), &assignment.order);
+        let desired = assignment.desired.as_ref().unwrap_or(newest);
+        let findings = self.verdicts.on(desired, known);
+        let dry_runs = Arc::clone(&self.dry_runs);
+        let delivery = Delivery {
+            pods: &[],
+            findings: &findings,
+            connection,
+            desired,
+            allowed: &BTreeSet::new(),
+            consents: &order.consents,
+            newer: &order.newer,
+            judged: None,
+            dry_runs: &dry_runs,
+            dry_run: false,
+        };
+        let mut failures = self.setbacks.standing(desired, known, now);
+        let plan_own = |failures: &BTreeMap<ObjectId, Failure>| {
+            let mut plan = delivery.plan(known, failures);
+            if assignment.desired.is_none() {
+                plan.postpone(Plans::WAITS);
+            }
+            plan
+        };
+        let mut plan = plan_own(&failures);
+        let fights = self.conflicts.find(desired, &plan, now);
+        if !fights.is_empty() {
+            let undone =
+                |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
+            failures.extend(fights.iter().map(undone));
+            plan = plan_own(&failures);
+        }
+        if dry_runs.refresh(connection, &plan, Purpose::Write).await {
+            plan = plan_own(&failures);
+        }
+        let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
+        let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
+        let mut plans = Plans {
+            own: Planned {
+                plan,
+                findings: Arc::clone(&findings),
+            },
+            newest: None,
+            previews: BTreeMap::new(),
+            server_warnings: self.server_warnings.clone(),
+        };
+        if !Arc::ptr_eq(newest, desired) {
+            let mut planned = self.preview(connection, newest, known).await;
+            planned.plan.postpone(Plans::WAITS);
+            plans.newest = Some(planned);
+        }
+        for (key, desired) in &assignment.previews {
+            let planned = self.preview(connection, desired, known).await;
+            plans.previews.insert(key.clone(), planned);
+        }
+        dry_runs.retain(plans.all().map(|planned| &planned.plan));
+        let raised = fights.into_iter().chain(self.sidework.findings()).collect();
+        self.show(&assignment, &picture, Some(&plans), raised);
+        let (Plans { own, .. }, has_sidework) = (plans, !due.is_empty());
+
+        for side in self.sidework.send(due, known, connection).await {
+            self.journal.intervened(&side);
+        }
+        if has_writes {
+            let still_wanted = |_: &Plan| {
+                !self.stop.is_cancelled()
+                    && self.assignments.has_changed().is_ok_and(|changed| !changed)
+            };
+            let start = Instant::now();
+            let outcome = delivery
+                .run_from(own.plan, known.clone(), failures, still_wanted)
+                .await;
+            self.journal.meters.delivered(&outcome, start.elapsed());
+            if self.conclude(desired, &outcome, watch).await {
+                return Duration::ZERO;
+            }
+        }
+        let outlook = Outlook {
+            order,
+            calm_until: self.view.borrow().calm_until,
+            has_chores: has_sidework || !self.journal.is_up_to_date(),
+            due: [expires, self.setbacks.next_retry(now)]
+                .into_iter()
+                .flatten()
+                .min(),
+        };
+        outlook.rest(now)
+    }
+
+    /// What a revision that the cluster does not follow yet would do to it.
+    async fn preview(
+        &mut self,
+        connection: &Connection,
+        desired: &Arc<Desired>,
+        known: &Observed,
+    ) -> Planned {
+        let findings = self.verdicts.on(desired, known);
+        let (dry_runs, now) = (&self.dry_runs, Timestamp::now());
+        let plan = dry_runs.preview(connection, desired, known, &findings, now);
+        Planned {
+            plan: plan.await,
+            findings: Arc::clone(&findings),
+        }
+    }
+
+    /// Takes note of a delivery, and says whether it changed anything.
+    async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &Watch) -> bool {
+        self.journal.written(desired, &outcome.written);
+        self.server_warnings.retain(|(id, _)| {
+            let was_sent = outcome.failures.contains_key(id)
+                || outcome.written.iter().any(|change| change.id == *id);
+            !was_sent && desired.rendered.objects.contains_key(id)
+        });
+        self.server_warnings.extend_from_slice(&outcome.warnings);
+        self.conflicts
+            .record(desired, &outcome.written, Timestamp::now());
+        let failed = self.setbacks.record(desired, outcome, Timestamp::now());
+        outcome.await_echo(watch, &self.stop).await;
+        failed || !outcome.written.is_empty()
+    }
+
+    fn show(
+        &mut self,
+        assignment: &Assignment,
+        Picture { observed, packed }: &Picture,
+        plans: Option<&Plans>,
+        raised: Vec<Finding>,
+    ) {
+        let mut view = ClusterView::new(
+            assignment,
+            observed,
+            plans,
+            &self.dead,
+            raised,
+            Timestamp::now(),
+        );
+        view.stock.packed.clone_from(packed);
+        let view = Arc::new(view);
+        let before = self.view.send_replace(Arc::clone(&view));
+        if before.look != view.look {
+            self.news.notify_one();
+        }
+        if !view.reads_as(&before) {
+            self.changes.send_replace(());
+        }
+        self.journal.shown(&before, &view, observed);
+    }
+}

@@ -1,0 +1,112 @@
+//! The operator's config file, `hub --config`. Unlike the repository, it may hold credentials and URLs.
+
+mod alerts;
+mod commit_status;
+mod oidc;
+mod secret;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::io::git::Origin;
+use crate::io::notify::alert;
+use crate::io::notify::commit_status::Forge;
+use crate::io::store::Retention;
+use crate::model::period::parse_period;
+use crate::repo::yaml::{self, Diagnostic, Located, Node};
+pub use oidc::OidcSettings;
+use secret::Secrets;
+
+/// The whole file, checked, with its secrets looked up.
+#[derive(Debug, Default)]
+pub struct OperatorConfig {
+    pub retention: Retention,
+    pub alerts: alert::Settings,
+    pub commit_status: Option<Forge>,
+    pub oidc: Option<OidcSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    history: History,
+    alerts: alerts::Section,
+    commit_status: Option<commit_status::Section>,
+    oidc: Option<oidc::Section>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct History {
+    keep_for: Option<Node>,
+    keep_entries: Option<Located<u32>>,
+}
+
+/// One line, with the place. It never quotes the file, as a [`Diagnostic`]'s report would.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl OperatorConfig {
+    /// `origin` is where commit statuses go by default.
+    pub fn load(path: &Path, origin: &Origin) -> Result<Self, ConfigError> {
+        let name = path.display().to_string();
+        let bytes = std::fs::read(path).map_err(|error| {
+            ConfigError(format!("cannot read the config file `{name}`: {error}"))
+        })?;
+        let secrets = Secrets {
+            folder: path.parent().unwrap_or(path),
+            variable: &crate::io::secret_env::read,
+        };
+        Self::read(&name, &bytes, &secrets, origin).map_err(|fault| ConfigError(fault.to_string()))
+    }
+
+    fn read(
+        name: &str,
+        bytes: &[u8],
+        secrets: &Secrets<'_>,
+        origin: &Origin,
+    ) -> Result<Self, Diagnostic> {
+        let file: File = match &yaml::load(name, bytes).map_err(secret::unquoted)?[..] {
+            [] => File::default(),
+            [root] => yaml::from_node(root).map_err(secret::unquoted)?,
+            [_, second, ..] => return Err(second.error("expected only one document")),
+        };
+        let alerts = file.alerts.read(secrets)?;
+        let forge = (file.commit_status)
+            .map(|section| section.read(secrets, alerts.dashboard.as_ref(), origin));
+        Ok(Self {
+            retention: file.history.read()?,
+            commit_status: forge.transpose()?,
+            oidc: file.oidc.map(|it| it.read(secrets)).transpose()?,
+            alerts,
+        })
+    }
+}
+
+impl History {
+    fn read(self) -> Result<Retention, Diagnostic> {
+        let usual = Retention::default();
+        let age = period(self.keep_for.as_ref(), usual.age)?;
+        if let Some(node) = self.keep_for.filter(|_| age.is_zero()) {
+            return Err(node.error("`keepFor` must be above zero"));
+        }
+        let entries = match self.keep_entries {
+            Some(none) if *none == 0 => return Err(none.error("`keepEntries` must be above zero")),
+            entries => entries.map_or(usual.entries, Located::into_inner),
+        };
+        Ok(Retention { age, entries })
+    }
+}
+
+fn period(node: Option<&Node>, default: Duration) -> Result<Duration, Diagnostic> {
+    node.map_or(Ok(default), |node| {
+        let period = node.as_str().and_then(parse_period);
+        period.ok_or_else(|| node.error("expected a length of time, like 30s, 5m or 90d"))
+    })
+}

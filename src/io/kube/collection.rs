@@ -1,0 +1,144 @@
+//! A set of objects on a server, and how to list it.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Connection;
+use super::kept::{Contents, Item, Kept};
+use crate::model::cluster::{ApiKind, ClusterError};
+use crate::model::karpenter::POOL_LABEL;
+
+const PAGE_SIZE: usize = 500;
+/// Ends a list that a faulty server would page for ever.
+const MAX_PAGES: usize = 2000;
+
+/// A resource, or the part of it that a selector picks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Collection {
+    /// As RBAC and kubectl name it: `nodepools.karpenter.sh`.
+    pub resource: String,
+    path: String,
+    /// Query parameters, each followed by `&`.
+    selectors: String,
+}
+
+impl Collection {
+    pub fn of(api: &ApiKind) -> Self {
+        let (group, plural) = (&api.kind.group, &api.plural);
+        Self {
+            resource: format!("{plural}.{group}"),
+            path: format!("/apis/{group}/{}/{plural}", api.version),
+            selectors: String::new(),
+        }
+    }
+
+    /// `root` is the path of its group and version.
+    pub fn built_in(root: &str, plural: &str) -> Self {
+        Self {
+            resource: plural.into(),
+            path: format!("{root}/{plural}"),
+            selectors: String::new(),
+        }
+    }
+
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.selectors += &format!("fieldSelector={}&", escape(selector));
+        self
+    }
+
+    pub fn with_labels(mut self, selector: &str) -> Self {
+        self.selectors += &format!("labelSelector={}&", escape(selector));
+        self
+    }
+
+    /// Only the CRD of that kind. RBAC can grant this much by `resourceNames`.
+    pub fn crd_of(api: &ApiKind) -> Self {
+        Self::built_in("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions")
+            .with_fields(&format!("metadata.name={}", Self::of(api).resource))
+    }
+
+    /// The Nodes that belong to a pool.
+    pub fn nodes() -> Self {
+        Self::built_in("/api/v1", "nodes").with_labels(POOL_LABEL)
+    }
+
+    /// The pods that are running on nodes.
+    pub fn placed_pods() -> Self {
+        Self::built_in("/api/v1", "pods")
+            .with_fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+    }
+
+    pub fn url(&self, query: &str) -> String {
+        format!("{}?{}{query}", self.path, self.selectors)
+    }
+
+    pub fn object_url(&self, name: &str) -> String {
+        format!("{}/{}", self.path, escape(name))
+    }
+}
+
+/// Makes text safe in a URL's path or query.
+pub fn escape(text: &str) -> PercentEncode<'_> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// A collection at one moment.
+pub struct Listing<T> {
+    pub contents: Contents<T>,
+    pub resource_version: String,
+}
+
+/// Neither field has a default: JSON that is not a list must not read as an empty one.
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow, deserialize_with = "super::access::or_default")]
+    items: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    #[serde(default, rename = "continue")]
+    next: String,
+}
+
+impl Connection {
+    /// A consistent read, never one from a cache that may lag.
+    pub(super) async fn list<T: Kept>(
+        &self,
+        collection: &Collection,
+    ) -> Result<Listing<T>, ClusterError> {
+        let action = format!("list {}", collection.resource);
+        let what = format!("the list of {}", collection.resource);
+        let mut contents = Contents::default();
+        let mut query = format!("limit={PAGE_SIZE}");
+        for _ in 0..MAX_PAGES {
+            let body = self.get(&action, &collection.url(&query)).await?;
+            let page = add_page(&mut contents, &body);
+            let page = page.map_err(|error| ClusterError::malformed(&what, error))?;
+            if page.next.is_empty() {
+                // A map that is filled in order stays half empty.
+                contents.objects = contents.objects.into_iter().collect();
+                return Ok(Listing {
+                    contents,
+                    resource_version: page.resource_version,
+                });
+            }
+            query = format!("limit={PAGE_SIZE}&continue={}", escape(&page.next));
+        }
+        let cause = format!("it has more than {MAX_PAGES} pages");
+        Err(ClusterError::malformed(what, cause))
+    }
+}
+
+fn add_page<T: Kept>(contents: &mut Contents<T>, body: &[u8]) -> serde_json::Result<PageMetadata> {
+    let page: Page<'_> = serde_json::from_slice(body)?;
+    for json in page.items {
+        contents.put(Item::parse(json.get().as_bytes())?);
+    }
+    Ok(page.metadata)
+}

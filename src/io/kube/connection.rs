@@ -1,0 +1,172 @@
+//! One cluster's client, and how its answers become values or errors.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Response, StatusCode, request};
+use kube::client::Body;
+use serde::Deserialize;
+use tower::{BoxError, service_fn};
+
+use super::access::{Cluster, User};
+use super::auth::Reread;
+use super::transport::{ProxyVariables, Transport, retry_after_seconds};
+use crate::io::fence::Fence;
+use crate::model::cluster::ClusterError;
+use crate::model::cluster::error::root_cause;
+
+/// The way to one cluster. Clones share one connection and one credential.
+#[derive(Clone)]
+pub struct Connection {
+    transport: Arc<Transport>,
+    /// Made on first use, because it needs a runtime.
+    client: Arc<OnceLock<kube::Client>>,
+    pub(super) fence: Fence,
+}
+
+impl Connection {
+    pub(super) fn new(
+        cluster: Cluster,
+        user: User,
+        reread: Option<Reread>,
+        variables: &ProxyVariables,
+        timeout: Duration,
+    ) -> Result<Self, ClusterError> {
+        Ok(Self {
+            transport: Arc::new(Transport::new(cluster, user, reread, variables, timeout)?),
+            client: Arc::default(),
+            fence: Fence::default(),
+        })
+    }
+
+    /// Writes no object once the fence has closed.
+    pub fn behind(self, fence: Fence) -> Self {
+        Self { fence, ..self }
+    }
+
+    pub(super) fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
+    /// None of kube's own layers is in this client: only the transport retries.
+    fn client(&self) -> &kube::Client {
+        self.client.get_or_init(|| {
+            let transport = self.transport.clone();
+            let service = service_fn(move |request| carry(transport.clone(), request));
+            kube::Client::new(service, "default")
+        })
+    }
+
+    /// The body of a successful GET. `action` names the call in errors: "list nodes".
+    pub(super) async fn get(&self, action: &str, path: &str) -> Result<Bytes, ClusterError> {
+        let response = self.call(action, http::Request::get(path), Vec::new());
+        read_body(response.await?).await
+    }
+
+    /// A successful response.
+    pub(super) async fn call(
+        &self,
+        action: &str,
+        request: request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ClusterError> {
+        successful(action, self.send(action, request, body).await?).await
+    }
+
+    /// Any response, whatever its status.
+    pub(super) async fn send(
+        &self,
+        action: &str,
+        request: request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ClusterError> {
+        let request = request
+            .body(Body::from(body))
+            .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
+        self.client().send(request).await.map_err(from_kube)
+    }
+}
+
+/// This replaces kube's handling of failures, which drops `Retry-After` and logs the server's
+/// message, `userData` and all.
+pub(super) async fn successful(
+    action: &str,
+    response: Response<Body>,
+) -> Result<Response<Body>, ClusterError> {
+    let code = response.status();
+    if code.is_success() || code == StatusCode::NOT_MODIFIED {
+        return Ok(response);
+    }
+    let retry_after = retry_after_seconds(response.headers());
+    // A proxy's error page is not a `Status`, and its code says all that there is to say.
+    let body = read_body(response).await?;
+    let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
+    status.code = code.as_u16();
+    status.details.retry_after_seconds = retry_after.or(status.details.retry_after_seconds);
+    Err(status.into_error(action))
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
+
+async fn carry(
+    transport: Arc<Transport>,
+    request: http::Request<Body>,
+) -> Result<Response<super::transport::Body>, BoxError> {
+    let (parts, body) = request.into_parts();
+    let request = http::Request::from_parts(parts, body.collect_bytes().await?);
+    Ok(transport.send(request).await?)
+}
+
+pub(super) async fn read_body(response: Response<Body>) -> Result<Bytes, ClusterError> {
+    let body = response.into_body();
+    body.collect_bytes().await.map_err(from_kube)
+}
+
+/// Takes our own error back out of kube's.
+pub(super) fn from_kube(error: kube::Error) -> ClusterError {
+    if let kube::Error::Service(inner) = &error
+        && let Some(ours) = inner.downcast_ref::<ClusterError>()
+    {
+        return ours.clone();
+    }
+    ClusterError::Disconnected {
+        peer: "the server".to_owned(),
+        cause: root_cause(&error),
+    }
+}
+
+/// How an API server reports a failure.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    code: u16,
+    message: String,
+    #[serde(deserialize_with = "super::access::or_default")]
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Details {
+    retry_after_seconds: Option<u64>,
+}
+
+impl Status {
+    pub(super) fn into_error(self, action: &str) -> ClusterError {
+        match StatusCode::from_u16(self.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR) {
+            StatusCode::UNAUTHORIZED => ClusterError::Unauthorized,
+            code => ClusterError::Status {
+                action: action.to_owned(),
+                code,
+                message: self.message,
+                retry_after: self.details.retry_after_seconds.map(Duration::from_secs),
+            },
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! One fresh read of a cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+
+use super::Connection;
+use super::collection::Collection;
+use super::kept::{Kept, decode};
+use crate::model::cluster::{
+    ApiKind, ClusterError, KindView, Knowledge, Observed, Symptoms, Unknown, UnknownKind,
+};
+use crate::model::karpenter::{Crd, Pod};
+
+/// How much of a cluster to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The kinds that we deliver, with their CRDs and objects, and the claims.
+    Config,
+    /// The Nodes too.
+    All,
+    /// And the [`Symptoms`].
+    Health,
+}
+
+impl Connection {
+    /// Reads the cluster now. A part that fails is unknown alone. Discovery goes first and by
+    /// itself, so a silent cluster costs one timeout.
+    pub async fn observe(&self, scope: Scope) -> Knowledge<Observed> {
+        let served = self.discover(None).await?;
+        let kinds = join_all(served.kinds.into_iter().map(|api| self.read_kind(api)));
+        let claims = async { self.read_all(Collection::of(&served.claims?)).await };
+        let nodes = async {
+            match scope {
+                Scope::All | Scope::Health => self.read_all(Collection::nodes()).await,
+                Scope::Config => Err(Unknown::new(UnknownKind::OutOfScope, "nodes were not read")),
+            }
+        };
+        let symptoms = async {
+            match scope {
+                Scope::Health => self.read_symptoms().await,
+                Scope::Config | Scope::All => Symptoms::unread(),
+            }
+        };
+        let (kinds, claims, nodes, symptoms) = tokio::join!(kinds, claims, nodes, symptoms);
+        let by_kind = kinds.into_iter().map(|view| (view.api.kind.clone(), view));
+        Ok(Observed {
+            kinds: by_kind.collect(),
+            claims,
+            nodes,
+            symptoms,
+        })
+    }
+
+    /// The CRD of every kind that we deliver, and nothing else.
+    pub async fn crds(&self) -> Knowledge<Vec<Arc<Crd>>> {
+        let served = self.discover(None).await?;
+        try_join_all(served.kinds.iter().map(|api| self.read_crd(api))).await
+    }
+
+    /// The Nodes and the pods on them, which are many, and are read only to say what a change
+    /// would disturb.
+    pub async fn observe_workloads(&self, observed: &mut Observed) -> Knowledge<Vec<Arc<Pod>>> {
+        let (nodes, pods) = tokio::join!(
+            self.read_all(Collection::nodes()),
+            self.read_all(Collection::placed_pods())
+        );
+        observed.nodes = nodes;
+        Ok(pods?.into_values().collect())
+    }
+
+    async fn read_kind(&self, api: ApiKind) -> KindView {
+        let (crd, objects) = tokio::join!(self.read_crd(&api), self.read_all(Collection::of(&api)));
+        KindView { api, crd, objects }
+    }
+
+    async fn read_crd(&self, api: &ApiKind) -> Knowledge<Arc<Crd>> {
+        let (crds, name) = (Collection::crd_of(api), Collection::of(api).resource);
+        let what = format!("{}/{name}", crds.resource);
+        let (action, url) = (format!("get {what}"), crds.object_url(&name));
+        let body = self.get(&action, &url).await?;
+        Ok(decode(&body).map_err(|cause| ClusterError::malformed(what, cause))?)
+    }
+
+    pub(super) async fn read_all<T: Kept>(
+        &self,
+        of: Collection,
+    ) -> Knowledge<BTreeMap<String, Arc<T>>> {
+        let contents = self.list(&of).await?.contents;
+        match contents.gap(&of.resource) {
+            Some(error) => Err(error.into()),
+            None => Ok(contents.objects),
+        }
+    }
+}

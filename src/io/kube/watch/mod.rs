@@ -1,0 +1,273 @@
+//! Follows a cluster for as long as it is wanted.
+//!
+//! One task repeats discovery, which says both what to follow and whether the cluster is there.
+//! Each collection has a task of its own that lists and watches it into a store. A reader gets a
+//! snapshot of the stores, and a signal when they change.
+
+mod backoff;
+mod events;
+mod machine;
+mod part;
+mod parts;
+mod store;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use self::parts::Parts;
+use super::discovery::Served;
+use super::{Connection, Packed, lock};
+use crate::io::limiter::Turns;
+use crate::model::cluster::{ClusterError, Knowledge, Observed, Unknown, UnknownKind};
+use crate::model::karpenter::{Claim, ObjectId};
+
+/// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
+const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
+/// However many parts fail, discovery runs no more often than this.
+const SHORTEST_REDISCOVERY: Duration = Duration::from_millis(250);
+
+/// A cluster's first lists are megabytes. When a fleet comes up together, only so many are read at
+/// once. A cluster that does not answer takes no turn, and a slow one soon loses it.
+static FIRST_READS: Turns = Turns::new(24, LONGEST_TURN);
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+
+/// A live view of one cluster, for one reader. Dropping it ends its requests.
+pub struct Watch {
+    view: Arc<Mutex<View>>,
+    signals: Arc<Signals>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// What a cluster's tasks tell each other.
+#[derive(Default)]
+struct Signals {
+    changed: Notify,
+    /// A part has had its first answer.
+    answered: Notify,
+    /// A part failed in a way that may concern the whole cluster.
+    doubt: Notify,
+    heard: Mutex<Option<Timestamp>>,
+}
+
+impl Signals {
+    fn hear(&self) {
+        *lock(&self.heard) = Some(Timestamp::now());
+    }
+
+    /// A silent link is noticed late, so this, not the time of a failure, is when we last knew.
+    fn last_heard(&self) -> Option<Timestamp> {
+        *lock(&self.heard)
+    }
+}
+
+#[derive(Default)]
+struct View {
+    shown: Option<Knowledge<Parts>>,
+    /// Takes over once all of it has answered, so that a reader never sees a half-read cluster.
+    next: Option<Parts>,
+}
+
+impl View {
+    fn settled(&mut self) -> Option<&Knowledge<Parts>> {
+        if let Some(parts) = self.next.take_if(|parts| parts.are_answered()) {
+            self.shown = Some(Ok(parts));
+        }
+        self.shown.as_ref()
+    }
+
+    fn running(&self) -> Option<&Parts> {
+        let shown = || self.shown.as_ref()?.as_ref().ok();
+        self.next.as_ref().or_else(shown)
+    }
+
+    /// Stops every part, since none can be believed. Returns whether that is news.
+    fn fail(&mut self, mut unknown: Unknown, heard: Option<Timestamp>) -> bool {
+        unknown.last_seen = match self.settled() {
+            Some(Ok(_)) => heard,
+            Some(Err(earlier)) => earlier.last_seen,
+            None => None,
+        };
+        let is_news = !matches!(&self.shown, Some(Err(earlier)) if *earlier == unknown);
+        (self.shown, self.next) = (Some(Err(unknown)), None);
+        is_news
+    }
+}
+
+/// A cluster at one moment.
+pub struct Picture {
+    pub observed: Knowledge<Observed>,
+    /// Its pools, classes and overlays again, in a form that costs nothing to hold on to.
+    pub packed: Vec<Arc<Packed>>,
+}
+
+impl Picture {
+    pub fn of_nothing(unknown: Unknown) -> Self {
+        Self {
+            observed: Err(unknown),
+            packed: Vec::new(),
+        }
+    }
+}
+
+impl Connection {
+    /// Starts to follow all that [`Scope::Health`](super::Scope::Health) reads, until `cancel` fires.
+    /// Its tasks log in the caller's span.
+    pub fn watch(&self, cancel: CancellationToken) -> Watch {
+        let (view, signals) = (Arc::<Mutex<View>>::default(), Arc::<Signals>::default());
+        let supervisor = Supervisor {
+            connection: self.clone(),
+            view: view.clone(),
+            signals: signals.clone(),
+            served: None,
+        };
+        let task = tokio::spawn(supervisor.run_until(cancel).in_current_span());
+        Watch {
+            view,
+            signals,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}
+
+impl Watch {
+    /// Resolves when something that we keep has changed since this last resolved. A burst counts
+    /// once. Cancel-safe. After the watch is cancelled it never resolves.
+    pub async fn changed(&self) {
+        loop {
+            self.signals.changed.notified().await;
+            if lock(&self.view).settled().is_some() {
+                return;
+            }
+        }
+    }
+
+    /// The present view. `None` only until every part has had its first answer or failure.
+    pub fn picture(&self) -> Option<Picture> {
+        match lock(&self.view).settled()? {
+            Ok(parts) => parts.picture(),
+            Err(unknown) => Some(Picture::of_nothing(unknown.clone())),
+        }
+    }
+
+    pub fn observed(&self) -> Option<Knowledge<Observed>> {
+        Some(self.picture()?.observed)
+    }
+
+    /// The `resourceVersion` of each pool, class and overlay that can be read, if the cluster can.
+    pub fn versions(&self) -> Option<BTreeMap<ObjectId, String>> {
+        let mut view = lock(&self.view);
+        Some(view.settled()?.as_ref().ok()?.versions())
+    }
+
+    /// The claims deleted since the last call, oldest first, each as it last was. A claim that
+    /// lived only between two looks at [`Self::picture`] shows nowhere else.
+    pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {
+        let view = lock(&self.view);
+        view.running()
+            .map(Parts::take_deleted_claims)
+            .unwrap_or_default()
+    }
+}
+
+/// Repeats discovery, and starts and stops parts to match.
+struct Supervisor {
+    connection: Connection,
+    view: Arc<Mutex<View>>,
+    signals: Arc<Signals>,
+    /// What the running parts were started for.
+    served: Option<Served>,
+}
+
+impl Supervisor {
+    async fn run_until(mut self, cancel: CancellationToken) {
+        cancel.run_until_cancelled(self.run()).await;
+        let stopped = Unknown::new(UnknownKind::OutOfScope, "the cluster is no longer watched");
+        lock(&self.view).fail(stopped, self.signals.last_heard());
+    }
+
+    async fn run(&mut self) {
+        let mut failures = 0_u32;
+        loop {
+            let period = Duration::from_millis(fastrand::u64(REDISCOVER_AFTER));
+            match self.connection.discover(self.served.as_ref()).await {
+                Ok(served) => {
+                    failures = 0;
+                    match self.served {
+                        Some(_) => self.follow(served),
+                        None => FIRST_READS.take(self.read_first(served)).await,
+                    }
+                    sleep(SHORTEST_REDISCOVERY).await;
+                    timeout_at(on_the_beat(period), self.signals.doubt.notified())
+                        .await
+                        .ok();
+                }
+                Err(error) => {
+                    failures = failures.saturating_add(1);
+                    let pause = backoff::pause(failures, &error, fastrand::f64());
+                    let pause = if error.retry_after().is_some() {
+                        pause
+                    } else {
+                        pause.min(period)
+                    };
+                    self.fail(error);
+                    sleep(pause).await;
+                }
+            }
+        }
+    }
+
+    async fn read_first(&mut self, served: Served) {
+        self.follow(served);
+        let read = async {
+            while !lock(&self.view).running().is_some_and(Parts::are_answered) {
+                self.signals.answered.notified().await;
+            }
+        };
+        timeout(LONGEST_TURN, read).await.ok();
+    }
+
+    fn follow(&mut self, served: Served) {
+        self.signals.hear();
+        if !self
+            .served
+            .as_ref()
+            .is_some_and(|last| last.same_kinds(&served))
+        {
+            let mut view = lock(&self.view);
+            let parts = Parts::start(&self.connection, &self.signals, &served, view.running());
+            // A part that is new signals when it has answered. One that left cannot.
+            if view.next.insert(parts).are_answered() {
+                self.signals.changed.notify_one();
+            }
+        }
+        self.served = Some(served);
+    }
+
+    fn fail(&mut self, error: ClusterError) {
+        tracing::debug!(%error, "discovery failed");
+        // A busy server is still there, and listing everything again would only add to its load.
+        if error.code() == Some(StatusCode::TOO_MANY_REQUESTS) && self.served.is_some() {
+            return;
+        }
+        self.served = None;
+        if lock(&self.view).fail(error.into(), self.signals.last_heard()) {
+            self.signals.changed.notify_one();
+        }
+    }
+}
+
+/// After `period`, less up to a second. Waking costs more than asking, so a fleet asks in batches.
+fn on_the_beat(period: Duration) -> Instant {
+    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let due = Instant::now() + period;
+    due - Duration::from_nanos(due.duration_since(*FIRST_BEAT).subsec_nanos().into())
+}

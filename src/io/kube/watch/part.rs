@@ -1,0 +1,206 @@
+//! Keeps one collection current: carries out what the [`Machine`] decides.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use http::StatusCode;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::Signals;
+use super::events::Event;
+use super::machine::{Call, Machine, Outcome, PROVEN_AFTER, Verdict};
+use super::store::{Store, Update};
+use crate::io::kube::collection::Collection;
+use crate::io::kube::kept::Kept;
+use crate::io::kube::{Connection, lock};
+use crate::model::cluster::{ClusterError, UnknownKind};
+
+/// Seconds. Random, so that a fleet's watches do not all end together.
+const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
+
+/// What one part does besides keeping its objects.
+#[derive(Default)]
+pub struct Duties {
+    /// How many deleted objects wait to be taken.
+    pub max_deleted: usize,
+    /// For a CRD: told when it changes.
+    pub defines: Option<Arc<Notify>>,
+    /// For its objects: tells of that.
+    pub defined_by: Arc<Notify>,
+}
+
+/// A collection that is being followed, until this is dropped.
+pub struct Part<T> {
+    store: Arc<Mutex<Store<T>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl<T: Kept> Part<T> {
+    pub(super) fn start(
+        connection: &Connection,
+        signals: &Arc<Signals>,
+        collection: Collection,
+        duties: Duties,
+    ) -> Self {
+        let store = Arc::new(Mutex::new(Store::new(
+            &collection.resource,
+            duties.max_deleted,
+        )));
+        let follower = Follower {
+            connection: connection.clone(),
+            signals: signals.clone(),
+            store: store.clone(),
+            collection,
+            duties,
+            version: String::new(),
+        };
+        let task = tokio::spawn(follower.run().in_current_span());
+        Self {
+            store,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub fn store(&self) -> MutexGuard<'_, Store<T>> {
+        lock(&self.store)
+    }
+}
+
+struct Follower<T> {
+    connection: Connection,
+    signals: Arc<Signals>,
+    store: Arc<Mutex<Store<T>>>,
+    collection: Collection,
+    duties: Duties,
+    /// The store has everything up to here.
+    version: String,
+}
+
+impl<T: Kept> Follower<T> {
+    async fn run(mut self) {
+        let mut machine = Machine::new(&self.collection.resource);
+        let mut call = Call::List;
+        let definition = Arc::clone(&self.duties.defined_by);
+        loop {
+            let outcome = match call {
+                Call::List => self.list().await,
+                Call::Watch => tokio::select! {
+                    outcome = self.watch() => outcome,
+                    () = definition.notified() => Outcome::Redefined,
+                },
+            };
+            let step = machine.step(outcome, fastrand::f64());
+            match step.verdict {
+                Verdict::Unchanged => {}
+                Verdict::Current => self.update(Update::Current),
+                Verdict::Unknown(error) => self.fail(error),
+            }
+            sleep(step.pause).await;
+            call = step.next;
+        }
+    }
+
+    async fn list(&mut self) -> Outcome {
+        // Boxed, or the task would keep room for a whole request while it only watches.
+        match Box::pin(self.connection.list(&self.collection)).await {
+            Ok(listing) => {
+                self.signals.hear();
+                self.version = listing.resource_version;
+                self.update(Update::Listed(listing.contents));
+                Outcome::Listed
+            }
+            Err(error) => Outcome::ListFailed(error),
+        }
+    }
+
+    async fn watch(&mut self) -> Outcome {
+        let length = Duration::from_secs(fastrand::u64(WATCH_LENGTH));
+        let events = self
+            .connection
+            .events(&self.collection, &self.version, length);
+        let (lasted, ended) = match Box::pin(events).await {
+            Ok(events) => {
+                let opened = Instant::now();
+                let limit = length.saturating_add(self.connection.transport().timeout());
+                let ended = timeout(limit, self.follow(events)).await;
+                let overdue = |_| Err(self.connection.transport().no_answer(limit));
+                (opened.elapsed(), ended.unwrap_or_else(overdue))
+            }
+            Err(error) => (Duration::ZERO, Err(error)),
+        };
+        let error = ended.err();
+        Outcome::WatchEnded { lasted, error }
+    }
+
+    async fn follow(
+        &mut self,
+        events: impl Stream<Item = Result<Event<T>, ClusterError>>,
+    ) -> Result<(), ClusterError> {
+        let mut events = pin!(events);
+        let mut probation = pin!(sleep(PROVEN_AFTER));
+        let mut proven = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut probation, if !proven => {
+                    proven = true;
+                    self.update(Update::Current);
+                }
+                event = events.next() => match event {
+                    Some(event) => self.absorb(event?),
+                    None => return Ok(()),
+                },
+            }
+            // A storm of buffered events must not keep the thread from other clusters.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    fn absorb(&mut self, event: Event<T>) {
+        self.signals.hear();
+        match event {
+            Event::Bookmark(version) => self.version = version,
+            Event::Put(item) => {
+                self.version.clone_from(&item.resource_version);
+                self.update(Update::Put(item));
+            }
+            Event::Deleted(item) => {
+                self.version.clone_from(&item.resource_version);
+                self.update(Update::Deleted(item));
+            }
+        }
+    }
+
+    fn fail(&self, error: ClusterError) {
+        tracing::debug!(resource = self.collection.resource, %error, "watch interrupted");
+        let concerns_cluster = error.code() == Some(StatusCode::NOT_FOUND)
+            || matches!(
+                error.kind(),
+                UnknownKind::Unreachable | UnknownKind::CredentialRefused
+            );
+        self.update(Update::Broken(error));
+        if concerns_cluster {
+            self.signals.doubt.notify_one();
+        }
+    }
+
+    fn update(&self, update: Update<T>) {
+        let heard = self.signals.last_heard();
+        let mut store = lock(&self.store);
+        let was_answered = store.is_answered();
+        if store.apply(update, heard) {
+            self.signals.changed.notify_one();
+            if !was_answered {
+                self.signals.answered.notify_one();
+            }
+            if let Some(objects) = self.duties.defines.as_ref().filter(|_| was_answered) {
+                objects.notify_one();
+            }
+        }
+    }
+}

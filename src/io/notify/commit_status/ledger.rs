@@ -1,0 +1,195 @@
+//! What the server has been told, and so which status is due next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::forge::PostError;
+use super::{CommitState, CommitStatus};
+use crate::model::humanize::shorten;
+
+/// GitHub's limit, which is the lowest.
+const LONGEST_DESCRIPTION: usize = 140;
+/// The wait before a new description. It doubles with every [`POSTS_PER_DOUBLING`] to one commit,
+/// so a year of progress stays far below GitHub's 1,000 statuses.
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const POSTS_PER_DOUBLING: u32 = 20;
+/// Past this, a swing between pending and running waits like a new description.
+const MANY_POSTS: u32 = 200;
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(1);
+/// For a commit that the server refuses, and for a wait that it asks for.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(1);
+const COMMITS_KEPT: usize = 200;
+
+/// Only what was told is stored, so a restart tries the failed at once.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The server, repository and context that were told.
+    fingerprint: String,
+    told: BTreeMap<String, Told>,
+    /// A fault that concerns every commit.
+    #[serde(skip)]
+    outage: Option<Setback>,
+    #[serde(skip)]
+    refused: BTreeMap<String, (CommitState, Setback)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Told {
+    /// `None` after a post that may or may not have arrived.
+    state: Option<CommitState>,
+    description: String,
+    at: Timestamp,
+    posts: u32,
+}
+
+#[derive(Debug)]
+struct Setback {
+    error: String,
+    wait: SignedDuration,
+    until: Timestamp,
+}
+
+/// The statuses as they would be sent: of commits only, each once, with descriptions that fit.
+pub fn sendable(statuses: &[CommitStatus]) -> Vec<CommitStatus> {
+    let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mut seen = BTreeSet::new();
+    let fitted = |status: &CommitStatus| {
+        let line = Vec::from_iter(status.description.split_whitespace()).join(" ");
+        let fits = line.chars().count() <= LONGEST_DESCRIPTION;
+        CommitStatus {
+            description: if fits {
+                line
+            } else {
+                shorten(&line, LONGEST_DESCRIPTION - 1)
+            },
+            ..status.clone()
+        }
+    };
+    (statuses.iter())
+        .filter(|status| is_id(&status.commit) && seen.insert(&status.commit))
+        .map(fitted)
+        .collect()
+}
+
+impl Ledger {
+    /// The stored one, if it was kept for the same destination.
+    pub fn resume(stored: Option<Self>, fingerprint: String) -> Self {
+        let stored = stored.filter(|stored| stored.fingerprint == fingerprint);
+        stored.unwrap_or(Self {
+            fingerprint,
+            ..Self::default()
+        })
+    }
+
+    /// The status to send next, and the earliest time for it.
+    pub fn next<'a>(&self, truth: &'a [CommitStatus]) -> Option<(&'a CommitStatus, Timestamp)> {
+        let due = truth
+            .iter()
+            .filter_map(|status| Some((status, self.due(status)?)));
+        let (status, due) = due.min_by_key(|(_, due)| *due)?;
+        Some((
+            status,
+            due.max(self.outage.as_ref().map_or(due, |it| it.until)),
+        ))
+    }
+
+    fn due(&self, status: &CommitStatus) -> Option<Timestamp> {
+        let paced = match self.told.get(&status.commit) {
+            Some(told) => told.due(status)?,
+            None => Timestamp::UNIX_EPOCH,
+        };
+        Some(paced.max(self.refusal_of(status).map_or(paced, |it| it.until)))
+    }
+
+    fn refusal_of(&self, status: &CommitStatus) -> Option<&Setback> {
+        let (state, setback) = self.refused.get(&status.commit)?;
+        (*state == status.state).then_some(setback)
+    }
+
+    pub fn sent(&mut self, status: &CommitStatus, now: Timestamp) {
+        self.outage = None;
+        self.refused.remove(&status.commit);
+        let earlier = self.told.get(&status.commit).map_or(0, |told| told.posts);
+        let told = Told {
+            state: Some(status.state),
+            description: status.description.clone(),
+            at: now,
+            posts: earlier.saturating_add(1),
+        };
+        self.told.insert(status.commit.clone(), told);
+    }
+
+    pub fn failed(&mut self, status: &CommitStatus, error: &PostError, now: Timestamp) {
+        let setback = |earlier: Option<&Setback>, longest, error| {
+            let wait = earlier.map_or(FIRST_RETRY, |it| (it.wait * 2).min(longest));
+            Setback {
+                error,
+                wait,
+                until: after(now, wait),
+            }
+        };
+        if error.is_about_the_commit() {
+            let error = format!("for commit {:.7}, {error}", status.commit);
+            let setback = setback(self.refusal_of(status), LONGEST_WAIT, error);
+            (self.refused).insert(status.commit.clone(), (status.state, setback));
+            self.outage = None;
+            return;
+        }
+        let mut outage = setback(self.outage.as_ref(), LONGEST_RETRY, error.to_string());
+        if let PostError::Refused {
+            retry_after: Some(asked),
+            ..
+        } = error
+        {
+            outage.until = after(now, outage.wait.max(LONGEST_WAIT.min(*asked)));
+        }
+        self.outage = Some(outage);
+        if let Some(told) = self.told.get_mut(&status.commit) {
+            told.state = None;
+        }
+    }
+
+    /// Forgets the faults that no longer keep anything from being told, and the oldest commits.
+    /// A commit that has left `truth` is remembered for a while, since a new hub starts with none.
+    pub fn tidy(&mut self, truth: &[CommitStatus]) {
+        let owed = truth.iter().filter(|status| self.due(status).is_some());
+        let owed: BTreeSet<_> = owed.map(|status| &status.commit).collect();
+        self.refused.retain(|commit, _| owed.contains(commit));
+        let is_past = |commit: &String| truth.iter().all(|status| status.commit != *commit);
+        let past = self.told.iter().filter(|(commit, _)| is_past(commit));
+        let past: BTreeSet<_> = past
+            .map(|(commit, told)| (told.at, commit.clone()))
+            .collect();
+        for (_, commit) in past.into_iter().rev().skip(COMMITS_KEPT) {
+            self.told.remove(&commit);
+        }
+    }
+
+    /// Why something is not being told.
+    pub fn error(&self) -> Option<&str> {
+        let refusals = self.refused.values().map(|(_, setback)| setback);
+        Some(&self.outage.iter().chain(refusals).next()?.error)
+    }
+}
+
+impl Told {
+    fn due(&self, status: &CommitStatus) -> Option<Timestamp> {
+        let is_same = self.state == Some(status.state);
+        let is_swing = self.state.is_some_and(CommitState::is_open) && status.state.is_open();
+        if is_same && self.description == status.description {
+            None
+        } else if is_same || (is_swing && self.posts >= MANY_POSTS) {
+            let doublings = (self.posts / POSTS_PER_DOUBLING).min(16);
+            Some(after(self.at, FIRST_PAUSE * (1 << doublings)))
+        } else {
+            Some(Timestamp::UNIX_EPOCH)
+        }
+    }
+}
+
+fn after(time: Timestamp, wait: SignedDuration) -> Timestamp {
+    time.checked_add(wait).unwrap_or(time)
+}

@@ -1,0 +1,99 @@
+//! What we know of one cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Symptoms;
+use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, is_old_version};
+
+/// Something is either known or unknown with a cause. Unknown is never the same as empty.
+pub type Knowledge<T> = Result<T, Unknown>;
+
+/// Why something could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unknown {
+    pub kind: UnknownKind,
+    /// For people: what failed, and what to check.
+    pub cause: String,
+    /// When it was last known, if it ever was.
+    pub last_seen: Option<Timestamp>,
+}
+
+/// The sort of cause, for code to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnknownKind {
+    /// The kubeconfig does not say how to reach the cluster.
+    Configuration,
+    /// No connection, no trusted one, or no answer.
+    Unreachable,
+    /// The server refused the credential, or none could be had.
+    CredentialRefused,
+    /// The user lacks a permission.
+    Forbidden,
+    /// The cluster serves no NodePools.
+    KarpenterMissing,
+    /// Nothing failed: nobody asked for it.
+    OutOfScope,
+    Other,
+}
+
+impl Unknown {
+    /// Something that was never known.
+    pub fn new(kind: UnknownKind, cause: impl Into<String>) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+            last_seen: None,
+        }
+    }
+}
+
+/// Where a cluster serves a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApiKind {
+    pub kind: GroupKind,
+    /// The version that we read: the server's preferred one.
+    pub version: String,
+    pub plural: String,
+}
+
+/// One kind that we deliver, in one cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KindView {
+    pub api: ApiKind,
+    pub crd: Knowledge<Arc<Crd>>,
+    /// By name.
+    pub objects: Knowledge<BTreeMap<String, Arc<LiveObject>>>,
+}
+
+/// A cluster that answered and serves NodePools. One that did not is an [`Unknown`] as a whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    /// The pool, class and overlay kinds that its discovery offers.
+    pub kinds: BTreeMap<GroupKind, KindView>,
+    /// By name.
+    pub claims: Knowledge<BTreeMap<String, Arc<Claim>>>,
+    /// By name.
+    pub nodes: Knowledge<BTreeMap<String, Arc<Node>>>,
+    pub symptoms: Symptoms,
+}
+
+impl ApiKind {
+    /// Whether this is a version that we read and never write.
+    pub fn is_old(&self) -> bool {
+        is_old_version(&format!("{}/{}", self.kind.group, self.version))
+    }
+}
+
+/// One sentence for all that could not be read.
+pub fn describe_unknown<'a>(unknown: impl IntoIterator<Item = &'a Unknown>) -> Option<String> {
+    let describe = |unknown: &Unknown| match unknown.last_seen {
+        Some(time) => format!("{unknown} (last seen {time:.0})"),
+        None => unknown.to_string(),
+    };
+    let causes: Vec<_> = unknown.into_iter().map(describe).collect();
+    (!causes.is_empty()).then(|| causes.join("; "))
+}

@@ -1,0 +1,218 @@
+//! Changes that we lay over Git for a while. They are recorded on their object, so that any later
+//! run carries them on or takes them back, and none reads as config drift.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::model::humanize::count;
+use crate::model::karpenter::{LiveObject, Quantity};
+
+pub const MARK: &str = "fleetwright.dev/intervention";
+
+type Spec = Map<String, Value>;
+
+/// The value of the `intervention` mark.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Interventions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub churn_breaker: Option<Breaker>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<Freeze>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stages: Option<Stages>,
+    /// The merge patch that takes them all off the spec. Git cannot do that for an ignored field.
+    undo: Spec,
+}
+
+/// A cap on `limits.nodes`, which stops a static pool from asking for nodes that it cannot get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Breaker {
+    pub since: Timestamp,
+    pub nodes: usize,
+    /// How often one more node has been tried in vain.
+    pub failures: u32,
+    /// When one more node is let through, or was.
+    pub try_at: Timestamp,
+    pub trying: bool,
+}
+
+/// A budget of zero for `Drifted`, beside the pool's own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freeze {
+    pub since: Timestamp,
+    pub by: String,
+}
+
+/// Steps on the way to a change that cannot safely be made in one write.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stages {
+    pub goal: Goal,
+    pub since: Timestamp,
+    /// The steps so far, as one merge patch.
+    pub patch: Spec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    /// The pool left Git, with consent, and is being emptied.
+    Retire,
+    /// A static pool launches nothing more, so that its `replicas` can be lowered safely.
+    Shrink,
+}
+
+impl Interventions {
+    /// None where the mark is absent or damaged.
+    pub fn on(live: &LiveObject) -> Self {
+        let mark = live.metadata.annotations.get(MARK);
+        mark.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.are(&Self::default())
+    }
+
+    /// Whether they are the same ones, whatever lies beneath them.
+    pub fn are(&self, other: &Self) -> bool {
+        self.churn_breaker == other.churn_breaker
+            && self.freeze == other.freeze
+            && self.stages == other.stages
+    }
+
+    pub fn lay_over(&self, mut spec: Spec) -> Spec {
+        if let Some(Breaker { nodes, .. }) = self.churn_breaker {
+            let limit = spec.get("limits").map(|limits| &limits["nodes"]);
+            let limit = limit.and_then(Quantity::from_json);
+            if limit.is_none_or(|limit| limit > Quantity::units(nodes)) {
+                spec = merged(spec, &json!({"limits": {"nodes": nodes.to_string()}}));
+            }
+        }
+        if self.freeze.is_some() {
+            // The server gives no default to a part that we send.
+            let usual = json!({"consolidateAfter": "0s"});
+            let mut disruption = spec.get("disruption").cloned().unwrap_or(usual);
+            let budgets = disruption["budgets"].as_array().cloned();
+            let budgets = budgets.unwrap_or_else(|| vec![json!({"nodes": "10%"})]);
+            json_patch::merge(
+                &mut disruption,
+                &json!({"budgets": ([budgets, vec![zero_budget()]].concat())}),
+            );
+            spec.insert("disruption".into(), disruption);
+        }
+        match &self.stages {
+            Some(stages) => merged(spec, &stages.patch.clone().into()),
+            None => spec,
+        }
+    }
+
+    /// An object's spec without them. A field that someone has changed since keeps that value.
+    pub fn beneath(&self, live: &LiveObject) -> Spec {
+        let spec = live.spec.as_object().cloned().unwrap_or_default();
+        let undone = merged(spec.clone(), &self.undo.clone().into());
+        let edits = patch_between(&self.lay_over(undone.clone()), &spec);
+        let budgets_were_edited = edits
+            .get("disruption")
+            .is_some_and(|it| it.get("budgets").is_some());
+        let beneath = merged(undone, &edits.into());
+        if budgets_were_edited {
+            self.thawed(beneath)
+        } else {
+            beneath
+        }
+    }
+
+    /// A spec without the budget of any freeze.
+    pub fn thawed(&self, mut spec: Spec) -> Spec {
+        let budgets = spec
+            .get_mut("disruption")
+            .and_then(|it| it.get_mut("budgets"));
+        if let Some(Value::Array(budgets)) = budgets.filter(|_| self.freeze.is_some())
+            && let Some(ours) = budgets.iter().rposition(|budget| *budget == zero_budget())
+        {
+            budgets.remove(ours);
+        }
+        spec
+    }
+
+    /// Ready to be recorded on an object whose spec would be this without them.
+    pub fn over(self, beneath: &Spec) -> Self {
+        Self {
+            undo: patch_between(&self.lay_over(beneath.clone()), beneath),
+            ..self
+        }
+    }
+
+    /// Each in a sentence.
+    pub fn describe(&self) -> Vec<String> {
+        let breaker = self.churn_breaker.map(Breaker::describe);
+        let freeze = self.freeze.as_ref().map(Freeze::describe);
+        let stages = self.stages.as_ref().map(|stages| match stages.goal {
+            Goal::Retire => format!("it has been retiring since {:.0}", stages.since),
+            Goal::Shrink => "it launches nothing until `replicas` can safely fall".into(),
+        });
+        [breaker, freeze, stages].into_iter().flatten().collect()
+    }
+}
+
+impl Breaker {
+    pub fn describe(self) -> String {
+        let next = match self.trying {
+            true => "one more than it has, to see whether launches work".into(),
+            false => format!("and tries one more at {:.0}", self.try_at),
+        };
+        format!(
+            "the churn breaker caps it at {}, {next}",
+            count(self.nodes, "node")
+        )
+    }
+}
+
+impl Freeze {
+    pub fn describe(&self) -> String {
+        format!(
+            "{} froze it at {:.0}: no drifted node is replaced",
+            self.by, self.since
+        )
+    }
+}
+
+fn zero_budget() -> Value {
+    json!({"nodes": "0", "reasons": ["Drifted"]})
+}
+
+pub fn is_retiring(pool: &LiveObject) -> bool {
+    let stages = Interventions::on(pool).stages;
+    stages.is_some_and(|stages| stages.goal == Goal::Retire)
+}
+
+/// Whether a pool has a freeze, and nobody has taken its budget out.
+pub fn is_frozen(pool: &LiveObject) -> bool {
+    let budgets = pool.spec["disruption"]["budgets"].as_array();
+    Interventions::on(pool).freeze.is_some()
+        && budgets.is_some_and(|all| all.contains(&zero_budget()))
+}
+
+/// A spec with a JSON merge patch applied.
+pub fn merged(spec: Spec, patch: &Value) -> Spec {
+    let mut spec = Value::Object(spec);
+    json_patch::merge(&mut spec, patch);
+    match spec {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+/// The JSON merge patch that turns one spec into the other.
+pub fn patch_between(from: &Spec, to: &Spec) -> Spec {
+    let keys = from.keys().chain(to.keys());
+    let changed = keys.filter(|key| from.get(*key) != to.get(*key));
+    let entry = |key: &String| match (from.get(key), to.get(key)) {
+        (Some(Value::Object(from)), Some(Value::Object(to))) => patch_between(from, to).into(),
+        (_, to) => to.cloned().unwrap_or_default(),
+    };
+    changed.map(|key| (key.clone(), entry(key))).collect()
+}

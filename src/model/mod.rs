@@ -1,0 +1,11 @@
+//! What things are: Karpenter's objects, a cluster's state and a repository's files. No I/O.
+
+pub mod cluster;
+pub mod code;
+pub mod humanize;
+pub mod intervention;
+pub mod karpenter;
+pub mod owner;
+pub mod period;
+pub mod snapshot;
+pub mod suggest;

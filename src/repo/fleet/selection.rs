@@ -1,0 +1,56 @@
+//! The clusters that an operator has chosen on the command line.
+
+use super::{Cluster, Fleet, Selector};
+use crate::model::suggest;
+
+/// `--cluster` and `-l`. With neither, every cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub names: Vec<String>,
+    pub selector: Option<Selector>,
+}
+
+/// A choice that would leave a command with nothing to do, and so report a false success.
+#[derive(Debug, thiserror::Error)]
+pub enum SelectionError {
+    #[error("the fleet has no cluster `{name}`{}", hint.as_ref().map(|hint| format!(": did you mean `{hint}`?")).unwrap_or_default())]
+    Unknown { name: String, hint: Option<String> },
+    #[error("no cluster of the fleet matches the selection")]
+    NoMatch,
+    #[error(
+        "the fleet has no clusters: list them under `clusters:` in fleet.yaml, or see that --discover finds some"
+    )]
+    NoClusters,
+}
+
+impl Selection {
+    pub fn includes(&self, cluster: &Cluster) -> bool {
+        (self.names.is_empty() || self.names.contains(&cluster.name))
+            && (self.selector.as_ref()).is_none_or(|selector| selector.matches(cluster))
+    }
+
+    /// The chosen clusters, in the fleet's order. Never empty.
+    pub fn of<'a>(&self, fleet: &'a Fleet) -> Result<Vec<&'a Cluster>, SelectionError> {
+        let known = || fleet.clusters.iter().map(|cluster| cluster.name.as_str());
+        if let Some(name) = self
+            .names
+            .iter()
+            .find(|name| !known().any(|known| known == *name))
+        {
+            return Err(SelectionError::Unknown {
+                name: name.clone(),
+                hint: suggest::closest(name, known()).map(Into::into),
+            });
+        }
+        let chosen: Vec<_> = fleet
+            .clusters
+            .iter()
+            .filter(|cluster| self.includes(cluster))
+            .collect();
+        match (chosen.is_empty(), fleet.clusters.is_empty()) {
+            (false, _) => Ok(chosen),
+            (true, false) => Err(SelectionError::NoMatch),
+            (true, true) => Err(SelectionError::NoClusters),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! From a repository's files to each cluster's desired objects, and back. No I/O.
+
+pub mod expression;
+pub mod fleet;
+pub mod import;
+pub mod migrate;
+pub mod render;
+pub mod validate;
+pub mod yaml;

@@ -1,0 +1,121 @@
+//! Finds, before anything is written, what the API server, Karpenter or the organisation would
+//! object to. `validate`, `plan`, `sync` and the hub all call [`check`].
+
+mod against;
+mod ambiguous;
+mod budget;
+mod disk;
+mod finding;
+mod guardrail;
+mod image;
+mod invisible;
+mod old_api;
+mod overlay;
+mod pool;
+mod problem;
+mod repeats;
+pub mod schema;
+mod subject;
+mod user_data;
+
+#[cfg(test)]
+mod tests;
+
+pub use crate::model::code::Code;
+use crate::model::code::Severity;
+use crate::model::karpenter::Role;
+use crate::repo::render::Desired;
+pub use against::Against;
+pub use finding::Finding;
+pub use problem::Problem;
+use subject::Subject;
+
+/// Every finding about one cluster's render, with the severity that `checks:` gives it.
+pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
+    let subjects = Vec::from_iter(desired.rendered.objects.values().map(|it| Subject::of(it)));
+    let mut findings = Vec::new();
+    let mut pools = Vec::new();
+    let mut guardrails = guardrail::Guardrails::of(desired);
+    for manifest in &subjects {
+        let mut problems: Vec<_> = old_api::of_manifest(manifest).into_iter().collect();
+        // The other checks know nothing of the old fields, and would only mislead.
+        if problems.is_empty() {
+            problems.extend(against.schema(desired, manifest));
+            problems.extend(meaning(desired, manifest, &subjects, against, &problems));
+            problems.extend(invisible::check(manifest));
+            repeats::remove(&mut problems, desired, &manifest.id);
+            problems.extend(guardrails.check(manifest));
+            pools.extend(manifest.id.is_pool().then_some(manifest));
+        }
+        findings.extend(
+            problems
+                .into_iter()
+                .map(|problem| Finding::in_object(manifest, problem)),
+        );
+        findings.extend(ambiguous::in_object(manifest));
+    }
+    for (id, problem) in [pool::overlaps(&pools), pool::regions(&pools)].concat() {
+        let manifest = desired.rendered.objects.get(&id);
+        findings.extend(manifest.map(|manifest| Finding::in_object(manifest, problem)));
+    }
+    findings.extend(ambiguous::in_values(desired));
+    findings.extend(old_api::of_skipped(&desired.rendered));
+    // An alpha kind has a finding of its own.
+    let is_alpha = |location| desired.rendered.alpha.contains_key(location);
+    let notes = desired.rendered.notes.iter();
+    let notes = notes.filter(|note| !note.location.as_ref().is_some_and(is_alpha));
+    findings.extend(notes.map(|note| Finding::of(Code::Render, Severity::Warning, note)));
+
+    let idle =
+        (desired.fleet.guardrails.iter()).filter_map(|rule| rule.idle(&desired.fleet.clusters));
+    let waves = desired.fleet.rollout.iter();
+    let idle = idle.chain(waves.flat_map(|rollout| rollout.idle_waves(&desired.fleet.clusters)));
+    findings.extend(idle.map(|note| Finding::of(Code::Render, Severity::Warning, &note)));
+
+    findings.retain_mut(|finding| {
+        let usual = (finding.code, finding.severity);
+        let chosen =
+            (desired.fleet.checks).severity(usual, &desired.cluster, finding.object.as_ref());
+        chosen
+            .inspect(|severity| finding.severity = *severity)
+            .is_some()
+    });
+    findings.sort();
+    findings.dedup();
+    findings
+}
+
+/// What only Karpenter would tell, late or never.
+fn meaning(
+    desired: &Desired,
+    manifest: &Subject<'_>,
+    all: &[Subject<'_>],
+    against: Against<'_>,
+    schema: &[Problem],
+) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    match manifest.id.role() {
+        Some(Role::Pool) => {
+            let around = against.surroundings(manifest, all);
+            problems.extend(pool::check(
+                manifest,
+                desired.fleet.catalog.as_deref(),
+                around,
+            ));
+            // A malformed budget reads as zero, which would be a second finding for one fault.
+            let malformed = |problem: &Problem| problem.path.is_within("spec.disruption.budgets");
+            if !schema.iter().any(malformed) {
+                problems.extend(budget::check(manifest));
+            }
+            problems.extend(against.missing_class(desired, manifest));
+        }
+        Some(Role::Class) => {
+            problems.extend(image::check(desired, manifest, against));
+            problems.extend(user_data::check(manifest));
+            problems.extend(disk::check(manifest));
+        }
+        Some(Role::Overlay) => problems.extend(overlay::check(manifest, all)),
+        None => {}
+    }
+    problems
+}
