@@ -56,7 +56,7 @@ pub fn builder(url: &Url, deadline: Duration) -> reqwest::ClientBuilder {
 /// What every TLS connection of ours uses, but for Git's.
 #[expect(
     deprecated,
-    reason = "ring lacks post-quantum key exchange, but is what kube builds with"
+    reason = "ring lacks post-quantum key exchange, but builds with only a C compiler"
 )]
 pub fn cryptography() -> rustls::crypto::CryptoProvider {
     let mut provider = rustls::crypto::ring::default_provider();

@@ -1,28 +1,24 @@
 //! One cluster's client, and how its answers become values or errors.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Response, StatusCode, request};
-use kube::client::Body;
+use http_body_util::BodyExt;
 use serde::Deserialize;
-use tower::{BoxError, service_fn};
 
 use super::access::{Cluster, User};
 use super::auth::Reread;
-use super::transport::{ProxyVariables, Transport, retry_after_seconds};
+use super::transport::{Body, ProxyVariables, Transport, retry_after_seconds};
 use crate::io::fence::Fence;
 use crate::model::cluster::ClusterError;
-use crate::model::cluster::error::root_cause;
 
 /// The way to one cluster. Clones share one connection and one credential.
 #[derive(Clone)]
 pub struct Connection {
     transport: Arc<Transport>,
-    /// Made on first use, because it needs a runtime.
-    client: Arc<OnceLock<kube::Client>>,
     pub(super) fence: Fence,
 }
 
@@ -36,7 +32,6 @@ impl Connection {
     ) -> Result<Self, ClusterError> {
         Ok(Self {
             transport: Arc::new(Transport::new(cluster, user, reread, variables, timeout)?),
-            client: Arc::default(),
             fence: Fence::default(),
         })
     }
@@ -48,15 +43,6 @@ impl Connection {
 
     pub(super) fn transport(&self) -> &Transport {
         &self.transport
-    }
-
-    /// None of kube's own layers is in this client: only the transport retries.
-    fn client(&self) -> &kube::Client {
-        self.client.get_or_init(|| {
-            let transport = self.transport.clone();
-            let service = service_fn(move |request| carry(transport.clone(), request));
-            kube::Client::new(service, "default")
-        })
     }
 
     /// The body of a successful GET. `action` names the call in errors: "list nodes".
@@ -83,14 +69,13 @@ impl Connection {
         body: Vec<u8>,
     ) -> Result<Response<Body>, ClusterError> {
         let request = request
-            .body(Body::from(body))
+            .body(Bytes::from(body))
             .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
-        self.client().send(request).await.map_err(from_kube)
+        self.transport.send(request).await
     }
 }
 
-/// This replaces kube's handling of failures, which drops `Retry-After` and logs the server's
-/// message, `userData` and all.
+/// Turns any other answer into an error. Nothing is logged, since the message may quote `userData`.
 pub(super) async fn successful(
     action: &str,
     response: Response<Body>,
@@ -114,31 +99,8 @@ impl fmt::Debug for Connection {
     }
 }
 
-async fn carry(
-    transport: Arc<Transport>,
-    request: http::Request<Body>,
-) -> Result<Response<super::transport::Body>, BoxError> {
-    let (parts, body) = request.into_parts();
-    let request = http::Request::from_parts(parts, body.collect_bytes().await?);
-    Ok(transport.send(request).await?)
-}
-
 pub(super) async fn read_body(response: Response<Body>) -> Result<Bytes, ClusterError> {
-    let body = response.into_body();
-    body.collect_bytes().await.map_err(from_kube)
-}
-
-/// Takes our own error back out of kube's.
-pub(super) fn from_kube(error: kube::Error) -> ClusterError {
-    if let kube::Error::Service(inner) = &error
-        && let Some(ours) = inner.downcast_ref::<ClusterError>()
-    {
-        return ours.clone();
-    }
-    ClusterError::Disconnected {
-        peer: "the server".to_owned(),
-        cause: root_cause(&error),
-    }
+    Ok(response.into_body().collect().await?.to_bytes())
 }
 
 /// How an API server reports a failure.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::io::kube::Connection;
 use crate::io::kube::collection::{Collection, escape};
-use crate::io::kube::connection::{Status, from_kube};
+use crate::io::kube::connection::Status;
 use crate::io::kube::kept::{Identifiers, Item, Kept};
 use crate::io::kube::transport::Streaming;
 use crate::model::cluster::ClusterError;
@@ -48,7 +48,7 @@ impl Connection {
         let mut unfinished = Vec::new();
         let events = bytes.map(move |chunk| match chunk {
             Ok(chunk) => whole_events(&mut unfinished, &chunk, &action),
-            Err(error) => vec![Err(from_kube(error))],
+            Err(error) => vec![Err(error)],
         });
         Ok(events.flat_map(stream::iter))
     }
