@@ -15,6 +15,7 @@ use crate::decide::drift::UserData;
 use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::engine::delivery::{Delivery, DryRuns, Outcome};
 use crate::io::kube::{Connection, Scope};
+use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::Pod;
 use crate::repo::render::Desired;
@@ -22,8 +23,7 @@ use crate::repo::validate::{self, Against, Finding};
 use crate::report::{ClusterPlan, Run};
 
 /// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
-const FIRST_LOOK: Duration = Duration::from_millis(250);
-const LONGEST_LOOK: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
 /// A cluster's job, or the report of why it has none.
 pub type Prepared = Result<Job, Box<ClusterPlan>>;
@@ -195,7 +195,7 @@ impl Job {
 
     /// Carries on until no pool has a stage left. An outage is waited out like any other stall.
     async fn see_through(&self, outcome: &mut Outcome) {
-        let (mut pause, mut said) = (FIRST_LOOK, Vec::new());
+        let (mut polls, mut said) = (0, Vec::new());
         while (outcome.plan.has_stages_left() || outcome.lost.is_some())
             && outcome.failures.is_empty()
             && self.is_within_agreement(&outcome.plan)
@@ -203,10 +203,10 @@ impl Job {
             let reasons = self.reasons_to_wait(outcome);
             if reasons != said {
                 reasons.iter().for_each(|reason| output::note(reason));
-                (pause, said) = (FIRST_LOOK, reasons);
+                (polls, said) = (0, reasons);
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_LOOK);
+            polls += 1;
+            tokio::time::sleep(POLL_INTERVAL.delay(polls)).await;
             match self.cluster.connection.observe(Scope::All).await {
                 Ok(observed) => outcome.extend(self.deliver(observed).await),
                 Err(unknown) => outcome.lost = Some(unknown),

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-const FIRST: Duration = Duration::from_secs(2);
-const LONGEST: Duration = Duration::from_secs(120);
+use crate::model::backoff::Backoff;
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(120));
 
 #[derive(Default)]
 pub struct Retry {
-    pause: Duration,
+    failures: u32,
     due: Option<Instant>,
 }
 
@@ -17,8 +18,8 @@ impl Retry {
         if !is_needed {
             *self = Self::default();
         } else if self.due.is_none() {
-            self.pause = (self.pause * 2).clamp(FIRST, LONGEST);
-            self.due = Some(Instant::now() + self.pause);
+            self.failures += 1;
+            self.due = Some(Instant::now() + BACKOFF.delay(self.failures));
         }
     }
 

@@ -1,16 +1,18 @@
 //! Remembers the writes that failed, so that none is sent again and again.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::engine::delivery::{Failure, Outcome};
+use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{LiveObject, ObjectId};
 use crate::repo::render::Desired;
 
-const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
+const MAX_WAIT: Duration = Duration::from_mins(5);
 
 /// One cluster's failed writes.
 #[derive(Debug, Default)]
@@ -90,13 +92,13 @@ impl Setback {
 
 /// A refusal can end when someone grants a permission or upgrades a CRD. A write that was accepted
 /// and did not stick would be accepted, to no effect, for ever.
-fn wait(failure: &Failure, attempts: u32) -> Option<SignedDuration> {
+fn wait(failure: &Failure, attempts: u32) -> Option<Duration> {
     let first = match failure {
         Failure::NoAnswer(_) | Failure::Contended => 1,
         Failure::Refused(_) => 10,
         Failure::DidNotStick(_) | Failure::Undone(_) => return None,
     };
-    Some(SignedDuration::from_secs(first << (attempts - 1).min(10)).min(LONGEST_WAIT))
+    Some(Backoff::new(Duration::from_secs(first), MAX_WAIT).delay(attempts))
 }
 
 #[cfg(test)]
@@ -106,7 +108,7 @@ mod tests {
     use crate::model::karpenter::GroupKind;
 
     fn after(seconds: i64) -> Timestamp {
-        NOW.checked_add(SignedDuration::from_secs(seconds)).unwrap()
+        NOW.checked_add(Duration::from_secs(seconds)).unwrap()
     }
 
     fn failed(failure: Failure) -> Outcome {

@@ -3,6 +3,9 @@
 use std::error::Error;
 use std::time::Duration;
 
+use http::HeaderMap;
+use http::header::RETRY_AFTER;
+use jiff::Timestamp;
 use reqwest::Client;
 use reqwest::redirect::Policy;
 use url::{Host, Url};
@@ -75,6 +78,27 @@ pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// How long `Retry-After` asks us to wait, in seconds or until a date.
+pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let asked = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date = || {
+        Some(time_until(
+            jiff::fmt::rfc2822::parse(asked).ok()?.timestamp(),
+            now,
+        ))
+    };
+    asked
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(until_date)
+}
+
+/// Zero for a time that has passed.
+pub fn time_until(time: Timestamp, now: Timestamp) -> Duration {
+    time.duration_since(now).try_into().unwrap_or_default()
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -1,5 +1,6 @@
 //! What things are: Karpenter's objects, a cluster's state and a repository's files. No I/O.
 
+pub mod backoff;
 pub mod cluster;
 pub mod code;
 pub mod humanize;

@@ -1,17 +1,19 @@
 //! The churn breaker. It caps `limits.nodes` of a static pool whose claims keep dying, and never
 //! touches `replicas`: Karpenter would delete the pool's real nodes.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Desired, Plan, Side, request};
 use crate::decide::health::StaticPool;
+use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
 use crate::model::intervention::{Breaker, Interventions};
 use crate::model::karpenter::{GroupKind, LiveObject, PoolSpec, Quantity};
 
 /// Providers remember a shortage for three minutes, so an earlier try could only fail.
-const FIRST_WAIT: SignedDuration = SignedDuration::from_mins(3);
-const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_mins(3), Duration::from_mins(30));
 
 /// The write, if any, that moves a pool's breaker on. `last_death` is when its last claim died
 /// unlaunched.
@@ -104,7 +106,7 @@ impl Facts {
     }
 
     fn capped(&self, since: Timestamp, failures: u32, now: Timestamp) -> Breaker {
-        let wait = (FIRST_WAIT * (1 << failures.min(8))).min(LONGEST_WAIT);
+        let wait = BACKOFF.delay(failures.saturating_add(1));
         Breaker {
             since,
             nodes: self.launched,

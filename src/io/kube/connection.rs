@@ -7,12 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Response, StatusCode, request};
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::access::{Cluster, User};
 use super::auth::Reread;
-use super::transport::{Body, ProxyVariables, Transport, retry_after_seconds};
+use super::transport::{Body, ProxyVariables, Transport};
 use crate::io::fence::Fence;
+use crate::io::outbound::retry_after;
 use crate::model::cluster::ClusterError;
 
 /// The way to one cluster. Clones share one connection and one credential.
@@ -84,12 +86,12 @@ pub(super) async fn successful(
     if code.is_success() || code == StatusCode::NOT_MODIFIED {
         return Ok(response);
     }
-    let retry_after = retry_after_seconds(response.headers());
+    let asked = retry_after(response.headers(), Timestamp::now()).map(|wait| wait.as_secs());
     // A proxy's error page is not a `Status`, and its code says all that there is to say.
     let body = read_body(response).await?;
     let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
     status.code = code.as_u16();
-    status.details.retry_after_seconds = retry_after.or(status.details.retry_after_seconds);
+    status.details.retry_after_seconds = asked.or(status.details.retry_after_seconds);
     Err(status.into_error(action))
 }
 

@@ -7,13 +7,13 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Retention, Store, StoreError};
+use crate::model::backoff::Backoff;
 use crate::model::humanize::thousands;
 
 /// Entries that come within this time share a transaction.
 const LINGER: Duration = Duration::from_millis(100);
 const PRUNE_EVERY: Duration = Duration::from_mins(1);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(15);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(15));
 const LAST_WRITE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
@@ -50,16 +50,16 @@ impl Writer {
     }
 
     async fn keep_writing(&mut self) {
-        let mut retry = FIRST_RETRY;
+        let mut failures = 0;
         loop {
             if self.step().await {
-                retry = FIRST_RETRY;
+                failures = 0;
                 let rest = self.prune_due.saturating_duration_since(Instant::now());
                 timeout(rest, self.store.0.wake.notified()).await.ok();
                 sleep(LINGER).await;
             } else {
-                sleep(retry).await;
-                retry = (retry * 2).min(LONGEST_RETRY);
+                failures += 1;
+                sleep(BACKOFF.delay(failures)).await;
             }
         }
     }

@@ -6,14 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Credential, Issued, Renewal};
+use crate::model::backoff::Backoff;
 use crate::model::cluster::ClusterError;
 
 /// Covers a request's flight, and clocks that disagree.
 pub const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 /// Even a credential that arrives expired is kept this long.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), LONGEST_PAUSE);
 
 type Answer = Result<Arc<Credential>, ClusterError>;
 
@@ -88,7 +89,7 @@ impl Cache {
 /// A wait that doubles for as long as the trouble keeps coming back.
 #[derive(Default)]
 struct Pause {
-    length: Duration,
+    failures: u32,
     ends: Option<Timestamp>,
 }
 
@@ -102,10 +103,10 @@ impl Pause {
             .ends
             .is_some_and(|ends| after(ends, LONGEST_PAUSE) < now)
         {
-            self.length = Duration::ZERO;
+            self.failures = 0;
         }
-        self.length = (self.length * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        *self.ends.insert(after(now, self.length))
+        self.failures += 1;
+        *self.ends.insert(after(now, BACKOFF.delay(self.failures)))
     }
 }
 

@@ -10,10 +10,11 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt, service_fn};
 use tower_http::decompression::Decompression;
@@ -25,6 +26,7 @@ pub use self::proxy::ProxyVariables;
 pub use self::tls::Identity;
 use super::access::{Cluster, User};
 use super::auth::{Credential, Credentials, Reread, impersonation_headers};
+use crate::io::outbound::retry_after;
 use crate::model::cluster::ClusterError;
 
 const AGENT: &str = concat!("fleetwright/", env!("CARGO_PKG_VERSION"));
@@ -160,16 +162,11 @@ impl Transport {
     }
 }
 
-pub fn retry_after_seconds(headers: &HeaderMap) -> Option<u64> {
-    headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()
-}
-
 /// client-go's rule: a 429 or a 5xx is retried if it has `Retry-After`.
 fn retry_delay(response: &Response<Body>) -> Option<Duration> {
     let status = response.status();
     let is_temporary = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
-    let seconds = retry_after_seconds(response.headers()).filter(|_| is_temporary);
-    seconds.map(Duration::from_secs)
+    retry_after(response.headers(), Timestamp::now()).filter(|_| is_temporary)
 }
 
 fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {

@@ -17,10 +17,10 @@ use super::message::Message;
 use super::target::PostError;
 use super::{Format, Receiver, Reports, Settings, Timing, format};
 use crate::io::store::{Store, StoreError};
+use crate::model::backoff::Backoff;
 use crate::model::humanize::{count, name_of};
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_mins(1);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_mins(1));
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 /// Alertmanager keeps alerts only in memory.
 const RENEW_EVERY: Duration = Duration::from_mins(1);
@@ -53,7 +53,7 @@ pub struct Courier {
     /// Until the stored ledger has been read, it must not be overwritten.
     loaded: bool,
     unsaved: bool,
-    retry: Duration,
+    failures: u32,
     next_attempt: Instant,
     next_renewal: Instant,
 }
@@ -73,7 +73,7 @@ impl Courier {
             ledger: Ledger::default(),
             loaded: false,
             unsaved: false,
-            retry: FIRST_RETRY,
+            failures: 0,
             next_attempt: Instant::now(),
             next_renewal: Instant::now(),
         };
@@ -202,11 +202,14 @@ impl Courier {
 
         if let Some(error) = error.filter(|error| !error.is_final()) {
             let asked = error.retry_after().unwrap_or_default();
-            self.next_attempt = Instant::now() + self.retry.max(asked.min(LONGEST_RETRY_AFTER));
+            self.failures += 1;
+            let wait = BACKOFF
+                .delay(self.failures)
+                .max(asked.min(LONGEST_RETRY_AFTER));
+            self.next_attempt = Instant::now() + wait;
             self.next_renewal = self.next_attempt;
-            self.retry = (self.retry * 2).min(LONGEST_RETRY);
         } else {
-            self.retry = FIRST_RETRY;
+            self.failures = 0;
             if let Some(message) = message {
                 self.ledger.settle(&message.id);
                 self.unsaved = true;

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, RETRY_AFTER};
+use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode};
+use jiff::Timestamp;
 use serde_json::Value;
 use url::Url;
 
@@ -84,11 +85,9 @@ impl Target {
         if answer.status().is_success() {
             return Ok(());
         }
-        let seconds = answer.headers().get(RETRY_AFTER);
-        let seconds = seconds.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         Err(PostError::Refused {
             status: answer.status(),
-            retry_after: seconds.map(Duration::from_secs),
+            retry_after: outbound::retry_after(answer.headers(), Timestamp::now()),
         })
     }
 }

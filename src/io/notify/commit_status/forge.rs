@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, RETRY_AFTER};
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -54,7 +54,7 @@ pub enum PostError {
     #[error("it answered {status}{}", hint(*status, retry_after.is_some()))]
     Refused {
         status: StatusCode,
-        retry_after: Option<SignedDuration>,
+        retry_after: Option<Duration>,
     },
 }
 
@@ -239,20 +239,15 @@ async fn refuses_transition(mut answer: reqwest::Response) -> bool {
     String::from_utf8_lossy(&body).contains("Cannot transition status")
 }
 
-/// `Retry-After`, in seconds or as a date, or else when GitHub's spent quota returns.
-pub(super) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<SignedDuration> {
+/// `Retry-After`, or else when GitHub's spent quota returns.
+pub(super) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
-    let time = match text(RETRY_AFTER.as_str()) {
-        Some(asked) if let Ok(seconds) = asked.parse() => {
-            return Some(SignedDuration::from_secs(seconds));
-        }
-        Some(date) => jiff::fmt::rfc2822::parse(date).ok()?.timestamp(),
-        None if text("x-ratelimit-remaining") == Some("0") => {
-            Timestamp::from_second(text("x-ratelimit-reset")?.parse().ok()?).ok()?
-        }
-        None => return None,
-    };
-    Some(time.duration_since(now))
+    outbound::retry_after(headers, now).or_else(|| {
+        let reset =
+            text("x-ratelimit-reset").filter(|_| text("x-ratelimit-remaining") == Some("0"));
+        let reset = Timestamp::from_second(reset?.parse().ok()?).ok()?;
+        Some(outbound::time_until(reset, now))
+    })
 }
 
 fn hint(status: StatusCode, asked_to_wait: bool) -> &'static str {

@@ -1,26 +1,28 @@
 //! What the server has been told, and so which status is due next.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::forge::PostError;
 use super::{CommitState, CommitStatus};
+use crate::model::backoff::Backoff;
 use crate::model::humanize::shorten;
 
 /// GitHub's limit, which is the lowest.
 const LONGEST_DESCRIPTION: usize = 140;
 /// The wait before a new description. It doubles with every [`POSTS_PER_DOUBLING`] to one commit,
 /// so a year of progress stays far below GitHub's 1,000 statuses.
-const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_secs(30);
 const POSTS_PER_DOUBLING: u32 = 20;
 /// Past this, a swing between pending and running waits like a new description.
 const MANY_POSTS: u32 = 200;
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(1);
-const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(1);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_mins(1);
 /// For a commit that the server refuses, and for a wait that it asks for.
-const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(1);
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
 const COMMITS_KEPT: usize = 200;
 
 /// Only what was told is stored, so a restart tries the failed at once.
@@ -48,7 +50,7 @@ struct Told {
 #[derive(Debug)]
 struct Setback {
     error: String,
-    wait: SignedDuration,
+    failures: u32,
     until: Timestamp,
 }
 
@@ -124,11 +126,11 @@ impl Ledger {
 
     pub fn failed(&mut self, status: &CommitStatus, error: &PostError, now: Timestamp) {
         let setback = |earlier: Option<&Setback>, longest, error| {
-            let wait = earlier.map_or(FIRST_RETRY, |it| (it.wait * 2).min(longest));
+            let failures = earlier.map_or(0, |it| it.failures) + 1;
             Setback {
                 error,
-                wait,
-                until: after(now, wait),
+                failures,
+                until: after(now, Backoff::new(FIRST_RETRY, longest).delay(failures)),
             }
         };
         if error.is_about_the_commit() {
@@ -144,7 +146,7 @@ impl Ledger {
             ..
         } = error
         {
-            outage.until = after(now, outage.wait.max(LONGEST_WAIT.min(*asked)));
+            outage.until = outage.until.max(after(now, LONGEST_WAIT.min(*asked)));
         }
         self.outage = Some(outage);
         if let Some(told) = self.told.get_mut(&status.commit) {
@@ -182,14 +184,17 @@ impl Told {
         if is_same && self.description == status.description {
             None
         } else if is_same || (is_swing && self.posts >= MANY_POSTS) {
-            let doublings = (self.posts / POSTS_PER_DOUBLING).min(16);
-            Some(after(self.at, FIRST_PAUSE * (1 << doublings)))
+            let pause = Backoff::new(FIRST_PAUSE, Duration::MAX);
+            Some(after(
+                self.at,
+                pause.delay(1 + self.posts / POSTS_PER_DOUBLING),
+            ))
         } else {
             Some(Timestamp::UNIX_EPOCH)
         }
     }
 }
 
-fn after(time: Timestamp, wait: SignedDuration) -> Timestamp {
+fn after(time: Timestamp, wait: Duration) -> Timestamp {
     time.checked_add(wait).unwrap_or(time)
 }

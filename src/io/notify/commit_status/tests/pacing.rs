@@ -20,10 +20,10 @@ fn due(ledger: &Ledger, status: &CommitStatus) -> Option<i64> {
     Some((time.as_second() - START).max(0))
 }
 
-fn refused(status: u16, retry_after: Option<i64>) -> PostError {
+fn refused(status: u16, retry_after: Option<u64>) -> PostError {
     PostError::Refused {
         status: StatusCode::from_u16(status).unwrap(),
-        retry_after: retry_after.map(SignedDuration::from_secs),
+        retry_after: retry_after.map(std::time::Duration::from_secs),
     }
 }
 
@@ -146,6 +146,6 @@ fn a_server_can_ask_for_a_wait_in_three_ways() {
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let asked = retry_after(&HeaderMap::from_iter(headers), at(0));
-        assert_eq!(asked, seconds.map(SignedDuration::from_secs));
+        assert_eq!(asked, seconds.map(std::time::Duration::from_secs));
     }
 }
