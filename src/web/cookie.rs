@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ::cookie::SameSite;
 use http::{HeaderMap, HeaderName, header};
 
 pub const SESSION: Cookie = Cookie("fleetwright-session", super::access::LIFETIME);
@@ -12,20 +13,23 @@ pub const ATTEMPT: Cookie = Cookie("fleetwright-sign-in", Duration::from_mins(10
 pub struct Cookie(&'static str, Duration);
 
 impl Cookie {
-    pub fn read<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
-        // Another program on the same host may have set one that is not ASCII.
-        let lines = headers.get_all(header::COOKIE).into_iter();
-        let pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-        let mut pairs = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='));
-        pairs.find_map(|(name, value)| (name == self.0).then_some(value))
+    pub fn read(&self, headers: &HeaderMap) -> Option<String> {
+        headers.get_all(header::COOKIE).iter().find_map(|line| {
+            // Another program on the same host may have set one that is not ASCII.
+            let all = ::cookie::Cookie::split_parse(String::from_utf8_lossy(line.as_bytes()));
+            let ours = all.flatten().find(|cookie| cookie.name() == self.0)?;
+            Some(ours.value().to_owned())
+        })
     }
 
     pub fn set(&self, value: &str, is_secure: bool) -> (HeaderName, String) {
-        let (name, seconds) = (self.0, self.1.as_secs());
-        let secure = if is_secure { "; Secure" } else { "" };
-        let line =
-            format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-        (header::SET_COOKIE, line)
+        let cookie = ::cookie::Cookie::build((self.0, value))
+            .path("/")
+            .max_age(self.1.try_into().unwrap_or_default())
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(is_secure);
+        (header::SET_COOKIE, cookie.to_string())
     }
 
     pub fn clear(&self) -> (HeaderName, String) {

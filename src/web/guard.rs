@@ -122,7 +122,7 @@ fn identify(access: &Access, headers: &HeaderMap, from: IpAddr) -> Result<Caller
     }
     let session = cookie::SESSION.read(headers);
     // A session goes first, since a proxy in front may add an `Authorization` of its own.
-    if let Some(caller) = session.and_then(|id| access.by_session(id)) {
+    if let Some(caller) = session.and_then(|id| access.by_session(&id)) {
         return Ok(caller);
     }
     match text(headers, "authorization").and_then(|value| value.split_once(' ')) {

@@ -101,7 +101,7 @@ pub async fn callback(
 
 pub async fn sign_out(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
     if let Some(id) = cookie::SESSION.read(&headers) {
-        site.access.sign_out(id);
+        site.access.sign_out(&id);
     }
     (StatusCode::NO_CONTENT, [cookie::SESSION.clear()]).into_response()
 }
