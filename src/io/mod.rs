@@ -11,3 +11,4 @@ pub mod outbound;
 pub mod reload;
 pub mod secret_env;
 pub mod store;
+pub mod text_file;

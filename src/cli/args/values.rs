@@ -6,6 +6,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 use crate::cli::Error;
+use crate::io::text_file;
 use crate::model::karpenter::parse_duration;
 use crate::repo::fleet::Selector;
 
@@ -23,8 +24,8 @@ pub fn secret(file: Option<&Path>, variable: &str) -> Result<Option<SecretString
         return Ok(secret_variable(variable));
     };
     let file = path.display();
-    let text = std::fs::read_to_string(path).map_err(Error::io(format!("read `{file}`")))?;
-    match text.trim_start_matches('\u{feff}').trim() {
+    let text = text_file::read(path).map_err(Error::io(format!("read `{file}`")))?;
+    match text.trim() {
         "" => Err(Error::Usage(format!("the secret in `{file}` is empty"))),
         secret => Ok(Some(secret.into())),
     }

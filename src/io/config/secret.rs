@@ -5,6 +5,7 @@ use std::path::Path;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::io::text_file;
 use crate::repo::yaml::{self, Diagnostic, Node};
 
 const LONGEST_KEY: usize = 20;
@@ -34,7 +35,7 @@ impl Secrets<'_> {
                 Reference {
                     file: Some(file),
                     env: None,
-                } => std::fs::read_to_string(self.folder.join(file))
+                } => text_file::read(&self.folder.join(file))
                     .map_err(|error| node.error(format!("cannot read this file: {error}")))?,
                 Reference {
                     file: None,

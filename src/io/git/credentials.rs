@@ -14,6 +14,7 @@ use super::error::GitError;
 use super::origin::Remote;
 use super::{GitHubApp, known_hosts};
 use crate::io::outbound::{is_loopback, require_tls};
+use crate::io::text_file;
 
 /// GitHub's apps need this name. Most other tokens take any, but not GitLab's deploy tokens.
 const TOKEN_USER: &str = "x-access-token";
@@ -109,7 +110,7 @@ impl GitOptions {
 }
 
 pub(super) fn read_secret(what: &'static str, file: &Path) -> Result<SecretString, GitError> {
-    let cause = match fs::read_to_string(file) {
+    let cause = match text_file::read(file) {
         Ok(text) if text.trim().is_empty() => "it is empty".into(),
         Ok(text) => return Ok(text.trim().into()),
         Err(error) => error.to_string(),
