@@ -107,7 +107,7 @@ mod tests {
     use crate::decide::plan::fixtures::{NOW, Server, desired, pool, with};
     use crate::model::karpenter::GroupKind;
 
-    fn after(seconds: i64) -> Timestamp {
+    fn after(seconds: u64) -> Timestamp {
         NOW.checked_add(Duration::from_secs(seconds)).unwrap()
     }
 

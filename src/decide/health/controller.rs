@@ -71,7 +71,7 @@ fn down(facts: &Facts<'_>) -> Option<Finding> {
         .pools
         .values()
         .map(|pool| Provider::of_pool(pool.spec));
-    if !facts.pools.is_empty() && providers.all(|provider| provider == Provider::AutoMode) {
+    if !facts.pools.is_empty() && providers.all(|provider| provider.is_managed) {
         return None;
     }
     let symptoms = &facts.observed.symptoms;
@@ -83,7 +83,7 @@ fn down(facts: &Facts<'_>) -> Option<Finding> {
     let renewed = known(&symptoms.leases).filter_map(|lease| lease.spec.renew_time);
     // So do a move to a managed Karpenter and an end to leader election: launches go on without it.
     let own = facts.pools.values();
-    let own = own.filter(|pool| Provider::of_pool(pool.spec) != Provider::AutoMode);
+    let own = own.filter(|pool| !Provider::of_pool(pool.spec).is_managed);
     let launched = own
         .filter_map(|pool| pool.last_reached(Stage::Launched))
         .max();

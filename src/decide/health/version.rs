@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::facts::known;
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{GroupKind, Schema};
+use crate::model::karpenter::{GroupKind, Provider, Schema};
 
 /// Minor releases of 1.x.
 type Releases = RangeInclusive<u32>;
@@ -36,15 +36,11 @@ pub fn of(observed: &Observed) -> Option<String> {
 }
 
 fn by_hash(observed: &Observed) -> Option<Releases> {
-    observed.objects().find_map(
-        |class| match (class.kind.as_str(), class.hash_stamp()?.version) {
-            ("EC2NodeClass", "v3") => Some(0..=0),
-            ("EC2NodeClass", "v4") => Some(1..=11),
-            ("EC2NodeClass", "v5") => Some(12..=LATEST),
-            ("AKSNodeClass", "v3") => Some(6..=LATEST),
-            _ => None,
-        },
-    )
+    observed.objects().find_map(|class| {
+        let stamped = class.hash_stamp()?.version;
+        let mut known = Provider::of_class_kind(&class.kind).hash_releases.iter();
+        Some(known.find(|(version, _)| *version == stamped)?.1.clone())
+    })
 }
 
 fn by_crd(observed: &Observed) -> Option<Releases> {

@@ -1,7 +1,6 @@
 //! What we prove to a Git server, and what an SSH server must prove to us.
 
 use std::cell::Cell;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use git2::cert::Cert;

@@ -2,7 +2,6 @@
 
 mod budget;
 mod catalog;
-mod class;
 mod condition;
 mod controller;
 mod crd;
@@ -18,6 +17,7 @@ pub mod label;
 mod launch;
 mod lifecycle;
 mod live;
+mod name_parts;
 mod node;
 mod path;
 mod pending;
@@ -31,11 +31,9 @@ mod requirements;
 mod shared;
 mod taint;
 mod time;
-pub mod zone;
 
 pub use budget::{Allowance, Budgets, Reason, WEEK};
 pub use catalog::{Catalog, Price};
-pub use class::ami_family;
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use controller::{Controller, Lease};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
@@ -56,6 +54,7 @@ pub use pending::PendingPod;
 pub use pod::Pod;
 pub use pool::PoolSpec;
 pub use provider::Provider;
+pub use provider::aws::{AWS, ami_family};
 pub use quantity::Quantity;
 pub use requirements::{Constraint, Operator, Requirement, Requirements};
 pub use shared::{Lookup, Pairs, Text};

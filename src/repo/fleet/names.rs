@@ -1,16 +1,23 @@
 //! Kubernetes' rules for names and labels, and the kinds that we know by name.
 
+use crate::model::karpenter::Provider;
+
 /// The groups and kinds that a misspelt one is compared with. Other providers' classes are
 /// delivered too.
-pub const DELIVERED: [(&str, &str); 7] = [
-    ("karpenter.sh", "NodePool"),
-    ("karpenter.sh", "NodeOverlay"),
-    ("karpenter.k8s.aws", "EC2NodeClass"),
-    ("karpenter.azure.com", "AKSNodeClass"),
-    ("karpenter.k8s.gcp", "GCENodeClass"),
-    ("karpenter.kwok.sh", "KWOKNodeClass"),
-    ("eks.amazonaws.com", "NodeClass"),
-];
+pub fn delivered() -> Vec<(&'static str, &'static str)> {
+    let classes = Provider::ALL.map(|provider| Some((provider.group, provider.class_kind?)));
+    let core = [
+        ("karpenter.sh", "NodePool"),
+        ("karpenter.sh", "NodeOverlay"),
+    ];
+    core.into_iter()
+        .chain(classes.into_iter().flatten())
+        .collect()
+}
+
+pub fn delivered_kinds() -> Vec<&'static str> {
+    delivered().into_iter().map(|(_, kind)| kind).collect()
+}
 
 pub const LABEL_RULE: &str =
     "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";

@@ -4,7 +4,7 @@ use globset::{Glob, GlobMatcher};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::names::DELIVERED;
+use super::names::delivered_kinds;
 use crate::model::karpenter::{GroupKind, ObjectId};
 use crate::model::suggest;
 
@@ -38,7 +38,7 @@ impl TryFrom<String> for KindName {
         {
             return Ok(Self(kind));
         }
-        let help = suggest::one_of(&kind, &DELIVERED.map(|(_, kind)| kind));
+        let help = suggest::one_of(&kind, &delivered_kinds());
         Err(PatternError::Kind { kind, help })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Member;
 use crate::model::cluster::Observed;
 use crate::model::intervention::{Interventions, is_retiring};
-use crate::model::karpenter::{LiveObject, ObjectId, PoolSpec, Schema};
+use crate::model::karpenter::{LiveObject, ObjectId, PoolSpec, Provider, Schema};
 use crate::model::owner;
 use crate::repo::render::is_mark;
 
@@ -83,7 +83,8 @@ fn reason_to_leave(live: &LiveObject, observed: &Observed, except: &[String]) ->
     }
     // Auto Mode's class is known by the built-in pools that use it.
     let users = observed.pools().filter(|pool| {
-        id.kind.group == "eks.amazonaws.com" && PoolSpec(&pool.spec).class().as_ref() == Some(&id)
+        Provider::of_group(&id.kind.group).is_managed
+            && PoolSpec(&pool.spec).class().as_ref() == Some(&id)
     });
     let provider = users.filter_map(owner::maker).find(|name| name == "EKS");
     let maker = owner::maker(live).or(provider)?;

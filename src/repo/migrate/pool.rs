@@ -5,7 +5,7 @@ use serde_json::json;
 use super::class::{self, Known};
 use super::object::{Object, PARTIAL};
 use crate::model::karpenter::{DO_NOT_DISRUPT, GroupKind, Role};
-use crate::repo::fleet::names::DELIVERED;
+use crate::repo::fleet::names::delivered;
 
 pub const OLD: &str = "karpenter.sh/v1beta1";
 pub const CLASS_REF: &str = "/spec/template/spec/nodeClassRef";
@@ -95,9 +95,9 @@ fn class_kind(pool: &Object, classes: &[Known]) -> Option<GroupKind> {
         return Some(GroupKind::new(group, kind));
     }
     let providers = || {
-        let kinds = DELIVERED
-            .iter()
-            .map(|&(group, kind)| GroupKind::new(group, kind));
+        let kinds = delivered()
+            .into_iter()
+            .map(|(group, kind)| GroupKind::new(group, kind));
         kinds.filter(|kind| kind.role() == Some(Role::Class))
     };
     let stated = providers().find(|it| it.group == group || it.kind == kind);

@@ -5,7 +5,7 @@
 
 use crate::model::karpenter::{GroupKind, ObjectId};
 use crate::model::suggest;
-use crate::repo::fleet::names::{DELIVERED, NAME_RULE, is_object_name};
+use crate::repo::fleet::names::{NAME_RULE, delivered, delivered_kinds, is_object_name};
 use crate::repo::yaml::{Diagnostic, Node};
 
 /// Karpenter's kinds from before v1beta1 that say what a pool or class now says.
@@ -30,7 +30,7 @@ pub fn sort(document: &Node) -> Result<Sort, Diagnostic> {
     let (group, version) = api_text.split_once('/').unwrap_or(("", api_text));
     let named_group = if group.is_empty() { version } else { group };
 
-    if DELIVERED.contains(&(group, kind_text)) {
+    if delivered().contains(&(group, kind_text)) {
         return check_version(api_version, version).map(|()| Sort::Delivered(found));
     }
     if is_karpenters(group) && ALPHA.contains(&kind_text) {
@@ -40,15 +40,17 @@ pub fn sort(document: &Node) -> Result<Sort, Diagnostic> {
         return Ok(Sort::Other(found.kind));
     }
     // Another provider's class may be named much like one that we know.
-    let known_kind = DELIVERED
-        .iter()
-        .any(|(_, kind)| *kind == kind_text && *kind != "NodeClass");
+    let known_kind = delivered()
+        .into_iter()
+        .any(|(_, kind)| kind == kind_text && kind != "NodeClass");
     if found.role().is_some() && !known_kind && !is_karpenters(group) {
         return check_version(api_version, version).map(|()| Sort::Delivered(found));
     }
 
-    let meant = suggest::closest(kind_text, DELIVERED.map(|(_, kind)| kind));
-    let meant = DELIVERED.into_iter().find(|(_, kind)| Some(*kind) == meant);
+    let meant = suggest::closest(kind_text, delivered_kinds());
+    let meant = delivered()
+        .into_iter()
+        .find(|(_, kind)| Some(*kind) == meant);
     match meant {
         Some((group, meant))
             if meant == kind_text
@@ -70,7 +72,7 @@ pub fn sort(document: &Node) -> Result<Sort, Diagnostic> {
         }
         _ if is_karpenters(named_group) => {
             let error = kind.error(format!("`{api_text}` has no kind `{kind_text}`"));
-            Err(error.with_help(suggest::one_of(kind_text, &DELIVERED.map(|(_, kind)| kind))))
+            Err(error.with_help(suggest::one_of(kind_text, &delivered_kinds())))
         }
         _ => Ok(Sort::Other(found.kind)),
     }
@@ -128,11 +130,11 @@ fn check_version(api_version: &Node, version: &str) -> Result<(), Diagnostic> {
 
 /// A group that holds nothing but Karpenter's kinds.
 fn is_karpenters(group: &str) -> bool {
-    group.starts_with("karpenter.") && DELIVERED.iter().any(|(known, _)| *known == group)
+    group.starts_with("karpenter.") && delivered().iter().any(|(known, _)| *known == group)
 }
 
 fn resembles_ours(group: &str) -> bool {
-    let groups = DELIVERED.map(|(group, _)| group);
+    let groups = Vec::from_iter(delivered().into_iter().map(|(group, _)| group));
     group.to_lowercase().contains("karpenter") || suggest::closest(group, groups).is_some()
 }
 

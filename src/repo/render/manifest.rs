@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
-use crate::model::karpenter::{FieldPath, ObjectId, Step, StringMap};
+use crate::model::karpenter::{FieldPath, ObjectId, Provider, Step, StringMap};
 use crate::model::suggest;
 use crate::repo::fleet::MARK_PREFIX;
 use crate::repo::yaml::{Data, Diagnostic, Fields, Location, Node};
@@ -237,7 +237,7 @@ pub fn is_mark(key: &str) -> bool {
 /// The name in a key under the domain of Karpenter or one of its providers.
 fn provider_key(key: &str) -> Option<&str> {
     let (domain, name) = key.split_once('/')?;
-    (domain.contains("karpenter") || domain == "eks.amazonaws.com").then_some(name)
+    (domain.contains("karpenter") || Provider::of_group(domain).is_managed).then_some(name)
 }
 
 /// The API server drops null fields. `None` if there are none, so that the tree stays shared.

@@ -124,9 +124,9 @@ impl<'a> Against<'a> {
                 readable && observed.get(&class).is_none()
             }
         };
-        let belongs_to_eks = Provider::of_group(&class.kind.group) == Provider::AutoMode
-            && class.to_string() == "NodeClass/default";
-        if belongs_to_eks && !absent {
+        let is_built_in =
+            Provider::of_group(&class.kind.group).built_in_class == Some(&class.to_string());
+        if is_built_in && !absent {
             return None;
         }
         let (severity, message) = if absent {
@@ -146,7 +146,7 @@ impl<'a> Against<'a> {
         let help = suggest::did_you_mean(&class.name, siblings.map(|id| id.name.as_str()));
         let path = FieldPath::of(&["spec", "template", "spec", "nodeClassRef", "name"]);
         let problem = Code::MissingClass.at(path, message).with_severity(severity);
-        let otherwise = if belongs_to_eks {
+        let otherwise = if is_built_in {
             "EKS creates it only while a built-in node pool is enabled: enable one, or use a class of your own under another name"
         } else {
             "add the class to a policy for this cluster"

@@ -91,22 +91,19 @@ fn blocked(spec: PoolSpec<'_>) -> Option<Problem> {
     let mut help = String::from(
         "give the zero budget a `schedule`, or limit it with `reasons: [Empty, Underutilized]`",
     );
-    let is_auto_mode = Provider::of_pool(spec) == Provider::AutoMode;
+    let provider = Provider::of_pool(spec);
     let lifetime = match spec.0["template"]["spec"]["expireAfter"].as_str() {
         Some("Never") => None,
-        Some(written) => Some(written),
-        None if is_auto_mode => Some("336h by default"),
-        None => Some("720h by default"),
+        Some(written) => Some(written.to_owned()),
+        None => Some(format!("{} by default", provider.default_expire_after)),
     };
     if let Some(lifetime) = lifetime {
         message += &format!(
             ". Nodes are still deleted after `expireAfter` ({lifetime}), whatever the budget"
         );
-        help += if is_auto_mode {
-            ". EKS Auto Mode keeps no node for over 21 days"
-        } else {
-            ". To keep the nodes, set `expireAfter: Never`, which only new nodes get"
-        };
+        help += ". ";
+        help += (provider.lifetime_limit)
+            .unwrap_or("To keep the nodes, set `expireAfter: Never`, which only new nodes get");
     }
     Some(Code::BlockedBudget.at(path(), message).with_help(help))
 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::{Code, Problem, Subject, pool};
 use crate::model::code::Severity;
 use crate::model::karpenter::{
-    Constraint, FieldPath, Instance, PoolSpec, Provider, Requirement, Requirements, Role, label,
+    AWS, Constraint, FieldPath, Instance, PoolSpec, Provider, Requirement, Requirements, Role,
+    label,
 };
 
 /// What AWS's instance types supply themselves. The schema refuses `cpu` and its like. GPUs of
@@ -26,7 +27,7 @@ pub fn check(overlay: &Subject<'_>, all: &[Subject<'_>]) -> Vec<Problem> {
     let mut problems: Vec<_> = requirements(overlay)
         .flat_map(|(at, entry)| pool::overlay_requirement(&entry, provider, &path.index(at)))
         .collect();
-    let restricted = |name: &&str| provider.is_ec2() && AWS_RESOURCES.contains(name);
+    let restricted = |name: &&str| provider.is_ec2 && AWS_RESOURCES.contains(name);
     problems.extend(resources(overlay).filter(restricted).map(|name| {
         pool::Refused::Overlay.at(
             FieldPath::of(&["spec", "capacity"]).key(name),
@@ -45,13 +46,13 @@ pub fn check(overlay: &Subject<'_>, all: &[Subject<'_>]) -> Vec<Problem> {
 
 /// An overlay names no provider, so the cluster's pools and classes tell. With none, AWS's rules
 /// apply: they refuse only names that are AWS's own, or that every provider refuses.
-fn provider(all: &[Subject<'_>]) -> Provider {
+fn provider(all: &[Subject<'_>]) -> &'static Provider {
     let of_object = |object: &Subject<'_>| match object.id.role()? {
         Role::Pool => Some(Provider::of_pool(PoolSpec(&object.spec))),
         Role::Class => Some(Provider::of_group(&object.id.kind.group)),
         Role::Overlay => None,
     };
-    all.iter().find_map(of_object).unwrap_or(Provider::Aws)
+    all.iter().find_map(of_object).unwrap_or(&AWS)
 }
 
 fn requirements<'a>(overlay: &'a Subject<'_>) -> impl Iterator<Item = (usize, Requirement)> + 'a {
@@ -70,7 +71,11 @@ fn resources<'a>(overlay: &'a Subject<'_>) -> impl Iterator<Item = &'a str> {
 
 /// Of two overlays with one weight that set the same thing on an instance type, Karpenter keeps the
 /// one whose name sorts last. It is a warning, since no pool may have such a type.
-fn conflict(overlay: &Subject<'_>, other: &Subject<'_>, provider: Provider) -> Option<Problem> {
+fn conflict(
+    overlay: &Subject<'_>,
+    other: &Subject<'_>,
+    provider: &'static Provider,
+) -> Option<Problem> {
     let weight = |spec: &Value| spec["weight"].as_u64().unwrap_or(0);
     if other.id.kind != overlay.id.kind
         || other.id.name <= overlay.id.name
@@ -96,7 +101,11 @@ fn conflict(overlay: &Subject<'_>, other: &Subject<'_>, provider: Provider) -> O
 }
 
 /// Whether each key of `wide` is known to let through some of what `narrow` selects.
-fn selects_part_of(narrow: &Requirements, wide: &Requirements, provider: Provider) -> bool {
+fn selects_part_of(
+    narrow: &Requirements,
+    wide: &Requirements,
+    provider: &'static Provider,
+) -> bool {
     let takes_one_of = |a: &Constraint, b: &Constraint| {
         (b.listed().into_iter().flatten()).any(|value| a.allows(Some(value)))
     };

@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 use super::{Code, Problem, Subject};
 use crate::model::code::Severity;
 use crate::model::humanize::thousands;
-use crate::model::karpenter::{FieldPath, Provider, ami_family};
+use crate::model::karpenter::{AWS, FieldPath, ami_family};
 use crate::repo::yaml;
 
 const NODE_CONFIG_TYPE: &str = "application/node.eks.aws";
@@ -44,7 +44,7 @@ pub fn check(class: &Subject<'_>) -> Vec<Problem> {
         return Vec::new();
     };
     let family = ami_family(&class.spec);
-    let is_ec2 = Provider::Aws.domain() == Some(&class.id.kind.group);
+    let is_ec2 = class.id.kind.group == AWS.group;
     if text.len() > MAX_PARSED_BYTES {
         return Vec::from_iter(too_large(text.len(), family).filter(|_| is_ec2));
     }

@@ -31,7 +31,7 @@ type Carried<'k> = BTreeMap<&'k str, &'k str>;
 
 struct Owner<'a, 'f> {
     pool: &'f PoolFacts<'a>,
-    provider: Provider,
+    provider: &'static Provider,
     requirements: Requirements,
     /// The custom labels that every node of the pool gets.
     labels: StringMap,

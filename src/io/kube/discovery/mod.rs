@@ -12,6 +12,7 @@ use super::access::or_default;
 use super::connection::read_body;
 use crate::model::cluster::{ApiKind, ClusterError};
 use crate::model::karpenter::GroupKind;
+use crate::model::karpenter::Provider;
 
 const ACTION: &str = "discover the server's APIs";
 /// Everything in one answer, where the server can. Otherwise it lists only its groups.
@@ -222,7 +223,7 @@ fn choose(offers: Vec<Offer>, etag: Option<HeaderValue>) -> Result<Served, Clust
 }
 
 fn is_karpenters(group: &str) -> bool {
-    group.contains("karpenter") || group == "eks.amazonaws.com"
+    group.contains("karpenter") || Provider::of_group(group).is_managed
 }
 
 fn malformed(error: serde_json::Error) -> ClusterError {

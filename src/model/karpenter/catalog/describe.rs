@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{CatalogError, MAX_TYPES};
-use crate::model::karpenter::{Instance, Provider, fact};
+use crate::model::karpenter::{AWS, Instance, fact};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -111,7 +111,7 @@ impl Description {
             "arm64" => Some("arm64"),
             _ => None,
         })?;
-        let mut instance = Instance::named(Provider::Aws, &self.instance_type)
+        let mut instance = Instance::named(&AWS, &self.instance_type)
             .with(fact::ARCH, arch)
             .with(fact::CPU, self.v_cpu_info.default_v_cpus)
             .with(fact::MEMORY, self.memory_info.size_in_mi_b)

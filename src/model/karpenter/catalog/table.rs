@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{CatalogError, MAX_TYPES, Price};
-use crate::model::karpenter::{Instance, Provider, fact, label};
+use crate::model::karpenter::{AWS, Instance, Provider, fact, label};
 
 const NUMERIC_ENDINGS: [&str; 7] = [
     "bandwidth",
@@ -80,7 +80,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 }
 
 fn fact_of(heading: &str) -> Option<&str> {
-    let label = (Provider::Aws.fact(heading)).or_else(|| Provider::AutoMode.fact(heading));
+    let label = (Provider::ALL.iter().filter(|it| it.is_ec2)).find_map(|it| it.fact(heading));
     label.or((heading.replace([' ', '_'], "-") == PRICE).then_some(PRICE))
 }
 
@@ -126,7 +126,7 @@ impl Row {
             )));
         }
         let name = columns.get(fact::NAME).map_or("", |&at| &self.cells[at]);
-        let mut instance = Instance::named(Provider::Aws, name);
+        let mut instance = Instance::named(&AWS, name);
         if instance.fact(fact::SIZE).is_none() {
             return Err(self.error(format!(
                 "{name:?} is not an EC2 instance type such as m5.large"

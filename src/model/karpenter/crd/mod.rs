@@ -1,5 +1,6 @@
 //! A CustomResourceDefinition, less all that has no bearing on which objects a server accepts.
 
+pub(super) mod extend;
 mod schema;
 
 use serde::Deserialize;

@@ -11,10 +11,16 @@ fn effects(kind: &str, before: Value, after: Value, hash_version: Option<&str>) 
 }
 
 #[test]
-fn each_aks_field_replaces_all_but_tags_which_did_so_only_in_old_releases() {
-    for field in AKS_HASHED {
+fn a_hashed_aks_field_replaces_all_but_tags_which_did_so_only_in_old_releases() {
+    for field in [
+        "imageFamily",
+        "kubelet",
+        "maxPods",
+        "osDiskSizeGB",
+        "vnetSubnetID",
+    ] {
         assert_eq!(
-            effects("AKSNodeClass", json!({}), json!({*field: 1}), None),
+            effects("AKSNodeClass", json!({}), json!({field: 1}), None),
             [Effect::ReplacesAll]
         );
     }

@@ -15,13 +15,10 @@ use super::{
     StringMap, fact,
 };
 
-/// Past this, a range of generations is as good as open.
-const MOST_GENERATIONS: u32 = 20;
-
 /// The nodes that a pool can launch. What is unknown is taken to be possible.
 #[derive(Clone, Debug)]
 pub struct Launchable<'a> {
-    pub provider: Provider,
+    pub provider: &'static Provider,
     /// The template's labels.
     pub labels: StringMap,
     /// The pool's own, and one for each label, which Karpenter reads as `In` that value.
@@ -44,7 +41,7 @@ impl<'a> Launchable<'a> {
             provider,
             requirements: written.chain(of_labels).collect(),
             labels,
-            catalog: catalog.filter(|_| provider.is_ec2()),
+            catalog: catalog.filter(|_| provider.is_ec2),
         }
     }
 
@@ -63,46 +60,14 @@ impl<'a> Launchable<'a> {
     /// The most exact things that the pool names, whether or not they pass its other requirements:
     /// types, or else families, or else categories.
     pub fn named(&self) -> Option<Vec<Instance>> {
-        let each = |fact, make: &dyn Fn(&str) -> Instance| {
-            Some(self.listed(fact)?.into_iter().map(make).collect())
-        };
         let by_name = |name: &str| {
             let listed = self.catalog.and_then(|catalog| catalog.get(name));
             listed.map_or_else(|| Instance::named(self.provider, name), Instance::clone)
         };
-        each(fact::NAME, &by_name).or_else(|| match self.provider {
-            Provider::Aws | Provider::AutoMode => {
-                each(fact::FAMILY, &Instance::ec2_family).or_else(|| self.named_generations())
-            }
-            Provider::Azure => each(fact::SERIES, &Instance::azure_series),
-            Provider::Gcp | Provider::Oci | Provider::Other => None,
-        })
-    }
-
-    fn named_generations(&self) -> Option<Vec<Instance>> {
-        let categories = self.listed(fact::CATEGORY)?;
-        let generations = self.generations().unwrap_or_else(|| vec![None]);
-        let instances = categories.into_iter().flat_map(|category| {
-            (generations.iter())
-                .map(move |&generation| Instance::ec2_generation(category, generation))
-        });
-        Some(instances.collect())
-    }
-
-    /// The generations that the pool allows, if there is an end to them.
-    fn generations(&self) -> Option<Vec<Option<u32>>> {
-        let (_, constraint) = self
-            .on_facts()
-            .find(|(fact, _)| *fact == fact::GENERATION)?;
-        let allowed: Vec<_> = match constraint.listed() {
-            Some(listed) => listed.iter().map(|value| value.parse().ok()).collect(),
-            None if *constraint.range()?.end() > MOST_GENERATIONS.into() => return None,
-            None => (1..=MOST_GENERATIONS)
-                .filter(|generation| constraint.allows(Some(&generation.to_string())))
-                .map(Some)
-                .collect(),
-        };
-        (!allowed.is_empty()).then_some(allowed)
+        match self.listed(fact::NAME) {
+            Some(names) => Some(names.into_iter().map(by_name).collect()),
+            None => (self.provider.named_families)(self),
+        }
     }
 
     /// The first constraint that a known fact of the instance breaks.

@@ -1,20 +1,17 @@
 //! How small a pool's machines can be.
 
 use super::Launchable;
-use crate::model::karpenter::{Instance, Provider, fact};
-
-/// EKS Auto Mode launches none of these sizes, and nothing with one vCPU.
-const TOO_SMALL_FOR_AUTO_MODE: [&str; 3] = ["nano", "micro", "small"];
+use crate::model::karpenter::{Instance, fact};
 
 impl Launchable<'_> {
     /// A lower bound on a numeric fact, such as `cpu`, among the pool's machines.
     pub fn least(&self, fact: &str) -> u64 {
         let of_machine = |machine: &Instance| match fact {
             fact::CPU => self.vcpus(machine),
-            fact::MEMORY if self.provider.is_ec2() => {
-                number(machine, fact).or_else(|| ec2_memory(machine))
-            }
-            _ => number(machine, fact),
+            fact::MEMORY => machine
+                .number(fact)
+                .or_else(|| (self.provider.min_memory)(machine)),
+            _ => machine.number(fact),
         };
         let machines = self.machines();
         let by_type = (machines.iter())
@@ -33,9 +30,9 @@ impl Launchable<'_> {
     fn is_too_small(&self, machine: &Instance) -> bool {
         let size = machine.fact(fact::SIZE).flatten();
         let most_vcpus = || (self.vcpus(machine)).or_else(|| Some(self.bounds(fact::CPU)?.1));
-        self.provider == Provider::AutoMode
-            && (size.is_some_and(|size| TOO_SMALL_FOR_AUTO_MODE.contains(&size))
-                || most_vcpus().is_some_and(|most| most < 2))
+        let min_vcpus = self.provider.min_vcpus;
+        size.is_some_and(|size| self.provider.excluded_sizes.contains(&size))
+            || (min_vcpus > 1 && most_vcpus().is_some_and(|most| most < min_vcpus))
     }
 
     /// The pool's instances, with one for each listed size where only a family is known.
@@ -67,86 +64,6 @@ impl Launchable<'_> {
 
     /// From the catalogue, or else from the name.
     fn vcpus(&self, machine: &Instance) -> Option<u64> {
-        number(machine, fact::CPU).or_else(|| match self.provider {
-            Provider::Aws | Provider::AutoMode => ec2_vcpus(machine),
-            Provider::Azure => azure_vcpus(machine),
-            Provider::Gcp => gcp_vcpus(machine),
-            Provider::Oci | Provider::Other => None,
-        })
-    }
-}
-
-fn number(machine: &Instance, fact: &str) -> Option<u64> {
-    machine.fact(fact)??.parse().ok()
-}
-
-/// A few old sizes have more than their names say. Those that have fewer are left unknown.
-fn ec2_vcpus(machine: &Instance) -> Option<u64> {
-    let category = machine.fact(fact::CATEGORY).flatten();
-    let family = machine.fact(fact::FAMILY).flatten();
-    if category == Some("hpc") || matches!(family, Some("c1" | "m2")) {
-        return None;
-    }
-    match machine.fact(fact::SIZE)?? {
-        "medium" => Some(if category? == "t" { 2 } else { 1 }),
-        "large" => Some(2),
-        "xlarge" => Some(4),
-        size => (size.strip_suffix("xlarge")?.parse::<u64>().ok())?.checked_mul(4),
-    }
-}
-
-/// A lower bound in MiB, for the three categories whose memory follows their vCPUs.
-fn ec2_memory(machine: &Instance) -> Option<u64> {
-    let per_vcpu = match machine.fact(fact::CATEGORY)?? {
-        "c" => 1700,
-        "m" => 3750,
-        "r" => 7500,
-        _ => return None,
-    };
-    ec2_vcpus(machine)?.checked_mul(per_vcpu)
-}
-
-/// As in `n2-standard-16`. In other shapes, such as `a2-highgpu-1g`, the number counts something else.
-fn gcp_vcpus(machine: &Instance) -> Option<u64> {
-    let mut parts = machine.fact(fact::NAME)??.split('-').skip(1);
-    parts
-        .next()
-        .filter(|shape| matches!(*shape, "standard" | "highmem" | "highcpu"))?;
-    parts.next()?.parse().ok()
-}
-
-/// From version 3 on, the number in `Standard_D16s_v5` counts vCPUs. `E8-4ds` has four.
-fn azure_vcpus(machine: &Instance) -> Option<u64> {
-    number(machine, fact::VERSION).filter(|version| *version >= 3)?;
-    let name = machine.fact(fact::NAME)??;
-    let mut numbers = name.split(|c: char| !c.is_ascii_digit() && c != '-');
-    let size = numbers.find(|part| !part.is_empty())?;
-    size.rsplit('-').next()?.parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
-    fn no_ec2_name_overstates_its_size_or_is_wrong_about_having_one_vcpu() {
-        let table = fleetwright_lab::reference().join("aws-instance-types.tsv");
-        let catalog =
-            crate::model::karpenter::Catalog::parse(&std::fs::read(table).unwrap()).unwrap();
-        let mut known = 0;
-        for listed in catalog.types() {
-            let real = number(listed, fact::CPU).unwrap();
-            let named = Instance::named(Provider::Aws, &listed.title);
-            assert!(
-                ec2_memory(&named) <= number(listed, fact::MEMORY),
-                "{listed:?}"
-            );
-            if let Some(said) = ec2_vcpus(&named) {
-                assert!(said <= real && (said == 1) == (real == 1), "{listed:?}");
-                known += 1;
-            }
-        }
-        assert!(known > 1000, "{known}");
+        (machine.number(fact::CPU)).or_else(|| (self.provider.vcpus)(machine))
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::resource::{Id, Resource};
 use crate::repo::fleet::Selector;
-use crate::repo::fleet::names::DELIVERED;
+use crate::repo::fleet::names::delivered_kinds;
 
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
@@ -76,7 +76,7 @@ impl Target {
     }
 
     pub fn names_another_kind(&self) -> bool {
-        let mut kinds = DELIVERED.iter().map(|(_, kind)| kind);
+        let mut kinds = delivered_kinds().into_iter();
         !kinds.any(|kind| self.kind.matches(kind))
     }
 

@@ -7,9 +7,7 @@ use serde_json::Value;
 use super::Pool;
 use super::unsatisfiable::LAUNCHES_NOTHING;
 use crate::model::code::Severity;
-use crate::model::karpenter::{
-    ConditionStatus, LiveObject, PoolSpec, Provider, ami_family, fact, label, zone,
-};
+use crate::model::karpenter::{ConditionStatus, LiveObject, PoolSpec, fact, label};
 use crate::model::{humanize, suggest};
 use crate::repo::validate::{Code, Problem};
 
@@ -29,30 +27,22 @@ impl<'a> Surroundings<'a> {
         let is_same = fields.iter().all(|field| class.spec[field] == spec[field]);
         (is_same && class.condition(condition)?.status == ConditionStatus::True).then_some(class)
     }
+}
 
-    /// An EC2NodeClass's family. An alias that we do not know may stand for any.
-    fn ami_family(self) -> Option<&'a str> {
-        let spec = self.class_spec?;
-        Some(ami_family(spec)).filter(|family| *family != "Custom" || spec["amiFamily"].is_string())
-    }
+fn image_family<'a>(pool: &Pool<'a>) -> Option<&'a str> {
+    (pool.nodes.provider.image_family)(pool.around.class_spec?)
 }
 
 /// Karpenter takes a node's operating system from the class's family, never from the image.
 pub(super) fn operating_system(pool: &Pool) -> Vec<Problem> {
-    let family = match pool.nodes.provider {
-        Provider::Aws => pool.around.ami_family(),
-        Provider::Azure => (pool.around.class_spec)
-            .map(|spec| spec["imageFamily"].as_str().unwrap_or("Ubuntu"))
-            .filter(|family| !family.starts_with("Windows")),
-        _ => None,
-    };
+    let family = image_family(pool);
     let (source, help) = match family {
         Some(family) => (
             format!("the class's family, {family},"),
             "change the requirement, or use a class of another family: only `Windows…` families give Windows nodes, whatever the image",
         ),
-        None if pool.nodes.provider == Provider::AutoMode => (
-            Provider::AutoMode.to_string(),
+        None if pool.nodes.provider.is_linux_only => (
+            pool.nodes.provider.to_string(),
             "remove the requirement: it has only Linux nodes",
         ),
         None => return Vec::new(),
@@ -132,7 +122,7 @@ fn subnets(pool: &Pool) -> Option<Problem> {
     );
     // A well-formed name is no slip of spelling, however near it is to another zone's.
     let misspelt = (constraint.listed().into_iter().flatten())
-        .find(|name| !by_id && zone::region_of(pool.nodes.provider, name).is_none());
+        .find(|name| !by_id && pool.nodes.provider.region_of(label::ZONE, name).is_none());
     let help = misspelt
         .and_then(|zone| suggest::did_you_mean(zone, subnets.iter().map(|it| it.zone.as_str())))
         .unwrap_or_else(|| "allow one of those zones, or give the class a subnet there".into());
@@ -144,7 +134,7 @@ fn images(pool: &Pool) -> Option<Problem> {
     let class = (pool.around).resolved("AMIsReady", &["amiSelectorTerms", "amiFamily"])?;
     let images = &class.status.images;
     // A Windows family offers no Arm machine in the first place.
-    if images.is_empty() || pool.around.ami_family().and_then(windows_build).is_some() {
+    if images.is_empty() || image_family(pool).and_then(windows_build).is_some() {
         return None;
     }
     let (served, missing): (Vec<_>, Vec<_>) = (architectures(pool).into_iter())

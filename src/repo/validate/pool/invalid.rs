@@ -20,7 +20,7 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
 /// Karpenter validates an overlay's requirements as it does a pool's.
 pub fn overlay_requirement(
     entry: &Requirement,
-    provider: Provider,
+    provider: &'static Provider,
     path: &FieldPath,
 ) -> Vec<Problem> {
     let key = keys::of_overlay(&entry.key, provider, path.key("key"));
@@ -83,7 +83,7 @@ pub(super) fn too_long(refused: Refused, text: &str, path: FieldPath) -> Option<
 fn values(
     refused: Refused,
     entry: &Requirement,
-    provider: Provider,
+    provider: &'static Provider,
     path: &FieldPath,
 ) -> Option<Problem> {
     number(refused, entry, path)
@@ -119,7 +119,7 @@ fn label_values(refused: Refused, entry: &Requirement, path: &FieldPath) -> Opti
 fn list(
     refused: Refused,
     entry: &Requirement,
-    provider: Provider,
+    provider: &'static Provider,
     path: &FieldPath,
 ) -> Option<Problem> {
     if entry.operator != Operator::In {
@@ -133,7 +133,7 @@ fn list(
             "list a value, or use `Exists` to allow any",
         ));
     };
-    let known = provider.validated_values(&entry.key);
+    let known = (provider.validated_values)(&entry.key);
     let is_valid = |value: &&String| known.is_none_or(|known| known.contains(&value.as_str()));
     let valid = entry.values.iter().filter(is_valid).count();
     if let (0, Some(known)) = (valid, known) {

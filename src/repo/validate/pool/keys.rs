@@ -7,20 +7,6 @@ use crate::model::karpenter::{FieldPath, POOL_LABEL, Provider, label};
 use crate::repo::fleet::names::{LABEL_RULE, is_label_key, is_object_name};
 use crate::repo::validate::{Code, Problem};
 
-const AKS_DOMAIN: &str = "kubernetes.azure.com";
-/// Names in that domain that are not well known, yet which a pool may set.
-const AKS_OPEN: [&str; 4] = [
-    "ebpf-dataplane",
-    "ebpf-host-routing",
-    "hostedvm",
-    "network-policy",
-];
-const AKS_RESERVED: [&str; 4] = ["accelerator", "agentpool", "storageprofile", "storagetier"];
-/// Labels that Auto Mode puts on every node. They choose no machine, and a pool may name them.
-const AUTO_MODE_OPEN: [&str; 2] = [
-    "eks.amazonaws.com/compute-type",
-    "eks.amazonaws.com/nodeclass",
-];
 /// The parts of Kubernetes' own domains that were open before Karpenter 1.9.
 const ALWAYS_OPEN: [&str; 3] = [
     "node.kubernetes.io",
@@ -34,7 +20,7 @@ struct Key<'a> {
     text: &'a str,
     path: FieldPath,
     is_requirement: bool,
-    provider: Provider,
+    provider: &'static Provider,
     refused: Refused,
 }
 
@@ -60,7 +46,11 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
 }
 
 /// An overlay may select by pool, and the rules for AKS and for old releases are not for it.
-pub(super) fn of_overlay(text: &str, provider: Provider, path: FieldPath) -> Option<Problem> {
+pub(super) fn of_overlay(
+    text: &str,
+    provider: &'static Provider,
+    path: FieldPath,
+) -> Option<Problem> {
     let key = Key {
         text,
         path,
@@ -76,8 +66,7 @@ pub(super) fn of_overlay(text: &str, provider: Provider, path: FieldPath) -> Opt
 
 impl Key<'_> {
     fn is_allowed(&self) -> bool {
-        self.provider.knows(self.text)
-            || (self.provider == Provider::AutoMode && AUTO_MODE_OPEN.contains(&self.text))
+        self.provider.knows(self.text) || self.provider.constant_labels.contains(&self.text)
     }
 
     fn problem(&self, has_provider: bool) -> Option<Problem> {
@@ -88,7 +77,7 @@ impl Key<'_> {
             return self.malformed();
         }
         (self.reserved())
-            .or_else(|| self.reserved_by_aks())
+            .or_else(|| self.reserved_by_platform())
             .or_else(|| self.foreign().filter(|_| has_provider))
             .or_else(|| self.misspelt())
             .or_else(|| self.closed_to_old_releases())
@@ -109,53 +98,40 @@ impl Key<'_> {
             let help = "remove it: the cluster sets this label itself";
             return Some(refused.at(path, format!("`{text}` is reserved"), help));
         }
-        // OCI's provider reserves no domain.
-        let own = (self.provider.domain()).filter(|_| self.provider != Provider::Oci);
+        let own = Some(self.provider.group).filter(|_| self.provider.reserves_domain);
         let mut domains = ["karpenter.sh"].into_iter().chain(own);
         let domain = domains.find(|domain| self.is_under(domain))?;
         let cause = format!("`{text}` is not a known label of the reserved domain {domain}");
         // Providers add labels every few releases, so this may be one that we have yet to learn.
         let may_be_new = own == Some(label::domain(text));
         let help = format!("unless a newer release defines it, {OWN_DOMAIN}");
-        Some(match (self.meant(true), self.provider) {
+        let releases =
+            (self.provider.refusing_releases)(self.is_requirement).filter(|_| may_be_new);
+        Some(match (self.meant(true), releases) {
             (Some(meant), _) => refused.at(path, cause, format!("did you mean `{meant}`?")),
-            (None, Provider::AutoMode) if may_be_new && self.is_requirement => {
-                refused.by("EKS Auto Mode, as documented,", path, cause, help)
-            }
-            (None, Provider::Aws | Provider::Azure) if may_be_new => {
-                refused.by("Karpenter up to 1.14", path, cause, help)
-            }
-            (None, Provider::Gcp) if may_be_new => {
-                refused.by("GCP's provider up to 0.5", path, cause, help)
-            }
-            (None, _) => refused.at(path, cause, OWN_DOMAIN),
+            (None, Some(releases)) => refused.by(releases, path, cause, help),
+            (None, None) => refused.at(path, cause, OWN_DOMAIN),
         })
     }
 
     /// Where the cluster's CRD has the rule, the schema check gives an error.
-    fn reserved_by_aks(&self) -> Option<Problem> {
-        let in_domain = self.is_under(AKS_DOMAIN) && !AKS_OPEN.contains(&label::name(self.text));
-        (self.provider == Provider::Azure && (in_domain || AKS_RESERVED.contains(&self.text))).then(
-            || {
-                let help = match self.meant(in_domain) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => OWN_DOMAIN.into(),
-                };
-                let cause = format!("`{}` is reserved for AKS", self.text);
-                (self.refused).by(
-                    "Azure's provider from 1.13 on",
-                    self.path.clone(),
-                    cause,
-                    help,
-                )
-            },
-        )
+    fn reserved_by_platform(&self) -> Option<Problem> {
+        let labels = self.provider.platform_labels.as_ref()?;
+        let in_domain =
+            self.is_under(labels.domain) && !labels.open_names.contains(&label::name(self.text));
+        (in_domain || labels.keys.contains(&self.text)).then(|| {
+            let help = match self.meant(in_domain) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => OWN_DOMAIN.into(),
+            };
+            let cause = format!("`{}` is reserved for {}", self.text, labels.platform);
+            (self.refused).by(labels.refusing_releases, self.path.clone(), cause, help)
+        })
     }
 
     fn foreign(&self) -> Option<Problem> {
-        // GKE's labels outside its provider's domain, such as Calico's, are used elsewhere too.
-        let owns = |other: &Provider| *other != Provider::Gcp || other.fact(self.text).is_some();
-        let mut providers = Provider::KNOWN.into_iter().filter(owns);
+        let owns = |other: &&Provider| !other.shares_labels || other.fact(self.text).is_some();
+        let mut providers = Provider::ALL.into_iter().filter(owns);
         let owner = providers.find(|other| other.knows(self.text))?;
         let cause = format!(
             "`{}` is a label of {owner}, not of {}",
@@ -202,7 +178,7 @@ impl Key<'_> {
     fn meant(&self, by_name_too: bool) -> Option<&'static str> {
         let (domain, name) = (label::domain(self.text), label::name(self.text));
         let looks_official = domain.starts_with("karpenter")
-            || domain == "eks.amazonaws.com"
+            || Provider::of_group(domain).is_managed
             || (self.is_under("kubernetes.io") && domain != "app.kubernetes.io")
             || (domain.is_empty() && name.contains('-'));
         let by_name = self.same_name().filter(|_| by_name_too && looks_official);

@@ -5,7 +5,7 @@ use super::Pool;
 use super::unsatisfiable::LAUNCHES_NOTHING;
 use crate::model::code::Severity;
 use crate::model::humanize;
-use crate::model::karpenter::{FieldPath, Provider, Quantity, fact};
+use crate::model::karpenter::{FieldPath, Quantity, fact};
 use crate::repo::validate::{Code, Problem};
 
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
@@ -57,7 +57,7 @@ fn smallest_node(pool: &Pool, resource: &str) -> Option<(f64, String)> {
     let nodes = &pool.nodes;
     Some(match resource {
         "cpu" => {
-            let floor = 1 + u64::from(nodes.provider == Provider::AutoMode);
+            let floor = nodes.provider.min_vcpus;
             let vcpus = nodes.least(fact::CPU).max(floor);
             (vcpus as f64, format!("{vcpus} vCPU"))
         }

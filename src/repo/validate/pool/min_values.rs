@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Pool, requirements_path};
 use crate::model::code::Severity;
 use crate::model::humanize;
-use crate::model::karpenter::{Constraint, Provider};
+use crate::model::karpenter::Constraint;
 use crate::repo::validate::{Code, Problem};
 
 pub(super) fn check(pool: &Pool) -> Vec<Problem> {
@@ -22,7 +22,7 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
             let help = "allow more instance types, or lower `minValues`";
             return Some(Code::Unsatisfiable.at(path, message).with_help(help));
         }
-        (provider != Provider::Other && provider.is_custom(key)).then(|| {
+        (provider.has_known_labels() && provider.is_custom(key)).then(|| {
             let message = format!(
                 "`minValues` counts the values that instance types offer, and none offers the custom label {key}"
             );

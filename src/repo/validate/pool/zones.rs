@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use super::{Pool, requirements_path};
 use crate::model::code::Severity;
 use crate::model::humanize;
-use crate::model::karpenter::{FieldPath, ObjectId, Operator, Provider, Requirement, label, zone};
+use crate::model::karpenter::{FieldPath, ObjectId, Operator, Provider, Requirement, label};
 use crate::repo::validate::{Code, Problem, Subject};
-
-/// Azure's zone for machines that are in none.
-const NO_ZONE: [&str; 2] = ["0", ""];
 
 pub(super) fn check(pool: &Pool) -> Vec<Problem> {
     let entries = pool.spec.requirements();
@@ -24,25 +21,21 @@ pub(super) fn check(pool: &Pool) -> Vec<Problem> {
 /// regions' zones works, and clusters may share one on purpose, so it gets only a note.
 pub(super) fn of_requirement(
     entry: &Requirement,
-    provider: Provider,
+    provider: &'static Provider,
     path: &FieldPath,
 ) -> Vec<Problem> {
     let (key, path) = (label::canonical(&entry.key), path.key("values"));
-    let example = match (provider, key) {
-        (Provider::Aws | Provider::AutoMode, label::ZONE) => "us-east-1a",
-        (Provider::Aws | Provider::AutoMode, label::ZONE_ID) => "use1-az1",
-        (Provider::Azure, label::ZONE) => "eastus-1",
-        (Provider::Gcp, label::ZONE) => "us-east1-b",
-        _ => return Vec::new(),
+    let Some(format) = provider.zone_format(key) else {
+        return Vec::new();
     };
     let (mut problems, mut regions) = (Vec::new(), BTreeSet::new());
     for (index, name) in entry.values.iter().enumerate() {
         if let Some(region) = region(provider, key, name) {
             regions.insert(region);
-        } else if !(provider == Provider::Azure && NO_ZONE.contains(&name.as_str())) {
+        } else if !format.no_zone.contains(&name.as_str()) {
             let message = format!("`{name}` cannot be a value of {key}, so it matches no node");
             let problem = Code::WrongZone.at(path.index(index), message);
-            problems.push(problem.with_help(format!("write it like `{example}`")));
+            problems.push(problem.with_help(format!("write it like `{}`", format.example)));
         }
     }
     if entry.operator == Operator::In && regions.len() > 1 {
@@ -59,10 +52,9 @@ pub(super) fn of_requirement(
     problems
 }
 
-fn region(provider: Provider, key: &str, value: &str) -> Option<String> {
+fn region(provider: &'static Provider, key: &str, value: &str) -> Option<String> {
     let region = match key {
-        label::ZONE => zone::region_of(provider, value),
-        label::ZONE_ID => zone::region_of_id(value).filter(|_| provider.is_ec2()),
+        label::ZONE | label::ZONE_ID => provider.region_of(key, value),
         _ => Some(value),
     };
     region.map(String::from)

@@ -1,7 +1,7 @@
 //! What is due, and when.
 
 use http::{HeaderMap, StatusCode};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::super::forge::{PostError, retry_after};
 use super::super::ledger::{Ledger, sendable};
@@ -62,8 +62,8 @@ fn an_outage_backs_off_for_every_commit_and_obeys_the_server() {
     let waits = [(); 8].map(|()| wait_after(refused(503, None)));
     assert_eq!(waits, [1, 2, 4, 8, 16, 32, 60, 60]);
     assert_eq!(wait_after(refused(429, Some(600))), 600);
-    assert_eq!(wait_after(refused(403, Some(i64::MAX))), 3600);
-    assert_eq!(wait_after(refused(429, Some(-5))), 60);
+    assert_eq!(wait_after(refused(403, Some(u64::MAX))), 3600);
+    assert_eq!(wait_after(refused(429, Some(0))), 60);
 }
 
 #[test]
