@@ -1,7 +1,7 @@
 //! Fleetwright keeps the Karpenter NodePools and NodeClasses of many clusters in step with one Git
 //! repository, and says how each cluster is provisioning.
 //!
-//! The public interface is the `fleetwright` program. `docs/code.md` maps the modules.
+//! The public interface is the `fleetwright` program. `CONTRIBUTING.md` maps the modules.
 
 mod cli;
 mod decide;

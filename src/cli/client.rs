@@ -13,7 +13,7 @@ use super::args::secret;
 use crate::io::outbound;
 use crate::model::humanize::shorten;
 
-const LONGEST_REFUSAL: usize = 1_000;
+const MAX_REFUSAL: usize = 1_000;
 
 /// For each command that asks a hub.
 #[derive(Debug, Args)]
@@ -135,7 +135,7 @@ impl HubClient {
             serde_json::from_str(&body).map_err(|error| strange(error.to_string()))
         } else if is_text && status != http::StatusCode::NOT_FOUND && !body.trim().is_empty() {
             let words = body.trim().replace(char::is_control, " ");
-            Err(ClientError::Refused(shorten(&words, LONGEST_REFUSAL)))
+            Err(ClientError::Refused(shorten(&words, MAX_REFUSAL)))
         } else {
             Err(strange(format!("it answered {status}")))
         }

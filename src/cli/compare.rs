@@ -5,7 +5,7 @@ use clap::Args;
 use super::args::{ContextArgs, DiffArgs, Shared};
 use super::{Error, contexts, output};
 use crate::decide::compare::compare;
-use crate::report::{Compared, Likenesses, Verdict};
+use crate::report::{Compared, ComparisonReport, Verdict};
 
 #[derive(Debug, Args)]
 pub struct CompareArgs {
@@ -47,7 +47,7 @@ pub async fn run(shared: &Shared, args: &CompareArgs) -> Result<Verdict, Error> 
         contexts::check_called(&args.objects, objects.iter().map(|it| it.id.clone()))?;
     }
     objects.retain(|object| object.id.is_among(&args.objects));
-    let report = Likenesses::new(clusters, objects, args.diff.user_data());
+    let report = ComparisonReport::new(clusters, objects, args.diff.user_data());
     output::document(&report, || report.page(), shared.output)?;
     Ok(report.verdict())
 }

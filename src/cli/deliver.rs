@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
-use super::course::{self, Course};
 use super::fanout::{self, Reached};
 use super::inputs::Target;
 use super::job::{Job, Prepared, Settings};
 use super::progress::Progress;
+use super::sync_scope::{self, SyncScope};
 use super::waves::Waves;
 use super::{Error, base, output};
 use crate::io::git::Source;
@@ -42,19 +42,19 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         asks,
     );
     let in_waves = !args.all_at_once;
-    let Course {
+    let SyncScope {
         source,
         targets,
         waves,
         uncommitted,
     } = shared
-        .off_thread(move |shared| Course::set(shared, in_waves))
+        .off_thread(move |shared| SyncScope::set(shared, in_waves))
         .await?;
     confirm_uncommitted(uncommitted, asks).await?;
     let Some((newest, rules)) = waves else {
         return run.all_at_once(source, targets).await;
     };
-    let rules = course::with_flags(rules, &newest.fleet, args)?;
+    let rules = sync_scope::with_flags(rules, &newest.fleet, args)?;
     let waves = Waves {
         args,
         source,

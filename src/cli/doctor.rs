@@ -16,13 +16,13 @@ use crate::model::cluster::{Knowledge, Observed, Permission, Purpose, UnknownKin
 use crate::model::humanize::count;
 use crate::repo::fleet::Mode;
 use crate::repo::render::Desired;
-use crate::report::{Check, Checkup, ClusterCheckup, Verdict};
+use crate::report::{Check, ClusterChecks, DoctorReport, Verdict};
 
 /// By cluster. `Err` for one that does not render.
 type Renders = BTreeMap<String, Result<Desired, String>>;
 
 pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> {
-    let mut report = Checkup::default();
+    let mut report = DoctorReport::default();
     let mut shared = shared.clone();
     if !shared.discovery.discover.is_empty() {
         let found = shared.discovering().await;
@@ -51,7 +51,7 @@ pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> 
 }
 
 fn note<T>(
-    report: &mut Checkup,
+    report: &mut DoctorReport,
     name: &'static str,
     result: Result<T, Error>,
     describe: impl FnOnce(&T) -> String,
@@ -67,7 +67,7 @@ fn note<T>(
 
 async fn check_repository(
     shared: &Shared,
-    report: &mut Checkup,
+    report: &mut DoctorReport,
 ) -> Option<(contexts::Members, Renders)> {
     let read = shared
         .off_thread(|shared| Ok((shared.origin()?, shared.snapshot()?)))
@@ -98,13 +98,13 @@ async fn check_cluster(
     render: Option<Result<Desired, String>>,
     is_discovered: bool,
     target: Target,
-) -> ClusterCheckup {
+) -> ClusterChecks {
     let manages = target
         .member
         .is_some_and(|(_, cluster)| cluster.mode == Mode::Manage);
-    let mut checkup = ClusterCheckup {
+    let mut checkup = ClusterChecks {
         name: target.name,
-        ..ClusterCheckup::default()
+        ..ClusterChecks::default()
     };
     let observed: Knowledge<Observed> = async {
         let connection = target.connection?;
@@ -150,7 +150,7 @@ async fn check_cluster(
 }
 
 fn describe(
-    checkup: &mut ClusterCheckup,
+    checkup: &mut ClusterChecks,
     observed: &Observed,
     render: Option<Result<Desired, String>>,
     manages: bool,

@@ -6,9 +6,9 @@ use futures::future::try_join_all;
 use tracing::Instrument;
 
 use super::Error;
+use super::ancestry::AncestryCache;
 use super::args::Shared;
 use super::inputs::Target;
-use super::lineage::Lineage;
 use crate::io::git::Source;
 use crate::io::kube::{Connection, Scope};
 use crate::model::cluster::Observed;
@@ -19,7 +19,7 @@ pub struct Reached {
     pub connection: Connection,
     pub desired: Desired,
     pub observed: Observed,
-    pub lineage: Arc<Lineage>,
+    pub lineage: Arc<AncestryCache>,
 }
 
 /// Runs one task for each named cluster. The results keep their order.
@@ -60,7 +60,7 @@ where
     T: Send + 'static,
     F: Future<Output = T> + Send,
 {
-    let lineage = Arc::new(Lineage::new(source));
+    let lineage = Arc::new(AncestryCache::new(source));
     let connector = shared.connector();
     let kubeconfigs = connector.load()?;
     let task = |Target { cluster, desired }| {

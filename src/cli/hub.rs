@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::args::{HubArgs, Shared, secret};
 use super::{Error, process};
-use crate::engine::{self, Config, Election, Hub, HubError, Understudy};
+use crate::engine::{self, Config, Election, Hub, HubError, Standby};
 use crate::io::config::OperatorConfig;
 use crate::io::fence::Fence;
 use crate::io::git::Origin;
@@ -39,13 +39,13 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     let (access, tls) = protection(args, &mut operator).map_err(Error::Usage)?;
     let (fence, _lock) = (config.fence.clone(), engine::lock(&config.data_dir)?);
     let (listener, address) = listen(args.listen).await?;
-    let (board, leader) = (Arc::new(OnceLock::new()), watch::Sender::new(None));
+    let (fleet_state, leader) = (Arc::new(OnceLock::new()), watch::Sender::new(None));
     if let Some(address) = args.probe_listen {
         let (listener, address) = listen(address).await?;
         tracing::info!("the probes are at http://{address}/");
         tokio::spawn(web::serve_probes(
             listener,
-            Arc::clone(&board),
+            Arc::clone(&fleet_state),
             leader.subscribe(),
         ));
     }
@@ -53,17 +53,17 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     tracing::info!("the dashboard is at {scheme}://{address}/");
 
     let election = election(&config, args, address)?.map(Arc::new);
-    let mut understudy = None;
+    let mut standby = None;
     if let Some(election) = &election {
-        let Some(prepared) = stop.run_until_cancelled(Understudy::prepare(&config)).await else {
+        let Some(prepared) = stop.run_until_cancelled(Standby::prepare(&config)).await else {
             return Ok(Verdict::Clean);
         };
-        let understudy = understudy.insert(prepared?);
+        let standby = standby.insert(prepared?);
         tokio::select! {
             () = stop.cancelled() => return Ok(Verdict::Clean),
             () = election.win(&leader) => leader.send_replace(None),
             never = web::relay(&listener, leader.subscribe()) => never,
-            never = understudy.keep_fetching() => never,
+            never = standby.keep_fetching() => never,
         };
     }
     let keep = |election: Arc<Election>| {
@@ -71,11 +71,11 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
     };
     let renewal = election.clone().map(keep);
     let lead = async {
-        OptionFuture::from(understudy.map(Understudy::retire)).await;
+        OptionFuture::from(standby.map(Standby::retire)).await;
         let hub = Hub::open(config, operator).await?;
-        let site = web::Site {
-            board: Arc::clone(board.get_or_init(|| hub.board())),
-            cue: hub.cue(),
+        let site = web::WebState {
+            fleet_state: Arc::clone(fleet_state.get_or_init(|| hub.fleet_state())),
+            trigger: hub.trigger(),
             access,
             tls,
             webhook_secret,

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::ancestry::Ancestry;
 use super::args::WriteArgs;
 use super::fanout::Reached;
-use super::lineage::Judgement;
 use super::output;
 use super::progress::Progress;
 use crate::decide::drift::UserData;
@@ -61,7 +61,7 @@ pub struct Job {
     progress: Arc<Progress>,
     findings: Vec<Finding>,
     pods: Option<Vec<Arc<Pod>>>,
-    revisions: Judgement,
+    revisions: Ancestry,
     dry_runs: DryRuns,
     plan: Plan,
     /// The operator has seen the plan, so it must not grow.
@@ -81,7 +81,7 @@ impl Job {
             settings,
             progress,
             pods: None,
-            revisions: Judgement::default(),
+            revisions: Ancestry::default(),
             dry_runs: DryRuns::default(),
             plan: Plan::default(),
             is_agreed: false,

@@ -1,5 +1,6 @@
 //! The commands: thin drivers that read their inputs, call the middle and print a report.
 
+mod ancestry;
 mod answers;
 mod args;
 mod base;
@@ -7,7 +8,6 @@ mod capacity;
 mod client;
 mod compare;
 mod contexts;
-mod course;
 mod deliver;
 mod doctor;
 mod error;
@@ -20,18 +20,18 @@ mod init;
 mod inputs;
 mod inspect;
 mod job;
-mod lineage;
 mod migrate;
-mod narration;
 mod operate;
 mod output;
 mod process;
 mod progress;
+mod progress_log;
 mod release;
 mod render;
 mod runner;
 mod schemas;
 mod status;
+mod sync_scope;
 mod validate;
 mod waves;
 

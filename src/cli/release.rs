@@ -17,7 +17,7 @@ use crate::model::karpenter::ObjectId;
 use crate::repo::fleet::Mode;
 use crate::report::{ClusterRelease, ObjectRelease, ReleaseState, Verdict};
 
-const MOST_ATTEMPTS: usize = 4;
+const MAX_ATTEMPTS: usize = 4;
 
 #[derive(Clone, Debug, Args)]
 pub struct ReleaseArgs {
@@ -127,7 +127,7 @@ async fn release_one(
     id: &ObjectId,
     args: &ReleaseArgs,
 ) -> Result<Option<(ReleaseState, String)>, String> {
-    for _ in 0..MOST_ATTEMPTS {
+    for _ in 0..MAX_ATTEMPTS {
         let Some((view, live)) = observed.kinds.get(&id.kind).zip(observed.get(id)) else {
             return Ok(None);
         };

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::answers::Answers;
 use super::args::SyncArgs;
 use super::job::Prepared;
-use super::narration::{Narrator, advice};
+use super::progress_log::{ProgressLog, advice};
 use super::runner::{Runner, Task};
 use super::{Error, fanout, output};
 use crate::decide::rollout::{self, Key, Outcome, Phase, Release, Rules, Sight, State, World};
@@ -122,7 +122,7 @@ impl Waves<'_> {
         let mut releases =
             BTreeMap::from([(self.newest.key.clone(), Some(Arc::clone(&self.newest)))]);
         let (mut state, mut moved) = (State::default(), Instant::now());
-        let mut narrator = Narrator::default();
+        let mut narrator = ProgressLog::default();
         let mut answers = Answers::new(&self.args.skip, self.args.retry);
         loop {
             let sights = handles
@@ -146,7 +146,7 @@ impl Waves<'_> {
             narrator.narrate(&outcome);
             for command in answers.to(&outcome, &state.halts) {
                 if let Ok(done) = rollout::apply(&mut state, world, &command, "sync") {
-                    Narrator::tell(&done);
+                    ProgressLog::tell(&done);
                     moved = Instant::now();
                 }
             }

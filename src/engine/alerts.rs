@@ -1,4 +1,4 @@
-//! Turns the board into reports for the couriers, twice a second.
+//! Turns the fleet state into reports for the senders, twice a second.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::board::SourceView;
-use super::{Board, ClusterView};
-use crate::decide::health::{Sight, causes};
+use super::fleet_state::SourceView;
+use super::{ClusterView, FleetState};
+use crate::decide::health::{Coverage, causes};
 use crate::decide::rollout::Phase;
-use crate::io::notify::alert::{Courier, Problem, Report, Reports, Source};
+use crate::io::notify::alert::{AlertSender, Problem, Report, Reports, Source};
 use crate::model::code::Severity;
 use crate::model::humanize::name_of;
 use crate::report::StoreStatus;
@@ -22,16 +22,16 @@ const EVERY: Duration = Duration::from_millis(500);
 /// How long a request in flight gets when the hub stops.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub async fn run(couriers: Vec<Courier>, board: &Board, stop: &CancellationToken) {
-    if couriers.is_empty() {
+pub async fn run(senders: Vec<AlertSender>, fleet_state: &FleetState, stop: &CancellationToken) {
+    if senders.is_empty() {
         return;
     }
     let publish = watch::Sender::new(Arc::default());
     let start =
-        |courier: Courier| AbortOnDropHandle::new(tokio::spawn(courier.run(publish.subscribe())));
-    let tasks: Vec<_> = couriers.into_iter().map(start).collect();
+        |sender: AlertSender| AbortOnDropHandle::new(tokio::spawn(sender.run(publish.subscribe())));
+    let tasks: Vec<_> = senders.into_iter().map(start).collect();
     while (stop.run_until_cancelled(tokio::time::sleep(EVERY)).await).is_some() {
-        if let Some(reports) = reports(board) {
+        if let Some(reports) = reports(fleet_state) {
             publish.send_replace(Arc::new(reports));
         }
     }
@@ -40,18 +40,18 @@ pub async fn run(couriers: Vec<Courier>, board: &Board, stop: &CancellationToken
 }
 
 /// `None` until the hub knows its clusters, since an empty fleet would clear every alert.
-fn reports(board: &Board) -> Option<Reports> {
-    let (clusters, source) = (board.clusters()?, board.source());
+fn reports(fleet_state: &FleetState) -> Option<Reports> {
+    let (clusters, source) = (fleet_state.clusters()?, fleet_state.source());
     let sources = (clusters.iter())
         .map(|view| (Source::Cluster(view.status.name.clone()), of_cluster(view)))
         .chain([(
             Source::Hub("store".into()),
-            Some(of_store(board.store.status())),
+            Some(of_store(fleet_state.store.status())),
         )])
         .chain([(Source::Hub("source".into()), of_source(&source))])
         .chain([(
             Source::Hub("rollout".into()),
-            board.rollout().map(|view| of_rollout(&view.report)),
+            fleet_state.rollout().map(|view| of_rollout(&view.report)),
         )]);
     Some(Reports {
         fleet: source.fleet?,
@@ -135,7 +135,7 @@ fn hub_problem(
 
 fn of_hub(problems: impl IntoIterator<Item = Problem>) -> Report {
     Report {
-        sight: Sight::ALL,
+        sight: Coverage::ALL,
         explained: [].into(),
         problems: problems.into_iter().collect(),
     }

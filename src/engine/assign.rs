@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::shelf::Shelf;
+use super::release_cache::ReleaseCache;
 use crate::decide::rollout::{Key, Order};
 use crate::repo::fleet::{Cluster, Mode};
 use crate::repo::render::Desired;
@@ -25,9 +25,9 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn new(cluster: &Cluster, order: &Order, shelf: &Shelf) -> Self {
+    pub fn new(cluster: &Cluster, order: &Order, release_cache: &ReleaseCache) -> Self {
         let name = &cluster.name;
-        let render = |key: &Key| shelf.get(key)?.desired(name).cloned();
+        let render = |key: &Key| release_cache.get(key)?.desired(name).cloned();
         let desired = order.deliver.as_ref().and_then(render).map(|mut desired| {
             // Whoever says "stop writing" is obeyed, even in a commit whose templates are broken.
             if cluster.mode == Mode::Observe && desired.cluster.mode != Mode::Observe {
@@ -40,17 +40,21 @@ impl Assignment {
             }
             desired
         });
-        let print = |key: &Key| shelf.get(key)?.outline.prints.get(name);
-        let is_current = order.deliver.as_ref().and_then(print) == print(&shelf.newest.key);
-        let newest = shelf.newest.desired(name).filter(|_| !is_current).cloned();
+        let print = |key: &Key| release_cache.get(key)?.outline.prints.get(name);
+        let is_current = order.deliver.as_ref().and_then(print) == print(&release_cache.newest.key);
+        let newest = release_cache
+            .newest
+            .desired(name)
+            .filter(|_| !is_current)
+            .cloned();
 
-        let own_fault = shelf
+        let own_fault = release_cache
             .newest
             .renders
             .get(name)
             .and_then(|render| render.as_ref().err());
-        let own_fault = own_fault.map(|fault| (&shelf.newest.outline.revision, fault));
-        let fault = shelf
+        let own_fault = own_fault.map(|fault| (&release_cache.newest.outline.revision, fault));
+        let fault = release_cache
             .fault
             .as_ref()
             .map(|(revision, fault)| (revision, fault));
@@ -113,7 +117,7 @@ mod tests {
     fn broken(last_good: Option<&Arc<Release>>, mode: &str) -> Assignment {
         let newest = release(mode, "\"${{ values.typo }}\"");
         let releases = last_good.into_iter().chain([&newest]);
-        let shelf = Shelf {
+        let release_cache = ReleaseCache {
             serial: 1,
             releases: releases
                 .map(|it| (it.key.clone(), Some(Arc::clone(it))))
@@ -126,7 +130,7 @@ mod tests {
             deliver: last_good.map(|release| release.key.clone()),
             ..Order::default()
         };
-        Assignment::new(&newest.fleet.clusters[0], &order, &shelf)
+        Assignment::new(&newest.fleet.clusters[0], &order, &release_cache)
     }
 
     #[test]

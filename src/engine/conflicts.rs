@@ -13,7 +13,7 @@ use crate::model::humanize::digest;
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 /// Rounds this far apart are separate edits. It is also how long we stay out of a fight.
 const MEMORY: SignedDuration = SignedDuration::from_mins(30);
 
@@ -79,10 +79,10 @@ impl Conflicts {
             let streak = self.0.get(&change.id)?;
             let again = Repeat::of(desired, change)? == streak.write
                 && now.duration_since(streak.last) < MEMORY;
-            (again && streak.rounds >= MOST_ROUNDS).then(|| {
+            (again && streak.rounds >= MAX_ROUNDS).then(|| {
                 let rival = rival(plan, change).map_or("another writer".into(), |manager| format!("`{manager}`"));
                 let message = format!(
-                    "{rival} has undone our write {MOST_ROUNDS} times, so we have stopped for half an hour; \
+                    "{rival} has undone our write {MAX_ROUNDS} times, so we have stopped for half an hour; \
                      stop that writer, or leave it the field with `drift.ignore`"
                 );
                 Finding {
@@ -131,7 +131,7 @@ mod tests {
         let git = desired("drift: {heal: always}", &[pool("web")]);
         let plan = edited(&git, "/spec/weight");
         let mut conflicts = Conflicts::default();
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             assert_eq!(conflicts.find(&git, &plan, NOW), []);
             conflicts.record(&git, &plan.changes, NOW);
         }

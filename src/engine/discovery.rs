@@ -1,6 +1,6 @@
 //! Asks the management cluster which clusters there are. The commands and the hub share this.
 
-use crate::io::kube::{Connector, Kubeconfigs, Roster};
+use crate::io::kube::{Connector, DiscoveredClusters, Kubeconfigs};
 use crate::repo::fleet::{Discovered, Found};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,7 +13,7 @@ pub struct DiscoveryError {
 pub async fn search(
     connector: &Connector,
     contexts: &Kubeconfigs,
-) -> Result<Roster, DiscoveryError> {
+) -> Result<DiscoveredClusters, DiscoveryError> {
     (connector.find_clusters(contexts).await).map_err(|unknown| DiscoveryError {
         context: connector.management.clone(),
         cause: unknown.cause,
@@ -21,7 +21,7 @@ pub async fn search(
 }
 
 /// All but the credentials.
-pub fn inventory(roster: &Roster) -> Discovered {
+pub fn inventory(roster: &DiscoveredClusters) -> Discovered {
     let members = roster.members().iter();
     let found = members.map(|(name, it)| {
         (

@@ -27,13 +27,13 @@ pub struct Election {
 
 /// What a candidate has seen of the Lease.
 #[derive(Default)]
-struct Vigil {
+struct LeaseObservation {
     seen: Option<(LeaseRecord, Instant)>,
     /// Of its last holder. One whose Lease was deleted may still be writing.
     length: Duration,
 }
 
-impl Vigil {
+impl LeaseObservation {
     fn is_free(&mut self, record: &LeaseRecord, now: Instant) -> bool {
         let is_absent = *record == LeaseRecord::default();
         self.seen.take_if(|(seen, _)| seen != record);
@@ -53,7 +53,7 @@ enum Attempt {
 impl Election {
     /// Returns once this replica leads. Until then it tells where the leader is.
     pub async fn win(&self, leader: &watch::Sender<Option<SocketAddr>>) {
-        let (mut vigil, mut said) = (Vigil::default(), None);
+        let (mut vigil, mut said) = (LeaseObservation::default(), None);
         loop {
             match self.try_to_win(&mut vigil, leader).await {
                 Ok(Attempt::Won) => return tracing::info!("leading, as `{}`", self.identity),
@@ -73,7 +73,7 @@ impl Election {
 
     async fn try_to_win(
         &self,
-        vigil: &mut Vigil,
+        vigil: &mut LeaseObservation,
         leader: &watch::Sender<Option<SocketAddr>>,
     ) -> Result<Attempt, ClusterError> {
         let record = self.management.lease(&self.lease).await?;
@@ -138,7 +138,11 @@ mod tests {
 
     #[test]
     fn a_lease_is_free_once_it_is_given_up_or_has_stood_still_for_its_length() {
-        let (mut vigil, start, none) = (Vigil::default(), Instant::now(), LeaseRecord::default());
+        let (mut vigil, start, none) = (
+            LeaseObservation::default(),
+            Instant::now(),
+            LeaseRecord::default(),
+        );
         let mut is_free = |record: &LeaseRecord, second| {
             vigil.is_free(record, start + Duration::from_secs(second))
         };

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::decide::rollout::{Happening, State};
+use crate::decide::rollout::{RolloutEvent, State};
 use crate::decide::timeline;
 use crate::io::store::{Store, StoreError};
 
@@ -18,7 +18,7 @@ struct Document {
     /// Counts the saves.
     serial: u64,
     /// Saved with the state that they led to, so that a crash loses no entry.
-    outbox: Vec<(u64, Timestamp, Happening)>,
+    outbox: Vec<(u64, Timestamp, RolloutEvent)>,
 }
 
 pub struct Ledger {
@@ -51,7 +51,7 @@ impl Ledger {
     pub async fn save(
         &mut self,
         state: &State,
-        happenings: &[Happening],
+        happenings: &[RolloutEvent],
     ) -> Result<(), StoreError> {
         let (now, serial) = (Timestamp::now(), self.saved.serial + 1);
         let earlier = self.saved.outbox.iter();
@@ -71,7 +71,7 @@ impl Ledger {
     }
 
     /// For what was done though it could not be saved.
-    pub fn record_unsaved(&self, happenings: &[Happening]) {
+    pub fn record_unsaved(&self, happenings: &[RolloutEvent]) {
         let entry = |happening| timeline::rollout(happening, Timestamp::now());
         self.store.record(happenings.iter().map(entry).collect());
     }

@@ -18,7 +18,7 @@ pub type Labels = Vec<(&'static str, String)>;
 
 /// Cheap to clone, and the clones count together.
 #[derive(Clone, Debug)]
-pub struct Meters {
+pub struct EngineMetrics {
     fetches: Histogram,
     deliveries: Histogram,
     launches: Histogram,
@@ -28,7 +28,7 @@ pub struct Meters {
     removals: Family<Labels, Counter>,
 }
 
-impl Default for Meters {
+impl Default for EngineMetrics {
     fn default() -> Self {
         let from = |seconds, buckets| Histogram::new(exponential_buckets(seconds, 2.0, buckets));
         Self {
@@ -43,7 +43,7 @@ impl Default for Meters {
     }
 }
 
-impl Meters {
+impl EngineMetrics {
     pub fn fetched(&self, took: Duration) {
         self.fetches.observe(took.as_secs_f64());
     }

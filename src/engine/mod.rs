@@ -1,39 +1,39 @@
-//! The continuous driver.
+//! The reconcile loop.
 //!
 //! ```text
-//! poll, webhook, notify ─▶ follower ─shelf─▶ conductor ─assignments─▶ supervisor ─▶ workers ─▶ board
-//!                          (Git's thread)     │     ▲                               │    │     (web, alerts)
-//!                                           store   └─────────────looks─────────────┘  journal ─▶ store
+//! Git ─▶ git_poller ─releases─▶ controller ─assignments─▶ supervisor ─▶ workers ─▶ fleet_state ─▶ web, alerts
+//!                                   ▲                                    │   └─▶ recorder ─▶ store
+//!                                   └────────────observations────────────┘
 //! ```
 
 mod alerts;
 mod assign;
-mod board;
-mod conductor;
+mod capacity_sampler;
+mod cluster_objects;
 mod conflicts;
+mod controller;
 pub mod delivery;
-mod directory;
 pub mod discovery;
 mod election;
-mod follower;
-mod journal;
+mod fleet_state;
+mod git_poller;
+mod intervention_writer;
 mod ledger;
 mod meters;
 mod pins;
-mod rest;
+mod recorder;
+mod registry;
+mod release_cache;
+mod requeue;
 mod retry;
 mod rollout_view;
-mod setbacks;
-mod shelf;
-mod sidework;
+mod standby;
 mod statuses;
-mod stock;
 mod supervisor;
-mod trend;
-mod understudy;
-mod verdicts;
+mod validation_cache;
 mod view;
 mod worker;
+mod write_backoff;
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -49,27 +49,27 @@ use crate::io::config::OperatorConfig;
 use crate::io::fence::Fence;
 use crate::io::git::{GitOptions, Origin, Source, SourceError};
 use crate::io::kube::{Connector, KubeconfigError};
-use crate::io::notify::alert::Courier;
+use crate::io::notify::alert::AlertSender;
 use crate::io::notify::commit_status::Reporter;
 use crate::io::store::{Location, Store, StoreError, Writer};
 use crate::repo::fleet::{Selection, SelectionError};
 use crate::repo::yaml::Diagnostic;
-pub use board::{Board, SourceView};
-pub use conductor::CommandError;
-use conductor::{Conductor, Request};
-use directory::Directory;
+pub use controller::CommandError;
+use controller::{Request, RolloutController};
 pub use election::Election;
-pub use follower::Cue;
-use follower::Follower;
+pub use fleet_state::{FleetState, SourceView};
+pub use git_poller::FetchTrigger;
+use git_poller::GitPoller;
 use ledger::Ledger;
 pub use meters::Labels;
+use registry::ConnectionRegistry;
+use release_cache::Start;
 pub use rollout_view::RolloutView;
-use shelf::Start;
-pub use understudy::Understudy;
+pub use standby::Standby;
 pub use view::ClusterView;
 
-/// Operators' commands that can wait for the conductor.
-const MOST_COMMANDS: usize = 64;
+/// Operators' commands that can wait for the rollout controller.
+const MAX_COMMANDS: usize = 64;
 
 /// How a hub is set up.
 #[derive(Debug)]
@@ -118,16 +118,16 @@ pub enum HubError {
     #[error("this hub has stopped, since {0}")]
     Deposed(String),
     #[error("the thread that follows Git could not run")]
-    Follower,
+    GitPoller,
 }
 
 /// A hub that is ready to run.
 pub struct Hub {
-    follower: Follower,
-    board: Arc<Board>,
-    directory: Directory,
+    git_poller: GitPoller,
+    fleet_state: Arc<FleetState>,
+    registry: ConnectionRegistry,
     writer: Writer,
-    couriers: Vec<Courier>,
+    senders: Vec<AlertSender>,
     reporter: Option<Reporter>,
     requests: mpsc::Receiver<Request>,
     poll: Duration,
@@ -137,31 +137,31 @@ pub struct Hub {
 impl Hub {
     /// Checks all that can be checked without the network. The caller holds the [`lock`].
     pub async fn open(config: Config, operator: OperatorConfig) -> Result<Self, HubError> {
-        let directory = Directory::open(config.connector.clone(), config.fence.clone())?;
+        let registry = ConnectionRegistry::open(config.connector.clone(), config.fence.clone())?;
         let location = config.store.clone();
         let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
         let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
-        let couriers = Courier::for_each(operator.alerts, &store);
+        let senders = AlertSender::for_each(operator.alerts, &store);
         let source = config.source()?;
-        let receivers = couriers.iter().map(Courier::counters).collect();
-        let (commands, requests) = mpsc::channel(MOST_COMMANDS);
+        let receivers = senders.iter().map(AlertSender::counters).collect();
+        let (commands, requests) = mpsc::channel(MAX_COMMANDS);
         let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
         let error = reporter.as_ref().map(Reporter::error);
-        let board = Arc::new(Board::new(&config, store, receivers, error, commands));
+        let fleet_state = Arc::new(FleetState::new(&config, store, receivers, error, commands));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
         Ok(Self {
-            follower: Follower::new(
+            git_poller: GitPoller::new(
                 source,
                 &config,
-                Arc::clone(&board),
-                directory.discovered.subscribe(),
+                Arc::clone(&fleet_state),
+                registry.discovered.subscribe(),
             ),
-            board,
-            directory,
+            fleet_state,
+            registry,
             writer,
-            couriers,
+            senders,
             reporter,
             requests,
             poll: config.poll,
@@ -169,59 +169,63 @@ impl Hub {
         })
     }
 
-    pub fn board(&self) -> Arc<Board> {
-        Arc::clone(&self.board)
+    pub fn fleet_state(&self) -> Arc<FleetState> {
+        Arc::clone(&self.fleet_state)
     }
 
-    pub fn cue(&self) -> Cue {
-        self.follower.cue()
+    pub fn trigger(&self) -> FetchTrigger {
+        self.git_poller.trigger()
     }
 
     /// Runs until stopped. Fails only if there is no revision, or no list of clusters, to start from.
     pub async fn run(self, stop: CancellationToken) -> Result<(), HubError> {
-        if let Err(error) = self.directory.search(&self.board).await {
+        if let Err(error) = self.registry.search(&self.fleet_state).await {
             // To start with no clusters would forget where each stands in the rollout.
-            self.directory
+            self.registry
                 .discovered
-                .send_replace(Some(self.follower.remembered().ok_or(error)?));
+                .send_replace(Some(self.git_poller.remembered().ok_or(error)?));
         }
         let start = match self.is_replica {
-            true => Start::Handover(Ledger::newest_commit(&self.board.store).await),
+            true => Start::Handover(Ledger::newest_commit(&self.fleet_state.store).await),
             false => Start::Pinned,
         };
-        let cue = self.cue();
+        let trigger = self.trigger();
         let (assign, assignments) = watch::channel(Arc::default());
         let (fail, failure) = oneshot::channel();
-        let ((shelve, shelves), (want, wants)) =
+        let ((publish, caches), (want, wants)) =
             (watch::channel(None), watch::channel(Default::default()));
-        let conductor = Conductor::new(self.board(), self.cue(), want, assign);
-        let follower = self.follower;
+        let controller = RolloutController::new(self.fleet_state(), self.trigger(), want, assign);
+        let git_poller = self.git_poller;
         // Git's calls block and cannot be cancelled, so this thread is never waited for.
         let thread = std::thread::Builder::new().name("git".into());
         let follow = move || {
-            follower
-                .run(start, &shelve, wants)
+            git_poller
+                .run(start, &publish, wants)
                 .map_err(|error| fail.send(error))
                 .ok()
         };
-        thread.spawn(follow).map_err(|_| HubError::Follower)?;
+        thread.spawn(follow).map_err(|_| HubError::GitPoller)?;
         if let Some(reporter) = self.reporter {
-            let report = reporter.run(self.board.commit_statuses.subscribe());
+            let report = reporter.run(self.fleet_state.commit_statuses.subscribe());
             tokio::spawn(stop.clone().run_until_cancelled_owned(report));
         }
         // The store stops last, so that it gets the final writes.
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
         let work = futures::future::join5(
-            conductor.run(shelves, self.requests, &stop),
-            supervisor::run(assignments, &self.board, &self.directory, &stop),
-            stop.run_until_cancelled(self.directory.keep_searching(self.poll, &self.board, cue)),
-            alerts::run(self.couriers, &self.board, &stop),
-            trend::run(&self.board, &stop),
+            controller.run(caches, self.requests, &stop),
+            supervisor::run(assignments, &self.fleet_state, &self.registry, &stop),
+            stop.run_until_cancelled(self.registry.keep_searching(
+                self.poll,
+                &self.fleet_state,
+                trigger,
+            )),
+            alerts::run(self.senders, &self.fleet_state, &stop),
+            capacity_sampler::run(&self.fleet_state, &stop),
         );
         let result = tokio::select! {
             _ = work => Ok(()),
-            error = failure => Err(error.unwrap_or(HubError::Follower)),
+            error = failure => Err(error.unwrap_or(HubError::GitPoller)),
         };
         workers_stopped.cancel();
         writer.await.ok();

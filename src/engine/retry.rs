@@ -7,12 +7,12 @@ use crate::model::backoff::Backoff;
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(120));
 
 #[derive(Default)]
-pub struct Retry {
+pub struct RenderRetry {
     failures: u32,
     due: Option<Instant>,
 }
 
-impl Retry {
+impl RenderRetry {
     /// Sets a time if one is needed and none is set, each further off than the last.
     pub fn plan(&mut self, is_needed: bool) {
         if !is_needed {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Board;
-use super::shelf::Shelf;
+use super::FleetState;
+use super::release_cache::ReleaseCache;
 use crate::decide::drift::DriftState;
 use crate::decide::rollout::{Phase, Print, Sight};
 use crate::io::notify::commit_status::{CommitState, CommitStatus};
@@ -29,8 +29,8 @@ struct Observed {
 
 impl Observed {
     /// `None` until each has answered or timed out, so that a restart does not take back a `success`.
-    fn count(shelf: &Shelf, board: &Board) -> Option<Self> {
-        let (outline, views) = (&shelf.newest.outline, board.views());
+    fn count(release_cache: &ReleaseCache, fleet_state: &FleetState) -> Option<Self> {
+        let (outline, views) = (&release_cache.newest.outline, fleet_state.views());
         let mut observed = Self::default();
         for (name, _) in outline.prints.iter().filter(|it| *it.1 == Print::Observed) {
             let view = (views.get(name)).filter(|view| !matches!(view.look, Sight::Connecting))?;
@@ -43,8 +43,13 @@ impl Observed {
 }
 
 impl Statuses {
-    pub fn update(&mut self, report: &RolloutReport, shelf: &Shelf, board: &Board) {
-        let Some(observed) = Observed::count(shelf, board) else {
+    pub fn update(
+        &mut self,
+        report: &RolloutReport,
+        release_cache: &ReleaseCache,
+        fleet_state: &FleetState,
+    ) {
+        let Some(observed) = Observed::count(release_cache, fleet_state) else {
             return;
         };
         let passed = report.waves.last().and_then(|last| last.passed.as_ref());
@@ -55,11 +60,11 @@ impl Statuses {
             Some(status)
         });
         let mut present = of_report(report, passed);
-        let mut prints = shelf.newest.outline.prints.iter();
+        let mut prints = release_cache.newest.outline.prints.iter();
         let broken = prints.find(|(_, print)| matches!(print, Print::Broken(_)));
         let broken =
             broken.map(|(name, _)| (&report.revision, format!("does not render for {name}")));
-        let unread = shelf
+        let unread = release_cache
             .fault
             .as_ref()
             .map(|(revision, _)| (&revision.id, "fleet.yaml cannot be read".into()));
@@ -86,7 +91,7 @@ impl Statuses {
             .filter(|status| matches!(status.state, CommitState::Pending | CommitState::Running));
         self.open = open.map(|status| status.commit.clone()).collect();
         present.extend(self.overtaken.iter().cloned());
-        board
+        fleet_state
             .commit_statuses
             .send_if_modified(|last| std::mem::replace(last, present.clone()) != present);
     }

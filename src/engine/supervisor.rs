@@ -10,9 +10,9 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::assign::{Assignment, Assignments};
-use super::directory::Directory;
-use super::journal::{self, Journal};
-use super::{Board, ClusterView, worker};
+use super::recorder::{self, TimelineRecorder};
+use super::registry::ConnectionRegistry;
+use super::{ClusterView, FleetState, worker};
 use crate::io::kube::{Connection, Kubeconfigs};
 use crate::model::cluster::Knowledge;
 
@@ -30,13 +30,13 @@ struct Handle {
 
 pub async fn run(
     mut assignments: watch::Receiver<Arc<Assignments>>,
-    board: &Board,
-    directory: &Directory,
+    fleet_state: &FleetState,
+    registry: &ConnectionRegistry,
     stop: &CancellationToken,
 ) {
     let tasks = TaskTracker::new();
     let mut workers = BTreeMap::<String, Handle>::new();
-    let mut before = Arc::clone(&directory.contexts.borrow());
+    let mut before = Arc::clone(&registry.contexts.borrow());
     let mut looks = tokio::time::interval(LOOK_AT_FILES);
     loop {
         let is_assigned = tokio::select! {
@@ -45,9 +45,9 @@ pub async fn run(
             _ = looks.tick() => false,
         };
         // Before any worker starts, since a new cluster's context is usually new too.
-        directory.reread_files(board).await;
-        let now = Arc::clone(&directory.contexts.borrow());
-        (workers.values()).for_each(|worker| worker.reconnect(directory, &before, &now));
+        registry.reread_files(fleet_state).await;
+        let now = Arc::clone(&registry.contexts.borrow());
+        (workers.values()).for_each(|worker| worker.reconnect(registry, &before, &now));
         before = now;
         if !is_assigned {
             continue;
@@ -57,7 +57,7 @@ pub async fn run(
             let next = assigned.get(name);
             if next.is_none() {
                 tracing::info!("{name} has left the fleet; its objects stay as they are");
-                journal::left(&board.store, name);
+                recorder::left(&fleet_state.store, name);
             }
             next.is_some_and(|next| next.cluster.context == worker.assign.borrow().cluster.context)
         });
@@ -66,11 +66,11 @@ pub async fn run(
                 Some(worker) => worker.hand(assignment),
                 None => drop(workers.insert(
                     name.clone(),
-                    start(assignment, board, directory, &tasks, stop),
+                    start(assignment, fleet_state, registry, &tasks, stop),
                 )),
             }
         }
-        board.show(workers.values().map(|worker| worker.view.clone()).collect());
+        fleet_state.show(workers.values().map(|worker| worker.view.clone()).collect());
     }
     tasks.close();
     if tokio::time::timeout(GRACE, tasks.wait()).await.is_err() {
@@ -87,14 +87,19 @@ impl Handle {
     }
 
     /// One that has no connection tries again too: a file that its context names may have come.
-    fn reconnect(&self, directory: &Directory, before: &Arc<Kubeconfigs>, now: &Arc<Kubeconfigs>) {
+    fn reconnect(
+        &self,
+        registry: &ConnectionRegistry,
+        before: &Arc<Kubeconfigs>,
+        now: &Arc<Kubeconfigs>,
+    ) {
         let assignment = self.assign.borrow();
         let context = &assignment.cluster.context;
         let fault = self.connect.borrow().as_ref().err().cloned();
         let serves = |it: &Connection| Arc::ptr_eq(now, before) || now.keeps(it, before, context);
         let is_current = self.connect.borrow().as_ref().is_ok_and(serves);
         if !is_current {
-            let connection = directory.connect(context);
+            let connection = registry.connect(context);
             if fault.is_none() || connection.as_ref().err() != fault.as_ref() {
                 drop(self.connect.send_replace(connection));
             }
@@ -104,18 +109,18 @@ impl Handle {
 
 fn start(
     assignment: &Arc<Assignment>,
-    board: &Board,
-    directory: &Directory,
+    fleet_state: &FleetState,
+    registry: &ConnectionRegistry,
     tasks: &TaskTracker,
     stop: &CancellationToken,
 ) -> Handle {
     let cluster = &assignment.cluster;
-    let (connect, connections) = watch::channel(directory.connect(&cluster.context));
+    let (connect, connections) = watch::channel(registry.connect(&cluster.context));
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     let stop = stop.child_token();
-    let journal = Journal::new(&cluster.name, board);
-    let worker = worker::Worker::new(assignments, show, board, stop.clone(), journal);
+    let recorder = TimelineRecorder::new(&cluster.name, fleet_state);
+    let worker = worker::Worker::new(assignments, show, fleet_state, stop.clone(), recorder);
     let span = tracing::info_span!("cluster", name = cluster.name);
     tasks.spawn(worker.run(connections).instrument(span));
     Handle {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::assign::Assignment;
-use super::stock::Stock;
+use super::cluster_objects::ClusterObjects;
 use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
-use crate::decide::health::{self, DeadClaims, Finding, Policy, Sight};
+use crate::decide::health::{self, Coverage, DeadClaims, Finding, Policy};
 use crate::decide::plan::{Plan, Scene};
 use crate::decide::rollout::{self, Key};
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
@@ -32,15 +32,15 @@ pub struct ClusterView {
     /// `None` where its claims cannot be read.
     pub totals: Option<Totals>,
     /// What its findings were made from.
-    pub sight: Option<Sight>,
+    pub sight: Option<Coverage>,
     pub look: rollout::Sight,
     /// The plans that the rollout has asked for.
     pub previews: BTreeMap<Key, ClusterPlan>,
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
-    pub stock: Stock,
+    pub cluster_objects: ClusterObjects,
     /// If it has nothing to report or do: until when time alone cannot change that.
-    pub(super) calm_until: Option<Timestamp>,
+    pub(super) unchanged_until: Option<Timestamp>,
 }
 
 pub struct Planned {
@@ -71,7 +71,8 @@ impl ClusterView {
     /// Those in the cluster, then those in Git. Most come twice.
     pub fn pool_names(&self) -> impl Iterator<Item = &str> {
         let live = self.status.pools.iter().map(|pool| pool.name.as_str());
-        let in_git = (self.stock.desired.iter()).flat_map(|it| it.rendered.objects.keys());
+        let in_git =
+            (self.cluster_objects.desired.iter()).flat_map(|it| it.rendered.objects.keys());
         live.chain(in_git.filter(|id| id.is_pool()).map(|id| id.name.as_str()))
     }
 
@@ -131,12 +132,12 @@ impl ClusterView {
                     .map(|claim| Totals::of(claim, catalog))
                     .sum()
             }),
-            sight: Sight::of(observed, &status.findings),
+            sight: Coverage::of(observed, &status.findings),
             look: rollout::Sight::Lost(cause),
             previews: BTreeMap::new(),
             held: None,
-            calm_until: None,
-            stock: Stock::new(observed.as_ref().ok(), assignment.newest.clone()),
+            unchanged_until: None,
+            cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,
         };
         let (Some(plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)
@@ -158,7 +159,8 @@ impl ClusterView {
         let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
         (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
         view.plan.add_server_warnings(&plans.server_warnings);
-        view.stock.edits = HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
+        view.cluster_objects.edits =
+            HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
         let own = assignment.desired.as_ref().map(|_| &plans.own);
         view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);
         view.previews = plans
@@ -181,10 +183,10 @@ impl ClusterView {
         };
         view.look = rollout::Sight::Seen(Arc::new(scene.look()));
         let mut pools = view.status.pools.iter();
-        let is_calm = view.status.findings.is_empty()
+        let is_idle = view.status.findings.is_empty()
             && pools.all(|pool| pool.interventions.is_empty())
             && (plans.all()).all(|planned| planned.plan.changes.is_empty());
-        view.calm_until = is_calm.then_some(holds_until);
+        view.unchanged_until = is_idle.then_some(holds_until);
         view
     }
 }

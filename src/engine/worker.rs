@@ -11,38 +11,39 @@ use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
-use super::journal::Journal;
-use super::rest::{Outlook, REASSESS};
-use super::setbacks::Setbacks;
-use super::sidework::Sidework;
-use super::verdicts::Verdicts;
+use super::intervention_writer::InterventionWriter;
+use super::recorder::TimelineRecorder;
+use super::requeue::{REASSESS, Requeue};
+use super::validation_cache::ValidationCache;
 use super::view::{Planned, Plans};
-use super::{Board, ClusterView};
+use super::write_backoff::WriteBackoff;
+use super::{ClusterView, FleetState};
 use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
 use crate::engine::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose};
-use crate::io::kube::{Connection, Picture, Watch};
-use crate::io::limiter::Turns;
+use crate::io::kube::{Connection, Watch, WatchSnapshot};
+use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{Knowledge, Observed};
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
 /// A delivery holds several copies of its cluster's objects, and a commit starts one everywhere.
-static NEW_ASSIGNMENTS: Turns = Turns::new(64, Duration::from_millis(500));
+static NEW_ASSIGNMENTS: ConcurrencyLimiter =
+    ConcurrencyLimiter::new(64, Duration::from_millis(500));
 
 pub struct Worker {
     assignments: watch::Receiver<Arc<Assignment>>,
     view: watch::Sender<Arc<ClusterView>>,
-    /// Tells the conductor that there is another look.
+    /// Tells the rollout controller that there is another look.
     news: Arc<Notify>,
     /// Tells the open pages.
     changes: watch::Sender<()>,
     stop: CancellationToken,
-    journal: Journal,
-    setbacks: Setbacks,
+    recorder: TimelineRecorder,
+    write_backoff: WriteBackoff,
     conflicts: Conflicts,
-    sidework: Sidework,
-    verdicts: Verdicts,
+    intervention_writer: InterventionWriter,
+    validation_cache: ValidationCache,
     dead: DeadClaims,
     dry_runs: Arc<DryRuns>,
     /// About the last write of each object.
@@ -53,21 +54,21 @@ impl Worker {
     pub fn new(
         assignments: watch::Receiver<Arc<Assignment>>,
         view: watch::Sender<Arc<ClusterView>>,
-        board: &Board,
+        fleet_state: &FleetState,
         stop: CancellationToken,
-        journal: Journal,
+        recorder: TimelineRecorder,
     ) -> Self {
         Self {
             assignments,
             view,
-            news: Arc::clone(&board.news),
-            changes: board.changes.clone(),
+            news: Arc::clone(&fleet_state.news),
+            changes: fleet_state.changes.clone(),
             stop,
-            journal,
-            setbacks: Setbacks::default(),
+            recorder,
+            write_backoff: WriteBackoff::default(),
             conflicts: Conflicts::default(),
-            sidework: Sidework::default(),
-            verdicts: Verdicts::default(),
+            intervention_writer: InterventionWriter::default(),
+            validation_cache: ValidationCache::default(),
             dead: DeadClaims::default(),
             dry_runs: Arc::default(),
             server_warnings: Vec::new(),
@@ -79,11 +80,11 @@ impl Worker {
         while !stop.is_cancelled() {
             let connection = connections.borrow_and_update().clone();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
-            let mut takes_turn = false;
+            let mut is_limited = false;
             loop {
                 let rest = match &watched {
                     // Boxed, or the task would keep room for a whole delivery while it rests.
-                    Ok((watch, connection)) if takes_turn => {
+                    Ok((watch, connection)) if is_limited => {
                         NEW_ASSIGNMENTS
                             .take(Box::pin(self.pass(connection, watch)))
                             .await
@@ -91,20 +92,20 @@ impl Worker {
                     Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
                     Err(unknown) => {
                         let assignment = self.assignments.borrow_and_update().clone();
-                        let picture = Picture::of_nothing(unknown.clone());
+                        let picture = WatchSnapshot::of_nothing(unknown.clone());
                         self.show(&assignment, &picture, None, Vec::new());
                         REASSESS
                     }
                 };
                 let news =
                     OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
-                takes_turn = tokio::select! {
+                is_limited = tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
                     Ok(()) = connections.changed() => break,
                     Ok(()) = self.assignments.changed() => true,
                     // The look at its own write queues behind the other clusters' writes.
-                    () = std::future::ready(()), if rest.is_zero() => takes_turn,
+                    () = std::future::ready(()), if rest.is_zero() => is_limited,
                     Some(()) = news => false,
                     () = tokio::time::sleep(rest) => false,
                 };
@@ -116,7 +117,7 @@ impl Worker {
     async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
         let deleted = watch.take_deleted_claims();
-        self.journal.removed(&deleted);
+        self.recorder.removed(&deleted);
         self.dead.record(&deleted, Timestamp::now());
         let Some(picture) = watch.picture() else {
             return REASSESS;
@@ -127,7 +128,7 @@ impl Worker {
         };
         let (now, order) = (Timestamp::now(), &assignment.order);
         let desired = assignment.desired.as_ref().unwrap_or(newest);
-        let findings = self.verdicts.on(desired, known);
+        let findings = self.validation_cache.on(desired, known);
         let dry_runs = Arc::clone(&self.dry_runs);
         let delivery = Delivery {
             pods: &[],
@@ -141,7 +142,7 @@ impl Worker {
             dry_runs: &dry_runs,
             dry_run: false,
         };
-        let mut failures = self.setbacks.standing(desired, known, now);
+        let mut failures = self.write_backoff.standing(desired, known, now);
         let plan_own = |failures: &BTreeMap<ObjectId, Failure>| {
             let mut plan = delivery.plan(known, failures);
             if assignment.desired.is_none() {
@@ -160,7 +161,7 @@ impl Worker {
         if dry_runs.refresh(connection, &plan, Purpose::Write).await {
             plan = plan_own(&failures);
         }
-        let due = Sidework::due(desired, order, &plan, known, &self.dead, now);
+        let due = InterventionWriter::due(desired, order, &plan, known, &self.dead, now);
         let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
         let mut plans = Plans {
             own: Planned {
@@ -181,12 +182,15 @@ impl Worker {
             plans.previews.insert(key.clone(), planned);
         }
         dry_runs.retain(plans.all().map(|planned| &planned.plan));
-        let raised = fights.into_iter().chain(self.sidework.findings()).collect();
+        let raised = fights
+            .into_iter()
+            .chain(self.intervention_writer.findings())
+            .collect();
         self.show(&assignment, &picture, Some(&plans), raised);
-        let (Plans { own, .. }, has_sidework) = (plans, !due.is_empty());
+        let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
 
-        for side in self.sidework.send(due, known, connection).await {
-            self.journal.intervened(&side);
+        for side in self.intervention_writer.send(due, known, connection).await {
+            self.recorder.intervened(&side);
         }
         if has_writes {
             let still_wanted = |_: &Plan| {
@@ -197,21 +201,21 @@ impl Worker {
             let outcome = delivery
                 .run_from(own.plan, known.clone(), failures, still_wanted)
                 .await;
-            self.journal.meters.delivered(&outcome, start.elapsed());
+            self.recorder.meters.delivered(&outcome, start.elapsed());
             if self.conclude(desired, &outcome, watch).await {
                 return Duration::ZERO;
             }
         }
-        let outlook = Outlook {
+        let requeue = Requeue {
             order,
-            calm_until: self.view.borrow().calm_until,
-            has_chores: has_sidework || !self.journal.is_up_to_date(),
-            due: [expires, self.setbacks.next_retry(now)]
+            unchanged_until: self.view.borrow().unchanged_until,
+            has_pending_work: has_interventions || !self.recorder.is_up_to_date(),
+            due: [expires, self.write_backoff.next_retry(now)]
                 .into_iter()
                 .flatten()
                 .min(),
         };
-        outlook.rest(now)
+        requeue.rest(now)
     }
 
     /// What a revision that the cluster does not follow yet would do to it.
@@ -221,7 +225,7 @@ impl Worker {
         desired: &Arc<Desired>,
         known: &Observed,
     ) -> Planned {
-        let findings = self.verdicts.on(desired, known);
+        let findings = self.validation_cache.on(desired, known);
         let (dry_runs, now) = (&self.dry_runs, Timestamp::now());
         let plan = dry_runs.preview(connection, desired, known, &findings, now);
         Planned {
@@ -232,7 +236,7 @@ impl Worker {
 
     /// Takes note of a delivery, and says whether it changed anything.
     async fn conclude(&mut self, desired: &Desired, outcome: &Outcome, watch: &Watch) -> bool {
-        self.journal.written(desired, &outcome.written);
+        self.recorder.written(desired, &outcome.written);
         self.server_warnings.retain(|(id, _)| {
             let was_sent = outcome.failures.contains_key(id)
                 || outcome.written.iter().any(|change| change.id == *id);
@@ -241,7 +245,9 @@ impl Worker {
         self.server_warnings.extend_from_slice(&outcome.warnings);
         self.conflicts
             .record(desired, &outcome.written, Timestamp::now());
-        let failed = self.setbacks.record(desired, outcome, Timestamp::now());
+        let failed = self
+            .write_backoff
+            .record(desired, outcome, Timestamp::now());
         outcome.await_echo(watch, &self.stop).await;
         failed || !outcome.written.is_empty()
     }
@@ -249,7 +255,7 @@ impl Worker {
     fn show(
         &mut self,
         assignment: &Assignment,
-        Picture { observed, packed }: &Picture,
+        WatchSnapshot { observed, packed }: &WatchSnapshot,
         plans: Option<&Plans>,
         raised: Vec<Finding>,
     ) {
@@ -261,7 +267,7 @@ impl Worker {
             raised,
             Timestamp::now(),
         );
-        view.stock.packed.clone_from(packed);
+        view.cluster_objects.packed.clone_from(packed);
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         if before.look != view.look {
@@ -270,6 +276,6 @@ impl Worker {
         if !view.reads_as(&before) {
             self.changes.send_replace(());
         }
-        self.journal.shown(&before, &view, observed);
+        self.recorder.shown(&before, &view, observed);
     }
 }

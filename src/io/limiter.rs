@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub struct Turns {
+pub struct ConcurrencyLimiter {
     places: Semaphore,
     longest: Duration,
 }
 
-impl Turns {
+impl ConcurrencyLimiter {
     pub const fn new(places: usize, longest: Duration) -> Self {
         Self {
             places: Semaphore::const_new(places),
@@ -38,7 +38,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn quick_work_frees_its_place_at_once_and_slow_work_after_its_turn() {
-        let (turns, start) = (Turns::new(1, Duration::from_secs(5)), Instant::now());
+        let (turns, start) = (
+            ConcurrencyLimiter::new(1, Duration::from_secs(5)),
+            Instant::now(),
+        );
         let work = |seconds| {
             turns.take(async move {
                 sleep(Duration::from_secs(seconds)).await;

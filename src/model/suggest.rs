@@ -1,18 +1,18 @@
 //! "Did you mean": the known word that a misspelt one was probably meant to be.
 
 /// Comparing costs the product of two lengths, and nobody misspells a word this long.
-const LONGEST_WORD: usize = 256;
+const MAX_WORD: usize = 256;
 
 /// The nearest candidate, if it is near enough to be a slip. Case is ignored.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if word.len() > LONGEST_WORD {
+    if word.len() > MAX_WORD {
         return None;
     }
     let word = word.to_lowercase();
     let allowed = (word.chars().count() / 3).max(1);
     candidates
         .into_iter()
-        .filter(|candidate| candidate.len() <= LONGEST_WORD)
+        .filter(|candidate| candidate.len() <= MAX_WORD)
         .map(|candidate| {
             let distance = strsim::osa_distance(&word, &candidate.to_lowercase());
             (distance, candidate)

@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::field::texts;
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::decide::compare::{Disagreement, Likeness};
+use crate::decide::compare::{Disagreement, ObjectComparison};
 use crate::decide::drift::{UserData, hide_user_data};
 use crate::model::humanize::{count, list};
 
-const MOST_NAMES: usize = 6;
+const MAX_NAMES: usize = 6;
 
 /// A cluster that was to be compared.
 #[derive(Clone, Debug, Serialize)]
@@ -20,13 +20,17 @@ pub struct Compared {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Likenesses {
+pub struct ComparisonReport {
     clusters: Vec<Compared>,
-    objects: Vec<Likeness>,
+    objects: Vec<ObjectComparison>,
 }
 
-impl Likenesses {
-    pub fn new(clusters: Vec<Compared>, mut objects: Vec<Likeness>, user_data: UserData) -> Self {
+impl ComparisonReport {
+    pub fn new(
+        clusters: Vec<Compared>,
+        mut objects: Vec<ObjectComparison>,
+        user_data: UserData,
+    ) -> Self {
         for Disagreement { path, variants } in objects.iter_mut().flat_map(|it| &mut it.fields) {
             for value in variants.iter_mut().flat_map(|it| &mut it.value) {
                 *value = hide_user_data(path, value, user_data);
@@ -38,7 +42,7 @@ impl Likenesses {
     pub fn verdict(&self) -> Verdict {
         if self.clusters.iter().any(|it| it.error.is_some()) {
             Verdict::Incomplete
-        } else if self.objects.iter().any(Likeness::differs) {
+        } else if self.objects.iter().any(ObjectComparison::differs) {
             Verdict::Found
         } else {
             Verdict::Clean
@@ -51,7 +55,7 @@ impl Likenesses {
         for object in &differing {
             page.heading(&object.id);
             let line = |tone: Tone, label, names: &[String]| {
-                (!names.is_empty()).then(|| [tone.on(label), plain(list(names, MOST_NAMES))])
+                (!names.is_empty()).then(|| [tone.on(label), plain(list(names, MAX_NAMES))])
             };
             let agreeing = object.groups.iter().filter(|group| group.len() > 1);
             let lines = (agreeing.map(|group| line(Tone::Good, "alike in", group))).chain([
@@ -69,7 +73,7 @@ impl Likenesses {
                     };
                     rows.push(vec![
                         if index == 0 { plain(path) } else { plain("") },
-                        tone.on(list(&variant.clusters, MOST_NAMES) + word),
+                        tone.on(list(&variant.clusters, MAX_NAMES) + word),
                         plain(value).verbatim(),
                     ]);
                 }

@@ -10,10 +10,10 @@ use crate::model::cluster::{Permission, Purpose};
 use crate::model::humanize::{count, list};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Checkup {
+pub struct DoctorReport {
     /// Of Git, `fleet.yaml` and discovery.
     pub checks: Vec<Check>,
-    pub clusters: Vec<ClusterCheckup>,
+    pub clusters: Vec<ClusterChecks>,
 }
 
 #[derive(Debug, Serialize)]
@@ -25,7 +25,7 @@ pub struct Check {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ClusterCheckup {
+pub struct ClusterChecks {
     pub name: String,
     /// Why it could not be checked.
     pub error: Option<String>,
@@ -39,7 +39,7 @@ pub struct ClusterCheckup {
     pub fix: Option<String>,
 }
 
-impl ClusterCheckup {
+impl ClusterChecks {
     fn verdict(&self) -> Verdict {
         let lacks = self.missing.iter().any(|it| it.purpose != Purpose::Version);
         match (&self.error, lacks || !self.problems.is_empty()) {
@@ -70,7 +70,7 @@ impl ClusterCheckup {
     }
 }
 
-impl Checkup {
+impl DoctorReport {
     pub fn verdict(&self) -> Verdict {
         let failed = self
             .checks
@@ -80,7 +80,7 @@ impl Checkup {
         let verdicts = self
             .clusters
             .iter()
-            .map(ClusterCheckup::verdict)
+            .map(ClusterChecks::verdict)
             .chain(failed);
         verdicts.max().unwrap_or_default()
     }

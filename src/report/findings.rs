@@ -12,7 +12,7 @@ use crate::model::humanize::{count, list, name_of};
 use crate::repo::validate::Finding;
 
 /// How many wordings of one fault are each shown.
-const MOST_WORDINGS: usize = 4;
+const MAX_WORDINGS: usize = 4;
 
 /// One finding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -240,7 +240,7 @@ impl Validation {
 fn fold(wordings: BTreeMap<String, Vec<String>>) -> BTreeMap<String, Vec<String>> {
     let example = wordings
         .first_key_value()
-        .filter(|_| wordings.len() > MOST_WORDINGS);
+        .filter(|_| wordings.len() > MAX_WORDINGS);
     let Some((message, clusters)) = example else {
         return wordings;
     };

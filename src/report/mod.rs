@@ -22,8 +22,8 @@ mod status;
 use serde::Serialize;
 
 pub use capacity::{Capacity, Counted};
-pub use compare::{Compared, Likenesses};
-pub use doctor::{Check, Checkup, ClusterCheckup};
+pub use compare::{Compared, ComparisonReport};
+pub use doctor::{Check, ClusterChecks, DoctorReport};
 pub use explain::Explanation;
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use history::{History, StoreStatus};

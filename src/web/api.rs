@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::detail::{self, CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::{Refusal, Site, metrics, webhook};
+use super::{Refusal, WebState, metrics, webhook};
 use crate::engine::{ClusterView, SourceView};
 use crate::io::notify::alert::Counters;
 use crate::report::StoreStatus;
@@ -37,75 +37,78 @@ pub struct Document<'a, T> {
     commit_status_error: Option<String>,
 }
 
-pub async fn drift(State(site): State<Arc<Site>>) -> Response {
+pub async fn drift(State(site): State<Arc<WebState>>) -> Response {
     document(&site, |view| &view.drift)
 }
 
-pub async fn plan(State(site): State<Arc<Site>>) -> Response {
+pub async fn plan(State(site): State<Arc<WebState>>) -> Response {
     document(&site, |view| &view.plan)
 }
 
-pub async fn status(State(site): State<Arc<Site>>) -> Response {
+pub async fn status(State(site): State<Arc<WebState>>) -> Response {
     document(&site, |view| &view.status)
 }
 
-pub async fn fleet(State(site): State<Arc<Site>>) -> Result<Response, Refusal> {
-    let (views, rollout) = (detail::views(&site.board)?, site.board.rollout());
+pub async fn fleet(State(site): State<Arc<WebState>>) -> Result<Response, Refusal> {
+    let (views, rollout) = (
+        detail::views(&site.fleet_state)?,
+        site.fleet_state.rollout(),
+    );
     let rollout = rollout.as_ref().map(|view| &view.report);
-    Ok(Json(Overview::of(site.board.source(), &views, rollout)).into_response())
+    Ok(Json(Overview::of(site.fleet_state.source(), &views, rollout)).into_response())
 }
 
-pub async fn capacity(State(site): State<Arc<Site>>) -> Result<Json<CapacityDetail>, Refusal> {
-    CapacityDetail::of(&site.board).map(Json)
+pub async fn capacity(State(site): State<Arc<WebState>>) -> Result<Json<CapacityDetail>, Refusal> {
+    CapacityDetail::of(&site.fleet_state).map(Json)
 }
 
 pub async fn cluster(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Path(name): Path<String>,
 ) -> Result<Response, Refusal> {
-    let views = detail::views(&site.board)?;
+    let views = detail::views(&site.fleet_state)?;
     Ok(Json(ClusterDetail::of(detail::find(&views, &name)?)).into_response())
 }
 
 pub async fn pool(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Path((cluster, name)): Path<(String, String)>,
 ) -> Result<Response, Refusal> {
-    let views = detail::views(&site.board)?;
+    let views = detail::views(&site.fleet_state)?;
     Ok(Json(PoolDetail::of(&views, &cluster, &name, Timestamp::now())?).into_response())
 }
 
-fn document<T: Serialize>(site: &Site, part: impl Fn(&ClusterView) -> &T) -> Response {
-    let Some(views) = site.board.clusters() else {
+fn document<T: Serialize>(site: &WebState, part: impl Fn(&ClusterView) -> &T) -> Response {
+    let Some(views) = site.fleet_state.clusters() else {
         return STARTING.into_response();
     };
     let document = Document {
         clusters: views.iter().map(|view| part(view)).collect(),
-        source: site.board.source(),
-        store: site.board.store.status(),
-        receivers: site.board.receivers(),
-        commit_status_error: site.board.commit_status_error(),
+        source: site.fleet_state.source(),
+        store: site.fleet_state.store.status(),
+        receivers: site.fleet_state.receivers(),
+        commit_status_error: site.fleet_state.commit_status_error(),
     };
     Json(document).into_response()
 }
 
-pub async fn metrics(State(site): State<Arc<Site>>) -> Response {
-    match metrics::expose(&site.board) {
+pub async fn metrics(State(site): State<Arc<WebState>>) -> Response {
+    match metrics::expose(&site.fleet_state) {
         Ok(text) => ([(http::header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
 /// Ready once the clusters are known, whether or not they answer.
-pub async fn ready(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
-    site.board
+pub async fn ready(State(site): State<Arc<WebState>>) -> (StatusCode, &'static str) {
+    site.fleet_state
         .clusters()
         .map_or(STARTING, |_| (StatusCode::OK, "ok\n"))
 }
 
-/// Only a cue to fetch: the body is checked against its proof, and never parsed.
+/// Only a trigger to fetch: the body is checked against its proof, and never parsed.
 pub async fn webhook(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, String) {
@@ -121,7 +124,7 @@ pub async fn webhook(
     ) {
         Ok(sender) => {
             tracing::debug!(?sender, "webhook");
-            site.cue.give();
+            site.trigger.give();
             (StatusCode::ACCEPTED, "fetching\n".into())
         }
         Err(refusal) => (StatusCode::UNAUTHORIZED, format!("{refusal}\n")),

@@ -15,7 +15,7 @@ use crate::model::karpenter::DateTime;
 use crate::report::{Progress, RolloutReport};
 
 #[derive(Serialize, JsonSchema)]
-pub struct Concern<'a> {
+pub struct AttentionItem<'a> {
     pub severity: Severity,
     /// A finding's code; or `unknown`, `not-delivered`, `held`, `drifted`, or a rollout's state.
     pub what: String,
@@ -32,7 +32,7 @@ pub struct Concern<'a> {
 pub fn concerns<'a>(
     views: &'a [Arc<ClusterView>],
     rollout: Option<&'a RolloutReport>,
-) -> Vec<Concern<'a>> {
+) -> Vec<AttentionItem<'a>> {
     let stopped = |severity, what, states: &'static [Progress]| {
         shared(views, move |view| {
             let change = view
@@ -41,9 +41,9 @@ pub fn concerns<'a>(
                 .iter()
                 .find(|it| states.contains(&it.state))?;
             let object = Some(change.id());
-            Some(Concern {
+            Some(AttentionItem {
                 object,
-                ..Concern::new(severity, what, change.reason())
+                ..AttentionItem::new(severity, what, change.reason())
             })
         })
     };
@@ -62,7 +62,7 @@ pub fn concerns<'a>(
     concerns
 }
 
-impl Concern<'_> {
+impl AttentionItem<'_> {
     fn new(severity: Severity, what: &str, message: impl Into<String>) -> Self {
         Self {
             severity,
@@ -76,17 +76,17 @@ impl Concern<'_> {
     }
 }
 
-fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = Concern<'_>> {
+fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = AttentionItem<'_>> {
     let findings = views.iter().flat_map(|view| {
         let (name, findings) = (view.status.name.as_str(), &view.status.findings);
         causes(findings).map(move |finding| (name, finding))
     });
     let groups = group_by_cause(findings.filter(|(_, it)| it.severity != Severity::Info));
-    groups.into_iter().map(|group| Concern {
+    groups.into_iter().map(|group| AttentionItem {
         object: Some(group.lead.object.to_string()),
         since: group.since(),
         clusters: group.clusters(),
-        ..Concern::new(
+        ..AttentionItem::new(
             group.lead.severity,
             &name_of(group.lead.code),
             &group.lead.message,
@@ -97,8 +97,8 @@ fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = Concern<'_>> {
 /// One concern for all the clusters that have one of a kind about the same object.
 fn shared<'a>(
     views: &'a [Arc<ClusterView>],
-    of_one: impl Fn(&ClusterView) -> Option<Concern<'a>>,
-) -> Vec<Concern<'a>> {
+    of_one: impl Fn(&ClusterView) -> Option<AttentionItem<'a>>,
+) -> Vec<AttentionItem<'a>> {
     let mut by_object = BTreeMap::new();
     for view in views {
         if let Some(concern) = of_one(view) {
@@ -106,7 +106,7 @@ fn shared<'a>(
             all.clusters.insert(view.status.name.as_str());
         }
     }
-    let attributed = |mut concern: Concern<'a>| {
+    let attributed = |mut concern: AttentionItem<'a>| {
         if let Some(first) = concern
             .clusters
             .first()
@@ -119,14 +119,14 @@ fn shared<'a>(
     by_object.into_values().map(attributed).collect()
 }
 
-fn unknown<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+fn unknown<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     let error = view.drift.error.as_ref().or(view.status.error.as_ref())?;
     let is_told = |it: &Finding| matches!(it.code, Code::Unreachable | Code::KarpenterMissing);
     (!view.status.findings.iter().any(is_told))
-        .then(|| Concern::new(Severity::Error, "unknown", error))
+        .then(|| AttentionItem::new(Severity::Error, "unknown", error))
 }
 
-fn drifted<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     let faults = view.drift.faults();
     let mut fields = faults.flat_map(|it| it.fields.iter().map(move |field| (it, field)));
     let (object, field) = fields.find(|(_, field)| field.drifted)?;
@@ -138,38 +138,41 @@ fn drifted<'a>(view: &ClusterView) -> Option<Concern<'a>> {
         field.path,
         String::from_iter(by.chain(more))
     );
-    Some(Concern {
+    Some(AttentionItem {
         object: Some(format!("{}/{}", object.kind, object.name)),
         since: field.time,
         page: Some("/drift"),
-        ..Concern::new(Severity::Warning, "drifted", message)
+        ..AttentionItem::new(Severity::Warning, "drifted", message)
     })
 }
 
 /// Config drift is held too, and has been told already.
-fn held<'a>(view: &ClusterView) -> Option<Concern<'a>> {
+fn held<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     let mut changes = view
         .plan
         .changes
         .iter()
         .filter(|it| it.state == Progress::Held);
     let change = changes.find(|it| it.holds != [crate::decide::plan::HoldKind::Overwrite])?;
-    Some(Concern {
+    Some(AttentionItem {
         object: Some(change.id()),
         page: Some("/rollout"),
-        ..Concern::new(Severity::Warning, "held", change.reason())
+        ..AttentionItem::new(Severity::Warning, "held", change.reason())
     })
 }
 
 /// A halt concerns every cluster, so it shows whichever are chosen.
-fn of_rollout<'a>(rollout: &'a RolloutReport, views: &[Arc<ClusterView>]) -> Vec<Concern<'a>> {
-    let concern = |severity, what: &str, message: String| Concern {
+fn of_rollout<'a>(
+    rollout: &'a RolloutReport,
+    views: &[Arc<ClusterView>],
+) -> Vec<AttentionItem<'a>> {
+    let concern = |severity, what: &str, message: String| AttentionItem {
         page: Some("/rollout"),
-        ..Concern::new(severity, what, message)
+        ..AttentionItem::new(severity, what, message)
     };
     let stopped = (rollout.error.iter())
         .map(|error| concern(Severity::Error, "rollout-stopped", error.clone()));
-    let halts = rollout.halts.iter().map(|halt| Concern {
+    let halts = rollout.halts.iter().map(|halt| AttentionItem {
         since: Some(halt.since),
         clusters: halt.cluster.as_deref().into_iter().collect(),
         ..concern(
@@ -178,7 +181,7 @@ fn of_rollout<'a>(rollout: &'a RolloutReport, views: &[Arc<ClusterView>]) -> Vec
             format!("{}: {}", halt.headline(), halt.reason),
         )
     });
-    let paused = rollout.paused.iter().map(|act| Concern {
+    let paused = rollout.paused.iter().map(|act| AttentionItem {
         since: Some(act.at),
         ..concern(
             Severity::Warning,
@@ -192,7 +195,7 @@ fn of_rollout<'a>(rollout: &'a RolloutReport, views: &[Arc<ClusterView>]) -> Vec
         .clusters()
         .filter(|it| it.state.awaits_a_person() && !it.skipped && chosen.contains(&it.name))
     {
-        let wait = waits.entry(cluster.state).or_insert_with(|| Concern {
+        let wait = waits.entry(cluster.state).or_insert_with(|| AttentionItem {
             object: Some("Rollout".into()),
             ..concern(
                 Severity::Warning,

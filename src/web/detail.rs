@@ -13,7 +13,7 @@ use crate::decide::capacity::{Sample, Totals};
 use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{Finding, Pool};
 use crate::decide::plan::State;
-use crate::engine::{Board, ClusterView};
+use crate::engine::{ClusterView, FleetState};
 use crate::model::karpenter::{
     ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Requirements, Role, StringMap,
 };
@@ -82,8 +82,10 @@ pub struct ClusterTotals {
     pub totals: Option<Totals>,
 }
 
-pub fn views(board: &Board) -> Result<Vec<Arc<ClusterView>>, Refusal> {
-    board.clusters().ok_or((STARTING.0, STARTING.1.into()))
+pub fn views(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Refusal> {
+    fleet_state
+        .clusters()
+        .ok_or((STARTING.0, STARTING.1.into()))
 }
 
 pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a ClusterView, Refusal> {
@@ -98,7 +100,7 @@ pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a Cluster
 
 impl<'a> ClusterDetail<'a> {
     pub fn of(view: &'a ClusterView) -> Self {
-        let all = Vec::from_iter(view.stock.objects());
+        let all = Vec::from_iter(view.cluster_objects.objects());
         let objects = || all.iter();
         let class = |class: &LiveObject| Class {
             kind: class.kind.clone(),
@@ -126,7 +128,7 @@ impl<'a> ClusterDetail<'a> {
             drift: &view.drift,
             plan: &view.plan,
             classes: classes.map(class).collect(),
-            patch: Overrides::new(std::slice::from_ref(&view.stock.edits)),
+            patch: Overrides::new(std::slice::from_ref(&view.cluster_objects.edits)),
         }
     }
 }
@@ -140,8 +142,11 @@ impl<'a> PoolDetail<'a> {
     ) -> Result<Self, Refusal> {
         let view = find(views, cluster)?;
         let id = GroupKind::pool().named(name);
-        let live = view.stock.objects().find(|object| object.id() == id);
-        let manifest = (view.stock.desired.as_ref())
+        let live = view
+            .cluster_objects
+            .objects()
+            .find(|object| object.id() == id);
+        let manifest = (view.cluster_objects.desired.as_ref())
             .and_then(|it| render::explain(it, &id, &FieldPath::default()));
         if live.is_none() && manifest.is_none() {
             let unread = view.status.error.iter().map(|error| format!(": {error}"));
@@ -152,13 +157,15 @@ impl<'a> PoolDetail<'a> {
             return Err((StatusCode::NOT_FOUND, why));
         }
         let spec = live.as_ref().map(|live| PoolSpec(&live.spec));
-        let nodes = spec.zip(view.stock.claims.as_ref()).map(|(spec, claims)| {
-            let requirements = Requirements::of_pool(spec);
-            let own = claims.iter().filter(|claim| claim.pool() == Some(name));
-            Vec::from_iter(
-                own.map(|claim| NodeReport::new(claim, &requirements, &view.status.findings)),
-            )
-        });
+        let nodes = spec
+            .zip(view.cluster_objects.claims.as_ref())
+            .map(|(spec, claims)| {
+                let requirements = Requirements::of_pool(spec);
+                let own = claims.iter().filter(|claim| claim.pool() == Some(name));
+                Vec::from_iter(
+                    own.map(|claim| NodeReport::new(claim, &requirements, &view.status.findings)),
+                )
+            });
         let budget = spec.zip(nodes.as_ref()).map(|(spec, nodes)| {
             BudgetSpan::week(
                 spec,
@@ -212,15 +219,15 @@ impl<'a> Sibling<'a> {
 }
 
 impl CapacityDetail {
-    pub fn of(board: &Board) -> Result<Self, Refusal> {
-        let views = views(board)?;
+    pub fn of(fleet_state: &FleetState) -> Result<Self, Refusal> {
+        let views = views(fleet_state)?;
         let totals = |view: &Arc<ClusterView>| ClusterTotals {
             name: view.status.name.clone(),
             totals: view.totals,
         };
         Ok(Self {
             now: Sample::of(Timestamp::now(), views.iter().map(|view| view.totals)),
-            samples: board.series().0.clone(),
+            samples: fleet_state.series().0.clone(),
             clusters: views.iter().map(totals).collect(),
         })
     }

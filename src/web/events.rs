@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::sse::{Event, Sse};
 use futures::{Stream, StreamExt, stream};
 
-use super::Site;
+use super::WebState;
 
 /// A large fleet is never still, and each event costs a page.
 const LEAST_GAP: Duration = Duration::from_secs(1);
@@ -19,10 +19,10 @@ const LONGEST: Duration = Duration::from_mins(4);
 
 /// The first event is a `change`, for whatever happened while the page was not listening.
 pub async fn events(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
 ) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let event = |name: &str| Ok(Event::default().event(name).data("{}"));
-    let later = stream::unfold(site.board.changes(), move |mut changes| async move {
+    let later = stream::unfold(site.fleet_state.changes(), move |mut changes| async move {
         tokio::time::sleep(LEAST_GAP).await;
         let name = match tokio::time::timeout(HEARTBEAT, changes.changed()).await {
             Ok(changed) => changed.ok().map(|()| "change")?,

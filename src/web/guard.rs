@@ -15,7 +15,7 @@ use super::access::{Access, Caller, Fingerprint, Role, SignInError};
 use super::pages::encoded;
 use super::routes::{self, Gives};
 use super::server::Peer;
-use super::{Site, cookie};
+use super::{WebState, cookie};
 use crate::model::humanize::name_of;
 
 /// For the body to arrive, and the answer to begin.
@@ -51,7 +51,7 @@ enum Denial {
 }
 
 pub async fn guard(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Extension(Peer(from)): Extension<Peer>,
     mut request: Request,
     next: Next,

@@ -8,9 +8,9 @@ use axum::extract::{self, State};
 use axum::http::StatusCode;
 use jiff::Timestamp;
 
-use super::{Refusal, Site};
+use super::{Refusal, WebState};
 use crate::decide::timeline::Event;
-use crate::engine::Board;
+use crate::engine::FleetState;
 use crate::io::store::{Query, StoreError};
 use crate::model::period::parse_moment;
 use crate::model::suggest;
@@ -28,29 +28,32 @@ pub const PARAMETERS: [(&str, &str); 8] = [
     ("cursor", "The `next` of the page before"),
 ];
 /// Of clusters, pools and kinds together. Each is a parameter of the statement.
-const MOST_VALUES: usize = 10_000;
+const MAX_VALUES: usize = 10_000;
 
 pub async fn history(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     extract::Query(parameters): extract::Query<Vec<(String, String)>>,
 ) -> Result<Json<History>, Refusal> {
-    read(&site.board, &parameters).await.map(Json)
+    read(&site.fleet_state, &parameters).await.map(Json)
 }
 
-pub async fn read(board: &Board, parameters: &[(String, String)]) -> Result<History, Refusal> {
+pub async fn read(
+    fleet_state: &FleetState,
+    parameters: &[(String, String)],
+) -> Result<History, Refusal> {
     let (mut query, selector) = parse(parameters, Timestamp::now()).map_err(bad_request)?;
-    check_names(&query, board).await?;
+    check_names(&query, fleet_state).await?;
     if let Some(selector) = selector {
-        query.clusters = selected(&selector, &query.clusters, board).map_err(bad_request)?;
+        query.clusters = selected(&selector, &query.clusters, fleet_state).map_err(bad_request)?;
     }
-    let page = board.store.history(&query).await;
-    let (entries, next) = page.map_err(|error| unavailable(&error, board))?;
-    let oldest = board.store.oldest().await;
+    let page = fleet_state.store.history(&query).await;
+    let (entries, next) = page.map_err(|error| unavailable(&error, fleet_state))?;
+    let oldest = fleet_state.store.oldest().await;
     Ok(History {
         entries,
-        oldest: oldest.map_err(|error| unavailable(&error, board))?,
+        oldest: oldest.map_err(|error| unavailable(&error, fleet_state))?,
         next: next.map(|cursor| cursor.to_string()),
-        store: board.store.status(),
+        store: fleet_state.store.status(),
     })
 }
 
@@ -91,18 +94,21 @@ fn parse(
     {
         return Err("`since` is later than `until`".into());
     }
-    if query.clusters.len() + query.pools.len() + query.kinds.len() > MOST_VALUES {
-        return Err(format!("there are more than {MOST_VALUES} names"));
+    if query.clusters.len() + query.pools.len() + query.kinds.len() > MAX_VALUES {
+        return Err(format!("there are more than {MAX_VALUES} names"));
     }
     Ok((query, selector))
 }
 
 /// A slip must not read as "nothing happened". A name that is not current is good if entries have
 /// it: a cluster that has left, or a kind from another release.
-async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
+async fn check_names(query: &Query, fleet_state: &FleetState) -> Result<(), Refusal> {
     let has_entries = async |query: Query| {
-        let page = board.store.history(&Query { limit: 1, ..query }).await;
-        let (entries, _) = page.map_err(|error| unavailable(&error, board))?;
+        let page = fleet_state
+            .store
+            .history(&Query { limit: 1, ..query })
+            .await;
+        let (entries, _) = page.map_err(|error| unavailable(&error, fleet_state))?;
         Ok::<_, Refusal>(!entries.is_empty())
     };
     for kind in &query.kinds {
@@ -115,7 +121,7 @@ async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
             return Err(bad_request(format!("unknown kind `{kind}` ({help})")));
         }
     }
-    let Some(views) = board.clusters() else {
+    let Some(views) = fleet_state.clusters() else {
         return Ok(());
     };
     let clusters = views.iter().map(|view| view.status.name.as_str());
@@ -151,8 +157,12 @@ async fn check_names(query: &Query, board: &Board) -> Result<(), Refusal> {
 }
 
 /// By the labels that the clusters have now.
-fn selected(selector: &Selector, named: &[String], board: &Board) -> Result<Vec<String>, String> {
-    let views = board.clusters().unwrap_or_default();
+fn selected(
+    selector: &Selector,
+    named: &[String],
+    fleet_state: &FleetState,
+) -> Result<Vec<String>, String> {
+    let views = fleet_state.clusters().unwrap_or_default();
     let names: Vec<_> = (views.iter())
         .filter(|view| selector.matches_named(&view.status.name, &view.labels))
         .map(|view| view.status.name.clone())
@@ -168,9 +178,9 @@ fn bad_request(why: String) -> Refusal {
     (StatusCode::BAD_REQUEST, why + "\n")
 }
 
-fn unavailable(error: &StoreError, board: &Board) -> Refusal {
+fn unavailable(error: &StoreError, fleet_state: &FleetState) -> Refusal {
     (
         StatusCode::SERVICE_UNAVAILABLE,
-        board.store.describe(error) + "\n",
+        fleet_state.store.describe(error) + "\n",
     )
 }

@@ -1,7 +1,7 @@
 //! The hub's dashboard and API.
 //!
 //! ```text
-//! server ──▶ guard ──▶ routes ──▶ api, pages ──▶ overview, detail ──▶ the hub's board
+//! server ──▶ guard ──▶ routes ──▶ api, pages ──▶ overview, detail ──▶ the fleet state
 //!              │                  sign_in
 //!           access ◀────────────────┘
 //! ```
@@ -31,7 +31,7 @@ use http::StatusCode;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{Board, Cue};
+use crate::engine::{FetchTrigger, FleetState};
 pub use access::{Access, Oidc};
 pub use server::{Tls, serve};
 pub use standby::{relay, serve_probes};
@@ -40,9 +40,9 @@ pub use standby::{relay, serve_probes};
 type Refusal = (StatusCode, String);
 
 /// What the routes share.
-pub struct Site {
-    pub board: Arc<Board>,
-    pub cue: Cue,
+pub struct WebState {
+    pub fleet_state: Arc<FleetState>,
+    pub trigger: FetchTrigger,
     pub access: Access,
     pub tls: Option<Tls>,
     pub webhook_secret: Option<SecretString>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attention::{self, Concern};
+use super::attention::{self, AttentionItem};
 use crate::decide::capacity::Totals;
 use crate::decide::drift::DriftState;
 use crate::decide::health::Health;
@@ -17,7 +17,7 @@ use crate::report::RolloutReport;
 #[derive(Serialize, JsonSchema)]
 pub struct Overview<'a> {
     pub source: SourceView,
-    pub attention: Vec<Concern<'a>>,
+    pub attention: Vec<AttentionItem<'a>>,
     /// Of the clusters whose `nodes` are known.
     pub totals: Totals,
     pub clusters: Vec<Brief<'a>>,

@@ -10,17 +10,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::api::STARTING;
-use super::pages::Visit;
-use super::{Refusal, Site};
+use super::pages::PageRequest;
+use super::{Refusal, WebState};
 use crate::decide::rollout::{self, Command};
-use crate::engine::{Board, CommandError, RolloutView};
+use crate::engine::{CommandError, FleetState, RolloutView};
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
 
 pub const PARAMETERS: [(&str, &str); 2] = [
     ("wave", "The plan of this wave"),
     ("cluster", "Or the held changes of this cluster"),
 ];
-const LONGEST_NAME: usize = 100;
+const MAX_NAME: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,15 +49,15 @@ struct Done {
     message: String,
 }
 
-pub async fn status(State(site): State<Arc<Site>>) -> Result<Json<RolloutReport>, Refusal> {
-    Ok(Json(view(&site.board)?.report.clone()))
+pub async fn status(State(site): State<Arc<WebState>>) -> Result<Json<RolloutReport>, Refusal> {
+    Ok(Json(view(&site.fleet_state)?.report.clone()))
 }
 
 pub async fn plan(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Query(subject): Query<Subject>,
 ) -> Result<Json<ShownPlan>, Refusal> {
-    let view = view(&site.board)?;
+    let view = view(&site.fleet_state)?;
     let missing = |kind, name| {
         refuse(
             StatusCode::BAD_REQUEST,
@@ -94,19 +94,20 @@ pub async fn plan(
     }))
 }
 
-pub async fn command(visit: Visit, Json(order): Json<Order>) -> Result<Json<Answer>, Refusal> {
+pub async fn command(
+    visit: PageRequest,
+    Json(order): Json<Order>,
+) -> Result<Json<Answer>, Refusal> {
     let by = match (visit.caller.user(), order.by.trim()) {
         (Some(user), _) => user.name.as_str(),
-        (None, by) if (1..=LONGEST_NAME).contains(&by.len()) && !by.contains(char::is_control) => {
-            by
-        }
+        (None, by) if (1..=MAX_NAME).contains(&by.len()) && !by.contains(char::is_control) => by,
         (None, _) => {
-            let why = format!("`by` must be a name of 1 to {LONGEST_NAME} bytes");
+            let why = format!("`by` must be a name of 1 to {MAX_NAME} bytes");
             return Err(refuse(StatusCode::BAD_REQUEST, why));
         }
     };
     let done = visit
-        .board
+        .fleet_state
         .command(order.command, by)
         .await
         .map_err(|error| {
@@ -126,8 +127,8 @@ pub async fn command(visit: Visit, Json(order): Json<Order>) -> Result<Json<Answ
     }))
 }
 
-pub fn view(board: &Board) -> Result<Arc<RolloutView>, Refusal> {
-    board
+pub fn view(fleet_state: &FleetState) -> Result<Arc<RolloutView>, Refusal> {
+    fleet_state
         .rollout()
         .ok_or_else(|| (STARTING.0, STARTING.1.into()))
 }

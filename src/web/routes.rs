@@ -14,7 +14,7 @@ use super::access::{Oidc, Role};
 use super::api::{self, Document};
 use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::{Site, events, guard, history, openapi, pages, rollout, sign_in};
+use super::{WebState, events, guard, history, openapi, pages, rollout, sign_in};
 use crate::decide::drift::ClusterDrift;
 use crate::report::{BASE_STYLE, ClusterPlan, ClusterStatus, History, RolloutReport, ShownPlan};
 
@@ -38,7 +38,7 @@ pub struct Route {
     pub takes: Option<Describe>,
     /// Each with its meaning.
     pub query: &'static [(&'static str, &'static str)],
-    handler: MethodRouter<Arc<Site>>,
+    handler: MethodRouter<Arc<WebState>>,
 }
 
 pub enum Gives {
@@ -83,10 +83,10 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     post("/sign-in", sign_in::with_token, "Trade a token for a session").role(None),
     get("/sign-in/oidc", sign_in::with_provider, "Go to the OIDC provider").role(None),
     get(Oidc::CALLBACK, sign_in::callback, "Come back from the OIDC provider").role(None),
-    post("/webhook", api::webhook.layer(DefaultBodyLimit::max(LARGEST_WEBHOOK)), "A cue to fetch, with its own proof").text("text/plain").role(None),
+    post("/webhook", api::webhook.layer(DefaultBodyLimit::max(LARGEST_WEBHOOK)), "Triggers a fetch, with its own proof").text("text/plain").role(None),
 ]);
 
-pub fn router(site: &Arc<Site>) -> Router {
+pub fn router(site: &Arc<WebState>) -> Router {
     let add = |router: Router<_>, route: &Route| router.route(route.path, route.handler.clone());
     (ROUTES.iter().fold(Router::new(), add))
         .fallback(pages::not_found)
@@ -114,7 +114,7 @@ pub fn usual_role(method: &Method) -> Role {
 
 fn get<T: 'static>(
     path: &'static str,
-    handler: impl Handler<T, Arc<Site>>,
+    handler: impl Handler<T, Arc<WebState>>,
     summary: &'static str,
 ) -> Route {
     Route::new(Method::GET, path, routing::get(handler), summary)
@@ -122,7 +122,7 @@ fn get<T: 'static>(
 
 fn post<T: 'static>(
     path: &'static str,
-    handler: impl Handler<T, Arc<Site>>,
+    handler: impl Handler<T, Arc<WebState>>,
     summary: &'static str,
 ) -> Route {
     Route::new(Method::POST, path, routing::post(handler), summary)
@@ -141,7 +141,7 @@ impl Route {
     fn new(
         method: Method,
         path: &'static str,
-        handler: MethodRouter<Arc<Site>>,
+        handler: MethodRouter<Arc<WebState>>,
         summary: &'static str,
     ) -> Self {
         Self {

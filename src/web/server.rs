@@ -24,22 +24,22 @@ use tokio_rustls::TlsAcceptor;
 use tower::{Layer, ServiceExt};
 
 use super::access::lock;
-use super::{Site, routes};
+use super::{WebState, routes};
 use crate::io::reload::Reloading;
 
-const MOST_CONNECTIONS: usize = 1024;
+const MAX_CONNECTIONS: usize = 1024;
 /// So that no one address, not even a proxy's, can keep the probes out.
-const MOST_FROM_ONE: usize = 256;
+const MAX_FROM_ONE: usize = 256;
 /// For a handshake, and then for the first request's headers.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// From one answer until the next request's headers are complete. An AWS load balancer reuses a
 /// connection for 60 s, and may answer 502 if we close it first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-/// After this, an answer asks the client to close, so that no request runs into [`LONGEST_USE`].
+/// After this, an answer asks the client to close, so that no request runs into [`MAX_USE`].
 const KEEP_ALIVE_FOR: Duration = Duration::from_mins(4);
 /// Then a connection is cut off, which frees the place of a client that never reads.
-pub const LONGEST_USE: Duration = Duration::from_mins(10);
-const MOST_BUFFERED: usize = 64 << 10;
+pub const MAX_USE: Duration = Duration::from_mins(10);
+const MAX_BUFFERED: usize = 64 << 10;
 
 /// The address that a request came from.
 #[derive(Clone, Copy)]
@@ -69,14 +69,17 @@ impl Tls {
     }
 }
 
-pub async fn serve(listener: TcpListener, site: Site) {
+pub async fn serve(listener: TcpListener, site: WebState) {
     let site = Arc::new(site);
     let serve = serve_routes(&listener, routes::router(&site), site.tls.as_ref());
     site.stop.run_until_cancelled(serve).await;
 }
 
 /// The next connection that there is a place for.
-pub async fn accept(listener: &TcpListener, places: &Places) -> (TcpStream, Place) {
+pub async fn accept(
+    listener: &TcpListener,
+    places: &ConnectionSlots,
+) -> (TcpStream, ConnectionSlot) {
     loop {
         match listener.accept().await {
             Ok((socket, from)) => {
@@ -92,7 +95,7 @@ pub async fn accept(listener: &TcpListener, places: &Places) -> (TcpStream, Plac
 }
 
 pub async fn serve_routes(listener: &TcpListener, router: Router, tls: Option<&Tls>) {
-    let places = Places::default();
+    let places = ConnectionSlots::default();
     loop {
         let (socket, place) = accept(listener, &places).await;
         let tls = tls.map(|tls| TlsAcceptor::from(tls.0.get().value));
@@ -110,7 +113,11 @@ pub async fn serve_routes(listener: &TcpListener, router: Router, tls: Option<&T
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, place: &Place) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    place: &ConnectionSlot,
+) {
     let routes = Extension(Peer(place.from)).layer(router);
     let (opened, requested) = (Instant::now(), &Notify::new());
     let service = service_fn(move |request| {
@@ -125,47 +132,47 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, p
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
-        .max_buf_size(MOST_BUFFERED)
+        .max_buf_size(MAX_BUFFERED)
         .serve_connection(TokioIo::new(stream), service);
     tokio::select! {
-        _ = timeout(LONGEST_USE, connection) => {}
+        _ = timeout(MAX_USE, connection) => {}
         Err(_) = timeout(PATIENCE, requested.notified()) => {}
     }
 }
 
 /// How many connections each address has.
 #[derive(Clone, Default)]
-pub struct Places(Arc<Mutex<HashMap<IpAddr, usize>>>);
+pub struct ConnectionSlots(Arc<Mutex<HashMap<IpAddr, usize>>>);
 
 /// One connection's, until it is dropped.
-pub struct Place {
-    places: Places,
+pub struct ConnectionSlot {
+    places: ConnectionSlots,
     from: IpAddr,
 }
 
-impl Places {
-    fn take(&self, from: IpAddr) -> Option<Place> {
+impl ConnectionSlots {
+    fn take(&self, from: IpAddr) -> Option<ConnectionSlot> {
         let mut taken = lock(&self.0);
         let own = taken.get(&from).copied().unwrap_or_default();
-        if own >= MOST_FROM_ONE || taken.values().sum::<usize>() >= MOST_CONNECTIONS {
+        if own >= MAX_FROM_ONE || taken.values().sum::<usize>() >= MAX_CONNECTIONS {
             return None;
         }
         taken.insert(from, own + 1);
         let places = self.clone();
-        Some(Place { places, from })
+        Some(ConnectionSlot { places, from })
     }
 }
 
-impl Place {
+impl ConnectionSlot {
     /// Idle connections may take only half of the places, so that they keep no caller out.
     fn is_crowded(&self) -> bool {
         let taken = lock(&self.places.0);
-        (taken.get(&self.from)).is_some_and(|&own| own > MOST_FROM_ONE / 2)
-            || taken.values().sum::<usize>() > MOST_CONNECTIONS / 2
+        (taken.get(&self.from)).is_some_and(|&own| own > MAX_FROM_ONE / 2)
+            || taken.values().sum::<usize>() > MAX_CONNECTIONS / 2
     }
 }
 
-impl Drop for Place {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let mut taken = lock(&self.places.0);
         if let Some(own @ 2..) = taken.remove(&self.from) {
@@ -183,7 +190,7 @@ mod tests {
     const HOST: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
     const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: hub\r\n\r\n";
 
-    fn connect(places: &Places) -> DuplexStream {
+    fn connect(places: &ConnectionSlots) -> DuplexStream {
         let ((client, server), place) = (duplex(1024), places.take(HOST).unwrap());
         let router = Router::new().route("/", axum::routing::get("done"));
         tokio::spawn(async move { converse(server, router, &place).await });
@@ -213,7 +220,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_load_balancer_can_reuse_a_connection_after_a_minute_until_it_is_told_to_close() {
-        let (mut client, mut reused) = (connect(&Places::default()), 0);
+        let (mut client, mut reused) = (connect(&ConnectionSlots::default()), 0);
         while is_kept_alive(&mut client).await {
             sleep(Duration::from_secs(61)).await;
             reused += 1;
@@ -224,7 +231,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_client_that_is_slow_to_ask_or_never_reads_is_cut_off() {
-        let places = Places::default();
+        let places = ConnectionSlots::default();
         assert_eq!(seconds_until_cut_off(connect(&places)).await, 10);
 
         let mut client = connect(&places);
@@ -233,13 +240,13 @@ mod tests {
 
         let (mut client, start) = (connect(&places), Instant::now());
         while client.write_all(REQUEST).await.is_ok() {}
-        assert!(start.elapsed() <= LONGEST_USE);
+        assert!(start.elapsed() <= MAX_USE);
         assert!(lock(&places.0).is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn idle_connections_take_only_half_of_the_places() {
-        let (places, mut idle) = (Places::default(), Vec::new());
+        let (places, mut idle) = (ConnectionSlots::default(), Vec::new());
         for _ in 0..300 {
             let mut client = connect(&places);
             if is_kept_alive(&mut client).await {
@@ -253,7 +260,7 @@ mod tests {
 
     #[test]
     fn connections_are_bounded_for_each_address_and_in_all() {
-        let places = Places::default();
+        let places = ConnectionSlots::default();
         let flood =
             |host| Vec::from_iter((0..300).filter_map(|_| places.take([10, 0, 0, host].into())));
         let floods = [1, 2, 3, 4, 5].map(flood);

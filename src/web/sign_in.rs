@@ -12,15 +12,15 @@ use serde::Deserialize;
 use super::access::{Attempt, OidcError, SignInError};
 use super::guard::status_of;
 use super::server::Peer;
-use super::{Site, cookie, pages};
+use super::{WebState, cookie, pages};
 use crate::model::humanize::shorten;
 
 /// So that it fits in a cookie.
-const LONGEST_NEXT: usize = 2_000;
+const MAX_NEXT: usize = 2_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wish {
+pub struct SignInQuery {
     token: String,
     next: String,
 }
@@ -33,43 +33,43 @@ pub struct Callback {
     error: Option<String>,
 }
 
-pub async fn page(State(site): State<Arc<Site>>, Query(wish): Query<Wish>) -> Response {
+pub async fn page(State(site): State<Arc<WebState>>, Query(query): Query<SignInQuery>) -> Response {
     match site.access.is_open() {
         true => Redirect::to("/").into_response(),
-        false => pages::sign_in(&site.access, own_page(&wish.next), None).into_response(),
+        false => pages::sign_in(&site.access, own_page(&query.next), None).into_response(),
     }
 }
 
 pub async fn with_token(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Extension(Peer(from)): Extension<Peer>,
     headers: HeaderMap,
-    Form(wish): Form<Wish>,
+    Form(query): Form<SignInQuery>,
 ) -> Response {
-    let session = site.access.sign_in_with_token(wish.token.trim(), from);
-    conclude(&site, &headers, &wish.next, session)
+    let session = site.access.sign_in_with_token(query.token.trim(), from);
+    conclude(&site, &headers, &query.next, session)
 }
 
 pub async fn with_provider(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     headers: HeaderMap,
-    Query(wish): Query<Wish>,
+    Query(query): Query<SignInQuery>,
 ) -> Response {
     let Some(oidc) = &site.access.oidc else {
         return no_provider();
     };
-    match oidc.begin(own_page(&wish.next).into()).await {
+    match oidc.begin(own_page(&query.next).into()).await {
         Ok((url, attempt)) => {
             let kept = BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(attempt).to_string());
             let cookie = cookie::ATTEMPT.set(&kept, is_secure(&site, &headers));
             ([cookie], Redirect::to(url.as_str())).into_response()
         }
-        Err(error) => refuse(&site, StatusCode::BAD_GATEWAY, &wish.next, &error),
+        Err(error) => refuse(&site, StatusCode::BAD_GATEWAY, &query.next, &error),
     }
 }
 
 pub async fn callback(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<WebState>>,
     Extension(Peer(from)): Extension<Peer>,
     headers: HeaderMap,
     Query(callback): Query<Callback>,
@@ -99,7 +99,7 @@ pub async fn callback(
     (AppendHeaders([cookie::ATTEMPT.clear()]), response).into_response()
 }
 
-pub async fn sign_out(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
+pub async fn sign_out(State(site): State<Arc<WebState>>, headers: HeaderMap) -> Response {
     if let Some(id) = cookie::SESSION.read(&headers) {
         site.access.sign_out(&id);
     }
@@ -107,7 +107,7 @@ pub async fn sign_out(State(site): State<Arc<Site>>, headers: HeaderMap) -> Resp
 }
 
 fn conclude(
-    site: &Site,
+    site: &WebState,
     headers: &HeaderMap,
     next: &str,
     session: Result<String, SignInError>,
@@ -121,7 +121,7 @@ fn conclude(
     }
 }
 
-fn refuse(site: &Site, status: StatusCode, next: &str, why: &impl ToString) -> Response {
+fn refuse(site: &WebState, status: StatusCode, next: &str, why: &impl ToString) -> Response {
     let page = pages::sign_in(&site.access, own_page(next), Some(&why.to_string()));
     (status, page).into_response()
 }
@@ -131,7 +131,7 @@ fn no_provider() -> Response {
 }
 
 /// Whether the browser speaks HTTPS, to us or to a proxy in front.
-fn is_secure(site: &Site, headers: &HeaderMap) -> bool {
+fn is_secure(site: &WebState, headers: &HeaderMap) -> bool {
     let begins = |name, start: &[u8]| {
         headers
             .get(name)
@@ -149,7 +149,7 @@ fn own_page(next: &str) -> &str {
         .bytes()
         .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     let is_path = next.starts_with('/') && !next.starts_with("//");
-    match is_plain && is_path && next.len() <= LONGEST_NEXT {
+    match is_plain && is_path && next.len() <= MAX_NEXT {
         true => next,
         false => "/",
     }

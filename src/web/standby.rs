@@ -13,15 +13,15 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::api::STARTING;
-use super::server::{LONGEST_USE, Places, accept};
-use crate::engine::Board;
+use super::server::{ConnectionSlots, MAX_USE, accept};
+use crate::engine::FleetState;
 
 const CONNECT: Duration = Duration::from_secs(5);
 
 /// Passes each connection to the leader as it is, TLS and all, so that any replica will do as an
 /// address. Those to a leader that has gone are cut.
 pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<SocketAddr>>) -> ! {
-    let places = Places::default();
+    let places = ConnectionSlots::default();
     let own = listener.local_addr().ok();
     loop {
         let (mut client, place) = accept(listener, &places).await;
@@ -38,7 +38,7 @@ pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<Socket
                     .ok()?
                     .ok()?;
                 server.set_nodelay(true).ok()?;
-                timeout(LONGEST_USE, copy_bidirectional(&mut client, &mut server))
+                timeout(MAX_USE, copy_bidirectional(&mut client, &mut server))
                     .await
                     .ok()
             };
@@ -53,10 +53,10 @@ pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<Socket
 /// Of this process alone. One that stands by is ready once it knows of a leader to relay to.
 pub async fn serve_probes(
     listener: TcpListener,
-    board: Arc<OnceLock<Arc<Board>>>,
+    fleet_state: Arc<OnceLock<Arc<FleetState>>>,
     leader: watch::Receiver<Option<SocketAddr>>,
 ) {
-    let ready = async move || match board
+    let ready = async move || match fleet_state
         .get()
         .map_or(leader.borrow().is_some(), |it| it.clusters().is_some())
     {

@@ -1,6 +1,6 @@
 //! Checks that a push webhook comes from someone who has the secret.
 //!
-//! A webhook is only a cue to fetch, so its body is never parsed, and a replay costs one fetch.
+//! A webhook is only a trigger to fetch, so its body is never parsed, and a replay costs one fetch.
 
 use std::fmt;
 

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::discovery::DiscoveryArgs;
 use super::git::GitArgs;
 use super::values::{duration, selector};
-use crate::io::kube::Roster;
+use crate::io::kube::DiscoveredClusters;
 use crate::repo::fleet::Selector;
 
 #[derive(Clone, Debug, Args)]
@@ -34,7 +34,7 @@ pub struct Shared {
     pub discovery: DiscoveryArgs,
     /// What those found.
     #[arg(skip)]
-    pub roster: Arc<Roster>,
+    pub roster: Arc<DiscoveredClusters>,
 }
 
 #[derive(Clone, Debug, Args)]

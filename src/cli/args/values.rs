@@ -10,7 +10,7 @@ use crate::io::text_file;
 use crate::model::karpenter::parse_duration;
 use crate::repo::fleet::Selector;
 
-const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
+const MAX_WAIT: Duration = Duration::from_hours(7 * 24);
 
 /// A secret comes from a variable or a file, never from an argument, which any user can list.
 pub fn secret_variable(name: &str) -> Option<SecretString> {
@@ -43,6 +43,6 @@ pub fn selector(text: &str) -> Result<Selector, String> {
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text)
         .or_else(|| text.parse().ok().map(Duration::from_secs))
-        .filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT)
+        .filter(|duration| !duration.is_zero() && *duration <= MAX_WAIT)
         .ok_or("expected a time like 500ms, 30s or 5m: above zero, and at most a week")
 }

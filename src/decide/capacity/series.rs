@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Totals;
 use crate::model::karpenter::{DateTime, Price};
 
-const MOST_SAMPLES: usize = 720;
+const MAX_SAMPLES: usize = 720;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// Oldest first. It is stored as JSON, so a field is only ever added, with a default.
@@ -78,7 +78,7 @@ impl Series {
         let age = |old: &Sample| sample.time.duration_since(old.time);
         self.0.retain(|old| age(old) <= KEPT_FOR);
         self.0.push(sample);
-        if self.0.len() > MOST_SAMPLES {
+        if self.0.len() > MAX_SAMPLES {
             let coarseness = |pair: &[Sample; 2]| {
                 (pair[0].seconds + pair[1].seconds) as f64 / age(&pair[0]).as_secs_f64().max(1.0)
             };
@@ -107,7 +107,7 @@ mod tests {
                 ..Sample::default()
             });
         }
-        assert_eq!(series.0.len(), MOST_SAMPLES);
+        assert_eq!(series.0.len(), MAX_SAMPLES);
         assert_eq!(series.0.iter().map(|it| it.failures).sum::<u64>(), 2_000);
         assert!(series.0.iter().rev().take(60).all(|it| it.seconds == 60));
     }

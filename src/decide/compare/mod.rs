@@ -19,7 +19,7 @@ const OWN_NAME: &str = "<cluster>";
 
 /// How the clusters stand on one object.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Likeness {
+pub struct ObjectComparison {
     #[serde(flatten)]
     pub id: ObjectId,
     /// The clusters that have it, grouped by agreement, the largest group first.
@@ -48,7 +48,7 @@ pub struct Variant {
     pub odd: bool,
 }
 
-impl Likeness {
+impl ObjectComparison {
     pub fn differs(&self) -> bool {
         !self.fields.is_empty() || !self.absent.is_empty()
     }
@@ -56,7 +56,7 @@ impl Likeness {
 
 /// Every object of these named clusters, classes first. Specs are compared by meaning, and without
 /// our interventions. Values that differ only by each cluster's own name agree.
-pub fn compare(clusters: &[(&str, &Observed)]) -> Vec<Likeness> {
+pub fn compare(clusters: &[(&str, &Observed)]) -> Vec<ObjectComparison> {
     let mut holders = BTreeMap::<_, Vec<_>>::new();
     for (name, observed) in clusters {
         for live in observed.objects() {
@@ -77,7 +77,7 @@ pub fn compare(clusters: &[(&str, &Observed)]) -> Vec<Likeness> {
         let fields: Vec<_> = paths
             .filter_map(|path| disagreement(path, &holders))
             .collect();
-        Likeness {
+        ObjectComparison {
             groups: groups(&holders, &fields),
             absent: lacking(true),
             unknown: lacking(false),

@@ -7,7 +7,7 @@ use crate::model::karpenter::GroupKind;
 
 const NAMES: [&str; 3] = ["dev", "prod", "qa"];
 
-fn of(objects: [Value; 3]) -> Likeness {
+fn of(objects: [Value; 3]) -> ObjectComparison {
     let observed = objects.map(|object| Server::holding([object]).observed());
     compare(&Vec::from_iter(NAMES.into_iter().zip(&observed))).remove(0)
 }

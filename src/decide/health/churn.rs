@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::{Code, DeadClaims, Finding, Severity};
 use crate::model::cluster::{Knowledge, Observed};
 use crate::model::humanize::count;
@@ -32,7 +32,7 @@ pub struct Churn {
 }
 
 impl StaticPool {
-    fn of(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Self> {
+    fn of(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Self> {
         let (replicas, launched) = (pool.spec.replicas()?, pool.running().count());
         // Both tell of the same deaths. Events reach further back, but can be lost or forbidden.
         let told = pool.no_capacity.iter().map(|event| event.last).collect();
@@ -67,7 +67,7 @@ pub fn static_pools(
     {
         return Ok(Vec::new());
     }
-    let facts = Facts::gather(observed, dead, settings, now);
+    let facts = ClusterIndex::gather(observed, dead, settings, now);
     let pools = facts.pools.values();
     Ok(pools
         .filter_map(|pool| StaticPool::of(&facts, pool))
@@ -101,7 +101,7 @@ impl Churn {
     }
 }
 
-pub fn finding(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
+pub fn finding(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding> {
     let state = StaticPool::of(facts, pool)?;
     let churn = state.churn.as_ref()?;
     let event = pool
@@ -155,7 +155,11 @@ pub fn finding(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
 }
 
 /// `is_failing` if another finding says that the pool gets no machines. Otherwise it gets time.
-pub fn shortage(facts: &Facts<'_>, pool: &PoolFacts<'_>, is_failing: bool) -> Option<Finding> {
+pub fn shortage(
+    facts: &ClusterIndex<'_>,
+    pool: &PoolIndex<'_>,
+    is_failing: bool,
+) -> Option<Finding> {
     let replicas = pool.spec.replicas()?;
     let joined = pool
         .running()
@@ -201,7 +205,7 @@ pub fn shortage(facts: &Facts<'_>, pool: &PoolFacts<'_>, is_failing: bool) -> Op
 }
 
 /// A claim stays `Ready` when its node dies, and Karpenter goes on counting it as a replica.
-fn lost(facts: &Facts<'_>, pool: &PoolFacts<'_>, replicas: usize) -> Option<Finding> {
+fn lost(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, replicas: usize) -> Option<Finding> {
     let dead = |claim| {
         let node = facts.observed.node_of(claim)?;
         let since = node.status.conditions.get("Ready")?.last_transition_time?;

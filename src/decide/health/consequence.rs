@@ -5,7 +5,7 @@ use super::{Code, Finding, Severity};
 use crate::model::humanize::name_of;
 
 /// The errors that leave pods without nodes.
-const STARVING: [Code; 10] = [
+const BLOCKS_LAUNCHES: [Code; 10] = [
     Code::ControllerDown,
     Code::ClassNotReady,
     Code::PoolNotReady,
@@ -19,7 +19,7 @@ const STARVING: [Code; 10] = [
 ];
 
 /// The errors that take a pool out of Karpenter's choice, so that it finds none for the pool's pods.
-const SIDELINING: [Code; 4] = [
+const EXCLUDES_POOL: [Code; 4] = [
     Code::ClassNotReady,
     Code::PoolNotReady,
     Code::InsufficientCapacity,
@@ -30,7 +30,7 @@ const SIDELINING: [Code; 4] = [
 pub fn stops_launches(finding: &Finding) -> bool {
     finding.severity == Severity::Error
         && finding.code != Code::AtLimit
-        && STARVING.contains(&finding.code)
+        && BLOCKS_LAUNCHES.contains(&finding.code)
 }
 
 /// Of one cluster's findings, those that no error among them explains.
@@ -44,14 +44,14 @@ pub fn causes(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
 
 /// Whether an error accounts for a finding of its cluster, given by its code and cause.
 fn explains(error: Code, (code, cause): (Code, &str), is_the_same_object: bool) -> bool {
-    let starves = STARVING.contains(&error);
+    let starves = BLOCKS_LAUNCHES.contains(&error);
     let is_down = error == Code::ControllerDown;
     let detail = cause.split_once(':').map_or("", |(_, detail)| detail);
     match code {
         // Where Karpenter says why it refuses a pod, a fault elsewhere is no excuse.
         Code::PodsPending if detail == name_of(Refusal::Unanswered) => starves,
         Code::PodsPending if detail == name_of(Refusal::Limits) => error == Code::AtLimit,
-        Code::PodsPending => SIDELINING.contains(&error),
+        Code::PodsPending => EXCLUDES_POOL.contains(&error),
         Code::ClassNotReady | Code::PoolNotReady if detail == "unreported" => is_down,
         // A class that is not there has no finding.
         Code::PoolNotReady => {

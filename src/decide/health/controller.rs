@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Facts, known};
+use super::index::{ClusterIndex, known};
 use super::{Code, Finding, Policy, Severity};
 use crate::model::cluster::{Unknown, UnknownKind};
 use crate::model::karpenter::{ConditionStatus, GroupKind, Lease, ObjectId, Provider, Stage};
@@ -56,7 +56,7 @@ fn missing(unknown: &Unknown, policy: Policy<'_>) -> Finding {
         .advising("Install Karpenter and its CRDs, or check that the context names the cluster that you mean.")
 }
 
-pub fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
+pub fn findings(facts: &ClusterIndex<'_>) -> impl Iterator<Item = Finding> {
     let old = facts.observed.is_old().then(|| {
         let message = "it serves only Karpenter's v1beta1 API, which is read and never written";
         (Code::OldApi.on(&whole_cluster(), Severity::Info, message.into()))
@@ -65,7 +65,7 @@ pub fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
     down(facts).into_iter().chain(old)
 }
 
-fn down(facts: &Facts<'_>) -> Option<Finding> {
+fn down(facts: &ClusterIndex<'_>) -> Option<Finding> {
     // A move to EKS Auto Mode leaves the old controller's Lease behind.
     let mut providers = facts
         .pools
@@ -74,13 +74,13 @@ fn down(facts: &Facts<'_>) -> Option<Finding> {
     if !facts.pools.is_empty() && providers.all(|provider| provider.is_managed) {
         return None;
     }
-    let symptoms = &facts.observed.symptoms;
-    let has_replica = known(&symptoms.controllers).any(|one| one.available_replicas > 0);
-    let unavailable = known(&symptoms.controllers)
+    let health_signals = &facts.observed.health_signals;
+    let has_replica = known(&health_signals.controllers).any(|one| one.available_replicas > 0);
+    let unavailable = known(&health_signals.controllers)
         .filter_map(|controller| controller.conditions.get("Available"))
         .find(|available| !has_replica && available.status == ConditionStatus::False);
     // So does a move to another namespace: the newest counts.
-    let renewed = known(&symptoms.leases).filter_map(|lease| lease.spec.renew_time);
+    let renewed = known(&health_signals.leases).filter_map(|lease| lease.spec.renew_time);
     // So do a move to a managed Karpenter and an end to leader election: launches go on without it.
     let own = facts.pools.values();
     let own = own.filter(|pool| !Provider::of_pool(pool.spec).is_managed);

@@ -12,7 +12,7 @@ use crate::model::humanize::name_of;
 use crate::model::karpenter::{DateTime, ObjectId};
 
 /// Past this, more of Karpenter's messages only repeat themselves.
-const MOST_EVIDENCE: usize = 3;
+const MAX_EVIDENCE: usize = 3;
 
 /// What is wrong with which object, and since when. For as long as it lasts it keeps its `code`,
 /// `object` and `cause`, which no other finding of its cluster shares. The rest may change.
@@ -73,7 +73,7 @@ impl Finding {
     /// Adds the first few different messages.
     pub fn quoting<T: ToString>(mut self, messages: impl IntoIterator<Item = T>) -> Self {
         for message in messages {
-            if self.evidence.len() == MOST_EVIDENCE {
+            if self.evidence.len() == MAX_EVIDENCE {
                 break;
             }
             let message = message.to_string();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::{Code, Finding, Severity};
 use crate::model::humanize::{count, list};
 use crate::model::karpenter::{Claim, Condition, ConditionStatus, Stage};
@@ -25,7 +25,7 @@ struct Stuck<'a> {
     evidence: Vec<&'a Condition>,
 }
 
-pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Vec<Finding> {
+pub fn findings(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for stage in [Stage::Launched, Stage::Registered, Stage::Initialized] {
         let causes = stuck_before(stage, facts, pool).into_iter();
@@ -37,8 +37,8 @@ pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Vec<Finding> {
 /// By cause. Claims that have timed out count too, or the finding would lapse with each new try.
 fn stuck_before<'a>(
     stage: Stage,
-    facts: &Facts<'_>,
-    pool: &PoolFacts<'a>,
+    facts: &ClusterIndex<'_>,
+    pool: &PoolIndex<'a>,
 ) -> BTreeMap<String, Stuck<'a>> {
     let mut causes = BTreeMap::<_, Stuck<'_>>::new();
     for claim in pool.history().filter(|claim| !claim.has_reached(stage)) {
@@ -78,7 +78,11 @@ fn stuck_before<'a>(
 }
 
 /// Since when a claim has waited for this stage, and for how long it may.
-fn wait_for(stage: Stage, claim: &Claim, facts: &Facts<'_>) -> Option<(Timestamp, SignedDuration)> {
+fn wait_for(
+    stage: Stage,
+    claim: &Claim,
+    facts: &ClusterIndex<'_>,
+) -> Option<(Timestamp, SignedDuration)> {
     let settings = facts.settings;
     Some(match stage {
         Stage::Launched => {
@@ -100,7 +104,7 @@ fn wait_for(stage: Stage, claim: &Claim, facts: &Facts<'_>) -> Option<(Timestamp
     })
 }
 
-fn cause(stage: Stage, pool: &PoolFacts<'_>, obstacle: Option<&Condition>) -> String {
+fn cause(stage: Stage, pool: &PoolIndex<'_>, obstacle: Option<&Condition>) -> String {
     let (reason, message) = obstacle.map_or(("unknown", ""), |it| (&it.reason, &it.message));
     // The taint or resource that a node waits for is in quotes.
     match (stage, message.split('"').nth(1)) {
@@ -110,7 +114,7 @@ fn cause(stage: Stage, pool: &PoolFacts<'_>, obstacle: Option<&Condition>) -> St
     }
 }
 
-fn describe(stage: Stage, pool: &PoolFacts<'_>, cause: &str, stuck: &Stuck<'_>) -> Option<Finding> {
+fn describe(stage: Stage, pool: &PoolIndex<'_>, cause: &str, stuck: &Stuck<'_>) -> Option<Finding> {
     let latest = stuck.starts.iter().max().copied();
     let others_succeed = pool.last_reached(stage) > latest;
     let (severity, aside) = match (others_succeed, stuck.is_live) {

@@ -1,6 +1,6 @@
 //! Pools that are at their limits, or nearly.
 
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::pods::Waiting;
 use super::pool::Usage;
 use super::{Code, Finding, Severity};
@@ -8,16 +8,16 @@ use crate::model::humanize::count;
 use crate::model::karpenter::Quantity;
 
 /// The resource of which a pool has least room left.
-pub struct Tightest {
+pub struct TightestLimit {
     pub resource: String,
     usage: Usage,
     share: f64,
 }
 
-impl Tightest {
+impl TightestLimit {
     /// `None` for a static pool, which sits at the size that it was given, and where a zero limit
     /// turns the pool off.
-    pub fn of(pool: &PoolFacts<'_>) -> Option<Self> {
+    pub fn of(pool: &PoolIndex<'_>) -> Option<Self> {
         if pool.spec.replicas().is_some() || is_turned_off(pool) {
             return None;
         }
@@ -43,14 +43,14 @@ impl Tightest {
 }
 
 /// A zero limit on an extended resource only keeps out the machines that have it.
-pub fn is_turned_off(pool: &PoolFacts<'_>) -> bool {
+pub fn is_turned_off(pool: &PoolIndex<'_>) -> bool {
     let limits = pool.spec.limits();
     let is_zero = |resource: &str| limits.get(resource) == Some(&Quantity::ZERO);
     ["cpu", "memory", "nodes"].into_iter().any(is_zero)
 }
 
-pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
-    let tightest = Tightest::of(pool)?;
+pub fn findings(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding> {
+    let tightest = TightestLimit::of(pool)?;
     // A limit stops a launch before it is reached, once the smallest machine would pass it.
     let is_blamed = |pod: &&Waiting<'_>| {
         pod.event.is_some_and(|event| {
@@ -80,7 +80,7 @@ pub fn findings(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
     } else {
         return None;
     };
-    let Tightest {
+    let TightestLimit {
         resource, usage, ..
     } = &tightest;
     let message = format!(

@@ -3,27 +3,27 @@
 //! [`facts`] sorts a cluster's objects by pool in one pass. Each other module asks one question of
 //! those facts, and says nothing where the part that it needs is unknown.
 
-mod birth;
 mod blocker;
 mod churn;
 mod clock;
 mod conformance;
 mod consequence;
 mod controller;
-mod facts;
+mod coverage;
+mod dead_claims;
+mod drifted_at_launch;
 mod finding;
 mod group;
+mod index;
 mod launch;
 mod limits;
-mod memory;
+mod no_capacity;
 mod pending;
 mod pods;
 mod policy;
 mod pool;
 mod readiness;
 mod replacement;
-mod sight;
-mod supply;
 mod termination;
 mod text;
 mod version;
@@ -41,13 +41,13 @@ pub use crate::model::code::{Code, Severity};
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
 pub use consequence::causes;
-use facts::{Facts, PoolFacts};
+pub use coverage::Coverage;
+pub use dead_claims::DeadClaims;
 pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};
-pub use memory::DeadClaims;
+use index::{ClusterIndex, PoolIndex};
 pub use policy::Policy;
 pub use pool::{Pool, Usage};
-pub use sight::Sight;
 
 /// The verdict on a cluster, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -99,7 +99,7 @@ pub fn assess(
             };
         }
     };
-    let facts = Facts::gather(observed, dead, policy.settings(), now);
+    let facts = ClusterIndex::gather(observed, dead, policy.settings(), now);
     let secrets = text::secrets(observed);
     let mut findings = raised;
     findings.extend(controller::findings(&facts));
@@ -109,7 +109,7 @@ pub fn assess(
     for pool in facts.pools.values() {
         findings.extend(limits::findings(&facts, pool));
         findings.extend(provisioning(&facts, pool));
-        findings.extend(birth::finding(&facts, pool));
+        findings.extend(drifted_at_launch::finding(&facts, pool));
         let stalls = replacement::Stalls::find(&facts, pool);
         findings.extend(stalls.findings(&facts, pool));
         conformance.add(pool, &stalls);
@@ -137,12 +137,12 @@ pub fn assess(
 }
 
 /// Whether the pool gets the machines that it asks for. Only its claims can say that it does.
-fn provisioning(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Vec<Finding> {
+fn provisioning(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Vec<Finding> {
     if facts.observed.claims.is_err() {
         return Vec::new();
     }
     let mut findings = launch::findings(facts, pool);
-    findings.extend(churn::finding(facts, pool).or_else(|| supply::finding(facts, pool)));
+    findings.extend(churn::finding(facts, pool).or_else(|| no_capacity::finding(facts, pool)));
     let is_failing = (findings.iter()).any(|finding| finding.severity == Severity::Error);
     findings.extend(churn::shortage(facts, pool, is_failing));
     findings
@@ -168,13 +168,13 @@ fn finish(findings: Vec<Finding>, policy: Policy<'_>, secrets: &text::Secrets<'_
 fn unknown_parts(observed: &Observed) -> Vec<Unknown> {
     let kinds = observed.kinds.values();
     let kinds = kinds.map(|view| view.objects.as_ref().err());
-    let symptoms = &observed.symptoms;
+    let health_signals = &observed.health_signals;
     let others = [
         observed.claims.as_ref().err(),
         observed.nodes.as_ref().err(),
-        (symptoms.warnings.as_ref().err()).or(symptoms.blocks.as_ref().err()),
-        symptoms.pending_pods.as_ref().err(),
-        symptoms.leases.as_ref().err(),
+        (health_signals.warnings.as_ref().err()).or(health_signals.blocks.as_ref().err()),
+        health_signals.pending_pods.as_ref().err(),
+        health_signals.leases.as_ref().err(),
     ];
     let mut unknown: Vec<_> = kinds.chain(others).flatten().cloned().collect();
     unknown.dedup();

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::consequence::stops_launches;
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::pods::{Refusal, Waiting};
 use super::{Code, Finding, Severity};
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::{GroupKind, PendingPod};
 
 /// One for each namespace and reason. `others` are the findings about the pools.
-pub fn findings(facts: &Facts<'_>, others: &[Finding]) -> Vec<Finding> {
+pub fn findings(facts: &ClusterIndex<'_>, others: &[Finding]) -> Vec<Finding> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for waiting in &facts.waiting {
         if facts.older(waiting.since, facts.settings.pods_pending_after) {
@@ -49,8 +49,8 @@ enum Unavailable<'a> {
 
 impl<'a> Unavailable<'a> {
     /// Empty if the pod selects no pool, or one that can launch.
-    fn pools_of(facts: &Facts<'a>, pod: &PendingPod, others: &[Finding]) -> Vec<Self> {
-        let of = |pool: &PoolFacts<'a>| {
+    fn pools_of(facts: &ClusterIndex<'a>, pod: &PendingPod, others: &[Finding]) -> Vec<Self> {
+        let of = |pool: &PoolIndex<'a>| {
             let mut findings = others.iter().filter(|it| it.object == pool.id());
             match findings.find(|it| stops_launches(it)) {
                 Some(error) => Some(Self::Failing(pool.name, error.code)),
@@ -80,7 +80,7 @@ const STATIC_ADVICE: &str = "Raise `replicas`, or add a pool without it. A stati
 
 /// What is wrong with pods that Karpenter refuses in the same way, and what to do.
 fn diagnose(
-    facts: &Facts<'_>,
+    facts: &ClusterIndex<'_>,
     refusal: Refusal,
     pods: &[&Waiting<'_>],
     others: &[Finding],
@@ -89,7 +89,7 @@ fn diagnose(
     let pools = (pods.iter()).map(|waiting| Unavailable::pools_of(facts, waiting.pod, others));
     let (unexplained, pools): (Vec<_>, Vec<_>) = pools.partition(Vec::is_empty);
     let pools = BTreeSet::from_iter(pools.into_iter().flatten());
-    let is_static = |pool: &PoolFacts<'_>| pool.spec.replicas().is_some();
+    let is_static = |pool: &PoolIndex<'_>| pool.spec.replicas().is_some();
     let all_static = !facts.pools.is_empty() && facts.pools.values().all(is_static);
     if all_static
         && pools

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::facts::{Facts, known};
+use super::index::{ClusterIndex, known};
 use crate::model::karpenter::{Condition, Event, PendingPod};
 
 /// A pod that a new node could help.
@@ -82,7 +82,7 @@ pub fn limited_pools(message: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-pub fn waiting<'a>(facts: &Facts<'a>) -> Vec<Waiting<'a>> {
+pub fn waiting<'a>(facts: &ClusterIndex<'a>) -> Vec<Waiting<'a>> {
     let waiting = |pod: &'a PendingPod| {
         let verdict = pod.unschedulable.as_ref()?;
         let event =
@@ -104,7 +104,7 @@ pub fn waiting<'a>(facts: &Facts<'a>) -> Vec<Waiting<'a>> {
             verdict,
         })
     };
-    known(&facts.observed.symptoms.pending_pods)
+    known(&facts.observed.health_signals.pending_pods)
         .filter_map(waiting)
         .collect()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::facts::PoolFacts;
+use super::index::PoolIndex;
 use super::text::{Secrets, quotable};
 use crate::model::cluster::Observed;
 use crate::model::humanize::amount;
@@ -51,7 +51,7 @@ impl Usage {
 }
 
 impl Pool {
-    pub(super) fn of(observed: &Observed, pool: &PoolFacts<'_>, secrets: &Secrets<'_>) -> Self {
+    pub(super) fn of(observed: &Observed, pool: &PoolIndex<'_>, secrets: &Secrets<'_>) -> Self {
         let claims = observed.claims.is_ok().then_some(&pool.claims);
         let nodes = observed.nodes.is_ok().then_some(&pool.nodes);
         let limits = pool.spec.limits();

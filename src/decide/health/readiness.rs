@@ -1,6 +1,6 @@
 //! What Karpenter's conditions say of pools, classes and overlays.
 
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::{Code, Finding, Severity};
 use crate::model::humanize::list;
 use crate::model::karpenter::{Condition, ConditionStatus, GroupKind, LiveObject, Role};
@@ -8,7 +8,7 @@ use crate::model::karpenter::{Condition, ConditionStatus, GroupKind, LiveObject,
 /// A part that fails only because another one does.
 const FOLLOWS: &str = "DependenciesNotReady";
 
-pub fn findings(facts: &Facts<'_>) -> Vec<Finding> {
+pub fn findings(facts: &ClusterIndex<'_>) -> Vec<Finding> {
     let objects = facts.observed.objects();
     let classes = objects.filter(|object| object.id().role() == Some(Role::Class));
     let classes = classes.filter_map(|class| of_class(facts, class));
@@ -42,7 +42,7 @@ fn of_overlay(object: &LiveObject) -> Option<Finding> {
     )
 }
 
-fn no_pools(facts: &Facts<'_>) -> Option<Finding> {
+fn no_pools(facts: &ClusterIndex<'_>) -> Option<Finding> {
     let view = facts.observed.kinds.get(&GroupKind::pool())?;
     view.objects.as_ref().ok()?.is_empty().then(|| {
         let message = "the cluster has no NodePool, so Karpenter can launch nothing";
@@ -51,7 +51,7 @@ fn no_pools(facts: &Facts<'_>) -> Option<Finding> {
     })
 }
 
-fn of_class(facts: &Facts<'_>, class: &LiveObject) -> Option<Finding> {
+fn of_class(facts: &ClusterIndex<'_>, class: &LiveObject) -> Option<Finding> {
     let users = facts.pools.values();
     let users = users.filter(|pool| pool.class.is_some_and(|used| std::ptr::eq(used, class)));
     let users: Vec<_> = users.map(|pool| format!("`{}`", pool.name)).collect();
@@ -80,7 +80,7 @@ fn of_class(facts: &Facts<'_>, class: &LiveObject) -> Option<Finding> {
     )
 }
 
-fn of_pool(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
+fn of_pool(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding> {
     if let Some(deleted) = pool.object.metadata.deletion_timestamp {
         let message = "it is being deleted, and all its nodes with it".into();
         return Some(
@@ -101,7 +101,7 @@ fn of_pool(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Option<Finding> {
 
 /// `is_passing` picks the False conditions that get as much patience as Unknown ones.
 fn not_ready(
-    facts: &Facts<'_>,
+    facts: &ClusterIndex<'_>,
     object: &LiveObject,
     code: Code,
     (worst, effect): (Severity, &str),

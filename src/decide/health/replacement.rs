@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::blocker::Blocker;
-use super::facts::{Facts, PoolFacts};
-use super::limits::{Tightest, is_turned_off};
+use super::index::{ClusterIndex, PoolIndex};
+use super::limits::{TightestLimit, is_turned_off};
 use super::{Code, Finding, Severity, termination};
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::{
@@ -24,7 +24,7 @@ struct Stall<'a> {
 pub struct Stalls<'a>(BTreeMap<&'a str, Stall<'a>>);
 
 impl<'a> Stalls<'a> {
-    pub fn find(facts: &Facts<'a>, pool: &PoolFacts<'a>) -> Self {
+    pub fn find(facts: &ClusterIndex<'a>, pool: &PoolIndex<'a>) -> Self {
         let mut drifted = pool.running().filter(|claim| claim.is_drifted()).peekable();
         if drifted.peek().is_none() {
             return Self(BTreeMap::new());
@@ -44,7 +44,7 @@ impl<'a> Stalls<'a> {
     }
 
     /// One for each blocker.
-    pub fn findings(&self, facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Vec<Finding> {
+    pub fn findings(&self, facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Vec<Finding> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for stall in self.0.values() {
             if facts.older(
@@ -106,7 +106,7 @@ enum Pace {
 }
 
 impl Pace {
-    fn of(facts: &Facts<'_>, pool: &PoolFacts<'_>) -> Self {
+    fn of(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Self {
         let (now, patience) = (facts.clock.now(), facts.settings.replacement_stalled_after);
         let budgets = Budgets::of(pool.spec, Reason::Drifted);
         let initialized = || {
@@ -136,7 +136,7 @@ impl Pace {
         {
             return Self::Still(Some(Blocker::Limits));
         }
-        let grows = |pool: &PoolFacts<'_>| {
+        let grows = |pool: &PoolIndex<'_>| {
             let mut fresh = pool.claims.iter().filter(|claim| !claim.is_drifted());
             fresh.any(|claim| facts.within(claim.metadata.creation_timestamp, patience))
         };
@@ -154,16 +154,16 @@ impl Pace {
         Self::Still(if allowance <= Allowance::Nodes(busy.count()) {
             Some(Blocker::BudgetInUse)
         } else {
-            Tightest::of(pool)
-                .filter(Tightest::is_reached)
+            TightestLimit::of(pool)
+                .filter(TightestLimit::is_reached)
                 .map(|_| Blocker::Limits)
         })
     }
 
     fn stall<'a>(
         &self,
-        facts: &Facts<'a>,
-        pool: &PoolFacts<'a>,
+        facts: &ClusterIndex<'a>,
+        pool: &PoolIndex<'a>,
         claim: &'a Claim,
     ) -> Option<Stall<'a>> {
         let stall = |blocker, event| {
@@ -215,8 +215,8 @@ impl Pace {
 
 /// Cast AI replaces nodes by its own plan, and edits pools and nodes to keep Karpenter out of its way.
 fn cast_ai_mark<'a>(
-    facts: &Facts<'a>,
-    pool: &PoolFacts<'a>,
+    facts: &ClusterIndex<'a>,
+    pool: &PoolIndex<'a>,
     stalls: &[&Stall<'_>],
 ) -> Option<&'a str> {
     let pool = &pool.object.metadata;

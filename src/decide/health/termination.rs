@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::blocker::Blocker;
-use super::facts::{Facts, known};
+use super::index::{ClusterIndex, known};
 use super::{Code, Finding, Severity};
 use crate::model::humanize::{count, list};
 use crate::model::karpenter::{Claim, Condition, ConditionStatus, Event, GroupKind};
@@ -33,7 +33,7 @@ const STEPS: [Step; 3] = [
 ];
 
 /// Whether it has been deleting for longer than both `terminationStuckAfter` and its own grace period.
-pub fn is_stuck(facts: &Facts<'_>, claim: &Claim) -> bool {
+pub fn is_stuck(facts: &ClusterIndex<'_>, claim: &Claim) -> bool {
     let settings = facts.settings;
     let promised = claim.grace_period().unwrap_or_default();
     let limit = promised
@@ -43,7 +43,7 @@ pub fn is_stuck(facts: &Facts<'_>, claim: &Claim) -> bool {
 }
 
 /// One for each pool and step. The pool may have gone already.
-pub fn findings<'a>(facts: &Facts<'a>) -> Vec<Finding> {
+pub fn findings<'a>(facts: &ClusterIndex<'a>) -> Vec<Finding> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for claim in known(&facts.observed.claims).filter(|claim| is_stuck(facts, claim)) {
         let owner = match claim.pool() {
@@ -91,7 +91,7 @@ fn step(claim: &Claim) -> Step {
     }
 }
 
-fn evidence<'a>(facts: &Facts<'a>, claim: &'a Claim, condition: &str) -> Vec<String> {
+fn evidence<'a>(facts: &ClusterIndex<'a>, claim: &'a Claim, condition: &str) -> Vec<String> {
     let draining = facts.latest_event(["Node", "", claim.display_name()], Event::FAILED_DRAINING);
     // Karpenter names the pod or the budget only before the deletion starts.
     let blocks = facts.events(["NodeClaim", "", &claim.metadata.name], Event::BLOCKED);

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::facts::known;
+use super::index::known;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{GroupKind, Provider, Schema};
 
@@ -12,7 +12,7 @@ const LATEST: u32 = u32::MAX;
 
 /// Exact where its Deployment can be read. Otherwise the releases that its CRD and hashes allow.
 pub fn of(observed: &Observed) -> Option<String> {
-    let controllers = known(&observed.symptoms.controllers);
+    let controllers = known(&observed.health_signals.controllers);
     let running = controllers.max_by_key(|controller| controller.available_replicas);
     if let Some(version) = running.and_then(|controller| controller.version.clone()) {
         return Some(version);

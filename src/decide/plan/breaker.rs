@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Desired, Plan, Side, request};
+use super::{Desired, InterventionWrite, Plan, request};
 use crate::decide::health::StaticPool;
 use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
@@ -23,7 +23,7 @@ pub fn step(
     observed: &Observed,
     (pool, last_death): (&StaticPool, Option<Timestamp>),
     now: Timestamp,
-) -> Option<Side> {
+) -> Option<InterventionWrite> {
     let id = GroupKind::pool().named(&pool.name);
     let live = plan.open_to_intervention(desired, &id, now)?;
     let mut interventions = Interventions::on(live);
@@ -45,7 +45,7 @@ pub fn step(
         return None;
     }
     interventions.churn_breaker = next;
-    Some(Side {
+    Some(InterventionWrite {
         api: observed.kinds.get(&id.kind)?.api.clone(),
         id,
         what: next.map_or(

@@ -49,7 +49,7 @@ pub struct Write {
 
 /// A write beside the plan: it sets or lifts an intervention, and brings nothing from Git.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Side {
+pub struct InterventionWrite {
     pub id: ObjectId,
     pub api: ApiKind,
     pub request: Request,

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Context, Desired, HoldKind, Plan, Replies, Reply, decide};
-use crate::model::cluster::{ApiKind, KindView, Observed, Request, Symptoms};
+use crate::model::cluster::{ApiKind, HealthSignals, KindView, Observed, Request};
 use crate::model::karpenter::{Crd, GroupKind, ObjectId, PoolSpec, pool_hash};
 use crate::model::snapshot::Snapshot;
 use crate::repo::fleet::Fleet;
@@ -213,7 +213,7 @@ impl Server {
             kinds: CRDS.iter().map(view).collect(),
             claims: Ok(self.all(&GroupKind::claim())),
             nodes: Ok(self.all(&GroupKind::new("", "Node"))),
-            symptoms: Symptoms::unread(),
+            health_signals: HealthSignals::unread(),
         }
     }
 

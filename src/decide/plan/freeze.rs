@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Desired, Plan, Side, request};
+use super::{Desired, InterventionWrite, Plan, request};
 use crate::model::cluster::Observed;
 use crate::model::intervention::{Freeze, Interventions};
 
@@ -13,7 +13,7 @@ pub fn steps(
     observed: &Observed,
     freeze: Option<&Freeze>,
     now: Timestamp,
-) -> Vec<Side> {
+) -> Vec<InterventionWrite> {
     let step = |id: crate::model::karpenter::ObjectId| {
         let live = plan.open_to_intervention(desired, &id, now)?;
         let mut interventions = Interventions::on(live);
@@ -21,7 +21,7 @@ pub fn steps(
             return None;
         }
         interventions.freeze = freeze.cloned();
-        Some(Side {
+        Some(InterventionWrite {
             api: observed.kinds.get(&id.kind)?.api.clone(),
             id,
             what: freeze.map_or("it is no longer frozen".into(), Freeze::describe),

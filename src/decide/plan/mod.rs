@@ -39,7 +39,7 @@ mod tests;
 
 use crate::repo::render::Desired;
 pub use admission::{Admission, DryRun, Replies, Reply, disruptive_mutations};
-pub use change::{Action, Change, Next, Phase, Plan, Side, Write};
+pub use change::{Action, Change, InterventionWrite, Next, Phase, Plan, Write};
 pub use content::user_data_digest;
 pub use decide::{Context, decide, preview};
 pub use forecast::{Fate, Forecast};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Act, Freeze, Halt, Happening, Kind, Print, Run, Sight, State, World};
+use super::{Act, Freeze, Halt, Kind, Print, RolloutEvent, Run, Sight, State, World};
 use crate::decide::plan::HoldKind;
 use crate::model::suggest;
 
@@ -59,7 +59,7 @@ pub fn apply(
     world: World<'_>,
     command: &Command,
     by: &str,
-) -> Result<Vec<Happening>, Refusal> {
+) -> Result<Vec<RolloutEvent>, Refusal> {
     let mut next = state.clone();
     let mut run = Run::new(&mut next, world);
     let act = Act {

@@ -10,7 +10,7 @@ use super::{Key, Kind, Phase, Print, Run, Seq};
 use crate::model::snapshot::ancestor;
 
 /// Each is a render of the whole fleet.
-const MOST_STEPS_BACK: usize = 8;
+const MAX_STEPS_BACK: usize = 8;
 
 impl<'a> Run<'a> {
     pub(super) fn discover(&mut self) {
@@ -60,7 +60,7 @@ impl<'a> Run<'a> {
         let Some(newest) = self.fetch(newest)?.filter(|_| has_lost_objects) else {
             return Some(None);
         };
-        for back in 1..=MOST_STEPS_BACK {
+        for back in 1..=MAX_STEPS_BACK {
             let Some(earlier) = self.fetch(&ancestor(&newest.revision.id, back))? else {
                 break;
             };

@@ -6,7 +6,7 @@ use super::state::{Footing, Freeze, Known, Member};
 use super::{Print, Run, Seq, Sight};
 
 /// Those that nothing refers to only tell a stale write from a new one.
-const MOST_REVISIONS: usize = 200;
+const MAX_REVISIONS: usize = 200;
 
 impl Run<'_> {
     pub(super) fn take_in(&mut self) {
@@ -127,7 +127,7 @@ impl Run<'_> {
             .revisions
             .keys()
             .rev()
-            .nth(MOST_REVISIONS)
+            .nth(MAX_REVISIONS)
             .copied();
         let is_recent = |seq: Seq| seq > 0 && Some(seq) > settled.max(recent);
         (self.state.revisions).retain(|seq, _| used.contains(seq) || is_recent(*seq));

@@ -43,7 +43,7 @@ use jiff::Timestamp;
 pub use command::{Command, Refusal, apply};
 pub use look::{Held, Look, Sight};
 pub use observe::Scene;
-pub use outcome::{Happening, Kind, Order, Outcome, Phase};
+pub use outcome::{Kind, Order, Outcome, Phase, RolloutEvent};
 pub use release::{Key, Outline, Print, Release};
 pub use rules::Rules;
 pub use state::{Act, Freeze, Halt, State};
@@ -124,7 +124,7 @@ impl<'a> Run<'a> {
     fn tell(&mut self, kind: Kind, seq: Option<Seq>, cluster: Option<&str>, message: String) {
         let known = seq.and_then(|seq| self.state.revisions.get(&seq));
         let wave = cluster.and_then(|name| self.world.rules.wave_of(name));
-        self.outcome.happenings.push(Happening {
+        self.outcome.happenings.push(RolloutEvent {
             kind,
             revision: known.map(|known| known.revision.clone()),
             cluster: cluster.map(String::from),

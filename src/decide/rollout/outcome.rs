@@ -18,7 +18,7 @@ pub struct Outcome {
     pub orders: BTreeMap<String, Order>,
     pub standings: BTreeMap<String, Standing>,
     pub waves: Vec<WaveStanding>,
-    pub happenings: Vec<Happening>,
+    pub happenings: Vec<RolloutEvent>,
     /// The commits that clusters' marks name, which should be looked for.
     pub wanted: BTreeSet<Key>,
     /// Whether every cluster has passed the newest revision.
@@ -98,7 +98,7 @@ pub struct WaveStanding {
 
 /// Something for the history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Happening {
+pub struct RolloutEvent {
     pub kind: Kind,
     pub revision: Option<Revision>,
     pub cluster: Option<String>,

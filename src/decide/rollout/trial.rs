@@ -9,7 +9,7 @@ use super::Seq;
 use super::look::{Detail, Error, Mark, Node, Preview, Touch};
 
 /// Each keeps a rendered revision in memory.
-const MOST_STEPS: usize = 16;
+const MAX_STEPS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -203,7 +203,7 @@ impl Trial {
 
     /// When there are too many, the oldest stay, since they are the nearest to passing.
     fn push(&mut self, mut step: Step) {
-        if self.steps.len() >= MOST_STEPS {
+        if self.steps.len() >= MAX_STEPS {
             let dropped = self.steps.pop().into_iter();
             step.touches
                 .extend(dropped.flat_map(|dropped| dropped.touches));

@@ -11,8 +11,8 @@ use crate::decide::plan::Action;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::shorten;
 
-const MOST_FIELDS: usize = 50;
-const LONGEST_VALUE: usize = 200;
+const MAX_FIELDS: usize = 50;
+const MAX_VALUE: usize = 200;
 
 /// One thing that happened.
 #[derive(Clone, Debug, PartialEq)]
@@ -176,11 +176,11 @@ impl FieldChange {
         order: fn([String; 2]) -> (String, String),
     ) -> Vec<Self> {
         let change = |field: &FieldReport| {
-            let (from, to) = order(field.texts().map(|text| shorten(&text, LONGEST_VALUE)));
+            let (from, to) = order(field.texts().map(|text| shorten(&text, MAX_VALUE)));
             let path = field.path.to_string();
             Self { path, from, to }
         };
-        fields.into_iter().take(MOST_FIELDS).map(change).collect()
+        fields.into_iter().take(MAX_FIELDS).map(change).collect()
     }
 }
 

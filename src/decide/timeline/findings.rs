@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Event, Look, pool_of};
-use crate::decide::health::{Finding, Severity, Sight};
+use crate::decide::health::{Coverage, Finding, Severity};
 use crate::model::humanize::name_of;
 
 /// Some findings rest on what the hub has watched happen, and take a while to show after a restart.
@@ -26,7 +26,7 @@ struct OpenFinding {
     severity: Severity,
     opened: Timestamp,
     /// When it last showed.
-    sight: Sight,
+    sight: Coverage,
 }
 
 /// The findings of an earlier run that this one has not seen, each with when it was first missed.
@@ -77,7 +77,7 @@ impl Open {
         &mut self,
         key: String,
         finding: &Finding,
-        sight: &Sight,
+        sight: &Coverage,
         now: Timestamp,
     ) -> Option<Entry> {
         let open = self.0.entry(key).or_insert_with(|| OpenFinding {
@@ -87,7 +87,7 @@ impl Open {
             pool: pool_of(&finding.object).map(Into::into),
             severity: Severity::Info,
             opened: now,
-            sight: Sight::Nothing,
+            sight: Coverage::Nothing,
         });
         open.sight.clone_from(sight);
         if finding.severity >= open.severity {

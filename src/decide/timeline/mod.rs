@@ -23,9 +23,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::drift::{ClusterDrift, FieldReport, UserData};
-use crate::decide::health::{Finding, Sight};
-use crate::decide::plan::{Change, Field, Next, Phase, Side};
-use crate::decide::rollout::{Happening, Kind};
+use crate::decide::health::{Coverage, Finding};
+use crate::decide::plan::{Change, Field, InterventionWrite, Next, Phase};
+use crate::decide::rollout::{Kind, RolloutEvent};
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{self, Claim, ObjectId};
 use crate::model::snapshot::Revision;
@@ -40,7 +40,7 @@ pub struct Look<'a> {
     /// The claims that have gone since the last look.
     pub deleted: &'a [Arc<Claim>],
     pub findings: &'a [Finding],
-    pub sight: Option<&'a Sight>,
+    pub sight: Option<&'a Coverage>,
     pub drift: &'a ClusterDrift,
     pub karpenter_version: Option<&'a str>,
     /// The revision that the cluster follows.
@@ -54,7 +54,7 @@ impl<'a> Look<'a> {
         let events = self
             .observed
             .into_iter()
-            .flat_map(|all| all.symptoms.events());
+            .flat_map(|all| all.health_signals.events());
         events.filter(|event| {
             event.about.kind == "NodeClaim" && event.about.name == claim.metadata.name
         })
@@ -123,12 +123,12 @@ impl Memory {
         }
     }
 
-    pub fn intervened(&mut self, side: &Side) {
+    pub fn intervened(&mut self, side: &InterventionWrite) {
         self.checkpoint.not_from_git.insert(side.id.clone());
     }
 }
 
-pub fn intervention(side: &Side, now: Timestamp) -> Entry {
+pub fn intervention(side: &InterventionWrite, now: Timestamp) -> Entry {
     let (object, what) = (side.id.to_string(), side.what.clone());
     let event = Event::Intervention { object, what };
     event.at(now).in_pool(pool_of(&side.id))
@@ -149,7 +149,7 @@ pub fn write(change: &Change, revision: &Revision, now: Timestamp) -> Entry {
     event.at(now).in_pool(pool_of(&change.id))
 }
 
-pub fn rollout(happening: &Happening, time: Timestamp) -> Entry {
+pub fn rollout(happening: &RolloutEvent, time: Timestamp) -> Entry {
     let revision = happening.revision.clone();
     let decision = event::Decision {
         what: happening.kind,

@@ -21,9 +21,9 @@ use crate::repo::validate::Finding;
 pub use dry_runs::{DryRuns, Purpose};
 
 /// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
-const MOST_CONFLICTS: u32 = 5;
+const MAX_CONFLICTS: u32 = 5;
 /// An intervention can record itself, set a cap and take a step before it must wait.
-const MOST_STAGES: usize = 3;
+const MAX_STAGES: usize = 3;
 
 /// How long a watch may take to show our own writes.
 const ECHO: Duration = Duration::from_secs(2);
@@ -56,7 +56,7 @@ pub enum Failure {
         "the server accepted the write but stored something else at {0}; look for a mutating admission policy or webhook"
     )]
     DidNotStick(String),
-    #[error("it changed {MOST_CONFLICTS} times between our read and our write")]
+    #[error("it changed {MAX_CONFLICTS} times between our read and our write")]
     Contended,
     #[error("{0}")]
     NoAnswer(String),
@@ -237,7 +237,7 @@ impl Delivery<'_> {
                     view = View::Stale;
                     let conflicts = progress.conflicts.entry(id.clone()).or_default();
                     *conflicts += 1;
-                    (*conflicts >= MOST_CONFLICTS).then_some(Failure::Contended)
+                    (*conflicts >= MAX_CONFLICTS).then_some(Failure::Contended)
                 }
                 Err(WriteError::Refused(reason)) => Some(Failure::Refused(reason)),
                 Err(WriteError::Failed(error)) => Some(Failure::NoAnswer(error.to_string())),
@@ -289,7 +289,7 @@ impl Progress {
                 .filter(|(id, phase)| *id == change.id && *phase == write.phase);
             sent.count()
                 < if write.phase == Phase::Stages {
-                    MOST_STAGES
+                    MAX_STAGES
                 } else {
                     1
                 }

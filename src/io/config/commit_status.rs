@@ -6,12 +6,12 @@ use url::Url;
 
 use super::secret::Secrets;
 use crate::io::git::Origin;
-use crate::io::notify::commit_status::{Forge, ForgeKind, Settings};
+use crate::io::notify::commit_status::{GitHost, GitHostKind, Settings};
 use crate::io::outbound::{parse_url, require_tls};
 use crate::repo::yaml::{Diagnostic, Located, Node};
 
 /// What GitLab can store.
-const LONGEST_NAME: usize = 255;
+const MAX_NAME: usize = 255;
 /// GitLab adds a status to the commit's newest pipeline for the ref, and makes one if there is none.
 /// A ref that is no branch thus keeps a rollout from holding up or failing the commit's own pipeline.
 const GITLAB_REF: &str = "fleetwright-rollout";
@@ -20,7 +20,7 @@ const GITLAB_REF: &str = "fleetwright-rollout";
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Section {
     #[serde(rename = "type")]
-    kind: Located<ForgeKind>,
+    kind: Located<GitHostKind>,
     api_url: Option<Located<String>>,
     /// GitLab's can be a number.
     repository: Node,
@@ -38,7 +38,7 @@ impl Section {
         secrets: &Secrets<'_>,
         dashboard: Option<&Url>,
         origin: &Origin,
-    ) -> Result<Forge, Diagnostic> {
+    ) -> Result<GitHost, Diagnostic> {
         let kind = *self.kind;
         let repository = (self.repository.as_str())
             .map_or_else(|| self.repository.to_json().to_string(), Into::into);
@@ -46,12 +46,12 @@ impl Section {
         let api = self.api(origin, &repository)?;
         let credential = kind.credential(secrets.read(&self.token)?.expose_secret());
         let pipeline_ref = match (kind, self.pipeline_ref) {
-            (ForgeKind::GitLab, given) => Some(name("ref", given, GITLAB_REF)?),
+            (GitHostKind::GitLab, given) => Some(name("ref", given, GITLAB_REF)?),
             (_, Some(given)) => return Err(given.error("`ref` is only for GitLab")),
             (_, None) => None,
         };
         let link = self.dashboard_url.as_ref().map(url).transpose()?;
-        let forge = Forge::new(Settings {
+        let forge = GitHost::new(Settings {
             kind,
             api,
             repository,
@@ -85,8 +85,8 @@ fn url(text: &Located<String>) -> Result<Url, Diagnostic> {
 
 fn name(key: &str, given: Option<Located<String>>, default: &str) -> Result<String, Diagnostic> {
     match given {
-        Some(name) if name.trim().is_empty() || name.chars().count() > LONGEST_NAME => {
-            Err(name.error(format!("a {key} has 1 to {LONGEST_NAME} characters")))
+        Some(name) if name.trim().is_empty() || name.chars().count() > MAX_NAME => {
+            Err(name.error(format!("a {key} has 1 to {MAX_NAME} characters")))
         }
         name => Ok(name.map_or(default.into(), Located::into_inner)),
     }

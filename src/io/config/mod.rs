@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use crate::io::git::Origin;
 use crate::io::notify::alert;
-use crate::io::notify::commit_status::Forge;
+use crate::io::notify::commit_status::GitHost;
 use crate::io::store::Retention;
 use crate::model::period::parse_period;
 use crate::repo::yaml::{self, Diagnostic, Located, Node};
@@ -27,7 +27,7 @@ use secret::Secrets;
 pub struct OperatorConfig {
     pub retention: Retention,
     pub alerts: alert::Settings,
-    pub commit_status: Option<Forge>,
+    pub commit_status: Option<GitHost>,
     pub oidc: Option<OidcSettings>,
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::io::text_file;
 use crate::repo::yaml::{self, Diagnostic, Node};
 
-const LONGEST_KEY: usize = 20;
+const MAX_KEY: usize = 20;
 
 /// Where secrets are looked up.
 pub struct Secrets<'a> {
@@ -56,7 +56,7 @@ impl Secrets<'_> {
 /// Takes out of a parser's error whatever it quotes that does not look like a key.
 pub fn unquoted(mut fault: Diagnostic) -> Diagnostic {
     let is_key = |text: &str| {
-        text.len() <= LONGEST_KEY && text.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+        text.len() <= MAX_KEY && text.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
     };
     for quote in ["`", "\""] {
         let parts = fault.message.split(quote).enumerate();

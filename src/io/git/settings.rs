@@ -9,7 +9,7 @@ use std::time::Duration;
 const DEADLINE_FACTOR: u32 = 10;
 const DEFAULT: Duration = Duration::from_secs(30);
 /// Each fetch adds a pack, and libgit2 would keep every one open.
-const MOST_OPEN_PACKS: usize = 16;
+const MAX_OPEN_PACKS: usize = 16;
 
 static TIMEOUT: OnceLock<Duration> = OnceLock::new();
 
@@ -27,7 +27,7 @@ pub fn prepare_git(timeout: Duration, ca_file: Option<&Path>) {
         unsafe {
             git2::opts::set_server_connect_timeout_in_milliseconds(millis).ok();
             git2::opts::set_server_timeout_in_milliseconds(millis).ok();
-            git2::opts::set_mwindow_file_limit(MOST_OPEN_PACKS).ok();
+            git2::opts::set_mwindow_file_limit(MAX_OPEN_PACKS).ok();
             ca_file.map(|file| git2::opts::set_ssl_cert_file(file));
         }
         Duration::from_millis(millis.unsigned_abs().into())

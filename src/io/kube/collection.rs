@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Connection;
-use super::kept::{Contents, Item, Kept};
+use super::reduced::{Contents, Item, Reduced};
 use crate::model::cluster::{ApiKind, ClusterError};
 use crate::model::karpenter::POOL_LABEL;
 
@@ -108,7 +108,7 @@ struct PageMetadata {
 
 impl Connection {
     /// A consistent read, never one from a cache that may lag.
-    pub(super) async fn list<T: Kept>(
+    pub(super) async fn list<T: Reduced>(
         &self,
         collection: &Collection,
     ) -> Result<Listing<T>, ClusterError> {
@@ -135,7 +135,10 @@ impl Connection {
     }
 }
 
-fn add_page<T: Kept>(contents: &mut Contents<T>, body: &[u8]) -> serde_json::Result<PageMetadata> {
+fn add_page<T: Reduced>(
+    contents: &mut Contents<T>,
+    body: &[u8],
+) -> serde_json::Result<PageMetadata> {
     let page: Page<'_> = serde_json::from_slice(body)?;
     for json in page.items {
         contents.put(Item::parse(json.get().as_bytes())?);

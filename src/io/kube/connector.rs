@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Connection, KubeconfigError, Kubeconfigs, Roster, Search};
+use super::{Connection, DiscoveredClusters, KubeconfigError, Kubeconfigs, Search};
 use crate::model::cluster::ClusterError;
 
 /// Where the kubeconfigs are, and how long to wait for an answer.
@@ -18,7 +18,7 @@ pub struct Connector {
     pub management: String,
     pub search: Search,
     /// What the search last found.
-    pub roster: Arc<Roster>,
+    pub roster: Arc<DiscoveredClusters>,
 }
 
 /// Differs whenever a kubeconfig has been written, replaced, made or removed.

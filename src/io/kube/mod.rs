@@ -8,18 +8,18 @@
 
 mod access;
 mod auth;
+mod cluster_discovery;
 mod collection;
 mod connection;
 mod connector;
 mod discovery;
-mod kept;
+mod health_signals;
 mod kubeconfig;
 mod lease;
 mod observe;
 mod packed;
 mod permission;
-mod roster;
-mod symptoms;
+mod reduced;
 mod transport;
 mod watch;
 mod write;
@@ -29,14 +29,14 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use cluster_discovery::{DiscoveredClusters, Namespaces, Registry, Search};
 pub use connection::Connection;
 pub use connector::{Connector, FileStamps};
 pub use kubeconfig::{IN_CLUSTER, KubeconfigError, Kubeconfigs};
 pub use lease::{LeaseName, LeaseRecord};
 pub use observe::Scope;
 pub use packed::Packed;
-pub use roster::{Namespaces, Registry, Roster, Search};
-pub use watch::{Picture, Watch};
+pub use watch::{Watch, WatchSnapshot};
 
 /// Ignores poisoning: one panic should not spread to everything that shares the lock.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -7,9 +7,9 @@ use futures::future::{join_all, try_join_all};
 
 use super::Connection;
 use super::collection::Collection;
-use super::kept::{Kept, decode};
+use super::reduced::{Reduced, decode};
 use crate::model::cluster::{
-    ApiKind, ClusterError, KindView, Knowledge, Observed, Symptoms, Unknown, UnknownKind,
+    ApiKind, ClusterError, HealthSignals, KindView, Knowledge, Observed, Unknown, UnknownKind,
 };
 use crate::model::karpenter::{Crd, Pod};
 
@@ -20,7 +20,7 @@ pub enum Scope {
     Config,
     /// The Nodes too.
     All,
-    /// And the [`Symptoms`].
+    /// And the [`HealthSignals`].
     Health,
 }
 
@@ -37,19 +37,20 @@ impl Connection {
                 Scope::Config => Err(Unknown::new(UnknownKind::OutOfScope, "nodes were not read")),
             }
         };
-        let symptoms = async {
+        let health_signals = async {
             match scope {
-                Scope::Health => self.read_symptoms().await,
-                Scope::Config | Scope::All => Symptoms::unread(),
+                Scope::Health => self.read_health_signals().await,
+                Scope::Config | Scope::All => HealthSignals::unread(),
             }
         };
-        let (kinds, claims, nodes, symptoms) = tokio::join!(kinds, claims, nodes, symptoms);
+        let (kinds, claims, nodes, health_signals) =
+            tokio::join!(kinds, claims, nodes, health_signals);
         let by_kind = kinds.into_iter().map(|view| (view.api.kind.clone(), view));
         Ok(Observed {
             kinds: by_kind.collect(),
             claims,
             nodes,
-            symptoms,
+            health_signals,
         })
     }
 
@@ -83,7 +84,7 @@ impl Connection {
         Ok(decode(&body).map_err(|cause| ClusterError::malformed(what, cause))?)
     }
 
-    pub(super) async fn read_all<T: Kept>(
+    pub(super) async fn read_all<T: Reduced>(
         &self,
         of: Collection,
     ) -> Knowledge<BTreeMap<String, Arc<T>>> {

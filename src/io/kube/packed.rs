@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::kept::Kept;
+use super::reduced::Reduced;
 use crate::model::cluster::{ClusterError, Knowledge};
 use crate::model::karpenter::{LiveObject, ObjectId};
 
@@ -19,7 +19,7 @@ pub struct Packed {
     trees: Box<str>,
 }
 
-impl Kept for Packed {}
+impl Reduced for Packed {}
 
 impl TryFrom<LiveObject> for Packed {
     type Error = serde_json::Error;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Symptoms;
+use super::HealthSignals;
 use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, is_old_version};
 
 /// Something is either known or unknown with a cause. Unknown is never the same as empty.
@@ -78,7 +78,7 @@ pub struct Observed {
     pub claims: Knowledge<BTreeMap<String, Arc<Claim>>>,
     /// By name.
     pub nodes: Knowledge<BTreeMap<String, Arc<Node>>>,
-    pub symptoms: Symptoms,
+    pub health_signals: HealthSignals,
 }
 
 impl ApiKind {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 const OMITTED: &str = "(omitted)";
 /// Shorter text is likelier to be part of the reason than to be a secret.
-const SHORTEST_SECRET: usize = 4;
-const SHORTEST_SECRET_LINE: usize = 8;
+const MIN_SECRET: usize = 4;
+const MIN_SECRET_LINE: usize = 8;
 
 /// `sent` is the request's body. The server may also quote parts that only it holds.
 pub fn redact(message: &str, sent: &Value) -> String {
@@ -99,9 +99,9 @@ fn user_data(value: &Value) -> Vec<&str> {
 
 /// The whole text and then each line, as they are and as quoting would change them.
 fn spellings(secret: &str) -> Vec<String> {
-    let whole = Some(secret.trim()).filter(|text| text.len() >= SHORTEST_SECRET);
+    let whole = Some(secret.trim()).filter(|text| text.len() >= MIN_SECRET);
     let lines = secret.lines().map(str::trim);
-    let lines = lines.filter(|line| line.len() >= SHORTEST_SECRET_LINE);
+    let lines = lines.filter(|line| line.len() >= MIN_SECRET_LINE);
     let mut spellings = Vec::new();
     for text in whole.into_iter().chain(lines) {
         let quoted = quote(text);

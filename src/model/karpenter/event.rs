@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 /// A pod that fits no pool gets a sentence for each of them.
-const MOST_MESSAGE_BYTES: usize = 4096;
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// Something that Karpenter has said of an object, once or many times.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -71,7 +71,7 @@ impl From<Served> for Event {
         let first = (event.first_timestamp.or(event.event_time).or(last))
             .or(event.metadata.creation_timestamp)
             .unwrap_or_default();
-        let end = event.message.floor_char_boundary(MOST_MESSAGE_BYTES);
+        let end = event.message.floor_char_boundary(MAX_MESSAGE_BYTES);
         Self {
             about: event.involved_object,
             reason: event.reason,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use serde_saphyr::SerializeError;
 
-use super::harvest::Family;
+use super::selection::Family;
 use super::template::{Templater, Variable};
 use super::{Member, naming};
 use crate::model::karpenter::ObjectId;

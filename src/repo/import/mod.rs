@@ -7,11 +7,11 @@
 //! Templates are a guess at what people would write. Whatever they miss becomes a patch, and the
 //! real renderer judges the result, so a poor guess costs only looks.
 
-mod harvest;
 mod layout;
 mod naming;
+mod normalize;
+mod selection;
 mod template;
-mod tidy;
 
 #[cfg(test)]
 mod tests;
@@ -27,8 +27,8 @@ use crate::model::snapshot::{FileError, Snapshot};
 use crate::repo::fleet::Fleet;
 use crate::repo::render::{Desired, ProposedPatch};
 use crate::repo::yaml::Diagnostic;
-use harvest::{Family, Harvest};
 use layout::Layout;
+use selection::{Family, ImportSelection};
 
 /// A cluster that has been read in full.
 #[derive(Clone, Copy)]
@@ -71,11 +71,11 @@ pub enum ImportError {
 
 /// `except` names further objects to leave out.
 pub fn import(fleet: &str, members: &[Member], except: &[String]) -> Result<Import, ImportError> {
-    let Harvest {
+    let ImportSelection {
         mut families,
         left_out,
-    } = Harvest::of(members, except);
-    families.iter_mut().for_each(tidy::tidy);
+    } = ImportSelection::of(members, except);
+    families.iter_mut().for_each(normalize::tidy);
     let mut layout = Layout::new(fleet, members, &families);
 
     let rough = render(&layout.files()?)?;

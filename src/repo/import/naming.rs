@@ -2,7 +2,7 @@
 
 use crate::model::karpenter::{FieldPath, ObjectId, Role, Step};
 
-const LONGEST_SLUG: usize = 60;
+const MAX_SLUG: usize = 60;
 
 /// `web-pool`.
 pub fn stem(id: &ObjectId) -> String {
@@ -44,7 +44,7 @@ pub fn field(path: &FieldPath) -> String {
 /// Lower-case words and dashes, which any file system takes.
 pub fn slug(text: &str) -> String {
     let mut slug = Vec::from_iter(words(text)).join("-").to_ascii_lowercase();
-    slug.truncate(LONGEST_SLUG);
+    slug.truncate(MAX_SLUG);
     if slug.is_empty() { "x".into() } else { slug }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::harvest::Family;
+use super::selection::Family;
 use super::{Member, naming};
 use crate::model::karpenter::{FieldPath, Step};
 use crate::repo::fleet::names::replace_word;

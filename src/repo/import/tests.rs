@@ -108,7 +108,7 @@ fn the_proof_refuses_files_that_give_something_else() {
     }];
     let mut files = import("acme", &members, &[]).unwrap().files;
     files[1].1 = files[1].1.replace("cpu: 100", "cpu: 101");
-    let families = Harvest::of(&members, &[]).families;
+    let families = ImportSelection::of(&members, &[]).families;
     let error = prove(&families, &render(&files).unwrap()).unwrap_err();
     assert!(error.to_string().contains("spec.limits.cpu"), "{error}");
 }

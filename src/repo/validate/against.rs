@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::pool::Surroundings;
+use super::pool::PoolContext;
 use super::schema::{ClusterSchemas, Lookup, SchemaChecker, check_without_crd};
 use super::{Code, Problem, Subject};
 use crate::model::cluster::Observed;
@@ -94,7 +94,7 @@ impl<'a> Against<'a> {
         self,
         pool: &Subject<'_>,
         all: &'a [Subject<'_>],
-    ) -> Surroundings<'a> {
+    ) -> PoolContext<'a> {
         let live = |id: &ObjectId| match self {
             Self::Live(observed) => observed.get(id),
             Self::Offline(_) | Self::Base(..) => None,
@@ -102,7 +102,7 @@ impl<'a> Against<'a> {
         let class = PoolSpec(&pool.spec).class();
         let live_class = class.as_ref().and_then(live);
         let in_git = all.iter().find(|object| Some(&object.id) == class.as_ref());
-        Surroundings {
+        PoolContext {
             class_spec: (in_git.map(|class| &class.spec)).or(live_class.map(|class| &class.spec)),
             live_class,
             live_pool: live(&pool.id),

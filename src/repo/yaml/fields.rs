@@ -11,7 +11,7 @@ use either::Either;
 
 use super::Field;
 
-const MOST_IN_A_LIST: usize = 64;
+const MAX_IN_A_LIST: usize = 64;
 
 type Name = Arc<str>;
 
@@ -59,7 +59,7 @@ impl Fields {
             Ok(index) => return Some(std::mem::replace(&mut few[index].1, field)),
             Err(index) => few.insert(index, (name, field)),
         }
-        if few.len() > MOST_IN_A_LIST {
+        if few.len() > MAX_IN_A_LIST {
             self.0 = Either::Right(few.drain(..).collect());
         }
         None

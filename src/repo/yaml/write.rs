@@ -33,18 +33,18 @@ fn escape_no_break_spaces(value: &impl Serialize, text: &str) -> Result<String, 
     let json = serde_json::to_string(value).map_err(SerializeError::custom)?;
     let json = json.replace(NO_BREAK_SPACE, &format!("\\u{code:04x}"));
     let value = serde_json::from_str(&json).map_err(SerializeError::custom)?;
-    Ok(write(&Familiar(&value))?.replace(&escape, "\\u00a0"))
+    Ok(write(&ManifestOrder(&value))?.replace(&escape, "\\u00a0"))
 }
 
 /// The same, laid out as people write manifests: what names a thing first, and short lists on
 /// one line.
 pub fn to_manifest(value: &Value) -> Result<String, SerializeError> {
-    to_string(&Familiar(value))
+    to_string(&ManifestOrder(value))
 }
 
-struct Familiar<'a>(&'a Value);
+struct ManifestOrder<'a>(&'a Value);
 
-impl Serialize for Familiar<'_> {
+impl Serialize for ManifestOrder<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         const FIRST: [&str; 7] = [
             "apiVersion",

@@ -12,9 +12,9 @@ use super::{Block, Cell, Page, joined, split_at_code};
 use crate::model::humanize::count;
 
 /// In bytes. GitHub refuses a comment of more than 65,536 characters, and a job may add its own.
-const MOST_MARKDOWN: usize = 64_000;
+const MAX_MARKDOWN: usize = 64_000;
 /// So that one long value does not crowd out everything after it.
-const MOST_MARKDOWN_CELL: usize = 2_000;
+const MAX_MARKDOWN_CELL: usize = 2_000;
 
 static MARKUP: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(
@@ -49,7 +49,7 @@ impl Page {
             text += &block.to_markdown();
             text += if in_list { "" } else { "\n" };
         }
-        let room = MOST_MARKDOWN.saturating_sub(summary.len());
+        let room = MAX_MARKDOWN.saturating_sub(summary.len());
         if text.len() > room {
             let end = text.as_bytes()[..room]
                 .iter()
@@ -86,7 +86,7 @@ impl Block {
 }
 
 fn inline(cell: &Cell) -> String {
-    let (kept, cut) = (cell.text).split_at(cell.text.floor_char_boundary(MOST_MARKDOWN_CELL));
+    let (kept, cut) = (cell.text).split_at(cell.text.floor_char_boundary(MAX_MARKDOWN_CELL));
     let parts = match cell.verbatim {
         true => vec![kept],
         false => split_at_code(kept),

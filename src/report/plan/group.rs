@@ -13,8 +13,8 @@ use crate::model::karpenter::Effect;
 use crate::report::page::{Cell, plain};
 use crate::report::{Page, Tone};
 
-const MOST_POOLS: usize = 4;
-const MOST_REMARKS: usize = 4;
+const MAX_POOLS: usize = 4;
+const MAX_REMARKS: usize = 4;
 const MAX_VARIANT_CLUSTERS: usize = 10;
 
 /// The same fields of the same object, in the same state. Their values may differ by cluster.
@@ -142,7 +142,7 @@ impl<'a> Group<'a> {
                 pool.pace
             ))
         };
-        cut(pools.iter().map(line).collect(), MOST_POOLS, "smaller pool")
+        cut(pools.iter().map(line).collect(), MAX_POOLS, "smaller pool")
     }
 
     /// Each distinct remark once, naming its clusters unless it is true of all.
@@ -162,7 +162,7 @@ impl<'a> Group<'a> {
         };
         cut(
             remarks.into_iter().map(line).collect(),
-            MOST_REMARKS,
+            MAX_REMARKS,
             "further remark",
         )
     }

@@ -8,7 +8,7 @@ use crate::report::page::plain;
 use crate::report::{Page, Tone};
 
 /// Past this, a wave's table shows only the clusters that most need attention.
-const MOST_ROWS: usize = 12;
+const MAX_ROWS: usize = 12;
 
 impl RolloutReport {
     /// `advice` has the commands that move it on, which differ between a hub and `sync`.
@@ -82,7 +82,7 @@ impl WaveReport {
         page.heading(self.headline());
         let mut clusters: Vec<_> = self.clusters.iter().collect();
         clusters.sort_by_key(|cluster| (cluster.state, cluster.frozen.is_none()));
-        let more = clusters.split_off(clusters.len().min(MOST_ROWS)).len();
+        let more = clusters.split_off(clusters.len().min(MAX_ROWS)).len();
         let row = |cluster: &&ClusterRollout| {
             let revision = cluster.revision.as_deref().map(Revision::shorten);
             vec![

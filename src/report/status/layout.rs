@@ -10,10 +10,10 @@ use crate::report::{Page, Tone};
 
 /// Up to this many clusters, everything is shown. Past it, the rest of these apply.
 const FEW_CLUSTERS: usize = 10;
-const MOST_ROWS: usize = 20;
-const MOST_CAUSES: usize = 20;
-const MOST_EXAMPLES: usize = 2;
-const MOST_NAMES: usize = 5;
+const MAX_ROWS: usize = 20;
+const MAX_CAUSES: usize = 20;
+const MAX_EXAMPLES: usize = 2;
+const MAX_NAMES: usize = 5;
 
 pub fn page(clusters: &[ClusterStatus]) -> Page {
     let mut page = Page::default();
@@ -41,9 +41,9 @@ pub fn page(clusters: &[ClusterStatus]) -> Page {
         findings.map(|finding| (cluster.name.as_str(), finding))
     });
     let groups = group_by_cause(findings);
-    let (shown, rest) = groups.split_at(groups.len().min(most(MOST_CAUSES)));
+    let (shown, rest) = groups.split_at(groups.len().min(most(MAX_CAUSES)));
     for group in shown {
-        add_cause(&mut page, group, most(MOST_EXAMPLES));
+        add_cause(&mut page, group, most(MAX_EXAMPLES));
     }
     if !rest.is_empty() {
         let codes = tally(rest.iter().map(|group| group.lead.code));
@@ -52,8 +52,8 @@ pub fn page(clusters: &[ClusterStatus]) -> Page {
             count(rest.len(), "more cause")
         )));
     }
-    add_interventions(&mut page, clusters, most(MOST_NAMES));
-    add_unread(&mut page, clusters, most(MOST_NAMES));
+    add_interventions(&mut page, clusters, most(MAX_NAMES));
+    add_unread(&mut page, clusters, most(MAX_NAMES));
 
     if is_brief {
         page.paragraph(plain(versions(clusters)));
@@ -101,9 +101,9 @@ fn pool_cells(pool: &Pool) -> Vec<Cell> {
 fn add_clusters(page: &mut Page, clusters: &[ClusterStatus]) {
     let mut worst: Vec<_> = clusters.iter().collect();
     worst.sort_by_key(|cluster| cluster.health);
-    if worst.len() > MOST_ROWS {
+    if worst.len() > MAX_ROWS {
         worst.retain(|cluster| cluster.health != Health::Healthy);
-        worst.truncate(MOST_ROWS);
+        worst.truncate(MAX_ROWS);
     }
     let row = |cluster: &&ClusterStatus| {
         let mut codes: Vec<_> = cluster
@@ -172,7 +172,7 @@ fn add_cause(page: &mut Page, group: &CauseGroup<'_>, most_examples: usize) {
     if !rest.is_empty() {
         let mut names: Vec<_> = rest.iter().map(|(cluster, _)| cluster).collect();
         names.dedup();
-        page.item([plain(format!("also in {}", list(names, MOST_NAMES)))], []);
+        page.item([plain(format!("also in {}", list(names, MAX_NAMES)))], []);
     }
     let mut advised = vec![""];
     for (_, finding) in shown {
@@ -199,7 +199,7 @@ fn add_interventions(page: &mut Page, clusters: &[ClusterStatus], most: usize) {
         page.heading("interventions");
     }
     for (text, pools) in places.iter().take(most) {
-        page.item([plain(format!("{}: {text}", list(pools, MOST_NAMES)))], []);
+        page.item([plain(format!("{}: {text}", list(pools, MAX_NAMES)))], []);
     }
     if places.len() > most {
         page.item(
@@ -228,13 +228,13 @@ fn add_unread(page: &mut Page, clusters: &[ClusterStatus], most: usize) {
     page.heading("could not be read");
     for (error, names) in by_error.iter().take(most) {
         page.item(
-            [Tone::Bad.on("unknown"), plain(list(names, MOST_NAMES))],
+            [Tone::Bad.on("unknown"), plain(list(names, MAX_NAMES))],
             [plain(error)],
         );
     }
     let rest: Vec<_> = by_error.values().skip(most).flatten().collect();
     if !rest.is_empty() {
-        page.item([plain(format!("also in {}", list(rest, MOST_NAMES)))], []);
+        page.item([plain(format!("also in {}", list(rest, MAX_NAMES)))], []);
     }
 }
 
@@ -249,5 +249,5 @@ fn versions(clusters: &[ClusterStatus]) -> String {
     counts.sort_by_key(|(_, clusters)| std::cmp::Reverse(*clusters));
     let counts = (counts.iter())
         .map(|(version, clusters)| format!("{version} in {}", count(*clusters, "cluster")));
-    format!("Karpenter: {}.", list(counts, MOST_NAMES))
+    format!("Karpenter: {}.", list(counts, MAX_NAMES))
 }

@@ -6,7 +6,7 @@ use super::{Role, User};
 use crate::io::config::OidcSettings;
 use crate::model::humanize::shorten;
 
-const LONGEST_NAME: usize = 100;
+const MAX_NAME: usize = 100;
 
 /// Where a person's groups are to be read.
 #[derive(Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub fn name(claims: &Value) -> String {
     let name = (claims["email"].as_str().filter(|_| !is_unverified))
         .or(claims["preferred_username"].as_str())
         .or(claims["sub"].as_str());
-    shorten(name.unwrap_or_default(), LONGEST_NAME).replace(char::is_control, " ")
+    shorten(name.unwrap_or_default(), MAX_NAME).replace(char::is_control, " ")
 }
 
 fn groups<'a>(claims: &'a Value, claim: &str) -> Vec<&'a str> {

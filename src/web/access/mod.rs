@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 use crate::io::reload::Reloading;
 pub use oidc::{Attempt, Oidc, OidcError};
 pub use sessions::LIFETIME;
-use sessions::{Holder, Sessions};
+use sessions::{SessionOwner, Sessions};
 use tokens::Tokens;
 
 /// So that strangers cannot flood the log.
@@ -134,8 +134,8 @@ impl Access {
     pub fn by_session(&self, id: &str) -> Option<Caller> {
         let (holder, csrf) = lock(&self.sessions).find(id, Instant::now())?;
         let user = match holder {
-            Holder::Token(token) => self.owner_of(token).ok()?,
-            Holder::Vouched(user) => user,
+            SessionOwner::Token(token) => self.owner_of(token).ok()?,
+            SessionOwner::Vouched(user) => user,
         };
         Some(Caller::Session { user, csrf })
     }
@@ -143,19 +143,19 @@ impl Access {
     /// Gives the new session's id.
     pub fn sign_in_with_token(&self, token: &str, from: IpAddr) -> Result<String, SignInError> {
         let user = self.by_token(token, from)?;
-        self.start(&user, Holder::Token(Fingerprint::of(token)))
+        self.start(&user, SessionOwner::Token(Fingerprint::of(token)))
     }
 
     /// Gives the new session's id.
     pub fn sign_in_vouched(&self, user: User) -> Result<String, SignInError> {
-        self.start(&user, Holder::Vouched(user.clone()))
+        self.start(&user, SessionOwner::Vouched(user.clone()))
     }
 
     pub fn sign_out(&self, id: &str) {
         lock(&self.sessions).end(id);
     }
 
-    fn start(&self, user: &User, holder: Holder) -> Result<String, SignInError> {
+    fn start(&self, user: &User, holder: SessionOwner) -> Result<String, SignInError> {
         let (id, csrf) = (random()?, random()?);
         lock(&self.sessions).start(&id, holder, csrf, Instant::now());
         tracing::info!(name = user.name, role = ?user.role, "signed in");

@@ -7,10 +7,10 @@ use super::{Fingerprint, User};
 
 pub const LIFETIME: Duration = Duration::from_hours(12);
 /// For each credential, so that none can crowd out another's.
-const MOST_EACH: usize = 50;
+const MAX_EACH: usize = 50;
 
 #[derive(Clone, PartialEq)]
-pub enum Holder {
+pub enum SessionOwner {
     /// Looked up again at each request, so that revoking a token ends its sessions.
     Token(Fingerprint),
     /// By the OIDC provider.
@@ -18,7 +18,7 @@ pub enum Holder {
 }
 
 struct Session {
-    holder: Holder,
+    holder: SessionOwner,
     csrf: String,
     ends: Instant,
 }
@@ -27,10 +27,10 @@ struct Session {
 pub struct Sessions(HashMap<Fingerprint, Session>);
 
 impl Sessions {
-    pub fn start(&mut self, id: &str, holder: Holder, csrf: String, now: Instant) {
+    pub fn start(&mut self, id: &str, holder: SessionOwner, csrf: String, now: Instant) {
         self.0.retain(|_, session| session.ends > now);
         let own = self.0.iter().filter(|(_, other)| other.holder == holder);
-        if own.clone().count() >= MOST_EACH
+        if own.clone().count() >= MAX_EACH
             && let Some((&oldest, _)) = own.min_by_key(|(_, session)| session.ends)
         {
             self.0.remove(&oldest);
@@ -41,7 +41,7 @@ impl Sessions {
     }
 
     /// Its holder, and its proof against forged requests.
-    pub fn find(&self, id: &str, now: Instant) -> Option<(Holder, String)> {
+    pub fn find(&self, id: &str, now: Instant) -> Option<(SessionOwner, String)> {
         let session = self.0.get(&Fingerprint::of(id))?;
         (session.ends > now).then(|| (session.holder.clone(), session.csrf.clone()))
     }
@@ -58,9 +58,9 @@ mod tests {
     #[test]
     fn a_session_ends_with_time_or_when_its_own_holder_has_too_many() {
         let (mut sessions, start) = (Sessions::default(), Instant::now());
-        let holder = |token| Holder::Token(Fingerprint::of(token));
+        let holder = |token| SessionOwner::Token(Fingerprint::of(token));
         sessions.start("other", holder("a"), String::new(), start);
-        for number in 0..=MOST_EACH {
+        for number in 0..=MAX_EACH {
             let now = start + Duration::from_secs(number as u64);
             sessions.start(&number.to_string(), holder("b"), String::new(), now);
         }

@@ -8,16 +8,16 @@ use std::fmt;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 
-use crate::engine::Board;
+use crate::engine::FleetState;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Gauges are made afresh from the board, so nothing lingers of a cluster or pool that has gone.
-pub fn expose(board: &Board) -> Result<String, fmt::Error> {
+/// Gauges are made afresh from the fleet state, so nothing lingers of a cluster or pool that has gone.
+pub fn expose(fleet_state: &FleetState) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("fleetwright");
-    board.meters.register(&mut registry);
-    state::of_hub(board, &mut registry);
-    state::of_clusters(&board.clusters().unwrap_or_default(), &mut registry);
+    fleet_state.meters.register(&mut registry);
+    state::of_hub(fleet_state, &mut registry);
+    state::of_clusters(&fleet_state.clusters().unwrap_or_default(), &mut registry);
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 use crate::decide::capacity::Totals;
 use crate::decide::drift::DriftState;
 use crate::decide::health::{Health, Pool, Usage};
-use crate::engine::{Board, ClusterView, Labels};
+use crate::engine::{ClusterView, FleetState, Labels};
 use crate::model::humanize::name_of;
 use crate::model::karpenter::{ConditionStatus, label};
 
@@ -35,8 +35,8 @@ fn counter(registry: &mut Registry, name: &str, help: &str, samples: Vec<(Labels
     registry.register(name, help, family);
 }
 
-pub fn of_hub(board: &Board, registry: &mut Registry) {
-    let (source, store) = (board.source(), board.store.status());
+pub fn of_hub(fleet_state: &FleetState, registry: &mut Registry) {
+    let (source, store) = (fleet_state.source(), fleet_state.store.status());
     let flag = |set: bool| vec![(Labels::new(), f64::from(set))];
     let version = vec![("version", env!("CARGO_PKG_VERSION").into())];
     gauge(registry, "build_info", "This release", vec![(version, 1.0)]);
@@ -63,7 +63,7 @@ pub fn of_hub(board: &Board, registry: &mut Registry) {
         lost,
     );
 
-    let rollout = board.rollout();
+    let rollout = fleet_state.rollout();
     let clusters = rollout
         .iter()
         .flat_map(|view| &view.report.waves)
@@ -90,7 +90,7 @@ pub fn of_hub(board: &Board, registry: &mut Registry) {
     );
 
     let mut alerts = Vec::new();
-    for receiver in board.receivers() {
+    for receiver in fleet_state.receivers() {
         let results = [
             ("delivered", receiver.delivered),
             ("failed", receiver.failed),

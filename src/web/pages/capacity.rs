@@ -8,14 +8,14 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::chart::Chart;
-use super::frame::Visit;
+use super::frame::PageRequest;
 use super::parts::{card_of, cluster_link};
 use crate::decide::capacity::Sample;
 use crate::model::humanize::{amount, count, thousands};
 use crate::web::detail::{CapacityDetail, ClusterTotals};
 
 const RANGES: [(&str, u16); 4] = [("Hour", 1), ("Day", 24), ("Week", 168), ("30 days", 720)];
-const MOST_ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 
 type Reading = fn(&Sample) -> Option<f64>;
 
@@ -42,9 +42,9 @@ pub struct Range {
     hours: Option<u16>,
 }
 
-pub async fn page(visit: Visit, Query(range): Query<Range>) -> Response {
+pub async fn page(visit: PageRequest, Query(range): Query<Range>) -> Response {
     let hours = range.hours.unwrap_or(24);
-    let content = CapacityDetail::of(&visit.board).map(|capacity| content(capacity, hours));
+    let content = CapacityDetail::of(&visit.fleet_state).map(|capacity| content(capacity, hours));
     visit.page("Capacity", content)
 }
 
@@ -78,8 +78,8 @@ fn content(capacity: CapacityDetail, hours: u16) -> Markup {
         }
         div #charts .columns { @for chart in charts { (chart) } }
         h2 { "By cluster" }
-        (card_of(&header, clusters.iter().take(MOST_ROWS).map(row), "No clusters yet."))
-        @if clusters.len() > MOST_ROWS {
+        (card_of(&header, clusters.iter().take(MAX_ROWS).map(row), "No clusters yet."))
+        @if clusters.len() > MAX_ROWS {
             p .quiet { "The unread and the largest, of " (count(clusters.len(), "cluster")) ". " code { "fleetwright capacity" } " has all." }
         }
     }

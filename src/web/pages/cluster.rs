@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::parts::{
     self, badge, card_of, encoded, figure, pool_url, ready_badge, state_badge, usage,
 };
-use super::{Visit, drift, history};
+use super::{PageRequest, drift, history};
 use crate::decide::health::Pool;
 use crate::decide::plan;
 use crate::engine::ClusterView;
@@ -19,19 +19,19 @@ use crate::web::detail::{self, Class, ClusterDetail};
 
 const RECENT: u16 = 15;
 
-pub async fn page(visit: Visit, Path(name): Path<String>) -> Response {
-    let board = &visit.board;
+pub async fn page(visit: PageRequest, Path(name): Path<String>) -> Response {
+    let fleet_state = &visit.fleet_state;
     let query = Query {
         clusters: vec![name.clone()],
         limit: RECENT,
         ..Query::default()
     };
-    let timeline = match board.store.history(&query).await {
+    let timeline = match fleet_state.store.history(&query).await {
         Ok((entries, _)) => history::entries(&entries),
-        Err(error) => html! { p .banner { (board.store.describe(&error)) } },
+        Err(error) => html! { p .banner { (fleet_state.store.describe(&error)) } },
     };
-    let content = detail::views(board).and_then(|views| {
-        let (view, rollout) = (detail::find(&views, &name)?, board.rollout());
+    let content = detail::views(fleet_state).and_then(|views| {
+        let (view, rollout) = (detail::find(&views, &name)?, fleet_state.rollout());
         Ok(content(
             view,
             rollout.as_ref().map(|it| &it.report),

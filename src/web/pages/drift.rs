@@ -9,7 +9,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::filter::{Filter, Views};
-use super::frame::Visit;
+use super::frame::PageRequest;
 use super::parts::{action, ago, badge, cluster_link, pool_url, state_badge, table};
 use crate::decide::drift::{DriftState, FieldReport, ObjectDrift};
 use crate::decide::plan::{self, HoldKind};
@@ -21,14 +21,14 @@ use crate::report::{Overrides, RolloutReport, Tone, with_code};
 use crate::web::detail;
 
 const FEWEST_ROWS: usize = 12;
-const MOST_ROWS: usize = 60;
-const MOST_COLUMNS: usize = 16;
-const MOST_OPEN: usize = 5;
+const MAX_ROWS: usize = 60;
+const MAX_COLUMNS: usize = 16;
+const MAX_OPEN: usize = 5;
 
-pub async fn page(visit: Visit, Query(filter): Query<Filter>) -> Response {
-    let rollout = visit.board.rollout();
+pub async fn page(visit: PageRequest, Query(filter): Query<Filter>) -> Response {
+    let rollout = visit.fleet_state.rollout();
     let rollout = rollout.as_ref().map(|view| &view.report);
-    let content = detail::views(&visit.board).map(|all| content(&all, &filter, rollout));
+    let content = detail::views(&visit.fleet_state).map(|all| content(&all, &filter, rollout));
     visit.page("Drift", content)
 }
 
@@ -39,10 +39,7 @@ fn content(all: &Views, filter: &Filter, rollout: Option<&RolloutReport>) -> Mar
     let unwell = views
         .iter()
         .filter(|view| view.drift.state != DriftState::InSync);
-    let shown = &views[..unwell
-        .count()
-        .clamp(FEWEST_ROWS, MOST_ROWS)
-        .min(views.len())];
+    let shown = &views[..unwell.count().clamp(FEWEST_ROWS, MAX_ROWS).min(views.len())];
     let differing = shown
         .iter()
         .filter(|view| view.drift.state != DriftState::InSync);
@@ -60,7 +57,7 @@ fn content(all: &Views, filter: &Filter, rollout: Option<&RolloutReport>) -> Mar
             }
         }
         @for (index, view) in differing.enumerate() {
-            details .card id={ "drift-" (view.drift.name) } open[index < MOST_OPEN] {
+            details .card id={ "drift-" (view.drift.name) } open[index < MAX_OPEN] {
                 summary { strong { (view.drift.name) } " " (badge(view.drift.state.tone(), view.drift.state)) }
                 @if let Some(error) = &view.drift.error { p .banner { (with_code(error)) } }
                 (differences(view, rollout))
@@ -86,7 +83,7 @@ fn matrix(views: &[Arc<ClusterView>]) -> Markup {
     columns.sort_by_key(|(_, (worst, clusters))| (*worst, Reverse(*clusters)));
     let mut columns: Vec<_> = columns
         .into_iter()
-        .take(MOST_COLUMNS)
+        .take(MAX_COLUMNS)
         .map(|(name, _)| name)
         .collect();
     columns.sort_unstable();
@@ -117,7 +114,7 @@ fn matrix(views: &[Arc<ClusterView>]) -> Markup {
 
 /// Each object that differs, and the ways to make it the same again.
 pub fn differences(view: &ClusterView, rollout: Option<&RolloutReport>) -> Markup {
-    let patch = Overrides::new(std::slice::from_ref(&view.stock.edits)).to_yaml();
+    let patch = Overrides::new(std::slice::from_ref(&view.cluster_objects.edits)).to_yaml();
     let patch = patch.ok().filter(|text| !text.is_empty());
     html! {
         @for object in view.drift.faults() {

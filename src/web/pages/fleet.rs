@@ -7,32 +7,33 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::filter::{Filter, Views};
-use super::frame::Visit;
+use super::frame::PageRequest;
 use super::parts::{ago, badge, cluster_links, cluster_url, figure};
 use crate::decide::drift::DriftState;
 use crate::decide::health::Health;
-use crate::engine::Board;
+use crate::engine::FleetState;
 use crate::model::humanize::{amount, count, tally, thousands};
 use crate::model::snapshot::Revision;
 use crate::report::{RolloutReport, Tone, with_code};
-use crate::web::attention::Concern;
+use crate::web::attention::AttentionItem;
 use crate::web::detail;
 use crate::web::overview::{Brief, Overview};
 
-const MOST_CONCERNS: usize = 6;
+const MAX_CONCERNS: usize = 6;
 /// A larger group shows only this many of its worst, and none that is well. The rest fold away.
-const MOST_TILES: usize = 30;
+const MAX_TILES: usize = 30;
 
-pub async fn page(visit: Visit, Query(filter): Query<Filter>) -> Response {
-    let content = detail::views(&visit.board).map(|all| content(&visit.board, &all, &filter));
+pub async fn page(visit: PageRequest, Query(filter): Query<Filter>) -> Response {
+    let content =
+        detail::views(&visit.fleet_state).map(|all| content(&visit.fleet_state, &all, &filter));
     visit.page("Fleet", content)
 }
 
-fn content(board: &Board, all: &Views, filter: &Filter) -> Markup {
-    let (views, rollout) = (filter.apply(all), board.rollout());
+fn content(fleet_state: &FleetState, all: &Views, filter: &Filter) -> Markup {
+    let (views, rollout) = (filter.apply(all), fleet_state.rollout());
     let rollout = rollout.as_ref().map(|view| &view.report);
-    let fleet = Overview::of(board.source(), &views, rollout);
-    let (concerns, more) = (fleet.attention).split_at(fleet.attention.len().min(MOST_CONCERNS));
+    let fleet = Overview::of(fleet_state.source(), &views, rollout);
+    let (concerns, more) = (fleet.attention).split_at(fleet.attention.len().min(MAX_CONCERNS));
     html! {
         h1 { (fleet.source.fleet.as_deref().unwrap_or("Fleet")) }
         p .quiet {
@@ -62,7 +63,7 @@ fn content(board: &Board, all: &Views, filter: &Filter) -> Markup {
     }
 }
 
-impl maud::Render for Concern<'_> {
+impl maud::Render for AttentionItem<'_> {
     fn render(&self) -> Markup {
         let tone = Tone::from(self.severity);
         html! {
@@ -138,8 +139,8 @@ fn group(name: &str, mut members: Vec<&Brief<'_>>) -> Markup {
     members.sort_by_key(|it| (tone(it) != Tone::Bad, it.health, it.state));
     let unwell = members.iter().filter(|it| tone(it) != Tone::Good).count();
     let (shown, folded) = members.split_at(match members.len() {
-        all @ ..=MOST_TILES => all,
-        _ => unwell.min(MOST_TILES),
+        all @ ..=MAX_TILES => all,
+        _ => unwell.min(MAX_TILES),
     });
     html! {
         section id={ "group-" (name) } {

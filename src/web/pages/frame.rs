@@ -9,11 +9,11 @@ use http::request::Parts;
 use maud::{DOCTYPE, Markup, html};
 
 use super::parts::ago;
-use crate::engine::{Board, SourceView};
+use crate::engine::{FleetState, SourceView};
 use crate::model::humanize::{list, name_of};
 use crate::report::with_code;
 use crate::web::access::Caller;
-use crate::web::{Refusal, Site};
+use crate::web::{Refusal, WebState};
 
 const TABS: [(&str, &str); 5] = [
     ("Fleet", "/"),
@@ -24,24 +24,27 @@ const TABS: [(&str, &str); 5] = [
 ];
 
 /// A request that the guard has let through with a role.
-pub struct Visit {
-    pub board: Arc<Board>,
+pub struct PageRequest {
+    pub fleet_state: Arc<FleetState>,
     pub caller: Caller,
 }
 
-impl FromRequestParts<Arc<Site>> for Visit {
+impl FromRequestParts<Arc<WebState>> for PageRequest {
     type Rejection = StatusCode;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, StatusCode> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        site: &Arc<WebState>,
+    ) -> Result<Self, StatusCode> {
         let caller = parts.extensions.remove::<Option<Caller>>().flatten();
         Ok(Self {
-            board: Arc::clone(&site.board),
+            fleet_state: Arc::clone(&site.fleet_state),
             caller: caller.ok_or(StatusCode::FORBIDDEN)?,
         })
     }
 }
 
-pub async fn not_found(visit: Visit, uri: http::Uri) -> Response {
+pub async fn not_found(visit: PageRequest, uri: http::Uri) -> Response {
     if uri.path().starts_with("/api/") {
         return (StatusCode::NOT_FOUND, "there is no such route\n").into_response();
     }
@@ -49,7 +52,7 @@ pub async fn not_found(visit: Visit, uri: http::Uri) -> Response {
     visit.page("Not found", Err(missing))
 }
 
-impl Visit {
+impl PageRequest {
     /// A refusal is a page like any other, so that it mends itself when the hub can answer.
     pub fn page(&self, title: &str, content: Result<Markup, Refusal>) -> Response {
         let (status, content) = match content {
@@ -59,7 +62,7 @@ impl Visit {
                 html! { h1 { (title) } p .empty { "Nothing to show: " (with_code(why.trim())) "." } },
             ),
         };
-        let source = self.board.source();
+        let source = self.fleet_state.source();
         let csrf = match &self.caller {
             Caller::Session { csrf, .. } => Some(csrf),
             Caller::Local | Caller::Bearer(_) => None,
@@ -84,7 +87,7 @@ impl Visit {
             }
             p #notice role="status" hidden {}
             main #main data-role=(name_of(self.caller.role())) data-csrf=[csrf] {
-                div #faults { (faults(&self.board, &source)) }
+                div #faults { (faults(&self.fleet_state, &source)) }
                 (content)
             }
             (self.confirmation())
@@ -129,8 +132,8 @@ pub fn document(title: &str, body: &Markup) -> Markup {
     }
 }
 
-fn faults(board: &Board, source: &SourceView) -> Markup {
-    let store = board.store.status();
+fn faults(fleet_state: &FleetState, source: &SourceView) -> Markup {
+    let store = fleet_state.store.status();
     html! {
         @if let Some(error) = &source.fetch_error {
             p .banner {
@@ -156,10 +159,10 @@ fn faults(board: &Board, source: &SourceView) -> Markup {
                 @if store.dropped > 0 { " Entries lost: " (store.dropped) "." }
             }
         }
-        @if let Some(error) = board.commit_status_error() {
+        @if let Some(error) = fleet_state.commit_status_error() {
             p .banner { strong { "Commit statuses are not being set: " } (error) "." }
         }
-        @for receiver in board.receivers() {
+        @for receiver in fleet_state.receivers() {
             @if let Some(error) = &receiver.error {
                 p .banner { strong { "Alerts are not reaching " (receiver.name) ": " } (error) "." }
             }

@@ -4,16 +4,19 @@ use axum::extract::Query;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::frame::Visit;
+use super::frame::PageRequest;
 use super::parts::{card_of, cluster_link, encoded};
 use crate::decide::timeline::{Event, Record};
 use crate::report::with_code;
 use crate::web::history;
 
-pub async fn page(visit: Visit, Query(mut parameters): Query<Vec<(String, String)>>) -> Response {
+pub async fn page(
+    visit: PageRequest,
+    Query(mut parameters): Query<Vec<(String, String)>>,
+) -> Response {
     // A form sends its empty fields too.
     parameters.retain(|(_, value)| !value.trim().is_empty());
-    let found = history::read(&visit.board, &parameters).await;
+    let found = history::read(&visit.fleet_state, &parameters).await;
     parameters.retain(|(name, _)| name != "cursor");
     let value = |name: &str| {
         parameters

@@ -14,6 +14,6 @@ pub mod rollout;
 mod sign_in;
 mod week;
 
-pub use frame::{Visit, not_found};
+pub use frame::{PageRequest, not_found};
 pub use parts::encoded;
 pub use sign_in::sign_in;

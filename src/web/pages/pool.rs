@@ -11,16 +11,16 @@ use maud::{Markup, html};
 use super::parts::{
     self, ago, badge, card_of, cluster_link, figure, pool_url, ready_badge, state_badge, usage,
 };
-use super::{Visit, week};
+use super::{PageRequest, week};
 use crate::model::humanize::{count, list, thousands};
 use crate::repo::render::Origin;
 use crate::report::{NodeReport, Tone};
 use crate::web::detail::{self, PoolDetail, Sibling};
 
-const MOST_ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 
-pub async fn page(visit: Visit, Path((cluster, name)): Path<(String, String)>) -> Response {
-    let content = detail::views(&visit.board).and_then(|views| {
+pub async fn page(visit: PageRequest, Path((cluster, name)): Path<(String, String)>) -> Response {
+    let content = detail::views(&visit.fleet_state).and_then(|views| {
         let now = Timestamp::now();
         Ok(content(PoolDetail::of(&views, &cluster, &name, now)?, now))
     });
@@ -29,7 +29,7 @@ pub async fn page(visit: Visit, Path((cluster, name)): Path<(String, String)>) -
 
 fn content(mut pool: PoolDetail<'_>, now: Timestamp) -> Markup {
     pool.elsewhere.sort_by_key(|other| other.state);
-    let siblings = pool.elsewhere.iter().take(MOST_ROWS);
+    let siblings = pool.elsewhere.iter().take(MAX_ROWS);
     html! {
         h1 { (cluster_link(pool.cluster)) span .quiet { " / " } (pool.name) }
         dl .figures {
@@ -87,7 +87,7 @@ fn nodes(all: &[NodeReport]) -> Markup {
             (spread("By zone", all, |node| &node.zone))
             (spread("By capacity type", all, |node| &node.capacity_type))
         }
-        (card_of(&header, listed.into_iter().take(MOST_ROWS).map(node_row), ""))
+        (card_of(&header, listed.into_iter().take(MAX_ROWS).map(node_row), ""))
         (left_out(all.len(), "node"))
     }
 }
@@ -161,8 +161,8 @@ fn sibling_row(name: &str, other: &Sibling<'_>) -> Markup {
 
 fn left_out(all: usize, noun: &str) -> Markup {
     html! {
-        @if all > MOST_ROWS {
-            p .quiet { "The " (MOST_ROWS) " that most need attention, of " (count(all, noun)) ". The API has all." }
+        @if all > MAX_ROWS {
+            p .quiet { "The " (MAX_ROWS) " that most need attention, of " (count(all, noun)) ". The API has all." }
         }
     }
 }

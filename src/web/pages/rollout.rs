@@ -3,7 +3,7 @@
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::frame::Visit;
+use super::frame::PageRequest;
 use super::parts::{action, ago, badge, cluster_link, table};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Command, Phase};
@@ -14,11 +14,11 @@ use crate::report::{
     ClusterPlan, ClusterRollout, RolloutReport, Section, Tone, WaveReport, with_code,
 };
 
-const MOST_ROWS: usize = 25;
-const MOST_HOLDS: usize = 10;
+const MAX_ROWS: usize = 25;
+const MAX_HOLDS: usize = 10;
 
-pub async fn page(visit: Visit) -> Response {
-    let content = crate::web::rollout::view(&visit.board).map(|view| content(&view));
+pub async fn page(visit: PageRequest) -> Response {
+    let content = crate::web::rollout::view(&visit.fleet_state).map(|view| content(&view));
     visit.page("Rollout", content)
 }
 
@@ -68,7 +68,7 @@ fn content(view: &RolloutView) -> Markup {
                 (clusters(wave, report.gated))
             }
         }
-        @for cluster in held.take(MOST_HOLDS) { (holds(view, cluster)) }
+        @for cluster in held.take(MAX_HOLDS) { (holds(view, cluster)) }
     }
 }
 
@@ -168,9 +168,9 @@ fn clusters(wave: &WaveReport, is_gated: bool) -> Markup {
     };
     html! {
         div .card {
-            (table(&["Cluster", "State", "Revision", "Nodes", "Detail"], clusters.iter().take(MOST_ROWS).map(row)))
-            @if clusters.len() > MOST_ROWS {
-                p .quiet { "The " (MOST_ROWS) " that most need attention, of " (count(clusters.len(), "cluster")) "." }
+            (table(&["Cluster", "State", "Revision", "Nodes", "Detail"], clusters.iter().take(MAX_ROWS).map(row)))
+            @if clusters.len() > MAX_ROWS {
+                p .quiet { "The " (MAX_ROWS) " that most need attention, of " (count(clusters.len(), "cluster")) "." }
             }
         }
     }

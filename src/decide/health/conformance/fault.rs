@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::foreign::Origin;
-use super::machine::{Machine, Outlook};
+use super::machine::{Machine, Replacement};
 use crate::decide::health::{Code, Finding, Severity};
 use crate::model::humanize::{count, list};
 use crate::model::karpenter::{Claim, Constraint, GroupKind, label};
@@ -33,10 +33,10 @@ pub struct Breach<'a> {
     found: Option<&'a str>,
 }
 
-pub struct Offence<'a> {
+pub struct Violation<'a> {
     pub pool: &'a str,
     pub machine: Machine<'a>,
-    pub outlook: Outlook,
+    pub outlook: Replacement,
     pub fault: Fault<'a>,
     pub breaches: Vec<Breach<'a>>,
 }
@@ -74,7 +74,7 @@ impl<'a> Fault<'a> {
     }
 }
 
-impl<'a> Offence<'a> {
+impl<'a> Violation<'a> {
     fn severity(&self) -> Severity {
         let of_rule = match &self.fault {
             Fault::Guardrail(guardrail) => guardrail.severity.unwrap_or(Severity::Error),
@@ -85,9 +85,9 @@ impl<'a> Offence<'a> {
             _ => Severity::Error,
         };
         of_rule.max(match self.outlook {
-            Outlook::Stays | Outlook::Held(_) => Severity::Error,
-            Outlook::Unknown => Severity::Warning,
-            Outlook::Replaced => Severity::Info,
+            Replacement::Stays | Replacement::Held(_) => Severity::Error,
+            Replacement::Unknown => Severity::Warning,
+            Replacement::Replaced => Severity::Info,
         })
     }
 
@@ -123,11 +123,11 @@ impl<'a> Offence<'a> {
     fn explain(&self) -> (String, String) {
         let pool = self.pool;
         let (why, advice) = match (&self.fault, self.outlook) {
-            (_, Outlook::Replaced) => ("Karpenter is replacing such nodes on schedule", "Nothing, unless it must go faster than the disruption budget allows."),
-            (_, Outlook::Held(blocker)) => {
+            (_, Replacement::Replaced) => ("Karpenter is replacing such nodes on schedule", "Nothing, unless it must go faster than the disruption budget allows."),
+            (_, Replacement::Held(blocker)) => {
                 return (format!("replacement is due, but {}", blocker.describe()), blocker.advice().into());
             }
-            (Fault::Own, Outlook::Unknown) => ("whether Karpenter is replacing them is unknown", "Allow the reading of NodeClaims."),
+            (Fault::Own, Replacement::Unknown) => ("whether Karpenter is replacing them is unknown", "Allow the reading of NodeClaims."),
             (Fault::Own, _) if self.machine.claim.is_none() => ("no NodeClaim owns the node, so Karpenter will never replace it", "Drain and remove the node, or take the pool's label off it."),
             (Fault::Own, _) => ("Karpenter has not marked the claim as drifted", "Check that Karpenter runs and that the pool is ready, or delete the NodeClaim."),
             (Fault::Relabelled, _) => ("the label was set on the Node, by hand or by `userData`, and Karpenter looks only at its claim", "Remove what sets the label, and then delete the node."),
@@ -162,8 +162,8 @@ impl<'a> Offence<'a> {
 }
 
 /// The worst offence speaks for those like it.
-pub fn describe(cause: &str, mut offences: Vec<Offence<'_>>) -> Option<Finding> {
-    let rank = |offence: &Offence<'_>| {
+pub fn describe(cause: &str, mut offences: Vec<Violation<'_>>) -> Option<Finding> {
+    let rank = |offence: &Violation<'_>| {
         (
             offence.severity(),
             offence.wronged().to_owned(),
@@ -197,7 +197,7 @@ pub fn describe(cause: &str, mut offences: Vec<Offence<'_>>) -> Option<Finding> 
         _ => format!("{nodes} {verb} {broken}"),
     };
     let (why, advice) = lead.explain();
-    let start = |offence: &Offence<'_>| {
+    let start = |offence: &Violation<'_>| {
         offence
             .machine
             .claim
@@ -205,7 +205,7 @@ pub fn describe(cause: &str, mut offences: Vec<Offence<'_>>) -> Option<Finding> 
             .or(offence.machine.created())
     };
     let id = GroupKind::pool().named(lead.wronged());
-    let offender = |offence: &Offence<'_>| {
+    let offender = |offence: &Violation<'_>| {
         let keys = offence.breaches.iter().map(|breach| breach.key.to_string());
         Some((offence.machine.claim?.metadata.name.clone(), keys.collect()))
     };
@@ -217,7 +217,7 @@ pub fn describe(cause: &str, mut offences: Vec<Offence<'_>>) -> Option<Finding> 
         finding
             .because(cause)
             .since(offences.iter().filter_map(start).min())
-            .quoting(offences.iter().map(Offence::evidence))
+            .quoting(offences.iter().map(Violation::evidence))
             .advising(advice),
     )
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fault::{Breach, Fault};
 use super::machine::Machine;
-use crate::decide::health::facts::{Facts, PoolFacts};
-use crate::decide::health::limits::Tightest;
+use crate::decide::health::index::{ClusterIndex, PoolIndex};
+use crate::decide::health::limits::TightestLimit;
 use crate::model::karpenter::{Provider, Requirements, StringMap, label};
 
 /// How a node came by another pool's label.
@@ -30,7 +30,7 @@ pub struct Owners<'a, 'f> {
 type Carried<'k> = BTreeMap<&'k str, &'k str>;
 
 struct Owner<'a, 'f> {
-    pool: &'f PoolFacts<'a>,
+    pool: &'f PoolIndex<'a>,
     provider: &'static Provider,
     requirements: Requirements,
     /// The custom labels that every node of the pool gets.
@@ -40,7 +40,7 @@ struct Owner<'a, 'f> {
 }
 
 impl<'a, 'f> Owners<'a, 'f> {
-    pub fn of(facts: &'f Facts<'a>) -> Self {
+    pub fn of(facts: &'f ClusterIndex<'a>) -> Self {
         let owners = facts
             .pools
             .values()
@@ -67,7 +67,7 @@ impl<'a, 'f> Owners<'a, 'f> {
 
     pub fn faults(
         &self,
-        pool: &PoolFacts<'a>,
+        pool: &PoolIndex<'a>,
         machine: Machine<'a>,
     ) -> Vec<(Fault<'a>, Vec<Breach<'a>>)> {
         let Some(source) = self.by_pool.get(pool.name) else {
@@ -89,7 +89,7 @@ impl<'a, 'f> Owners<'a, 'f> {
 }
 
 impl<'a, 'f> Owner<'a, 'f> {
-    fn of(pool: &'f PoolFacts<'a>) -> Self {
+    fn of(pool: &'f PoolIndex<'a>) -> Self {
         let (provider, requirements) = (
             Provider::of_pool(pool.spec),
             Requirements::of_pool(pool.spec),
@@ -102,7 +102,7 @@ impl<'a, 'f> Owner<'a, 'f> {
         }
         labels.retain(|key, _| provider.is_custom(key));
         let is_full =
-            !labels.is_empty() && Tightest::of(pool).is_some_and(|limit| limit.is_reached());
+            !labels.is_empty() && TightestLimit::of(pool).is_some_and(|limit| limit.is_reached());
         let handicap =
             (pool.is_unready().then_some("is not ready")).or(is_full.then_some("is at its limit"));
         Self {

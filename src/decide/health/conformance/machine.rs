@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use crate::decide::health::blocker::Blocker;
-use crate::decide::health::facts::{Facts, PoolFacts};
+use crate::decide::health::index::{ClusterIndex, PoolIndex};
 use crate::decide::health::replacement::Stalls;
 use crate::model::karpenter::{Claim, Node, Requirements, Stage, label, pool_hash};
 
@@ -18,7 +18,7 @@ pub struct Machine<'a> {
 
 /// Whether a machine is going to be replaced. Sorts worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outlook {
+pub enum Replacement {
     /// Karpenter sees nothing wrong with it.
     Stays,
     Held(Blocker),
@@ -29,7 +29,7 @@ pub enum Outlook {
 
 impl<'a> Machine<'a> {
     /// Those that are launched, and not on their way out.
-    pub fn all(facts: &Facts<'a>, pool: &PoolFacts<'a>) -> Vec<Self> {
+    pub fn all(facts: &ClusterIndex<'a>, pool: &PoolIndex<'a>) -> Vec<Self> {
         let claimed = pool.claims.iter().filter(|claim| claim.is_launched());
         let claimed: HashSet<_> = claimed
             .filter_map(|claim| claim.status.node_name.as_ref())
@@ -91,13 +91,18 @@ impl<'a> Machine<'a> {
             .creation_timestamp
     }
 
-    pub fn outlook(self, facts: &Facts<'_>, pool: &PoolFacts<'_>, stalls: &Stalls<'_>) -> Outlook {
+    pub fn outlook(
+        self,
+        facts: &ClusterIndex<'_>,
+        pool: &PoolIndex<'_>,
+        stalls: &Stalls<'_>,
+    ) -> Replacement {
         let Some(claim) = self.claim else {
             return facts
                 .observed
                 .claims
                 .as_ref()
-                .map_or(Outlook::Unknown, |_| Outlook::Stays);
+                .map_or(Replacement::Unknown, |_| Replacement::Stays);
         };
         // Karpenter takes a moment to mark the nodes that an edit has outdated.
         let edited = pool.object.spec_edited();
@@ -113,9 +118,9 @@ impl<'a> Machine<'a> {
         let awaits_mark =
             facts.within(edited, facts.settings.grace) && self.created() <= edited && is_outdated();
         match stalls.blocker_of(claim) {
-            Some(blocker) => Outlook::Held(blocker),
-            None if claim.is_drifted() || awaits_mark => Outlook::Replaced,
-            None => Outlook::Stays,
+            Some(blocker) => Replacement::Held(blocker),
+            None if claim.is_drifted() || awaits_mark => Replacement::Replaced,
+            None => Replacement::Stays,
         }
     }
 }

@@ -6,25 +6,25 @@ mod machine;
 
 use std::collections::BTreeMap;
 
-use self::fault::{Breach, Fault, Offence};
+use self::fault::{Breach, Fault, Violation};
 use self::foreign::Owners;
 use self::machine::Machine;
-use super::facts::{Facts, PoolFacts};
+use super::index::{ClusterIndex, PoolIndex};
 use super::replacement::Stalls;
-use super::{Finding, Policy, birth};
+use super::{Finding, Policy, drifted_at_launch};
 use crate::model::karpenter::{Constraint, Provider, Requirements, label};
 
 /// Gathers offences pool by pool, since those between two pools make one finding.
 pub struct Check<'a, 'f> {
-    facts: &'f Facts<'a>,
+    facts: &'f ClusterIndex<'a>,
     policy: Policy<'a>,
     owners: Owners<'a, 'f>,
     /// By [`Fault::key`].
-    offences: BTreeMap<(String, &'a str), Vec<Offence<'a>>>,
+    offences: BTreeMap<(String, &'a str), Vec<Violation<'a>>>,
 }
 
 impl<'a, 'f> Check<'a, 'f> {
-    pub fn new(facts: &'f Facts<'a>, policy: Policy<'a>) -> Self {
+    pub fn new(facts: &'f ClusterIndex<'a>, policy: Policy<'a>) -> Self {
         Self {
             facts,
             policy,
@@ -33,10 +33,10 @@ impl<'a, 'f> Check<'a, 'f> {
         }
     }
 
-    pub fn add(&mut self, pool: &PoolFacts<'a>, stalls: &Stalls<'_>) {
+    pub fn add(&mut self, pool: &PoolIndex<'a>, stalls: &Stalls<'_>) {
         let requirements = Requirements::of_pool(pool.spec);
         // A pool that contradicts itself has a finding of its own.
-        let contradictions = birth::contradictions(pool.spec, &requirements);
+        let contradictions = drifted_at_launch::contradictions(pool.spec, &requirements);
         let is_sound = |(key, _): &(&str, _)| contradictions.iter().all(|found| found.key != *key);
         let own: Vec<_> = requirements.iter().filter(is_sound).collect();
         let misplaced = misplaced(pool, &own);
@@ -78,7 +78,7 @@ impl<'a, 'f> Check<'a, 'f> {
                 self.offences
                     .entry(fault.key(pool.name))
                     .or_default()
-                    .push(Offence {
+                    .push(Violation {
                         outlook: machine.outlook(self.facts, pool, stalls),
                         pool: pool.name,
                         machine,
@@ -98,7 +98,7 @@ impl<'a, 'f> Check<'a, 'f> {
 /// Requirements on another provider's key, each with the key that was meant. Karpenter takes such
 /// a key for a custom label: it stamps it on the node, and chooses the machine without it.
 fn misplaced<'r>(
-    pool: &PoolFacts<'_>,
+    pool: &PoolIndex<'_>,
     own: &[(&str, &'r Constraint)],
 ) -> Vec<(&'r str, &'r Constraint)> {
     let provider = Provider::of_pool(pool.spec);

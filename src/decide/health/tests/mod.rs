@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::decide::plan::fixtures::{self, NOW, Server, desired, with};
-use crate::model::cluster::Symptoms;
+use crate::model::cluster::HealthSignals;
 use crate::model::humanize::name_of;
 use crate::model::karpenter::{Claim, Event, GroupKind};
 use crate::repo::render::Desired;
@@ -45,7 +45,7 @@ fn store<T: DeserializeOwned>(
 
 impl World {
     fn empty() -> Self {
-        let symptoms = Symptoms {
+        let health_signals = HealthSignals {
             warnings: Ok(BTreeMap::new()),
             blocks: Ok(BTreeMap::new()),
             pending_pods: Ok(BTreeMap::new()),
@@ -54,7 +54,7 @@ impl World {
         };
         Self {
             observed: Observed {
-                symptoms,
+                health_signals,
                 ..Server::default().observed()
             },
             dead: DeadClaims::default(),
@@ -96,7 +96,7 @@ impl World {
             kinds,
             claims,
             nodes,
-            symptoms,
+            health_signals,
         } = &mut self.observed;
         let kind = object["kind"].as_str().unwrap();
         let is_karpenters = exists
@@ -110,22 +110,22 @@ impl World {
                 object,
                 exists && object["metadata"]["labels"]["karpenter.sh/nodepool"].is_string(),
             ),
-            "Lease" => store(&mut symptoms.leases, object, exists),
-            "Deployment" => store(&mut symptoms.controllers, object, exists),
+            "Lease" => store(&mut health_signals.leases, object, exists),
+            "Deployment" => store(&mut health_signals.controllers, object, exists),
             "Pod" => store(
-                &mut symptoms.pending_pods,
+                &mut health_signals.pending_pods,
                 object,
                 exists && object["spec"]["nodeName"].is_null(),
             ),
             "Event" if object["reason"] == Event::BLOCKED => {
                 store(
-                    &mut symptoms.blocks,
+                    &mut health_signals.blocks,
                     object,
                     exists && object["involvedObject"]["kind"] != "Node",
                 );
             }
             "Event" => store(
-                &mut symptoms.warnings,
+                &mut health_signals.warnings,
                 object,
                 is_karpenters && object["type"] == "Warning",
             ),

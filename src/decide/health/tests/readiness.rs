@@ -243,7 +243,7 @@ fn a_cluster_that_gives_nothing_is_unknown_with_a_finding_once_a_blip_has_passed
 fn a_part_that_cannot_be_read_is_unknown_rather_than_zero_or_healthy() {
     let mut world = World::new();
     let forbidden = Unknown::new(UnknownKind::Forbidden, "no");
-    world.observed.symptoms.controllers = Err(forbidden.clone());
+    world.observed.health_signals.controllers = Err(forbidden.clone());
     assert_eq!(world.assess().health, Health::Healthy);
     world.put(with(pool("web"), "/spec/replicas", 3));
     (world.observed.nodes, world.observed.claims) = (Err(forbidden.clone()), Err(forbidden));

@@ -235,7 +235,7 @@ fn churn_shows_within_seconds_and_has_its_rate_from_either_source_alone() {
     };
     let from_events = state(&world, &DeadClaims::default());
     assert_eq!(from_events.churn.as_ref().unwrap().died, 246);
-    world.observed.symptoms = Symptoms::unread();
+    world.observed.health_signals = HealthSignals::unread();
     for pool in [from_events, state(&world, &world.dead)] {
         assert_eq!((pool.launched, pool.shortfall()), (1, 3));
         assert!((135..=145).contains(&pool.churn.unwrap().per_minute));

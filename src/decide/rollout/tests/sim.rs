@@ -26,7 +26,7 @@ pub struct Sim {
     /// As it was last stored.
     pub stored: State,
     pub outcome: Outcome,
-    pub told: Vec<Happening>,
+    pub told: Vec<RolloutEvent>,
     pub now: Timestamp,
     outlines: BTreeMap<Key, Option<Arc<Outline>>>,
     withdrawn: BTreeSet<Key>,
@@ -135,7 +135,7 @@ impl Sim {
     }
 
     /// A worker that is not quick misses this tick. Gives what happened.
-    pub fn tick(&mut self, is_quick: impl FnMut() -> bool) -> Vec<Happening> {
+    pub fn tick(&mut self, is_quick: impl FnMut() -> bool) -> Vec<RolloutEvent> {
         self.now = self.now.checked_add(SignedDuration::from_mins(1)).unwrap();
         (self.models.values_mut()).for_each(|model| model.karpenter(self.now));
         self.work(is_quick);

@@ -64,7 +64,7 @@ impl Scene {
 
     fn entries(&mut self) -> Vec<Entry> {
         let (mut observed, revision) = (self.server.observed(), &self.desired.revision);
-        observed.symptoms.warnings = Ok(self.warnings.clone());
+        observed.health_signals.warnings = Ok(self.warnings.clone());
         let drift = if self.is_reachable {
             let survey = fixtures::plan(&self.desired, &observed, &[]).survey;
             ClusterDrift::new("dev", revision, &survey, UserData::Digest)
@@ -72,9 +72,9 @@ impl Scene {
             ClusterDrift::failed("dev", "no answer")
         };
         let sight = if self.is_reachable {
-            Sight::ALL
+            Coverage::ALL
         } else {
-            Sight::Nothing
+            Coverage::Nothing
         };
         let entries = self.memory.look(Look {
             observed: self.is_reachable.then_some(&observed),

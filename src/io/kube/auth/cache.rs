@@ -12,9 +12,9 @@ use crate::model::cluster::ClusterError;
 /// Covers a request's flight, and clocks that disagree.
 pub const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 /// Even a credential that arrives expired is kept this long.
-const SHORTEST_USE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), LONGEST_PAUSE);
+const MIN_USE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(120);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), MAX_PAUSE);
 
 type Answer = Result<Arc<Credential>, ClusterError>;
 
@@ -64,7 +64,7 @@ impl Cache {
             Renewal::Before(expiry) => {
                 let life = Duration::try_from(now.duration_until(expiry)).unwrap_or_default();
                 let used_for = life.saturating_sub(EXPIRY_MARGIN).max(life / 2);
-                (Some(after(now, used_for.max(SHORTEST_USE))), Some(expiry))
+                (Some(after(now, used_for.max(MIN_USE))), Some(expiry))
             }
         };
         Arc::new(issued.credential)
@@ -99,10 +99,7 @@ impl Pause {
     }
 
     fn start(&mut self, now: Timestamp) -> Timestamp {
-        if self
-            .ends
-            .is_some_and(|ends| after(ends, LONGEST_PAUSE) < now)
-        {
+        if self.ends.is_some_and(|ends| after(ends, MAX_PAUSE) < now) {
             self.failures = 0;
         }
         self.failures += 1;

@@ -16,7 +16,7 @@ use crate::io::kube::lock;
 use crate::model::cluster::ClusterError;
 
 /// Even a failure is reused this long, so that the clusters that waited for it do not each try.
-const SHORTEST_REUSE: SignedDuration = SignedDuration::from_secs(2);
+const MIN_REUSE: SignedDuration = SignedDuration::from_secs(2);
 
 /// The command, its arguments, its variables, and `KUBERNETES_EXEC_INFO`.
 type Key = (PathBuf, Vec<String>, Vec<Variable>, String);
@@ -66,9 +66,7 @@ impl SharedRun {
                     Ok(_) => Some(Timestamp::MAX),
                     Err(_) => None,
                 };
-                let reusable_until = expiry
-                    .unwrap_or_default()
-                    .max(Timestamp::now() + SHORTEST_REUSE);
+                let reusable_until = expiry.unwrap_or_default().max(Timestamp::now() + MIN_REUSE);
                 &*latest.insert(Run {
                     number,
                     result,

@@ -41,13 +41,13 @@ impl Source {
         let has_none = written(&user)? == Credential::default();
         Ok(match user.exec {
             Some(exec) if has_none => {
-                let wish = eks::Wish::of(&exec, cluster.server.as_deref());
+                let token_request = eks::TokenRequest::of(&exec, cluster.server.as_deref());
                 let may_run = !exec.is_forbidden;
                 let plugin = Plugin::new(exec, cluster, timeout)?;
-                match wish {
-                    Some(wish) => {
-                        Self::Eks(eks::Issuer::new(wish, may_run.then_some(plugin), timeout).into())
-                    }
+                match token_request {
+                    Some(token_request) => Self::Eks(
+                        eks::Issuer::new(token_request, may_run.then_some(plugin), timeout).into(),
+                    ),
                     None if may_run => Self::Plugin(plugin.into()),
                     None => return Err(plugin.error(NOT_ALLOWED.into())),
                 }

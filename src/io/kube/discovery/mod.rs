@@ -55,7 +55,7 @@ enum Document {
 
 #[derive(Deserialize)]
 struct Group {
-    metadata: super::kept::Identifiers,
+    metadata: super::reduced::Identifiers,
     /// The preferred one first.
     #[serde(default, deserialize_with = "or_default")]
     versions: Vec<Version>,

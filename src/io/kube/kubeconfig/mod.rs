@@ -15,7 +15,7 @@ pub(super) use self::file::user_paths;
 use self::file::{Context, File, Named, ParseError};
 use super::access::{Cluster, User, is_rotation};
 use super::transport::ProxyVariables;
-use super::{Connection, Roster};
+use super::{Connection, DiscoveredClusters};
 use crate::model::cluster::ClusterError;
 use crate::model::cluster::error::root_cause;
 
@@ -47,7 +47,7 @@ pub struct Kubeconfigs {
     /// In a pod, its service account.
     pod: Option<(Cluster, User)>,
     /// For the names that no file has.
-    roster: Arc<Roster>,
+    roster: Arc<DiscoveredClusters>,
     proxy_variables: ProxyVariables,
 }
 
@@ -137,11 +137,11 @@ impl Kubeconfigs {
         add_missing(&mut self.contexts, file.contexts);
     }
 
-    pub fn roster(&self) -> Arc<Roster> {
+    pub fn roster(&self) -> Arc<DiscoveredClusters> {
         Arc::clone(&self.roster)
     }
 
-    pub fn with(self, roster: Arc<Roster>) -> Self {
+    pub fn with(self, roster: Arc<DiscoveredClusters>) -> Self {
         Self { roster, ..self }
     }
 

@@ -52,13 +52,13 @@ async fn why_unknown(connection: &Connection) -> Unknown {
 
 fn is_whole(observed: &Observed) -> bool {
     let mut kinds = observed.kinds.values();
-    let symptoms = &observed.symptoms;
+    let health_signals = &observed.health_signals;
     observed.claims.is_ok()
-        && symptoms.warnings.is_ok()
-        && symptoms.blocks.is_ok()
-        && symptoms.pending_pods.is_ok()
-        && symptoms.leases.is_ok()
-        && symptoms.controllers.is_ok()
+        && health_signals.warnings.is_ok()
+        && health_signals.blocks.is_ok()
+        && health_signals.pending_pods.is_ok()
+        && health_signals.leases.is_ok()
+        && health_signals.controllers.is_ok()
         && observed.nodes.is_ok()
         && kinds.all(|kind| kind.crd.is_ok() && kind.objects.is_ok())
 }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::io::kube::Connection;
 use crate::io::kube::collection::{Collection, escape};
 use crate::io::kube::connection::Status;
-use crate::io::kube::kept::{Identifiers, Item, Kept};
+use crate::io::kube::reduced::{Identifiers, Item, Reduced};
 use crate::io::kube::transport::Streaming;
 use crate::model::cluster::ClusterError;
 
@@ -27,7 +27,7 @@ pub enum Event<T> {
 
 impl Connection {
     /// What happens after `version`. The server ends the stream after `length`.
-    pub(super) async fn events<T: Kept>(
+    pub(super) async fn events<T: Reduced>(
         &self,
         collection: &Collection,
         version: &str,
@@ -55,7 +55,7 @@ impl Connection {
 }
 
 /// Keeps no buffer between events: a large fleet has ten thousand watches, nearly all of them idle.
-fn whole_events<T: Kept>(
+fn whole_events<T: Reduced>(
     unfinished: &mut Vec<u8>,
     chunk: &[u8],
     action: &str,
@@ -91,7 +91,7 @@ enum Kind {
 }
 
 /// The inner error is the server's own.
-fn parse<T: Kept>(
+fn parse<T: Reduced>(
     Line { kind, object }: Line<'_>,
     action: &str,
 ) -> serde_json::Result<Result<Event<T>, ClusterError>> {

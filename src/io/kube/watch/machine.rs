@@ -53,7 +53,7 @@ pub struct Machine {
     resource: String,
     /// Since the last steady watch. A list that works does not reset it: with a watch that does
     /// not, the loop would never slow down.
-    setbacks: u32,
+    failures: u32,
     /// Once a watch has failed, only a proven watch makes the objects known again. Otherwise they
     /// would flicker between known and unknown with each list.
     watch_failed: bool,
@@ -66,7 +66,7 @@ impl Machine {
     pub fn new(resource: &str) -> Self {
         Self {
             resource: resource.to_owned(),
-            setbacks: 0,
+            failures: 0,
             watch_failed: false,
             just_redefined: false,
         }
@@ -93,7 +93,7 @@ impl Machine {
 
     fn after_watch(&mut self, lasted: Duration, error: Option<ClusterError>, jitter: f64) -> Step {
         if lasted >= STEADY_AFTER {
-            self.setbacks = 0;
+            self.failures = 0;
         }
         if lasted >= PROVEN_AFTER {
             self.watch_failed = false;
@@ -110,8 +110,8 @@ impl Machine {
         // Servers do both of these in good health. Only a repeat is a fault.
         let is_routine =
             matches!(error, ClusterError::WatchClosed(_)) || error.code() == Some(StatusCode::GONE);
-        if is_routine && self.setbacks == 0 {
-            self.setbacks = 1;
+        if is_routine && self.failures == 0 {
+            self.failures = 1;
             return at_once(Verdict::Unchanged, next);
         }
         self.watch_failed = true;
@@ -119,9 +119,9 @@ impl Machine {
     }
 
     fn back_off(&mut self, error: ClusterError, next: Call, jitter: f64) -> Step {
-        self.setbacks = self.setbacks.saturating_add(1);
+        self.failures = self.failures.saturating_add(1);
         Step {
-            pause: backoff::pause(self.setbacks, &error, jitter),
+            pause: backoff::pause(self.failures, &error, jitter),
             verdict: Verdict::Unknown(error),
             next,
         }

@@ -26,19 +26,19 @@ use tracing::Instrument;
 use self::parts::Parts;
 use super::discovery::Served;
 use super::{Connection, Packed, lock};
-use crate::io::limiter::Turns;
+use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Observed, Unknown, UnknownKind};
 use crate::model::karpenter::{Claim, ObjectId};
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
 const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
 /// However many parts fail, discovery runs no more often than this.
-const SHORTEST_REDISCOVERY: Duration = Duration::from_millis(250);
+const MIN_REDISCOVERY: Duration = Duration::from_millis(250);
 
 /// A cluster's first lists are megabytes. When a fleet comes up together, only so many are read at
 /// once. A cluster that does not answer takes no turn, and a slow one soon loses it.
-static FIRST_READS: Turns = Turns::new(24, LONGEST_TURN);
-const LONGEST_TURN: Duration = Duration::from_secs(1);
+static FIRST_READS: ConcurrencyLimiter = ConcurrencyLimiter::new(24, MAX_TURN);
+const MAX_TURN: Duration = Duration::from_secs(1);
 
 /// A live view of one cluster, for one reader. Dropping it ends its requests.
 pub struct Watch {
@@ -103,13 +103,13 @@ impl View {
 }
 
 /// A cluster at one moment.
-pub struct Picture {
+pub struct WatchSnapshot {
     pub observed: Knowledge<Observed>,
     /// Its pools, classes and overlays again, in a form that costs nothing to hold on to.
     pub packed: Vec<Arc<Packed>>,
 }
 
-impl Picture {
+impl WatchSnapshot {
     pub fn of_nothing(unknown: Unknown) -> Self {
         Self {
             observed: Err(unknown),
@@ -151,10 +151,10 @@ impl Watch {
     }
 
     /// The present view. `None` only until every part has had its first answer or failure.
-    pub fn picture(&self) -> Option<Picture> {
+    pub fn picture(&self) -> Option<WatchSnapshot> {
         match lock(&self.view).settled()? {
             Ok(parts) => parts.picture(),
-            Err(unknown) => Some(Picture::of_nothing(unknown.clone())),
+            Err(unknown) => Some(WatchSnapshot::of_nothing(unknown.clone())),
         }
     }
 
@@ -205,7 +205,7 @@ impl Supervisor {
                         Some(_) => self.follow(served),
                         None => FIRST_READS.take(self.read_first(served)).await,
                     }
-                    sleep(SHORTEST_REDISCOVERY).await;
+                    sleep(MIN_REDISCOVERY).await;
                     timeout_at(on_the_beat(period), self.signals.doubt.notified())
                         .await
                         .ok();
@@ -232,7 +232,7 @@ impl Supervisor {
                 self.signals.answered.notified().await;
             }
         };
-        timeout(LONGEST_TURN, read).await.ok();
+        timeout(MAX_TURN, read).await.ok();
     }
 
     fn follow(&mut self, served: Served) {

@@ -16,7 +16,7 @@ use super::events::Event;
 use super::machine::{Call, Machine, Outcome, PROVEN_AFTER, Verdict};
 use super::store::{Store, Update};
 use crate::io::kube::collection::Collection;
-use crate::io::kube::kept::Kept;
+use crate::io::kube::reduced::Reduced;
 use crate::io::kube::{Connection, lock};
 use crate::model::cluster::{ClusterError, UnknownKind};
 
@@ -25,7 +25,7 @@ const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
 
 /// What one part does besides keeping its objects.
 #[derive(Default)]
-pub struct Duties {
+pub struct WatchOptions {
     /// How many deleted objects wait to be taken.
     pub max_deleted: usize,
     /// For a CRD: told when it changes.
@@ -40,18 +40,18 @@ pub struct Part<T> {
     _task: AbortOnDropHandle<()>,
 }
 
-impl<T: Kept> Part<T> {
+impl<T: Reduced> Part<T> {
     pub(super) fn start(
         connection: &Connection,
         signals: &Arc<Signals>,
         collection: Collection,
-        duties: Duties,
+        duties: WatchOptions,
     ) -> Self {
         let store = Arc::new(Mutex::new(Store::new(
             &collection.resource,
             duties.max_deleted,
         )));
-        let follower = Follower {
+        let follower = WatchLoop {
             connection: connection.clone(),
             signals: signals.clone(),
             store: store.clone(),
@@ -71,17 +71,17 @@ impl<T: Kept> Part<T> {
     }
 }
 
-struct Follower<T> {
+struct WatchLoop<T> {
     connection: Connection,
     signals: Arc<Signals>,
     store: Arc<Mutex<Store<T>>>,
     collection: Collection,
-    duties: Duties,
+    duties: WatchOptions,
     /// The store has everything up to here.
     version: String,
 }
 
-impl<T: Kept> Follower<T> {
+impl<T: Reduced> WatchLoop<T> {
     async fn run(mut self) {
         let mut machine = Machine::new(&self.collection.resource);
         let mut call = Call::List;

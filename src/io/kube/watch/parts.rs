@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::part::{Duties, Part};
-use super::{Picture, Signals};
+use super::part::{Part, WatchOptions};
+use super::{Signals, WatchSnapshot};
 use crate::io::kube::collection::Collection;
 use crate::io::kube::discovery::Served;
-use crate::io::kube::symptoms::merged;
+use crate::io::kube::health_signals::merged;
 use crate::io::kube::{Connection, Packed};
-use crate::model::cluster::{ApiKind, ClusterError, KindView, Observed, Symptoms};
+use crate::model::cluster::{ApiKind, ClusterError, HealthSignals, KindView, Observed};
 use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId, PendingPod};
 
 /// How many deleted claims wait to be taken. Past that, the oldest go.
@@ -56,9 +56,9 @@ impl Parts {
         let claims = |api: ApiKind| match running.map(|parts| &parts.claims) {
             Some(Ok(claims)) if claims.0 == api => claims.clone(),
             _ => {
-                let duties = Duties {
+                let duties = WatchOptions {
                     max_deleted: MAX_DELETED_CLAIMS,
-                    ..Duties::default()
+                    ..WatchOptions::default()
                 };
                 let part = Part::start(connection, signals, Collection::of(&api), duties);
                 (api, Arc::new(part))
@@ -86,7 +86,7 @@ impl Parts {
     }
 
     /// `None` until every part has had its first answer or failure.
-    pub fn picture(&self) -> Option<Picture> {
+    pub fn picture(&self) -> Option<WatchSnapshot> {
         let (kinds, mut packed) = (self.kinds.iter(), Vec::new());
         let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view(&mut packed)?)));
         let observed = Ok(Observed {
@@ -96,9 +96,9 @@ impl Parts {
                 Err(error) => Err(error.clone().into()),
             },
             nodes: self.built_in.nodes.store().knowledge()?,
-            symptoms: self.built_in.symptoms()?,
+            health_signals: self.built_in.health_signals()?,
         });
-        Some(Picture { observed, packed })
+        Some(WatchSnapshot { observed, packed })
     }
 
     pub fn versions(&self) -> BTreeMap<ObjectId, String> {
@@ -118,7 +118,7 @@ impl Parts {
 
 impl BuiltIn {
     fn start(connection: &Connection, signals: &Arc<Signals>) -> Self {
-        let none = Duties::default;
+        let none = WatchOptions::default;
         Self {
             nodes: Part::start(connection, signals, Collection::nodes(), none()),
             warnings: Collection::warnings()
@@ -139,9 +139,9 @@ impl BuiltIn {
             && self.controllers.store().is_answered()
     }
 
-    fn symptoms(&self) -> Option<Symptoms> {
+    fn health_signals(&self) -> Option<HealthSignals> {
         let warnings = self.warnings.iter().map(|part| part.store().knowledge());
-        Some(Symptoms {
+        Some(HealthSignals {
             warnings: merged(warnings.collect::<Option<Vec<_>>>()?),
             blocks: self.blocks.store().knowledge()?,
             pending_pods: self.pending_pods.store().knowledge()?,
@@ -153,10 +153,10 @@ impl BuiltIn {
 
 impl Kind {
     fn start(connection: &Connection, signals: &Arc<Signals>, api: &ApiKind) -> Self {
-        let of_objects = Duties::default();
-        let of_crd = Duties {
+        let of_objects = WatchOptions::default();
+        let of_crd = WatchOptions {
             defines: Some(Arc::clone(&of_objects.defined_by)),
-            ..Duties::default()
+            ..WatchOptions::default()
         };
         Self {
             api: api.clone(),

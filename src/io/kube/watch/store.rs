@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::io::kube::kept::{Contents, Item, Kept};
+use crate::io::kube::reduced::{Contents, Item, Reduced};
 use crate::model::cluster::{ClusterError, Knowledge, Unknown};
 
 /// News for a [`Store`].
@@ -36,7 +36,7 @@ pub struct Store<T> {
     max_deleted: usize,
 }
 
-impl<T: Kept> Store<T> {
+impl<T: Reduced> Store<T> {
     /// Remembers up to `max_deleted` deleted objects until they are taken.
     pub fn new(resource: &str, max_deleted: usize) -> Self {
         Self {
@@ -164,7 +164,7 @@ mod tests {
         assert!(store.apply(Update::Put(node("a", down)), at(2)));
     }
 
-    fn put<T: Kept>(store: &mut Store<T>, mut object: Value) -> bool {
+    fn put<T: Reduced>(store: &mut Store<T>, mut object: Value) -> bool {
         object["metadata"] = json!({"name": "a"});
         store.apply(Update::Current, at(0));
         store.apply(

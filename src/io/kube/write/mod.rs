@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Connection;
 use super::collection::Collection;
 use super::connection::{read_body, successful};
-use super::kept::{Identifiers, decode};
+use super::reduced::{Identifiers, decode};
 use crate::model::cluster::{ApiKind, ClusterError, FIELD_MANAGER, Request, WriteError, redact};
 use crate::model::humanize::one_line;
 use crate::model::karpenter::LiveObject;

@@ -12,8 +12,8 @@ use crate::model::humanize::{count, name_of, shorten, span};
 /// Alertmanager ends an alert that is not renewed. This outlasts a restart or an upgrade of the hub.
 const LEASE: SignedDuration = SignedDuration::from_hours(1);
 /// In characters. Slack takes 3,000 in a section, and escaping can make one character five.
-const LONGEST_SLACK_TEXT: usize = 590;
-const MOST_SLACK_INSTANCES: usize = 5;
+const MAX_SLACK_TEXT: usize = 590;
+const MAX_SLACK_INSTANCES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -92,9 +92,9 @@ fn slack(message: &Message, dashboard: Option<&Url>) -> Value {
             span(ended.duration_since(message.starts_at))
         ));
     } else {
-        let shown = message.findings.iter().take(MOST_SLACK_INSTANCES);
+        let shown = message.findings.iter().take(MAX_SLACK_INSTANCES);
         texts.extend(shown.map(Instance::describe));
-        let more = message.clusters.len().saturating_sub(MOST_SLACK_INSTANCES);
+        let more = message.clusters.len().saturating_sub(MAX_SLACK_INSTANCES);
         texts.extend((more > 0).then(|| format!("And {}.", count(more, "more cluster"))));
         texts.extend((!message.advice.is_empty()).then(|| message.advice.clone()));
     }
@@ -115,6 +115,6 @@ fn slack(message: &Message, dashboard: Option<&Url>) -> Value {
 
 /// Slack reads `<…>` as a mention or a link.
 fn escape(text: &str) -> String {
-    let text = shorten(text, LONGEST_SLACK_TEXT).replace('&', "&amp;");
+    let text = shorten(text, MAX_SLACK_TEXT).replace('&', "&amp;");
     text.replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -1,16 +1,16 @@
 //! Tells people and systems of each cause of trouble: once, and again when it clears.
 //!
 //! ```text
-//! reports ──▶ ledger ──messages──▶ format ──▶ target        one courier runs this for each receiver
+//! reports ──▶ state ──messages──▶ format ──▶ target        one sender runs this for each receiver
 //!             (pure)               (pure)     (HTTP)
 //! ```
 //!
 //! Receivers share nothing but the reports, so none can delay another.
 
-mod courier;
 mod format;
-mod ledger;
 mod message;
+mod sender;
+mod state;
 mod target;
 
 #[cfg(test)]
@@ -22,11 +22,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::decide::health::{Finding, Sight};
+use crate::decide::health::{Coverage, Finding};
 use crate::model::code::Severity;
 use crate::model::humanize::name_of;
-pub use courier::{Counters, Courier};
 pub use format::Format;
+pub use sender::{AlertSender, Counters};
 pub use target::Target;
 
 /// The `alerts:` section of the operator's config file.
@@ -83,7 +83,7 @@ pub enum Source {
 
 #[derive(Clone, Debug)]
 pub struct Report {
-    pub sight: Sight,
+    pub sight: Coverage,
     pub problems: Vec<Problem>,
     /// The causes of findings that one of those explains. They keep an alert open, and open none.
     pub explained: BTreeSet<String>,

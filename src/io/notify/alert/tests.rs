@@ -1,16 +1,16 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::ledger::{Ledger, MOST_UNSENT};
 use super::message::{Message, Status};
+use super::state::{AlertState, MAX_UNSENT};
 use super::*;
 use crate::model::humanize::list;
 
 const CLEAR_AFTER: i64 = 120;
 
-/// A ledger with a clock, and a store that has only what the ledger asked to have saved.
+/// A state with a clock, and a store that has only what the state asked to have saved.
 struct Rig {
-    ledger: Ledger,
+    state: AlertState,
     saved: String,
     reports: Reports,
     least: Severity,
@@ -21,7 +21,7 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         Self {
-            ledger: Ledger::default(),
+            state: AlertState::default(),
             saved: "{}".into(),
             reports: Reports::default(),
             least: Severity::Warning,
@@ -45,7 +45,7 @@ impl Rig {
     }
 
     /// A cause that ends in `?` is a warning.
-    fn sees(&mut self, cluster: &str, sight: Sight, causes: &[&str]) -> &mut Self {
+    fn sees(&mut self, cluster: &str, sight: Coverage, causes: &[&str]) -> &mut Self {
         let problems = causes.iter().map(|cause| problem(cause)).collect();
         self.report(
             cluster,
@@ -58,12 +58,12 @@ impl Rig {
     }
 
     fn has(&mut self, cluster: &str, causes: &[&str]) -> &mut Self {
-        self.sees(cluster, Sight::ALL, causes)
+        self.sees(cluster, Coverage::ALL, causes)
     }
 
     fn restart(&mut self) -> &mut Self {
-        self.ledger = Ledger::default();
-        self.ledger
+        self.state = AlertState::default();
+        self.state
             .inherit(serde_json::from_str(&self.saved).unwrap());
         self.reports
             .sources
@@ -78,9 +78,9 @@ impl Rig {
         for _ in 0..seconds {
             self.second += 1;
             let now = Timestamp::from_second(self.second).unwrap();
-            let step = (self.ledger).advance(&self.reports, self.least, Timing::default(), now);
+            let step = (self.state).advance(&self.reports, self.least, Timing::default(), now);
             if step.must_save {
-                self.saved = json!(self.ledger).to_string();
+                self.saved = json!(self.state).to_string();
             }
             dropped += step.dropped;
         }
@@ -90,14 +90,14 @@ impl Rig {
     fn run(&mut self, seconds: i64) -> Vec<String> {
         self.wait(seconds);
         let mut lines = Vec::new();
-        while let Some(message) = self.ledger.next_unsent().cloned() {
-            self.ledger.settle(&message.id);
+        while let Some(message) = self.state.next_unsent().cloned() {
+            self.state.settle(&message.id);
             let (status, severity) = (name_of(message.status), name_of(message.severity));
             lines.push(format!("{status} {severity} {}", message.summary()));
             self.sent.push(message);
         }
         if !lines.is_empty() {
-            self.saved = json!(self.ledger).to_string();
+            self.saved = json!(self.state).to_string();
         }
         lines
     }
@@ -122,8 +122,8 @@ fn problem(cause: &str) -> Problem {
     }
 }
 
-fn all_but(part: &str) -> Sight {
-    Sight::AllBut([part.to_owned()].into())
+fn all_but(part: &str) -> Coverage {
+    Coverage::AllBut([part.to_owned()].into())
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_cause_is_told_once_however_it_spreads_and_once_when_it_has_gone_everywhere(
     assert_eq!(rig.run(2), ["firing error x in a and b"]);
     rig.has("c", &["x"]).is_quiet(600);
     rig.has("a", &[]).has("b", &[]).is_quiet(600);
-    assert_eq!(rig.ledger.firing("")[0].clusters, ["c"]);
+    assert_eq!(rig.state.firing("")[0].clusters, ["c"]);
     rig.has("c", &[]).is_quiet(CLEAR_AFTER);
     assert_eq!(rig.run(1), ["resolved error x in a, b and c"]);
     rig.is_quiet(600).has("a", &["x"]);
@@ -179,7 +179,7 @@ fn only_a_cluster_that_is_seen_as_well_as_before_can_clear() {
     let mut rig = Rig::new();
     rig.sees("a", all_but("pods"), &["x"]).run(5);
     rig.sees("a", all_but("claims"), &[]).is_quiet(600);
-    rig.sees("a", Sight::Nothing, &["unreachable"]);
+    rig.sees("a", Coverage::Nothing, &["unreachable"]);
     assert_eq!(rig.run(600), ["firing error unreachable in a"]);
     rig.sees("a", all_but("pods"), &[]);
     let cleared = ["resolved error unreachable in a", "resolved error x in a"];
@@ -195,7 +195,7 @@ fn what_was_told_does_not_clear_because_its_cause_has_come_to_light() {
             ..problem(cause)
         }];
         Some(Report {
-            sight: Sight::ALL,
+            sight: Coverage::ALL,
             problems,
             explained: ["pods-pending:unanswered".into()].into(),
         })
@@ -244,7 +244,7 @@ fn each_receiver_hears_only_what_reaches_its_severity() {
 fn a_receiver_that_was_down_throughout_hears_both_in_order_even_after_a_restart() {
     let mut rig = Rig::new();
     rig.has("a", &["x"]).wait(5);
-    let id = rig.ledger.next_unsent().unwrap().id.clone();
+    let id = rig.state.next_unsent().unwrap().id.clone();
     rig.has("a", &[]).wait(600);
     assert_eq!(
         rig.restart().run(1),
@@ -255,11 +255,11 @@ fn a_receiver_that_was_down_throughout_hears_both_in_order_even_after_a_restart(
 
 #[test]
 fn what_waits_for_a_receiver_is_bounded() {
-    let causes: Vec<_> = (0..MOST_UNSENT + 7).map(|n| n.to_string()).collect();
+    let causes: Vec<_> = (0..MAX_UNSENT + 7).map(|n| n.to_string()).collect();
     let causes: Vec<_> = causes.iter().map(String::as_str).collect();
     let mut rig = Rig::new();
     assert_eq!(rig.has("a", &causes).wait(3), 7);
-    assert_eq!(rig.run(0).len(), MOST_UNSENT);
+    assert_eq!(rig.run(0).len(), MAX_UNSENT);
 }
 
 #[test]

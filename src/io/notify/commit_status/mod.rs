@@ -1,12 +1,12 @@
 //! Shows on each commit, in GitHub, GitLab or Gitea, how its rollout goes.
 //!
 //! ```text
-//! statuses ──▶ ledger ──what is due──▶ forge        the reporter runs this
+//! statuses ──▶ posted ──what is due──▶ Git host        the reporter runs this
 //!              (pure)                  (HTTP)
 //! ```
 
-mod forge;
-mod ledger;
+mod git_host;
+mod posted;
 mod reporter;
 
 #[cfg(test)]
@@ -14,7 +14,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use forge::{Forge, ForgeKind, Settings};
+pub use git_host::{GitHost, GitHostKind, Settings};
 pub use reporter::Reporter;
 
 /// How one commit stands now.

@@ -4,25 +4,25 @@ use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::ledger::{Ledger, sendable};
-use super::{CommitStatus, Forge};
+use super::posted::{PostedStatuses, sendable};
+use super::{CommitStatus, GitHost};
 use crate::io::store::Store;
 use crate::model::humanize::name_of;
 
 const CHECKPOINT: &str = "commit-statuses";
 
 pub struct Reporter {
-    forge: Forge,
+    forge: GitHost,
     store: Store,
-    ledger: Ledger,
+    posted: PostedStatuses,
     error: watch::Sender<Option<String>>,
 }
 
 impl Reporter {
     /// With a store that cannot be read, each status is told once more.
-    pub fn new(forge: Forge, store: Store) -> Self {
+    pub fn new(forge: GitHost, store: Store) -> Self {
         Self {
-            ledger: Ledger::resume(store.checkpoint(CHECKPOINT), forge.fingerprint()),
+            posted: PostedStatuses::resume(store.checkpoint(CHECKPOINT), forge.fingerprint()),
             forge,
             store,
             error: watch::Sender::new(None),
@@ -39,10 +39,10 @@ impl Reporter {
     pub async fn run(mut self, mut updates: watch::Receiver<Vec<CommitStatus>>) {
         loop {
             let truth = sendable(&updates.borrow_and_update());
-            self.ledger.tidy(&truth);
+            self.posted.tidy(&truth);
             self.show_error();
             let now = Timestamp::now();
-            let wait = match self.ledger.next(&truth) {
+            let wait = match self.posted.next(&truth) {
                 Some((status, due)) if due <= now => {
                     self.send(status).await;
                     continue;
@@ -61,15 +61,15 @@ impl Reporter {
             Ok(()) => {
                 let state = name_of(status.state);
                 tracing::debug!(commit = status.commit, state, "commit status sent");
-                self.ledger.sent(status, Timestamp::now());
+                self.posted.sent(status, Timestamp::now());
             }
-            Err(error) => self.ledger.failed(status, &error, Timestamp::now()),
+            Err(error) => self.posted.failed(status, &error, Timestamp::now()),
         }
-        (self.store).record_up_to(Vec::new(), CHECKPOINT, &self.ledger);
+        (self.store).record_up_to(Vec::new(), CHECKPOINT, &self.posted);
     }
 
     fn show_error(&self) {
-        let error = self.ledger.error();
+        let error = self.posted.error();
         if self.error.borrow().as_deref() == error {
             return;
         }

@@ -123,7 +123,7 @@ const X86_ONLY_UNTIL: [(&str, u32); 18] = [
 ];
 
 /// Past this, a range of generations is as good as open.
-const MOST_GENERATIONS: u32 = 20;
+const MAX_GENERATIONS: u32 = 20;
 
 const ALIAS_FAMILIES: [&str; 6] = [
     "AL2",
@@ -293,8 +293,8 @@ fn generations(pool: &Launchable<'_>) -> Option<Vec<Option<u32>>> {
         .find(|(fact, _)| *fact == fact::GENERATION)?;
     let allowed: Vec<_> = match constraint.listed() {
         Some(listed) => listed.iter().map(|value| value.parse().ok()).collect(),
-        None if *constraint.range()?.end() > MOST_GENERATIONS.into() => return None,
-        None => (1..=MOST_GENERATIONS)
+        None if *constraint.range()?.end() > MAX_GENERATIONS.into() => return None,
+        None => (1..=MAX_GENERATIONS)
             .filter(|generation| constraint.allows(Some(&generation.to_string())))
             .map(Some)
             .collect(),

@@ -8,7 +8,7 @@ use crate::repo::yaml::Origin;
 
 /// The folder of one chart in the repository.
 #[derive(Clone)]
-pub struct Home {
+pub struct ChartLocation {
     /// A folder, or the outermost archive.
     path: RepoPath,
     /// The folder in that archive: empty, or with a final `/`.
@@ -18,14 +18,14 @@ pub struct Home {
 /// The chart, or one of its dependencies under one name.
 #[derive(Clone)]
 pub struct Part {
-    pub home: Home,
+    pub home: ChartLocation,
     /// In Helm's copy: empty, or with a final `/`.
     pub folder: String,
     /// The name or alias of each dependency on the way to it. Its values lie under these keys.
     pub names: Vec<String>,
 }
 
-impl Home {
+impl ChartLocation {
     pub fn new(path: &RepoPath) -> Self {
         Self {
             path: path.clone(),

@@ -10,7 +10,7 @@ use encoding_rs::Encoding;
 
 use super::archive;
 use super::job::{Digest, digest};
-use super::layout::{Home, Part};
+use super::layout::{ChartLocation, Part};
 use super::schema::{self, AllowedKeys};
 use super::templates::Templates;
 use super::values::{self, ValuesFile};
@@ -143,7 +143,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn in_repository(&mut self, path: &RepoPath, depth: usize) -> Result<Chart, Diagnostic> {
-        let home = Home::new(path);
+        let home = ChartLocation::new(path);
         if home.is_packed() {
             let files = self.unpack(&home, &self.snapshot.read(path)?)?;
             return self.complete(&home, files, depth);
@@ -171,7 +171,7 @@ impl Reader<'_> {
         self.complete(&home, files, depth)
     }
 
-    fn unpack(&mut self, home: &Home, bytes: &[u8]) -> Result<Contents, Diagnostic> {
+    fn unpack(&mut self, home: &ChartLocation, bytes: &[u8]) -> Result<Contents, Diagnostic> {
         let mut files = Contents::new();
         for (name, content) in archive::unpack(&home.path_of(""), bytes, &mut self.allowance)? {
             match FileError::refuse_lfs_pointer(&home.path_of(&name), &content) {
@@ -197,7 +197,7 @@ impl Reader<'_> {
     /// Gives every dependency a plain folder under `charts/`.
     fn complete(
         &mut self,
-        home: &Home,
+        home: &ChartLocation,
         mut files: Contents,
         depth: usize,
     ) -> Result<Chart, Diagnostic> {
@@ -260,11 +260,11 @@ impl Reader<'_> {
     /// Takes all that is under `charts/` out of `files`, and gives the charts among it by folder.
     fn take_vendored(
         &mut self,
-        home: &Home,
+        home: &ChartLocation,
         files: &mut Contents,
         depth: usize,
     ) -> Result<BTreeMap<String, Chart>, Diagnostic> {
-        let mut folders = BTreeMap::<String, (Home, Contents)>::new();
+        let mut folders = BTreeMap::<String, (ChartLocation, Contents)>::new();
         for (name, content) in files.extract_if(.., |name, _| name.starts_with("charts/")) {
             let inner = &name["charts/".len()..];
             if inner.starts_with(['_', '.']) {
@@ -307,7 +307,7 @@ impl Reader<'_> {
 
     fn document(
         &self,
-        home: &Home,
+        home: &ChartLocation,
         files: &Contents,
         name: &str,
     ) -> Result<Option<Node>, Diagnostic> {

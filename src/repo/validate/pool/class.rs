@@ -13,14 +13,14 @@ use crate::repo::validate::{Code, Problem};
 
 /// What is known of a pool beyond its own manifest.
 #[derive(Clone, Copy, Default)]
-pub struct Surroundings<'a> {
+pub struct PoolContext<'a> {
     /// Its class's spec in Git, or else in the cluster.
     pub class_spec: Option<&'a Value>,
     pub live_class: Option<&'a LiveObject>,
     pub live_pool: Option<&'a LiveObject>,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> PoolContext<'a> {
     /// The live class, if Karpenter has resolved these fields as Git has them.
     fn resolved(self, condition: &str, fields: &[&str]) -> Option<&'a LiveObject> {
         let (class, spec) = self.live_class.zip(self.class_spec)?;

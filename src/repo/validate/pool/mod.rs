@@ -12,7 +12,7 @@ mod tests;
 mod unsatisfiable;
 mod zones;
 
-pub use class::Surroundings;
+pub use class::PoolContext;
 pub use invalid::{Refused, overlay_requirement};
 pub use overlap::overlaps;
 pub use zones::regions;
@@ -24,7 +24,7 @@ use crate::model::karpenter::{Catalog, FieldPath, Launchable, PoolSpec, Requirem
 use crate::repo::validate::Subject;
 
 /// Checks one v1 pool. What every release's schema refuses is left to the schema check.
-pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>, around: Surroundings) -> Vec<Problem> {
+pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>, around: PoolContext) -> Vec<Problem> {
     let pool = Pool::new(PoolSpec(&pool.spec), catalog, around);
     let mut problems = keys::check(&pool);
     problems.extend(invalid::check(&pool));
@@ -68,11 +68,11 @@ struct Pool<'a> {
     /// Its `requirements` alone, without the template's labels.
     written: Requirements,
     nodes: Launchable<'a>,
-    around: Surroundings<'a>,
+    around: PoolContext<'a>,
 }
 
 impl<'a> Pool<'a> {
-    fn new(spec: PoolSpec<'a>, catalog: Option<&'a Catalog>, around: Surroundings<'a>) -> Self {
+    fn new(spec: PoolSpec<'a>, catalog: Option<&'a Catalog>, around: PoolContext<'a>) -> Self {
         Self {
             spec,
             written: Requirements::of_pool(spec),
@@ -83,7 +83,7 @@ impl<'a> Pool<'a> {
 
     /// From its manifest alone.
     fn alone(manifest: &'a Subject<'_>) -> Self {
-        Self::new(PoolSpec(&manifest.spec), None, Surroundings::default())
+        Self::new(PoolSpec(&manifest.spec), None, PoolContext::default())
     }
 
     /// Whether we could read every requirement, and so know what the pool allows.

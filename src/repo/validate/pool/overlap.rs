@@ -13,14 +13,14 @@ type Label<'a> = (&'a str, &'a str);
 /// Compares the v1 pools of one cluster. A pair gives at most one problem, which belongs to the
 /// pool that can launch nodes that the other forbids. So does a label that several pools name.
 pub fn overlaps(pools: &[&Subject<'_>]) -> Vec<(ObjectId, Problem)> {
-    let rivals = pools.iter().map(|manifest| Rival {
+    let rivals = pools.iter().map(|manifest| CompetingPool {
         id: &manifest.id,
         pool: Pool::alone(manifest),
     });
     let mut rivals: Vec<_> = rivals.filter(|rival| rival.pool.is_well_formed()).collect();
     rivals.sort_by(|a, b| b.rank().cmp(&a.rank()));
     let mut named_by = BTreeMap::<Label, usize>::new();
-    for label in rivals.iter().flat_map(Rival::named_labels) {
+    for label in rivals.iter().flat_map(CompetingPool::named_labels) {
         *named_by.entry(label).or_default() += 1;
     }
     named_by.retain(|label, _| {
@@ -52,12 +52,12 @@ pub fn overlaps(pools: &[&Subject<'_>]) -> Vec<(ObjectId, Problem)> {
     found
 }
 
-struct Rival<'a> {
+struct CompetingPool<'a> {
     id: &'a ObjectId,
     pool: Pool<'a>,
 }
 
-impl Rival<'_> {
+impl CompetingPool<'_> {
     /// Pods go to the highest: a static pool's nodes are there already, and for a new node
     /// Karpenter takes the greater weight and then the later name.
     fn rank(&self) -> (bool, u64, &str) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{PoisonError, RwLock};
 
-const MOST_KEY_BYTES: usize = 4 << 20;
+const MAX_KEY_BYTES: usize = 4 << 20;
 
 /// Holds up to `MOST` entries, and starts afresh when it is full: what is in use soon comes back.
 pub struct Memo<V, const MOST: usize>(RwLock<Entries<V>>);
@@ -32,7 +32,7 @@ impl<V: Clone, const MOST: usize> Memo<V, MOST> {
         drop(entries);
         let value = make();
         let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if entries.values.len() >= MOST || entries.key_bytes >= MOST_KEY_BYTES {
+        if entries.values.len() >= MOST || entries.key_bytes >= MAX_KEY_BYTES {
             entries.values.clear();
             entries.key_bytes = 0;
         }
@@ -60,7 +60,7 @@ mod tests {
             assert!(memo.len() <= 10);
         }
         for number in 0..3 {
-            memo.get(&vec![number; MOST_KEY_BYTES], || number);
+            memo.get(&vec![number; MAX_KEY_BYTES], || number);
         }
         assert_eq!(memo.len(), 1);
     }

@@ -10,7 +10,7 @@ use crate::repo::render::Manifest;
 use crate::repo::validate::Problem;
 use crate::repo::yaml::Node;
 
-const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// etcd's default limit on one request.
 const MAX_OBJECT_BYTES: usize = 1536 << 10;
 
@@ -36,8 +36,8 @@ pub fn check(manifest: &Manifest) -> Vec<Problem> {
             found.push(bad_key(&Place::Key(&annotations, key)));
         }
     }
-    if bytes > MOST_ANNOTATION_BYTES {
-        let (bytes, most) = (thousands(bytes), thousands(MOST_ANNOTATION_BYTES));
+    if bytes > MAX_ANNOTATION_BYTES {
+        let (bytes, most) = (thousands(bytes), thousands(MAX_ANNOTATION_BYTES));
         found.push(annotations.error(&format!("has {bytes} bytes, but must have at most {most}")));
     } else {
         found.extend(too_large(manifest));

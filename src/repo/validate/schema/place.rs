@@ -7,7 +7,7 @@ use crate::model::humanize::count;
 use crate::model::karpenter::{FieldPath, Step};
 use crate::repo::validate::{Code, Problem};
 
-const LONGEST_QUOTE: usize = 100;
+const MAX_QUOTE: usize = 100;
 
 /// A path that lives on the stack, since most places have no problem to report.
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl Place<'_> {
             Value::Null => "null".into(),
             Value::Object(_) => "a map".into(),
             Value::Array(_) => "a list".into(),
-            Value::String(text) if private || text.len() > LONGEST_QUOTE || text.contains('\n') => {
+            Value::String(text) if private || text.len() > MAX_QUOTE || text.contains('\n') => {
                 format!("a string of {}", count(text.chars().count(), "character"))
             }
             Value::Number(_) if private => "a number".into(),

@@ -13,7 +13,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 
 use super::profiles;
-use super::wish::{Principal, Program};
+use super::token_request::{Principal, Program};
 use crate::model::humanize::one_line;
 
 /// The credentials that the principal starts from, before it assumes its role.

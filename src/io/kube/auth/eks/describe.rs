@@ -8,7 +8,7 @@ use aws_sigv4::http_request::SigningSettings;
 use serde_json::Value;
 
 use super::session::{self, Session};
-use super::wish::{Wish, is_host_label};
+use super::token_request::{TokenRequest, is_host_label};
 use crate::io::kube::access::Cluster;
 use crate::io::kube::collection::escape;
 use crate::io::kube::lock;
@@ -42,20 +42,28 @@ impl<'a> ClusterArn<'a> {
     }
 
     /// Its server and certificate authority. While EKS does not answer, its last answer stands.
-    pub async fn locate(&self, wish: &Wish, timeout: Duration) -> Result<Cluster, String> {
+    pub async fn locate(
+        &self,
+        token_request: &TokenRequest,
+        timeout: Duration,
+    ) -> Result<Cluster, String> {
         static KNOWN: Mutex<BTreeMap<String, (Instant, Cluster)>> = Mutex::new(BTreeMap::new());
         let known = lock(&KNOWN).get(self.text).cloned();
         if let Some((_, cluster)) = known.as_ref().filter(|(at, _)| at.elapsed() < ASK_AGAIN) {
             return Ok(cluster.clone());
         }
-        let described = self.describe(wish, timeout).await;
+        let described = self.describe(token_request, timeout).await;
         let cluster = described.or_else(|error| known.map(|(_, cluster)| cluster).ok_or(error))?;
         lock(&KNOWN).insert(self.text.into(), (Instant::now(), cluster.clone()));
         Ok(cluster)
     }
 
-    async fn describe(&self, wish: &Wish, timeout: Duration) -> Result<Cluster, String> {
-        let session = session::get(&wish.principal, timeout).await?;
+    async fn describe(
+        &self,
+        token_request: &TokenRequest,
+        timeout: Duration,
+    ) -> Result<Cluster, String> {
+        let session = session::get(&token_request.principal, timeout).await?;
         let url = format!(
             "{}/clusters/{}",
             self.api_url(&session).await?,

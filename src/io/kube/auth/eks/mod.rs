@@ -4,7 +4,7 @@ mod credentials;
 mod describe;
 mod profiles;
 mod session;
-mod wish;
+mod token_request;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -20,14 +20,14 @@ use crate::io::kube::collection::escape;
 use crate::model::cluster::ClusterError;
 pub use describe::ClusterArn;
 use session::Session;
-pub use wish::Wish;
+pub use token_request::TokenRequest;
 
 /// EKS takes a token for this long, whatever its URL says.
 const LIFE: Duration = Duration::from_mins(15);
 
 /// Runs the program that an entry names, unless its answer is certain or it is not installed.
 pub struct Issuer {
-    wish: Wish,
+    token_request: TokenRequest,
     /// `None` if it may not be run.
     plugin: Option<Plugin>,
     signs_first: AtomicBool,
@@ -35,11 +35,15 @@ pub struct Issuer {
 }
 
 impl Issuer {
-    pub(super) fn new(wish: Wish, plugin: Option<Plugin>, timeout: Duration) -> Self {
+    pub(super) fn new(
+        token_request: TokenRequest,
+        plugin: Option<Plugin>,
+        timeout: Duration,
+    ) -> Self {
         let has_settings = || std::env::home_dir().is_none_or(|home| home.join(".aws").exists());
         Self {
-            signs_first: AtomicBool::new(wish.is_self_contained && !has_settings()),
-            wish,
+            signs_first: AtomicBool::new(token_request.is_self_contained && !has_settings()),
+            token_request,
             plugin,
             timeout,
         }
@@ -68,10 +72,10 @@ impl Issuer {
     }
 
     async fn sign(&self) -> Result<Issued, ClusterError> {
-        let session = session::get(&self.wish.principal, self.timeout).await;
+        let session = session::get(&self.token_request.principal, self.timeout).await;
         let session = session.map_err(ClusterError::Eks)?;
         let now = SystemTime::now();
-        let token = token(&self.wish.cluster, &session).and_then(|token| bearer(&token));
+        let token = token(&self.token_request.cluster, &session).and_then(|token| bearer(&token));
         let token =
             token.ok_or_else(|| ClusterError::Eks("the request cannot be signed".into()))?;
         let expiry = session.credentials.expiry().into_iter();

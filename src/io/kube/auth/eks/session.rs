@@ -21,16 +21,16 @@ use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::{Builder, Connector};
 use aws_types::service_config::ServiceConfigKey;
 
-use super::wish::Principal;
+use super::token_request::Principal;
 use super::{credentials, profiles};
 use crate::io::kube::lock;
 use crate::io::outbound;
 
 /// Credentials that do not expire are looked up again after this, since their file may change.
-const LONGEST_USE: Duration = Duration::from_mins(10);
+const MAX_USE: Duration = Duration::from_mins(10);
 const MARGIN: Duration = Duration::from_mins(5);
 /// Even of a failure, so that the clusters that waited for it do not each try in turn.
-const SHORTEST_USE: Duration = Duration::from_secs(2);
+const MIN_USE: Duration = Duration::from_secs(2);
 const USUAL_REGION: &str = "us-east-1";
 
 pub struct Session {
@@ -89,12 +89,10 @@ pub async fn get(principal: &Principal, timeout: Duration) -> Answer {
     });
     let now = SystemTime::now();
     let until = match &answer {
-        Ok(session) => (session.credentials.expiry()).map_or(now + LONGEST_USE, |it| it - MARGIN),
+        Ok(session) => (session.credentials.expiry()).map_or(now + MAX_USE, |it| it - MARGIN),
         Err(_) => now,
     };
-    slot.insert((until.max(now + SHORTEST_USE), answer))
-        .1
-        .clone()
+    slot.insert((until.max(now + MIN_USE), answer)).1.clone()
 }
 
 async fn look_up(principal: &Principal) -> Answer {

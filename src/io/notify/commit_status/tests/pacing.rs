@@ -3,8 +3,8 @@
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
-use super::super::forge::{PostError, retry_after};
-use super::super::ledger::{Ledger, sendable};
+use super::super::git_host::{PostError, retry_after};
+use super::super::posted::{PostedStatuses, sendable};
 use super::*;
 
 /// 2030-01-07T12:00:00Z.
@@ -15,8 +15,8 @@ fn at(second: i64) -> Timestamp {
 }
 
 /// The second at which a status may be sent: 0 for at once.
-fn due(ledger: &Ledger, status: &CommitStatus) -> Option<i64> {
-    let (_, time) = ledger.next(std::slice::from_ref(status))?;
+fn due(posted: &PostedStatuses, status: &CommitStatus) -> Option<i64> {
+    let (_, time) = posted.next(std::slice::from_ref(status))?;
     Some((time.as_second() - START).max(0))
 }
 
@@ -29,35 +29,35 @@ fn refused(status: u16, retry_after: Option<u64>) -> PostError {
 
 #[test]
 fn a_new_state_goes_at_once_a_new_description_later_and_the_same_never() {
-    let mut ledger = Ledger::default();
-    ledger.sent(&status('a', Pending, "1 of 9"), at(0));
-    assert_eq!(due(&ledger, &status('a', Pending, "1 of 9")), None);
-    assert_eq!(due(&ledger, &status('a', Pending, "2 of 9")), Some(30));
-    assert_eq!(due(&ledger, &status('a', Running, "1 of 9")), Some(0));
-    assert_eq!(due(&ledger, &status('b', Pending, "1 of 9")), Some(0));
+    let mut posted = PostedStatuses::default();
+    posted.sent(&status('a', Pending, "1 of 9"), at(0));
+    assert_eq!(due(&posted, &status('a', Pending, "1 of 9")), None);
+    assert_eq!(due(&posted, &status('a', Pending, "2 of 9")), Some(30));
+    assert_eq!(due(&posted, &status('a', Running, "1 of 9")), Some(0));
+    assert_eq!(due(&posted, &status('b', Pending, "1 of 9")), Some(0));
 }
 
 #[test]
 fn a_year_of_ceaseless_change_takes_a_third_of_githubs_limit_and_the_end_is_told_at_once() {
     for states in [[Running, Running], [Pending, Running]] {
-        let (mut ledger, mut posts, mut second) = (Ledger::default(), 0, 0);
+        let (mut posted, mut posts, mut second) = (PostedStatuses::default(), 0, 0);
         while second < 365 * 24 * 3600 && posts < 1000 {
             let next = status('a', states[posts % 2], &posts.to_string());
-            second = second.max(due(&ledger, &next).unwrap());
-            ledger.sent(&next, at(second));
+            second = second.max(due(&posted, &next).unwrap());
+            posted.sent(&next, at(second));
             posts += 1;
         }
         assert!(posts < 333, "{posts}");
-        assert_eq!(due(&ledger, &status('a', Failure, "")), Some(0));
+        assert_eq!(due(&posted, &status('a', Failure, "")), Some(0));
     }
 }
 
 #[test]
 fn an_outage_backs_off_for_every_commit_and_obeys_the_server() {
-    let (mut ledger, first) = (Ledger::default(), status('a', Running, ""));
+    let (mut posted, first) = (PostedStatuses::default(), status('a', Running, ""));
     let mut wait_after = |error: PostError| {
-        ledger.failed(&first, &error, at(0));
-        due(&ledger, &status('b', Success, "")).unwrap()
+        posted.failed(&first, &error, at(0));
+        due(&posted, &status('b', Success, "")).unwrap()
     };
     let waits = [(); 8].map(|()| wait_after(refused(503, None)));
     assert_eq!(waits, [1, 2, 4, 8, 16, 32, 60, 60]);
@@ -68,41 +68,41 @@ fn an_outage_backs_off_for_every_commit_and_obeys_the_server() {
 
 #[test]
 fn a_commit_that_the_server_lacks_delays_no_other() {
-    let (mut ledger, gone) = (Ledger::default(), status('a', Running, ""));
-    (0..20).for_each(|_| ledger.failed(&gone, &refused(422, None), at(0)));
-    assert_eq!(due(&ledger, &gone), Some(3600));
-    assert_eq!(due(&ledger, &status('a', Superseded, "")), Some(0));
+    let (mut posted, gone) = (PostedStatuses::default(), status('a', Running, ""));
+    (0..20).for_each(|_| posted.failed(&gone, &refused(422, None), at(0)));
+    assert_eq!(due(&posted, &gone), Some(3600));
+    assert_eq!(due(&posted, &status('a', Superseded, "")), Some(0));
     let truth = [gone, status('b', Running, "")];
-    assert_eq!(ledger.next(&truth).unwrap().0, &truth[1]);
+    assert_eq!(posted.next(&truth).unwrap().0, &truth[1]);
     assert!(
-        ledger
+        posted
             .error()
             .unwrap()
             .starts_with("for commit aaaaaaa, it answered 422")
     );
-    ledger.tidy(&truth[1..]);
-    assert_eq!(ledger.error(), None);
+    posted.tidy(&truth[1..]);
+    assert_eq!(posted.error(), None);
 }
 
 #[test]
 fn a_post_that_may_have_arrived_is_put_right() {
-    let (mut ledger, running) = (Ledger::default(), status('a', Running, ""));
-    ledger.sent(&running, at(0));
+    let (mut posted, running) = (PostedStatuses::default(), status('a', Running, ""));
+    posted.sent(&running, at(0));
     let silence = PostError::NoAnswer("no answer in time".into());
-    ledger.failed(&status('a', Failure, ""), &silence, at(0));
-    assert_eq!(due(&ledger, &running), Some(1));
+    posted.failed(&status('a', Failure, ""), &silence, at(0));
+    assert_eq!(due(&posted, &running), Some(1));
 }
 
 #[test]
 fn only_the_oldest_of_the_past_commits_are_forgotten() {
-    let mut ledger = Ledger::default();
+    let mut posted = PostedStatuses::default();
     let numbered = |number: i64| CommitStatus {
         commit: format!("{number:040}"),
         ..status('0', Success, "")
     };
-    (0..300).for_each(|number| ledger.sent(&numbered(number), at(number)));
-    ledger.tidy(&[numbered(0)]);
-    let is_kept = |number| due(&ledger, &numbered(number)).is_none();
+    (0..300).for_each(|number| posted.sent(&numbered(number), at(number)));
+    posted.tidy(&[numbered(0)]);
+    let is_kept = |number| due(&posted, &numbered(number)).is_none();
     assert_eq!([0, 99, 100, 299].map(is_kept), [true, false, true, true]);
 }
 

@@ -74,7 +74,7 @@ fn assert_none(lines: Vec<String>) {
 }
 
 fn check(pool: &Manifest, catalog: Option<&Catalog>) -> Vec<Problem> {
-    super::check(&Subject::of(pool), catalog, Surroundings::default())
+    super::check(&Subject::of(pool), catalog, PoolContext::default())
 }
 
 /// The codes of the warnings that `validate` gives a cluster with these objects.

@@ -1,0 +1,36 @@
+//! The objects behind one cluster's reports, for the pages that are made only when asked for.
+
+use std::sync::Arc;
+
+use crate::io::kube::Packed;
+use crate::model::cluster::Observed;
+use crate::model::karpenter::{Claim, LiveObject};
+use crate::repo::render::Desired;
+use crate::report::HandEdits;
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterObjects {
+    /// Pools, classes and overlays, ours or not.
+    pub(super) packed: Vec<Arc<Packed>>,
+    /// `None` where they cannot be read.
+    pub claims: Option<Vec<Arc<Claim>>>,
+    /// The render that it is compared with.
+    pub desired: Option<Arc<Desired>>,
+    pub edits: HandEdits,
+}
+
+impl ClusterObjects {
+    pub(super) fn new(observed: Option<&Observed>, desired: Option<Arc<Desired>>) -> Self {
+        let claims = observed.and_then(|known| known.claims.as_ref().ok());
+        Self {
+            packed: Vec::new(),
+            claims: claims.map(|all| all.values().cloned().collect()),
+            desired,
+            edits: HandEdits::default(),
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = LiveObject> {
+        self.packed.iter().filter_map(|packed| packed.unpack().ok())
+    }
+}

@@ -1,0 +1,275 @@
+//! What the hub knows, for the web server to read. Each worker keeps its own entry, so that no
+//! reader and no other cluster can delay it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use super::controller::{CommandError, Request};
+use super::meters::EngineMetrics;
+use super::{ClusterView, Config, RolloutView};
+use crate::decide::capacity::Series;
+use crate::decide::rollout::{Command, RolloutEvent};
+use crate::engine::discovery::DiscoveryError;
+use crate::io::git::SourceError;
+use crate::io::kube::KubeconfigError;
+use crate::io::notify::alert::Counters;
+use crate::io::notify::commit_status::CommitStatus;
+use crate::io::store::Store;
+use crate::model::karpenter::DateTime;
+use crate::model::snapshot::Revision;
+use crate::repo::fleet::{Discovered, Fleet};
+use crate::repo::yaml::Diagnostic;
+
+/// The hub's present state.
+#[derive(Debug)]
+pub struct FleetState {
+    pub store: Store,
+    /// How the recent commits stand. It may have no receiver, so `send` would fail: replace it.
+    pub commit_statuses: watch::Sender<Vec<CommitStatus>>,
+    commit_status_error: Option<watch::Receiver<Option<String>>>,
+    pub meters: EngineMetrics,
+    receivers: Vec<watch::Receiver<Counters>>,
+    source: watch::Sender<SourceView>,
+    rollout: watch::Sender<Option<Arc<RolloutView>>>,
+    requests: mpsc::Sender<Request>,
+    /// Some cluster has another look for the rollout controller.
+    pub(super) news: Arc<Notify>,
+    /// Anything that a page shows has changed.
+    pub(super) changes: watch::Sender<()>,
+    pub(super) series: watch::Sender<Arc<Series>>,
+    /// `None` until there is a revision to work from.
+    clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
+}
+
+/// How following the repository goes.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceView {
+    pub origin: String,
+    pub fleet: Option<String>,
+    #[serde(serialize_with = "revision_id")]
+    #[schemars(with = "Option<String>")]
+    pub revision: Option<Revision>,
+    /// The last fetch that worked.
+    #[schemars(with = "Option<DateTime>")]
+    pub fetched_at: Option<Timestamp>,
+    /// Why the last fetch failed. Newer commits may exist.
+    pub fetch_error: Option<String>,
+    /// How many in a row have failed.
+    #[serde(skip)]
+    pub failed_fetches: u32,
+    /// Why the newest revision's `fleet.yaml` cannot be used.
+    pub error: Option<String>,
+    /// Why the kubeconfigs cannot be read. What they last said is still used.
+    pub kubeconfig_error: Option<String>,
+    /// Why the last search for clusters failed. Those found before it stay.
+    pub discovery_error: Option<String>,
+    /// The clusters that discovery has stopped finding in the last day, and when.
+    #[schemars(with = "BTreeMap<String, DateTime>")]
+    pub vanished: BTreeMap<String, Timestamp>,
+}
+
+fn revision_id<S: serde::Serializer>(
+    revision: &Option<Revision>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    revision.as_ref().map(|revision| &revision.id).serialize(to)
+}
+
+impl FleetState {
+    pub(super) fn new(
+        config: &Config,
+        store: Store,
+        receivers: Vec<watch::Receiver<Counters>>,
+        commit_status_error: Option<watch::Receiver<Option<String>>>,
+        requests: mpsc::Sender<Request>,
+    ) -> Self {
+        Self {
+            store,
+            meters: EngineMetrics::default(),
+            commit_statuses: watch::Sender::default(),
+            commit_status_error,
+            receivers,
+            requests,
+            rollout: watch::Sender::new(None),
+            news: Arc::default(),
+            changes: watch::Sender::default(),
+            series: watch::Sender::default(),
+            source: watch::Sender::new(SourceView {
+                origin: config.origin.to_string(),
+                ..SourceView::default()
+            }),
+            clusters: watch::Sender::new(None),
+        }
+    }
+
+    pub fn source(&self) -> SourceView {
+        self.source.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub(super) fn changed(&self) {
+        self.changes.send_replace(());
+    }
+
+    pub fn series(&self) -> Arc<Series> {
+        self.series.borrow().clone()
+    }
+
+    /// How the alerts to each receiver go.
+    pub fn receivers(&self) -> Vec<Counters> {
+        let receivers = self.receivers.iter();
+        receivers
+            .map(|counters| counters.borrow().clone())
+            .collect()
+    }
+
+    /// Why commit statuses are not arriving.
+    pub fn commit_status_error(&self) -> Option<String> {
+        self.commit_status_error.as_ref()?.borrow().clone()
+    }
+
+    /// By name. `None` until the hub knows which clusters there are.
+    pub fn clusters(&self) -> Option<Vec<Arc<ClusterView>>> {
+        let cut_off = self.source.borrow().fetch_error.is_some();
+        let read = |view: &watch::Receiver<Arc<ClusterView>>| {
+            let mut view = Arc::clone(&view.borrow());
+            if cut_off {
+                let doubt = "the repository cannot be read, so Git may have moved on";
+                Arc::make_mut(&mut view).drift = view.drift.clone().doubted(Some(doubt.into()));
+            }
+            view
+        };
+        Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
+    }
+
+    /// `None` until the hub has made its first decision.
+    pub fn rollout(&self) -> Option<Arc<RolloutView>> {
+        let mut view = self.rollout.borrow().clone()?;
+        if let Some(error) = &self.source.borrow().fetch_error {
+            Arc::make_mut(&mut view).report.fetch_failed(error);
+        }
+        Some(view)
+    }
+
+    /// Returns once what it did has been stored.
+    pub async fn command(
+        &self,
+        command: Command,
+        by: &str,
+    ) -> Result<Vec<RolloutEvent>, CommandError> {
+        let (reply, answer) = oneshot::channel();
+        let request = Request {
+            command,
+            by: by.into(),
+            reply,
+        };
+        let unavailable = |why: &str| CommandError::Unavailable(why.into());
+        (self.requests.try_send(request)).map_err(|_| unavailable("the hub is too busy"))?;
+        answer
+            .await
+            .map_err(|_| unavailable("the hub is stopping"))?
+    }
+
+    pub(super) fn views(&self) -> BTreeMap<String, Arc<ClusterView>> {
+        let clusters = self.clusters.borrow();
+        let views = clusters
+            .iter()
+            .flatten()
+            .map(|view| Arc::clone(&view.borrow()));
+        views.map(|view| (view.status.name.clone(), view)).collect()
+    }
+
+    pub(super) fn show_rollout(&self, view: RolloutView) {
+        let view = Arc::new(view);
+        let before = self.rollout.send_replace(Some(Arc::clone(&view)));
+        if before.is_none_or(|before| before.report != view.report) {
+            self.changed();
+        }
+    }
+
+    pub(super) fn show(&self, views: Vec<watch::Receiver<Arc<ClusterView>>>) {
+        self.clusters.send_replace(Some(views));
+        self.changed();
+    }
+
+    pub(super) fn fetched(&self, revision: &Revision) {
+        self.source.send_modify(|source| {
+            if source.fetch_error.take().is_some() {
+                tracing::info!("the repository can be read again");
+            }
+            if source.revision.replace(revision.clone()).as_ref() != Some(revision) {
+                tracing::info!(revision = %revision.short(), subject = revision.subject, "new revision");
+            }
+            source.fetched_at = Some(Timestamp::now());
+            source.failed_fetches = 0;
+        });
+        self.changed();
+    }
+
+    pub(super) fn fetch_failed(&self, error: &SourceError) {
+        self.source.send_modify(|source| {
+            source.failed_fetches = source.failed_fetches.saturating_add(1);
+            if source.fetch_error.replace(error.to_string()) != source.fetch_error {
+                tracing::error!("{error}");
+            }
+        });
+        self.changed();
+    }
+
+    pub(super) fn kubeconfigs_read(&self, error: Option<&KubeconfigError>) {
+        match error {
+            Some(error) => tracing::error!("{error}"),
+            None => tracing::info!("the kubeconfig has changed"),
+        }
+        (self.source)
+            .send_modify(|source| source.kubeconfig_error = error.map(ToString::to_string));
+        self.changed();
+    }
+
+    pub(super) fn search_failed(&self, error: &DiscoveryError) {
+        self.source.send_modify(|source| {
+            if source.discovery_error.replace(error.to_string()) != source.discovery_error {
+                tracing::error!("{error}");
+            }
+        });
+        self.changed();
+    }
+
+    pub(super) fn searched(&self, before: Option<&Discovered>, found: &Discovered) {
+        let now = Timestamp::now();
+        let is_missing = |name: &String| !found.0.contains_key(name);
+        self.source.send_modify(|source| {
+            source.discovery_error = None;
+            (source.vanished)
+                .retain(|name, time| is_missing(name) && now.duration_since(*time).as_hours() < 24);
+            for name in before
+                .iter()
+                .flat_map(|it| it.0.keys())
+                .filter(|name| is_missing(name))
+            {
+                tracing::warn!("{name} is no longer discovered; nothing in it is deleted");
+                source.vanished.insert(name.clone(), now);
+            }
+        });
+        self.changed();
+    }
+
+    pub(super) fn loaded(&self, fleet: Result<&Arc<Fleet>, &Diagnostic>) {
+        self.source.send_modify(|source| {
+            source.error = fleet.err().map(ToString::to_string);
+            if let Ok(fleet) = fleet {
+                source.fleet = Some(fleet.name.clone());
+            }
+        });
+        self.changed();
+    }
+}

@@ -1,0 +1,200 @@
+//! Follows the repository on a thread of its own, and puts each revision on the release cache.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use super::pins::Pins;
+use super::release_cache::{NEWEST, ReleaseCache, ReleaseLoader, Start, WantedReleases};
+use super::retry::RenderRetry;
+use super::{Config, FleetState, HubError, recorder};
+use crate::io::git::{Origin, Source};
+use crate::model::snapshot::Snapshot;
+use crate::repo::fleet::Discovered;
+
+/// The least time between two fetches, which bounds what a flood of triggers costs the Git server.
+const REST: Duration = Duration::from_millis(100);
+/// An editor or a checkout changes a folder in several steps, and none but the last is meant.
+const SETTLE: Duration = Duration::from_millis(300);
+
+/// Wakes the Git poller. Any number of triggers before it wakes are one.
+#[derive(Clone, Debug)]
+pub struct FetchTrigger {
+    wake: SyncSender<()>,
+    fetch: Arc<AtomicBool>,
+}
+
+impl FetchTrigger {
+    /// Asks for a fetch.
+    pub fn give(&self) {
+        self.fetch.store(true, Ordering::Release);
+        self.wake();
+    }
+
+    pub(super) fn wake(&self) {
+        // A full queue means that it is about to wake already.
+        let _ = self.wake.try_send(());
+    }
+
+    fn take(&self) -> bool {
+        self.fetch.swap(false, Ordering::Acquire)
+    }
+}
+
+pub struct GitPoller {
+    loader: ReleaseLoader,
+    poll: Duration,
+    settles: bool,
+    fleet_state: Arc<FleetState>,
+    trigger: FetchTrigger,
+    triggers: Receiver<()>,
+    /// The snapshot that was last rendered.
+    newest: Option<Snapshot>,
+    discovered: watch::Receiver<Option<Arc<Discovered>>>,
+    retry: RenderRetry,
+}
+
+impl GitPoller {
+    pub fn new(
+        source: Source,
+        config: &Config,
+        fleet_state: Arc<FleetState>,
+        discovered: watch::Receiver<Option<Arc<Discovered>>>,
+    ) -> Self {
+        let (wake, triggers) = sync_channel(1);
+        Self {
+            loader: ReleaseLoader {
+                pins: Pins {
+                    source,
+                    folder: config.data_dir.join("discovered"),
+                },
+                discovered: Arc::default(),
+                selection: config.selection.clone(),
+                writes: config.writes,
+                release_cache: None,
+                arrivals: BTreeMap::new(),
+            },
+            poll: config.poll,
+            settles: matches!(config.origin, Origin::Folder(_)),
+            fleet_state,
+            trigger: FetchTrigger {
+                wake,
+                fetch: Arc::default(),
+            },
+            triggers,
+            newest: None,
+            discovered,
+            retry: RenderRetry::default(),
+        }
+    }
+
+    pub fn trigger(&self) -> FetchTrigger {
+        self.trigger.clone()
+    }
+
+    /// The clusters that an earlier run discovered.
+    pub fn remembered(&self) -> Option<Arc<Discovered>> {
+        self.loader.pins.discovered(NEWEST)
+    }
+
+    /// Says whether they have changed.
+    fn take_discovered(&mut self) -> bool {
+        let found = self.discovered.borrow().clone();
+        found.is_some_and(|found| {
+            std::mem::replace(&mut self.loader.discovered, Arc::clone(&found)) != found
+        })
+    }
+
+    /// Runs until nobody listens. Fails if the first read does and no earlier run left a revision.
+    pub fn run(
+        mut self,
+        start: Start,
+        out: &watch::Sender<Option<Arc<ReleaseCache>>>,
+        mut wants: watch::Receiver<WantedReleases>,
+    ) -> Result<(), HubError> {
+        let trigger = self.trigger();
+        let _watcher =
+            (self.loader.pins.source.watch(move || trigger.give())).inspect_err(|error| {
+                tracing::warn!("changes will be noticed only by polling: {error}");
+            });
+        self.take_discovered();
+        self.loader.restore(start);
+        // Alerts need the fleet's name, even if Git cannot be reached.
+        if let Some(restored) = &self.loader.release_cache {
+            self.fleet_state.loaded(Ok(&restored.newest.fleet));
+        }
+        match (self.follow(), &self.loader.release_cache) {
+            (Err(error), None) => return Err(error),
+            // A mistyped `--cluster` is an error at the start; later, clusters may come and go.
+            (Ok(_), Some(release_cache)) => {
+                drop(self.loader.selection.of(&release_cache.newest.fleet)?)
+            }
+            _ => {}
+        }
+        let (mut is_news, mut fetched) = (true, Instant::now());
+        while !out.is_closed() {
+            if wants.has_changed().unwrap_or(false) {
+                let wants = wants.borrow_and_update().clone();
+                is_news |= self.loader.serve(&wants);
+            }
+            if std::mem::take(&mut is_news) {
+                out.send_replace(self.loader.release_cache.clone().map(Arc::new));
+            }
+            self.retry.plan(!self.loader.unfinished().is_empty());
+            let (is_due, retries) = (self.is_due(fetched), self.retry.take());
+            // A retry fetches first: a newer revision may have made it needless.
+            if is_due || retries {
+                is_news = !matches!(self.follow(), Ok(false) | Err(HubError::Source(_)));
+                fetched = Instant::now();
+            }
+            if retries {
+                is_news |= self.loader.finish();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sleeps until woken, and says whether to fetch.
+    fn is_due(&self, fetched: Instant) -> bool {
+        let until_poll = self.poll.saturating_sub(fetched.elapsed());
+        let _ = self
+            .triggers
+            .recv_timeout(until_poll.min(self.retry.time_left()));
+        if !self.trigger.take() {
+            return fetched.elapsed() >= self.poll;
+        }
+        std::thread::sleep(REST.saturating_sub(fetched.elapsed()));
+        // Bounded, since a folder that never rests must still be read.
+        for _ in 0..if self.settles { 20 } else { 0 } {
+            std::thread::sleep(SETTLE);
+            if !self.trigger.take() {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Reads the newest revision, and says whether it is a new one.
+    fn follow(&mut self) -> Result<bool, HubError> {
+        let start = Instant::now();
+        let snapshot = self.loader.pins.source.snapshot();
+        let snapshot = snapshot.inspect_err(|error| self.fleet_state.fetch_failed(error))?;
+        self.fleet_state.meters.fetched(start.elapsed());
+        self.fleet_state.fetched(snapshot.revision());
+        recorder::fetched(&self.fleet_state.store, snapshot.revision());
+        if !self.take_discovered()
+            && (self.newest.as_ref()).is_some_and(|newest| newest.same_as(&snapshot))
+        {
+            return Ok(false);
+        }
+        let release = self.loader.add_newest(&snapshot);
+        self.fleet_state
+            .loaded(release.as_ref().map(|release| &release.fleet));
+        self.newest = Some(snapshot);
+        Ok(release.map(|_| true)?)
+    }
+}

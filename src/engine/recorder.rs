@@ -1,0 +1,210 @@
+//! Puts what happens into the timeline and the log: once, when it happens. Values stay out of the log.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::meters::EngineMetrics;
+use super::{ClusterView, FleetState};
+use crate::decide::plan::{Change, InterventionWrite, State};
+use crate::decide::timeline::{self, Checkpoint, Entry, Event, Look, Memory};
+use crate::io::store::Store;
+use crate::model::cluster::{Knowledge, Observed};
+use crate::model::humanize::{list, name_of};
+use crate::model::karpenter::Claim;
+use crate::model::snapshot::Revision;
+use crate::repo::render::Desired;
+use crate::report::Progress;
+
+const GIT: &str = "git";
+
+/// Records the newest revision, unless that has been done.
+pub fn fetched(store: &Store, revision: &Revision) {
+    let last = store.checkpoint::<String>(GIT);
+    if last.is_some_and(|last| last != revision.id) {
+        let commit = Event::Commit {
+            revision: revision.id.clone(),
+            subject: revision.subject.clone(),
+        };
+        store.record_up_to(vec![commit.at(Timestamp::now())], GIT, &revision.id);
+    }
+}
+
+/// Forgets the nodes and findings of a cluster that has left the fleet. Its entries stay.
+pub fn left(store: &Store, cluster: &str) {
+    store.record_up_to(Vec::new(), &source(cluster), &Checkpoint::default());
+}
+
+fn source(cluster: &str) -> String {
+    format!("cluster/{cluster}")
+}
+
+/// One cluster's. None of its methods waits.
+pub struct TimelineRecorder {
+    cluster: String,
+    store: Store,
+    pub meters: EngineMetrics,
+    /// `None` until the store can say what it has already.
+    memory: Option<Memory>,
+    deleted: Vec<Arc<Claim>>,
+}
+
+impl TimelineRecorder {
+    pub fn new(cluster: &str, fleet_state: &FleetState) -> Self {
+        Self {
+            cluster: cluster.into(),
+            store: fleet_state.store.clone(),
+            meters: fleet_state.meters.clone(),
+            memory: None,
+            deleted: Vec::new(),
+        }
+    }
+
+    pub fn written(&mut self, desired: &Desired, changes: &[Change]) {
+        for change in changes {
+            tracing::info!(
+                object = %change.id,
+                action = %name_of(change.action),
+                fields = list(change.fields.iter().map(|field| &field.path), 5),
+                revision = %desired.revision.short(),
+                "written"
+            );
+        }
+        if let Some(memory) = &mut self.memory {
+            memory.wrote(changes);
+        }
+        let entry = |change| timeline::write(change, &desired.revision, Timestamp::now());
+        self.record(changes.iter().map(entry).collect());
+    }
+
+    pub fn intervened(&mut self, side: &InterventionWrite) {
+        tracing::warn!(object = %side.id, "{}", side.what);
+        if let Some(memory) = &mut self.memory {
+            memory.intervened(side);
+        }
+        self.record(vec![timeline::intervention(side, Timestamp::now())]);
+    }
+
+    /// Keeps them for the next view.
+    pub fn removed(&mut self, claims: &[Arc<Claim>]) {
+        self.meters.deleted(claims);
+        self.deleted.extend_from_slice(claims);
+    }
+
+    pub fn shown(
+        &mut self,
+        before: &ClusterView,
+        view: &ClusterView,
+        observed: &Knowledge<Observed>,
+    ) {
+        log_changes(before, view);
+        let deleted = std::mem::take(&mut self.deleted);
+        if self.memory.is_none()
+            && let Some(stored) = self.store.checkpoint(&source(&self.cluster))
+        {
+            self.memory = Some(Memory::resume(stored));
+        }
+        let Some(memory) = &mut self.memory else {
+            return;
+        };
+        let entries = memory.look(Look {
+            observed: observed.as_ref().ok(),
+            deleted: &deleted,
+            findings: &view.status.findings,
+            sight: view.sight.as_ref(),
+            drift: &view.drift,
+            karpenter_version: view.status.karpenter_version.as_deref(),
+            revision: view.revision.as_ref(),
+            now: Timestamp::now(),
+        });
+        self.record(entries);
+    }
+
+    /// Whether time alone would add nothing to the history.
+    pub fn is_up_to_date(&self) -> bool {
+        self.memory
+            .as_ref()
+            .is_some_and(|memory| !memory.awaits_time())
+    }
+
+    fn record(&mut self, mut entries: Vec<Entry>) {
+        for entry in &mut entries {
+            entry.cluster = Some(self.cluster.clone());
+            self.meters.note(&entry.event);
+        }
+        match &self.memory {
+            Some(memory) => {
+                (self.store).record_up_to(entries, &source(&self.cluster), &memory.checkpoint)
+            }
+            None => self.store.record(entries),
+        }
+    }
+}
+
+fn log_changes(before: &ClusterView, after: &ClusterView) {
+    let (earlier, present) = (problems(before), problems(after));
+    for problem in present.difference(&earlier) {
+        tracing::warn!("{}", problem.replace(char::is_control, " "));
+    }
+    let states = |view: &ClusterView| (view.drift.state, view.status.health);
+    if states(before) != states(after) {
+        let (sync, health) = states(after);
+        tracing::info!(sync = %name_of(sync), health = %name_of(health), "state changed");
+    }
+}
+
+fn problems(view: &ClusterView) -> BTreeSet<String> {
+    let mut problems = BTreeSet::new();
+    problems.extend(
+        [&view.drift.error, &view.status.error]
+            .into_iter()
+            .flatten()
+            .cloned(),
+    );
+    for object in view
+        .drift
+        .faults()
+        .filter(|object| object.state == State::Drifted)
+    {
+        for field in object.fields.iter().filter(|field| field.drifted) {
+            let by = field
+                .writer()
+                .map(|writer| format!(", by {writer}"))
+                .unwrap_or_default();
+            problems.insert(format!(
+                "config drift in {}/{}: {}{by}",
+                object.kind, object.name, field.path
+            ));
+        }
+    }
+    for change in view
+        .plan
+        .changes
+        .iter()
+        .filter(|change| change.state >= Progress::Waiting)
+    {
+        problems.insert(format!(
+            "{} is {}: {}",
+            change.id(),
+            change.describe_state(),
+            change.reason()
+        ));
+    }
+    for warning in &view.plan.server_warnings {
+        let (id, message) = (warning.id(), &warning.message);
+        problems.insert(format!("the API server warns about {id}: {message}"));
+    }
+    for finding in &view.plan.findings {
+        problems.insert(format!(
+            "{} at {}: {}",
+            name_of(finding.code),
+            finding.place(),
+            finding.message
+        ));
+    }
+    for finding in view.status.findings.iter().filter(|it| !it.is_routine()) {
+        problems.insert(format!("{} on {}", name_of(finding.code), finding.object));
+    }
+    problems
+}

@@ -1,0 +1,240 @@
+//! Turns a server's JSON into the little that we keep of it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::lock;
+use crate::model::cluster::ClusterError;
+use crate::model::karpenter::{
+    Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod, Pod,
+};
+
+/// Karpenter renews its Lease every two seconds.
+const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
+
+/// A type that can be listed and watched. Two values that are equal are no change.
+pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    fn keep(self) -> Arc<Self> {
+        Arc::new(self)
+    }
+
+    fn read(json: &[u8]) -> serde_json::Result<Arc<Self>> {
+        serde_json::from_slice(json).map(Self::keep)
+    }
+
+    /// Whether a change is worth waking the reader for. Otherwise it can go unseen for minutes,
+    /// unless the cluster has a finding.
+    fn is_news(_before: Option<&Self>, _after: Option<&Self>) -> bool {
+        true
+    }
+}
+
+impl Reduced for Claim {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
+
+impl Reduced for Controller {}
+
+impl Reduced for Node {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
+
+impl Reduced for Event {
+    /// Every node that cannot be consolidated is said to be blocked every few minutes.
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        before.is_none()
+            || after
+                .or(before)
+                .is_some_and(|it| it.reason != Self::BLOCKED)
+    }
+}
+
+impl Reduced for PendingPod {
+    /// Every pod is pending for a moment.
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        let waits = |pod: Option<&Self>| pod.is_some_and(|pod| pod.unschedulable.is_some());
+        waits(before) != waits(after)
+    }
+}
+
+impl Reduced for Lease {
+    fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
+        let gap = || {
+            Some(
+                after?
+                    .spec
+                    .renew_time?
+                    .duration_since(before?.spec.renew_time?),
+            )
+        };
+        gap().is_none_or(|gap| gap.abs() > ROUTINE_RENEWAL)
+    }
+}
+
+impl Reduced for Pod {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
+
+impl Reduced for LiveObject {
+    fn keep(mut self) -> Arc<Self> {
+        self.trim();
+        Arc::new(self)
+    }
+}
+
+impl Reduced for Crd {
+    /// A fleet runs a few releases of Karpenter on many clusters, so equal CRDs are stored once.
+    fn keep(self) -> Arc<Self> {
+        static IN_USE: Mutex<Vec<Weak<Crd>>> = Mutex::new(Vec::new());
+        let mut in_use = lock(&IN_USE);
+        in_use.retain(|crd| crd.strong_count() > 0);
+        let mut known = in_use.iter().filter_map(Weak::upgrade);
+        known.find(|crd| **crd == self).unwrap_or_else(|| {
+            let crd = Arc::new(self);
+            in_use.push(Arc::downgrade(&crd));
+            crd
+        })
+    }
+
+    /// Nor is one that has the same text parsed again, which takes milliseconds.
+    fn read(json: &[u8]) -> serde_json::Result<Arc<Self>> {
+        #[derive(Deserialize)]
+        struct Unparsed<'a> {
+            #[serde(borrow)]
+            spec: &'a RawValue,
+        }
+        static BY_TEXT: Mutex<BTreeMap<[u8; 32], Weak<Crd>>> = Mutex::new(BTreeMap::new());
+        let text: [u8; 32] =
+            Sha256::digest(serde_json::from_slice::<Unparsed<'_>>(json)?.spec.get()).into();
+        if let Some(known) = lock(&BY_TEXT).get(&text).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        let crd = serde_json::from_slice(json).map(Self::keep)?;
+        let mut by_text = lock(&BY_TEXT);
+        by_text.retain(|_, crd| crd.strong_count() > 0);
+        by_text.insert(text, Arc::downgrade(&crd));
+        Ok(crd)
+    }
+}
+
+/// The object, or where and why it does not parse.
+pub fn decode<T: Reduced>(json: &[u8]) -> Result<Arc<T>, String> {
+    T::read(json).map_err(|error| {
+        // Tracking the path is slow, so only a failure pays for it.
+        let again = &mut serde_json::Deserializer::from_slice(json);
+        match serde_path_to_error::deserialize::<_, T>(again) {
+            Err(located) => located.to_string(),
+            Ok(_) => error.to_string(),
+        }
+    })
+}
+
+/// One object of a list or a watch.
+pub struct Item<T> {
+    pub name: String,
+    pub resource_version: String,
+    pub object: Result<Arc<T>, String>,
+}
+
+/// What every object and list has.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identifiers {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub resource_version: String,
+}
+
+impl Identifiers {
+    pub fn of(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identifiers,
+        }
+        serde_json::from_slice(json).map(|Object { metadata }| metadata)
+    }
+}
+
+impl<T: Reduced> Item<T> {
+    /// Fails only if the object cannot even be named.
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        let identifiers = Identifiers::of(json)?;
+        Ok(Self {
+            name: match identifiers.namespace {
+                Some(namespace) => format!("{namespace}/{}", identifiers.name),
+                None => identifiers.name,
+            },
+            resource_version: identifiers.resource_version,
+            object: decode(json),
+        })
+    }
+}
+
+/// All objects of a kind, by name. One that does not parse is remembered, never dropped: a claim
+/// that went missing could let its pool be deleted.
+#[derive(Debug, PartialEq)]
+pub struct Contents<T> {
+    pub objects: BTreeMap<String, Arc<T>>,
+    malformed: BTreeMap<String, String>,
+}
+
+impl<T> Default for Contents<T> {
+    fn default() -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            malformed: BTreeMap::new(),
+        }
+    }
+}
+
+impl<T: Reduced> Contents<T> {
+    /// Whether that is news.
+    pub fn put(&mut self, item: Item<T>) -> bool {
+        match item.object {
+            Ok(object) if self.objects.get(&item.name) == Some(&object) => false,
+            Ok(object) => {
+                self.malformed.remove(&item.name);
+                let before = self.objects.insert(item.name, Arc::clone(&object));
+                T::is_news(before.as_deref(), Some(&object))
+            }
+            Err(cause) => {
+                self.objects.remove(&item.name);
+                self.malformed.insert(item.name, cause);
+                true
+            }
+        }
+    }
+
+    /// Whether that is news.
+    pub fn remove(&mut self, name: &str) -> bool {
+        match self.objects.remove(name) {
+            Some(before) => T::is_news(Some(&before), None),
+            None => self.malformed.remove(name).is_some(),
+        }
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.objects.contains_key(name) || self.malformed.contains_key(name)
+    }
+
+    /// Why `objects` is not the whole of `resource`, if it is not.
+    pub fn gap(&self, resource: &str) -> Option<ClusterError> {
+        let (name, cause) = self.malformed.first_key_value()?;
+        Some(ClusterError::malformed(format!("{resource}/{name}"), cause))
+    }
+}
