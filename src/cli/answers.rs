@@ -1,47 +1,91 @@
-//! What `--skip` and `--retry` say to a rollout. A job gives them in advance, often on every run, so
+//! What the flags of `sync` say to a rollout. A job gives them in advance, often on every run, so
 //! they must not wave through a failure that nobody has seen.
 
 use std::collections::BTreeSet;
 
-use crate::decide::rollout::{Command, Halt, Kind, Outcome, Phase};
+use super::args::SyncArgs;
+use crate::decide::rollout::{Command, EventKind, Outcome, Phase, RolloutEvent, Stop};
 
 pub struct Answers<'a> {
-    skip: &'a [String],
+    args: &'a SyncArgs,
     may_retry: bool,
+    may_resume: bool,
     /// The clusters that this run has given a revision.
     started: BTreeSet<Option<String>>,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(skip: &'a [String], retry: bool) -> Self {
+    pub fn new(args: &'a SyncArgs) -> Self {
         Self {
-            skip,
-            may_retry: retry,
+            args,
+            may_retry: args.retry,
+            may_resume: args.resume,
             started: BTreeSet::new(),
         }
     }
 
-    pub fn to(&mut self, outcome: &Outcome, halts: &[Halt]) -> Vec<Command> {
-        for told in &outcome.happenings {
-            match told.kind {
-                Kind::Assigned => drop(self.started.insert(told.cluster.clone())),
-                Kind::Failed => self.may_retry &= !self.started.contains(&told.cluster),
+    pub fn note(&mut self, events: &[RolloutEvent]) {
+        for event in events {
+            match event.kind {
+                EventKind::Assigned => drop(self.started.insert(event.cluster.clone())),
+                EventKind::Failed => self.may_retry &= !self.started.contains(&event.cluster),
                 _ => {}
             }
         }
+    }
+
+    pub fn to(&mut self, outcome: &Outcome) -> Vec<Command> {
+        // A pause or a halt may be on a cluster that has yet to answer.
+        if outcome.wanted.kept.is_none() {
+            return Vec::new();
+        }
         let is_stuck = |name: &&String| {
-            let phase = outcome.standings.get(*name).map(|standing| standing.phase);
-            let has_failed = halts.iter().any(|it| it.cluster.as_ref() == Some(name));
-            let is_stuck = matches!(
-                phase,
-                Some(Phase::NeedsOperator | Phase::Unreachable | Phase::Blocked)
-            );
-            is_stuck && !has_failed
+            let has_failed = outcome
+                .halts
+                .iter()
+                .any(|(it, halt)| it == *name && halt.is_failure());
+            let is_stuck = |phase| {
+                matches!(
+                    phase,
+                    Phase::NeedsOperator | Phase::Unreachable | Phase::Blocked
+                )
+            };
+            let cluster = outcome
+                .clusters
+                .get(*name)
+                .is_some_and(|it| is_stuck(it.phase) && !it.is_skipped);
+            (cluster && !has_failed)
+                || outcome
+                    .waves
+                    .iter()
+                    .any(|wave| wave.needs_skip && wave.name == **name)
         };
-        let skips = self.skip.iter().filter(is_stuck).map(|name| Command::Skip {
+        let skips = self.args.skip.iter().filter(is_stuck);
+        let skips = skips.map(|name| Command::Skip {
             clusters: vec![name.clone()],
         });
-        let retry = (self.may_retry && !halts.is_empty()).then_some(Command::Resume {});
-        skips.chain(retry).collect()
+        let waves = outcome
+            .waves
+            .iter()
+            .filter(|wave| self.args.approve.contains(&wave.name));
+        let approvals = waves.filter_map(|wave| {
+            Some(Command::ApproveWave {
+                wave: wave.name.clone(),
+                plan: wave.plan.clone()?,
+            })
+        });
+        let stops = [
+            (
+                Stop::Pause,
+                std::mem::take(&mut self.may_resume) && outcome.paused.is_some(),
+            ),
+            (
+                Stop::Halt,
+                !outcome.halts.is_empty() && std::mem::take(&mut self.may_retry),
+            ),
+        ];
+        let resumes = stops.into_iter().filter(|(_, ends)| *ends);
+        let resumes = resumes.map(|(stop, _)| Command::Resume { only: Some(stop) });
+        skips.chain(approvals).chain(resumes).collect()
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
 use super::fanout::{self, Reached};
 use super::inputs::Target;
-use super::job::{Job, Prepared, Settings};
+use super::job::{Job, Prepared, Settings, name_of};
 use super::progress::Progress;
 use super::sync_scope::{self, SyncScope};
 use super::waves::Waves;
 use super::{Error, base, output};
+use crate::decide::rollout::Release;
 use crate::io::git::Source;
 use crate::model::humanize::{count, list, thousands};
 use crate::model::snapshot::RepoPath;
@@ -28,7 +29,10 @@ pub async fn plan(shared: &Shared, args: &PlanArgs) -> Result<Verdict, Error> {
             let (source, targets) = shared.off_thread(Shared::source_and_targets).await?;
             let settings = Settings::dry_run(&args.write);
             let run = Run::new(shared, &args.write, settings, false);
-            run.all_at_once(Arc::new(source), targets).await
+            let reports = run
+                .all_at_once(Arc::new(source), targets, finish, |report| report)
+                .await?;
+            output::report(reports, shared.output)
         }
     }
 }
@@ -45,23 +49,59 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
     let SyncScope {
         source,
         targets,
-        waves,
+        newest,
         uncommitted,
     } = shared
-        .off_thread(move |shared| SyncScope::set(shared, in_waves))
+        .off_thread(move |shared| SyncScope::read(shared, in_waves))
         .await?;
     confirm_uncommitted(uncommitted, asks).await?;
-    let Some((newest, rules)) = waves else {
-        return run.all_at_once(source, targets).await;
-    };
-    let rules = sync_scope::with_flags(rules, &newest.fleet, args)?;
-    let waves = Waves {
+    let waves = |newest| Waves {
+        shared,
         args,
-        source,
+        source: Arc::clone(&source),
         newest,
-        rules,
     };
-    run.in_waves(waves, targets).await
+    let synced = match newest {
+        Some(newest) => {
+            sync_scope::check_names(&newest.fleet, args)?;
+            match run.agree_to_waves(Arc::clone(&source), targets).await? {
+                Ok(jobs) => waves(newest).run(jobs).await?,
+                Err(reports) => return output::report(reports, shared.output),
+            }
+        }
+        None => {
+            let all = run.all_at_once(Arc::clone(&source), targets, finish_unless_stopped, Ok);
+            let (mut reports, mut stopped) = (Vec::new(), Vec::new());
+            for finished in all.await? {
+                finished.map_or_else(|job| stopped.push(*job), |report| reports.push(report));
+            }
+            let Some(newest) = release_of(&stopped) else {
+                return output::report(reports, shared.output);
+            };
+            let mut synced = waves(newest)
+                .run(stopped.into_iter().map(Ok).collect())
+                .await?;
+            synced.clusters.extend(reports);
+            synced.clusters.sort_by(|a, b| a.name.cmp(&b.name));
+            synced
+        }
+    };
+    run.progress.clear();
+    output::document(&synced, || synced.page(), shared.output)?;
+    Ok(synced.verdict())
+}
+
+/// `None` for no jobs.
+fn release_of(jobs: &[Job]) -> Option<Arc<Release>> {
+    let first = jobs.first()?.desired();
+    let desired = jobs
+        .iter()
+        .map(|job| (job.name().into(), Ok(Arc::new(job.desired().clone()))));
+    Some(Arc::new(Release::of(
+        &first.revision,
+        Arc::clone(&first.fleet),
+        desired.collect(),
+    )))
 }
 
 /// Says what is about to be delivered that no commit holds, and on a terminal asks first.
@@ -105,42 +145,53 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn all_at_once(
-        self,
+    /// Hands `then` each job, or `refused` each report if the plan must not go ahead.
+    async fn all_at_once<T, F>(
+        &self,
         source: Arc<Source>,
         targets: Vec<Target>,
-    ) -> Result<Verdict, Error> {
+        then: fn(Prepared) -> F,
+        refused: fn(ClusterPlan) -> T,
+    ) -> Result<Vec<T>, Error>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
         // Unless the whole plan must be seen first, no cluster waits for another.
-        let reports = if self.is_guarded() {
+        let results = if self.is_guarded() {
             let jobs = self.each(source, targets, std::future::ready).await?;
             match self.agree(jobs).await {
                 Ok(jobs) => {
-                    fanout::each(jobs.into_iter().map(|job| (name_of(&job), finish(job)))).await?
+                    fanout::each(
+                        jobs.into_iter()
+                            .map(|job| (name_of(&job).into(), then(job))),
+                    )
+                    .await?
                 }
-                Err(reports) => reports,
+                Err(reports) => reports.into_iter().map(refused).collect(),
             }
         } else {
-            self.each(source, targets, finish).await?
+            self.each(source, targets, then).await?
         };
         self.progress.clear();
-        output::report(reports, self.shared.output)
+        Ok(results)
     }
 
-    async fn in_waves(self, waves: Waves<'_>, targets: Vec<Target>) -> Result<Verdict, Error> {
-        let jobs = self
-            .each(Arc::clone(&waves.source), targets, std::future::ready)
-            .await?;
+    /// The clusters of earlier waves are only read, so they are no part of what is agreed.
+    async fn agree_to_waves(
+        &self,
+        source: Arc<Source>,
+        targets: Vec<Target>,
+    ) -> Result<Result<Vec<Prepared>, Vec<ClusterPlan>>, Error> {
+        let selection = self.shared.selection();
+        let chosen = targets.iter().filter(|it| selection.includes(&it.cluster));
+        let chosen = BTreeSet::from_iter(chosen.map(|it| it.cluster.name.clone()));
+        let jobs = self.each(source, targets, std::future::ready).await?;
         self.progress.clear();
-        let is_judged_only = |job: &Prepared| waves.rules.read_only.contains(&name_of(job));
-        let (judged, chosen): (Vec<_>, _) = jobs.into_iter().partition(is_judged_only);
-        let jobs = match self.agree(chosen).await {
-            Ok(chosen) => chosen.into_iter().chain(judged).collect(),
-            Err(reports) => return output::report(reports, self.shared.output),
-        };
-        let synced = waves.run(jobs).await?;
-        self.progress.clear();
-        output::document(&synced, || synced.page(), self.shared.output)?;
-        Ok(synced.verdict())
+        let (chosen, read_only): (_, Vec<_>) = jobs
+            .into_iter()
+            .partition(|it| chosen.contains(name_of(it)));
+        Ok((self.agree(chosen).await).map(|chosen| chosen.into_iter().chain(read_only).collect()))
     }
 
     /// Reads and plans each cluster, and hands `then` the job.
@@ -192,10 +243,12 @@ async fn finish(prepared: Prepared) -> ClusterPlan {
     }
 }
 
-fn name_of(prepared: &Prepared) -> String {
-    prepared
-        .as_ref()
-        .map_or_else(|report| report.name.clone(), |job| job.name().into())
+/// Gives back a job whose cluster has a pause or a halt.
+async fn finish_unless_stopped(prepared: Prepared) -> Result<ClusterPlan, Box<Job>> {
+    match prepared {
+        Ok(job) if job.is_stopped() => Err(Box::new(job)),
+        other => Ok(finish(other).await),
+    }
 }
 
 fn preview(prepared: &Prepared) -> ClusterPlan {

@@ -13,11 +13,14 @@ use super::output;
 use super::progress::Progress;
 use crate::decide::drift::UserData;
 use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::decide::rollout::record_on;
+use crate::engine::Grant;
 use crate::engine::delivery::{Delivery, DryRuns, Outcome};
-use crate::io::kube::{Connection, Scope};
+use crate::io::kube::Scope;
 use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::Pod;
+use crate::repo::fleet::Mode;
 use crate::repo::render::Desired;
 use crate::repo::validate::{self, Against, Finding};
 use crate::report::{ClusterPlan, Run};
@@ -27,6 +30,12 @@ const POLL_INTERVAL: Backoff = Backoff::new(Duration::from_millis(250), Duration
 
 /// A cluster's job, or the report of why it has none.
 pub type Prepared = Result<Job, Box<ClusterPlan>>;
+
+pub fn name_of(prepared: &Prepared) -> &str {
+    prepared
+        .as_ref()
+        .map_or_else(|report| &*report.name, Job::name)
+}
 
 /// What the operator asked for.
 pub struct Settings {
@@ -62,7 +71,7 @@ pub struct Job {
     findings: Vec<Finding>,
     pods: Option<Vec<Arc<Pod>>>,
     revisions: Ancestry,
-    dry_runs: DryRuns,
+    dry_runs: Arc<DryRuns>,
     plan: Plan,
     /// The operator has seen the plan, so it must not grow.
     is_agreed: bool,
@@ -82,7 +91,7 @@ impl Job {
             progress,
             pods: None,
             revisions: Ancestry::default(),
-            dry_runs: DryRuns::default(),
+            dry_runs: Arc::default(),
             plan: Plan::default(),
             is_agreed: false,
         };
@@ -183,12 +192,8 @@ impl Job {
             lost: outcome.lost.as_ref(),
         };
         let grew = !self.is_within_agreement(&outcome.plan);
-        let report =
-            ClusterPlan::new(self.name(), run, self.settings.user_data)
-                .with_error(grew.then(|| {
-                "the cluster changed, and the plan now disrupts more than was agreed: run it again"
-                    .into()
-            }));
+        let report = ClusterPlan::new(self.name(), run, self.settings.user_data)
+            .with_error(grew.then(|| format!("{}: run it again", Grant::EXCEEDED)));
         self.progress.finished(&report, self.settings.dry_run);
         report
     }
@@ -238,31 +243,37 @@ impl Job {
             .await
     }
 
-    /// Pools scale while people read, so what was agreed is which fields disrupt nodes.
-    pub fn is_within_agreement(&self, plan: &Plan) -> bool {
-        let was_seen = |change: &Change| {
-            (self.plan.disruptions()).any(|seen| change.disrupts_no_more_than(seen))
-        };
-        !self.is_agreed || plan.disruptions().all(was_seen)
+    fn is_within_agreement(&self, plan: &Plan) -> bool {
+        !self.is_agreed || plan.disrupts_no_more_than(&self.plan)
     }
 
-    pub fn connection(&self) -> &Connection {
-        &self.cluster.connection
+    pub fn desired(&self) -> &Desired {
+        &self.cluster.desired
     }
 
-    /// The way back to a revision that the cluster ran, which is neither stale nor invalid.
-    pub fn rollback<'a>(&'a self, desired: &'a Desired) -> Delivery<'a> {
-        static NONE: BTreeSet<String> = BTreeSet::new();
-        Delivery {
-            desired,
-            findings: &[],
-            newer: &NONE,
-            judged: None,
-            ..self.delivery()
+    /// Whether its record has a pause or a halt, which only the engine can weigh.
+    pub fn is_stopped(&self) -> bool {
+        let Reached {
+            observed, desired, ..
+        } = &self.cluster;
+        desired.cluster.mode == Mode::Manage
+            && record_on(observed, desired).is_some_and(|it| it.is_stopped())
+    }
+
+    pub fn grant(&self) -> Grant {
+        Grant {
+            connection: self.cluster.connection.clone(),
+            dry_runs: Arc::clone(&self.dry_runs),
+            allowed: self.settings.allowed.clone(),
+            pods: self.pods.clone().unwrap_or_default(),
+            newer: self.revisions.newer.clone(),
+            judged: self.revisions.judged.clone(),
+            agreed: self.is_agreed.then(|| self.plan.clone()),
+            outcome: None.into(),
         }
     }
 
-    pub fn delivery(&self) -> Delivery<'_> {
+    fn delivery(&self) -> Delivery<'_> {
         Delivery {
             connection: &self.cluster.connection,
             desired: &self.cluster.desired,

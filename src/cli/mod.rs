@@ -28,7 +28,6 @@ mod progress;
 mod progress_log;
 mod release;
 mod render;
-mod runner;
 mod schemas;
 mod status;
 mod sync_scope;

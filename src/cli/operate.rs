@@ -32,10 +32,14 @@ enum Action {
     Pause,
     /// End a pause; or else lift a halt, and try the revision again
     Resume,
-    /// Let the rollout go on without these clusters' proof
+    /// Let the rollout go on without the proof of these clusters, or of a wave that has no managed one
     Skip(Clusters),
     /// Take back the newest change, until Git has another
-    Rollback,
+    Rollback {
+        /// On a terminal, do not ask
+        #[arg(short, long, env = "FLEETWRIGHT_YES", value_parser = FalseyValueParser::new())]
+        yes: bool,
+    },
     /// Stop Karpenter from replacing drifted nodes in these clusters
     Freeze(Clusters),
     /// End a freeze
@@ -109,14 +113,24 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
             output::document(&report, || page(&report), shared.output)?;
             return Ok(report.verdict());
         }
-        Action::Pause | Action::Resume | Action::Rollback if is_narrowed => {
+        Action::Pause | Action::Resume | Action::Rollback { .. } if is_narrowed => {
             return Err(Error::Usage(
                 "this is for the whole rollout, so it takes no --cluster or -l".into(),
             ));
         }
         Action::Pause => Command::Pause {},
-        Action::Resume => Command::Resume {},
-        Action::Rollback => Command::Rollback { revision: None },
+        Action::Resume => Command::Resume { only: None },
+        Action::Rollback { yes } => rollback(&client, *yes).await?,
+        Action::Skip(Clusters { names, .. })
+            if report
+                .waves
+                .iter()
+                .any(|it| it.needs_skip && *names == [it.name.as_str()]) =>
+        {
+            Command::Skip {
+                clusters: names.clone(),
+            }
+        }
         Action::Skip(clusters) => Command::Skip {
             clusters: chosen(clusters)?,
         },
@@ -128,6 +142,23 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
         },
     };
     args.operator.send(&client, [command], shared).await
+}
+
+/// With nothing to show, the hub refuses the command and says why.
+async fn rollback(client: &HubClient, yes: bool) -> Result<Command, Error> {
+    let shown: ShownPlan = client
+        .get("rollout/plan", &[("rollback", "true".into())])
+        .await?;
+    if shown.plan.is_some() {
+        show(&shown.text);
+        if output::is_interactive() && !yes && !output::ask("Roll back?").await {
+            return Err(Error::Usage("nothing was rolled back".into()));
+        }
+    }
+    Ok(Command::Rollback {
+        revision: None,
+        plan: Some(shown.plan.unwrap_or_default()),
+    })
 }
 
 pub async fn approve(shared: &Shared, args: &ApproveArgs) -> Result<Verdict, Error> {
@@ -269,6 +300,13 @@ fn page(report: &RolloutReport) -> Page {
             )
         }));
     }
+    let unmanaged = report.waves.iter().filter(|wave| wave.needs_skip);
+    advice.extend(unmanaged.map(|wave| {
+        format!(
+            "to go on with no proof from wave {0}: `fleetwright rollout skip {0}`",
+            wave.name
+        )
+    }));
     let in_state = |states: &[Phase]| {
         let clusters = report
             .clusters()

@@ -19,6 +19,11 @@ pub fn prepare(cli: &Cli) {
     raise_open_file_limit();
     match &cli.command {
         Command::Hub(hub) => start_log("info", hub.log_format),
+        // The engine's log would repeat what `sync` reports.
+        Command::Sync(_) => start_log(
+            "warn,fleetwright::engine=off,fleetwright::engine::pins=warn",
+            LogFormat::Text,
+        ),
         _ => start_log("warn", LogFormat::Text),
     }
 }

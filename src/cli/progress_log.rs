@@ -19,35 +19,31 @@ pub struct ProgressLog {
 }
 
 impl ProgressLog {
-    pub fn narrate(&mut self, outcome: &Outcome) {
-        Self::tell(&outcome.happenings);
-        (self.lines(outcome, Instant::now()).iter()).for_each(|line| say(line));
-    }
-
-    pub fn tell(happenings: &[RolloutEvent]) {
-        for told in happenings {
-            match &told.cluster {
-                Some(cluster) => say(&format!("{cluster}: {}", told.message)),
-                None => say(&told.message),
+    pub fn tell(&mut self, events: &[RolloutEvent], outcome: &Outcome) {
+        for event in events {
+            match &event.cluster {
+                Some(cluster) => say(&format!("{cluster}: {}", event.message)),
+                None => say(&event.message),
             }
         }
+        (self.lines(outcome, Instant::now()).iter()).for_each(|line| say(line));
     }
 
     fn lines(&mut self, outcome: &Outcome, now: Instant) -> Vec<String> {
         let mut lines = Vec::new();
-        for (name, standing) in &outcome.standings {
+        for (name, progress) in &outcome.clusters {
             let since = self.delivering_since.remove(name).unwrap_or(now);
-            let is_worth_telling = match standing.phase {
+            let is_worth_telling = match progress.phase {
                 Phase::Delivering => {
                     self.delivering_since.insert(name.clone(), since);
                     now.duration_since(since) >= SLOW
                 }
                 phase => matches!(phase, Phase::Replacing | Phase::Proving | Phase::Soaking),
             };
-            let state = (standing.phase, standing.reason.clone());
+            let state = (progress.phase, progress.reason.clone());
             if is_worth_telling && self.said.insert(name.clone(), state.clone()) != Some(state) {
-                let phase = name_of(standing.phase);
-                lines.push(format!("{name}: {phase}: {}", standing.reason));
+                let phase = name_of(progress.phase);
+                lines.push(format!("{name}: {phase}: {}", progress.reason));
             }
         }
         lines
@@ -64,6 +60,19 @@ pub fn advice(report: &RolloutReport) -> Vec<String> {
     let mut advice: Vec<_> = waves
         .map(|wave| format!("to go on with wave {0}: `--approve {0}`", wave.name))
         .collect();
+    let unmanaged = report.waves.iter().filter(|wave| wave.needs_skip);
+    advice.extend(unmanaged.map(|wave| {
+        format!(
+            "to go on with no proof from wave {0}: `--skip {0}`",
+            wave.name
+        )
+    }));
+    advice.extend(
+        report
+            .paused
+            .iter()
+            .map(|_| "to end the pause: `--resume`".into()),
+    );
     let stuck = report
         .clusters()
         .filter(|it| it.is_due && matches!(it.state, Phase::NeedsOperator | Phase::Unreachable));
@@ -73,24 +82,9 @@ pub fn advice(report: &RolloutReport) -> Vec<String> {
             cluster.name
         )
     }));
-    if report
-        .halts
-        .iter()
-        .any(|halt| halt.rolls_back || !halt.failed)
-    {
-        advice
-            .push("push a fix; or to try a revision that was rolled back again, `--retry`".into());
+    if !report.halts.is_empty() {
+        advice.push("push a fix; or to try the revision again, `--retry`".into());
     }
-    let found = report.halts.iter();
-    let found = found.filter(|halt| halt.failed && !halt.rolls_back && !halt.can_roll_back);
-    advice.extend(
-        found
-            .filter_map(|halt| halt.cluster.as_ref())
-            .take(3)
-            .map(|name| {
-                format!("if the change did not cause the error in {name}: `--retry --skip {name}`")
-            }),
-    );
     advice
 }
 
@@ -100,11 +94,11 @@ mod tests {
 
     #[test]
     fn a_delivery_is_told_of_once_and_only_if_it_lasts() {
-        let (mut outcome, mut narrator) = (Outcome::default(), ProgressLog::default());
-        let standing = outcome.standings.entry("dev".into()).or_default();
-        (standing.phase, standing.reason) = (Phase::Delivering, "it is retiring".into());
+        let (mut outcome, mut log) = (Outcome::default(), ProgressLog::default());
+        let progress = outcome.clusters.entry("dev".into()).or_default();
+        (progress.phase, progress.reason) = (Phase::Delivering, "it is retiring".into());
         let start = Instant::now();
-        let told = [0, 1, 2].map(|turn| narrator.lines(&outcome, start + SLOW * turn));
+        let told = [0, 1, 2].map(|turn| log.lines(&outcome, start + SLOW * turn));
         assert_eq!(told, [&[][..], &["dev: delivering: it is retiring"], &[]]);
     }
 }

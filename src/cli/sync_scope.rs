@@ -6,34 +6,33 @@ use std::sync::Arc;
 use super::Error;
 use super::args::{Shared, SyncArgs};
 use super::inputs::Target;
-use crate::decide::rollout::{Release, Rules};
+use crate::decide::rollout::Release;
 use crate::io::git::Source;
 use crate::model::snapshot::RepoPath;
 use crate::model::suggest;
-use crate::repo::fleet::{Cluster, Fleet, LAST_WAVE};
+use crate::repo::fleet::{Fleet, LAST_WAVE};
 
 pub struct SyncScope {
     pub source: Arc<Source>,
     pub targets: Vec<Target>,
-    pub waves: Option<(Arc<Release>, Rules)>,
+    /// Only if it goes in waves.
+    pub newest: Option<Arc<Release>>,
     /// As [`Source::uncommitted`] gives them.
     pub uncommitted: Option<BTreeSet<RepoPath>>,
 }
 
 impl SyncScope {
-    /// Choosing a cluster does not jump its queue: those of earlier waves are judged, unwritten.
-    pub fn set(shared: &Shared, in_waves: bool) -> Result<Self, Error> {
+    pub fn read(shared: &Shared, in_waves: bool) -> Result<Self, Error> {
         let source = Arc::new(shared.source()?);
         let snapshot = source.snapshot()?;
         let fleet = Arc::new(shared.load(&snapshot)?);
-        let rollout = fleet.rollout.as_ref().filter(|_| in_waves);
-        let chosen = shared.selection().of(&fleet)?;
-        let wave_of = |cluster: &Cluster| rollout.map(|rollout| rollout.wave_of(cluster));
-        let last = chosen.iter().filter_map(|cluster| wave_of(cluster)).max();
-        let chosen: BTreeSet<_> = chosen.iter().map(|cluster| &cluster.name).collect();
-        let is_involved =
-            |cluster: &Cluster| chosen.contains(&cluster.name) || wave_of(cluster) < last;
-        let involved: Vec<_> = fleet.clusters.iter().filter(|it| is_involved(it)).collect();
+        let (selection, in_waves) = (shared.selection(), in_waves && fleet.rollout.is_some());
+        let chosen = selection.of(&fleet)?;
+        let involved = if in_waves {
+            selection.with_earlier_waves(&fleet)
+        } else {
+            chosen
+        };
         let mut targets = super::inputs::render(&snapshot, &fleet, involved);
 
         let uncommitted = source.uncommitted(&snapshot)?;
@@ -45,55 +44,37 @@ impl SyncScope {
                 desired.revision = revision.clone();
             }
         }
-        if rollout.is_none() {
-            return Ok(Self {
-                source,
-                targets,
-                waves: None,
-                uncommitted,
-            });
-        }
-
         let render = |target: &Target| {
             (
                 target.cluster.name.clone(),
                 target.desired.clone().map(Arc::new),
             )
         };
-        let renders = targets.iter().map(render).collect();
-        let newest = Release::of(&revision, Arc::clone(&fleet), renders);
-        let mut rules = Rules::of(&fleet, is_involved);
-        rules.read_only = rules
-            .clusters()
-            .filter(|name| !chosen.contains(name))
-            .cloned()
-            .collect();
-        // A job that is run again must not start every soak anew.
-        rules.trusts_the_past = true;
+        let newest = in_waves.then(|| {
+            Arc::new(Release::of(
+                &revision,
+                fleet,
+                targets.iter().map(render).collect(),
+            ))
+        });
         Ok(Self {
             source,
             targets,
-            waves: Some((Arc::new(newest), rules)),
+            newest,
             uncommitted,
         })
     }
 }
 
-/// Takes in `--approve`, and refuses a slip in it or in `--skip`.
-pub fn with_flags(mut rules: Rules, fleet: &Fleet, args: &SyncArgs) -> Result<Rules, Error> {
+/// Refuses a mistyped name in `--approve` or `--skip`.
+pub fn check_names(fleet: &Fleet, args: &SyncArgs) -> Result<(), Error> {
     let waves = fleet.rollout.iter().flat_map(|rollout| &rollout.waves);
-    let waves = waves
-        .map(|wave| wave.name.as_str())
-        .chain([LAST_WAVE])
-        .collect();
-    let clusters = fleet
-        .clusters
-        .iter()
-        .map(|cluster| cluster.name.as_str())
-        .collect();
-    let given: [(_, _, Vec<_>); 2] = [
+    let waves = Vec::from_iter(waves.map(|wave| wave.name.as_str()).chain([LAST_WAVE]));
+    let clusters = fleet.clusters.iter().map(|cluster| cluster.name.as_str());
+    let skippable = clusters.chain(waves.clone()).collect();
+    let given = [
         ("wave", &args.approve, waves),
-        ("cluster", &args.skip, clusters),
+        ("cluster", &args.skip, skippable),
     ];
     for (kind, names, known) in given {
         if let Some(slip) = names.iter().find(|name| !known.contains(&name.as_str())) {
@@ -104,8 +85,5 @@ pub fn with_flags(mut rules: Rules, fleet: &Fleet, args: &SyncArgs) -> Result<Ru
             )));
         }
     }
-    for wave in &mut rules.waves {
-        wave.needs_approval &= !args.approve.contains(&wave.name);
-    }
-    Ok(rules)
+    Ok(())
 }

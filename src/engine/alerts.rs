@@ -177,12 +177,17 @@ fn of_rollout(report: &RolloutReport) -> Report {
             .filter(|cluster| cluster.is_due && cluster.state.needs_help());
         let first = stuck
             .min_by_key(|cluster| cluster.state)
-            .filter(|it| it.state > Phase::Halted)?;
+            .filter(|it| it.state > Phase::Halted);
+        let (state, reason) = match first {
+            Some(first) => (first.state, format!("{}: {}", first.name, first.reason)),
+            None if wave.needs_skip => (Phase::NeedsOperator, "it has no managed cluster".into()),
+            None => return None,
+        };
         Some(Problem {
-            evidence: vec![format!("{}: {}", first.name, first.reason)],
+            evidence: vec![reason],
             ..problem(
                 "rollout-waiting",
-                format!("{}:{}", wave.name, name_of(first.state)),
+                format!("{}:{}", wave.name, name_of(state)),
                 Severity::Warning,
                 wave.headline(),
             )

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
+use super::Grant;
 use super::release_cache::ReleaseCache;
-use crate::decide::rollout::{Key, Order};
+use crate::decide::rollout::{Order, ReleaseKey, Rules};
 use crate::repo::fleet::{Cluster, Mode};
 use crate::repo::render::Desired;
 
@@ -21,13 +24,80 @@ pub struct Assignment {
     pub newest: Option<Arc<Desired>>,
     /// Why that is not of the newest revision.
     pub fault: Option<String>,
-    pub previews: BTreeMap<Key, Arc<Desired>>,
+    pub previews: BTreeMap<ReleaseKey, Arc<Desired>>,
+    /// Only in a `sync`.
+    pub grant: Option<Arc<Grant>>,
+}
+
+/// Sends the assignments to the supervisor. One that has not changed wakes no worker.
+pub struct Assigner {
+    sender: watch::Sender<Arc<Assignments>>,
+    /// In a `sync`, only the clusters that have one get a worker.
+    grants: Option<BTreeMap<String, Arc<Grant>>>,
+    /// Of the release cache that the last were made from.
+    version: Option<u64>,
+}
+
+impl Assigner {
+    pub fn new(
+        grants: Option<BTreeMap<String, Arc<Grant>>>,
+    ) -> (Self, watch::Receiver<Arc<Assignments>>) {
+        let (sender, receiver) = watch::channel(Arc::default());
+        (
+            Self {
+                sender,
+                grants,
+                version: None,
+            },
+            receiver,
+        )
+    }
+
+    /// A cluster with no order is only watched.
+    pub fn assign(
+        &mut self,
+        cache: &ReleaseCache,
+        rules: &Rules,
+        orders: &BTreeMap<String, Order>,
+    ) {
+        let is_same_cache = self.version.replace(cache.version) == Some(cache.version);
+        let (last, mut has_changed) = (Arc::clone(&self.sender.borrow()), !is_same_cache);
+        let clusters = cache.history.newest.fleet.clusters.iter();
+        let assignments = clusters.filter_map(|cluster| {
+            let name = &cluster.name;
+            rules.position_of(name)?;
+            let grant = self
+                .grants
+                .as_ref()
+                .map_or(Some(None), |all| all.get(name).cloned().map(Some))?;
+            let idle = Order {
+                is_read_only: rules.read_only.contains(name),
+                ..Order::default()
+            };
+            let order = orders.get(name).unwrap_or(&idle);
+            let kept = last
+                .get(name)
+                .filter(|last| is_same_cache && last.order == *order);
+            has_changed |= kept.is_none();
+            let new = || {
+                Arc::new(Assignment {
+                    grant,
+                    ..Assignment::new(cluster, order, cache)
+                })
+            };
+            Some((name.clone(), kept.cloned().unwrap_or_else(new)))
+        });
+        let assignments = assignments.collect();
+        if has_changed {
+            self.sender.send_replace(Arc::new(assignments));
+        }
+    }
 }
 
 impl Assignment {
-    pub fn new(cluster: &Cluster, order: &Order, release_cache: &ReleaseCache) -> Self {
-        let name = &cluster.name;
-        let render = |key: &Key| release_cache.get(key)?.desired(name).cloned();
+    pub fn new(cluster: &Cluster, order: &Order, cache: &ReleaseCache) -> Self {
+        let (name, history) = (&cluster.name, &cache.history);
+        let render = |key: &ReleaseKey| history.get(key)?.desired_for(name).cloned();
         let desired = order.deliver.as_ref().and_then(render).map(|mut desired| {
             // Whoever says "stop writing" is obeyed, even in a commit whose templates are broken.
             if cluster.mode == Mode::Observe && desired.cluster.mode != Mode::Observe {
@@ -38,23 +108,28 @@ impl Assignment {
                     .rejected
                     .clone_from(&order.rejected);
             }
+            for pool in &order.restored {
+                (Arc::make_mut(&mut desired).rendered.objects)
+                    .insert(pool.id.clone(), Arc::clone(pool));
+            }
             desired
         });
-        let print = |key: &Key| release_cache.get(key)?.outline.prints.get(name);
-        let is_current = order.deliver.as_ref().and_then(print) == print(&release_cache.newest.key);
-        let newest = release_cache
+        let delivered = order.deliver.as_ref().and_then(|key| history.get(key));
+        let is_current =
+            delivered.is_some_and(|it| it.renders_for(name) == history.newest.renders_for(name));
+        let newest = history
             .newest
-            .desired(name)
+            .desired_for(name)
             .filter(|_| !is_current)
             .cloned();
 
-        let own_fault = release_cache
+        let own_fault = history
             .newest
-            .renders
+            .desired
             .get(name)
             .and_then(|render| render.as_ref().err());
-        let own_fault = own_fault.map(|fault| (&release_cache.newest.outline.revision, fault));
-        let fault = release_cache
+        let own_fault = own_fault.map(|fault| (&history.newest.revision, fault));
+        let fault = cache
             .fault
             .as_ref()
             .map(|(revision, fault)| (revision, fault));
@@ -83,6 +158,7 @@ impl Assignment {
             previews: previews
                 .filter_map(|key| Some((key.clone(), render(key)?)))
                 .collect(),
+            grant: None,
         }
     }
 }
@@ -90,7 +166,7 @@ impl Assignment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::rollout::Release;
+    use crate::decide::rollout::{History, Release};
     use crate::model::snapshot::Snapshot;
 
     fn release(mode: &str, limit: &str) -> Arc<Release> {
@@ -103,12 +179,9 @@ mod tests {
             .replace("100", limit);
         let snapshot = Snapshot::of([("fleet.yaml", fleet), ("pool.yaml", pool)]);
         Arc::new(
-            Release::render(
-                &snapshot,
-                &Arc::default(),
-                crate::io::helm::run,
-                |cluster| Some(cluster.clone()),
-            )
+            Release::render(&snapshot, &Arc::default(), crate::io::helm::run, |fleet| {
+                fleet.clusters.clone()
+            })
             .unwrap(),
         )
     }
@@ -116,15 +189,13 @@ mod tests {
     /// With a newest revision whose templates are broken.
     fn broken(last_good: Option<&Arc<Release>>, mode: &str) -> Assignment {
         let newest = release(mode, "\"${{ values.typo }}\"");
-        let releases = last_good.into_iter().chain([&newest]);
+        let mut history = History::of(Arc::clone(&newest));
+        (history.releases).extend(last_good.map(|it| (it.key.clone(), Some(Arc::clone(it)))));
         let release_cache = ReleaseCache {
             serial: 1,
-            releases: releases
-                .map(|it| (it.key.clone(), Some(Arc::clone(it))))
-                .collect(),
-            newest: Arc::clone(&newest),
+            version: 1,
+            history,
             fault: None,
-            withdrawn: [].into(),
         };
         let order = Order {
             deliver: last_good.map(|release| release.key.clone()),
@@ -139,7 +210,7 @@ mod tests {
         let next = broken(Some(&good), "manage");
         assert!(Arc::ptr_eq(
             &next.desired.unwrap(),
-            good.desired("dev").unwrap()
+            good.desired_for("dev").unwrap()
         ));
         let fault = next.fault.unwrap();
         assert!(

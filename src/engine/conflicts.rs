@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::decide::health::Finding;
 use crate::decide::plan::{Change, Next, Plan};
-use crate::model::cluster::FIELD_MANAGER;
+use crate::model::cluster::{FIELD_MANAGER, RECORD_MANAGER};
 use crate::model::code::Code;
 use crate::model::humanize::digest;
 use crate::model::karpenter::ObjectId;
@@ -98,7 +98,7 @@ impl Conflicts {
 
 /// A removed field has no manager, so then it is the object's latest writer besides Karpenter.
 fn rival<'a>(plan: &'a Plan, change: &'a Change) -> Option<&'a str> {
-    let is_rival = |manager: &&str| ![FIELD_MANAGER, "karpenter"].contains(manager);
+    let is_rival = |manager: &&str| ![FIELD_MANAGER, RECORD_MANAGER, "karpenter"].contains(manager);
     let latest = || {
         let live = plan.survey.objects.get(&change.id)?.live.as_ref()?;
         let writers = live

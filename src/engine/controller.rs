@@ -1,272 +1,298 @@
-//! Drives the rollout: decides, stores the decision, and only then hands it to the workers.
+//! Drives the rollout: gives it the workers' observations, and hands its orders to the workers.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch;
 
-use super::assign::{Assignment, Assignments};
-use super::ledger::Ledger;
+use super::assign::Assigner;
+use super::commands::CommandError;
+use super::inbox::Views;
 use super::release_cache::{ReleaseCache, WantedReleases};
+use super::rollout_store::{self, Saved};
 use super::statuses::Statuses;
 use super::{FetchTrigger, FleetState, RolloutView};
 use crate::decide::rollout::{
-    self, Command, Key, Order, Outcome, Refusal, RolloutEvent, Rules, State, World,
+    Command, EventKind, Job, Outcome, Reachability, Rollout, RolloutEvent, Rules, World,
 };
+use crate::decide::timeline;
 use crate::io::store::StoreError;
+use crate::repo::fleet::{Mode, Selection};
 use crate::report::RolloutReport;
 
 /// Soaks end and windows open with time alone.
 const WHILE_ROLLING: Duration = Duration::from_millis(500);
 const AT_REST: Duration = Duration::from_secs(5);
-/// How long progress that led to no action may go unsaved.
-const SAVE_EVERY: Duration = Duration::from_secs(5);
+const SAVE_EVERY: Duration = Duration::from_secs(1);
 
-/// An operator's command, and where its answer goes.
-#[derive(Debug)]
-pub struct Request {
-    pub command: Command,
-    pub by: String,
-    pub reply: oneshot::Sender<Result<Vec<RolloutEvent>, CommandError>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("nothing was done, since {0}")]
-    Unavailable(String),
+/// The controller's end of the Git poller.
+pub struct Releases {
+    pub caches: watch::Receiver<Option<Arc<ReleaseCache>>>,
+    pub wants: watch::Sender<WantedReleases>,
+    pub trigger: FetchTrigger,
 }
 
 pub struct RolloutController {
     fleet_state: Arc<FleetState>,
-    trigger: FetchTrigger,
-    wants: watch::Sender<WantedReleases>,
-    assignments: watch::Sender<Arc<Assignments>>,
-    ledger: Ledger,
+    releases: Releases,
+    assigner: Assigner,
+    selection: Selection,
+    job: Option<Job>,
     statuses: Statuses,
-    /// `None` until the store has given it.
-    state: Option<State>,
-    saved_at: Instant,
-    /// What the workers were last given, and from which release cache.
-    orders: BTreeMap<String, Order>,
-    release_cache: Option<Arc<ReleaseCache>>,
+    rollout: Rollout,
+    /// Whether the store has given its copy, or is known to have lost it.
+    is_loaded: bool,
+    /// When a change to the rollout is to be saved at the latest, and at the earliest.
+    save_at: Option<Instant>,
+    next_save: Instant,
+    saved_newest: Option<String>,
+    /// What the last step was made from.
+    basis: Option<(Arc<ReleaseCache>, Rules)>,
+    views: Views,
+    outcome: Outcome,
+    /// A thousand busy clusters must not keep it deciding all the time.
+    rest: Duration,
 }
 
 impl RolloutController {
     pub fn new(
         fleet_state: Arc<FleetState>,
-        trigger: FetchTrigger,
-        wants: watch::Sender<WantedReleases>,
-        assignments: watch::Sender<Arc<Assignments>>,
+        releases: Releases,
+        assigner: Assigner,
+        selection: Selection,
+        job: Option<Job>,
     ) -> Self {
         Self {
-            ledger: Ledger::new(fleet_state.store.clone()),
-            statuses: Statuses::default(),
             fleet_state,
-            trigger,
-            wants,
-            assignments,
-            state: None,
-            saved_at: Instant::now(),
-            orders: BTreeMap::new(),
-            release_cache: None,
+            releases,
+            assigner,
+            selection,
+            job,
+            statuses: Statuses::default(),
+            rollout: Rollout::default(),
+            is_loaded: false,
+            save_at: None,
+            next_save: Instant::now(),
+            saved_newest: None,
+            basis: None,
+            views: Views::new(),
+            outcome: Outcome::default(),
+            rest: Duration::ZERO,
         }
     }
 
-    pub async fn run(
-        mut self,
-        mut caches: watch::Receiver<Option<Arc<ReleaseCache>>>,
-        mut requests: mpsc::Receiver<Request>,
-        stop: &CancellationToken,
-    ) {
-        let (fleet_state, mut rest) = (Arc::clone(&self.fleet_state), Duration::ZERO);
-        loop {
-            let rolling = fleet_state
-                .rollout()
-                .is_none_or(|view| !view.report.is_complete());
-            // A thousand busy clusters must not keep it deciding all the time.
-            let news = async {
-                tokio::time::sleep(rest).await;
-                fleet_state.news.notified().await;
-            };
-            let request = tokio::select! {
-                () = stop.cancelled() => return,
-                Ok(()) = caches.changed() => None,
-                Some(request) = requests.recv() => Some(request),
-                () = news => None,
-                () = tokio::time::sleep(if rolling { WHILE_ROLLING } else { AT_REST }) => None,
-            };
-            let (start, release_cache) = (Instant::now(), caches.borrow_and_update().clone());
-            let command = request
-                .as_ref()
-                .map(|request| (&request.command, request.by.as_str()));
-            let answer = match release_cache {
-                Some(release_cache) => self.turn(&release_cache, command).await,
-                None => Err(CommandError::Unavailable(
-                    "the hub has not read the repository yet".into(),
-                )),
-            };
-            request.map(|request| request.reply.send(answer));
-            rest = (start.elapsed() * 9).min(WHILE_ROLLING);
+    /// That of the last step, without its events.
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    /// Returns when there may be something to decide.
+    pub async fn wait(&mut self) {
+        let is_idle = self.outcome.is_complete && self.save_at.is_none();
+        let (rest, inbox) = (self.rest, &self.fleet_state.inbox);
+        let news = async {
+            tokio::time::sleep(rest).await;
+            inbox.wake.notified().await;
+        };
+        tokio::select! {
+            Ok(()) = self.releases.caches.changed() => {}
+            () = news => {}
+            () = tokio::time::sleep(if is_idle { AT_REST } else { WHILE_ROLLING }) => {}
         }
     }
 
-    /// Gives what the command did.
-    async fn turn(
-        &mut self,
-        release_cache: &Arc<ReleaseCache>,
-        command: Option<(&Command, &str)>,
-    ) -> Result<Vec<RolloutEvent>, CommandError> {
-        let newest = &release_cache.newest;
-        let rules = Rules::of(&newest.fleet, |cluster| {
-            newest.renders.contains_key(&cluster.name)
-        });
-        let (mut fault, mut may_be_paused) = (None, false);
-        if self.state.is_none() {
-            let loaded = self.ledger.load().await;
-            fault = loaded
-                .as_ref()
-                .err()
-                .map(|error| self.ledger.describe(error));
-            // A damaged store has lost any pause for good. One that is only away has not.
-            may_be_paused = !matches!(loaded, Ok(_) | Err(StoreError::Damaged(_)));
-            self.state = loaded.ok();
-        }
-        let mut state = self.state.clone().unwrap_or_default();
-        if !state
-            .needs()
-            .iter()
-            .all(|key| release_cache.releases.contains_key(key))
+    /// Takes in what has changed, and acts on it. Gives what happened.
+    pub async fn advance(&mut self) -> Result<Vec<RolloutEvent>, CommandError> {
+        let unavailable = |why: &str| CommandError::Unavailable(why.into());
+        let cache = self.releases.caches.borrow_and_update().clone();
+        let cache = cache.ok_or_else(|| unavailable("the hub has not read the repository yet"))?;
+        if self
+            .basis
+            .as_ref()
+            .is_none_or(|(last, _)| !Arc::ptr_eq(last, &cache))
         {
-            self.want(release_cache, state.needs());
-            return Err(CommandError::Unavailable(
-                "the hub is still starting".into(),
-            ));
+            let rules = Rules::of(&cache.history.newest, &self.selection, self.job);
+            self.views
+                .retain(|name, _| rules.position_of(name).is_some());
+            self.basis = Some((cache, rules));
+            self.rollout.invalidate();
         }
-        let views = self.fleet_state.views();
-        let sights = views
-            .iter()
-            .map(|(name, view)| (name.clone(), view.look.clone()));
+        if let Err(fault) = self.load().await {
+            self.stand_still(&fault);
+            return Err(unavailable(&fault));
+        }
+        let start = Instant::now();
+        let mut shows_more = false;
+        for (name, view) in self.fleet_state.inbox.take() {
+            shows_more |=
+                view.held.is_some() || !view.previews.is_empty() || view.mode == Mode::Observe;
+            if self
+                .views
+                .get(&name)
+                .is_none_or(|last| last.reachability != view.reachability)
+            {
+                self.rollout.observe(&name, view.reachability.clone());
+            }
+            self.views.insert(name, view);
+        }
+        let events = self.step();
+        self.rest = (start.elapsed() * 9).min(WHILE_ROLLING);
+        // A replica that takes over must not go back to an older commit.
+        let is_urgent = self.saved_newest.as_deref() != self.newest_commit();
+        if is_urgent || self.save_at.is_some_and(|time| time <= Instant::now()) {
+            self.save().await;
+        }
+        if events.is_some() || shows_more {
+            self.publish();
+        }
+        Ok(events.unwrap_or_default())
+    }
+
+    /// Carries out a command on the state that [`Self::advance`] left. Gives what the command did,
+    /// and what followed from it.
+    pub async fn apply(
+        &mut self,
+        command: &Command,
+        by: &str,
+    ) -> Result<[Vec<RolloutEvent>; 2], CommandError> {
+        let basis = self.basis.as_ref().filter(|_| self.is_loaded);
+        let (cache, rules) =
+            basis.ok_or_else(|| CommandError::Unavailable("the hub is still starting".into()))?;
         let world = World {
-            rules: &rules,
-            newest: &newest.key,
-            outlines: &release_cache.outlines(),
-            withdrawn: &release_cache.withdrawn,
-            sights: &sights.collect(),
+            rules,
+            history: &cache.history,
             now: Timestamp::now(),
         };
-
-        let mut outcome = rollout::step(&mut state, world);
-        let mut answer = Ok(Vec::new());
-        if let Some((command, by)) = command {
-            answer = rollout::apply(&mut state, world, command, by);
-            let earlier = std::mem::replace(&mut outcome, rollout::step(&mut state, world));
-            let done = answer.iter().flatten().cloned();
-            outcome
-                .happenings
-                .splice(..0, earlier.happenings.into_iter().chain(done));
-        }
-        if fault.is_none() {
-            fault = self.save(&state, &outcome).await.err();
-        }
-        let fault = fault.map(|fault| format!("the rollout's state cannot be stored ({fault})"));
-        // With no waves there is nothing to get wrong, and a full disk must not hold back a fix.
-        let acts = fault.is_none() || !(rules.gated || may_be_paused || command.is_some());
-        if acts {
-            outcome.happenings.iter().for_each(log);
-            self.ledger.record_unsaved(if fault.is_some() {
-                &outcome.happenings
-            } else {
-                &[]
-            });
-            self.want(release_cache, &state.needs() | &outcome.wanted);
-            self.state = Some(state.clone());
-        }
-        self.hand_out(release_cache, acts.then_some(&outcome.orders));
-        if acts || command.is_none() {
-            let report = RolloutReport::new(&state, &outcome, world, &newest.fleet);
-            let report = report.stopped_by(fault.clone().filter(|_| !acts));
-            self.statuses
-                .update(&report, release_cache, &self.fleet_state);
-            let report = report.behind(release_cache.fault.as_ref());
-            self.fleet_state
-                .show_rollout(RolloutView::new(report, &outcome, views));
-        }
-        fault.map_or_else(
-            || Ok(answer?),
-            |fault| Err(CommandError::Unavailable(fault)),
-        )
+        let done = self.rollout.apply(world, command, by)?;
+        self.record(&done);
+        let followed = self.step().unwrap_or_default();
+        self.save().await;
+        self.publish();
+        Ok([done, followed])
     }
 
-    async fn save(&mut self, state: &State, outcome: &Outcome) -> Result<(), String> {
-        let binding = |order: &Order| (order.epoch, order.deliver.clone());
-        let acts = !outcome.happenings.is_empty()
-            || !outcome
-                .orders
-                .values()
-                .map(binding)
-                .eq(self.orders.values().map(binding));
-        if acts || (self.saved_at.elapsed() >= SAVE_EVERY && !self.ledger.has(state)) {
-            let saved = self.ledger.save(state, &outcome.happenings).await;
-            saved.map_err(|error| self.ledger.describe(&error))?;
-            self.saved_at = Instant::now();
+    /// Takes a cluster as lost for good, and gives it no worker.
+    pub fn leave_out(&mut self, name: &str, cause: String) {
+        self.rollout.observe(name, Reachability::Lost(cause));
+    }
+
+    /// `None` if nothing has changed.
+    fn step(&mut self) -> Option<Vec<RolloutEvent>> {
+        let (cache, rules) = self.basis.as_ref()?;
+        self.outcome = self.rollout.step(World {
+            rules,
+            history: &cache.history,
+            now: Timestamp::now(),
+        })?;
+        let events = std::mem::take(&mut self.outcome.events);
+        if !events.is_empty() {
+            // An event can leave something for the next step.
+            self.fleet_state.inbox.wake.notify_one();
         }
+        self.record(&events);
+        self.save_at.get_or_insert(self.next_save);
+        Some(events)
+    }
+
+    fn record(&self, events: &[RolloutEvent]) {
+        events.iter().for_each(log);
+        let entries = events
+            .iter()
+            .map(|event| timeline::rollout(event, Timestamp::now()));
+        self.fleet_state.store.record(entries.collect());
+    }
+
+    /// Tells the workers, the Git poller and the readers of the last step.
+    fn publish(&mut self) {
+        let Some((cache, rules)) = &self.basis else {
+            return;
+        };
+        self.assigner.assign(cache, rules, &self.outcome.orders);
+        let wants = WantedReleases {
+            serial: cache.serial,
+            wanted: self.outcome.wanted.clone(),
+        };
+        if self
+            .releases
+            .wants
+            .send_if_modified(|last| std::mem::replace(last, wants.clone()) != wants)
+        {
+            self.releases.trigger.wake();
+        }
+        let report = RolloutReport::new(&self.outcome, rules, &cache.history.newest);
+        self.statuses
+            .update(&report, cache, &self.views, &self.fleet_state);
+        let report = report.behind(cache.fault.as_ref());
+        (self.fleet_state).show_rollout(RolloutView::new(
+            report,
+            &self.outcome,
+            self.views.clone(),
+        ));
+    }
+
+    /// The clusters are watched, and nothing is delivered.
+    fn stand_still(&mut self, fault: &str) {
+        let Some((cache, rules)) = &self.basis else {
+            return;
+        };
+        self.assigner.assign(cache, rules, &self.outcome.orders);
+        let report =
+            RolloutReport::new(&self.outcome, rules, &cache.history.newest).stopped_by(fault);
+        (self.fleet_state).show_rollout(RolloutView::new(report, &self.outcome, Views::new()));
+    }
+
+    /// A store that is only away may hold a pause that no cluster has yet, so it is waited for.
+    async fn load(&mut self) -> Result<(), String> {
+        if self.is_loaded {
+            return Ok(());
+        }
+        let store = &self.fleet_state.store;
+        match rollout_store::load(store).await {
+            // A job has been told of its lost clusters already.
+            Ok(saved) if self.job.is_none() => self.rollout = saved.rollout,
+            Ok(_) | Err(StoreError::Damaged(_)) => {}
+            Err(error) => {
+                return Err(format!(
+                    "the store cannot be read ({})",
+                    store.describe(&error)
+                ));
+            }
+        }
+        self.rollout
+            .set_writer(format!("{:016x}", fastrand::u64(..)));
+        self.is_loaded = true;
         Ok(())
     }
 
-    fn want(&self, release_cache: &ReleaseCache, keys: BTreeSet<Key>) {
-        let wants = WantedReleases {
-            serial: release_cache.serial,
-            keys,
-        };
-        if self.wants.send_replace(wants.clone()) != wants {
-            self.trigger.wake();
-        }
-    }
-
-    /// With no new orders, each cluster keeps its last one, and a new cluster is only watched.
-    fn hand_out(
-        &mut self,
-        release_cache: &Arc<ReleaseCache>,
-        orders: Option<&BTreeMap<String, Order>>,
-    ) {
-        let orders = orders.cloned().unwrap_or_else(|| self.orders.clone());
-        let same_cache = self
-            .release_cache
-            .as_ref()
-            .is_some_and(|last| Arc::ptr_eq(last, release_cache));
-        if same_cache && orders == self.orders {
+    /// The store reports its own faults. The rollout goes on, since the clusters have its records.
+    pub async fn save(&mut self) {
+        if !self.is_loaded {
             return;
         }
-        let (last, idle) = (Arc::clone(&self.assignments.borrow()), Order::default());
-        let clusters = release_cache.newest.fleet.clusters.iter();
-        let clusters =
-            clusters.filter(|cluster| release_cache.newest.renders.contains_key(&cluster.name));
-        let assignments = clusters.map(|cluster| {
-            let order = orders.get(&cluster.name).unwrap_or(&idle);
-            let kept = last
-                .get(&cluster.name)
-                .filter(|last| same_cache && last.order == *order);
-            let assignment = kept
-                .cloned()
-                .unwrap_or_else(|| Arc::new(Assignment::new(cluster, order, release_cache)));
-            (cluster.name.clone(), assignment)
-        });
-        self.assignments
-            .send_replace(Arc::new(assignments.collect()));
-        (self.orders, self.release_cache) = (orders, Some(Arc::clone(release_cache)));
+        self.saved_newest = self.newest_commit().map(String::from);
+        let saved = Saved {
+            rollout: self.rollout.clone(),
+            newest: self.saved_newest.clone(),
+        };
+        let start = Instant::now();
+        let is_saved = rollout_store::save(&self.fleet_state.store, &saved)
+            .await
+            .is_ok();
+        self.next_save = Instant::now() + (start.elapsed() * 9).max(SAVE_EVERY);
+        self.save_at = (!is_saved).then_some(self.next_save + AT_REST);
+    }
+
+    fn newest_commit(&self) -> Option<&str> {
+        Some(&self.basis.as_ref()?.0.history.newest.revision.id)
     }
 }
 
-fn log(happening: &RolloutEvent) {
-    let (cluster, by) = (happening.cluster.as_deref(), happening.actor.as_deref());
-    let message = happening.message.replace(char::is_control, " ");
-    match happening.kind {
-        rollout::Kind::Failed | rollout::Kind::RolledBack => tracing::warn!(cluster, "{message}"),
+fn log(event: &RolloutEvent) {
+    let (cluster, by) = (event.cluster.as_deref(), event.actor.as_deref());
+    let message = event.message.replace(char::is_control, " ");
+    match event.kind {
+        EventKind::Failed | EventKind::RolledBack => tracing::warn!(cluster, "{message}"),
         _ => tracing::info!(cluster, by, "{message}"),
     }
 }

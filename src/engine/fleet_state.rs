@@ -7,11 +7,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use super::controller::{CommandError, Request};
+use super::commands::{CommandError, Request};
+use super::inbox::Inbox;
 use super::meters::EngineMetrics;
-use super::{ClusterView, Config, RolloutView};
+use super::{ClusterView, RolloutView};
 use crate::decide::capacity::Series;
 use crate::decide::rollout::{Command, RolloutEvent};
 use crate::engine::discovery::DiscoveryError;
@@ -37,8 +38,7 @@ pub struct FleetState {
     source: watch::Sender<SourceView>,
     rollout: watch::Sender<Option<Arc<RolloutView>>>,
     requests: mpsc::Sender<Request>,
-    /// Some cluster has another look for the rollout controller.
-    pub(super) news: Arc<Notify>,
+    pub(super) inbox: Arc<Inbox>,
     /// Anything that a page shows has changed.
     pub(super) changes: watch::Sender<()>,
     pub(super) series: watch::Sender<Arc<Series>>,
@@ -83,7 +83,7 @@ fn revision_id<S: serde::Serializer>(
 
 impl FleetState {
     pub(super) fn new(
-        config: &Config,
+        origin: String,
         store: Store,
         receivers: Vec<watch::Receiver<Counters>>,
         commit_status_error: Option<watch::Receiver<Option<String>>>,
@@ -97,11 +97,11 @@ impl FleetState {
             receivers,
             requests,
             rollout: watch::Sender::new(None),
-            news: Arc::default(),
+            inbox: Arc::default(),
             changes: watch::Sender::default(),
             series: watch::Sender::default(),
             source: watch::Sender::new(SourceView {
-                origin: config.origin.to_string(),
+                origin,
                 ..SourceView::default()
             }),
             clusters: watch::Sender::new(None),
@@ -160,7 +160,7 @@ impl FleetState {
         Some(view)
     }
 
-    /// Returns once what it did has been stored.
+    /// Returns once what it did has been recorded on the clusters that answer.
     pub async fn command(
         &self,
         command: Command,
@@ -177,15 +177,6 @@ impl FleetState {
         answer
             .await
             .map_err(|_| unavailable("the hub is stopping"))?
-    }
-
-    pub(super) fn views(&self) -> BTreeMap<String, Arc<ClusterView>> {
-        let clusters = self.clusters.borrow();
-        let views = clusters
-            .iter()
-            .flatten()
-            .map(|view| Arc::clone(&view.borrow()));
-        views.map(|view| (view.status.name.clone(), view)).collect()
     }
 
     pub(super) fn show_rollout(&self, view: RolloutView) {

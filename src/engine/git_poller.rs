@@ -1,14 +1,15 @@
 //! Follows the repository on a thread of its own, and puts each revision on the release cache.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::pins::Pins;
+use super::positions::Newest;
 use super::release_cache::{NEWEST, ReleaseCache, ReleaseLoader, Start, WantedReleases};
 use super::retry::RenderRetry;
 use super::{Config, FleetState, HubError, recorder};
@@ -45,13 +46,38 @@ impl FetchTrigger {
     }
 }
 
+/// The poller's end of a [`FetchTrigger`].
+pub struct Triggers(FetchTrigger, Receiver<()>);
+
+impl Triggers {
+    pub fn new() -> Self {
+        let (wake, woken) = sync_channel(1);
+        Self(
+            FetchTrigger {
+                wake,
+                fetch: Arc::default(),
+            },
+            woken,
+        )
+    }
+
+    pub fn sender(&self) -> FetchTrigger {
+        self.0.clone()
+    }
+
+    /// Sleeps until woken, and says whether a fetch was asked for.
+    pub fn wait(&self, longest: Duration) -> bool {
+        self.1.recv_timeout(longest).ok();
+        self.0.take()
+    }
+}
+
 pub struct GitPoller {
     loader: ReleaseLoader,
     poll: Duration,
     settles: bool,
     fleet_state: Arc<FleetState>,
-    trigger: FetchTrigger,
-    triggers: Receiver<()>,
+    triggers: Triggers,
     /// The snapshot that was last rendered.
     newest: Option<Snapshot>,
     discovered: watch::Receiver<Option<Arc<Discovered>>>,
@@ -65,27 +91,16 @@ impl GitPoller {
         fleet_state: Arc<FleetState>,
         discovered: watch::Receiver<Option<Arc<Discovered>>>,
     ) -> Self {
-        let (wake, triggers) = sync_channel(1);
+        let pins = Pins {
+            source: Arc::new(source),
+            folder: Some(config.data_dir.join("discovered")),
+        };
         Self {
-            loader: ReleaseLoader {
-                pins: Pins {
-                    source,
-                    folder: config.data_dir.join("discovered"),
-                },
-                discovered: Arc::default(),
-                selection: config.selection.clone(),
-                writes: config.writes,
-                release_cache: None,
-                arrivals: BTreeMap::new(),
-            },
+            loader: ReleaseLoader::new(pins, config.selection.clone(), config.writes),
             poll: config.poll,
             settles: matches!(config.origin, Origin::Folder(_)),
             fleet_state,
-            trigger: FetchTrigger {
-                wake,
-                fetch: Arc::default(),
-            },
-            triggers,
+            triggers: Triggers::new(),
             newest: None,
             discovered,
             retry: RenderRetry::default(),
@@ -93,7 +108,7 @@ impl GitPoller {
     }
 
     pub fn trigger(&self) -> FetchTrigger {
-        self.trigger.clone()
+        self.triggers.sender()
     }
 
     /// The clusters that an earlier run discovered.
@@ -124,31 +139,32 @@ impl GitPoller {
         self.take_discovered();
         self.loader.restore(start);
         // Alerts need the fleet's name, even if Git cannot be reached.
-        if let Some(restored) = &self.loader.release_cache {
-            self.fleet_state.loaded(Ok(&restored.newest.fleet));
+        if let Some(restored) = &self.loader.cache {
+            self.fleet_state.loaded(Ok(&restored.history.newest.fleet));
         }
-        match (self.follow(), &self.loader.release_cache) {
+        match (self.fetch(), &self.loader.cache) {
             (Err(error), None) => return Err(error),
             // A mistyped `--cluster` is an error at the start; later, clusters may come and go.
-            (Ok(_), Some(release_cache)) => {
-                drop(self.loader.selection.of(&release_cache.newest.fleet)?)
-            }
+            (Ok(_), Some(cache)) => drop(self.loader.selection.of(&cache.history.newest.fleet)?),
             _ => {}
         }
         let (mut is_news, mut fetched) = (true, Instant::now());
         while !out.is_closed() {
-            if wants.has_changed().unwrap_or(false) {
-                let wants = wants.borrow_and_update().clone();
-                is_news |= self.loader.serve(&wants);
+            let wanted = wants.borrow_and_update().clone();
+            if self.loader.needs_fetch(&wanted.wanted) {
+                self.fetch().ok();
+                (is_news, fetched) = (true, Instant::now());
             }
-            if std::mem::take(&mut is_news) {
-                out.send_replace(self.loader.release_cache.clone().map(Arc::new));
+            let told = out.borrow().as_ref().map(|cache| cache.history.fetched);
+            is_news |= wanted.wanted.fetch_after > told;
+            if self.loader.serve(&wanted) | std::mem::take(&mut is_news) {
+                out.send_replace(self.loader.cache.clone().map(Arc::new));
             }
             self.retry.plan(!self.loader.unfinished().is_empty());
             let (is_due, retries) = (self.is_due(fetched), self.retry.take());
             // A retry fetches first: a newer revision may have made it needless.
             if is_due || retries {
-                is_news = !matches!(self.follow(), Ok(false) | Err(HubError::Source(_)));
+                is_news = !matches!(self.fetch(), Ok(false) | Err(HubError::Source(_)));
                 fetched = Instant::now();
             }
             if retries {
@@ -161,17 +177,14 @@ impl GitPoller {
     /// Sleeps until woken, and says whether to fetch.
     fn is_due(&self, fetched: Instant) -> bool {
         let until_poll = self.poll.saturating_sub(fetched.elapsed());
-        let _ = self
-            .triggers
-            .recv_timeout(until_poll.min(self.retry.time_left()));
-        if !self.trigger.take() {
+        if !self.triggers.wait(until_poll.min(self.retry.time_left())) {
             return fetched.elapsed() >= self.poll;
         }
         std::thread::sleep(REST.saturating_sub(fetched.elapsed()));
         // Bounded, since a folder that never rests must still be read.
         for _ in 0..if self.settles { 20 } else { 0 } {
             std::thread::sleep(SETTLE);
-            if !self.trigger.take() {
+            if !self.triggers.0.take() {
                 break;
             }
         }
@@ -179,6 +192,22 @@ impl GitPoller {
     }
 
     /// Reads the newest revision, and says whether it is a new one.
+    fn fetch(&mut self) -> Result<bool, HubError> {
+        let (began, result) = (Timestamp::now(), self.follow());
+        let is_usable = self
+            .loader
+            .cache
+            .as_ref()
+            .is_some_and(|cache| cache.fault.is_none());
+        self.loader.newest_is = if result.is_ok() && is_usable {
+            Newest::Tip
+        } else {
+            Newest::LastKnown
+        };
+        self.loader.fetched(began);
+        result
+    }
+
     fn follow(&mut self) -> Result<bool, HubError> {
         let start = Instant::now();
         let snapshot = self.loader.pins.source.snapshot();

@@ -1,6 +1,6 @@
 //! Sends the writes that set and lift interventions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -26,17 +26,19 @@ pub struct InterventionWriter {
 }
 
 impl InterventionWriter {
+    /// Without `dead`, the churn breaker is left as it is.
     pub fn due(
         desired: &Desired,
         order: &Order,
         plan: &Plan,
         observed: &Observed,
-        dead: &DeadClaims,
+        dead: Option<&DeadClaims>,
         now: Timestamp,
     ) -> Vec<InterventionWrite> {
-        let pools = static_pools(observed, dead, &desired.fleet.health, now).unwrap_or_default();
+        let pools =
+            dead.and_then(|dead| static_pools(observed, dead, &desired.fleet.health, now).ok());
         let step = |pool: &StaticPool| {
-            let last_death = dead.unlaunched(&pool.name).max();
+            let last_death = dead?.unlaunched(&pool.name).max();
             breaker::step(desired, plan, observed, (pool, last_death), now)
         };
         let freezes = order.freeze.iter().flat_map(|order| {
@@ -49,13 +51,24 @@ impl InterventionWriter {
             };
             freeze::steps(desired, plan, observed, wanted.as_ref(), now)
         });
+        let halts = order
+            .halted_pools
+            .iter()
+            .flat_map(|pools| freeze::halt(desired, plan, observed, pools, now));
+        let mut due = Vec::from_iter(
+            freezes
+                .chain(halts)
+                .chain(pools.iter().flatten().filter_map(step)),
+        );
         // A second write to one pool would only conflict with the first.
-        let mut due: Vec<_> = freezes.collect();
-        let is_free = |side: &InterventionWrite| due.iter().all(|other| other.id != side.id);
-        due.extend(Vec::from_iter(
-            pools.iter().filter_map(step).filter(is_free),
-        ));
+        let mut pools = BTreeSet::new();
+        due.retain(|write| pools.insert(write.id.clone()));
         due
+    }
+
+    /// Whether any of these has yet to be tried.
+    pub fn has_untried(&self, due: &[InterventionWrite]) -> bool {
+        due.iter().any(|write| !self.failed.contains_key(&write.id))
     }
 
     /// Gives the writes that were made.

@@ -1,4 +1,4 @@
-//! The reconcile loop.
+//! The reconcile loop, which both a hub and `sync` run.
 //!
 //! ```text
 //! Git ─▶ git_poller ─releases─▶ controller ─assignments─▶ supervisor ─▶ workers ─▶ fleet_state ─▶ web, alerts
@@ -8,8 +8,10 @@
 
 mod alerts;
 mod assign;
+mod branch_poller;
 mod capacity_sampler;
 mod cluster_objects;
+mod commands;
 mod conflicts;
 mod controller;
 pub mod delivery;
@@ -17,19 +19,24 @@ pub mod discovery;
 mod election;
 mod fleet_state;
 mod git_poller;
+mod grant;
+mod inbox;
 mod intervention_writer;
-mod ledger;
 mod meters;
 mod pins;
+mod positions;
+mod record_writer;
 mod recorder;
 mod registry;
 mod release_cache;
 mod requeue;
 mod retry;
+mod rollout_store;
 mod rollout_view;
 mod standby;
 mod statuses;
 mod supervisor;
+mod sync;
 mod validation_cache;
 mod view;
 mod worker;
@@ -54,18 +61,22 @@ use crate::io::notify::commit_status::Reporter;
 use crate::io::store::{Location, Store, StoreError, Writer};
 use crate::repo::fleet::{Selection, SelectionError};
 use crate::repo::yaml::Diagnostic;
-pub use controller::CommandError;
-use controller::{Request, RolloutController};
+use assign::Assigner;
+pub use branch_poller::Branch;
+pub use commands::CommandError;
+use commands::Request;
+use controller::{Releases, RolloutController};
 pub use election::Election;
 pub use fleet_state::{FleetState, SourceView};
 pub use git_poller::FetchTrigger;
 use git_poller::GitPoller;
-use ledger::Ledger;
+pub use grant::Grant;
 pub use meters::Labels;
 use registry::ConnectionRegistry;
 use release_cache::Start;
 pub use rollout_view::RolloutView;
 pub use standby::Standby;
+pub use sync::{SyncConfig, SyncEngine};
 pub use view::ClusterView;
 
 /// Operators' commands that can wait for the rollout controller.
@@ -115,6 +126,8 @@ pub enum HubError {
     Kubeconfig(#[from] KubeconfigError),
     #[error(transparent)]
     Discovery(#[from] DiscoveryError),
+    #[error(transparent)]
+    Rollout(#[from] CommandError),
     #[error("this hub has stopped, since {0}")]
     Deposed(String),
     #[error("the thread that follows Git could not run")]
@@ -130,6 +143,7 @@ pub struct Hub {
     senders: Vec<AlertSender>,
     reporter: Option<Reporter>,
     requests: mpsc::Receiver<Request>,
+    selection: Selection,
     poll: Duration,
     is_replica: bool,
 }
@@ -147,7 +161,13 @@ impl Hub {
         let (commands, requests) = mpsc::channel(MAX_COMMANDS);
         let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
         let error = reporter.as_ref().map(Reporter::error);
-        let fleet_state = Arc::new(FleetState::new(&config, store, receivers, error, commands));
+        let fleet_state = Arc::new(FleetState::new(
+            config.origin.to_string(),
+            store,
+            receivers,
+            error,
+            commands,
+        ));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }
@@ -164,6 +184,7 @@ impl Hub {
             senders,
             reporter,
             requests,
+            selection: config.selection,
             poll: config.poll,
             is_replica: config.store.is_shared(),
         })
@@ -186,15 +207,26 @@ impl Hub {
                 .send_replace(Some(self.git_poller.remembered().ok_or(error)?));
         }
         let start = match self.is_replica {
-            true => Start::Handover(Ledger::newest_commit(&self.fleet_state.store).await),
+            true => Start::Handover(
+                rollout_store::load(&self.fleet_state.store)
+                    .await
+                    .ok()
+                    .and_then(|it| it.newest),
+            ),
             false => Start::Pinned,
         };
         let trigger = self.trigger();
-        let (assign, assignments) = watch::channel(Arc::default());
+        let (assigner, assignments) = Assigner::new(None);
         let (fail, failure) = oneshot::channel();
         let ((publish, caches), (want, wants)) =
             (watch::channel(None), watch::channel(Default::default()));
-        let controller = RolloutController::new(self.fleet_state(), self.trigger(), want, assign);
+        let releases = Releases {
+            caches,
+            wants: want,
+            trigger: self.trigger(),
+        };
+        let controller =
+            RolloutController::new(self.fleet_state(), releases, assigner, self.selection, None);
         let git_poller = self.git_poller;
         // Git's calls block and cannot be cancelled, so this thread is never waited for.
         let thread = std::thread::Builder::new().name("git".into());
@@ -213,7 +245,7 @@ impl Hub {
         let workers_stopped = CancellationToken::new();
         let writer = tokio::spawn(self.writer.run(workers_stopped.clone()));
         let work = futures::future::join5(
-            controller.run(caches, self.requests, &stop),
+            commands::serve(controller, self.requests, &stop),
             supervisor::run(assignments, &self.fleet_state, &self.registry, &stop),
             stop.run_until_cancelled(self.registry.keep_searching(
                 self.poll,

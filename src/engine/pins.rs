@@ -9,20 +9,23 @@ use crate::model::snapshot::Snapshot;
 use crate::repo::fleet::Discovered;
 
 pub struct Pins {
-    pub source: Source,
-    /// It holds names and labels, and no credential.
-    pub folder: PathBuf,
+    pub source: Arc<Source>,
+    /// It holds names and labels, and no credential. With none, nothing is kept.
+    pub folder: Option<PathBuf>,
 }
 
 impl Pins {
     /// Delivery goes on if this fails: a full disk must not keep a fix from the clusters.
     pub fn set(&self, name: &str, snapshot: &Snapshot, discovered: &Discovered) {
+        let Some((folder, file)) = self.folder.as_ref().zip(self.file(name)) else {
+            return;
+        };
         let keep = || -> Result<(), Box<dyn std::error::Error>> {
-            if !discovered.0.is_empty() || self.file(name).exists() {
-                std::fs::create_dir_all(&self.folder)?;
-                let aside = self.file(name).with_extension("new");
+            if !discovered.0.is_empty() || file.exists() {
+                std::fs::create_dir_all(folder)?;
+                let aside = file.with_extension("new");
                 std::fs::write(&aside, serde_json::to_vec(discovered)?)?;
-                std::fs::rename(aside, self.file(name))?;
+                std::fs::rename(aside, &file)?;
             }
             Ok(self.source.pin(name, snapshot)?)
         };
@@ -32,23 +35,45 @@ impl Pins {
     }
 
     pub fn snapshot(&self, name: &str) -> Option<Snapshot> {
+        self.folder.as_ref()?;
         self.source.pinned(name).inspect_err(warn).ok().flatten()
     }
 
+    /// Any commit of the repository. A shallow clone is deepened for it.
+    pub fn commit(&self, id: &str) -> Option<Snapshot> {
+        let found = self.source.at(id).and_then(|found| match found {
+            None => self.source.deepen().and_then(|()| self.source.at(id)),
+            found => Ok(found),
+        });
+        found.inspect_err(warn).ok()?
+    }
+
     pub fn discovered(&self, name: &str) -> Option<Arc<Discovered>> {
-        serde_json::from_slice(&std::fs::read(self.file(name)).ok()?).ok()
+        serde_json::from_slice(&std::fs::read(self.file(name)?).ok()?).ok()
     }
 
-    pub fn remove(&self, name: &str) {
-        self.source.unpin(name).inspect_err(warn).ok();
-        std::fs::remove_file(self.file(name)).ok();
+    /// Removes the pins that have this prefix, unless `is_needed` says so of the rest of the name.
+    pub fn retain(&self, prefix: &str, is_needed: impl Fn(&str) -> bool) {
+        let pins = self
+            .folder
+            .iter()
+            .flat_map(|_| self.source.pins().unwrap_or_default());
+        for pin in pins.filter(|pin| pin.strip_prefix(prefix).is_some_and(|it| !is_needed(it))) {
+            self.source.unpin(&pin).inspect_err(warn).ok();
+            self.file(&pin).map(std::fs::remove_file);
+        }
     }
 
-    fn file(&self, name: &str) -> PathBuf {
-        self.folder.join(digest(&name)).with_extension("json")
+    fn file(&self, name: &str) -> Option<PathBuf> {
+        Some(
+            self.folder
+                .as_ref()?
+                .join(digest(&name))
+                .with_extension("json"),
+        )
     }
 }
 
 pub fn warn(error: &impl std::fmt::Display) {
-    tracing::warn!("cannot use a revision from the hub's clone: {error}");
+    tracing::warn!("cannot use an earlier revision: {error}");
 }

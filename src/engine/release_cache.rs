@@ -1,14 +1,18 @@
-//! The revisions that the hub has rendered. Each is pinned in its clone, so it outlives a
+//! The revisions that have been rendered. A hub pins each in its clone, so that it outlives a
 //! force-push and a restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::pins::{Pins, warn};
-use crate::decide::rollout::{Key, Outline, Release};
+use super::positions::{self, Facts, Newest};
+use crate::decide::rollout::{History, Position, Release, ReleaseKey, Wanted};
+use crate::io::git::Relation;
 use crate::io::helm;
 use crate::model::snapshot::{Revision, Snapshot};
-use crate::repo::fleet::{Cluster, Discovered, Mode, Selection};
+use crate::repo::fleet::{Cluster, Discovered, Fleet, Mode, Selection};
 use crate::repo::yaml::Diagnostic;
 
 pub const NEWEST: &str = "newest";
@@ -19,35 +23,19 @@ const RELEASE: &str = "release/";
 pub struct ReleaseCache {
     /// Counts the newest revisions.
     pub serial: u64,
-    /// The newest one whose `fleet.yaml` can be read.
-    pub newest: Arc<Release>,
-    /// A newer one than that, and what is wrong with it.
+    /// Counts the changes that can alter an assignment.
+    pub version: u64,
+    pub history: History,
+    /// A revision after the newest release, and what is wrong with it.
     pub fault: Option<(Revision, Diagnostic)>,
-    /// `None` for one that was asked for, and cannot be had.
-    pub releases: BTreeMap<Key, Option<Arc<Release>>>,
-    pub withdrawn: BTreeSet<Key>,
 }
 
 /// What the rollout controller needs kept or found.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WantedReleases {
-    /// Of the release cache that it last saw. It may yet need any later revision.
+    /// Of the cache that it last saw. It may yet need any later revision.
     pub serial: u64,
-    pub keys: BTreeSet<Key>,
-}
-
-impl ReleaseCache {
-    pub fn get(&self, key: &Key) -> Option<&Arc<Release>> {
-        self.releases.get(key)?.as_ref()
-    }
-
-    pub fn outlines(&self) -> BTreeMap<Key, Option<Arc<Outline>>> {
-        let outline = |release: &Option<Arc<Release>>| Some(Arc::clone(&release.as_ref()?.outline));
-        let releases = self.releases.iter();
-        releases
-            .map(|(key, release)| (key.clone(), outline(release)))
-            .collect()
-    }
+    pub wanted: Wanted,
 }
 
 /// Fills the release cache, and clears it of what nobody needs.
@@ -58,9 +46,12 @@ pub struct ReleaseLoader {
     pub selection: Selection,
     /// If not, every cluster is only observed, whatever `fleet.yaml` says.
     pub writes: bool,
-    pub release_cache: Option<ReleaseCache>,
+    pub cache: Option<ReleaseCache>,
+    pub newest_is: Newest,
     /// The serial at which each release came.
-    pub arrivals: BTreeMap<Key, u64>,
+    arrivals: BTreeMap<ReleaseKey, u64>,
+    /// By commit, to the newest release's.
+    relations: BTreeMap<String, Relation>,
 }
 
 /// What a hub goes on from, if Git cannot be read or its newest commit cannot be used.
@@ -71,7 +62,28 @@ pub enum Start {
     Handover(Option<String>),
 }
 
+impl ReleaseCache {
+    /// The same renders, in a cache that every assignment is made from again.
+    fn touch(&mut self) -> &mut History {
+        self.version += 1;
+        &mut self.history
+    }
+}
+
 impl ReleaseLoader {
+    pub fn new(pins: Pins, selection: Selection, writes: bool) -> Self {
+        Self {
+            pins,
+            discovered: Arc::default(),
+            selection,
+            writes,
+            cache: None,
+            newest_is: Newest::LastKnown,
+            arrivals: BTreeMap::new(),
+            relations: BTreeMap::new(),
+        }
+    }
+
     pub fn restore(&mut self, start: Start) {
         let source = &self.pins.source;
         let at = |commit: &str| source.at(commit).inspect_err(warn).ok().flatten();
@@ -88,72 +100,136 @@ impl ReleaseLoader {
     pub fn add_newest(&mut self, snapshot: &Snapshot) -> Result<Arc<Release>, Diagnostic> {
         let rendered = self.render(snapshot, &self.discovered).map(Arc::new);
         let newest = rendered.inspect_err(|fault| {
-            let fault = (snapshot.revision().clone(), fault.clone());
-            self.release_cache
-                .iter_mut()
-                .for_each(|release_cache| release_cache.fault = Some(fault.clone()));
+            if let Some(cache) = &mut self.cache {
+                cache.fault = Some((snapshot.revision().clone(), fault.clone()));
+                cache.touch();
+            }
         })?;
         // Kept before it is offered, so that a restart never goes back on a delivery.
         self.pins.set(
-            &format!("{RELEASE}{}", newest.key),
+            &format!("{RELEASE}{}", newest.key.0),
             snapshot,
             &self.discovered,
         );
         self.pins.set(NEWEST, snapshot, &self.discovered);
-        let earlier = self.release_cache.take();
-        let (serial, mut releases) =
-            earlier.map_or_else(Default::default, |it| (it.serial, it.releases));
-        releases.insert(newest.key.clone(), Some(Arc::clone(&newest)));
-        self.arrivals.insert(newest.key.clone(), serial + 1);
-        self.release_cache = Some(ReleaseCache {
-            serial: serial + 1,
-            newest: Arc::clone(&newest),
-            fault: None,
-            releases,
-            withdrawn: BTreeSet::new(),
-        });
-        self.mark_withdrawn();
+        self.offer(Arc::clone(&newest));
         Ok(newest)
     }
 
-    /// Says whether the release cache has gained anything.
-    pub fn serve(&mut self, wants: &WantedReleases) -> bool {
-        let Some(mut release_cache) = self.release_cache.take() else {
+    pub fn offer(&mut self, newest: Arc<Release>) {
+        let history = History::of(Arc::clone(&newest));
+        let cache = self.cache.get_or_insert(ReleaseCache {
+            serial: 0,
+            version: 0,
+            history,
+            fault: None,
+        });
+        (cache.serial, cache.fault) = (cache.serial + 1, None);
+        self.arrivals.insert(newest.key.clone(), cache.serial);
+        self.relations.clear();
+        let history = cache.touch();
+        // The fetch may have brought one that could not be had.
+        history.releases.retain(|_, release| release.is_some());
+        history
+            .releases
+            .insert(newest.key.clone(), Some(Arc::clone(&newest)));
+        history.newest = newest;
+    }
+
+    /// Notes a look at the branch that began then.
+    pub fn fetched(&mut self, began: Timestamp) {
+        self.cache
+            .iter_mut()
+            .for_each(|cache| cache.history.fetched = began);
+        (self.relations).retain(|_, relation| matches!(relation, Relation::Ancestor { .. }));
+    }
+
+    /// Whether the rollout waits for a fetch, or names a commit that only a fetch can place.
+    pub fn needs_fetch(&mut self, wanted: &Wanted) -> bool {
+        let Some(ReleaseCache { history, .. }) = &self.cache else {
             return false;
         };
-        let missing = wants
-            .keys
+        let is_late = wanted.fetch_after > Some(history.fetched);
+        let new = wanted
+            .releases
+            .union(&wanted.positions)
+            .filter(|key| history.position(key).is_none());
+        let mut new = Vec::from_iter(new).into_iter();
+        is_late || new.any(|key| !matches!(self.relation(key), Relation::Ancestor { .. }))
+    }
+
+    /// Finds and orders what is wanted, and drops the rest. Says whether there is anything to tell.
+    pub fn serve(&mut self, WantedReleases { serial, wanted }: &WantedReleases) -> bool {
+        let Some(before) = self.cache.as_ref().map(|cache| cache.history.clone()) else {
+            return false;
+        };
+        let missing = wanted
+            .releases
             .iter()
-            .filter(|key| !release_cache.releases.contains_key(*key));
-        let found: Vec<_> = missing.map(|key| (key.clone(), self.find(key))).collect();
+            .filter(|key| !before.releases.contains_key(*key));
+        let found = Vec::from_iter(missing.map(|key| (key.clone(), self.find(key))));
         let has_gained = !found.is_empty();
-        release_cache.releases.extend(found);
-        // Until the rollout controller has read its state, nobody knows what is needed.
-        if wants.serial > 0 {
-            self.arrivals.retain(|_, serial| *serial >= wants.serial);
-            let is_needed = |key: &str| wants.keys.contains(key) || self.arrivals.contains_key(key);
-            release_cache.releases.retain(|key, _| is_needed(key));
-            for pin in self.pins.source.pins().unwrap_or_default() {
-                if pin.strip_prefix(RELEASE).is_some_and(|key| !is_needed(key)) {
-                    self.pins.remove(&pin);
-                }
-            }
+        let is_new = |key: &ReleaseKey| self.arrivals.get(key).is_some_and(|it| it >= serial);
+        let mut releases = before.releases;
+        releases.extend(found);
+        let mut keys = BTreeSet::from_iter(before.positions.keys().cloned());
+        // Until every cluster has been read, nobody knows what is needed.
+        if let Some(kept) = &wanted.kept {
+            releases.retain(|key, _| is_new(key) || wanted.releases.contains(key));
+            keys.retain(|key| kept.contains(key));
+            self.pins.retain(RELEASE, |key| {
+                let key = ReleaseKey(key.into());
+                releases.contains_key(&key) || kept.contains(&key)
+            });
         }
-        self.release_cache = Some(release_cache);
-        if has_gained {
-            self.mark_withdrawn();
+        keys.extend(releases.keys().chain(&wanted.positions).cloned());
+        self.arrivals.retain(|key, _| keys.contains(key));
+        let facts = keys.into_iter().map(|key| {
+            let facts = Facts {
+                relation: self.relation(&key),
+                arrival: self.arrivals.get(&key).copied(),
+                is_at_hand: releases.get(&key).is_some_and(Option::is_some),
+                was_withdrawn: before.positions.get(&key) == Some(&Position::Withdrawn),
+            };
+            (key, facts)
+        });
+        let positions = positions::order(facts.collect(), self.newest_is);
+        let is_news = has_gained || positions != before.positions;
+        if let Some(cache) = &mut self.cache {
+            cache.version += u64::from(has_gained);
+            (cache.history.releases, cache.history.positions) = (releases, positions);
         }
-        has_gained
+        is_news
+    }
+
+    fn relation(&mut self, key: &ReleaseKey) -> Relation {
+        let newest = self
+            .cache
+            .as_ref()
+            .map_or("", |it| it.history.newest.key.commit());
+        // After an error it may have been force-pushed away, so no further wave gets it.
+        let ask = || {
+            (self
+                .pins
+                .source
+                .relation(key.commit(), newest)
+                .inspect_err(warn))
+            .unwrap_or(Relation::Unrelated)
+        };
+        *self
+            .relations
+            .entry(key.commit().into())
+            .or_insert_with(ask)
     }
 
     /// The releases in which a cluster failed for a reason that may pass.
     pub fn unfinished(&self) -> Vec<Arc<Release>> {
         let releases = self
-            .release_cache
+            .cache
             .iter()
-            .flat_map(|it| it.releases.values().flatten());
+            .flat_map(|it| it.history.releases.values().flatten());
         let is_unfinished = |release: &&Arc<Release>| {
-            let mut renders = release.renders.values();
+            let mut renders = release.desired.values();
             renders.any(|render| render.as_ref().is_err_and(|fault| fault.is_transient))
         };
         releases.filter(is_unfinished).cloned().collect()
@@ -163,37 +239,32 @@ impl ReleaseLoader {
     pub fn finish(&mut self) -> bool {
         let mut has_changed = false;
         for old in self.unfinished() {
-            let (Some(new), Some(release_cache)) = (self.find(&old.key), &mut self.release_cache)
-            else {
+            let (Some(new), Some(cache)) = (self.find(&old.key), &mut self.cache) else {
                 continue;
             };
             // What has rendered stays as it is: it may have been delivered.
-            let mut renders = new.renders.clone();
-            renders.extend(old.renders.clone().into_iter().filter(|(_, it)| it.is_ok()));
+            let mut desired = new.desired.clone();
+            desired.extend(old.desired.clone().into_iter().filter(|(_, it)| it.is_ok()));
             let release = Arc::new(Release {
                 key: old.key.clone(),
-                ..Release::of(&old.outline.revision, Arc::clone(&old.fleet), renders)
+                ..Release::of(&old.revision, Arc::clone(&old.fleet), desired)
             });
-            has_changed |= release.outline.prints != old.outline.prints;
-            if release_cache.newest.key == old.key {
-                release_cache.newest = Arc::clone(&release);
+            has_changed |= release.renders != old.renders;
+            let history = cache.touch();
+            if history.newest.key == old.key {
+                history.newest = Arc::clone(&release);
             }
-            release_cache
-                .releases
-                .insert(old.key.clone(), Some(release));
+            history.releases.insert(old.key.clone(), Some(release));
         }
         has_changed
     }
 
-    fn find(&self, key: &Key) -> Option<Arc<Release>> {
-        let pin = format!("{RELEASE}{key}");
-        let commit = key
-            .split_once('+')
-            .map_or(key.as_str(), |(commit, _)| commit);
+    fn find(&self, key: &ReleaseKey) -> Option<Arc<Release>> {
+        let pin = format!("{RELEASE}{}", key.0);
         let snapshot = self
             .pins
             .snapshot(&pin)
-            .or_else(|| self.pins.source.at(commit).inspect_err(warn).ok().flatten())?;
+            .or_else(|| self.pins.commit(key.commit()))?;
         // Another replica's release has no record here.
         let discovered = self
             .pins
@@ -207,36 +278,26 @@ impl ReleaseLoader {
         }))
     }
 
-    fn render(
+    pub fn render(
         &self,
         snapshot: &Snapshot,
         discovered: &Arc<Discovered>,
     ) -> Result<Release, Diagnostic> {
-        Release::render(snapshot, discovered, helm::run, |cluster| {
-            let mode = if self.writes {
-                cluster.mode
-            } else {
-                Mode::Observe
-            };
-            self.selection.includes(cluster).then(|| Cluster {
-                mode,
-                ..cluster.clone()
-            })
-        })
-    }
-
-    fn mark_withdrawn(&mut self) {
-        let Some(release_cache) = &mut self.release_cache else {
-            return;
+        let choose = |fleet: &Fleet| match self.writes {
+            true => self
+                .selection
+                .with_earlier_waves(fleet)
+                .into_iter()
+                .cloned()
+                .collect(),
+            false => (fleet.clusters.iter())
+                .filter(|cluster| self.selection.includes(cluster))
+                .map(|cluster| Cluster {
+                    mode: Mode::Observe,
+                    ..cluster.clone()
+                })
+                .collect(),
         };
-        let newest = &release_cache.newest.outline.revision.id;
-        let releases = release_cache.releases.values().flatten();
-        let withdrawn = releases.filter(|it| {
-            let is_kept = (self.pins.source).is_ancestor(&it.outline.revision.id, newest);
-            // After an error it may have been force-pushed away, so no further wave gets it.
-            let is_kept = is_kept.inspect_err(warn).unwrap_or(Some(false));
-            is_kept == Some(false) && it.key != release_cache.newest.key
-        });
-        release_cache.withdrawn = withdrawn.map(|release| release.key.clone()).collect();
+        Release::render(snapshot, discovered, helm::run, choose)
     }
 }

@@ -31,7 +31,7 @@ impl Requeue<'_> {
         // A freeze that passes over a paused pool must reach it when the pause ends.
         let is_idle = !self.has_pending_work && self.order.freeze.is_none();
         let longest = match self.unchanged_until {
-            _ if self.order.is_on_trial => REASSESS_AT_GATE,
+            _ if self.order.is_at_gate => REASSESS_AT_GATE,
             Some(time) if is_idle => until(time).clamp(REASSESS, REASSESS_WHEN_CALM),
             _ => REASSESS,
         };
@@ -69,8 +69,8 @@ mod tests {
             freeze: Some(Freeze::Off),
             ..Order::default()
         };
-        let on_trial = Order {
-            is_on_trial: true,
+        let at_gate = Order {
+            is_at_gate: true,
             ..Order::default()
         };
         let seconds = |requeue: Requeue<'_>| requeue.rest(NOW).as_secs();
@@ -89,7 +89,7 @@ mod tests {
         ];
         assert_eq!(times.map(unchanged_until), [100, 300, 30, 30, 30]);
         let under = |order| seconds(Requeue { order, ..calm });
-        assert_eq!([&frozen, &on_trial].map(under), [30, 2]);
+        assert_eq!([&frozen, &at_gate].map(under), [30, 2]);
         let due = |due| seconds(Requeue { due, ..calm });
         assert_eq!([after(7), after(700)].map(due), [7, 100]);
         let has_pending_work = true;
@@ -119,6 +119,7 @@ mod tests {
                 },
                 newest: None,
                 server_warnings: Vec::new(),
+                worker: Default::default(),
                 previews: [].into(),
             };
             let assignment = Assignment {
@@ -127,6 +128,7 @@ mod tests {
                 desired: Some(git.clone()),
                 newest: Some(git),
                 fault: None,
+                grant: None,
                 previews: [].into(),
             };
             let (observed, dead) = (Ok(observed.clone()), Default::default());

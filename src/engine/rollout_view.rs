@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ClusterView;
-use crate::decide::rollout::{Key, Outcome};
+use crate::decide::rollout::{Outcome, ReleaseKey};
 use crate::report::{ClusterPlan, RolloutReport};
 
 /// The report, with the plans that its ids stand for. They are of one moment, so that what is
@@ -12,7 +12,7 @@ use crate::report::{ClusterPlan, RolloutReport};
 #[derive(Clone, Debug)]
 pub struct RolloutView {
     pub report: RolloutReport,
-    targets: BTreeMap<String, Key>,
+    targets: BTreeMap<String, ReleaseKey>,
     views: BTreeMap<String, Arc<ClusterView>>,
 }
 
@@ -22,11 +22,11 @@ impl RolloutView {
         outcome: &Outcome,
         views: BTreeMap<String, Arc<ClusterView>>,
     ) -> Self {
-        let waves = outcome.waves.iter();
-        let targets = waves.filter_map(|wave| Some((wave.name.clone(), wave.target.clone()?.0)));
+        let waves = report.waves.iter().zip(&outcome.waves);
+        let targets = waves.filter_map(|(wave, it)| Some((wave.name.clone(), it.target.clone()?)));
         Self {
-            report,
             targets: targets.collect(),
+            report,
             views,
         }
     }
@@ -47,6 +47,19 @@ impl RolloutView {
             plan.or_else(|| cluster.is_due.then(unread))
         };
         clusters.filter_map(plan).collect()
+    }
+
+    /// The id of the rollback's plan, and that plan in words. `clusters` are as they are now.
+    pub fn rollback(&self, clusters: &[Arc<ClusterView>]) -> Option<(&str, String)> {
+        let plan = self.report.rollback.as_ref()?;
+        let nodes = clusters.iter().filter_map(|it| {
+            Some((
+                it.status.name.as_str(),
+                it.cluster_objects.claims.as_ref()?.len(),
+            ))
+        });
+        let nodes = BTreeMap::from_iter(nodes);
+        Some((&plan.plan, plan.describe(|name| nodes.get(name).copied())))
     }
 
     /// The changes of a cluster's own revision that wait for consent.

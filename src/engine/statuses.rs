@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::FleetState;
+use super::inbox::Views;
 use super::release_cache::ReleaseCache;
 use crate::decide::drift::DriftState;
-use crate::decide::rollout::{Phase, Print, Sight};
+use crate::decide::rollout::{Phase, Reachability, Render};
 use crate::io::notify::commit_status::{CommitState, CommitStatus};
 use crate::model::humanize::count;
 use crate::report::{ClusterRollout, RolloutReport};
@@ -29,12 +30,13 @@ struct Observed {
 
 impl Observed {
     /// `None` until each has answered or timed out, so that a restart does not take back a `success`.
-    fn count(release_cache: &ReleaseCache, fleet_state: &FleetState) -> Option<Self> {
-        let (outline, views) = (&release_cache.newest.outline, fleet_state.views());
+    fn count(release_cache: &ReleaseCache, views: &Views) -> Option<Self> {
+        let newest = &release_cache.history.newest;
         let mut observed = Self::default();
-        for (name, _) in outline.prints.iter().filter(|it| *it.1 == Print::Observed) {
-            let view = (views.get(name)).filter(|view| !matches!(view.look, Sight::Connecting))?;
-            let is_current = view.drift.revision.as_ref() == Some(&outline.revision.id);
+        for (name, _) in newest.renders.iter().filter(|it| *it.1 == Render::Observed) {
+            let view =
+                (views.get(name)).filter(|view| view.reachability != Reachability::Connecting)?;
+            let is_current = view.drift.revision.as_ref() == Some(&newest.revision.id);
             observed.all += 1;
             observed.in_sync += usize::from(is_current && view.drift.state == DriftState::InSync);
         }
@@ -47,9 +49,10 @@ impl Statuses {
         &mut self,
         report: &RolloutReport,
         release_cache: &ReleaseCache,
+        views: &Views,
         fleet_state: &FleetState,
     ) {
-        let Some(observed) = Observed::count(release_cache, fleet_state) else {
+        let Some(observed) = Observed::count(release_cache, views) else {
             return;
         };
         let passed = report.waves.last().and_then(|last| last.passed.as_ref());
@@ -60,8 +63,8 @@ impl Statuses {
             Some(status)
         });
         let mut present = of_report(report, passed);
-        let mut prints = release_cache.newest.outline.prints.iter();
-        let broken = prints.find(|(_, print)| matches!(print, Print::Broken(_)));
+        let mut renders = release_cache.history.newest.renders.iter();
+        let broken = renders.find(|(_, render)| matches!(render, Render::Broken(_)));
         let broken =
             broken.map(|(name, _)| (&report.revision, format!("does not render for {name}")));
         let unread = release_cache

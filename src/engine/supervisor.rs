@@ -70,7 +70,10 @@ pub async fn run(
                 )),
             }
         }
-        fleet_state.show(workers.values().map(|worker| worker.view.clone()).collect());
+        let chosen = workers
+            .values()
+            .filter(|it| !it.assign.borrow().order.is_read_only);
+        fleet_state.show(chosen.map(|worker| worker.view.clone()).collect());
     }
     tasks.close();
     if tokio::time::timeout(GRACE, tasks.wait()).await.is_err() {
@@ -115,9 +118,12 @@ fn start(
     stop: &CancellationToken,
 ) -> Handle {
     let cluster = &assignment.cluster;
-    let (connect, connections) = watch::channel(registry.connect(&cluster.context));
+    let open = assignment.grant.as_ref().map(|it| it.connection.clone());
+    let (connect, connections) =
+        watch::channel(open.map_or_else(|| registry.connect(&cluster.context), Ok));
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
+    fleet_state.inbox.post(&view.borrow());
     let stop = stop.child_token();
     let recorder = TimelineRecorder::new(&cluster.name, fleet_state);
     let worker = worker::Worker::new(assignments, show, fleet_state, stop.clone(), recorder);

@@ -11,7 +11,7 @@ use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{self, Coverage, DeadClaims, Finding, Policy};
 use crate::decide::plan::{Plan, Scene};
-use crate::decide::rollout::{self, Key};
+use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::model::karpenter::{ObjectId, StringMap};
 use crate::model::snapshot::Revision;
@@ -33,9 +33,9 @@ pub struct ClusterView {
     pub totals: Option<Totals>,
     /// What its findings were made from.
     pub sight: Option<Coverage>,
-    pub look: rollout::Sight,
+    pub reachability: Reachability,
     /// The plans that the rollout has asked for.
-    pub previews: BTreeMap<Key, ClusterPlan>,
+    pub previews: BTreeMap<ReleaseKey, ClusterPlan>,
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
     pub cluster_objects: ClusterObjects,
@@ -53,9 +53,10 @@ pub struct Plans {
     pub own: Planned,
     /// Where the rollout has yet to bring it the newest render.
     pub newest: Option<Planned>,
-    pub previews: BTreeMap<Key, Planned>,
+    pub previews: BTreeMap<ReleaseKey, Planned>,
     /// About the last write of each object.
     pub server_warnings: Vec<(ObjectId, String)>,
+    pub worker: WorkerState,
 }
 
 impl Plans {
@@ -87,7 +88,7 @@ impl ClusterView {
         let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
         let (dead, now) = (DeadClaims::default(), Timestamp::now());
         Self {
-            look: rollout::Sight::Connecting,
+            reachability: Reachability::Connecting,
             ..Self::new(assignment, &Err(unknown), None, &dead, Vec::new(), now)
         }
     }
@@ -133,7 +134,7 @@ impl ClusterView {
                     .sum()
             }),
             sight: Coverage::of(observed, &status.findings),
-            look: rollout::Sight::Lost(cause),
+            reachability: Reachability::Lost(cause),
             previews: BTreeMap::new(),
             held: None,
             unchanged_until: None,
@@ -172,7 +173,7 @@ impl ClusterView {
             .previews
             .iter()
             .map(|(key, planned)| (key, &planned.plan));
-        let scene = rollout::Scene {
+        let observer = Observer {
             order: &assignment.order,
             newest,
             observed,
@@ -180,8 +181,9 @@ impl ClusterView {
             previews: &previews.collect(),
             findings: &view.status.findings,
             karpenter_version: view.status.karpenter_version.as_deref(),
+            worker: &plans.worker,
         };
-        view.look = rollout::Sight::Seen(Arc::new(scene.look()));
+        view.reachability = Reachability::Seen(Arc::new(observer.observe()));
         let mut pools = view.status.pools.iter();
         let is_idle = view.status.findings.is_empty()
             && pools.all(|pool| pool.interventions.is_empty())

@@ -6,24 +6,27 @@ use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
 use super::conflicts::Conflicts;
+use super::inbox::Inbox;
 use super::intervention_writer::InterventionWriter;
+use super::record_writer::RecordWriter;
 use super::recorder::TimelineRecorder;
 use super::requeue::{REASSESS, Requeue};
 use super::validation_cache::ValidationCache;
 use super::view::{Planned, Plans};
 use super::write_backoff::WriteBackoff;
-use super::{ClusterView, FleetState};
+use super::{ClusterView, FleetState, Grant};
 use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
-use crate::engine::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose};
+use crate::decide::rollout::{Order, SaveStep, WorkerState, record_on};
+use crate::engine::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose, await_echo};
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
 use crate::io::limiter::ConcurrencyLimiter;
-use crate::model::cluster::{Knowledge, Observed};
+use crate::model::cluster::{Knowledge, Observed, WriteError};
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
@@ -31,11 +34,12 @@ use crate::repo::render::Desired;
 static NEW_ASSIGNMENTS: ConcurrencyLimiter =
     ConcurrencyLimiter::new(64, Duration::from_millis(500));
 
+const AFTER_NO_ANSWER: Duration = Duration::from_secs(1);
+
 pub struct Worker {
     assignments: watch::Receiver<Arc<Assignment>>,
     view: watch::Sender<Arc<ClusterView>>,
-    /// Tells the rollout controller that there is another look.
-    news: Arc<Notify>,
+    inbox: Arc<Inbox>,
     /// Tells the open pages.
     changes: watch::Sender<()>,
     stop: CancellationToken,
@@ -43,6 +47,7 @@ pub struct Worker {
     write_backoff: WriteBackoff,
     conflicts: Conflicts,
     intervention_writer: InterventionWriter,
+    record_writer: RecordWriter,
     validation_cache: ValidationCache,
     dead: DeadClaims,
     dry_runs: Arc<DryRuns>,
@@ -58,19 +63,21 @@ impl Worker {
         stop: CancellationToken,
         recorder: TimelineRecorder,
     ) -> Self {
+        let grant = assignments.borrow().grant.clone();
         Self {
             assignments,
             view,
-            news: Arc::clone(&fleet_state.news),
+            inbox: Arc::clone(&fleet_state.inbox),
             changes: fleet_state.changes.clone(),
             stop,
             recorder,
             write_backoff: WriteBackoff::default(),
             conflicts: Conflicts::default(),
             intervention_writer: InterventionWriter::default(),
+            record_writer: RecordWriter::default(),
             validation_cache: ValidationCache::default(),
             dead: DeadClaims::default(),
-            dry_runs: Arc::default(),
+            dry_runs: grant.map_or_else(Arc::default, |it| Arc::clone(&it.dry_runs)),
             server_warnings: Vec::new(),
         }
     }
@@ -117,7 +124,9 @@ impl Worker {
     async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
         let deleted = watch.take_deleted_claims();
-        self.recorder.removed(&deleted);
+        if !assignment.order.is_read_only {
+            self.recorder.removed(&deleted);
+        }
         self.dead.record(&deleted, Timestamp::now());
         let Some(picture) = watch.picture() else {
             return REASSESS;
@@ -142,6 +151,8 @@ impl Worker {
             dry_runs: &dry_runs,
             dry_run: false,
         };
+        let grant = assignment.grant.as_deref();
+        let delivery = grant.map_or(delivery, |grant| grant.extend(delivery));
         let mut failures = self.write_backoff.standing(desired, known, now);
         let plan_own = |failures: &BTreeMap<ObjectId, Failure>| {
             let mut plan = delivery.plan(known, failures);
@@ -161,8 +172,34 @@ impl Worker {
         if dry_runs.refresh(connection, &plan, Purpose::Write).await {
             plan = plan_own(&failures);
         }
-        let due = InterventionWriter::due(desired, order, &plan, known, &self.dead, now);
-        let (has_writes, expires) = (plan.writes().next().is_some(), plan.expires());
+        let is_agreed =
+            |plan: &Plan| desired.rejected.is_some() || grant.is_none_or(|it| it.covers(plan));
+        let save = order.save_step(record_on(known, newest).as_ref());
+        let holder =
+            (save == SaveStep::Save).then(|| self.record_writer.holder(known, desired, now));
+        let is_current = order.is_confirmed && save != SaveStep::Superseded;
+        // A `sync` ends, and would leave a breaker's cap in place for good.
+        let dead = Some(&self.dead).filter(|_| grant.is_none());
+        let due = match (order.is_read_only, is_current) {
+            (true, _) => Vec::new(),
+            (_, true) => InterventionWriter::due(desired, order, &plan, known, dead, now),
+            (_, false) => {
+                InterventionWriter::due(desired, &Order::default(), &plan, known, dead, now)
+            }
+        };
+        let worker = WorkerState {
+            stopped: order
+                .withheld
+                .clone()
+                .or_else(|| (!is_agreed(&plan)).then(|| Grant::EXCEEDED.into())),
+            lacks_holder: matches!(holder, Some(None)),
+            is_freezing: grant.is_some() && self.intervention_writer.has_untried(&due),
+        };
+        let has_writes = is_current && worker.stopped.is_none() && plan.writes().next().is_some();
+        let expires = plan.expires();
+        let delivers_own =
+            assignment.desired.is_some() && order.withheld.is_none() && desired.rejected.is_none();
+        grant.inspect(|grant| grant.note(delivers_own.then_some(&plan)));
         let mut plans = Plans {
             own: Planned {
                 plan,
@@ -171,6 +208,7 @@ impl Worker {
             newest: None,
             previews: BTreeMap::new(),
             server_warnings: self.server_warnings.clone(),
+            worker,
         };
         if !Arc::ptr_eq(newest, desired) {
             let mut planned = self.preview(connection, newest, known).await;
@@ -181,20 +219,46 @@ impl Worker {
             let planned = self.preview(connection, desired, known).await;
             plans.previews.insert(key.clone(), planned);
         }
-        dry_runs.retain(plans.all().map(|planned| &planned.plan));
+        // The report of a `sync` needs the replies to what it has written.
+        if grant.is_none() {
+            dry_runs.retain(plans.all().map(|planned| &planned.plan));
+        }
         let raised = fights
             .into_iter()
             .chain(self.intervention_writer.findings())
+            .chain(self.record_writer.findings())
             .collect();
         self.show(&assignment, &picture, Some(&plans), raised);
         let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
 
+        // The record goes first, so that no change is on a cluster that does not remember why.
+        if let Some((holder, record)) = holder
+            .flatten()
+            .zip(order.record.as_ref())
+            .filter(|_| is_current)
+        {
+            return match self
+                .record_writer
+                .save(record, holder, known, connection)
+                .await
+            {
+                Err(WriteError::Refused(_)) => Duration::ZERO,
+                Err(WriteError::Failed(_)) => AFTER_NO_ANSWER,
+                Ok(()) | Err(WriteError::Stale) => {
+                    let superseded =
+                        [(holder.id(), Some(holder.metadata.resource_version.clone()))];
+                    await_echo(&superseded.into(), watch, &self.stop).await;
+                    Duration::ZERO
+                }
+            };
+        }
         for side in self.intervention_writer.send(due, known, connection).await {
             self.recorder.intervened(&side);
         }
         if has_writes {
-            let still_wanted = |_: &Plan| {
+            let still_wanted = |plan: &Plan| {
                 !self.stop.is_cancelled()
+                    && is_agreed(plan)
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
             };
             let start = Instant::now();
@@ -202,14 +266,20 @@ impl Worker {
                 .run_from(own.plan, known.clone(), failures, still_wanted)
                 .await;
             self.recorder.meters.delivered(&outcome, start.elapsed());
-            if self.conclude(desired, &outcome, watch).await {
+            let has_changed = self.conclude(desired, &outcome, watch).await;
+            grant
+                .filter(|_| delivers_own)
+                .inspect(|grant| grant.add(outcome));
+            if has_changed {
                 return Duration::ZERO;
             }
         }
         let requeue = Requeue {
             order,
             unchanged_until: self.view.borrow().unchanged_until,
-            has_pending_work: has_interventions || !self.recorder.is_up_to_date(),
+            has_pending_work: has_interventions
+                || save == SaveStep::Save
+                || !self.recorder.is_up_to_date(),
             due: [expires, self.write_backoff.next_retry(now)]
                 .into_iter()
                 .flatten()
@@ -248,7 +318,7 @@ impl Worker {
         let failed = self
             .write_backoff
             .record(desired, outcome, Timestamp::now());
-        outcome.await_echo(watch, &self.stop).await;
+        await_echo(&outcome.superseded, watch, &self.stop).await;
         failed || !outcome.written.is_empty()
     }
 
@@ -270,8 +340,15 @@ impl Worker {
         view.cluster_objects.packed.clone_from(packed);
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
-        if before.look != view.look {
-            self.news.notify_one();
+        // A worker that has been stopped may have a successor.
+        if !self.stop.is_cancelled() {
+            self.inbox.post(&view);
+        }
+        if before.reachability != view.reachability {
+            self.inbox.wake.notify_one();
+        }
+        if assignment.order.is_read_only {
+            return;
         }
         if !view.reads_as(&before) {
             self.changes.send_replace(());

@@ -20,6 +20,10 @@ pub struct Interventions {
     pub churn_breaker: Option<Breaker>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<Freeze>,
+    /// Since when a halted rollout has frozen it. Its budget is zero for every reason, since
+    /// consolidation too would replace good nodes with ones of the failed spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stages: Option<Stages>,
     /// The merge patch that takes them all off the spec. Git cannot do that for an ignored field.
@@ -80,6 +84,7 @@ impl Interventions {
     pub fn are(&self, other: &Self) -> bool {
         self.churn_breaker == other.churn_breaker
             && self.freeze == other.freeze
+            && self.halt == other.halt
             && self.stages == other.stages
     }
 
@@ -91,7 +96,8 @@ impl Interventions {
                 spec = merged(spec, &json!({"limits": {"nodes": nodes.to_string()}}));
             }
         }
-        if self.freeze.is_some() {
+        let added = self.budgets();
+        if !added.is_empty() {
             // The server gives no default to a part that we send.
             let usual = json!({"consolidateAfter": "0s"});
             let mut disruption = spec.get("disruption").cloned().unwrap_or(usual);
@@ -99,7 +105,7 @@ impl Interventions {
             let budgets = budgets.unwrap_or_else(|| vec![json!({"nodes": "10%"})]);
             json_patch::merge(
                 &mut disruption,
-                &json!({"budgets": ([budgets, vec![zero_budget()]].concat())}),
+                &json!({"budgets": ([budgets, added].concat())}),
             );
             spec.insert("disruption".into(), disruption);
         }
@@ -130,12 +136,21 @@ impl Interventions {
         let budgets = spec
             .get_mut("disruption")
             .and_then(|it| it.get_mut("budgets"));
-        if let Some(Value::Array(budgets)) = budgets.filter(|_| self.freeze.is_some())
-            && let Some(ours) = budgets.iter().rposition(|budget| *budget == zero_budget())
-        {
-            budgets.remove(ours);
+        if let Some(Value::Array(budgets)) = budgets {
+            for added in self.budgets() {
+                let ours = budgets.iter().rposition(|budget| *budget == added);
+                ours.map(|ours| budgets.remove(ours));
+            }
         }
         spec
+    }
+
+    fn budgets(&self) -> Vec<Value> {
+        let (freeze, halt) = (
+            self.freeze.as_ref().map(|_| zero_budget()),
+            self.halt.map(|_| json!({"nodes": "0"})),
+        );
+        freeze.into_iter().chain(halt).collect()
     }
 
     /// Ready to be recorded on an object whose spec would be this without them.
@@ -154,7 +169,10 @@ impl Interventions {
             Goal::Retire => format!("it has been retiring since {:.0}", stages.since),
             Goal::Shrink => "it launches nothing until `replicas` can safely fall".into(),
         });
-        [breaker, freeze, stages].into_iter().flatten().collect()
+        [breaker, freeze, self.halt.map(describe_halt), stages]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 
@@ -178,6 +196,12 @@ impl Freeze {
             self.by, self.since
         )
     }
+}
+
+pub fn describe_halt(since: Timestamp) -> String {
+    format!(
+        "the rollout halted at {since:.0}: no node is replaced until a fix, a rollback or a resume"
+    )
 }
 
 fn zero_budget() -> Value {

@@ -16,9 +16,10 @@ use crate::decide::rollout::{self, Command};
 use crate::engine::{CommandError, FleetState, RolloutView};
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
 
-pub const PARAMETERS: [(&str, &str); 2] = [
+pub const PARAMETERS: [(&str, &str); 3] = [
     ("wave", "The plan of this wave"),
     ("cluster", "Or the held changes of this cluster"),
+    ("rollback", "Or, with `true`, what a rollback would do"),
 ];
 const MAX_NAME: usize = 100;
 
@@ -27,6 +28,8 @@ const MAX_NAME: usize = 100;
 pub struct Subject {
     wave: Option<String>,
     cluster: Option<String>,
+    #[serde(default)]
+    rollback: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,6 +67,16 @@ pub async fn plan(
             format!("there is no {kind} `{name}`"),
         )
     };
+    if subject.rollback {
+        let rollback = view.rollback(&site.fleet_state.clusters().unwrap_or_default());
+        let (plan, text) = rollback.map(|(id, text)| (id.to_owned(), text)).unzip();
+        return Ok(Json(ShownPlan {
+            plan,
+            held: Vec::new(),
+            text: text.unwrap_or_default(),
+            clusters: json!([]),
+        }));
+    }
     let (plan, held, clusters) = match (&subject.wave, &subject.cluster) {
         (Some(name), None) => {
             let wave = view.report.waves.iter().find(|wave| wave.name == *name);
@@ -81,7 +94,7 @@ pub async fn plan(
         _ => {
             return Err(refuse(
                 StatusCode::BAD_REQUEST,
-                "give either `wave` or `cluster`",
+                "give one of `wave`, `cluster` and `rollback`",
             ));
         }
     };

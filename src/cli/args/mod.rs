@@ -151,7 +151,7 @@ pub struct SyncArgs {
         value_delimiter = ','
     )]
     pub approve: Vec<String>,
-    /// Go on without these clusters' proof, if they cannot give it and have not failed
+    /// Go on without these clusters' proof, if they cannot give it and have not failed; or that of a wave with no managed cluster
     #[arg(
         long,
         env = "FLEETWRIGHT_SKIP",
@@ -162,6 +162,9 @@ pub struct SyncArgs {
     /// Try again a revision that failed in an earlier run
     #[arg(long, env = "FLEETWRIGHT_RETRY", value_parser = FalseyValueParser::new())]
     pub retry: bool,
+    /// End a pause that a hub has recorded on the clusters
+    #[arg(long)]
+    pub resume: bool,
     #[command(flatten)]
     pub write: WriteArgs,
 }

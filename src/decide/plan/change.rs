@@ -200,6 +200,15 @@ impl Plan {
         open.then_some(live)
     }
 
+    /// Pools scale while people read, so what is compared is which fields disrupt nodes.
+    pub fn disrupts_no_more_than(&self, seen: &Self) -> bool {
+        let was_seen = |change: &Change| {
+            seen.disruptions()
+                .any(|it| change.disrupts_no_more_than(it))
+        };
+        self.disruptions().all(was_seen)
+    }
+
     /// Makes every change wait that would have gone ahead.
     pub fn postpone(&mut self, reason: &str) {
         let going = self

@@ -116,7 +116,8 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 #[derive(Clone, Debug, Default)]
 pub struct Server {
     objects: BTreeMap<ObjectId, Value>,
-    version: u64,
+    /// Counts the writes.
+    pub version: u64,
     /// By pool, how many claims it has ever had.
     launched: BTreeMap<String, usize>,
     /// Mutates each object that we write.
@@ -265,7 +266,7 @@ impl Server {
                 self.put(admit(object.clone()));
                 "create"
             }
-            Request::Patch(patch) => {
+            Request::Patch(patch) | Request::Annotate(patch) => {
                 let mut object = self.objects[id].clone();
                 json_patch::patch(&mut object, patch).unwrap();
                 self.put(admit(object));

@@ -18,6 +18,7 @@ pub const REVISION_TIME: &str = "fleetwright.dev/revision-time";
 pub const ROLLED_BACK: &str = "fleetwright.dev/rolled-back-from";
 pub const APPLIED: &str = "fleetwright.dev/applied";
 pub const ADMITTED: &str = "fleetwright.dev/admitted";
+pub const ROLLOUT: &str = "fleetwright.dev/rollout";
 pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 
 /// The commit that last changed an object.

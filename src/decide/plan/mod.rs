@@ -21,6 +21,7 @@ mod manager;
 mod marks;
 mod offline;
 mod pace;
+pub mod record;
 pub mod release;
 mod removal;
 mod rename;

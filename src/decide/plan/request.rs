@@ -138,6 +138,15 @@ fn record(interventions: &Interventions, annotations: &mut StringMap) {
     };
 }
 
+/// Sets one annotation on an object that has others.
+pub fn annotate(live: &LiveObject, key: &str, value: &str) -> Request {
+    let version = json!(live.metadata.resource_version);
+    Request::Annotate(Patch(vec![
+        set(&["metadata", "resourceVersion"], true, version),
+        set(&["metadata", "annotations", key], false, json!(value)),
+    ]))
+}
+
 pub fn delete(live: &LiveObject) -> Request {
     Request::Delete {
         uid: live.metadata.uid.clone(),
@@ -194,15 +203,6 @@ pub(super) fn patch(
     annotations: &StringMap,
     spec: Option<&Map<String, Value>>,
 ) -> Request {
-    // `add` also replaces, and unlike `replace` it does not need the field to be there.
-    let set = |path: &[&str], exists: bool, value: Value| {
-        let path = PointerBuf::from_tokens(path.iter().copied());
-        if exists {
-            PatchOperation::Replace(ReplaceOperation { path, value })
-        } else {
-            PatchOperation::Add(AddOperation { path, value })
-        }
-    };
     let version = json!(live.metadata.resource_version);
     let mut operations = vec![
         set(&["metadata", "resourceVersion"], true, version),
@@ -211,4 +211,14 @@ pub(super) fn patch(
     ];
     operations.extend(spec.map(|spec| set(&["spec"], !live.spec.is_null(), json!(spec))));
     Request::Patch(Patch(operations))
+}
+
+/// `add` also replaces, and unlike `replace` it does not need the field to be there.
+fn set(path: &[&str], exists: bool, value: Value) -> PatchOperation {
+    let path = PointerBuf::from_tokens(path.iter().copied());
+    if exists {
+        PatchOperation::Replace(ReplaceOperation { path, value })
+    } else {
+        PatchOperation::Add(AddOperation { path, value })
+    }
 }

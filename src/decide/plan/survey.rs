@@ -321,11 +321,12 @@ fn compare(
 }
 
 /// Stages end when Git has the object as it wants it, and a breaker when Git turns it off. Only an
-/// operator ends a freeze.
+/// operator ends a freeze, and only the rollout that of a halt.
 fn lasting(desired: &Desired, marks: &Marks, present: &Interventions) -> Interventions {
     let mut lasting = Interventions::default();
     if *marks != Marks::None {
         lasting.freeze.clone_from(&present.freeze);
+        lasting.halt = present.halt;
         lasting.churn_breaker =
             (present.churn_breaker).filter(|_| desired.fleet.health.churn_breaker);
     }

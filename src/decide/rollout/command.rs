@@ -1,10 +1,13 @@
 //! What an operator can tell a rollout.
 
+use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Act, Freeze, Halt, Kind, Print, RolloutEvent, Run, Sight, State, World};
-use crate::decide::plan::HoldKind;
+use super::record::{State, Transition};
+use super::{Act, Approval, Cause, EventKind, Freeze, Pause, Rollout, RolloutEvent, Step, World};
+use crate::decide::plan::{Consent, HoldKind};
+use crate::model::humanize::{count, list};
 use crate::model::suggest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,14 +15,22 @@ use crate::model::suggest;
 pub enum Command {
     // Serde refuses an unknown field only in a variant with braces.
     Pause {},
-    /// Also lifts a halt, so that the revision is tried again.
-    Resume {},
+    /// Ends a pause, or else lifts a halt, so that the revision is tried again.
+    Resume {
+        /// Nothing is done unless this is what stops the rollout.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        only: Option<Stop>,
+    },
     Skip {
+        /// Or the name of a wave that has no managed cluster.
         clusters: Vec<String>,
     },
     Rollback {
         /// Nothing is done unless this is still the newest.
         revision: Option<String>,
+        /// Nor unless this is still the id of the rollback's plan.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        plan: Option<String>,
     },
     ApproveWave {
         wave: String,
@@ -38,6 +49,13 @@ pub enum Command {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    Pause,
+    Halt,
+}
+
 /// Why a command changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -47,62 +65,59 @@ pub enum Refusal {
         name: String,
         hint: String,
     },
-    #[error("the plan has changed since it was shown, so nothing was approved: look at it again")]
+    #[error("the plan has changed since it was shown, so nothing was done: look at it again")]
     PlanChanged,
     #[error("{0}")]
-    Moot(String),
+    NotApplicable(String),
 }
 
-/// Carries out all of a command or none of it. The next step acts on it.
-pub fn apply(
-    state: &mut State,
-    world: World<'_>,
-    command: &Command,
-    by: &str,
-) -> Result<Vec<RolloutEvent>, Refusal> {
-    let mut next = state.clone();
-    let mut run = Run::new(&mut next, world);
-    let act = Act {
-        by: by.into(),
-        at: world.now,
-    };
-    match command {
-        Command::Pause {} => run.pause(act),
-        Command::Resume {} => run.resume(),
-        Command::Skip { clusters } => run.each(clusters, |run, name| run.skip(name)),
-        Command::Rollback { revision } => run.order_rollback(revision.as_deref(), by),
-        Command::ApproveWave { wave, plan } => run.approve_wave(wave, plan, &act),
-        Command::ApproveHold {
-            cluster,
-            hold,
-            plan,
-        } => run.each(std::slice::from_ref(cluster), |run, name| {
-            run.approve_hold(name, *hold, plan)
-        }),
-        Command::Freeze { clusters } => run.each(clusters, |run, name| {
-            run.freeze(name, Freeze::On(act.clone()))
-        }),
-        Command::Unfreeze { clusters } => {
-            run.each(clusters, |run, name| run.freeze(name, Freeze::Off))
-        }
-    }?;
-    let mut happenings = run.outcome.happenings;
-    happenings
-        .iter_mut()
-        .for_each(|happening| happening.actor = Some(by.into()));
-    *state = next;
-    Ok(happenings)
+impl Rollout {
+    /// Carries out all of a command or none of it. Call it after a step; the next one acts on it.
+    pub fn apply(
+        &mut self,
+        world: World<'_>,
+        command: &Command,
+        by: &str,
+    ) -> Result<Vec<RolloutEvent>, Refusal> {
+        let mut next = self.clone();
+        let mut step = Step::new(&mut next, world);
+        let act = Act {
+            by: by.into(),
+            at: world.now,
+        };
+        match command {
+            Command::Pause {} => step.pause(act),
+            Command::Resume { only } => step.resume(*only, act),
+            Command::Skip { clusters } => each(clusters, |name| step.skip(name)),
+            Command::Rollback { revision, plan } => {
+                step.rollback(revision.as_deref(), plan.as_deref(), by)
+            }
+            Command::ApproveWave { wave, plan } => step.approve_wave(wave, plan, &act),
+            Command::ApproveHold {
+                cluster,
+                hold,
+                plan,
+            } => step.approve_hold(cluster, *hold, plan),
+            Command::Freeze { clusters } => {
+                each(clusters, |name| step.freeze(name, Freeze::On(act.clone())))
+            }
+            Command::Unfreeze { clusters } => each(clusters, |name| step.freeze(name, Freeze::Off)),
+        }?;
+        let mut events = step.outcome.events;
+        events
+            .iter_mut()
+            .for_each(|event| event.actor = Some(by.into()));
+        *self = next;
+        self.invalidate();
+        Ok(events)
+    }
 }
 
-pub(super) fn moot<T>(reason: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal::Moot(reason.into()))
+fn refuse<T>(reason: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal::NotApplicable(reason.into()))
 }
 
-pub(super) fn unknown<'a>(
-    kind: &'static str,
-    name: &str,
-    known: impl Iterator<Item = &'a String>,
-) -> Refusal {
+fn unknown<'a>(kind: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Refusal {
     let hint = suggest::did_you_mean(name, known.map(String::as_str));
     Refusal::Unknown {
         kind,
@@ -111,190 +126,293 @@ pub(super) fn unknown<'a>(
     }
 }
 
-impl<'a> Run<'a> {
-    fn each(
-        &mut self,
-        names: &[String],
-        act: impl Fn(&mut Self, &str) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
-        if names.is_empty() {
-            return moot("no cluster was named");
-        }
-        names
-            .iter()
-            .try_for_each(|name| match self.world.rules.wave_of(name) {
-                Some(_) => act(self, name),
-                None => Err(unknown("cluster", name, self.world.rules.clusters())),
-            })
+fn each(names: &[String], act: impl FnMut(&str) -> Result<(), Refusal>) -> Result<(), Refusal> {
+    match names {
+        [] => refuse("no cluster was named"),
+        _ => names.iter().map(String::as_str).try_for_each(act),
+    }
+}
+
+impl Step<'_> {
+    fn position_of(&self, name: &str) -> Result<usize, Refusal> {
+        let rules = self.world.rules;
+        (rules.position_of(name)).ok_or_else(|| unknown("cluster", name, rules.clusters()))
+    }
+
+    /// It must count as later than every other, whatever the clocks of their drivers said.
+    fn set_pause(&mut self, mut act: Act, ended: bool) {
+        let known = (0..self.world.rules.waves.len()).filter_map(|it| self.pause_of(it));
+        let next =
+            known.filter_map(|it| it.act.at.checked_add(SignedDuration::from_millis(1)).ok());
+        act.at = next.fold(act.at, Ord::max);
+        self.rollout.pause = Some(Pause { act, ended });
     }
 
     fn pause(&mut self, act: Act) -> Result<(), Refusal> {
-        if let Some(earlier) = &self.state.paused {
-            return moot(format!("{} paused the rollout already", earlier.by));
+        let is_paused = |position| self.pause_of(position).is_some_and(|it| !it.ended);
+        if let Some(earlier) = self
+            .paused()
+            .filter(|_| (0..self.world.rules.waves.len()).all(is_paused))
+        {
+            return refuse(format!("{} paused the rollout already", earlier.by));
         }
-        self.state.paused = Some(act);
+        self.set_pause(act, false);
         let message = "paused: no cluster gets a new revision. Karpenter goes on replacing nodes unless they are frozen";
-        self.tell(Kind::Paused, None, None, message.into());
+        self.emit(EventKind::Paused, None, None, message.into());
         Ok(())
     }
 
     /// A pause goes first, so that ending one never retries a bad commit unasked.
-    fn resume(&mut self) -> Result<(), Refusal> {
-        if self.state.paused.take().is_some() {
-            let halted = if self.state.halts.is_empty() {
-                ""
-            } else {
-                ", but still halted: resume again to retry"
-            };
-            self.tell(Kind::Resumed, None, None, format!("resumed{halted}"));
-            return Ok(());
-        }
-        let halts = std::mem::take(&mut self.state.halts);
-        let Some(seq) = self.state.newest().filter(|_| !halts.is_empty()) else {
-            return moot("the rollout is neither paused nor halted");
-        };
-        let now = self.world.now;
-        for name in self.world.rules.clusters() {
-            let errors = self
-                .detail(name)
-                .map(|detail| detail.errors.keys().cloned().collect());
-            let halt = halts
-                .iter()
-                .find(|halt| halt.cluster.as_ref() == Some(name));
-            let member = self.member(name);
-            // It was being written nothing, so its last look says that all has landed.
-            member.epoch += u64::from(member.returning.take().is_some());
-            if let Some((trial, halt)) = member.trial.as_mut().zip(halt) {
-                (trial.failed, trial.last_start) = (false, now);
-                trial.lingering =
-                    &errors.unwrap_or_else(|_| halt.errors.clone()) - &trial.before.errors;
-                trial.steps.iter_mut().for_each(|step| step.proved = None);
+    fn resume(&mut self, only: Option<Stop>, act: Act) -> Result<(), Refusal> {
+        let halted = Vec::from_iter(self.halts().map(|(name, _)| name.clone()));
+        match (only, self.paused().is_some(), halted.is_empty()) {
+            (None | Some(Stop::Pause), true, is_clear) => {
+                self.set_pause(act, true);
+                let but = if is_clear {
+                    ""
+                } else {
+                    ", but still halted: resume again to retry"
+                };
+                self.emit(EventKind::Resumed, None, None, format!("resumed{but}"));
             }
+            (None | Some(Stop::Halt), _, false) => {
+                for name in halted {
+                    self.edit(&name, |record| record.apply(Transition::Resume(act.at)));
+                }
+                let key = &self.world.history.newest.key;
+                self.emit(
+                    EventKind::Resumed,
+                    Some(key),
+                    None,
+                    format!("resumed: {key} is tried again"),
+                );
+            }
+            (Some(Stop::Pause), ..) => return refuse("the rollout is not paused"),
+            (Some(Stop::Halt), ..) => return refuse("the rollout is not halted"),
+            (None, ..) => return refuse("the rollout is neither paused nor halted"),
         }
-        let message = format!("resumed: {} is tried again", self.short(seq));
-        self.tell(Kind::Resumed, Some(seq), None, message);
         Ok(())
     }
 
     fn skip(&mut self, name: &str) -> Result<(), Refusal> {
-        let wave = self.world.rules.wave_of(name);
-        let target = wave.and_then(|wave| self.progress(wave).target);
-        let rolled_back = self.failure_of(name).is_some_and(|halt| halt.rolls_back);
-        let bar = target.and_then(|target| self.bar(target));
-        let member = self.member(name);
-        if rolled_back && member.trial.is_none() || member.returning.is_some() {
-            return moot(format!(
+        let (rules, waves) = (self.world.rules, &self.world.rules.waves);
+        let wave = waves.iter().position(|wave| wave.name == name);
+        let position = self
+            .position_of(name)
+            .or_else(|unknown| wave.ok_or(unknown))?;
+        let is_unmanaged = !waves[position]
+            .clusters
+            .iter()
+            .any(|it| self.is_managed(it));
+        let record = self.record(name).filter(|_| !is_unmanaged).cloned();
+        if record.as_ref().is_some_and(|it| {
+            !it.is_pending() && it.halt.as_ref().is_some_and(|halt| halt.rolls_back)
+        }) {
+            return refuse(format!(
                 "{name} has been rolled back: push a fix, or resume to try again"
             ));
         }
-        if let Some(bar) = bar.filter(|_| member.trial.is_none()) {
-            return moot(format!("no wave waits for {name}: {bar}"));
-        }
-        let trial = member.trial.take();
-        let on_trial = member.assigned.filter(|_| trial.is_some());
-        let Some(seq) = on_trial
-            .or(target
-                .filter(|target| !member.cleared.contains(target) && member.good < Some(*target)))
-        else {
-            return moot(format!("no wave waits for {name}"));
+        let open = record
+            .as_ref()
+            .and_then(|it| it.state.gate().zip(it.release.as_ref()));
+        let (subject, key, what) = match (open, self.target(position)) {
+            (Some((gate, version)), _) => {
+                let tested = gate.tested(&version.key, None);
+                self.lift_halts_from(name);
+                self.edit(name, |record| record.apply(Transition::Pass(Some(tested))));
+                // The pass itself is enough, unless it cannot be read from the cluster or saved there.
+                let needs_note =
+                    self.member(name).seen().is_err() || rules.read_only.contains(name);
+                (
+                    name,
+                    &version.key,
+                    needs_note.then(|| version.digest.0.clone()),
+                )
+            }
+            (None, Some(target)) if self.passed(position).is_none_or(|it| it.key != target.key) => {
+                if let Some(bar) = self.bar(target) {
+                    return refuse(format!("no wave waits for {name}: {bar}"));
+                }
+                let digest = target.digest(name).map(|digest| &digest.0);
+                match (is_unmanaged, rules.position_of(name)) {
+                    (true, _) => (
+                        waves[position].name.as_str(),
+                        &target.key,
+                        Some(target.key.0.clone()),
+                    ),
+                    (false, Some(_)) if self.is_managed(name) => (
+                        name,
+                        &target.key,
+                        Some(digest.unwrap_or(&target.key.0).clone()),
+                    ),
+                    _ => {
+                        return refuse(format!(
+                            "name the managed clusters of wave {} to skip",
+                            waves[position].name
+                        ));
+                    }
+                }
+            }
+            _ => return refuse(format!("no wave waits for {name}")),
         };
-        // One that has not started still gets the revision when it can, and is judged then.
-        if on_trial.is_some() {
-            member.pass(seq);
-            self.state
-                .halts
-                .retain(|halt| halt.cluster.as_deref() != Some(name));
-        } else {
-            member.cleared.insert(seq);
+        if let Some(what) = what {
+            for later in rules.clusters_from(position + 1) {
+                self.edit(later, |record| {
+                    drop(record.skips.insert(subject.into(), what.clone()))
+                });
+            }
+            self.rollout.skips.insert(subject.into(), what);
         }
-        // Whoever skips a cluster that has not started vouches for no object.
-        let mut trial = trial.unwrap_or_default();
-        trial.waive();
-        self.vouch(name, seq, &trial);
-        let message = format!(
-            "skipped: the next wave does not wait for it to prove {}",
-            self.short(seq)
-        );
-        self.tell(Kind::Skipped, Some(seq), Some(name), message);
+        let message = format!("skipped: the next wave does not wait for it to prove {key}");
+        self.emit(EventKind::Skipped, Some(key), Some(name), message);
         Ok(())
     }
 
-    fn order_rollback(&mut self, meant: Option<&str>, by: &str) -> Result<(), Refusal> {
-        let outline = self
-            .world
-            .outlines
-            .get(self.world.newest)
-            .and_then(Option::as_ref);
-        if let Some(meant) = meant.filter(|id| outline.is_none_or(|it| it.revision.id != *id)) {
-            return moot(format!(
+    fn lift_halts_from(&mut self, origin: &str) {
+        let cause = Cause::FailureIn {
+            cluster: origin.into(),
+        };
+        let halts = self.halts().filter(|(_, halt)| halt.cause == cause);
+        let now = self.world.now;
+        for name in Vec::from_iter(halts.map(|(name, _)| name.clone())) {
+            self.edit(&name, |record| record.apply(Transition::Resume(now)));
+        }
+    }
+
+    fn rollback(
+        &mut self,
+        revision: Option<&str>,
+        shown: Option<&str>,
+        by: &str,
+    ) -> Result<(), Refusal> {
+        if let Some(meant) = revision.filter(|id| self.world.history.newest.revision.id != *id) {
+            return refuse(format!(
                 "{meant:.7} is not the newest revision, so nothing was rolled back"
             ));
         }
-        let (rules, newest) = (self.world.rules, self.state.newest().unwrap_or_default());
-        let settled = rules
-            .waves
-            .last()
-            .and_then(|wave| self.progress(wave).passed);
-        let state = self.state.clone();
-        let mut members = state.clusters.iter();
-        let in_flight = members.any(|(name, member)| match settled {
-            Some(_) => {
-                member.assigned > settled
-                    && self.print(member.assigned, name) != self.print(settled, name)
-            }
-            None => member.assigned != member.found,
-        });
-        let floor = if in_flight { settled } else { state.previous };
-        if state.halts.iter().any(|halt| halt.rolls_back) {
-            return moot("it has been rolled back already");
+        let Some(plan) = self.rollback_plan() else {
+            let is_done = self.halts().any(|(name, _)| {
+                self.record(name)
+                    .is_some_and(|it| it.state == State::RolledBack)
+            });
+            return refuse(match is_done {
+                true => "it has been rolled back already",
+                false => "the hub knows no earlier revision: revert the commit in Git",
+            });
+        };
+        if shown.is_some_and(|id| id != plan.id()) {
+            return Err(Refusal::PlanChanged);
         }
-        if let Some(halt) = state.halts.iter().find(|halt| halt.is_found) {
-            let cluster = halt.cluster.as_deref().unwrap_or_default();
-            return moot(format!(
-                "the hub knows no earlier revision of {cluster}: revert the commit in Git"
+        self.order_rollback(&plan, by);
+        let targets =
+            std::collections::BTreeSet::from_iter(plan.clusters.values().map(|it| &it.key));
+        let (clusters, targets) = (count(plan.clusters.len(), "cluster"), list(targets, 3));
+        let message = format!(
+            "{} is taken back from {clusters}, to {targets}, until Git changes",
+            plan.from
+        );
+        self.emit(EventKind::RollbackOrdered, Some(&plan.from), None, message);
+        Ok(())
+    }
+
+    fn approve_wave(&mut self, name: &str, plan: &str, act: &Act) -> Result<(), Refusal> {
+        let waves = &self.world.rules.waves;
+        let position = waves.iter().position(|wave| wave.name == name);
+        let position =
+            position.ok_or_else(|| unknown("wave", name, waves.iter().map(|wave| &wave.name)))?;
+        let Some((present, target)) = self.plan_to_approve(position).zip(self.target(position))
+        else {
+            return refuse(format!("wave {name} does not await approval"));
+        };
+        if present != plan {
+            return Err(Refusal::PlanChanged);
+        }
+        let awaiting = std::mem::take(&mut self.wave_state(position).awaiting_approval);
+        let clusters = count(awaiting.len(), "cluster");
+        for (cluster, plan) in awaiting {
+            self.edit(&cluster, |record| {
+                record.approval = Some(Approval {
+                    act: act.clone(),
+                    plan,
+                })
+            });
+        }
+        let message = format!(
+            "approved {} for {clusters} of wave {name}, as plan {plan}",
+            target.key
+        );
+        self.emit(EventKind::Approved, Some(&target.key), None, message)
+            .wave = Some(name.into());
+        Ok(())
+    }
+
+    fn approve_hold(&mut self, name: &str, hold: HoldKind, plan: &str) -> Result<(), Refusal> {
+        self.position_of(name)?;
+        if !HoldKind::APPROVABLE.contains(&hold) {
+            return refuse(format!(
+                "only {} can be approved",
+                list(HoldKind::APPROVABLE, 9)
             ));
         }
-        let found = state
-            .clusters
-            .values()
-            .any(|member| member.found.is_some_and(|seq| seq < 0));
-        let halt = self.new_halt(newest, None, format!("{by} asked for it"));
-        match (&mut self.state.halts[..], halt) {
-            ([], Some(halt)) if floor.is_some() || (in_flight && found) => {
-                self.state.halts.push(Halt {
-                    floor,
-                    rolls_back: true,
-                    ..halt
-                });
-                self.state.previous = self.state.previous.filter(|_| in_flight);
-            }
-            ([], _) => return moot("the hub knows no earlier revision: revert the commit in Git"),
-            (halts, _) => halts.iter_mut().for_each(|halt| halt.rolls_back = true),
+        let seen = self.member(name).current();
+        let seen = seen
+            .or_else(|(_, reason)| refuse(format!("{name} cannot say what is held: {reason}")))?;
+        let mut held = seen
+            .held
+            .iter()
+            .filter(|held| held.holds.contains(&hold))
+            .peekable();
+        if held.peek().is_none() {
+            return refuse(format!("{name} has no change that is held for `{hold}`"));
         }
-        let to = self.state.halts.iter().filter_map(|halt| halt.floor).min();
-        let to = to.map_or("what they were found on".into(), |seq| self.short(seq));
-        let message = format!("the clusters return to {to}, and stay until Git changes");
-        self.tell(Kind::RollbackOrdered, Some(newest), None, message);
+        let held = held
+            .find(|held| held.digest == plan)
+            .ok_or(Refusal::PlanChanged)?;
+        // The consent would linger, and take effect unseen when the pause ends.
+        if held.holds.contains(&HoldKind::Paused) {
+            return refuse(format!(
+                "{} is paused in {name}: remove its `paused-until` annotation first",
+                held.object
+            ));
+        }
+        let (object, key) = (held.object.clone(), seen.planned.clone());
+        let message = format!("approved `{hold}` for {object}, as plan {plan}");
+        let consent = Consent {
+            hold,
+            object,
+            change: plan.into(),
+        };
+        self.rollout
+            .members
+            .entry(name.into())
+            .or_default()
+            .consents
+            .push(consent);
+        self.emit(EventKind::Approved, key.as_ref(), Some(name), message);
         Ok(())
     }
 
     fn freeze(&mut self, name: &str, order: Freeze) -> Result<(), Refusal> {
-        if self.print(self.state.newest(), name) == Some(&Print::Observed) {
-            return moot(format!(
+        self.position_of(name)?;
+        if !self.is_managed(name) || self.world.rules.read_only.contains(name) {
+            return refuse(format!(
                 "{name} is only observed, so nothing is written to it"
             ));
         }
-        let is_away = !matches!(self.world.sights.get(name), Some(Sight::Seen(_)));
-        let when = if is_away { ", once it answers" } else { "" };
+        let when = if self.member(name).seen().is_err() {
+            ", once it answers"
+        } else {
+            ""
+        };
         let (kind, message) = match order {
             Freeze::On(_) => (
-                Kind::Frozen,
+                EventKind::Frozen,
                 format!("frozen{when}: our pools replace no drifted node"),
             ),
-            Freeze::Off => (Kind::Unfrozen, format!("unfrozen{when}")),
+            Freeze::Off => (EventKind::Unfrozen, format!("unfrozen{when}")),
         };
-        self.member(name).freeze = Some(order);
-        self.tell(kind, None, Some(name), message);
+        self.rollout.members.entry(name.into()).or_default().freeze = Some(order);
+        self.emit(kind, None, Some(name), message);
         Ok(())
     }
 }

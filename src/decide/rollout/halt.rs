@@ -1,286 +1,537 @@
-//! What happens to a revision that fails: it goes no further, and may be taken back.
+//! What happens to a release that fails: it goes no further, and may be rolled back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::look::Detail;
-use super::release::Launches;
-use super::rules::Wave;
-use super::{Halt, Kind, Member, Phase, Run, Seq};
-use crate::model::code::Code;
-use crate::model::humanize::{count, name_of};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::observation::{Error, ErrorKey, FieldChange};
+use super::record::{State, Transition, Version};
+use super::release::RenderDigest;
+use super::{EventKind, Phase, Position, Record, Release, ReleaseKey, Step, Wait};
+use crate::model::humanize::{count, digest};
+use crate::model::karpenter::{FieldPath, ObjectId, PoolSpec};
 use crate::repo::fleet::OnFailure;
+use crate::repo::render::Desired;
 
-/// No change to a limit or a budget mends these.
-const OF_LAUNCHING: [Code; 4] = [
-    Code::ClassNotReady,
-    Code::ClaimChurn,
-    Code::NoInstanceTypes,
-    Code::RegistrationFailing,
-];
+/// A change that must go no further. Each cluster that has the change gets one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Halt {
+    pub since: Timestamp,
+    pub release: ReleaseKey,
+    pub cause: Cause,
+    pub(super) change: Fingerprint,
+    /// The pools to freeze, unless it is rolled back.
+    pub(super) pools: BTreeSet<String>,
+    /// Where a rollback would take this cluster.
+    pub target: Option<Version>,
+    pub rolls_back: bool,
+    /// The most nodes that the rollback replaces here.
+    pub nodes_again: usize,
+}
 
-impl Run<'_> {
-    /// Why no cluster may start on a revision.
-    pub(super) fn bar(&self, seq: Seq) -> Option<String> {
-        let known = self.state.revisions.get(&seq)?;
-        let short = known.revision.short();
-        if self.world.withdrawn.contains(&known.key) {
-            return Some(format!("{short} has been force-pushed away"));
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Cause {
+    /// The release failed in this cluster.
+    Failure {
+        reason: String,
+        evidence: Vec<String>,
+        errors: BTreeSet<ErrorKey>,
+    },
+    FailureIn {
+        cluster: String,
+    },
+    Operator {
+        by: String,
+    },
+    /// The cluster had no record, and its marks say that it was rolled back.
+    Marks,
+}
+
+/// Recognises a change in later renders of one cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// With none, the whole render counts.
+    fields: Vec<FieldChange>,
+    digest: String,
+}
+
+/// What `rollout rollback` would do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RollbackPlan {
+    pub from: ReleaseKey,
+    pub clusters: BTreeMap<String, Version>,
+}
+
+impl Fingerprint {
+    pub fn of(fields: Vec<FieldChange>, desired: &Desired) -> Self {
+        Self {
+            digest: Self::digest(&fields, desired),
+            fields,
         }
-        let halt = self.state.halts.iter().find(|halt| self.bars(halt, seq))?;
-        let bad = halt.revision.short();
-        Some(match &halt.cluster {
-            Some(cluster) if !halt.is_failure() => {
-                format!("{short} still has the change that {cluster} was rolled back from")
+    }
+
+    pub fn is_in(&self, desired: &Desired) -> bool {
+        Self::digest(&self.fields, desired) == self.digest
+    }
+
+    fn digest(fields: &[FieldChange], desired: &Desired) -> String {
+        match fields {
+            [] => RenderDigest::of(desired).0,
+            _ => digest(&Vec::from_iter(
+                fields.iter().map(|field| field.value_in(desired)),
+            )),
+        }
+    }
+}
+
+impl Halt {
+    pub(super) fn new(
+        release: &ReleaseKey,
+        cause: Cause,
+        change: Fingerprint,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            since: now,
+            release: release.clone(),
+            cause,
+            change,
+            pools: BTreeSet::new(),
+            target: None,
+            rolls_back: false,
+            nodes_again: 0,
+        }
+    }
+
+    pub fn errors(&self) -> BTreeSet<ErrorKey> {
+        match &self.cause {
+            Cause::Failure { errors, .. } => errors.clone(),
+            _ => BTreeSet::new(),
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self.cause, Cause::Failure { .. })
+    }
+
+    pub fn reason(&self) -> String {
+        match &self.cause {
+            Cause::Failure { reason, .. } => reason.clone(),
+            Cause::FailureIn { cluster } => {
+                format!("halted, since {cluster} failed on {}", self.release)
             }
-            Some(cluster) if seq > halt.seq => {
-                format!("{short} does not mend {cluster}, which failed on {bad}")
+            Cause::Operator { by } => format!("{by} asked for it"),
+            Cause::Marks => format!(
+                "it was rolled back from {}, and Git still has that change",
+                self.release
+            ),
+        }
+    }
+
+    pub(super) fn status(&self) -> Wait {
+        (
+            if self.is_failure() {
+                Phase::Failed
+            } else {
+                Phase::Halted
+            },
+            self.reason(),
+        )
+    }
+}
+
+impl RollbackPlan {
+    pub fn id(&self) -> String {
+        let targets = self.clusters.iter().map(|(name, to)| (name, &to.key));
+        digest(&(&self.from, Vec::from_iter(targets)))
+    }
+}
+
+/// The fields of which a fix must change one. Where nodes failed, no limit or budget is among them.
+pub(super) fn fields_to_fix(
+    changes: &BTreeSet<FieldChange>,
+    errors: &BTreeSet<ErrorKey>,
+    desired: &Desired,
+) -> Vec<FieldChange> {
+    let failed = Vec::from_iter(errors.iter().filter(|key| key.is_about_nodes()));
+    let blames_launches = !failed.is_empty() && changes.iter().any(|change| change.launches);
+    let changes = changes
+        .iter()
+        .filter(|change| change.launches || !blames_launches);
+    let part = |object: &ObjectId, path: &[&str]| FieldChange {
+        object: object.clone(),
+        path: Some(FieldPath::of(path)),
+        launches: true,
+    };
+    let launch_settings =
+        failed
+            .iter()
+            .flat_map(|key| match desired.rendered.objects.get(&key.object) {
+                Some(pool) if key.object.is_pool() => {
+                    let class = PoolSpec(&pool.spec())
+                        .class()
+                        .map(|class| part(&class, &["spec"]));
+                    [Some(part(&key.object, &["spec", "template"])), class]
+                }
+                _ => [Some(part(&key.object, &["spec"])), None],
+            });
+    changes.cloned().chain(launch_settings.flatten()).collect()
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn halts(&self) -> impl Iterator<Item = (&String, &Halt)> {
+        let members = self.rollout.members.iter();
+        members.filter_map(|(name, member)| Some((name, member.record.as_ref()?.halt.as_ref()?)))
+    }
+
+    /// Whether the failed cluster's own record is at hand, and so speaks for the others.
+    pub(super) fn defers_to_origin(&self, halt: &Halt) -> bool {
+        let has_record = |name| self.record(name).is_some_and(|it| it.state != State::Found);
+        matches!(&halt.cause, Cause::FailureIn { cluster } if has_record(cluster))
+    }
+
+    /// Why a release still has a change that was rejected.
+    pub(super) fn rejection(&self, release: &Release) -> Option<String> {
+        let has_it = |(name, halt): &(&String, &Halt)| {
+            release
+                .desired_for(name)
+                .is_none_or(|it| halt.change.is_in(it))
+        };
+        let halts = self
+            .halts()
+            .filter(|(_, halt)| !self.defers_to_origin(halt));
+        let (by_operator, others): (Vec<_>, Vec<_>) =
+            halts.partition(|(_, it)| matches!(it.cause, Cause::Operator { .. }));
+        // An operator's rollback stands only until Git has something else.
+        let by_operator = by_operator
+            .first()
+            .filter(|_| by_operator.iter().all(has_it));
+        let (name, halt) = others.iter().find(|it| has_it(it)).or(by_operator)?;
+        let (key, bad) = (&release.key, &halt.release);
+        Some(match &halt.cause {
+            Cause::Failure { .. } if key != bad => {
+                format!("{key} does not fix {name}, which failed on {bad}")
             }
-            Some(cluster) => format!("halted, since {cluster} failed on {bad}"),
-            None => format!("{bad} was rolled back, since {}", halt.reason),
+            Cause::Failure { .. } => format!("halted, since {name} failed on {bad}"),
+            Cause::FailureIn { .. } => halt.reason(),
+            Cause::Operator { by } => format!("{bad} was rolled back, since {by} asked for it"),
+            Cause::Marks => format!("{key} still has the change that {name} was rolled back from"),
         })
     }
 
-    fn bars(&self, halt: &Halt, seq: Seq) -> bool {
-        let prints = |seq| self.outline(seq).map(|outline| &outline.prints);
-        seq <= halt.seq
-            || match &halt.cluster {
-                Some(cluster) => {
-                    self.print(Some(seq), cluster) == halt.print.as_ref()
-                        || halt
-                            .launches
-                            .iter()
-                            .any(|bad| self.launches(seq, cluster) == Some(bad))
-                }
-                None => prints(seq) == prints(halt.seq),
-            }
-    }
-
-    /// Whether a cluster was found with a change that is being rolled back, and so cannot go back too.
-    pub(super) fn keeps_a_rejected_change(&self, name: &str, member: &Member) -> bool {
-        let Some(seq) = member.assigned.filter(|_| member.assigned == member.found) else {
-            return false;
-        };
-        let mut halts = self.state.halts.iter().filter(|halt| halt.rolls_back);
-        halts.any(|halt| {
-            let failed = halt
-                .cluster
-                .as_ref()
-                .and_then(|it| self.state.clusters.get(it));
-            let good = failed.and_then(|failed| self.print(failed.good, name));
-            seq == halt.seq && good.is_some() && good != self.print(Some(seq), name)
-        })
-    }
-
-    pub(super) fn launches(&self, seq: Seq, name: &str) -> Option<&Launches> {
-        self.outline(seq)?.launches.get(name)
-    }
-
-    pub(super) fn halt_for(
-        &mut self,
-        name: &str,
-        wave: &Wave,
-        errors: BTreeSet<String>,
-        detail: &Detail,
-    ) {
-        let found = errors
-            .iter()
-            .filter_map(|key| Some((key, detail.errors.get(key)?)));
-        let mut found: Vec<_> = found.collect();
-        found.sort_by_key(|(_, error)| error.rank);
-        let Some((key, first)) = found.first() else {
-            return;
-        };
-        let others = found.iter().skip(1).map(|(key, _)| format!("also {key}"));
-        let reason = format!("{key}: {}", first.message);
-        let evidence = first
-            .evidence
-            .iter()
-            .cloned()
-            .chain(others.take(3))
-            .collect();
-        let (seq, good) = (self.member(name).assigned, self.member(name).good);
-        let is_in_doubt = !self.member(name).unproved.is_empty();
-        let passed = self.progress(wave).passed;
-        let is_found = good == seq
-            || good.or(passed).is_none()
-            || (is_in_doubt && self.print(good, name) == self.print(seq, name));
-        let is_of_launching = OF_LAUNCHING
-            .iter()
-            .any(|code| key.starts_with(&name_of(code)));
-        let [launches, before] = [seq, good].map(|seq| self.launches(seq?, name));
-        let launches = launches
-            .filter(|_| is_of_launching && launches != before)
-            .cloned();
-        let Some(halt) = seq.and_then(|seq| self.new_halt(seq, Some(name), reason)) else {
-            return;
-        };
-        let message = format!("failed on {}: {}", halt.revision.short(), halt.reason);
-        self.tell(Kind::Failed, seq, Some(name), message);
-        for (_, known) in self.state.revisions.range_mut(halt.seq + 1..) {
-            known.novelty.doubts_the_canary = true;
+    /// Why no cluster may start on a release.
+    pub(super) fn bar(&self, release: &Release) -> Option<String> {
+        let (history, key) = (self.world.history, &release.key);
+        if history.position(key) == Some(Position::Withdrawn) {
+            return Some(format!("{key} has been force-pushed away"));
         }
-        let halts = &mut self.state.halts;
-        halts.retain(|earlier| earlier.cluster != halt.cluster);
-        halts.push(Halt {
-            evidence,
-            errors,
-            floor: passed,
-            launches,
-            is_found,
-            rolls_back: !is_found && self.world.rules.on_failure == OnFailure::Rollback,
-            ..halt
-        });
+        let is_later = |halt: &Halt| {
+            history.is_on_branch(&halt.release)
+                && history.position(&halt.release) > history.position(key)
+        };
+        let later = self.halts().find(|(_, halt)| is_later(halt));
+        (self.rejection(release)).or(later.map(|(_, halt)| format!("halted at {}", halt.release)))
     }
 
-    /// A rollback leaves a mark, so that the bad commit is not tried again after the state is lost.
-    /// `None` until that can be told.
-    pub(super) fn halt_if_rejected(&mut self, name: &str, detail: &Detail) -> Option<()> {
-        let newest = self.state.newest()?;
-        let preview = detail.previews.get(self.world.newest);
-        let touches = || preview.iter().flat_map(|preview| &preview.touches);
-        let relaunches = touches().any(|touch| touch.launches);
-        let marks = detail.marks.iter().filter(|_| touches().next().is_some());
-        for (object, commit) in marks.filter_map(|(it, mark)| Some((it, mark.rejected.as_ref()?))) {
-            let bad = self.fetch(commit)?;
-            let launches = self.launches(newest, name).filter(|_| relaunches);
-            let cause = match bad {
-                Some(bad) => {
-                    let wants_the_same = bad.prints.get(name) == self.print(Some(newest), name)
-                        || launches.is_some_and(|now| bad.launches.get(name) == Some(now));
-                    wants_the_same.then(|| "and Git still has that change".into())
-                }
-                None => (touches().any(|touch| touch.object == *object))
-                    .then(|| format!("which cannot be read, and Git changes {object} again")),
+    /// Halts a cluster whose gate has found new errors.
+    pub(super) fn fail(&mut self, name: &str, errors: &[Error]) -> Wait {
+        let record = self.record(name).cloned().unwrap_or_default();
+        let version = record.release.as_ref();
+        let release = version.and_then(|it| self.release_of(name, it).flatten());
+        let desired = release.and_then(|it| it.desired_for(name));
+        let (Some(((version, desired), gate)), [first, others @ ..]) =
+            (version.zip(desired).zip(record.state.gate()), errors)
+        else {
+            return (Phase::Blocked, "what it runs is unknown".into());
+        };
+        let keys = BTreeSet::from_iter(errors.iter().map(|error| error.key.clone()));
+        let others = others
+            .iter()
+            .take(3)
+            .map(|error| format!("also {}", error.key));
+        let change = Fingerprint::of(fields_to_fix(&gate.changes, &keys, desired), desired);
+        let mut pools = gate.pools();
+        pools.extend(
+            keys.iter()
+                .filter(|key| key.object.is_pool())
+                .map(|key| key.object.name.clone()),
+        );
+        let cause = Cause::Failure {
+            reason: format!("{}: {}", first.key, first.message),
+            evidence: first.evidence.iter().cloned().chain(others).collect(),
+            errors: keys,
+        };
+        let halt = Halt {
+            pools,
+            ..Halt::new(&version.key, cause, change, self.world.now)
+        };
+        let status = halt.status();
+        self.emit(
+            EventKind::Failed,
+            Some(&version.key),
+            Some(name),
+            format!("failed on {}: {}", version.key, status.1),
+        );
+        self.edit(name, |record| record.apply(Transition::Halt(halt)));
+        self.rollout.failures.insert(name.into());
+        status
+    }
+
+    /// Only a failure that this driver saw reaches other clusters: no record can roll back another.
+    pub(super) fn spread_halts(&mut self) {
+        for name in std::mem::take(&mut self.rollout.failures) {
+            if self.spread_halt(&name).is_none() {
+                self.rollout.failures.insert(name);
+            }
+        }
+    }
+
+    /// `None` until the releases that it needs have been looked for.
+    fn spread_halt(&mut self, origin: &str) -> Option<()> {
+        let record = self.record(origin).cloned().unwrap_or_default();
+        let (Some(halt), Some(gate)) = (&record.halt, record.state.gate()) else {
+            return Some(());
+        };
+        let fields = Vec::from_iter(gate.changes.iter().cloned());
+        let floor = match &record.previous {
+            Some(previous) => self
+                .load(&previous.key)?
+                .filter(|it| self.world.history.is_on_branch(&it.key)),
+            None => None,
+        };
+        let own = match &record.previous {
+            Some(previous) => self
+                .want_release_of(origin, previous)?
+                .map(|_| previous.clone()),
+            None => None,
+        };
+        let rolls_back = self.world.rules.on_failure == OnFailure::Rollback;
+        let mut halts = vec![(
+            origin,
+            Halt {
+                rolls_back: rolls_back && own.is_some(),
+                target: own,
+                ..halt.clone()
+            },
+        )];
+        for name in self.world.rules.clusters().filter(|name| *name != origin) {
+            let other = self
+                .record(name)
+                .filter(|it| it.halt.is_none() || it.is_pending());
+            let Some(other) = other.filter(|_| self.is_managed(name)).cloned() else {
+                continue;
             };
-            if let Some(cause) = cause {
-                let reason = format!("it was rolled back from {commit:.7}, {cause}");
-                let halt = Halt {
-                    launches: launches.cloned(),
-                    is_found: true,
-                    ..self.new_halt(newest, Some(name), reason)?
+            if let Some((change, target)) =
+                self.share_of(name, &other, (origin, &record), &fields, floor)?
+            {
+                let cause = Cause::FailureIn {
+                    cluster: origin.into(),
                 };
-                self.state.halts.push(halt);
-                break;
+                halts.push((
+                    name,
+                    Halt {
+                        pools: other
+                            .state
+                            .gate()
+                            .map(|gate| gate.pools())
+                            .unwrap_or_default(),
+                        rolls_back: rolls_back && target.is_some(),
+                        target,
+                        ..Halt::new(&halt.release, cause, change, halt.since)
+                    },
+                ));
             }
+        }
+        for (name, halt) in halts {
+            self.edit(name, |record| record.apply(Transition::Halt(halt)));
         }
         Some(())
     }
 
-    pub(super) fn new_halt(&self, seq: Seq, cluster: Option<&str>, reason: String) -> Option<Halt> {
-        Some(Halt {
-            since: self.world.now,
-            seq,
-            revision: self.state.revisions.get(&seq)?.revision.clone(),
-            cluster: cluster.map(String::from),
-            print: cluster
-                .and_then(|name| self.print(Some(seq), name))
-                .cloned(),
-            launches: None,
-            is_found: false,
-            reason,
-            evidence: Vec::new(),
-            errors: BTreeSet::new(),
-            floor: None,
-            rolls_back: false,
-            nodes_again: 0,
-        })
+    /// If a cluster has the failed change: its fingerprint there, and where to roll it back to.
+    /// That is the last release that it passed, if the failed cluster's render lacks the change
+    /// in it, and else `floor`, the last that the failed cluster passed.
+    fn share_of(
+        &mut self,
+        name: &str,
+        record: &Record,
+        (origin, failed): (&str, &Record),
+        fields: &[FieldChange],
+        floor: Option<&'a Release>,
+    ) -> Option<Option<(Fingerprint, Option<Version>)>> {
+        let Some((version, bad)) = record.release.as_ref().zip(failed.release.as_ref()) else {
+            return Some(None);
+        };
+        let is_unchanged = floor.is_some_and(|it| it.digest(name) == Some(&version.digest));
+        if is_unchanged || (floor.is_none() && version.key != bad.key) {
+            return Some(None);
+        }
+        let Some(desired) = self
+            .want_release_of(name, version)?
+            .and_then(|it| it.desired_for(name))
+        else {
+            return Some(None);
+        };
+        let previous = match &record.previous {
+            Some(previous) => self.load(&previous.key)?,
+            None => None,
+        };
+        let lacks_it =
+            |it: &&Release| floor.is_none_or(|floor| it.digest(origin) == floor.digest(origin));
+        let target = previous.filter(lacks_it).or(floor);
+        let history = self.world.history;
+        self.outcome.wanted.positions.insert(version.key.clone());
+        let is_behind = target.is_some_and(|it| {
+            history.position(&it.key)
+                >= Some(history.position(&version.key).unwrap_or(Position::Ahead))
+        });
+        let change = Fingerprint::of(fields.to_vec(), desired);
+        let was_there = target
+            .and_then(|it| it.desired_for(name))
+            .is_some_and(|it| change.is_in(it));
+        let target = target.and_then(|it| Version::of(it, name, self.world.now));
+        Some((!is_behind && !was_there).then_some((change, target)))
     }
 
     /// No window, approval, pause or cap holds a rollback back.
     pub(super) fn roll_back(&mut self) {
-        let halts = self.state.halts.clone();
-        for halt in halts.iter().filter(|halt| halt.rolls_back) {
-            self.reject(halt);
-        }
-        for name in self.world.rules.clusters() {
-            if let Some(seq) = self.member(name).returning {
-                self.give_back(name, seq);
-            }
-        }
-        // An operator's "no" stands until Git says something else.
-        let newest = self.state.newest().unwrap_or_default();
-        let stands = |halt: &Halt| halt.cluster.is_some() || self.bars(halt, newest);
-        let stands: Vec<_> = self.state.halts.iter().map(stands).collect();
-        let mut stands = stands.into_iter();
-        self.state.halts.retain(|_| stands.next().unwrap_or(true));
-    }
-
-    /// Sends back every cluster that has the bad change, and takes back every pass that it got.
-    fn reject(&mut self, halt: &Halt) {
-        let revisions = self.state.revisions.keys().copied();
-        let barred: BTreeSet<_> = revisions.filter(|seq| self.bars(halt, *seq)).collect();
-        let is_tainted = |seq: Seq| seq > 0 && Some(seq) > halt.floor && barred.contains(&seq);
-        for wave in self.state.waves.values_mut() {
-            if wave.passed.is_some_and(is_tainted) {
-                wave.passed = halt.floor;
-            }
-            if wave.target.is_some_and(is_tainted) {
-                (wave.target, wave.begun) = (wave.passed, false);
-            }
-        }
-        let rules = self.world.rules;
-        for name in rules
-            .clusters()
-            .filter(|name| !rules.read_only.contains(*name))
-        {
-            let member = self.member(name);
-            member.cleared.retain(|seq| !is_tainted(*seq));
-            if member.good.is_some_and(is_tainted) {
-                member.good = halt.floor.or(member.found);
-            }
-            let failed_here =
-                halt.cluster.as_ref() == Some(name) && member.assigned == Some(halt.seq);
-            let is_touched = member.assigned.is_some_and(is_tainted) || failed_here;
-            let good = member
-                .good
-                .filter(|good| is_touched && Some(*good) < member.assigned);
-            if self
-                .print(good, name)
-                .is_some_and(|print| print.is_render())
-            {
-                self.member(name).returning = good;
-            }
-        }
-    }
-
-    fn give_back(&mut self, name: &str, seq: Seq) {
-        let from = self.member(name).assigned;
-        let mut nodes = None;
-        if self.print(from, name) != self.print(Some(seq), name) {
-            match self.preview(name, seq) {
-                Ok(preview) => nodes = Some(preview.nodes),
+        let due = self.halts().filter(|(name, halt)| {
+            let is_due = self
+                .record(name)
+                .is_some_and(|it| !it.is_pending() && it.state != State::RolledBack);
+            halt.rolls_back
+                && is_due
+                && self.is_managed(name)
+                && !self.world.rules.read_only.contains(*name)
+        });
+        let due = Vec::from_iter(
+            due.filter_map(|(name, halt)| Some((name.clone(), halt.target.clone()?))),
+        );
+        for (name, target) in due {
+            let preview = match self.want_release_of(&name, &target) {
+                Some(Some(release)) => self.preview(&name, release),
+                Some(None) => Err((Phase::Blocked, "it cannot be rendered as it was".into())),
+                None => Err((Phase::Planning, "reading it".into())),
+            };
+            match preview {
+                Ok(preview) => self.start_rollback(&name, target, preview.at_risk),
                 Err((phase, reason)) => {
-                    let phase = if phase == Phase::Unreachable {
-                        phase
-                    } else {
+                    let phase = if phase.is_moving() {
                         Phase::RollingBack
+                    } else {
+                        phase
                     };
-                    return self.stand(
-                        name,
-                        phase,
-                        format!("is to return to {}: {reason}", self.short(seq)),
+                    self.set_status(
+                        &name,
+                        (phase, format!("is to return to {}: {reason}", target.key)),
                     );
                 }
             }
         }
-        let bad = from.and_then(|from| self.state.revisions.get(&from));
-        let bad = bad
-            .map(|bad| bad.revision.id.clone())
-            .filter(|_| nodes.is_some());
-        let member = self.member(name);
-        member.assign(seq);
-        (member.trial, member.returning, member.approval) = (None, None, None);
-        member.rejected = bad.or(member.rejected.take());
-        self.outcome.standings.remove(name);
-        if let Some(nodes) = nodes {
-            let halts = self.state.halts.iter_mut().filter(|halt| halt.rolls_back);
-            let halt = halts.min_by_key(|halt| halt.cluster.as_deref() != Some(name));
-            halt.into_iter().for_each(|halt| halt.nodes_again += nodes);
-            let mut message = format!("rolled back to {}", self.short(seq));
-            if nodes > 0 {
-                message += &format!(", which replaces up to {} again", count(nodes, "node"));
-            }
-            self.tell(Kind::RolledBack, Some(seq), Some(name), message);
+    }
+
+    fn start_rollback(&mut self, name: &str, target: Version, nodes: usize) {
+        let mut message = format!("rolled back to {}", target.key);
+        if nodes > 0 {
+            message += &format!(", which replaces up to {} again", count(nodes, "node"));
+        }
+        self.emit(
+            EventKind::RolledBack,
+            Some(&target.key),
+            Some(name),
+            message,
+        );
+        let since = self.world.now;
+        self.edit(name, |record| {
+            record.apply(Transition::RollBack(Version { since, ..target }));
+            record
+                .halt
+                .iter_mut()
+                .for_each(|halt| halt.nodes_again = nodes);
+        });
+        self.set_status(name, (Phase::RollingBack, "taking up its revision".into()));
+    }
+
+    /// Takes back the change that was halted, or else the one under way, or else the last one.
+    pub(super) fn rollback_plan(&self) -> Option<RollbackPlan> {
+        let rules = self.world.rules;
+        let records = rules
+            .clusters()
+            .filter(|name| self.is_managed(name) && !rules.read_only.contains(*name));
+        let records = Vec::from_iter(records.filter_map(|name| Some((name, self.record(name)?))));
+        let each = |target: &dyn Fn(&str, &Record) -> Option<Version>| {
+            let targets = records.iter().filter_map(|(name, record)| {
+                let target =
+                    target(name, record).filter(|it| Some(&it.digest) != record.digest())?;
+                Some((String::clone(name), target))
+            });
+            Some(BTreeMap::from_iter(targets)).filter(|all| !all.is_empty())
+        };
+        if let Some((_, halt)) = self.halts().next() {
+            let clusters = each(&|_, record| {
+                record
+                    .halt
+                    .as_ref()
+                    .filter(|it| !it.rolls_back || record.is_pending())?
+                    .target
+                    .clone()
+            })?;
+            return Some(RollbackPlan {
+                from: halt.release.clone(),
+                clusters,
+            });
+        }
+        let started = records
+            .iter()
+            .filter(|(_, record)| record.previous.is_some());
+        let latest = started
+            .filter_map(|(_, record)| record.release.as_ref())
+            .max_by_key(|it| it.since)?;
+        let settled = self.passed(rules.waves.len() - 1);
+        let under_way = settled.and_then(|settled| {
+            each(&|name, record| {
+                let is_later = self.world.history.position(&record.release.as_ref()?.key)
+                    > self.world.history.position(&settled.key);
+                Version::of(settled, name, latest.since).filter(|_| is_later)
+            })
+        });
+        let last = || {
+            each(&|_, record| {
+                record.previous.clone().filter(|_| {
+                    record
+                        .release
+                        .as_ref()
+                        .is_some_and(|it| it.key == latest.key)
+                })
+            })
+        };
+        Some(RollbackPlan {
+            from: latest.key.clone(),
+            clusters: under_way.or_else(last)?,
+        })
+    }
+
+    pub(super) fn order_rollback(&mut self, plan: &RollbackPlan, by: &str) {
+        let (newest, now) = (&self.world.history.newest, self.world.now);
+        for (name, target) in &plan.clusters {
+            let cause = Cause::Operator { by: by.into() };
+            let rejected = newest
+                .desired_for(name)
+                .map(|it| Halt::new(&plan.from, cause, Fingerprint::of(Vec::new(), it), now));
+            self.edit(name, |record| {
+                // A fix that is at its gate goes too, so it must be what is barred.
+                let standing = record.halt.clone().filter(|_| !record.is_pending());
+                if let Some(halt) = standing.or(rejected) {
+                    record.apply(Transition::Halt(Halt {
+                        target: Some(target.clone()),
+                        rolls_back: true,
+                        ..halt
+                    }));
+                }
+            });
         }
     }
 }

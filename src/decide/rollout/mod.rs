@@ -1,141 +1,215 @@
-//! Decides which revision each cluster is to run. The hub and `sync` both call [`step`].
+//! Decides which release each cluster is to run.
+//!
+//! The clusters hold the rollout's memory: each has a [`Record`] in an annotation. A [`Rollout`]
+//! is a working copy of those records, so losing it loses no decision.
 //!
 //! ```text
-//! State ──┐           ┌──▶ State (stored first)
-//!         ├──▶ step ──┼──▶ Orders (then acted on) ──▶ clusters ──Look──┐
-//! World ──┘           └──▶ Standings, Happenings                       │
-//!   ▲──────────────────────────────────────────────────────────────────┘
+//! observations ──▶ records ──▶ gates ──▶ halts ──▶ waves ──▶ admission ──▶ orders ──▶ workers
+//!      ▲                                                   (save the record, then deliver) │
+//!      └───────────────────────────────────────────────────────────────────────────────────┘
 //! ```
-//!
-//! Revisions are ordered by when we first saw them, never by Git's history, so a force-push is just
-//! another new revision.
 
-mod approval;
-mod backlog;
+mod admission;
 mod command;
-mod discover;
 mod gate;
 mod halt;
-mod intake;
-mod judge;
-mod look;
-mod novelty;
+mod member;
+mod observation;
 mod observe;
 mod outcome;
-mod pace;
+mod record;
 mod release;
 mod rules;
 mod scouts;
-mod start;
-mod state;
-mod trial;
-mod vet;
-mod wave;
+mod unrecorded;
+mod waves;
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-pub use command::{Command, Refusal, apply};
-pub use look::{Held, Look, Sight};
-pub use observe::Scene;
-pub use outcome::{Kind, Order, Outcome, Phase, RolloutEvent};
-pub use release::{Key, Outline, Print, Release};
-pub use rules::Rules;
-pub use state::{Act, Freeze, Halt, State};
-use state::{Member, Seq};
+pub use command::{Command, Refusal, Stop};
+pub use halt::{Cause, Halt, RollbackPlan};
+pub use member::Freeze;
+use member::Member;
+pub use observation::{Held, Observation, Reachability};
+pub use observe::{Observer, WorkerState, record_on};
+pub use outcome::{EventKind, Order, Outcome, Phase, RolloutEvent, SaveStep};
+pub use record::{Act, Approval, Pause, Record};
+pub use release::{History, Position, Release, ReleaseKey, Render, Wanted};
+pub use rules::{Job, Rules};
+pub use unrecorded::Inherited;
+use waves::WaveState;
 
-/// All that a decision depends on, besides the state.
+/// What a cluster waits for.
+type Wait = (Phase, String);
+
+/// What one driver knows of the rollout. A hub caches this in its store, for the clusters that it
+/// cannot reach when it starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rollout {
+    members: BTreeMap<String, Member>,
+    waves: BTreeMap<String, WaveState>,
+    /// The last pause or resume that this driver was given.
+    pause: Option<Pause>,
+    /// The skips that it was given, as in [`Record::skips`].
+    skips: BTreeMap<String, String>,
+    /// Names this driver in the records that it writes.
+    #[serde(skip)]
+    writer: String,
+    /// The clusters that this driver saw fail, until their halt has reached the others.
+    #[serde(skip)]
+    failures: BTreeSet<String>,
+    /// Those whose progress can change with their nodes, or with time.
+    #[serde(skip)]
+    at_gate: BTreeSet<String>,
+    /// Until when the last outcome holds, unless the progress of one of those changes.
+    #[serde(skip)]
+    valid_until: Option<Timestamp>,
+}
+
+/// All that a decision depends on, besides the clusters.
 #[derive(Clone, Copy, Debug)]
 pub struct World<'a> {
-    /// Those of the newest revision.
+    /// Those of the newest release.
     pub rules: &'a Rules,
-    pub newest: &'a Key,
-    /// `None` for a revision that has been looked for, and cannot be had.
-    pub outlines: &'a BTreeMap<Key, Option<Arc<Outline>>>,
-    /// The revisions that a force-push has taken out of the history.
-    pub withdrawn: &'a BTreeSet<Key>,
-    pub sights: &'a BTreeMap<String, Sight>,
+    pub history: &'a History,
     pub now: Timestamp,
 }
 
-/// Moves the rollout on as far as the world allows. Every key of [`State::needs`] must be among
-/// the world's outlines.
-pub fn step(state: &mut State, world: World<'_>) -> Outcome {
-    let mut run = Run::new(state, world);
-    run.take_in();
-    run.discover();
-    run.vet();
-    run.judge();
-    run.roll_back();
-    for position in 0..world.rules.waves.len() {
-        run.advance(position);
-    }
-    run.finish()
-}
-
 /// One step in progress.
-struct Run<'a> {
-    state: &'a mut State,
+struct Step<'a> {
+    rollout: &'a mut Rollout,
     world: World<'a>,
     outcome: Outcome,
-    /// The revisions that each cluster is asked to plan.
-    previews: BTreeMap<String, BTreeSet<Key>>,
+    /// By cluster, the releases that it is asked to plan. An entry also asks for its nodes.
+    previews: BTreeMap<String, BTreeSet<ReleaseKey>>,
 }
 
-impl<'a> Run<'a> {
-    fn new(state: &'a mut State, world: World<'a>) -> Self {
+impl Rollout {
+    /// `writer` must differ from that of every other driver, past or present.
+    pub fn set_writer(&mut self, writer: String) {
+        self.writer = writer;
+    }
+
+    /// Takes in what a worker last saw.
+    pub fn observe(&mut self, name: &str, reachability: Reachability) {
+        let member = self.members.entry(name.into()).or_default();
+        let is_only_nodes = member.reachability.differs_only_in_detail(&reachability);
+        member.observe(reachability, &self.writer);
+        if !(is_only_nodes && self.at_gate.contains(name)) {
+            self.invalidate();
+        }
+    }
+
+    /// Call this when the rules or the history change.
+    pub fn invalidate(&mut self) {
+        self.valid_until = None;
+    }
+
+    /// Moves the rollout on as far as it can go. `None` if the last outcome still holds, which takes
+    /// only a look at the clusters that are at their gates.
+    pub fn step(&mut self, world: World<'_>) -> Option<Outcome> {
+        let mut step = Step::new(self, world);
+        let is_valid = step.rollout.valid_until > Some(world.now);
+        if is_valid && !(step.rollout.at_gate.iter()).any(|name| step.has_progressed(name)) {
+            return None;
+        }
+        step.take_in_fleet();
+        step.judge_gates();
+        step.spread_halts();
+        step.roll_back();
+        let is_placing = step.place_unrecorded();
+        for position in 0..world.rules.waves.len() {
+            step.advance_wave(position, is_placing);
+        }
+        Some(step.finish(is_placing))
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(rollout: &'a mut Rollout, world: World<'a>) -> Self {
         Self {
-            state,
+            rollout,
             world,
             outcome: Outcome::default(),
             previews: BTreeMap::new(),
         }
     }
 
-    fn member(&mut self, name: &str) -> &mut Member {
-        self.state.clusters.entry(name.into()).or_default()
+    fn take_in_fleet(&mut self) {
+        let (rules, Rollout { members, waves, .. }) = (self.world.rules, &mut *self.rollout);
+        members.retain(|name, _| rules.position_of(name).is_some());
+        waves.retain(|name, _| rules.waves.iter().any(|wave| wave.name == *name));
+        for name in rules.clusters() {
+            if !members.contains_key(name) {
+                members.insert(name.clone(), Member::default());
+            }
+        }
+        members.values_mut().for_each(Member::drop_spent_orders);
     }
 
-    fn outline(&self, seq: Seq) -> Option<&'a Outline> {
-        let outline = self
-            .world
-            .outlines
-            .get(&self.state.revisions.get(&seq)?.key);
-        outline?.as_deref()
+    fn member(&self, name: &str) -> &Member {
+        static UNKNOWN: Member = Member::UNKNOWN;
+        self.rollout.members.get(name).unwrap_or(&UNKNOWN)
     }
 
-    /// `None` where the revision has no such cluster.
-    fn print(&self, seq: Option<Seq>, name: &str) -> Option<&'a Print> {
-        self.outline(seq?)?.prints.get(name)
+    fn record(&self, name: &str) -> Option<&Record> {
+        self.member(name).record.as_deref()
     }
 
-    fn short(&self, seq: Seq) -> String {
-        let known = self.state.revisions.get(&seq);
-        known
-            .map(|known| known.revision.short())
-            .unwrap_or_default()
+    /// Changes a cluster's record, if it has one. Its worker saves it before it acts on it.
+    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Record)) {
+        if let Some(member) = self.rollout.members.get_mut(name) {
+            member.edit(&self.rollout.writer, change);
+        }
     }
 
-    fn tell(&mut self, kind: Kind, seq: Option<Seq>, cluster: Option<&str>, message: String) {
-        let known = seq.and_then(|seq| self.state.revisions.get(&seq));
-        let wave = cluster.and_then(|name| self.world.rules.wave_of(name));
-        self.outcome.happenings.push(RolloutEvent {
+    fn is_managed(&self, name: &str) -> bool {
+        self.world.history.newest.renders_for(name) != Some(&Render::Observed)
+    }
+
+    /// Asks a cluster for its nodes and findings. They come with a later observation.
+    fn ask_for_detail(&mut self, name: &str) -> &mut BTreeSet<ReleaseKey> {
+        self.previews.entry(name.into()).or_default()
+    }
+
+    /// What a release would change in a cluster. The cluster is asked until it has answered.
+    fn preview(
+        &mut self,
+        name: &str,
+        release: &Release,
+    ) -> Result<std::sync::Arc<observation::Preview>, Wait> {
+        self.outcome.wanted.releases.insert(release.key.clone());
+        self.ask_for_detail(name).insert(release.key.clone());
+        self.member(name).preview(&release.key)
+    }
+
+    fn set_status(&mut self, name: &str, (phase, reason): Wait) {
+        let progress = self.outcome.clusters.entry(name.into()).or_default();
+        (progress.phase, progress.reason) = (phase, reason);
+    }
+
+    fn emit(
+        &mut self,
+        kind: EventKind,
+        key: Option<&ReleaseKey>,
+        cluster: Option<&str>,
+        message: String,
+    ) -> &mut RolloutEvent {
+        let position = cluster.and_then(|name| self.world.rules.position_of(name));
+        self.outcome.events.push_mut(RolloutEvent {
             kind,
-            revision: known.map(|known| known.revision.clone()),
+            revision: key.map(|key| self.world.history.revision_of(key)),
             cluster: cluster.map(String::from),
-            wave: wave.map(|wave| wave.name.clone()),
+            wave: position.map(|position| self.world.rules.waves[position].name.clone()),
             actor: None,
             message,
-        });
-    }
-
-    fn stand(&mut self, name: &str, phase: Phase, reason: impl Into<String>) {
-        let standing = self.outcome.standings.entry(name.into()).or_default();
-        (standing.phase, standing.reason) = (phase, reason.into());
+        })
     }
 }

@@ -1,134 +1,225 @@
-//! Boils a cluster down to what a rollout needs to know of it.
+//! Reduces a cluster to what the rollout needs to know of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::look::{Delivery, Detail, Error, Mark, Node, Preview, Touch};
-use super::{Act, Held, Key, Look, Order};
+use super::observation::{Delivery, Detail, Error, ErrorKey, FieldChange, Node, Object, Preview};
+use super::{Act, Held, Observation, Order, Record, ReleaseKey};
 use crate::decide::health::Finding;
-use crate::decide::plan::{Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing};
+use crate::decide::plan::{
+    Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing, record,
+};
 use crate::model::cluster::Observed;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::{digest, name_of};
 use crate::model::intervention::{Interventions, is_frozen, is_retiring};
 use crate::model::karpenter::{
-    Claim, ConditionStatus, Effect, GroupKind, LiveObject, ObjectId, PoolSpec, Role, Stage,
+    Claim, ConditionStatus, Effect, LiveObject, ObjectId, PoolSpec, Role, Stage,
 };
 use crate::repo::render::Desired;
 
 /// One cluster at one moment.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct Observer<'a> {
     pub order: &'a Order,
     /// Its newest render, whose exemptions count.
     pub newest: &'a Desired,
     pub observed: &'a Observed,
-    /// For the revision that it is to deliver, if there is one.
+    /// For the release that it is to deliver, if there is one.
     pub plan: Option<&'a Plan>,
-    pub previews: &'a BTreeMap<&'a Key, &'a Plan>,
+    pub previews: &'a BTreeMap<&'a ReleaseKey, &'a Plan>,
     pub findings: &'a [Finding],
     pub karpenter_version: Option<&'a str>,
+    pub worker: &'a WorkerState,
 }
 
-impl Scene<'_> {
-    pub fn look(self) -> Look {
+/// What only a cluster's worker knows.
+#[derive(Clone, Debug, Default)]
+pub struct WorkerState {
+    /// Why nothing is being written, whatever the plan says.
+    pub stopped: Option<String>,
+    pub lacks_holder: bool,
+    pub is_freezing: bool,
+}
+
+/// A cluster's record. Of one that was left under another name only a halt counts, with no serial,
+/// so that renaming a cluster does not clear its failure.
+pub fn record_on(observed: &Observed, desired: &Desired) -> Option<Record> {
+    let latest = |is_ours: bool| {
+        let texts = observed
+            .objects()
+            .filter_map(|live| record::text_on(live, desired));
+        let texts = texts.filter(|(_, has_our_name)| *has_our_name == is_ours);
+        let records = texts.filter_map(|(text, _)| serde_json::from_str::<Record>(text).ok());
+        records.max_by_key(|record| record.serial)
+    };
+    let renamed = || latest(false).filter(|record| record.halt.is_some());
+    latest(true).or_else(|| {
+        Some(Record {
+            serial: 0,
+            ..renamed()?
+        })
+    })
+}
+
+impl<'a> Observer<'a> {
+    pub fn observe(self) -> Observation {
         let freeze = |pool: &LiveObject| Interventions::on(pool).freeze;
         let frozen = self.observed.pools().find_map(freeze);
         let thawed = self.observed.pools().filter(|pool| !is_frozen(pool));
         let thawed = thawed.filter(|_| frozen.is_some() || self.order.freeze.is_some());
-        let held = self
-            .plan
-            .iter()
-            .flat_map(|plan| &plan.held)
-            .map(|change| Held {
-                object: change.id.to_string(),
-                holds: change.next.holds().iter().map(|hold| hold.kind).collect(),
-                digest: change.digest(),
-            });
-        Look {
+        let held = self.plan.iter().flat_map(|plan| &plan.held);
+        let held = held.map(|change| Held {
+            object: change.id.to_string(),
+            holds: change.next.holds().iter().map(|hold| hold.kind).collect(),
+            digest: change.digest(),
+        });
+        let previews = self.previews.iter();
+        let previews =
+            previews.map(|(key, plan)| (ReleaseKey::clone(key), Arc::new(self.preview(plan))));
+        let delivery = match (
+            self.plan.map(delivery).unwrap_or_default(),
+            &self.worker.stopped,
+        ) {
+            (Delivery::Writing(_), Some(reason)) => Delivery::Stopped(reason.into()),
+            (delivery, _) => delivery,
+        };
+        Observation {
             epoch: self.order.epoch,
-            delivery: self.plan.map(delivery).unwrap_or_default(),
+            planned: self.plan.and(self.order.deliver.clone()),
+            delivery,
+            record: record_on(self.observed, self.newest).map(Arc::new),
+            lacks_holder: self.worker.lacks_holder,
+            halted_pools: self.order.halted_pools.clone(),
+            is_freezing: self.worker.is_freezing,
+            last_commits: self.last_commits(),
+            was_rolled_back: self.ours().any(|(_, marks)| marks.rejected.is_some()),
             held: held.collect(),
             thawed: thawed.map(|pool| pool.metadata.name.clone()).collect(),
             frozen: frozen.map(|freeze| Act {
                 by: freeze.by,
                 at: freeze.since,
             }),
-            detail: self.order.is_watched.then(|| self.detail()),
+            previews: previews.collect(),
+            detail: self.order.wants_detail.then(|| self.detail()),
         }
     }
 
+    fn ours(self) -> impl Iterator<Item = (&'a LiveObject, Provenance)> {
+        let objects = self.observed.objects();
+        objects.filter_map(move |live| Some((live, Provenance::of(live, self.newest)?)))
+    }
+
+    /// By the commits' dates, which can be wrong, and by the time of the write, which a revert of
+    /// a hand edit moves.
+    fn last_commits(self) -> BTreeSet<ReleaseKey> {
+        let marks = Vec::from_iter(
+            self.ours()
+                .map(|(live, it)| (it.committed, live.spec_written(), it.revision)),
+        );
+        let committed = marks.iter().map(|it| it.0).max();
+        let written = marks.iter().map(|it| it.1).max();
+        let last = marks
+            .into_iter()
+            .filter(|it| Some(it.0) == committed || Some(it.1) == written);
+        last.map(|(.., commit)| ReleaseKey(commit)).collect()
+    }
+
+    fn is_exempt(self, pool: &ObjectId) -> bool {
+        let rollout = self.newest.fleet.rollout.as_ref();
+        rollout.is_some_and(|rollout| rollout.exempts(&self.newest.cluster, pool))
+    }
+
+    /// Those whose nodes count.
+    fn pools(self) -> impl Iterator<Item = &'a LiveObject> {
+        self.observed
+            .pools()
+            .filter(move |pool| !self.is_exempt(&pool.id()))
+    }
+
+    fn claims(self) -> impl Iterator<Item = (&'a Claim, &'a LiveObject)> {
+        let pools =
+            BTreeMap::from_iter(self.pools().map(|pool| (pool.metadata.name.as_str(), pool)));
+        let claims = self.observed.claims.iter().flat_map(BTreeMap::values);
+        claims.filter_map(move |claim| Some((&**claim, *pools.get(claim.pool()?)?)))
+    }
+
     fn detail(self) -> Result<Detail, String> {
-        let Self {
-            observed, newest, ..
-        } = self;
-        let kinds = observed
-            .kinds
-            .values()
-            .map(|view| view.objects.as_ref().err());
-        let mut unknown = kinds.chain([observed.claims.as_ref().err()]).flatten();
-        if let Some(unknown) = unknown.next() {
+        if let Some(unknown) = self
+            .observed
+            .unread()
+            .or(self.observed.claims.as_ref().err())
+        {
             return Err(unknown.to_string());
         }
-        let rollout = newest.fleet.rollout.as_ref();
-        let is_exempt =
-            |id: &_| rollout.is_some_and(|rollout| rollout.exempts(&newest.cluster, id));
-        let pools = observed.pools().filter(|pool| !is_exempt(&pool.id()));
-        let pools: BTreeMap<_, _> = pools
-            .map(|pool| (pool.metadata.name.as_str(), pool))
-            .collect();
-        let node = |claim: &Claim| {
-            Some((
-                claim.metadata.name.clone(),
-                self.node(claim, pools.get(claim.pool()?)?),
-            ))
-        };
-        let claims = observed.claims.iter().flat_map(BTreeMap::values);
-        let claims: BTreeMap<_, _> = claims.filter_map(|claim| node(claim)).collect();
-
         let errors = self.findings.iter().filter(|finding| {
             // An exempt pool keeps its old nodes on purpose.
             let is_expected = finding.code == Code::NonconformingNode
                 && finding.object.is_pool()
-                && is_exempt(&finding.object);
+                && self.is_exempt(&finding.object);
             finding.severity == Severity::Error && !is_expected
         });
-        let errors = errors.enumerate().map(|(rank, finding)| {
-            let (message, evidence) = (finding.message.clone(), finding.evidence.clone());
-            let key = format!("{} on {}", name_of(finding.code), finding.object);
-            (
-                key,
-                Error {
-                    rank,
-                    message,
-                    evidence,
-                    since: finding.since,
-                },
-            )
+        let errors = errors.map(|finding| Error {
+            key: ErrorKey {
+                code: finding.code,
+                object: finding.object.clone(),
+            },
+            message: finding.message.clone(),
+            evidence: finding.evidence.clone(),
+            since: finding.since,
         });
         let stalls = self
             .findings
             .iter()
-            .filter(|finding| finding.code == Code::ReplacementStalled);
-        let previews = self.previews.iter();
-        let preview = |plan| preview(plan, &pools, &claims);
+            .filter(|it| it.code == Code::ReplacementStalled);
+        let unwritten = self.plan.iter().flat_map(|plan| &plan.changes);
         Ok(Detail {
-            unready: self.unready(),
+            objects: self
+                .ours()
+                .map(|(live, marks)| (live.id(), self.object(live, marks)))
+                .collect(),
+            pools: self
+                .pools()
+                .map(|pool| pool.metadata.name.clone())
+                .collect(),
+            claims: self
+                .claims()
+                .map(|(claim, pool)| (claim.metadata.name.clone(), self.node(claim, pool)))
+                .collect(),
             errors: errors.collect(),
             stalls: stalls
-                .map(|stall| (stall.object.name.clone(), stall.message.clone()))
+                .map(|it| (it.object.name.clone(), it.message.clone()))
                 .collect(),
             versions: self.versions(),
-            marks: observed
-                .objects()
-                .filter_map(|live| self.mark(live))
+            unwritten: unwritten
+                .filter(|it| brings_git(it))
+                .map(|it| it.id.clone())
                 .collect(),
-            previews: previews
-                .map(|(key, plan)| (Key::clone(key), preview(plan)))
-                .collect(),
-            unwritten: self.plan.map(preview).unwrap_or_default(),
-            pools: pools.into_keys().map(String::from).collect(),
-            claims,
         })
+    }
+
+    fn object(self, live: &LiveObject, marks: Provenance) -> Object {
+        let id = live.id();
+        let launches_from_it = |pool: &&LiveObject| {
+            pool.id() == id || PoolSpec(&pool.spec).class().as_ref() == Some(&id)
+        };
+        let pools = self
+            .pools()
+            .filter(launches_from_it)
+            .filter(|pool| !is_retiring(pool));
+        let is_ready = match live.condition("Ready").map(|ready| ready.status) {
+            _ if id.role() == Some(Role::Overlay) || live.is_deleting() => Some(true),
+            Some(ConditionStatus::True) => Some(true),
+            Some(ConditionStatus::False) => Some(false),
+            _ => None,
+        };
+        Object {
+            commit: marks.revision,
+            written: live.spec_written(),
+            rejected: marks.rejected,
+            is_ready,
+            pools: pools.map(|pool| pool.metadata.name.clone()).collect(),
+        }
     }
 
     fn node(self, claim: &Claim, pool: &LiveObject) -> Node {
@@ -145,35 +236,19 @@ impl Scene<'_> {
             .chain(of_class);
         let is_outdated =
             stamps.any(|(now, then)| now.version == then.version && now.hash != then.hash);
-        let registered = claim.status.conditions.is_true("Registered");
         let patience = self.newest.fleet.health.registration_failing_after;
-        let launched = claim.reached(Stage::Launched).filter(|_| !registered);
+        let launched = claim
+            .reached(Stage::Launched)
+            .filter(|_| !claim.has_reached(Stage::Registered));
         Node {
             pool: pool.metadata.name.clone(),
             created: claim.metadata.creation_timestamp,
             drifted: claim.is_drifted() || is_outdated,
+            drifted_since: claim.drifted_since(),
             leaving: claim.is_deleting(),
-            registered,
+            initialized: claim.has_reached(Stage::Initialized),
             join_deadline: launched.and_then(|time| time.checked_add(patience).ok()),
         }
-    }
-
-    fn unready(self) -> BTreeMap<String, bool> {
-        let ours = |live: &&LiveObject| Provenance::of(live, self.newest).is_some();
-        let objects = self.observed.objects().filter(ours);
-        let objects =
-            objects.filter(|live| live.id().role() != Some(Role::Overlay) && !live.is_deleting());
-        let unready =
-            objects.filter_map(
-                |live| match live.condition("Ready").map(|ready| ready.status) {
-                    Some(ConditionStatus::True) => None,
-                    status => Some((
-                        live.id().to_string(),
-                        status == Some(ConditionStatus::False),
-                    )),
-                },
-            );
-        unready.collect()
     }
 
     fn versions(self) -> BTreeMap<String, String> {
@@ -184,66 +259,41 @@ impl Scene<'_> {
             ))
         });
         // A range is only worked out from those, and narrows as objects get their first hash.
-        let exact = self
-            .karpenter_version
+        let exact = (self.karpenter_version)
             .filter(|version| !version.contains(' ') && version.matches('.').count() > 1);
         let all = hashes.chain(exact.map(|version| ("Karpenter".into(), version)));
         all.map(|(what, version)| (what, version.into())).collect()
     }
 
-    fn mark(self, live: &LiveObject) -> Option<(String, Mark)> {
-        let provenance = Provenance::of(live, self.newest)?;
-        let mark = Mark {
-            revision: provenance.revision,
-            committed: provenance.committed,
-            rejected: provenance.rejected,
-            written: live.spec_written(),
-            is_class: live.id().role() == Some(Role::Class),
-            is_retiring: is_retiring(live),
-            pools: match live.metadata.generation {
-                ..=1 => BTreeSet::new(),
-                _ => self.pools_of(live),
-            },
-        };
-        Some((live.id().to_string(), mark))
-    }
-
-    fn pools_of(self, live: &LiveObject) -> BTreeSet<String> {
-        let users = self.observed.pools_using(&live.id()).unwrap_or_default();
-        let pools = users.into_iter().chain(live.id().is_pool().then_some(live));
-        let pools = pools.filter(|pool| !is_retiring(pool));
-        pools.map(|pool| pool.metadata.name.clone()).collect()
-    }
-}
-
-/// `pools` and `claims` are those that count.
-fn preview(
-    plan: &Plan,
-    pools: &BTreeMap<&str, &LiveObject>,
-    claims: &BTreeMap<String, Node>,
-) -> Preview {
-    let changes = Vec::from_iter(plan.changes.iter().filter(|change| brings_git(change)));
-    let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
-    forecast.claims.retain(|name, _| claims.contains_key(name));
-    let edits = changes.iter().filter(|change| {
-        matches!(change.action, Action::Adopt | Action::Update)
-            && touches(change).iter().any(|touch| touch.launches)
-    });
-    let to_prove = edits.filter_map(|change| {
-        let pools = pools.iter();
-        let pools = pools.filter(|(_, pool)| will_launch_from(plan, pool, &change.id));
-        let pools = BTreeSet::from_iter(pools.map(|(name, _)| name.to_string()));
-        let has_nodes = claims.values().any(|node| pools.contains(&node.pool));
-        let mut fates = change.forecast.iter().flat_map(|it| it.claims.values());
-        let reaches_nodes = fates.any(|fate| *fate != Fate::Spared);
-        (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.to_string(), pools))
-    });
-    Preview {
-        digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
-        touches: changes.iter().flat_map(|change| touches(change)).collect(),
-        doomed: forecast.names(Fate::Replaced).map(String::from).collect(),
-        nodes: forecast.disrupted(),
-        to_prove: to_prove.collect(),
+    fn preview(self, plan: &Plan) -> Preview {
+        let claims = BTreeMap::from_iter(
+            self.claims()
+                .map(|(claim, pool)| (&claim.metadata.name, &pool.metadata.name)),
+        );
+        let changes = Vec::from_iter(plan.changes.iter().filter(|change| brings_git(change)));
+        let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
+        forecast.claims.retain(|name, _| claims.contains_key(name));
+        let edits = changes.iter().filter(|change| {
+            matches!(change.action, Action::Adopt | Action::Update)
+                && fields(change).iter().any(|field| field.launches)
+        });
+        let to_prove = edits.filter_map(|change| {
+            let pools = self
+                .pools()
+                .filter(|pool| will_launch_from(plan, pool, &change.id));
+            let pools = BTreeSet::from_iter(pools.map(|pool| pool.metadata.name.clone()));
+            let has_nodes = claims.values().any(|pool| pools.contains(*pool));
+            let mut fates = change.forecast.iter().flat_map(|it| it.claims.values());
+            let reaches_nodes = fates.any(|fate| *fate != Fate::Spared);
+            (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.clone(), pools))
+        });
+        Preview {
+            digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
+            changes: changes.iter().flat_map(|change| fields(change)).collect(),
+            replaced: forecast.names(Fate::Replaced).map(String::from).collect(),
+            at_risk: forecast.disrupted(),
+            to_prove: to_prove.collect(),
+        }
     }
 }
 
@@ -256,29 +306,27 @@ fn will_launch_from(plan: &Plan, pool: &LiveObject, object: &ObjectId) -> bool {
     (id == *object || class.as_ref() == Some(object)) && !plan.changes.iter().any(is_deleted)
 }
 
-/// A hand edit that is merely left in place is no part of any revision, nor is a class that has
+/// A hand edit that is merely left in place is no part of any release, nor is a class that has
 /// left Git and stays for someone else's pool.
 fn brings_git(change: &Change) -> bool {
     match change.action {
         Action::Create => true,
-        Action::Delete => {
-            change.id.kind == GroupKind::pool() || !matches!(change.next, Next::Waiting(_))
-        }
+        Action::Delete => change.id.is_pool() || !matches!(change.next, Next::Waiting(_)),
         Action::Adopt | Action::Update => change.fields.iter().any(|field| field.changed_in_git),
     }
 }
 
-fn touches(change: &Change) -> Vec<Touch> {
-    let touch = |path: String, launches| Touch {
-        object: change.id.to_string(),
+fn fields(change: &Change) -> Vec<FieldChange> {
+    let field = |path, launches| FieldChange {
+        object: change.id.clone(),
         path,
         launches,
     };
     match change.action {
-        Action::Create => vec![touch(String::new(), false)],
-        Action::Delete => vec![touch(String::new(), change.id.is_pool())],
+        Action::Create => vec![field(None, false)],
+        Action::Delete => vec![field(None, change.id.is_pool())],
         Action::Adopt | Action::Update => (change.fields.iter())
-            .map(|field| touch(field.path.to_string(), field.effect != Effect::ReplacesNone))
+            .map(|it| field(Some(it.path.clone()), it.effect != Effect::ReplacesNone))
             .collect(),
     }
 }
@@ -296,14 +344,14 @@ fn delivery(plan: &Plan) -> Delivery {
         match &change.next {
             Next::Observed => Delivery::Landed,
             Next::Write(_) | Next::Later => Delivery::Writing(format!("writing {id}")),
-            Next::Waiting(reason) => Delivery::Pending(format!("{id}: {reason}")),
+            Next::Waiting(reason) => Delivery::Waiting(format!("{id}: {reason}")),
             Next::Held(holds) => {
                 let hold = holds
                     .first()
                     .map(|hold| format!("({}): {}", hold.kind, hold.reason));
                 Delivery::Stopped(format!("{id} is held {}", hold.unwrap_or_default()))
             }
-            Next::Blocked(by) => Delivery::Pending(format!("{id} waits for {by}")),
+            Next::Blocked(by) => Delivery::Waiting(format!("{id} waits for {by}")),
             Next::Invalid(code) => Delivery::Stopped(format!("{id} is invalid: {}", name_of(code))),
             Next::Failed(reason) => Delivery::Stopped(format!("{id}: {reason}")),
         }

@@ -1,4 +1,4 @@
-//! What comes of a step.
+//! What comes of a step: an order for each worker, and how each cluster and wave stands.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,41 +7,76 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::look::Delivery;
-use super::state::Footing;
-use super::{Freeze, Key, Member, Run, Seq};
+use super::observation::Delivery;
+use super::record::State;
+use super::{
+    Act, Freeze, Halt, Held, Position, Record, Release, ReleaseKey, RollbackPlan, Step, Wait,
+    Wanted,
+};
 use crate::decide::plan::Consent;
+use crate::model::humanize::digest;
 use crate::model::snapshot::Revision;
+use crate::repo::render::Manifest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub orders: BTreeMap<String, Order>,
-    pub standings: BTreeMap<String, Standing>,
-    pub waves: Vec<WaveStanding>,
-    pub happenings: Vec<RolloutEvent>,
-    /// The commits that clusters' marks name, which should be looked for.
-    pub wanted: BTreeSet<Key>,
-    /// Whether every cluster has passed the newest revision.
+    pub clusters: BTreeMap<String, ClusterProgress>,
+    pub waves: Vec<WaveProgress>,
+    /// Each with the cluster that has it.
+    pub halts: Vec<(String, Halt)>,
+    pub paused: Option<Act>,
+    pub rollback: Option<RollbackPlan>,
+    pub events: Vec<RolloutEvent>,
+    pub wanted: Wanted,
+    /// When a window opens that a cluster waits for.
+    pub next_window: Option<Timestamp>,
+    /// Whether every cluster has passed the newest release.
     pub is_complete: bool,
-    /// Whether the newest revision may mend what halted the rollout.
-    pub is_mending: bool,
+    /// Whether it waits for Git, or for plans that may open a gate.
+    pub is_deciding: bool,
+    /// Whether the newest release still has the change that halted the rollout.
+    pub is_barred: bool,
 }
 
-/// What one cluster's driver is to do.
+/// What one cluster's worker is to do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Order {
     pub epoch: u64,
+    /// To be saved on the cluster before anything else is written.
+    pub record: Option<Arc<Record>>,
+    /// The serial of the record that the order was decided on.
+    pub based_on: u64,
     /// With none, nothing from Git is written.
-    pub deliver: Option<Key>,
-    /// Whether its looks should have the detail.
-    pub is_watched: bool,
-    pub is_on_trial: bool,
-    pub previews: BTreeSet<Key>,
+    pub deliver: Option<ReleaseKey>,
+    /// Pools to deliver though that release lacks them.
+    pub restored: Vec<Arc<Manifest>>,
+    /// Why the release is only planned, to see whether it has landed.
+    pub withheld: Option<String>,
+    /// If not, the order may rest on an old copy of the record, and nothing is written yet.
+    pub is_confirmed: bool,
+    /// Nothing at all is written.
+    pub is_read_only: bool,
+    pub wants_detail: bool,
+    pub is_at_gate: bool,
+    pub previews: BTreeSet<ReleaseKey>,
     /// The commits that it must not write over.
     pub newer: Arc<BTreeSet<String>>,
+    /// For a rollback, the commit that it takes back.
     pub rejected: Option<String>,
     pub consents: Vec<Consent>,
     pub freeze: Option<Freeze>,
+    /// The pools that a halt freezes. With `None`, each stays as it is.
+    pub halted_pools: Option<BTreeSet<String>>,
+}
+
+/// What a worker does about the record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SaveStep {
+    Done,
+    Save,
+    /// Another driver has changed the record, so the order is out of date.
+    Superseded,
 }
 
 /// Where a cluster is. Sorts from what most needs attention.
@@ -69,37 +104,47 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct ClusterProgress {
     pub phase: Phase,
     pub reason: String,
-    /// For a cluster at its gate, what its next revision waits for.
-    pub next: Option<(Phase, String)>,
-    pub revision: Option<Revision>,
-    pub good: Option<Revision>,
+    /// For a cluster at its gate, what its next release waits for.
+    pub next: Option<Wait>,
+    pub revision: Option<String>,
+    pub last_good: Option<String>,
     pub replaced: usize,
     pub remaining: usize,
     pub approved_by: Option<String>,
-    /// Whether it has yet to pass its wave's revision.
+    /// The changes that nobody has consented to.
+    pub held: Vec<Held>,
+    pub frozen: Option<Act>,
+    pub thawed: Vec<String>,
+    /// Whether it has yet to pass its wave's release.
     pub is_due: bool,
     /// Whether its wave goes on without it.
     pub is_skipped: bool,
-    /// When the window that it waits for opens.
-    pub opens: Option<Timestamp>,
+    /// Whether it has the newest render, or is getting it.
+    pub has_newest: bool,
+    /// Whether the cluster lacks the latest of its record.
+    pub is_unsaved: bool,
+    /// Whether its worker has something to write.
+    pub is_busy: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct WaveStanding {
+pub struct WaveProgress {
     pub name: String,
-    pub target: Option<(Key, Revision)>,
-    pub passed: Option<Revision>,
-    /// What to approve, if any of its clusters awaits that.
+    pub target: Option<ReleaseKey>,
+    pub passed: Option<ReleaseKey>,
+    /// The id of the plan that awaits approval.
     pub plan: Option<String>,
+    /// Later waves wait for it, and it has no managed cluster.
+    pub needs_skip: bool,
 }
 
 /// Something for the history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RolloutEvent {
-    pub kind: Kind,
+    pub kind: EventKind,
     pub revision: Option<Revision>,
     pub cluster: Option<String>,
     pub wave: Option<String>,
@@ -110,7 +155,7 @@ pub struct RolloutEvent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum EventKind {
     Found,
     Assigned,
     RolledBack,
@@ -146,143 +191,398 @@ impl Phase {
     }
 }
 
-impl Run<'_> {
-    pub(super) fn finish(mut self) -> Outcome {
-        self.forget_the_past();
+impl Order {
+    /// `saved` is the record that the cluster has.
+    pub fn save_step(&self, saved: Option<&Record>) -> SaveStep {
+        let serial = saved.map_or(0, |record| record.serial);
+        let is_own = saved
+            .zip(self.record.as_deref())
+            .is_some_and(|(saved, own)| saved.writer == own.writer);
+        match &self.record {
+            Some(own) if saved == Some(own) => SaveStep::Done,
+            Some(own) if serial > own.serial => SaveStep::Superseded,
+            _ if serial > self.based_on && !is_own => SaveStep::Superseded,
+            Some(own) if serial < own.serial => SaveStep::Save,
+            _ => SaveStep::Done,
+        }
+    }
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn finish(mut self, is_placing: bool) -> Outcome {
+        let (rules, newest) = (self.world.rules, &*self.world.history.newest);
+        let bar = self.bar(newest);
         let mut newer = BTreeMap::new();
-        for (position, wave) in self.world.rules.waves.iter().enumerate() {
-            let plan = self.plan_to_approve(wave).map(|(plan, _)| plan);
-            let progress = *self.progress(wave);
-            let known = |seq: Option<Seq>| self.state.revisions.get(&seq?);
-            self.outcome.waves.push(WaveStanding {
-                name: wave.name.clone(),
-                target: known(progress.target)
-                    .map(|known| (known.key.clone(), known.revision.clone())),
-                passed: known(progress.passed).map(|known| known.revision.clone()),
-                plan,
-            });
+        for (position, wave) in rules.waves.iter().enumerate() {
+            let waiting = self.waits_for_wave(position);
+            let skips = BTreeSet::from_iter(
+                self.skips(position)
+                    .into_iter()
+                    .map(|(a, b)| (a.to_owned(), b.to_owned())),
+            );
             for name in &wave.clusters {
-                self.complete_standing(name, position);
-                let assigned = self.member(name).assigned;
-                let newer = newer
-                    .entry(assigned)
-                    .or_insert_with(|| self.newer_than(assigned));
-                let order = self.order(name, Arc::clone(newer));
+                let order = self.order(name, &mut newer);
+                let behind = bar.clone().map_or_else(
+                    || (Phase::Queued, waiting.clone()),
+                    |bar| (Phase::Halted, bar),
+                );
+                let mut progress = self.progress(name, position, &order, behind);
+                let digest = self.target(position).and_then(|it| it.digest(name));
+                progress.is_skipped = progress.is_due
+                    && digest.is_some_and(|it| skips.contains(&(name.clone(), it.0.clone())));
+                self.outcome.clusters.insert(name.clone(), progress);
                 self.outcome.orders.insert(name.clone(), order);
             }
         }
-        let newest = self.state.newest();
-        self.outcome.is_mending = newest.is_some_and(|newest| self.bar(newest).is_none());
-        let has_it = |(name, member): (&String, &Member)| {
-            let is_blocked = self
-                .outcome
-                .standings
-                .get(name)
-                .is_some_and(|it| it.phase == Phase::Blocked);
-            let is_current = self.print(member.assigned, name) == self.print(newest, name);
-            is_current && member.trial.is_none() && member.footing == Footing::Known && !is_blocked
+        self.outcome.waves = (0..rules.waves.len())
+            .map(|it| self.wave_progress(it))
+            .collect();
+        let stands = |name: &str, halt: &Halt| {
+            self.is_managed(name)
+                || newest
+                    .desired_for(name)
+                    .is_none_or(|it| halt.change.is_in(it))
         };
-        self.outcome.is_complete = self.state.clusters.iter().all(has_it);
+        let halts = self.halts().filter(|(name, halt)| stands(name, halt));
+        let halts = Vec::from_iter(halts.map(|(name, halt)| (name.clone(), halt.clone())));
+        self.outcome
+            .wanted
+            .positions
+            .extend(halts.iter().map(|(_, halt)| halt.release.clone()));
+        let is_done = |(name, it): (&String, &ClusterProgress)| {
+            it.has_newest && it.phase != Phase::Blocked && !self.rollout.at_gate.contains(name)
+        };
+        let (history, wanted) = (self.world.history, &self.outcome.wanted);
+        self.outcome.is_deciding = is_placing
+            || wanted
+                .releases
+                .iter()
+                .any(|key| history.get(key).is_none() && !history.releases.contains_key(key));
+        self.outcome.wanted.kept = self.recorded_releases();
+        self.outcome.is_complete =
+            halts.is_empty() && !is_placing && self.outcome.clusters.iter().all(is_done);
+        (self.outcome.halts, self.outcome.is_barred) = (halts, bar.is_some());
+        (self.outcome.paused, self.outcome.rollback) = (self.paused(), self.rollback_plan());
+        // An event may have left something for the next step to act on.
+        let is_settled = self.outcome.events.is_empty();
+        self.rollout.valid_until =
+            is_settled.then(|| self.outcome.next_window.unwrap_or(Timestamp::MAX));
         self.outcome
     }
 
-    fn order(&mut self, name: &str, newer: Arc<BTreeSet<String>>) -> Order {
-        let previews = self.previews.remove(name).unwrap_or_default();
-        let member = self.state.clusters.get(name).cloned().unwrap_or_default();
-        let delivers = member.returning.is_none() && member.footing == Footing::Known;
-        let is_on_trial = member.trial.is_some() && self.world.rules.gated;
-        let assigned = member.assigned.filter(|_| delivers);
-        let assigned = assigned.and_then(|seq| self.state.revisions.get(&seq));
-        Order {
-            epoch: member.epoch,
-            deliver: assigned.map(|known| known.key.clone()),
-            is_watched: !previews.is_empty() || is_on_trial,
-            is_on_trial,
-            previews,
-            newer,
-            rejected: member.rejected,
-            consents: member.consents,
-            freeze: member.freeze,
+    fn recorded_releases(&self) -> Option<BTreeSet<ReleaseKey>> {
+        let mut keys = BTreeSet::new();
+        for member in self.rollout.members.values() {
+            if member.record.is_none() && member.is_connecting() {
+                return None;
+            }
+            let versions = member.record.iter().flat_map(|it| {
+                [&it.release, &it.previous]
+                    .into_iter()
+                    .chain(it.halt.as_ref().map(|halt| &halt.target))
+            });
+            keys.extend(versions.flatten().map(|version| &version.key));
+            keys.extend(
+                member
+                    .inherited
+                    .iter()
+                    .flat_map(|it| [&it.assigned, &it.good])
+                    .flatten(),
+            );
         }
+        Some(keys.into_iter().cloned().collect())
     }
 
-    fn newer_than(&self, assigned: Option<Seq>) -> Arc<BTreeSet<String>> {
-        let own = assigned.and_then(|seq| self.state.revisions.get(&seq));
-        let later = self.state.revisions.iter().filter(|(seq, known)| {
-            let is_own = own.is_some_and(|own| own.revision.id == known.revision.id);
-            Some(**seq) > assigned && !is_own && self.bar(**seq).is_none()
+    /// Who paused a wave that this driver writes to.
+    pub(super) fn paused(&self) -> Option<Act> {
+        let rules = self.world.rules;
+        let is_ours = |position: &usize| {
+            rules.clusters().next().is_none()
+                || !rules.waves[*position].clusters.is_subset(&rules.read_only)
+        };
+        let pauses = (0..rules.waves.len())
+            .filter(is_ours)
+            .filter_map(|it| self.pause_of(it));
+        pauses
+            .filter(|pause| !pause.ended)
+            .map(|pause| pause.act.clone())
+            .max_by_key(|act| act.at)
+    }
+
+    /// The first wave, up to this one, that has yet to pass the newest release.
+    fn first_unpassed(&self, position: usize) -> usize {
+        let newest = &self.world.history.newest.key;
+        let is_unpassed = |it: &usize| self.passed(*it).is_none_or(|passed| passed.key != *newest);
+        (0..position).find(is_unpassed).unwrap_or(position)
+    }
+
+    fn has_managed_cluster(&self, position: usize) -> bool {
+        self.world.rules.waves[position]
+            .clusters
+            .iter()
+            .any(|name| self.is_managed(name))
+    }
+
+    pub(super) fn waits_for_wave(&self, position: usize) -> String {
+        let first = self.first_unpassed(position);
+        let why = if self.has_managed_cluster(first) {
+            ""
+        } else {
+            ", which has no managed cluster"
+        };
+        format!("waits for wave {}{why}", self.world.rules.waves[first].name)
+    }
+
+    fn wave_progress(&mut self, position: usize) -> WaveProgress {
+        let mut later = self.world.rules.clusters_from(position + 1);
+        let is_awaited = later.any(|name| {
+            self.outcome
+                .clusters
+                .get(name)
+                .is_some_and(|it| !it.has_newest)
         });
-        Arc::new(later.map(|(_, known)| known.revision.id.clone()).collect())
-    }
-
-    /// A cluster of which nothing has been said is at rest, or waits for the waves before it.
-    fn complete_standing(&mut self, name: &str, position: usize) {
-        let said = self
-            .outcome
-            .standings
-            .get(name)
-            .map(|standing| standing.phase);
-        let member = self.state.clusters.get(name).cloned().unwrap_or_default();
-        let is_idle = member.footing == Footing::Known && member.trial.is_none();
-        let was_found = said == Some(Phase::Planning) && is_idle && !self.is_due(&member, position);
-        if said.is_none_or(|phase| phase == Phase::Done) || was_found {
-            let (phase, reason) = self.at_rest(name, &member, position);
-            self.stand(name, phase, reason);
-        }
-        let revision = |seq: Option<Seq>| Some(self.state.revisions.get(&seq?)?.revision.clone());
-        let (assigned, good) = (revision(member.assigned), revision(member.good));
-        let is_due = self.is_due(&member, position)
-            || member.trial.is_some()
-            || member.footing != Footing::Known;
-        let opens = self.world.rules.waves[position].closed_until(self.world.now);
-        let target = self.progress(&self.world.rules.waves[position]).target;
-        let standing = self.outcome.standings.entry(name.into()).or_default();
-        standing.is_skipped = is_due && target.is_some_and(|seq| member.cleared.contains(&seq));
-        (standing.is_due, standing.opens) = (
-            is_due,
-            opens.filter(|_| is_due && standing.phase == Phase::Queued),
-        );
-        (standing.revision, standing.good) = (assigned, good);
-        standing.approved_by = member.approval.map(|approval| approval.act.by);
-        if let Some(trial) = member.trial {
-            (standing.replaced, standing.remaining) = (trial.replaced, trial.awaited.len());
+        let needs_skip = is_awaited
+            && !self.has_managed_cluster(position)
+            && self.first_unpassed(position + 1) == position;
+        let state = self.wave_state(position).clone();
+        (self.outcome.wanted.releases).extend(state.target.iter().chain(&state.passed).cloned());
+        WaveProgress {
+            name: self.world.rules.waves[position].name.clone(),
+            plan: self.plan_to_approve(position),
+            target: state.target,
+            passed: state.passed,
+            needs_skip,
         }
     }
 
-    fn is_due(&self, member: &Member, position: usize) -> bool {
-        let wave = self.state.waves.get(&self.world.rules.waves[position].name);
-        wave.is_some_and(|wave| member.assigned < wave.target)
+    pub(super) fn plan_to_approve(&mut self, position: usize) -> Option<String> {
+        let awaiting = &mut self.wave_state(position).awaiting_approval;
+        awaiting.sort();
+        (!awaiting.is_empty()).then(|| digest(awaiting))
     }
 
-    fn at_rest(&self, name: &str, member: &Member, position: usize) -> (Phase, String) {
-        let newest = self.state.newest();
-        let returns = member.rejected.is_some();
-        match self.look(name).map(|look| &look.delivery) {
-            Ok(Delivery::Stopped(reason)) if member.assigned.is_some() => {
-                return (Phase::Blocked, reason.clone());
+    /// The commits that are known to be later than a release.
+    pub(super) fn commits_after(&self, key: &ReleaseKey) -> BTreeSet<String> {
+        let history = self.world.history;
+        let own = history.position(key);
+        let is_later = |(other, position): &(&ReleaseKey, &Position)| {
+            Some(**position) > own
+                && other.commit() != key.commit()
+                && **position != Position::NotFetched
+        };
+        let later = history
+            .positions
+            .iter()
+            .filter(|_| history.is_on_branch(key))
+            .filter(is_later);
+        later.map(|(other, _)| other.commit().to_owned()).collect()
+    }
+
+    /// The release that a cluster's worker plans against.
+    fn followed(&mut self, name: &str, record: Option<&Record>) -> Option<&'a Release> {
+        let history = self.world.history;
+        if !self.is_managed(name) {
+            return Some(&history.newest);
+        }
+        let record = record?;
+        if let Some(previous) = record
+            .previous
+            .as_ref()
+            .filter(|_| record.state.gate().is_some())
+        {
+            self.want_release_of(name, previous);
+        }
+        let awaits_rollback = record.halt.as_ref().is_some_and(|it| it.rolls_back)
+            && !record.is_pending()
+            && record.state != State::RolledBack;
+        let release = self
+            .want_release_of(name, record.release.as_ref()?)?
+            .filter(|_| !awaits_rollback)?;
+        if release.digest(name) == history.newest.digest(name) || !self.world.rules.gated {
+            return Some(release);
+        }
+        // Someone may have synced it ahead of its wave, and that must not be undone.
+        let marked = self
+            .member(name)
+            .seen()
+            .map(|it| it.last_commits.clone())
+            .unwrap_or_default();
+        let is_known = marked
+            .iter()
+            .all(|key| history.position(key).is_some() || key.commit() == release.key.commit());
+        self.outcome.wanted.positions.extend(marked);
+        (is_known || record.state != State::Passed).then_some(release)
+    }
+
+    fn order(
+        &mut self,
+        name: &str,
+        newer: &mut BTreeMap<ReleaseKey, Arc<BTreeSet<String>>>,
+    ) -> Order {
+        let (rules, record) = (self.world.rules, self.member(name).record.clone());
+        let release = self.followed(name, record.as_deref());
+        let previews = self.previews.remove(name);
+        let (member, is_managed) = (self.member(name), self.is_managed(name));
+        let state = record
+            .as_ref()
+            .filter(|_| is_managed)
+            .map(|record| &record.state);
+        let halt = record.as_ref().and_then(|record| record.halt.as_ref());
+        let is_rollback = state == Some(&State::RolledBack);
+        let is_at_gate = is_rollback || state.is_some_and(|state| state.gate().is_some());
+        let is_read_only = rules.read_only.contains(name);
+        let is_newest =
+            release.is_some_and(|it| it.digest(name) == self.world.history.newest.digest(name));
+        let has_landed = member
+            .current()
+            .is_ok_and(|it| it.planned.is_some() && it.delivery == Delivery::Landed);
+        let halted_pools = match (state, halt) {
+            (Some(State::Failed(_)), Some(halt)) if !halt.rolls_back => Some(halt.pools.clone()),
+            // A freeze is lifted only once the fix or the rollback has been written.
+            (Some(_), Some(_)) if !has_landed => None,
+            (Some(_), _) => Some(BTreeSet::new()),
+            (None, _) => None,
+        };
+        let newer = release.filter(|_| halt.is_none()).map(|it| {
+            newer
+                .entry(it.key.clone())
+                .or_insert_with(|| Arc::new(self.commits_after(&it.key)))
+        });
+        let is_saved = |it: &Arc<Record>| {
+            is_managed && !is_read_only && (member.saved > 0 || it.is_worth_saving(rules.gated))
+        };
+        let order = Order {
+            epoch: member.epoch,
+            based_on: member.saved,
+            deliver: release.map(|release| release.key.clone()),
+            restored: record
+                .as_ref()
+                .map(|it| self.restored_pools(name, it))
+                .unwrap_or_default(),
+            withheld: match release {
+                Some(it) if is_read_only => {
+                    Some(format!("it lacks part of {}, and was not chosen", it.key))
+                }
+                Some(it) if rules.job.is_some() && !is_newest && !is_rollback => Some(format!(
+                    "it lacks part of {}, which this run does not deliver",
+                    it.key
+                )),
+                _ => None,
+            },
+            is_confirmed: member.seen().is_ok(),
+            is_read_only,
+            wants_detail: previews.is_some() || is_rollback || (is_at_gate && rules.gated),
+            is_at_gate: is_at_gate && rules.gated,
+            previews: previews.unwrap_or_default(),
+            newer: newer.cloned().unwrap_or_default(),
+            rejected: halt
+                .filter(|_| is_rollback)
+                .map(|halt| halt.release.commit().to_owned()),
+            consents: member.consents.clone(),
+            freeze: member.freeze.clone(),
+            halted_pools,
+            record: record.clone().filter(is_saved),
+        };
+        self.rollout
+            .at_gate
+            .extend(is_at_gate.then(|| name.to_owned()));
+        order
+    }
+
+    /// `behind` is what a cluster waits for that only lacks the newest release.
+    fn progress(
+        &mut self,
+        name: &str,
+        position: usize,
+        order: &Order,
+        behind: Wait,
+    ) -> ClusterProgress {
+        let said = self.outcome.clusters.remove(name).unwrap_or_default();
+        let (member, record, history) = (self.member(name), self.record(name), self.world.history);
+        let is_managed = self.is_managed(name);
+        let has_newest = !is_managed
+            || record
+                .and_then(Record::digest)
+                .is_some_and(|it| Some(it) == history.newest.digest(name));
+        let seen = member.seen().ok();
+        let halt = record.and_then(|record| record.halt.as_ref());
+        let is_at_gate = self.rollout.at_gate.contains(name);
+        let (phase, reason) = match (&member.progress, member.current()) {
+            _ if said.phase != Phase::Done => (said.phase, said.reason),
+            (Some((wait, ..)), _) => wait.clone(),
+            (None, _) if is_at_gate => (Phase::Delivering, "taking up its revision".into()),
+            (None, Err(lost @ (Phase::Unreachable, _))) => lost,
+            (None, Ok(seen))
+                if let Delivery::Stopped(reason) = &seen.delivery
+                    && is_managed
+                    && order.withheld.is_none() =>
+            {
+                (Phase::Blocked, reason.clone())
             }
-            Ok(Delivery::Writing(reason) | Delivery::Pending(reason)) if returns => {
-                return (Phase::RollingBack, reason.clone());
+            _ if behind.0 == Phase::Halted
+                && let Some(halt) = halt =>
+            {
+                halt.status()
             }
-            Err((Phase::Delivering, reason)) if returns => return (Phase::RollingBack, reason),
-            Err(wait @ (Phase::Unreachable, _)) => return wait,
-            _ => {}
+            _ if has_newest => (Phase::Done, String::new()),
+            _ => behind,
+        };
+        let counts = member
+            .progress
+            .as_ref()
+            .map(|(_, counts, _)| *counts)
+            .unwrap_or_default();
+        let is_unanswered = |held: &&Held| {
+            (held.holds.iter()).any(|hold| {
+                !order
+                    .consents
+                    .iter()
+                    .any(|it| it.hold == *hold && held.is_met_by(it))
+            })
+        };
+        let revision = order
+            .deliver
+            .as_ref()
+            .or(record.and_then(|it| Some(&it.release.as_ref()?.key)));
+        let good = record
+            .filter(|it| it.state.gate().is_some())
+            .map_or(revision, |it| it.previous.as_ref().map(|it| &it.key));
+        let is_unsaved = order.record.is_some()
+            && seen.is_none_or(|it| order.save_step(it.record.as_deref()) != SaveStep::Done);
+        let is_due = record.is_none_or(|it| it.state.gate().is_some())
+            || self
+                .target(position)
+                .is_some_and(|it| self.is_due(name, it));
+        ClusterProgress {
+            next: said.next.filter(|_| phase > Phase::Halted && is_at_gate),
+            revision: revision.map(|key| key.commit().into()),
+            last_good: good.map(|key| key.commit().into()),
+            replaced: counts.replaced,
+            remaining: counts.remaining,
+            approved_by: record.and_then(|it| Some(it.approval.as_ref()?.act.by.clone())),
+            held: seen
+                .iter()
+                .flat_map(|it| &it.held)
+                .filter(is_unanswered)
+                .cloned()
+                .collect(),
+            frozen: match &order.freeze {
+                Some(Freeze::On(act)) => Some(act.clone()),
+                _ => seen.and_then(|it| it.frozen.clone()),
+            },
+            thawed: seen.map(|it| it.thawed.clone()).unwrap_or_default(),
+            is_due: is_due && is_managed,
+            is_skipped: false,
+            has_newest,
+            is_unsaved,
+            is_busy: seen.is_some_and(|it| {
+                let is_taken_up = (it.epoch, &it.planned, &it.halted_pools)
+                    == (order.epoch, &order.deliver, &order.halted_pools);
+                let is_writing = matches!(it.delivery, Delivery::Writing(_)) || it.is_freezing;
+                !is_taken_up || is_writing || (is_unsaved && !it.lacks_holder)
+            }),
+            phase,
+            reason,
         }
-        if self.keeps_a_rejected_change(name, member) {
-            let reason =
-                "keeps the change, since what it ran before is unknown: revert the commit in Git";
-            return (Phase::Halted, reason.into());
-        }
-        if self.print(member.assigned, name) == self.print(newest, name) {
-            return (Phase::Done, String::new());
-        }
-        if let Some(bar) = newest.and_then(|newest| self.bar(newest)) {
-            return (Phase::Halted, bar);
-        }
-        let waves = self.world.rules.waves[..=position].iter();
-        let mut unpassed =
-            waves.filter(|wave| self.state.waves.get(&wave.name).and_then(|it| it.passed) < newest);
-        let wave = unpassed.next().map_or("", |wave| &wave.name);
-        (Phase::Queued, format!("waits for wave {wave}"))
     }
 }

@@ -1,102 +1,110 @@
-//! A revision, rendered for every cluster.
+//! A revision rendered for every cluster, and the order of such releases.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::model::humanize::digest;
-use crate::model::karpenter::Role;
 use crate::model::snapshot::{Revision, Snapshot};
 use crate::repo::fleet::{Cluster, Discovered, Fleet, Mode};
-use crate::repo::render::{Desired, Manifest, RunCharts};
+use crate::repo::render::{Desired, RunCharts};
 use crate::repo::yaml::Diagnostic;
 
-/// Names a release: its commit, and after a `+` a digest of whatever else it rests on.
-pub type Key = String;
+/// Names a release: its commit, and after a `+` a digest of whatever else it is made from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ReleaseKey(pub String);
+
+/// Equal for two releases that would write the same to a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RenderDigest(pub String);
 
 /// What one revision wants of each cluster.
 #[derive(Debug)]
 pub struct Release {
-    pub key: Key,
-    pub fleet: Arc<Fleet>,
-    pub renders: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
-    pub outline: Arc<Outline>,
-}
-
-/// As much of a release as a decision needs.
-#[derive(Debug)]
-pub struct Outline {
+    pub key: ReleaseKey,
     pub revision: Revision,
-    pub prints: BTreeMap<String, Print>,
-    /// By cluster that is written to.
-    pub launches: BTreeMap<String, Launches>,
-    /// Likewise, a digest of each whole object.
-    pub contents: BTreeMap<String, BTreeMap<String, String>>,
+    pub fleet: Arc<Fleet>,
+    pub desired: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
+    pub renders: BTreeMap<String, Render>,
 }
 
-/// By pool and class, a digest of the part that says how nodes launch.
-pub type Launches = BTreeMap<String, String>;
-
-impl Outline {
-    /// The objects that a cluster gains, loses or has changed since an earlier revision.
-    pub fn changed<'a>(&'a self, before: &'a Self, name: &str) -> BTreeSet<&'a String> {
-        let both = [self, before].map(|outline| outline.contents.get(name));
-        let objects = both.into_iter().flatten().flat_map(BTreeMap::keys);
-        let differs = |object: &&String| self.content(name, object) != before.content(name, object);
-        objects.filter(differs).collect()
-    }
-
-    pub fn content(&self, name: &str, object: &str) -> Option<&String> {
-        self.contents.get(name)?.get(object)
-    }
-}
-
-fn contents(desired: &Desired) -> BTreeMap<String, String> {
-    let objects = desired.rendered.objects.values();
-    objects.map(|it| (it.id.to_string(), digest(it))).collect()
-}
-
-fn launches(desired: &Desired) -> Launches {
-    let of_object = |manifest: &Arc<Manifest>| {
-        let spec = manifest.tree().get("spec");
-        let part = match manifest.id.role()? {
-            Role::Pool => spec.and_then(|spec| spec.get("template")),
-            Role::Class => spec,
-            Role::Overlay => return None,
-        };
-        Some((manifest.id.to_string(), digest(&part)))
-    };
-    desired
-        .rendered
-        .objects
-        .values()
-        .filter_map(of_object)
-        .collect()
-}
-
-/// Equal for two revisions that would write the same to a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Print {
-    Render(String),
+/// What came of rendering one cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Render {
+    Managed(RenderDigest),
     /// Nothing is written to it.
     Observed,
     Broken(String),
 }
 
+/// The releases at hand, and their order.
+#[derive(Clone, Debug)]
+pub struct History {
+    /// The newest whose `fleet.yaml` can be read. A `sync` keeps the one that it began with.
+    pub newest: Arc<Release>,
+    /// What the branch of a `sync` has moved on to.
+    pub moved_to: Option<Arc<Release>>,
+    /// When the last look at the branch began.
+    pub fetched: Timestamp,
+    /// Why a `sync` could not look.
+    pub fetch_error: Option<String>,
+    pub positions: BTreeMap<ReleaseKey, Position>,
+    /// `None` for one that was asked for, and cannot be had.
+    pub releases: BTreeMap<ReleaseKey, Option<Arc<Release>>>,
+}
+
+/// Where a release is, by ancestry. Dates play no part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// It was force-pushed away, or is of another branch.
+    Withdrawn,
+    /// A higher number is later. The newest has the highest.
+    OnBranch(usize),
+    /// It is later than the newest that we have, or may be.
+    Ahead,
+    /// A shallow checkout lacks it.
+    NotFetched,
+}
+
+/// What the rollout needs of Git.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wanted {
+    pub releases: BTreeSet<ReleaseKey>,
+    /// Of these, only the position.
+    pub positions: BTreeSet<ReleaseKey>,
+    /// Those that a record names, and so may be wanted later. `None` until every cluster is read.
+    pub kept: Option<BTreeSet<ReleaseKey>>,
+    pub fetch_after: Option<Timestamp>,
+}
+
+impl ReleaseKey {
+    pub fn commit(&self) -> &str {
+        self.0.split('+').next().unwrap_or_default()
+    }
+}
+
+/// As people read a commit.
+impl fmt::Display for ReleaseKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Revision::shorten(self.commit()))
+    }
+}
+
 impl Release {
-    /// `choose` gives each cluster as it is to be rendered, or leaves it out.
+    /// `choose` gives the clusters to render, as they are to be rendered.
     pub fn render(
         snapshot: &Snapshot,
         discovered: &Arc<Discovered>,
         run: RunCharts,
-        choose: impl Fn(&Cluster) -> Option<Cluster>,
+        choose: impl FnOnce(&Fleet) -> Vec<Cluster>,
     ) -> Result<Self, Diagnostic> {
         let fleet = Arc::new(Fleet::load_with(snapshot, discovered)?);
-        let clusters: Vec<_> = fleet.clusters.iter().filter_map(choose).collect();
+        let clusters = choose(&fleet);
         let renders = Desired::render(snapshot, &fleet, &Vec::from_iter(&clusters), run);
         let names = clusters.iter().map(|cluster| cluster.name.clone());
         let renders = names.zip(renders.into_iter().map(|render| render.map(Arc::new)));
@@ -106,24 +114,12 @@ impl Release {
     pub fn of(
         revision: &Revision,
         fleet: Arc<Fleet>,
-        renders: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
+        desired: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
     ) -> Self {
-        let written = renders.par_iter().filter_map(|(name, render)| {
-            let desired = render.as_ref().ok()?;
-            (desired.cluster.mode != Mode::Observe).then_some((name, desired))
-        });
-        let (contents, launches): (BTreeMap<_, _>, _) = written
-            .map(|(name, it)| ((name.clone(), contents(it)), (name.clone(), launches(it))))
-            .unzip();
-        let print = |(name, render): (&String, &Result<Arc<Desired>, Diagnostic>)| {
-            let print = match (render, contents.get(name)) {
-                (Ok(desired), Some(contents)) => Print::of(desired, contents),
-                (Ok(_), None) => Print::Observed,
-                (Err(fault), _) => Print::Broken(fault.to_string()),
-            };
-            (name.clone(), print)
-        };
-        let prints: BTreeMap<_, _> = renders.par_iter().map(print).collect();
+        let renders = desired.par_iter();
+        let renders: BTreeMap<_, _> = renders
+            .map(|(name, it)| (name.clone(), Render::of(it)))
+            .collect();
         let key = match revision.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             true if fleet.discovered.0.is_empty() => revision.id.clone(),
             // So a discovered label that changes a render goes through the waves, as a commit does.
@@ -131,42 +127,101 @@ impl Release {
             false => {
                 let clusters = fleet.clusters.iter();
                 let clusters = clusters.map(|each| json!([each.name, each.context, each.labels]));
-                let all = json!([fleet.document.to_json(), Vec::from_iter(clusters), prints]);
+                let all = json!([fleet.document.to_json(), Vec::from_iter(clusters), renders]);
                 format!("{}+{}", revision.id, digest(&all))
             }
         };
-        let outline = Outline {
-            revision: revision.clone(),
-            prints,
-            launches,
-            contents,
-        };
         Self {
-            key,
+            key: ReleaseKey(key),
+            revision: revision.clone(),
             fleet,
+            desired,
             renders,
-            outline: Arc::new(outline),
         }
     }
 
-    pub fn desired(&self, cluster: &str) -> Option<&Arc<Desired>> {
-        self.renders.get(cluster)?.as_ref().ok()
+    pub fn desired_for(&self, cluster: &str) -> Option<&Arc<Desired>> {
+        self.desired.get(cluster)?.as_ref().ok()
+    }
+
+    pub fn renders_for(&self, cluster: &str) -> Option<&Render> {
+        self.renders.get(cluster)
+    }
+
+    /// `None` unless it manages the cluster.
+    pub fn digest(&self, cluster: &str) -> Option<&RenderDigest> {
+        match self.renders.get(cluster)? {
+            Render::Managed(digest) => Some(digest),
+            Render::Observed | Render::Broken(_) => None,
+        }
     }
 }
 
-impl Print {
-    pub fn is_render(&self) -> bool {
-        matches!(self, Self::Render(_))
+impl Render {
+    fn of(render: &Result<Arc<Desired>, Diagnostic>) -> Self {
+        match render {
+            Ok(desired) if desired.cluster.mode == Mode::Observe => Self::Observed,
+            Ok(desired) => Self::Managed(RenderDigest::of(desired)),
+            Err(fault) => Self::Broken(fault.to_string()),
+        }
     }
+}
 
+impl RenderDigest {
     /// The settings that let a write happen count too, since they can release an old change.
-    fn of(desired: &Desired, contents: &BTreeMap<String, String>) -> Self {
-        let Desired { fleet, cluster, .. } = desired;
-        let objects = desired.rendered.objects.keys();
-        let ignored = Vec::from_iter(objects.map(|id| fleet.ignored_paths(cluster, id)));
+    pub fn of(desired: &Desired) -> Self {
+        let Desired {
+            fleet,
+            cluster,
+            rendered,
+            ..
+        } = desired;
+        let objects = rendered.objects.iter();
+        let objects =
+            Vec::from_iter(objects.map(|(id, it)| (it, fleet.ignored_paths(cluster, id))));
         let retired = fleet.retire.iter().map(|entry| entry.name.as_str());
         let retired = Vec::from_iter(retired.filter(|name| fleet.retires(cluster, name)));
-        let settings = (ignored, retired, &fleet.name, &cluster.context);
-        Self::Render(digest(&(contents, settings)))
+        Self(digest(&(objects, retired, &fleet.name, &cluster.context)))
+    }
+}
+
+impl History {
+    pub fn of(newest: Arc<Release>) -> Self {
+        Self {
+            positions: [(newest.key.clone(), Position::OnBranch(0))].into(),
+            releases: [(newest.key.clone(), Some(Arc::clone(&newest)))].into(),
+            moved_to: None,
+            fetched: Timestamp::MIN,
+            fetch_error: None,
+            newest,
+        }
+    }
+
+    pub fn get(&self, key: &ReleaseKey) -> Option<&Arc<Release>> {
+        let moved_to = self.moved_to.as_ref().filter(|it| it.key == *key);
+        moved_to.or_else(|| self.releases.get(key)?.as_ref())
+    }
+
+    pub fn position(&self, key: &ReleaseKey) -> Option<Position> {
+        self.positions.get(key).copied()
+    }
+
+    pub fn is_on_branch(&self, key: &ReleaseKey) -> bool {
+        matches!(self.position(key), Some(Position::OnBranch(_)))
+    }
+
+    /// What is at hand of the branch as it is now.
+    pub fn tip(&self) -> &Arc<Release> {
+        self.moved_to.as_ref().unwrap_or(&self.newest)
+    }
+
+    pub fn revision_of(&self, key: &ReleaseKey) -> Revision {
+        let bare = || Revision {
+            id: key.commit().into(),
+            subject: None,
+            time: None,
+        };
+        self.get(key)
+            .map_or_else(bare, |release| release.revision.clone())
     }
 }

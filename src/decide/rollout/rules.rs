@@ -1,26 +1,36 @@
 //! `rollout:`, with each cluster put in its wave.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::repo::fleet::{Approval, Cluster, Fleet, LAST_WAVE, OnFailure, Window};
+use super::Release;
+use crate::repo::fleet::{Approval, LAST_WAVE, OnFailure, Selection, Window};
 
-/// How the newest revision says that revisions go out.
+/// How the newest release says that releases go out.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     /// If not, there is one wave, and a cluster passes once it has been written to.
     pub gated: bool,
-    /// Never empty, and none of them is, unless the fleet is.
+    /// Never empty. The last has a cluster, unless the fleet has none.
     pub waves: Vec<Wave>,
     pub on_failure: OnFailure,
-    pub most_nodes: Option<usize>,
-    /// In percent.
+    pub max_nodes: Option<usize>,
+    /// The share of nodes that a gate waits for, in percent.
     pub threshold: usize,
-    /// Clusters that are judged, and that this run must not write to.
+    /// The clusters of earlier waves that this driver was not given. It judges them, and never writes.
     pub read_only: BTreeSet<String>,
-    /// Whether a change that we find in place has soaked since it was written, or only from now.
-    pub trusts_the_past: bool,
+    pub job: Option<Job>,
+    positions: BTreeMap<String, usize>,
+}
+
+/// How a `sync` differs from a hub. It writes no release but its own, except in a rollback.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Job {
+    /// It was given a commit, not a branch, so only a revert on the branch stops it.
+    pub is_pinned: bool,
+    pub allows_stale: bool,
+    pub ignores_waves: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,17 +38,24 @@ pub struct Wave {
     pub name: String,
     pub clusters: BTreeSet<String>,
     pub soak: SignedDuration,
-    pub most_parallel: Option<usize>,
+    pub max_parallel: Option<usize>,
     pub needs_approval: bool,
     pub windows: Vec<Window>,
 }
 
 impl Rules {
-    pub fn of(fleet: &Fleet, includes: impl Fn(&Cluster) -> bool) -> Self {
-        let rollout = fleet.rollout.clone().unwrap_or_default();
+    pub fn of(newest: &Release, selection: &Selection, job: Option<Job>) -> Self {
+        let declared = newest.fleet.rollout.as_ref();
+        let declared = declared.filter(|_| job.is_none_or(|job| !job.ignores_waves));
+        let rollout = declared.cloned().unwrap_or_default();
         let mut members = vec![BTreeSet::new(); rollout.waves.len() + 1];
-        for cluster in fleet.clusters.iter().filter(|cluster| includes(cluster)) {
-            members[rollout.wave_of(cluster)].insert(cluster.name.clone());
+        let (mut positions, mut read_only) = (BTreeMap::new(), BTreeSet::new());
+        let clusters = newest.fleet.clusters.iter();
+        for cluster in clusters.filter(|it| newest.renders.contains_key(&it.name)) {
+            let position = rollout.wave_of(cluster);
+            members[position].insert(cluster.name.clone());
+            positions.insert(cluster.name.clone(), position);
+            read_only.extend((!selection.includes(cluster)).then(|| cluster.name.clone()));
         }
         let rest = Wave {
             name: if rollout.waves.is_empty() {
@@ -54,39 +71,40 @@ impl Rules {
         let waves = waves.map(|(wave, clusters)| Wave {
             name: wave.name.into_inner(),
             soak: wave.soak,
-            most_parallel: wave.max_parallel.map(|most| most.of(clusters.len())),
+            max_parallel: wave.max_parallel.map(|max| max.of(clusters.len())),
             needs_approval: wave.approval == Approval::Required,
             windows: wave.windows,
             clusters,
         });
-        let mut waves: Vec<_> = waves.filter(|wave| !wave.clusters.is_empty()).collect();
-        if waves.is_empty() || !rest.clusters.is_empty() {
-            waves.push(rest);
-        }
+        let last = positions.values().max().copied().unwrap_or_default();
         Self {
-            gated: fleet.rollout.is_some(),
-            waves,
+            gated: declared.is_some(),
+            waves: waves.chain([rest]).take(last + 1).collect(),
             on_failure: rollout.on_failure,
-            most_nodes: rollout.max_nodes_replacing.map(usize::from),
+            max_nodes: rollout.max_nodes_replacing.map(usize::from),
             threshold: rollout.replaced_threshold.unwrap_or(100),
-            read_only: BTreeSet::new(),
-            trusts_the_past: false,
+            read_only,
+            job,
+            positions,
         }
     }
 
     /// In the order of their waves.
     pub fn clusters(&self) -> impl Iterator<Item = &String> {
-        self.waves.iter().flat_map(|wave| &wave.clusters)
+        self.clusters_from(0)
     }
 
-    pub fn waves_after(&self, wave: &Wave) -> impl Iterator<Item = &Wave> + Clone {
-        let waves = self.waves.iter();
-        waves.skip_while(|other| other.name != wave.name).skip(1)
+    /// Those of this wave and the later ones.
+    pub fn clusters_from(&self, position: usize) -> impl Iterator<Item = &String> {
+        self.waves
+            .iter()
+            .skip(position)
+            .flat_map(|wave| &wave.clusters)
     }
 
-    pub fn wave_of(&self, cluster: &str) -> Option<&Wave> {
-        let mut waves = self.waves.iter();
-        waves.find(|wave| wave.clusters.contains(cluster))
+    /// The index of a cluster's wave.
+    pub fn position_of(&self, cluster: &str) -> Option<usize> {
+        self.positions.get(cluster).copied()
     }
 }
 

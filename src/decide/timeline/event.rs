@@ -131,7 +131,7 @@ pub struct Removal {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Decision {
-    pub what: crate::decide::rollout::Kind,
+    pub what: crate::decide::rollout::EventKind,
     pub revision: Option<String>,
     pub subject: Option<String>,
     pub wave: Option<String>,

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use crate::decide::drift::{ClusterDrift, FieldReport, UserData};
 use crate::decide::health::{Coverage, Finding};
 use crate::decide::plan::{Change, Field, InterventionWrite, Next, Phase};
-use crate::decide::rollout::{Kind, RolloutEvent};
+use crate::decide::rollout::{EventKind, RolloutEvent};
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{self, Claim, ObjectId};
 use crate::model::snapshot::Revision;
@@ -149,24 +149,24 @@ pub fn write(change: &Change, revision: &Revision, now: Timestamp) -> Entry {
     event.at(now).in_pool(pool_of(&change.id))
 }
 
-pub fn rollout(happening: &RolloutEvent, time: Timestamp) -> Entry {
-    let revision = happening.revision.clone();
+pub fn rollout(happened: &RolloutEvent, time: Timestamp) -> Entry {
+    let revision = happened.revision.clone();
     let decision = event::Decision {
-        what: happening.kind,
+        what: happened.kind,
         subject: revision
             .as_ref()
             .and_then(|revision| revision.subject.clone()),
         revision: revision.map(|revision| revision.id),
-        wave: happening.wave.clone(),
-        message: happening.message.clone(),
+        wave: happened.wave.clone(),
+        message: happened.message.clone(),
     };
-    let event = match happening.kind {
-        Kind::Found | Kind::Assigned | Kind::RolledBack => Event::Assigned(decision),
+    let event = match happened.kind {
+        EventKind::Found | EventKind::Assigned | EventKind::RolledBack => Event::Assigned(decision),
         _ => Event::Rollout(decision),
     };
     Entry {
-        cluster: happening.cluster.clone(),
-        ..event.at(time).by(happening.actor.clone())
+        cluster: happened.cluster.clone(),
+        ..event.at(time).by(happened.actor.clone())
     }
 }
 

@@ -81,21 +81,25 @@ pub struct Outcome {
     pub lost: Option<Unknown>,
 }
 
-impl Outcome {
-    /// Planning on a view from before our own write would send that write again.
-    pub async fn await_echo(&self, watch: &Watch, stop: &CancellationToken) {
-        let lags = |versions: BTreeMap<_, _>| {
-            (self.superseded.iter()).any(|(id, before)| versions.get(id) == before.as_ref())
-        };
-        let echo = async {
-            while watch.versions().is_some_and(lags) {
-                watch.changed().await;
-            }
-        };
-        stop.run_until_cancelled(tokio::time::timeout(ECHO, echo))
-            .await;
-    }
+/// Planning on a view from before our own write would send that write again.
+pub async fn await_echo(
+    superseded: &BTreeMap<ObjectId, Option<String>>,
+    watch: &Watch,
+    stop: &CancellationToken,
+) {
+    let lags = |versions: BTreeMap<_, _>| {
+        (superseded.iter()).any(|(id, before)| versions.get(id) == before.as_ref())
+    };
+    let echo = async {
+        while watch.versions().is_some_and(lags) {
+            watch.changed().await;
+        }
+    };
+    stop.run_until_cancelled(tokio::time::timeout(ECHO, echo))
+        .await;
+}
 
+impl Outcome {
     /// Takes in a later run on the same cluster.
     pub fn extend(&mut self, later: Self) {
         let mut written = std::mem::take(&mut self.written);

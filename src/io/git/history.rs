@@ -28,33 +28,8 @@ fn lookup(repo: &Repository, id: Oid) -> Result<Option<Commit<'_>>, git2::Error>
     }
 }
 
-/// Searches a revision and its first parents, which are all that its branch was ever on. `wanted`
-/// also gets the number of commits passed.
-fn first_parent(
-    repo: &Repository,
-    revision: &str,
-    wanted: impl Fn(usize, &Commit<'_>) -> bool,
-) -> Result<Option<Oid>, GitError> {
-    let (mut next, mut passed) = (commit_of(revision), 0);
-    while let Some(id) = next
-        && let Some(commit) = lookup(repo, id)?
-    {
-        if wanted(passed, &commit) {
-            return Ok(Some(id));
-        }
-        (next, passed) = (commit.parent_ids().next(), passed + 1);
-    }
-    Ok(None)
-}
-
-/// The commit with this id, or with an id that starts so, or that `as_of` or `ancestor` names.
+/// The commit with this id, or with an id that starts so.
 pub(super) fn find(repo: &Repository, id: &str) -> Result<Option<Oid>, GitError> {
-    if let Some((tip, Ok(time))) = id.split_once('@').map(|(a, b)| (a, b.parse::<i64>())) {
-        return first_parent(repo, tip, |_, commit| commit.time().seconds() <= time);
-    }
-    if let Some((tip, Ok(back))) = id.split_once('~').map(|(a, b)| (a, b.parse::<usize>())) {
-        return first_parent(repo, tip, |passed, _| passed == back);
-    }
     if !is_id(id) {
         return Ok(None);
     }

@@ -39,6 +39,7 @@ pub use credentials::GitOptions;
 pub use error::SourceError;
 pub use github_app::{GitHubApp, github_api};
 pub use origin::Origin;
+pub use past::Relation;
 pub use reader::Source;
 pub use settings::prepare_git;
 pub use watch::Watcher;

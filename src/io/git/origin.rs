@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use url::Url;
 
 use super::error::GitError;
+use super::rev::is_id;
 
 /// Where the fleet is read from. Neither `Display` nor `Debug` shows credentials in the URL.
 #[derive(Clone)]
@@ -26,6 +27,22 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// The default branch of the same repository, if this names a commit by its id.
+    pub fn default_branch(&self) -> Option<Self> {
+        match self.clone() {
+            Self::Git {
+                url,
+                rev: Some(rev),
+                path,
+            } if is_id(&rev) => Some(Self::Git {
+                url,
+                rev: None,
+                path,
+            }),
+            _ => None,
+        }
+    }
+
     /// The repository's web address, without credentials. A server that is reached over SSH is
     /// taken to serve HTTPS under the same name. `None` for what is on this machine.
     pub fn web_url(&self) -> Option<Url> {

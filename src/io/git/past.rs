@@ -13,7 +13,55 @@ use super::reader::{Kind, Source, State, git_error};
 use super::{cache, folder};
 use crate::model::snapshot::{Revision, Snapshot};
 
+/// How one commit stands to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// It is the other, or in its history. The other has this many commits that it lacks.
+    Ancestor {
+        distance: usize,
+    },
+    Descendant,
+    /// It is on another branch, or not in the repository.
+    Unrelated,
+    /// A shallow history that is not ours to deepen cannot tell.
+    Unknown,
+}
+
 impl Source {
+    /// How `theirs` stands to `ours`. This deepens the clone if nothing else can tell. A folder
+    /// outside Git has no history, and so comes before every commit.
+    pub fn relation(&self, theirs: &str, ours: &str) -> Result<Relation, SourceError> {
+        let (older, newer) = match (history::commit_of(theirs), history::commit_of(ours)) {
+            (Some(older), Some(newer)) => (older, newer),
+            (_, None) => return Ok(Relation::Ancestor { distance: 0 }),
+            (None, _) => {
+                return Ok(Relation::Ancestor {
+                    distance: usize::MAX,
+                });
+            }
+        };
+        let mut is_ancestor = self.is_ancestor(theirs, ours)?;
+        if is_ancestor.is_none() {
+            self.deepen()?;
+            is_ancestor = self.is_ancestor(theirs, ours)?;
+        }
+        if is_ancestor == Some(true) {
+            let state = self.state();
+            let mut repos = [state.history()?, state.local_repository()?]
+                .into_iter()
+                .flatten();
+            let counts = repos.find_map(|repo| repo.graph_ahead_behind(newer, older).ok());
+            // A shallow history names the parent of its oldest commit, and lacks it.
+            let distance = counts.map_or(usize::from(newer != older), |(ahead, _)| ahead);
+            return Ok(Relation::Ancestor { distance });
+        }
+        Ok(match (self.is_ancestor(ours, theirs)?, is_ancestor) {
+            (Some(true), _) => Relation::Descendant,
+            (_, Some(_)) => Relation::Unrelated,
+            (_, None) => Relation::Unknown,
+        })
+    }
+
     /// The fleet at a commit, given by its id or by seven digits or more of it. Needs no network,
     /// and gives `None` for a commit that is not at hand.
     pub fn at(&self, commit: &str) -> Result<Option<Snapshot>, SourceError> {

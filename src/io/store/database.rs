@@ -29,7 +29,7 @@ pub struct Database {
 impl Database {
     pub async fn open(location: &Location, term: &Term) -> Result<Self, StoreError> {
         let url = location.url.expose_secret();
-        let pool = if location.file.is_some() {
+        let pool = if location.is_sqlite() {
             Pool::sqlite(url)?
         } else {
             location.check().await?;
@@ -37,7 +37,7 @@ impl Database {
         };
         let database = Self {
             pool,
-            term: location.file.is_none().then(|| term.clone()),
+            term: (!location.is_sqlite()).then(|| term.clone()),
         };
         let prepare = async {
             migrations::run(&database.pool).await?;

@@ -13,6 +13,8 @@ use super::sql::{CONNECT, postgres_options};
 
 const POSTGRES_UNDEFINED_TABLE: &str = "42P01";
 
+pub(super) const IN_MEMORY: &str = "sqlite::memory:";
+
 /// Where a store is.
 #[derive(Clone, Debug)]
 pub struct Location {
@@ -33,6 +35,19 @@ impl Location {
             file: Some(file),
             lease: String::new(),
         }
+    }
+
+    /// Lost when the program ends.
+    pub fn in_memory() -> Self {
+        Self {
+            url: IN_MEMORY.into(),
+            file: None,
+            lease: String::new(),
+        }
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        self.url.expose_secret().starts_with("sqlite:")
     }
 
     /// The error does not repeat the URL, which may hold a password.
@@ -96,6 +111,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
             Some(file) => write!(f, "the store `{}`", file.display()),
+            None if self.is_sqlite() => f.write_str("the store in memory"),
             None => f.write_str("the PostgreSQL store"),
         }
     }

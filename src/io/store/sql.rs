@@ -88,7 +88,15 @@ pub fn postgres_options(url: &str) -> Result<PgConnectOptions> {
 
 impl Pool {
     pub fn sqlite(url: &str) -> Result<Self> {
-        Self::options().connect_lazy(url).map(Self::Sqlite)
+        let options = match url {
+            // Such a database lasts as long as its connection.
+            super::location::IN_MEMORY => Self::options()
+                .max_connections(1)
+                .idle_timeout(None)
+                .max_lifetime(None),
+            _ => Self::options(),
+        };
+        options.connect_lazy(url).map(Self::Sqlite)
     }
 
     pub fn postgres(url: &str) -> Result<Self> {

@@ -15,4 +15,4 @@ pub use observed::{
 };
 pub use permission::{Permission, Purpose};
 pub use redact::redact;
-pub use request::{FIELD_MANAGER, Request, WriteError};
+pub use request::{FIELD_MANAGER, RECORD_MANAGER, Request, WriteError};

@@ -7,6 +7,7 @@ use super::ClusterError;
 
 /// The name under which the server records our writes.
 pub const FIELD_MANAGER: &str = "fleetwright";
+pub const RECORD_MANAGER: &str = "fleetwright-rollout";
 
 /// What to do to one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,9 @@ pub enum Request {
     /// Change it. To guard against other writers, the patch replaces `/metadata/resourceVersion`
     /// with the version that it was planned on.
     Patch(json_patch::Patch),
+    /// The same for the rollout's record, under a field manager of its own, so that the server's
+    /// time for our last write stays that of the spec.
+    Annotate(json_patch::Patch),
     /// Delete it, if it is still this very object at this very version.
     Delete {
         uid: String,
@@ -24,6 +28,13 @@ pub enum Request {
 }
 
 impl Request {
+    pub fn field_manager(&self) -> &'static str {
+        match self {
+            Self::Annotate(_) => RECORD_MANAGER,
+            _ => FIELD_MANAGER,
+        }
+    }
+
     /// The value that it gives the field at a JSON pointer, if it sets that field as a whole.
     pub fn sent(&self, pointer: &str) -> Option<Value> {
         match self {
@@ -35,7 +46,7 @@ impl Request {
                 }
                 _ => None,
             }),
-            Self::Delete { .. } => None,
+            Self::Annotate(_) | Self::Delete { .. } => None,
         }
     }
 }

@@ -8,4 +8,4 @@ pub mod tree;
 
 pub use files::{Answers, Snapshot};
 pub use path::{FileError, RepoPath};
-pub use revision::{Revision, ancestor, as_of};
+pub use revision::Revision;

@@ -36,13 +36,3 @@ impl Revision {
         }
     }
 }
-
-/// Names the commit that a revision's branch was on at a time.
-pub fn as_of(revision: &str, time: Timestamp) -> String {
-    format!("{revision}@{}", time.as_second())
-}
-
-/// Likewise, the commit that it was on so many commits earlier.
-pub fn ancestor(revision: &str, back: usize) -> String {
-    format!("{revision}~{back}")
-}

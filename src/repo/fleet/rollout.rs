@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::names::is_label_value;
 use super::pattern::NamePattern;
 use super::{Cluster, Selector, Window};
-use crate::model::karpenter::{ObjectId, parse_duration};
+use crate::model::karpenter::ObjectId;
+use crate::model::period::parse_period;
 use crate::repo::yaml::{Diagnostic, Located};
 
 /// The wave of the clusters that no other wave selects.
@@ -184,8 +185,8 @@ fn some_windows<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Window>, D::Er
 }
 
 pub(super) fn time<'de, D: Deserializer<'de>>(from: D) -> Result<SignedDuration, D::Error> {
-    let time = Value::deserialize(from)?.as_str().and_then(parse_duration);
+    let time = Value::deserialize(from)?.as_str().and_then(parse_period);
     time.and_then(|time| SignedDuration::try_from(time).ok())
         .filter(|time| time.as_hours() <= 30 * 24)
-        .ok_or_else(|| Error::custom("expected a time like 90s, 10m or 7h, of at most 720h"))
+        .ok_or_else(|| Error::custom("expected a time like 90s, 10m, 7h or 1d, of at most 30d"))
 }

@@ -29,6 +29,20 @@ impl Selection {
             && (self.selector.as_ref()).is_none_or(|selector| selector.matches(cluster))
     }
 
+    /// Choosing a cluster does not jump its queue, so those of earlier waves must be read too.
+    pub fn with_earlier_waves<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Cluster> {
+        let wave_of = |cluster| fleet.rollout.as_ref().map(|it| it.wave_of(cluster));
+        let clusters = fleet.clusters.iter();
+        let last = clusters
+            .clone()
+            .filter(|it| self.includes(it))
+            .filter_map(wave_of)
+            .max();
+        clusters
+            .filter(|it| self.includes(it) || wave_of(it) < last)
+            .collect()
+    }
+
     /// The chosen clusters, in the fleet's order. Never empty.
     pub fn of<'a>(&self, fleet: &'a Fleet) -> Result<Vec<&'a Cluster>, SelectionError> {
         let known = || fleet.clusters.iter().map(|cluster| cluster.name.as_str());

@@ -1,6 +1,8 @@
 //! The rollout report, for people.
 
-use super::{ClusterRollout, HaltReport, RolloutReport, RolloutState, WaveReport};
+use std::collections::BTreeMap;
+
+use super::{ClusterRollout, HaltReport, RollbackReport, RolloutReport, RolloutState, WaveReport};
 use crate::decide::rollout::Phase;
 use crate::model::humanize::{count, list, name_of, tally};
 use crate::model::snapshot::Revision;
@@ -59,6 +61,31 @@ impl RolloutReport {
     }
 }
 
+impl RollbackReport {
+    /// `nodes` gives how many a cluster has, which is the most that any change can replace.
+    pub fn describe(&self, nodes: impl Fn(&str) -> Option<usize>) -> String {
+        let mut targets = BTreeMap::<_, Vec<_>>::new();
+        for (name, revision) in &self.clusters {
+            targets
+                .entry(Revision::shorten(revision))
+                .or_default()
+                .push(name);
+        }
+        let moves = targets
+            .iter()
+            .map(|(to, names)| format!("{} to {to}", list(names, 5)));
+        let bound = match self.clusters.keys().map(|name| nodes(name)).sum() {
+            Some(nodes) => format!("It can replace any of their {}", count(nodes, "node")),
+            None => "It can replace any of their nodes, and not all of those can be counted".into(),
+        };
+        let (from, moves) = (
+            Revision::shorten(&self.from),
+            Vec::from_iter(moves).join("; "),
+        );
+        format!("This takes back {from}, and returns {moves}. {bound}.")
+    }
+}
+
 impl HaltReport {
     pub fn headline(&self) -> String {
         let revision = Revision::shorten(&self.revision);
@@ -75,7 +102,17 @@ impl WaveReport {
     /// `wave prod: 2 soaking, 6 queued`.
     pub fn headline(&self) -> String {
         let states = tally(self.clusters.iter().map(|cluster| cluster.state));
-        format!("wave {}: {states}", self.name)
+        let but = if self.needs_skip {
+            "; it has no managed cluster"
+        } else {
+            ""
+        };
+        let states = if self.clusters.is_empty() {
+            "empty"
+        } else {
+            &states
+        };
+        format!("wave {}: {states}{but}", self.name)
     }
 
     fn add_to(&self, page: &mut Page) {

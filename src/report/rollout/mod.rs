@@ -2,15 +2,16 @@
 
 mod layout;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::decide::rollout::{Act, Freeze, Held, Outcome, Phase, Sight, State, World};
+use crate::decide::rollout::{Act, Cause, Halt, Held, Outcome, Phase, Release, ReleaseKey, Rules};
 use crate::model::karpenter::{DateTime, StringMap};
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::Fleet;
 use crate::repo::yaml::Diagnostic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +27,8 @@ pub struct RolloutReport {
     pub gated: bool,
     pub paused: Option<Act>,
     pub halts: Vec<HaltReport>,
+    /// What `rollout rollback` would do.
+    pub rollback: Option<RollbackReport>,
     pub nodes_replacing: usize,
     pub max_nodes_replacing: Option<usize>,
     pub waves: Vec<WaveReport>,
@@ -60,6 +63,17 @@ pub struct HaltReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RollbackReport {
+    /// The id that binds the command to this plan.
+    pub plan: String,
+    /// The revision that is taken back.
+    pub from: String,
+    /// The revision that each cluster returns to.
+    pub clusters: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WaveReport {
     pub name: String,
     /// That of the cluster that most needs attention.
@@ -69,6 +83,9 @@ pub struct WaveReport {
     pub passed: Option<String>,
     /// The id of the plan that awaits approval.
     pub plan: Option<String>,
+    /// Whether later waves wait for it, though it has no managed cluster.
+    #[serde(default)]
+    pub needs_skip: bool,
     pub clusters: Vec<ClusterRollout>,
 }
 
@@ -97,128 +114,83 @@ pub struct ClusterRollout {
 }
 
 impl RolloutReport {
-    pub fn new(state: &State, outcome: &Outcome, world: World<'_>, fleet: &Fleet) -> Self {
-        let id =
-            |revision: &Option<Revision>| revision.as_ref().map(|revision| revision.id.clone());
-        let labels: std::collections::BTreeMap<_, _> = fleet
-            .clusters
-            .iter()
-            .map(|it| (&it.name, &it.labels))
-            .collect();
+    pub fn new(outcome: &Outcome, rules: &Rules, newest: &Release) -> Self {
+        let commit = |key: &Option<ReleaseKey>| key.as_ref().map(|key| key.commit().to_owned());
+        let labels = BTreeMap::from_iter(
+            newest
+                .fleet
+                .clusters
+                .iter()
+                .map(|it| (&it.name, &it.labels)),
+        );
         let cluster = |name: &String| {
-            let (standing, order) = outcome.standings.get(name).zip(outcome.orders.get(name))?;
-            let look = match world.sights.get(name) {
-                Some(Sight::Seen(look)) => Some(look),
-                _ => None,
-            };
-            let is_unanswered = |held: &&Held| {
-                held.holds.iter().any(|hold| {
-                    !order
-                        .consents
-                        .iter()
-                        .any(|it| it.hold == *hold && held.is_met_by(it))
-                })
-            };
+            let progress = outcome.clusters.get(name)?.clone();
             Some(ClusterRollout {
                 name: name.clone(),
                 labels: labels.get(name).copied().cloned().unwrap_or_default(),
-                state: standing.phase,
-                reason: standing.reason.clone(),
-                next: standing.next.clone().map(|(_, reason)| reason),
-                revision: id(&standing.revision),
-                last_good: id(&standing.good),
-                is_due: standing.is_due,
-                skipped: standing.is_skipped,
-                replaced: standing.replaced,
-                remaining: standing.remaining,
-                approved_by: standing.approved_by.clone(),
-                held: look
-                    .iter()
-                    .flat_map(|look| &look.held)
-                    .filter(is_unanswered)
-                    .cloned()
-                    .collect(),
-                frozen: match &order.freeze {
-                    Some(Freeze::On(act)) => Some(act.clone()),
-                    _ => look.and_then(|look| look.frozen.clone()),
-                },
-                thawed: look.map(|look| look.thawed.clone()).unwrap_or_default(),
+                state: progress.phase,
+                reason: progress.reason,
+                next: progress.next.map(|(_, reason)| reason),
+                revision: progress.revision,
+                last_good: progress.last_good,
+                is_due: progress.is_due,
+                skipped: progress.is_skipped,
+                replaced: progress.replaced,
+                remaining: progress.remaining,
+                approved_by: progress.approved_by,
+                held: progress.held,
+                frozen: progress.frozen,
+                thawed: progress.thawed,
             })
         };
-        let waves = world
-            .rules
+        let waves = rules
             .waves
             .iter()
             .zip(&outcome.waves)
-            .map(|(wave, standing)| {
-                let clusters: Vec<_> = wave.clusters.iter().filter_map(cluster).collect();
+            .map(|(wave, progress)| {
+                let clusters = Vec::from_iter(wave.clusters.iter().filter_map(cluster));
+                let states = clusters.iter().map(|cluster| cluster.state);
                 WaveReport {
                     name: wave.name.clone(),
-                    state: clusters
-                        .iter()
-                        .map(|cluster| cluster.state)
+                    state: states
+                        .chain(progress.needs_skip.then_some(Phase::NeedsOperator))
                         .min()
                         .unwrap_or_default(),
-                    revision: standing
-                        .target
-                        .as_ref()
-                        .map(|(_, revision)| revision.id.clone()),
-                    passed: id(&standing.passed),
-                    plan: standing.plan.clone(),
+                    revision: commit(&progress.target),
+                    passed: commit(&progress.passed),
+                    plan: progress.plan.clone(),
+                    needs_skip: progress.needs_skip,
                     clusters,
                 }
             });
-        let halts = state.halts.iter().map(|halt| HaltReport {
-            revision: halt.revision.id.clone(),
-            cluster: halt.cluster.clone(),
-            since: halt.since,
-            reason: halt.reason.clone(),
-            evidence: halt.evidence.clone(),
-            failed: halt.is_failure(),
-            can_roll_back: !halt.is_found && !halt.rolls_back,
-            rolls_back: halt.rolls_back,
-            nodes_again: halt.nodes_again,
+        let rollback = outcome.rollback.as_ref().map(|plan| RollbackReport {
+            plan: plan.id(),
+            from: plan.from.commit().into(),
+            clusters: plan
+                .clusters
+                .iter()
+                .map(|(name, to)| (name.clone(), to.key.commit().into()))
+                .collect(),
         });
-        let newest = world.outlines.get(world.newest).and_then(Option::as_ref);
-        let newest = newest.map(|outline| &outline.revision);
-        let phases = || outcome.standings.values().map(|standing| standing.phase);
         Self {
-            state: match &state.halts[..] {
-                [] if state.paused.is_some() => RolloutState::Paused,
-                [] if phases().any(Phase::is_moving) => RolloutState::Rolling,
-                [] if outcome.is_complete => RolloutState::Complete,
-                [] => RolloutState::Waiting,
-                _ if outcome.is_mending && phases().any(Phase::is_moving) => RolloutState::Rolling,
-                halts if halts.iter().any(|halt| halt.rolls_back) => RolloutState::RolledBack,
-                _ => RolloutState::Halted,
-            },
-            revision: newest
-                .map(|revision| revision.id.clone())
-                .unwrap_or_default(),
-            subject: newest.and_then(|revision| revision.subject.clone()),
+            state: RolloutState::of(outcome),
+            revision: newest.revision.id.clone(),
+            subject: newest.revision.subject.clone(),
             error: None,
-            gated: world.rules.gated,
-            paused: state.paused.clone(),
-            halts: halts.collect(),
-            nodes_replacing: outcome
-                .standings
-                .values()
-                .map(|standing| standing.remaining)
-                .sum(),
-            max_nodes_replacing: world.rules.most_nodes,
+            gated: rules.gated,
+            paused: outcome.paused.clone(),
+            halts: HaltReport::all(outcome),
+            rollback,
+            nodes_replacing: outcome.clusters.values().map(|it| it.remaining).sum(),
+            max_nodes_replacing: rules.max_nodes,
             waves: waves.collect(),
         }
     }
 
-    pub fn stopped_by(self, error: Option<String>) -> Self {
-        let state = if error.is_some() {
-            RolloutState::Waiting
-        } else {
-            self.state
-        };
+    pub fn stopped_by(self, error: &str) -> Self {
         Self {
-            error: error.map(|error| format!("nothing moves, since {error}")),
-            state,
+            error: Some(format!("nothing moves, since {error}")),
+            state: RolloutState::Waiting,
             ..self
         }
     }
@@ -261,10 +233,62 @@ impl RolloutReport {
     }
 }
 
-/// What `approve` shows.
+impl RolloutState {
+    fn of(outcome: &Outcome) -> Self {
+        let is_moving = outcome.clusters.values().any(|it| it.phase.is_moving());
+        match &outcome.halts[..] {
+            [] if outcome.paused.is_some() => Self::Paused,
+            [] if is_moving || outcome.is_deciding => Self::Rolling,
+            [] if outcome.is_complete => Self::Complete,
+            [] => Self::Waiting,
+            _ if is_moving && !outcome.is_barred => Self::Rolling,
+            halts if halts.iter().any(|(_, halt)| halt.rolls_back) => Self::RolledBack,
+            _ => Self::Halted,
+        }
+    }
+}
+
+impl HaltReport {
+    /// One for each cause, however many clusters it has reached.
+    fn all(outcome: &Outcome) -> Vec<Self> {
+        let mut causes = BTreeMap::<Option<&String>, Vec<&Halt>>::new();
+        for (name, halt) in &outcome.halts {
+            let origin = match &halt.cause {
+                Cause::Failure { .. } | Cause::Marks => Some(name),
+                Cause::FailureIn { cluster } => Some(cluster),
+                Cause::Operator { .. } => None,
+            };
+            causes.entry(origin).or_default().push(halt);
+        }
+        let report = |(origin, halts): (Option<&String>, Vec<&Halt>)| {
+            let halt = *halts.iter().max_by_key(|halt| halt.is_failure())?;
+            let rolls_back = halts.iter().any(|halt| halt.rolls_back);
+            Some(Self {
+                revision: halt.release.commit().into(),
+                cluster: origin.cloned(),
+                since: halt.since,
+                reason: halt.reason(),
+                evidence: match &halt.cause {
+                    Cause::Failure { evidence, .. } => evidence.clone(),
+                    _ => Vec::new(),
+                },
+                failed: matches!(halt.cause, Cause::Failure { .. } | Cause::FailureIn { .. }),
+                can_roll_back: !rolls_back && outcome.rollback.is_some(),
+                rolls_back,
+                nodes_again: halts
+                    .iter()
+                    .map(|halt| halt.nodes_again)
+                    .fold(0, usize::saturating_add),
+            })
+        };
+        causes.into_iter().filter_map(report).collect()
+    }
+}
+
+/// What `approve` and `rollout rollback` show.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShownPlan {
-    /// For a wave, the id that an approval must give.
+    /// For a wave or a rollback, the id that the command must give.
     pub plan: Option<String>,
     /// For a cluster, each held change with its id.
     pub held: Vec<Held>,

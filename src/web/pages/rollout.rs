@@ -1,13 +1,15 @@
 //! The waves as a pipeline, what each gate waits for, and the operator's buttons.
 
+use std::sync::Arc;
+
 use axum::response::Response;
 use maud::{Markup, html};
 
 use super::frame::PageRequest;
 use super::parts::{action, ago, badge, cluster_link, table};
 use crate::decide::plan::HoldKind;
-use crate::decide::rollout::{Command, Phase};
-use crate::engine::RolloutView;
+use crate::decide::rollout::{Command, Phase, Stop};
+use crate::engine::{ClusterView, RolloutView};
 use crate::model::humanize::{count, tally, thousands};
 use crate::model::snapshot::Revision;
 use crate::report::{
@@ -18,11 +20,13 @@ const MAX_ROWS: usize = 25;
 const MAX_HOLDS: usize = 10;
 
 pub async fn page(visit: PageRequest) -> Response {
-    let content = crate::web::rollout::view(&visit.fleet_state).map(|view| content(&view));
+    let clusters = visit.fleet_state.clusters().unwrap_or_default();
+    let content =
+        crate::web::rollout::view(&visit.fleet_state).map(|view| content(&view, &clusters));
     visit.page("Rollout", content)
 }
 
-fn content(view: &RolloutView) -> Markup {
+fn content(view: &RolloutView, live: &[Arc<ClusterView>]) -> Markup {
     let report = &view.report;
     let held = report.clusters().filter(|cluster| !cluster.held.is_empty());
     let unread = report
@@ -44,7 +48,7 @@ fn content(view: &RolloutView) -> Markup {
                 @if let Some(most) = report.max_nodes_replacing { ", of " (thousands(most)) " allowed at once" }
             }
         }
-        (controls(report))
+        (controls(report, view.rollback(live)))
         section #stops {
             @if is_doubtful { p .banner { "Nothing is left to deliver, but " (count(unread, "cluster")) " cannot be read." } }
             @if let Some(error) = &report.error { p .banner { strong { "The newest revision is not rolled out: " } (with_code(error)) "." } }
@@ -65,6 +69,13 @@ fn content(view: &RolloutView) -> Markup {
             section id={ "wave-" (wave.name) } {
                 h2 { "Wave " (wave.name) }
                 (approval(view, wave))
+                @if wave.needs_skip {
+                    @let skip = Command::Skip { clusters: vec![wave.name.clone()] };
+                    p .banner {
+                        "No managed cluster can prove the change, so the later waves wait. "
+                        (action("Skip", &format!("Go on with no proof from wave {}?", wave.name), &skip))
+                    }
+                }
                 (clusters(wave, report.gated))
             }
         }
@@ -72,26 +83,22 @@ fn content(view: &RolloutView) -> Markup {
     }
 }
 
-fn controls(report: &RolloutReport) -> Markup {
+fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup {
     // With an error, the revision on the page is one that the rollout never took up.
     let revision = report.error.is_none().then(|| report.revision.clone());
-    let question = format!(
-        "Take back the change under way, or else the last one, as of {}? Each commit that the last wave has not passed goes with it. Nodes that it replaced are replaced again.",
-        Revision::shorten(&report.revision)
-    );
     html! {
         p #controls .links {
             @if let Some(act) = &report.paused {
-                (action("Resume", "End the pause?", &Command::Resume {}))
+                (action("Resume", "End the pause?", &Command::Resume { only: Some(Stop::Pause) }))
                 span { "Paused by " (act.by) ", " (ago(act.at)) "." }
             } @else {
                 (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause {}))
                 @if !report.halts.is_empty() {
-                    (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume {}))
+                    (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume { only: Some(Stop::Halt) }))
                 }
             }
-            @if report.halts.is_empty() || report.halts.iter().any(|halt| halt.can_roll_back) {
-                (action("Roll back", &question, &Command::Rollback { revision }))
+            @if let Some((id, text)) = rollback {
+                (action("Roll back", &format!("{text} Roll back?"), &Command::Rollback { revision, plan: Some(id.into()) }))
             }
         }
     }

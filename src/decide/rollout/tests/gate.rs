@@ -1,4 +1,4 @@
-//! The gate and its looks, on real plans.
+//! One gate, on real plans.
 
 use std::collections::BTreeMap;
 
@@ -7,29 +7,29 @@ use serde_json::{Value, json};
 
 use crate::decide::health::Finding;
 use crate::decide::plan::fixtures::{NOW, Server, class, desired, plan, pool, with};
-use crate::decide::rollout::gate::{Gate, Wait};
-use crate::decide::rollout::trial::Trial;
+use crate::decide::rollout::gate::{Evidence, Gate, NodeCounts, Verdict};
 use crate::decide::rollout::*;
 use crate::model::cluster::Observed;
 use crate::repo::render::Desired;
 
-/// A canary's trial of one revision.
+/// A canary's gate for one revision.
 pub struct Watched {
     pub git: Desired,
-    trial: Trial,
+    gate: Gate,
+    started: Timestamp,
     pub threshold: usize,
 }
 
 impl Watched {
     pub fn start(git: Desired, observed: &Observed, findings: &[Finding], now: Timestamp) -> Self {
-        let look = look(&git, observed, findings);
-        let detail = look.detail.unwrap().unwrap();
-        let mut trial = Trial::open(&detail, now);
-        trial.add(1, &detail.previews["next"], &detail, true);
-        trial.is_canary = true;
+        let seen = observe(&git, observed, findings);
+        let detail = seen.detail.unwrap().unwrap();
+        let mut gate = Gate::open(&detail);
+        gate.add(seen.previews.values().next().unwrap(), &detail, |_| true);
         Self {
             git,
-            trial,
+            gate,
+            started: now,
             threshold: 100,
         }
     }
@@ -41,20 +41,22 @@ impl Watched {
         findings: &[Finding],
         now: Timestamp,
     ) -> Option<Wait> {
-        let look = look(&self.git, observed, findings);
-        let gate = Gate {
-            detail: look.detail.as_ref().unwrap().as_ref().unwrap(),
-            look: &look,
-            is_written: true,
+        let seen = observe(&self.git, observed, findings);
+        let (verdict, _) = self.gate.judge(Evidence {
+            seen: &seen,
+            detail: seen.detail.as_ref().unwrap().as_ref().unwrap(),
+            started: self.started,
+            idle_since: self.started,
             soak: SignedDuration::ZERO,
             threshold: self.threshold,
+            counts: NodeCounts::default(),
             now,
-        };
-        gate.note(&mut self.trial);
-        let failure = gate.new_errors(&self.trial).pop_first();
-        failure
-            .map(|error| (Phase::Failed, error))
-            .or_else(|| gate.wait(&mut self.trial))
+        });
+        match verdict {
+            Verdict::Wait(wait) => Some(wait),
+            Verdict::Fail(errors) => Some((Phase::Failed, errors[0].key.to_string())),
+            Verdict::Pass => None,
+        }
     }
 
     fn phase(&mut self, server: &Server) -> Option<Phase> {
@@ -63,11 +65,11 @@ impl Watched {
     }
 }
 
-fn look(git: &Desired, observed: &Observed, findings: &[Finding]) -> Look {
-    let (plan, next) = (plan(git, observed, &[]), "next".into());
-    let scene = Scene {
+fn observe(git: &Desired, observed: &Observed, findings: &[Finding]) -> Observation {
+    let (plan, next) = (plan(git, observed, &[]), ReleaseKey("next".into()));
+    let observer = Observer {
         order: &Order {
-            is_watched: true,
+            wants_detail: true,
             ..Order::default()
         },
         newest: git,
@@ -76,8 +78,9 @@ fn look(git: &Desired, observed: &Observed, findings: &[Finding]) -> Look {
         previews: &BTreeMap::from([(&next, &plan)]),
         findings,
         karpenter_version: None,
+        worker: &WorkerState::default(),
     };
-    scene.look()
+    observer.observe()
 }
 
 /// Four nodes, and a commit that has just been written. All reads Ready, and no claim is marked.
@@ -131,16 +134,21 @@ fn a_drifted_machine_is_named_for_deletion_only_once_it_has_had_its_time_to_join
 }
 
 #[test]
-fn the_threshold_of_nodes_must_go_and_a_new_one_must_register() {
+fn the_threshold_of_nodes_must_go_and_a_new_one_must_initialize() {
     let (mut watched, mut server) = committed("", &tagged());
     watched.threshold = 75;
     server.launch("web", 1);
+    server.edit(
+        "NodeClaim/web-4",
+        "/status/conditions",
+        json!([{"type": "Registered", "status": "True"}]),
+    );
     for name in ["web-0", "web-1", "web-2"] {
         assert_eq!(watched.phase(&server), Some(Phase::Replacing));
         server.remove(&format!("NodeClaim/{name}"));
     }
     assert_eq!(watched.phase(&server), Some(Phase::Proving));
-    server.set_condition("NodeClaim/web-4", "Registered", "");
+    server.set_condition("NodeClaim/web-4", "Initialized", "");
     assert_eq!(watched.phase(&server), None);
 }
 

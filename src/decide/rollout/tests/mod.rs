@@ -1,10 +1,9 @@
 mod gate;
-mod lost_data;
-mod model;
+mod halts;
+mod memory;
 mod objects;
 mod recordings;
 mod rig;
 mod seeded;
-mod seeded_objects;
-mod sim;
+mod site;
 mod waves;

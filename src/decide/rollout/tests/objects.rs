@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{BROKEN, CLUSTERS, Rig, Site};
+use super::rig::{BROKEN, CLUSTERS, Rig, USER_DATA};
 use crate::decide::plan::fixtures::{class, pool, with};
 use crate::decide::rollout::*;
 
 const LABELS: &str = "/spec/template/metadata/labels";
-const USER_DATA: &str = "/spec/userData";
 
 fn labelled(name: &str) -> Value {
     with(pool(name), LABELS, json!({"v": "1"}))
@@ -28,10 +27,6 @@ fn broken(name: &str) -> Value {
 /// These pools, and the class that they use.
 fn pools<const N: usize>(pools: [Value; N]) -> impl Fn(&str) -> Vec<Value> {
     move |_| [class("general")].iter().chain(&pools).cloned().collect()
-}
-
-fn reason<'a>(rig: &'a Rig, name: &str) -> &'a str {
-    &rig.outcome.standings[name].reason
 }
 
 #[test]
@@ -87,7 +82,7 @@ fn a_requirement_that_spares_the_canarys_nodes_and_no_others_goes_to_one_cluster
     }
     rig.commit(arch(json!(["arm64"])));
     rig.run_until("p1", Phase::Replacing);
-    assert_eq!(reason(&rig, "p2"), "p1 must pass first");
+    assert_eq!(rig.reason("p2"), "p1 must pass first");
 }
 
 #[test]
@@ -159,7 +154,7 @@ fn scouts_for_different_pools_go_together_and_are_those_with_nodes() {
     rig.commit(fleet(labelled))
         .run_until("p3", Phase::Replacing);
     assert_eq!(rig.having("NodePool/web", LABELS), ["dev", "p2", "p3"]);
-    assert_eq!(reason(&rig, "p1"), "p3 must pass first");
+    assert_eq!(rig.reason("p1"), "p3 must pass first");
     let phases = ["p1", "p2"].map(|name| rig.run(10).phase(name));
     assert_eq!(phases, [Phase::Done, Phase::NeedsOperator]);
 }
@@ -179,10 +174,22 @@ fn a_limit_that_no_canary_passed_goes_to_one_cluster_first() {
             _ => pools([weighted("web"), pool("db")])(name),
         });
         if forgets {
-            rig.forget().run(8);
+            rig.forget();
         }
-        rig.recover("dev").run_until("p1", Phase::Delivering).run(1);
-        assert_eq!(rig.having("NodePool/web", "/spec/weight"), ["p1"]);
+        rig.recover("dev").run_until("dev", Phase::Done);
+        let events = rig
+            .events
+            .iter()
+            .filter(|it| it.cluster.as_deref().is_some_and(|it| it != "dev"));
+        let events = events
+            .filter(|it| it.kind != EventKind::Found)
+            .map(|it| it.kind);
+        assert_eq!(
+            Vec::from_iter(events.take(2)),
+            [EventKind::Assigned, EventKind::Passed],
+            "{}",
+            rig.describe()
+        );
     }
 }
 
@@ -190,7 +197,7 @@ fn a_limit_that_no_canary_passed_goes_to_one_cluster_first() {
 fn exempt_pools_need_no_scout() {
     let mut rig = Rig::new("exempt: [{name: web}]", pools([pool("web")]));
     rig.commit(pools([labelled("web")]));
-    rig.run_until("p1", Phase::Delivering).run(1);
+    rig.run(1).run_until("dev", Phase::Done);
     assert_eq!(rig.having("NodePool/web", LABELS), CLUSTERS);
 }
 
@@ -204,7 +211,7 @@ fn an_empty_pool_goes_to_an_operator_only_when_all_else_is_proved_and_has_soaked
     assert_eq!(rig.phase("dev"), Phase::Proving);
     rig.run_until("dev", Phase::NeedsOperator);
     assert_eq!(
-        reason(&rig, "dev"),
+        rig.reason("dev"),
         "no node has launched since EC2NodeClass/general changed; \
          it has no node to prove the change to NodePool/a and NodePool/b"
     );
@@ -214,9 +221,7 @@ fn an_empty_pool_goes_to_an_operator_only_when_all_else_is_proved_and_has_soaked
     rig.run_until("dev", Phase::Soaking).run(4);
     assert_eq!(rig.phase("dev"), Phase::Soaking);
     assert_eq!(rig.run(1).phase("dev"), Phase::NeedsOperator);
-    let clusters = vec!["dev".into()];
-    rig.command(Command::Skip { clusters });
-    rig.run(10).assert_complete();
+    rig.skip("dev").run(10).assert_complete();
 }
 
 #[test]
@@ -248,7 +253,10 @@ fn a_revert_reaches_a_cluster_whose_retirement_has_stalled() {
     rig.settings += "retire: [{name: db}]";
     rig.commit(pools([pool("web")]));
     rig.run_until("p1", Phase::Blocked);
-    assert!(reason(&rig, "p1").contains("it is retiring, with 2 nodes left"));
+    assert!(
+        rig.reason("p1")
+            .contains("it is retiring, with 2 nodes left")
+    );
     rig.settings = settings;
     rig.commit(whole).run(15);
     assert_eq!(
@@ -257,169 +265,41 @@ fn a_revert_reaches_a_cluster_whose_retirement_has_stalled() {
     );
 }
 
-/// The canary has a change, production has yet to get it, and there is no record of either.
-mod forgotten {
-    use super::*;
+#[test]
+fn a_retirement_stops_as_soon_as_the_newest_commit_has_the_pool_again() {
+    let whole = || pools([pool("web"), pool("db")]);
+    let mut rig = Rig::new(super::waves::APPROVAL, whole());
+    let settings = rig.settings.clone();
+    rig.settings += "retire: [{name: db}]";
+    rig.commit(pools([pool("web")]))
+        .run_until("p1", Phase::AwaitingApproval);
+    rig.command(&rig.approval().unwrap());
+    rig.settings = settings;
+    rig.commit(whole()).run(20);
+    assert_eq!(rig.having("NodePool/db", ""), CLUSTERS);
+    assert_eq!(rig.having("NodePool/db", LABELS), [""; 0]);
+    assert_eq!(
+        rig.sites["p1"]
+            .server
+            .observed()
+            .claims_of("db")
+            .unwrap()
+            .count(),
+        2
+    );
+}
 
-    fn retiring() -> Rig {
-        let mut rig = Rig::new("", pools([pool("web"), pool("db")]));
-        rig.settings += "retire: [{name: db}]";
-        rig
-    }
-
-    #[test]
-    fn a_retirement_that_failed_goes_no_further() {
-        for failing_from in [Phase::Replacing, Phase::Soaking] {
-            let mut rig = retiring();
-            rig.commit(pools([pool("web")]));
-            match failing_from {
-                Phase::Soaking => rig.run_until("dev", failing_from),
-                _ => rig.run(4),
-            };
-            rig.fail("dev").run(1).commit(pools([pool("web")]));
-            rig.forget().run(60);
-            assert_eq!(rig.phase("dev"), Phase::Failed, "{failing_from:?}");
-            assert_eq!(rig.having("NodePool/db", ""), ["p1", "p2", "p3"]);
-        }
-    }
-
-    #[test]
-    fn an_error_from_before_the_commit_blocks_nothing() {
-        let changes = [vec![pool("web")], vec![labelled("web"), pool("db")]];
-        for objects in changes {
-            let mut rig = retiring();
-            rig.fail("dev").run(5);
-            rig.commit(|_| [class("general")].iter().chain(&objects).cloned().collect());
-            rig.run_until("dev", Phase::Soaking);
-            rig.forget().run(40).assert_complete();
-        }
-    }
-
-    #[test]
-    fn a_second_edit_does_not_excuse_the_error_of_the_first() {
-        for is_shallow in [false, true] {
-            let mut rig = Rig::new("", pools([pool("web")]));
-            rig.commit(pools([limited("web", 1)]));
-            rig.run_until("dev", Phase::Soaking).fail("dev").run(2);
-            rig.commit(pools([limited("web", 2)]));
-            rig.run_until("dev", Phase::Blocked).run(2);
-            rig.git.drain(..2 * usize::from(is_shallow));
-            rig.forget().run(30);
-            assert_eq!(rig.phase("dev"), Phase::Failed);
-            assert_eq!(rig.phase("p1"), Phase::Halted);
-        }
-    }
-
-    #[test]
-    fn an_old_change_to_the_canary_alone_is_not_blamed_for_an_old_error() {
-        let mut rig = Rig::new("", pools([pool("web")]));
-        rig.commit(|name| pools([limited("web", if name == "dev" { 5 } else { 100 })])(name));
-        rig.run(15).fail("dev").run(5);
-        rig.commit(pools([limited("web", 9)]));
-        rig.forget().run(30).assert_complete();
-    }
-
-    #[test]
-    fn a_new_cluster_does_not_put_the_old_errors_of_others_on_trial() {
-        let mut rig = Rig::new("", pools([pool("web")]));
-        rig.fail("dev").fail("p1").run(5);
-        *rig.site("p3") = Site::default();
-        rig.commit(pools([pool("web")]));
-        rig.forget().run(20).assert_complete();
-    }
-
-    #[test]
-    fn a_change_to_production_alone_does_not_put_the_canary_on_trial() {
-        let of_prod = |cpu| {
-            move |name: &str| pools([limited("web", if name == "dev" { 100 } else { cpu })])(name)
-        };
-        let mut rig = Rig::new("", pools([pool("web")]));
-        rig.commit(of_prod(1)).run(20).fail("dev").run(5);
-        rig.commit(of_prod(2)).forget().run(30).assert_complete();
-    }
-
-    #[test]
-    fn no_cluster_starts_before_those_that_were_found_have_been_judged() {
-        let mut rig = Rig::new("", pools([pool("web")]));
-        rig.site("p3").is_away = true;
-        rig.commit(pools([limited("web", 1)]))
-            .run(20)
-            .fail("p2")
-            .run(1);
-        rig.site("p3").is_away = false;
-        rig.forget();
-        while rig.run(1).state.clusters["p2"].trial.is_none() {}
-        rig.site("p2").is_slow = true;
-        assert_eq!(rig.run(20).phase("p3"), Phase::Planning);
-        rig.site("p2").is_slow = false;
-        assert_eq!(rig.run(2).phase("p3"), Phase::Halted);
-    }
-
-    #[test]
-    fn a_cluster_returns_to_a_commit_that_only_deleted_and_the_canary_says_that_it_cannot() {
-        let mut rig = Rig::new("onFailure: rollback", pools([pool("web"), class("spare")]));
-        rig.commit(pools([pool("web")])).run(20);
-        rig.commit(pools([pool("web")]));
-        rig.commit(pools([labelled("web")]));
-        rig.run_until("dev", Phase::Soaking).forget();
-        rig.run_until("p1", Phase::Replacing).fail("p1").run(10);
-        assert_eq!(rig.having("NodePool/web", LABELS), ["dev"]);
-        assert_eq!(rig.having("EC2NodeClass/spare", ""), [""; 0]);
-        assert!(reason(&rig, "dev").starts_with("keeps the change"));
-    }
-
-    #[test]
-    fn a_limit_on_an_empty_pool_needs_no_node() {
-        let mut rig = Rig::new("", pools([pool("batch")]));
-        rig.commit(pools([limited("batch", 5)]));
-        rig.run_until("dev", Phase::Soaking);
-        rig.forget().run(30).assert_complete();
-    }
-
-    #[test]
-    fn a_gate_that_was_opened_for_a_silent_cluster_closes_when_that_answers() {
-        let mut rig = Rig::new("", pools([pool("batch")]));
-        rig.commit(pools([limited("batch", 5)])).run(30);
-        for (is_away, phase) in [(true, Phase::NeedsOperator), (false, Phase::Done)] {
-            (CLUSTERS[1..].iter()).for_each(|name| rig.site(name).is_away = is_away);
-            if is_away {
-                rig.forget();
-            }
-            assert_eq!(rig.run(20).phase("dev"), phase);
-        }
-    }
-
-    #[test]
-    fn what_a_silent_cluster_turns_out_to_lack_must_still_be_proved() {
-        let mut rig = Rig::new("", pools([pool("batch")]));
-        rig.commit(pools([labelled("batch")]));
-        rig.run_until("dev", Phase::NeedsOperator).forget();
-        for is_away in [true, false] {
-            (CLUSTERS[1..].iter()).for_each(|name| rig.site(name).is_away = is_away);
-            assert_eq!(rig.run(20).phase("dev"), Phase::NeedsOperator);
-        }
-    }
-
-    #[test]
-    fn no_rollback_is_claimed_where_the_earlier_revision_cannot_be_read() {
-        let mut rig = Rig::new("onFailure: rollback", pools([pool("web")]));
-        rig.commit(pools([limited("web", 1)])).git.remove(0);
-        rig.forget().run_until("dev", Phase::Soaking);
-        rig.fail("dev").run(5);
-        let halt = &rig.state.halts[0];
-        assert!(halt.is_found && !halt.rolls_back);
-    }
-
-    #[test]
-    fn a_rollback_whose_commit_is_gone_holds_back_only_changes_to_its_object() {
-        let commits = [(100, 5, Phase::Done), (1, 5, Phase::Halted)];
-        for (web, db, phase) in commits {
-            let mut rig = Rig::new("onFailure: rollback", pools([pool("web"), pool("db")]));
-            rig.commit(pools([limited("web", 1), pool("db")]));
-            rig.run_until("dev", Phase::Soaking).fail("dev").run(5);
-            rig.git.pop();
-            rig.commit(pools([limited("web", web), limited("db", db)]));
-            assert_eq!(rig.forget().run(30).phase("dev"), phase);
-        }
-    }
+#[test]
+fn a_retirement_that_failed_goes_no_further() {
+    let mut rig = Rig::new("", pools([pool("web"), pool("db")]));
+    rig.settings += "retire: [{name: db}]";
+    rig.commit(pools([pool("web")]))
+        .run_until("dev", Phase::Soaking);
+    rig.fail("dev")
+        .run(1)
+        .commit(pools([pool("web")]))
+        .forget()
+        .run(15);
+    assert_eq!(rig.phase("dev"), Phase::Failed);
+    assert_eq!(rig.having("NodePool/db", ""), ["p1", "p2", "p3"]);
 }

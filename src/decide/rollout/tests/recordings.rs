@@ -6,8 +6,7 @@ use serde_json::json;
 use super::gate::Watched;
 use crate::decide::health::tests::recordings::replay;
 use crate::decide::plan::fixtures::{Server, desired};
-use crate::decide::rollout::Phase;
-use crate::decide::rollout::gate::Wait;
+use crate::decide::rollout::{Phase, Wait};
 use crate::model::cluster::Observed;
 
 /// The recorded objects had no marks of ours, so they are given those that a `sync` would leave.

@@ -1,5 +1,4 @@
-//! A hub in miniature, over real renders and plans, for what takes several objects to show.
-//! A tick is a minute.
+//! A fleet in miniature, over real renders and plans. A tick is a minute.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,117 +6,226 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::decide::health::Finding;
-use crate::decide::plan::fixtures::{NOW, Server};
+pub use super::site::{BROKEN, Site};
+use crate::decide::plan::fixtures::{NOW, class, pool, with};
 use crate::decide::rollout::*;
 use crate::model::code::{Code, Severity};
-use crate::model::humanize::digest;
-use crate::model::karpenter::{Claim, GroupKind, LiveObject, PoolSpec};
+use crate::model::karpenter::{GroupKind, LiveObject};
 use crate::model::snapshot::{Revision, Snapshot};
-use crate::repo::render::Desired;
+use crate::repo::fleet::Selection;
 
 pub const CLUSTERS: [&str; 4] = ["dev", "p1", "p2", "p3"];
-/// A class whose `userData` starts so launches nodes that never join.
-pub const BROKEN: &str = "exit 1";
-const LAUNCHED_AS: &str = "launched-as";
+pub const USER_DATA: &str = "/spec/userData";
+pub const WAVES: &str = "waves: [{name: canary, clusters: env=dev, soak: 5m}, {name: prod}]";
 
 pub struct Rig {
     /// Further lines of the next commit's `fleet.yaml`.
     pub settings: String,
+    /// Its `clusters:`.
+    pub clusters: Vec<Value>,
     pub sites: BTreeMap<String, Site>,
-    pub state: State,
-    pub outcome: Outcome,
-    /// Oldest first. Commits that are taken out cannot be had.
+    /// The first is the one that a test talks to.
+    pub drivers: Vec<Driver>,
+    /// The branch, oldest first.
     pub git: Vec<Arc<Release>>,
-    commits: usize,
-    outlines: BTreeMap<Key, Option<Arc<Outline>>>,
-    now: Timestamp,
+    /// Commits that have been force-pushed away.
+    pub withdrawn: Vec<Arc<Release>>,
+    pub events: Vec<RolloutEvent>,
+    pub now: Timestamp,
 }
 
+/// A hub, or a run of `sync`.
 #[derive(Default)]
-pub struct Site {
-    pub server: Server,
-    pub is_away: bool,
-    /// It answers, but has yet to take up its latest order.
-    pub is_slow: bool,
-    sight: Sight,
-    errors: Vec<Finding>,
-    /// The `userData` of each node that could not join.
-    pub broken_launches: Vec<String>,
+pub struct Driver {
+    pub rollout: Rollout,
+    pub outcome: Outcome,
+    pub selection: Selection,
+    /// With the commit that it began on.
+    pub job: Option<(Job, Arc<Release>)>,
+    /// How many of its steps had to decide anything.
+    pub decisions: usize,
+    history: Option<History>,
+    seen: BTreeMap<String, Reachability>,
+}
+
+/// The class `general` with this `userData`, and the pool `web` with this limit.
+pub fn spec(user_data: &str, cpu: u32) -> Vec<Value> {
+    vec![
+        with(class("general"), USER_DATA, user_data),
+        with(pool("web"), "/spec/limits/cpu", cpu),
+    ]
+}
+
+impl Driver {
+    pub fn new(mut rollout: Rollout) -> Self {
+        rollout.set_writer(fastrand::u64(..).to_string());
+        Self {
+            rollout,
+            ..Self::default()
+        }
+    }
+
+    /// As the Git poller does, it gives only what was asked for.
+    fn read_git(&mut self, git: &[Arc<Release>], withdrawn: &[Arc<Release>], now: Timestamp) {
+        let (tip, wanted) = (git.last().unwrap(), &self.outcome.wanted);
+        let newest = self.job.as_ref().map_or(tip, |(_, commit)| commit);
+        let mut history = History {
+            fetched: now,
+            ..History::of(Arc::clone(newest))
+        };
+        history.moved_to = (tip.key != newest.key).then(|| Arc::clone(tip));
+        let last = self.history.iter().map(|it| &it.newest.key);
+        for key in wanted.releases.iter().chain(last) {
+            let found = git.iter().chain(withdrawn).find(|it| it.key == *key);
+            history.releases.insert(key.clone(), found.cloned());
+        }
+        let place = |key: &ReleaseKey| git.iter().position(|it| it.key == *key);
+        let position = |key| match place(key) {
+            Some(place_of_key) if Some(place_of_key) > place(&newest.key) => Position::Ahead,
+            found => found.map_or(Position::Withdrawn, Position::OnBranch),
+        };
+        let keys = history.releases.keys().chain(&wanted.positions);
+        history.positions = keys.map(|key| (key.clone(), position(key))).collect();
+        let is_same = |last: &History| {
+            let is_fresh = wanted.fetch_after <= Some(last.fetched);
+            is_fresh
+                && last.tip().key == tip.key
+                && last.positions == history.positions
+                && last.releases.keys().eq(history.releases.keys())
+        };
+        if !self.history.as_ref().is_some_and(is_same) {
+            self.history = Some(history);
+            self.rollout.invalidate();
+        }
+    }
+
+    fn with_world<T>(
+        &mut self,
+        now: Timestamp,
+        act: impl FnOnce(&mut Rollout, World<'_>) -> T,
+    ) -> T {
+        let history = self.history.as_ref().unwrap();
+        let rules = &Rules::of(
+            &history.newest,
+            &self.selection,
+            self.job.as_ref().map(|it| it.0),
+        );
+        act(
+            &mut self.rollout,
+            World {
+                rules,
+                history,
+                now,
+            },
+        )
+    }
 }
 
 impl Rig {
     /// At rest, with two nodes in each pool named `web` or `db`. `dev` is the canary.
     pub fn new(rollout: &str, objects: impl Fn(&str) -> Vec<Value>) -> Self {
-        let waves = "[{name: canary, clusters: env=dev, soak: 5m}, {name: prod}]";
+        let waves = if rollout.contains("waves:") {
+            String::new()
+        } else {
+            format!("{WAVES}, ")
+        };
         let mut rig = Self {
-            settings: format!("rollout: {{waves: {waves}, {rollout}}}\n"),
+            settings: format!("rollout: {{{waves}{rollout}}}\n"),
+            clusters: CLUSTERS
+                .map(|name| json!({"name": name, "labels": {"env": name}}))
+                .into(),
             sites: CLUSTERS.map(|name| (name.into(), Site::default())).into(),
-            state: State::default(),
-            outcome: Outcome::default(),
+            drivers: vec![Driver::new(Rollout::default())],
             git: Vec::new(),
-            commits: 0,
-            outlines: BTreeMap::new(),
+            withdrawn: Vec::new(),
+            events: Vec::new(),
             now: NOW,
         };
         rig.commit(objects);
         for (name, site) in &mut rig.sites {
-            site.write(rig.git[0].desired(name).unwrap(), rig.now);
+            site.write(rig.git[0].desired_for(name).unwrap(), rig.now);
             let observed = site.server.observed();
             let is_used = |pool: &&LiveObject| ["web", "db"].contains(&&*pool.metadata.name);
             for pool in observed.pools().filter(is_used) {
                 (0..2).for_each(|_| site.launch(pool, rig.now));
             }
         }
-        rig.run(15).assert_complete();
+        rig.run(2).assert_complete();
+        rig.events.clear();
         rig
     }
 
+    /// One whose clusters all have `spec("v0", 100)`.
+    pub fn plain(rollout: &str) -> Self {
+        Self::new(rollout, |_| spec("v0", 100))
+    }
+
+    pub fn push(&mut self, user_data: &str, cpu: u32) -> &mut Self {
+        self.commit(|_| spec(user_data, cpu))
+    }
+
     pub fn commit(&mut self, objects: impl Fn(&str) -> Vec<Value>) -> &mut Self {
-        let clusters = CLUSTERS.map(|name| json!({"name": name, "labels": {"env": name}}));
         let fleet = format!(
             "apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\nclusters: {}\n\
              policies: [{{path: '${{{{ cluster.name }}}}.yaml'}}]\n{}",
-            json!(clusters),
+            json!(self.clusters),
             self.settings
         );
         let mut files = BTreeMap::from([("fleet.yaml".to_owned(), fleet)]);
-        for name in CLUSTERS {
+        for name in self.clusters.iter().map(|it| it["name"].as_str().unwrap()) {
             let documents = objects(name).into_iter().map(|it| format!("---\n{it}\n"));
             files.insert(format!("{name}.yaml"), documents.collect());
         }
         let snapshot = Snapshot::of(files.iter().map(|(path, text)| (path.as_str(), text)));
-        let all = |cluster: &_| Some(Clone::clone(cluster));
-        let mut release = Release::render(&snapshot, &Arc::default(), crate::io::helm::run, all);
-        let Release { fleet, renders, .. } = release.as_mut().unwrap();
-        self.commits += 1;
+        let release = Release::render(&snapshot, &Arc::default(), crate::io::helm::run, |it| {
+            it.clusters.clone()
+        });
+        let Release {
+            fleet, mut desired, ..
+        } = release.unwrap();
+        // The dates run backwards, so that nothing can rely on them.
+        let number = self.git.len() + self.withdrawn.len();
+        let time = NOW
+            .checked_sub(std::time::Duration::from_hours(number as u64))
+            .ok();
         let revision = Revision {
-            id: format!("c{:06}", self.commits),
+            id: format!("c{number:06}"),
             subject: None,
-            time: Some(self.now),
+            time,
         };
-        for render in renders.values_mut() {
+        for render in desired.values_mut() {
             Arc::make_mut(render.as_mut().unwrap()).revision = revision.clone();
         }
-        let release = Release::of(&revision, Arc::clone(fleet), renders.clone());
-        (self.outlines).insert(release.key.clone(), Some(Arc::clone(&release.outline)));
-        self.git.push(Arc::new(release));
+        self.git
+            .push(Arc::new(Release::of(&revision, fleet, desired)));
         self
     }
 
-    /// As every `sync` begins.
+    /// The hub starts again, with its store lost.
     pub fn forget(&mut self) -> &mut Self {
-        (self.state, self.outcome) = Default::default();
-        let newest = self.git.last().unwrap();
-        self.outlines = [(newest.key.clone(), Some(Arc::clone(&newest.outline)))].into();
+        self.drivers[0] = Driver::new(Rollout::default());
+        self
+    }
+
+    /// What the hub's store has.
+    pub fn stored(&self) -> Rollout {
+        serde_json::from_value(json!(self.drivers[0].rollout)).unwrap()
+    }
+
+    /// A run of `sync` takes the hub's place.
+    pub fn sync(&mut self, job: Job) -> &mut Self {
+        self.forget().drivers[0].job = Some((job, Arc::clone(self.git.last().unwrap())));
         self
     }
 
     /// An error begins there, and lasts.
     pub fn fail(&mut self, name: &str) -> &mut Self {
-        let pool = GroupKind::pool().named("web");
-        let mut error = Code::LaunchFailing.on(&pool, Severity::Error, String::new());
-        error.since = Some(self.now);
+        let error = Code::LaunchFailing.on(
+            &GroupKind::pool().named("web"),
+            Severity::Error,
+            String::new(),
+        );
+        let error = error.since(Some(self.now));
         self.site(name).errors.push(error);
         self
     }
@@ -127,33 +235,80 @@ impl Rig {
         self
     }
 
-    pub fn command(&mut self, command: Command) -> &mut Self {
-        let sights = BTreeMap::new();
-        self.with_world(&sights, |state, world| apply(state, world, &command, "ops"))
-            .unwrap();
+    pub fn try_command(&mut self, command: &Command) -> Result<(), Refusal> {
+        let done = self.drivers[0].with_world(self.now, |rollout, world| {
+            rollout.apply(world, command, "ops")
+        })?;
+        self.events.extend(done);
+        self.settle();
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn command(&mut self, command: &Command) -> &mut Self {
+        self.try_command(command).unwrap();
         self
     }
 
+    #[track_caller]
+    pub fn skip(&mut self, name: &str) -> &mut Self {
+        self.command(&Command::Skip {
+            clusters: vec![name.into()],
+        })
+    }
+
+    /// That of the plan which production shows.
+    pub fn approval(&self) -> Option<Command> {
+        let plan = self.outcome().waves[1].plan.clone()?;
+        Some(Command::ApproveWave {
+            wave: "prod".into(),
+            plan,
+        })
+    }
+
     pub fn run(&mut self, ticks: usize) -> &mut Self {
-        (0..ticks).for_each(|_| self.tick());
+        for _ in 0..ticks {
+            self.now += SignedDuration::from_mins(1);
+            self.sites
+                .values_mut()
+                .for_each(|site| site.karpenter(self.now));
+            self.settle();
+        }
         self
     }
 
     #[track_caller]
     pub fn run_until(&mut self, name: &str, phase: Phase) -> &mut Self {
-        for _ in 0..60 {
-            self.tick();
-            if self.phase(name) == phase {
-                return self;
-            }
-        }
-        panic!("{name} is never {phase:?}: {:#?}", self.outcome.standings);
+        let is_reached = (0..60).any(|_| self.run(1).phase(name) == phase);
+        assert!(is_reached, "{name} is never {phase:?}: {}", self.describe());
+        self
+    }
+
+    #[track_caller]
+    pub fn run_to_the_end(&mut self) -> &mut Self {
+        (0..90).any(|_| self.run(1).outcome().is_complete);
+        self.assert_complete();
+        self
     }
 
     #[track_caller]
     pub fn assert_complete(&self) {
-        let is_complete = self.outcome.is_complete && self.state.halts.is_empty();
-        assert!(is_complete, "{:#?}", self.outcome.standings);
+        assert!(self.outcome().is_complete, "{}", self.describe());
+    }
+
+    pub fn describe(&self) -> String {
+        let clusters = self.outcome().clusters.iter();
+        let clusters = clusters
+            .map(|(name, it)| format!("{name}: {:?} {} {:?}\n", it.phase, it.reason, it.next));
+        let events = self
+            .events
+            .iter()
+            .map(|it| format!("  {:?} {}\n", it.cluster, it.message));
+        events.chain(clusters).collect()
+    }
+
+    pub fn outcome(&self) -> &Outcome {
+        &self.drivers[0].outcome
     }
 
     pub fn site(&mut self, name: &str) -> &mut Site {
@@ -161,179 +316,97 @@ impl Rig {
     }
 
     pub fn phase(&self, name: &str) -> Phase {
-        self.outcome.standings[name].phase
+        self.outcome().clusters[name].phase
+    }
+
+    pub fn reason(&self, name: &str) -> &str {
+        &self.outcome().clusters[name].reason
+    }
+
+    pub fn told(&self, kind: EventKind) -> Vec<String> {
+        let events = self.events.iter().filter(|event| event.kind == kind);
+        events
+            .map(|it| {
+                format!(
+                    "{} {}",
+                    it.cluster.as_deref().unwrap_or_default(),
+                    it.message
+                )
+            })
+            .collect()
     }
 
     /// The clusters that have this field of an object, given by a JSON pointer.
     pub fn having(&self, object: &str, field: &str) -> Vec<&str> {
         let has_it = |name: &&str| {
-            let live = self.sites[*name].server.get(object);
-            live.is_some_and(|live| live.pointer(field).is_some())
+            self.sites[*name]
+                .server
+                .get(object)
+                .is_some_and(|live| live.pointer(field).is_some())
         };
         CLUSTERS.into_iter().filter(has_it).collect()
     }
 
-    fn tick(&mut self) {
-        self.now += SignedDuration::from_mins(1);
-        let mut sights = BTreeMap::new();
-        for (name, site) in &mut self.sites {
-            site.karpenter(self.now);
-            if let Some(order) = self.outcome.orders.get(name) {
-                if !site.is_slow {
-                    site.sight = site.work(name, order, &self.git, self.now);
-                }
-                sights.insert(name.clone(), site.sight.clone());
-            }
-        }
-        self.outcome = self.with_world(&sights, step);
-        for key in &self.outcome.wanted {
-            let mut line = self.git.iter().rev();
-            let second = |release: &Release| release.outline.revision.time.unwrap().as_second();
-            let found = match (key.split_once('@'), key.split_once('~')) {
-                (Some((_, time)), _) => line.find(|it| second(it) <= time.parse().unwrap()),
-                (_, Some((_, back))) => line.nth(back.parse().unwrap()),
-                _ => line.find(|release| release.key == *key),
-            };
-            let outline = found.map(|release| Arc::clone(&release.outline));
-            self.outlines.insert(key.clone(), outline);
-        }
+    /// Of each cluster, by name.
+    pub fn user_data(&self) -> Vec<&str> {
+        let classes = self
+            .sites
+            .values()
+            .map(|site| site.server.get("EC2NodeClass/general"));
+        classes
+            .map(|class| {
+                class
+                    .and_then(|it| it["spec"]["userData"].as_str())
+                    .unwrap_or_default()
+            })
+            .collect()
     }
 
-    fn with_world<T>(
-        &mut self,
-        sights: &BTreeMap<String, Sight>,
-        act: impl FnOnce(&mut State, World<'_>) -> T,
-    ) -> T {
-        let newest = self.git.last().unwrap();
-        let world = World {
-            rules: &Rules::of(&newest.fleet, |_| true),
-            newest: &newest.key,
-            outlines: &self.outlines,
-            withdrawn: &[].into(),
-            sights,
-            now: self.now,
+    pub fn limits(&self) -> Vec<u64> {
+        let pools = self
+            .sites
+            .values()
+            .map(|site| site.server.get("NodePool/web"));
+        pools
+            .map(|pool| {
+                pool.and_then(|it| it["spec"]["limits"]["cpu"].as_u64())
+                    .unwrap_or_default()
+            })
+            .collect()
+    }
+
+    /// Lets the drivers and their workers go on until they wait for Karpenter or the clock.
+    fn settle(&mut self) {
+        let has_settled = (0..60).any(|_| !self.round());
+        assert!(has_settled, "it never comes to rest: {}", self.describe());
+    }
+
+    /// Says whether anything changed.
+    fn round(&mut self) -> bool {
+        let versions = |sites: &BTreeMap<String, Site>| {
+            Vec::from_iter(sites.values().map(|it| it.server.version))
         };
-        act(&mut self.state, world)
-    }
-}
-
-impl Site {
-    /// What a worker does: it looks, and then writes.
-    fn work(&mut self, name: &str, order: &Order, git: &[Arc<Release>], now: Timestamp) -> Sight {
-        if self.is_away {
-            return Sight::Lost("no answer".into());
-        }
-        let render = |key: &Key| git.iter().find(|it| it.key == *key)?.desired(name);
-        let desired = order.deliver.as_ref().and_then(render).map(|it| Desired {
-            rejected: order.rejected.clone(),
-            ..Desired::clone(it)
-        });
-        let plan = |desired: &Desired| self.server.plan(desired, &[]);
-        let previews = order.previews.iter();
-        let previews = Vec::from_iter(previews.filter_map(|key| Some((key, plan(render(key)?)))));
-        let scene = Scene {
-            order,
-            newest: git.last().unwrap().desired(name).unwrap(),
-            observed: &self.server.observed(),
-            plan: None,
-            previews: &previews.iter().map(|(key, plan)| (*key, plan)).collect(),
-            findings: &self.findings(now),
-            karpenter_version: None,
-        };
-        let plan = desired.as_ref().map(plan);
-        let plan = plan.as_ref();
-        let look = Scene { plan, ..scene }.look();
-        desired.iter().for_each(|desired| self.write(desired, now));
-        Sight::Seen(Arc::new(look))
-    }
-
-    fn write(&mut self, desired: &Desired, now: Timestamp) {
-        let before = self.server.observed();
-        self.server.sync(desired, &[]);
-        for live in self.server.observed().objects() {
-            let old = before.get(&live.id());
-            if old.is_none_or(|old| old.spec != live.spec) {
-                let generation = old.map_or(1, |old| old.metadata.generation + 1);
-                let ready =
-                    json!({"type": "Ready", "status": "True", "observedGeneration": generation});
-                let written = json!({"generation": generation, "creationTimestamp": now});
-                let name = live.id().to_string();
-                self.server.edit(&name, "/metadata", written);
-                self.server.edit(&name, "/status/conditions", [ready]);
-            }
-        }
-    }
-
-    fn findings(&self, now: Timestamp) -> Vec<Finding> {
-        let claims = self.server.observed().claims.unwrap().into_values();
-        let stillborn = claims
-            .filter(|claim| !has_joined(claim))
-            .filter_map(|claim| {
-                let (pool, since) = (claim.pool()?, claim.metadata.creation_timestamp?);
-                let pool = GroupKind::pool().named(pool);
-                let error = Code::RegistrationFailing.on(&pool, Severity::Error, String::new());
-                (now.duration_since(since).as_mins() >= 3).then(|| error.since(Some(since)))
-            });
-        stillborn.chain(self.errors.clone()).collect()
-    }
-
-    /// Replaces one node of each pool whose budget is not zero. One that has not joined goes first.
-    fn karpenter(&mut self, now: Timestamp) {
-        let observed = self.server.observed();
-        for pool in observed.pools() {
-            let claims = Vec::from_iter(observed.claims_of(&pool.metadata.name).unwrap());
-            let launch = self.launch_of(pool);
-            let is_old = |claim: &Claim| claim.metadata.labels.get(LAUNCHED_AS).unwrap() != launch;
-            for claim in claims.iter().filter(|it| is_old(it) != it.is_drifted()) {
-                let name = format!("NodeClaim/{}", claim.metadata.name);
-                let conditions = self.server.get(&name).unwrap()["status"]["conditions"].clone();
-                let mut conditions = conditions.as_array().unwrap().clone();
-                conditions.retain(|condition| condition["type"] != "Drifted");
-                self.server.edit(&name, "/status/conditions", conditions);
-                if is_old(claim) {
-                    (self.server).set_condition(&name, "Drifted", "NodePoolDrifted");
+        let (before, mut has_changed) = (versions(&self.sites), false);
+        for driver in &mut self.drivers {
+            if let Some(history) = &driver.history {
+                for (name, order) in &driver.outcome.orders {
+                    let seen = self
+                        .sites
+                        .get_mut(name)
+                        .map(|site| site.work(name, order, history, self.now));
+                    let seen = seen.unwrap_or_default();
+                    if driver.seen.insert(name.clone(), seen.clone()).as_ref() != Some(&seen) {
+                        driver.rollout.observe(name, seen);
+                    }
                 }
             }
-            let next = (claims.iter().find(|claim| !has_joined(claim)))
-                .or(claims.iter().find(|claim| is_old(claim)));
-            let is_free = pool.spec["disruption"]["budgets"][0]["nodes"] != "0";
-            if let Some(claim) = next.filter(|it| is_free && is_old(it) && it.is_drifted()) {
-                if !crate::model::intervention::is_retiring(pool) {
-                    self.launch(pool, now);
-                }
-                for kind in ["NodeClaim", "Node"] {
-                    (self.server).remove(&format!("{kind}/{}", claim.metadata.name));
-                }
+            driver.read_git(&self.git, &self.withdrawn, self.now);
+            if let Some(mut outcome) = driver.with_world(self.now, Rollout::step) {
+                self.events.append(&mut outcome.events);
+                (driver.outcome, has_changed) = (outcome, true);
+                driver.decisions += 1;
             }
         }
+        has_changed || before != versions(&self.sites)
     }
-
-    fn class_of(&self, pool: &LiveObject) -> &Value {
-        let class = PoolSpec(&pool.spec).class().unwrap();
-        &self.server.get(&class.to_string()).unwrap()["spec"]
-    }
-
-    /// What it takes to drift a node here. Requirements and selectors do not.
-    fn launch_of(&self, pool: &LiveObject) -> String {
-        let (template, class) = (&pool.spec["template"], self.class_of(pool));
-        let class_name = &template["spec"]["nodeClassRef"];
-        digest(&[&template["metadata"], class_name, &class["userData"]])
-    }
-
-    fn launch(&mut self, pool: &LiveObject, now: Timestamp) {
-        let name = self.server.launch(&pool.metadata.name, 1);
-        let metadata =
-            json!({"creationTimestamp": now, "labels": {LAUNCHED_AS: self.launch_of(pool)}});
-        let class = pool.spec["template"]["spec"]["nodeClassRef"].clone();
-        self.server.edit(&name, "/metadata", metadata);
-        self.server.edit(&name, "/spec/nodeClassRef", class);
-        match self.class_of(pool)["userData"].as_str() {
-            Some(text) if text.starts_with(BROKEN) => self.broken_launches.push(text.into()),
-            _ => self.server.set_condition(&name, "Registered", ""),
-        }
-    }
-}
-
-fn has_joined(claim: &Claim) -> bool {
-    claim.status.conditions.is_true("Registered")
 }

@@ -1,377 +1,224 @@
-//! One behaviour at a time, on the miniature fleet.
+//! Which cluster gets which release, and when.
 
-use jiff::SignedDuration;
+use serde_json::json;
 
-use super::model::{Model, Spec};
-use super::sim::{FIRST, Sim, wave};
+use super::rig::{BROKEN, Driver, Rig, Site, spec};
 use crate::decide::rollout::*;
-use crate::repo::fleet::OnFailure;
 
-pub fn fleet() -> Sim {
-    let mut canary = wave("canary", &["dev"]);
-    canary.soak = SignedDuration::from_mins(10);
-    Sim::new(vec![canary, wave("prod", &["p1", "p2", "p3"])], |_| 2)
-}
+pub const APPROVAL: &str =
+    "waves: [{name: canary, clusters: env=dev, soak: 5m}, {name: prod, approval: required}]";
+pub const ONE_AT_A_TIME: &str =
+    "waves: [{name: canary, clusters: env=dev, soak: 5m}, {name: prod, maxParallel: 1}]";
 
-pub fn told(sim: &Sim, kind: Kind) -> Vec<String> {
-    let told = sim.told.iter().filter(|told| told.kind == kind);
-    told.map(|told| {
-        format!(
-            "{} {}",
-            told.cluster.clone().unwrap_or_default(),
-            told.message
-        )
-    })
-    .collect()
-}
-
-fn skip(sim: &mut Sim, name: &str) {
-    sim.command(Command::Skip {
-        clusters: vec![name.into()],
-    })
-    .unwrap();
+#[test]
+fn production_gets_a_change_once_the_canary_has_replaced_its_nodes_and_soaked() {
+    let mut rig = Rig::plain("");
+    rig.push("v1", 100).run_until("dev", Phase::Soaking);
+    assert!(rig.sites["dev"].has_settled());
+    assert_eq!(rig.run(4).user_data(), ["v1", "v0", "v0", "v0"]);
+    assert_eq!(rig.reason("p1"), "waits for wave canary");
+    assert_eq!(rig.run(1).user_data(), ["v1"; 4]);
+    rig.run_to_the_end();
 }
 
 #[test]
-fn a_stream_of_commits_to_one_field_does_not_starve_production() {
-    let mut sim = fleet();
-    for limit in 1..=12 {
-        sim.commit(|_, spec| spec.limit = limit);
-        sim.run(5);
+fn a_node_that_only_registers_proves_nothing() {
+    let mut rig = Rig::plain("");
+    rig.site("dev").never_initializes = true;
+    assert_eq!(rig.push("v1", 100).run(20).phase("dev"), Phase::Proving);
+    assert!(rig.reason("dev").ends_with("to initialize"));
+}
+
+#[test]
+fn a_stream_of_commits_restarts_the_gate_and_says_so() {
+    let mut rig = Rig::plain("");
+    for cpu in 1..=4 {
+        rig.push("v0", cpu).run(3);
     }
-    let (canary, prod) = (sim.models["dev"].spec.limit, sim.models["p1"].spec.limit);
-    assert!(canary == 12 && (4..11).contains(&prod), "{canary}, {prod}");
+    assert_eq!(rig.limits(), [4, 100, 100, 100]);
+    assert!(rig.reason("dev").ends_with("restarted this gate 3 times"));
+    assert_eq!(rig.run_to_the_end().limits(), [4; 4]);
 }
 
 #[test]
-fn a_harmless_commit_carries_no_unproved_change_with_it() {
-    let mut sim = fleet();
-    sim.commit(|_, spec| spec.launch = -1);
-    sim.run(3);
-    sim.commit(|_, spec| spec.limit = 5);
-    sim.run(60);
-    assert_eq!(sim.launches(), [-1, 0, 0, 0]);
-    assert_eq!(
-        (sim.phase("dev"), sim.phase("p1")),
-        (Phase::Failed, Phase::Halted)
-    );
+fn a_commit_that_leaves_the_canary_alone_does_not_restart_its_soak() {
+    let mut rig = Rig::plain("");
+    rig.push("v0", 1).run(4).push("v0", 1).run(2);
+    assert_eq!(rig.limits(), [1; 4]);
 }
 
 #[test]
-fn a_commit_that_is_mended_or_reverted_in_its_soak_never_reaches_production() {
-    for mended in [50, 0] {
-        let mut sim = fleet();
-        sim.commit(|_, spec| spec.limit = 1);
-        sim.run(6);
-        sim.commit(|_, spec| spec.limit = mended);
-        sim.run(40);
-        assert!(sim.outcome.is_complete);
-        assert!(sim.models["p1"].ran.iter().all(|spec| spec.limit != 1));
+fn a_commit_that_is_fixed_or_reverted_in_its_soak_never_reaches_production() {
+    for fixed in [50, 100] {
+        let mut rig = Rig::plain("");
+        rig.push("v0", 1).run(4).push("v0", fixed);
+        for _ in 0..8 {
+            assert!(!rig.run(1).limits().contains(&1));
+        }
+        rig.assert_complete();
     }
 }
 
 #[test]
-fn a_rollback_says_what_it_costs_and_the_bad_change_is_not_tried_again() {
-    let mut sim = fleet();
-    sim.rules.on_failure = OnFailure::Rollback;
-    sim.commit(|_, spec| spec.launch = -1);
-    sim.run(30);
-    assert_eq!(
-        told(&sim, Kind::RolledBack),
-        ["dev rolled back to c0, which replaces up to 1 node again"]
-    );
-    let disturbances: [fn(&mut Sim); 3] = [
-        |sim| drop(sim.commit(|_, _| {})),
-        Sim::restart,
-        Sim::lose_the_data,
-    ];
-    for disturb in disturbances {
-        disturb(&mut sim);
-        sim.run(30);
-        assert_eq!(told(&sim, Kind::Assigned).len(), 1);
+fn a_running_sync_stops_when_its_branch_moves_and_a_pinned_one_only_for_a_revert() {
+    for (is_pinned, next, expected) in [
+        (false, ("v0", 100), 100),
+        (false, ("v1", 1), 100),
+        (true, ("v0", 100), 100),
+        (true, ("v1", 1), 1),
+    ] {
+        let mut rig = Rig::plain("");
+        rig.push("v0", 1)
+            .sync(Job {
+                is_pinned,
+                ..Job::default()
+            })
+            .run(2);
+        rig.push(next.0, next.1).run(8);
+        assert_eq!(
+            rig.limits(),
+            [1, expected, expected, expected],
+            "{}",
+            rig.describe()
+        );
+        assert_eq!(rig.user_data(), ["v0"; 4]);
     }
-    sim.commit(|_, spec| spec.launch = 2);
-    sim.run(60);
-    assert_eq!((sim.launches(), sim.state.halts.len()), (vec![2; 4], 0));
-}
-
-#[test]
-fn a_failure_in_production_takes_the_canary_back_too_and_the_fix_goes_to_the_failed_cluster_first()
-{
-    let mut sim = fleet();
-    sim.rules.on_failure = OnFailure::Rollback;
-    sim.rules.waves[1].most_parallel = Some(2);
-    sim.commit(|name, spec| spec.launch = if name == "p2" { -1 } else { 1 });
-    sim.run(60);
-    assert_eq!(sim.launches(), [0; 4]);
-    sim.told.clear();
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run(90);
-    assert_eq!(told(&sim, Kind::Assigned)[1], "p2 assigned c2");
-    assert!(sim.outcome.is_complete);
-}
-
-#[test]
-fn a_fix_reaches_a_failing_cluster_whose_error_outlasts_it() {
-    let mut sim = fleet();
-    sim.commit(|_, spec| spec.launch = -1);
-    sim.run_until(|sim| sim.phase("dev") == Phase::Failed);
-    sim.commit(|_, spec| spec.launch = 0);
-    sim.run(40);
-    assert_eq!(
-        (told(&sim, Kind::Failed).len(), sim.state.halts.len()),
-        (1, 0)
-    );
-    assert!(sim.outcome.is_complete);
 }
 
 #[test]
 fn a_canary_that_is_away_or_has_no_node_waits_for_an_operator() {
-    for (nodes, online, phase) in [
-        (0, true, Phase::NeedsOperator),
-        (2, false, Phase::Unreachable),
-    ] {
-        let mut sim = fleet();
-        *sim.model("dev") = Model::new(FIRST, "c0", nodes, sim.now);
-        sim.model("dev").online = online;
-        sim.commit(|_, spec| spec.launch = 1);
-        sim.run(60);
-        assert_eq!((sim.phase("dev"), sim.models["p1"].spec.launch), (phase, 0));
-        skip(&mut sim, "dev");
-        sim.run(30);
-        sim.model("dev").online = true;
-        sim.run(30);
-        assert_eq!(sim.launches(), [1; 4]);
+    for (is_away, phase) in [(false, Phase::NeedsOperator), (true, Phase::Unreachable)] {
+        let mut rig = Rig::plain("");
+        for claim in ["NodeClaim/web-0", "NodeClaim/web-1"] {
+            rig.site("dev").server.remove(claim);
+        }
+        rig.site("dev").is_away = is_away;
+        rig.push("v1", 100).run(15);
+        assert_eq!((rig.phase("dev"), rig.user_data()[1]), (phase, "v0"));
+        assert_eq!(rig.skip("dev").run(12).user_data()[1..], ["v1"; 3]);
+        rig.site("dev").is_away = false;
+        assert_eq!(rig.run(2).user_data(), ["v1"; 4]);
     }
+}
+
+#[test]
+fn a_canary_whose_context_points_at_an_empty_cluster_does_not_let_production_go_first() {
+    let mut rig = Rig::plain("");
+    *rig.site("dev") = Site::default();
+    rig.push("v1", 100).forget().run(20);
+    assert_eq!(rig.user_data(), ["v1", "v0", "v0", "v0"]);
+    assert_eq!(rig.phase("dev"), Phase::NeedsOperator);
+}
+
+#[test]
+fn a_wave_with_no_managed_cluster_waits_for_an_operator() {
+    let mut rig = Rig::plain("");
+    rig.clusters[0]["mode"] = json!("observe");
+    assert_eq!(rig.push("v0", 1).run(10).limits(), [100; 4]);
+    assert_eq!(
+        rig.reason("p1"),
+        "waits for wave canary, which has no managed cluster"
+    );
+    assert!(rig.outcome().waves[0].needs_skip);
+    assert_eq!(rig.skip("canary").run_to_the_end().limits(), [100, 1, 1, 1]);
+    assert_eq!(rig.push("v0", 2).run(10).limits(), [100, 1, 1, 1]);
+}
+
+#[test]
+fn a_hub_on_a_slice_waits_for_the_waves_before_it() {
+    let mut rig = Rig::plain("");
+    rig.forget().drivers[0].selection.names = ["p1", "p2", "p3"].map(String::from).into();
+    assert_eq!(rig.push("v1", 100).run(15).user_data(), ["v0"; 4]);
+    let mut of_canary = Driver::new(Rollout::default());
+    of_canary.selection.names = vec!["dev".into()];
+    rig.drivers.push(of_canary);
+    assert_eq!(rig.run_to_the_end().user_data(), ["v1"; 4]);
+    assert_eq!(
+        rig.push(BROKEN, 100).run(20).user_data(),
+        [BROKEN, "v1", "v1", "v1"]
+    );
 }
 
 #[test]
 fn when_a_commit_changes_only_production_one_cluster_with_nodes_goes_first() {
-    let mut sim = fleet();
-    *sim.model("p1") = Model::new(FIRST, "c0", 0, sim.now);
-    sim.commit(|name, spec| spec.launch = if name == "dev" { 0 } else { -1 });
-    sim.run(60);
-    assert_eq!(sim.launches(), [0, 0, -1, 0]);
-    assert_eq!(sim.models["dev"].ran.len(), 1);
+    let mut rig = Rig::plain("");
+    for claim in ["NodeClaim/web-0", "NodeClaim/web-1"] {
+        rig.site("p1").server.remove(claim);
+    }
+    rig.commit(|name| {
+        if name == "dev" {
+            spec("v0", 1)
+        } else {
+            spec(BROKEN, 100)
+        }
+    });
+    assert_eq!(rig.run(25).user_data(), ["v0", "v0", BROKEN, "v0"]);
 }
 
 #[test]
-fn an_approval_is_void_once_the_plan_changes() {
-    let mut sim = fleet();
-    sim.rules.waves[1].needs_approval = true;
-    sim.commit(|_, spec| spec.limit = 1);
-    sim.run(20);
-    let shown = sim.outcome.waves[1].plan.clone().unwrap();
-    sim.commit(|_, spec| spec.limit = 2);
-    sim.run(20);
-    let late = Command::ApproveWave {
-        wave: "prod".into(),
-        plan: shown,
-    };
-    assert_eq!(sim.command(late), Err(Refusal::PlanChanged));
+fn an_approval_is_refused_or_void_once_the_plan_changes() {
+    let mut rig = Rig::plain(APPROVAL);
+    let shown = rig.push("v0", 1).run(8).approval().unwrap();
+    rig.push("v0", 2).run(8);
+    assert_eq!(rig.try_command(&shown), Err(Refusal::PlanChanged));
 
-    sim.approve(1).unwrap();
-    sim.model("p2").hand_edit = Some(1);
-    sim.run(10);
-    assert_eq!(told(&sim, Kind::ApprovalVoid).len(), 1);
-    assert_eq!(
-        (sim.phase("p1"), sim.phase("p2")),
-        (Phase::Done, Phase::AwaitingApproval)
+    let shown = rig.approval().unwrap();
+    rig.command(&Command::Pause {});
+    rig.site("p2")
+        .server
+        .edit("NodePool/web", "/spec/limits/cpu", 7);
+    rig.command(&Command::Resume { only: None });
+    assert_eq!(rig.try_command(&shown), Err(Refusal::PlanChanged));
+    rig.command(&rig.approval().unwrap());
+    assert!(
+        rig.told(EventKind::Assigned)
+            .contains(&"p1 assigned c000002, approved by ops".into())
     );
-    assert!(told(&sim, Kind::Assigned).contains(&"p1 assigned c2, approved by ops".into()));
-}
-
-#[test]
-fn a_hold_on_the_canary_blocks_until_it_is_approved() {
-    let mut sim = fleet();
-    sim.model("dev").hand_edit = Some(1);
-    sim.commit(|_, spec| spec.limit = 1);
-    sim.run(30);
-    assert_eq!(
-        (sim.phase("dev"), sim.phase("p1")),
-        (Phase::Blocked, Phase::Queued)
-    );
-    sim.command(sim.held().remove(0)).unwrap();
-    sim.run(30);
-    assert!(sim.outcome.is_complete && sim.outcome.orders["dev"].consents.is_empty());
 }
 
 #[test]
 fn a_revision_that_is_force_pushed_away_goes_no_further() {
-    let mut sim = fleet();
-    sim.rules.waves[1].most_parallel = Some(1);
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run_until(|sim| sim.models["p1"].spec.launch == 1);
-    sim.force_push_away_the_newest();
-    sim.run(90);
-    assert_eq!(
-        (sim.launches(), sim.models["p2"].ran.len()),
-        (vec![0; 4], 1)
+    let mut rig = Rig::plain(ONE_AT_A_TIME);
+    rig.push("v1", 100).run_until("p1", Phase::Replacing);
+    rig.withdrawn.extend(rig.git.pop());
+    assert_eq!(rig.run(1).run_to_the_end().user_data(), ["v0"; 4]);
+    assert!(
+        rig.told(EventKind::Assigned)
+            .iter()
+            .all(|it| !it.starts_with("p2"))
     );
-}
-
-#[test]
-fn an_operator_can_take_back_a_change_that_has_passed_everywhere() {
-    let mut sim = fleet();
-    assert!(matches!(
-        sim.command(Command::Rollback { revision: None }),
-        Err(Refusal::Moot(_))
-    ));
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run(60);
-    sim.commit(|_, _| {});
-    sim.run(5);
-    let revision = Some("an older one".into());
-    let late = sim.command(Command::Rollback { revision }).unwrap_err();
-    assert!(late.to_string().contains("is not the newest"));
-    sim.command(Command::Rollback { revision: None }).unwrap();
-    sim.run(30);
-    sim.commit(|_, _| {});
-    sim.run(30);
-    assert_eq!(sim.launches(), [0; 4]);
-    sim.commit(|_, spec| spec.launch = 2);
-    sim.run(60);
-    assert_eq!(sim.launches(), [2; 4]);
 }
 
 #[test]
 fn a_cluster_that_was_away_gets_its_waves_revision_and_not_the_newest() {
-    let mut sim = fleet();
-    sim.model("p3").online = false;
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run(60);
-    sim.commit(|_, spec| spec.launch = 2);
-    sim.run(60);
-    sim.commit(|_, spec| spec.launch = 3);
-    sim.model("p3").online = true;
-    sim.run(6);
-    assert_eq!(sim.launches(), [3, 2, 2, 2]);
+    let mut rig = Rig::plain("");
+    rig.site("p3").is_away = true;
+    rig.push("v0", 1)
+        .run(8)
+        .push("v0", 2)
+        .run(8)
+        .push("v0", 3)
+        .run(1);
+    rig.site("p3").is_away = false;
+    assert_eq!(rig.run(1).limits(), [3, 2, 2, 2]);
 }
 
 #[test]
-fn a_harmless_change_to_the_canary_proves_nothing_of_how_production_launches() {
-    let mut sim = fleet();
-    sim.commit(|name, spec| match name {
-        "dev" => spec.limit = 1,
-        _ => spec.launch = -1,
-    });
-    sim.run(60);
-    assert_eq!(sim.launches(), [0, -1, 0, 0]);
-}
-
-#[test]
-fn a_fix_for_the_canary_alone_lets_what_failed_reach_only_one_more_cluster() {
-    for mended in [0, 5] {
-        let mut sim = fleet();
-        sim.commit(|_, spec| spec.launch = -1);
-        sim.run(30);
-        sim.commit(|name, spec| spec.launch = if name == "dev" { mended } else { -1 });
-        sim.run(90);
-        assert_eq!(sim.launches(), [mended, -1, 0, 0]);
-    }
-}
-
-#[test]
-fn a_change_to_a_limit_does_not_retry_nodes_that_never_register() {
-    let mut sim = fleet();
-    sim.rules.on_failure = OnFailure::Rollback;
-    sim.commit(|_, spec| spec.launch = -1);
-    sim.run(30);
-    for limit in [1, 2] {
-        sim.commit(|_, spec| spec.limit = limit);
-        sim.run(30);
-        assert_eq!(told(&sim, Kind::Assigned).len(), 1);
-        sim.lose_the_data();
-    }
-}
-
-#[test]
-fn each_failed_cluster_is_told_the_cost_of_its_own_rollback() {
-    let mut sim = fleet();
-    sim.rules.on_failure = OnFailure::Rollback;
-    sim.commit(|name, spec| spec.launch = if name == "dev" { 1 } else { -1 });
-    sim.run(60);
-    let costs = sim.state.halts.iter().map(|halt| halt.nodes_again);
-    assert_eq!(Vec::from_iter(costs), [3, 1, 1]);
-}
-
-#[test]
-fn a_revision_that_was_never_written_does_not_pass_while_its_rollback_is_called_off() {
-    let mut sim = fleet();
-    sim.rules.waves[0].soak = SignedDuration::ZERO;
-    sim.model("dev").hand_edit = Some(1);
-    sim.commit(|_, spec| spec.limit = 1);
-    sim.run_until(|sim| sim.phase("dev") == Phase::Blocked);
-    sim.command(Command::Rollback { revision: None }).unwrap();
-    sim.run(1);
-    sim.work(|| true);
-    sim.command(Command::Resume {}).unwrap();
-    sim.tick(|| false);
-    sim.run(20);
-    assert!(told(&sim, Kind::Passed).is_empty());
-    assert_eq!(sim.models["p1"].spec.limit, 0);
-}
-
-#[test]
-fn an_operators_rollback_is_named_as_what_holds_the_clusters() {
-    let mut sim = fleet();
-    sim.commit(|_, spec| spec.limit = 1);
-    sim.run(5);
-    sim.command(Command::Rollback { revision: None }).unwrap();
-    sim.run(5);
-    let reason = &sim.outcome.standings["p1"].reason;
-    assert_eq!(reason, "c1 was rolled back, since ops asked for it");
-}
-
-#[test]
-fn a_fix_reaches_clusters_whose_nodes_failed_to_join_before_their_gates_opened() {
-    let mut sim = Sim::new(
-        vec![wave("canary", &["dev"]), wave("prod", &["p1", "p2"])],
-        |_| 2,
-    );
-    let of_prod = |launch| {
-        move |name: &str, spec: &mut Spec| spec.launch = if name == "dev" { 1 } else { launch }
+fn the_cap_on_nodes_holds_and_a_queue_behind_it_costs_no_decisions() {
+    let mut rig = Rig::plain("maxNodesReplacing: 3");
+    let stalled = |user_data: &'static str| {
+        move |name: &str| {
+            let mut objects = spec(user_data, 100);
+            objects[1]["spec"]["disruption"] =
+                json!({"budgets": [{"nodes": if name == "dev" { "1" } else { "0" }}]});
+            objects
+        }
     };
-    sim.commit(of_prod(-1));
-    sim.run_until(|sim| sim.state.halts.len() == 2);
-    skip(&mut sim, "p1");
-    skip(&mut sim, "p2");
-    sim.run_until(|sim| sim.models["p1"].is_failing());
-    sim.commit(of_prod(-2));
-    sim.run_until(|sim| sim.phase("p1") == Phase::Blocked);
-    let reason = &sim.outcome.standings["p1"].reason;
-    assert!(reason.contains("it had registration-failing"), "{reason}");
-    sim.rules.most_nodes = Some(1);
-    sim.commit(of_prod(3));
-    sim.run_until(|sim| sim.outcome.is_complete);
-    assert_eq!(sim.launches(), [1, 3, 3]);
-}
-
-#[test]
-fn nodes_that_launch_while_a_write_is_held_count_against_the_cap_and_not_as_replaced() {
-    let mut sim = fleet();
-    sim.model("dev").hand_edit = Some(1);
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run_until(|sim| sim.phase("dev") == Phase::Blocked);
-    sim.model("dev").expire_all();
-    sim.run(10);
-    let dev = &sim.outcome.standings["dev"];
-    assert_eq!((dev.replaced, dev.remaining), (0, 2));
-}
-
-#[test]
-fn after_a_restart_the_cap_waits_to_hear_from_the_clusters_at_their_gates() {
-    let mut sim = fleet();
-    (sim.rules.most_nodes, sim.rules.waves[1].most_parallel) = (Some(6), Some(1));
-    sim.commit(|_, spec| spec.launch = 1);
-    sim.run_until(|sim| sim.launches() == [1, 1, 0, 0]);
-    sim.restart();
-    sim.rules.waves[1].most_parallel = None;
-    for _ in 0..4 {
-        let mut clusters = ["dev", "p1", "p2", "p3"].into_iter();
-        sim.tick(|| clusters.next() != Some("p1"));
-    }
-    assert_eq!(sim.launches(), [1, 1, 0, 0]);
-    sim.run(3);
-    assert_eq!(sim.launches(), [1; 4]);
+    rig.commit(stalled("v1"))
+        .run_until("p1", Phase::Replacing)
+        .run(2);
+    assert_eq!(rig.user_data(), ["v1", "v1", "v0", "v0"]);
+    assert!(rig.reason("p2").contains("maxNodesReplacing"));
+    let decisions = rig.drivers[0].decisions;
+    assert_eq!(rig.run(5).drivers[0].decisions, decisions);
 }

@@ -50,17 +50,13 @@ fn every_kind_of_source_reads_an_earlier_commit() {
         for absent in [UNKNOWN, "folder", "main", "", &format!("{first}-dirty")] {
             assert!(source.at(absent).unwrap().is_none(), "{absent}");
         }
-        let at = |seconds| as_of(&second, time(seconds).unwrap());
-        for (name, expected) in [
-            (at(-1), None),
-            (at(4), Some(&first)),
-            (at(5), Some(&second)),
-            (ancestor(&second, 1), Some(&first)),
-            (ancestor(&second, 2), None),
-        ] {
-            let then = source.at(&name).unwrap();
-            assert_eq!(then.as_ref().map(|it| &it.revision().id), expected);
-        }
+        let relation = |theirs: &str, ours: &str| source.relation(theirs, ours).unwrap();
+        assert_eq!(
+            relation(&first, &second),
+            Relation::Ancestor { distance: 1 }
+        );
+        assert_eq!(relation(&second, &first), Relation::Descendant);
+        assert_eq!(relation(UNKNOWN, &second), Relation::Unrelated);
         assert_eq!(source.is_ancestor(&first, &second).unwrap(), Some(true));
         assert_eq!(source.is_ancestor(&second, &second).unwrap(), Some(true));
         assert_eq!(source.is_ancestor(&second, &first).unwrap(), Some(false));

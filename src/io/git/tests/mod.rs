@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use fleetwright_lab::git::Repo;
 
 use super::*;
-use crate::model::snapshot::{FileError, RepoPath, Revision, Snapshot, ancestor, as_of};
+use crate::model::snapshot::{FileError, RepoPath, Revision, Snapshot};
 
 /// A repository with one commit, in which `fleet.yaml` says `one`.
 fn repo() -> Repo {

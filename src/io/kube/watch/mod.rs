@@ -158,6 +158,7 @@ impl Watch {
         }
     }
 
+    #[cfg(test)]
     pub fn observed(&self) -> Option<Knowledge<Observed>> {
         Some(self.picture()?.observed)
     }

@@ -13,7 +13,7 @@ use super::Connection;
 use super::collection::Collection;
 use super::connection::{read_body, successful};
 use super::reduced::{Identifiers, decode};
-use crate::model::cluster::{ApiKind, ClusterError, FIELD_MANAGER, Request, WriteError, redact};
+use crate::model::cluster::{ApiKind, ClusterError, Request, WriteError, redact};
 use crate::model::humanize::one_line;
 use crate::model::karpenter::LiveObject;
 
@@ -123,7 +123,10 @@ fn encode(
     request: &Request,
     dry_run: bool,
 ) -> (&'static str, request::Builder, Value) {
-    let mut query = format!("fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
+    let mut query = format!(
+        "fieldManager={}&fieldValidation=Strict",
+        request.field_manager()
+    );
     if dry_run {
         query.push_str("&dryRun=All");
     }
@@ -133,7 +136,7 @@ fn encode(
             let head = http::Request::post(collection.url(&query));
             ("create", head.header(CONTENT_TYPE, JSON), manifest.clone())
         }
-        Request::Patch(patch) => {
+        Request::Patch(patch) | Request::Annotate(patch) => {
             let head = http::Request::patch(format!("{object_url}?{query}"));
             ("patch", head.header(CONTENT_TYPE, JSON_PATCH), json!(patch))
         }
@@ -157,7 +160,7 @@ fn encode(
 }
 
 fn planned_version(request: &Request) -> Option<&str> {
-    let Request::Patch(patch) = request else {
+    let (Request::Patch(patch) | Request::Annotate(patch)) = request else {
         return None;
     };
     patch.iter().find_map(|operation| match operation {

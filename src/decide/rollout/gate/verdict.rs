@@ -1,0 +1,336 @@
+//! Judges one gate on one observation.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Gate, Proof};
+use crate::decide::rollout::observation::{Delivery, Detail, Error, ErrorKey, Node};
+use crate::decide::rollout::{Observation, Phase, Wait};
+use crate::model::humanize::{count, list};
+
+/// Karpenter looks for drift at least every five minutes, so by now it has made up its mind.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// Karpenter gives up on a bad machine after 15 minutes, and its finding can last as long again.
+const LINGER: SignedDuration = SignedDuration::from_mins(35);
+/// A node that is leaving may wait this long for its pods, and not be taken for stuck.
+const DRAIN: SignedDuration = SignedDuration::from_mins(30);
+/// In a command for the operator. The rest are named once these have gone.
+const MAX_CLAIMS_IN_COMMAND: usize = 20;
+
+/// All that a gate is judged on.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub seen: &'a Observation,
+    pub detail: &'a Detail,
+    /// When the cluster was given its release.
+    pub started: Timestamp,
+    /// Since when no node has gone.
+    pub idle_since: Timestamp,
+    pub soak: SignedDuration,
+    /// The share of nodes to wait for, in percent.
+    pub threshold: usize,
+    /// As they were last counted.
+    pub counts: NodeCounts,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeCounts {
+    pub replaced: usize,
+    pub remaining: usize,
+    /// With those that may be marked yet.
+    pub load: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Wait(Wait),
+    /// The new errors, causes first.
+    Fail(Vec<Error>),
+    Pass,
+}
+
+impl Gate {
+    /// Notes in the gate what it must remember of this observation.
+    pub fn judge(&mut self, evidence: Evidence<'_>) -> (Verdict, NodeCounts) {
+        self.note_writes(evidence);
+        let counts = self.count_nodes(evidence);
+        let errors = self.new_errors(evidence);
+        if !errors.is_empty() {
+            return (Verdict::Fail(errors), counts);
+        }
+        let wait = (self.wait_for_objects(evidence))
+            .or_else(|| self.wait_for_old_nodes(evidence, counts))
+            .or_else(|| self.wait_for_new_nodes(evidence))
+            .or_else(|| self.wait_for_errors())
+            .or_else(|| self.soak(evidence));
+        let verdict = wait.map_or(Verdict::Pass, |(phase, mut reason)| {
+            if self.restarts > 1 {
+                reason += &format!(
+                    "; newer commits have restarted this gate {} times",
+                    self.restarts
+                );
+            }
+            Verdict::Wait((phase, reason))
+        });
+        (verdict, counts)
+    }
+
+    fn note_writes(&mut self, Evidence { detail, now, .. }: Evidence<'_>) {
+        for proof in self
+            .proofs
+            .iter_mut()
+            .filter(|it| !detail.unwritten.contains(&it.object))
+        {
+            let object = detail.objects.get(&proof.object);
+            proof.written = (proof.written)
+                .or(object.and_then(|it| it.written))
+                .or(Some(now));
+        }
+        let errors = detail.error_keys();
+        self.lingering.retain(|key| errors.contains(key));
+        // What the last release did can come to light after its successor has been started.
+        let written = self.proofs.iter().filter_map(|proof| proof.written).max();
+        let is_unwritten = !self.changes.is_empty()
+            && (self.changes.iter()).all(|it| detail.unwritten.contains(&it.object));
+        let predates = |error: &Error| {
+            let is_older = self.restarts > 0
+                && error.key.is_about_nodes()
+                && error.since.is_some()
+                && error.since < written;
+            !self.baseline.errors.contains(&error.key) && (is_unwritten || is_older)
+        };
+        let earlier = Vec::from_iter(
+            detail
+                .errors
+                .iter()
+                .filter(|it| predates(it))
+                .map(|it| it.key.clone()),
+        );
+        self.lingering.extend(earlier);
+    }
+
+    fn new_errors(&self, evidence: Evidence<'_>) -> Vec<Error> {
+        let forgives = evidence.now.duration_since(evidence.started) < LINGER;
+        let is_old = |key: &ErrorKey| {
+            self.baseline.errors.contains(key) || (forgives && self.lingering.contains(key))
+        };
+        let errors = evidence.detail.errors.iter();
+        errors
+            .filter(|error| !is_old(&error.key))
+            .cloned()
+            .collect()
+    }
+
+    /// The claims that must go: those that were forecast, and any that Karpenter marks. One that
+    /// was drifted before, in a pool that the change leaves alone, does not count.
+    fn awaited<'a>(
+        &'a self,
+        evidence: Evidence<'a>,
+    ) -> impl Iterator<Item = (&'a String, &'a Node)> {
+        let pools = self.pools();
+        evidence.detail.claims.iter().filter(move |(name, node)| {
+            let is_news = node
+                .drifted_since
+                .is_some_and(|time| time.as_second() >= evidence.started.as_second());
+            self.old_claims.get(*name) == Some(&true)
+                || (node.drifted && (is_news || pools.contains(&node.pool)))
+        })
+    }
+
+    fn count_nodes(&self, evidence: Evidence<'_>) -> NodeCounts {
+        let remaining = self.awaited(evidence).count();
+        let known = evidence.counts.replaced + evidence.counts.remaining;
+        let total = self.replaces.max(known).max(remaining);
+        let is_open = |proof: &Proof| !self.is_proved(proof, evidence.detail);
+        let may_grow =
+            evidence.seen.delivery != Delivery::Landed || self.proofs.iter().any(is_open);
+        let possible = if may_grow {
+            self.at_risk.saturating_sub(total)
+        } else {
+            0
+        };
+        NodeCounts {
+            replaced: total - remaining,
+            remaining,
+            load: remaining.saturating_add(possible),
+        }
+    }
+
+    fn wait_for_objects(&self, evidence: Evidence<'_>) -> Option<Wait> {
+        let Evidence { seen, detail, .. } = evidence;
+        let mut versions = self
+            .baseline
+            .versions
+            .iter()
+            .filter(|_| !self.proofs.is_empty());
+        let upgrade = versions.find_map(|(what, before)| {
+            let now = detail.versions.get(what).filter(|now| *now != before)?;
+            Some(format!("{what} went from {before} to {now} in mid-roll, which can absorb a change and replace no node"))
+        });
+        if let Some(upgrade) = upgrade {
+            return Some((Phase::NeedsOperator, upgrade));
+        }
+        let is_draining = self.awaited(evidence).any(|(_, node)| node.leaving);
+        let has_stalled = evidence.now.duration_since(evidence.idle_since)
+            >= if is_draining { DRAIN } else { PATIENCE };
+        match &seen.delivery {
+            Delivery::Stopped(reason) => return Some((Phase::Blocked, reason.clone())),
+            Delivery::Waiting(reason) if has_stalled => {
+                return Some((Phase::Blocked, reason.clone()));
+            }
+            Delivery::Writing(reason) | Delivery::Waiting(reason) => {
+                return Some((Phase::Delivering, reason.clone()));
+            }
+            Delivery::Landed => {}
+        }
+        let unready = detail.objects.iter().filter(|(id, object)| {
+            let is_changed = self.changes.iter().any(|change| change.object == **id);
+            let is_excused =
+                self.baseline.unready.contains(id) && (object.is_ready.is_some() || !is_changed);
+            object.is_ready != Some(true) && !is_excused
+        });
+        let unready = Vec::from_iter(unready.map(|(id, _)| id));
+        let phase = evidence.unless_overdue(Phase::Delivering, Phase::Blocked);
+        (!unready.is_empty())
+            .then(|| (phase, format!("waits for {} to be Ready", list(unready, 3))))
+    }
+
+    fn wait_for_old_nodes(&self, evidence: Evidence<'_>, counts: NodeCounts) -> Option<Wait> {
+        let total = counts.replaced + counts.remaining;
+        if counts.replaced.saturating_mul(100) >= total.saturating_mul(evidence.threshold) {
+            return None;
+        }
+        let mut progress = format!("{} of {} replaced", counts.replaced, count(total, "node"));
+        progress.extend(evidence.advice_on_unjoined());
+        let stall = self
+            .awaited(evidence)
+            .find_map(|(_, node)| evidence.detail.stalls.get(&node.pool));
+        let is_marked = self
+            .awaited(evidence)
+            .any(|(_, node)| node.drifted || node.leaving);
+        Some(match stall {
+            _ if evidence.seen.frozen.is_some() => (Phase::Blocked, progress),
+            Some(stall) => (Phase::Blocked, format!("{progress}; {stall}")),
+            None if is_marked => self
+                .blocked_by_old_error(evidence)
+                .unwrap_or((Phase::Replacing, progress)),
+            None => (
+                evidence.unless_overdue(Phase::Replacing, Phase::NeedsOperator),
+                format!("{progress}; Karpenter has not marked the others"),
+            ),
+        })
+    }
+
+    /// An error that was there before fails nothing, but it can keep every new node from joining.
+    /// The wave must then be free to take a fix.
+    fn blocked_by_old_error(&self, evidence: Evidence<'_>) -> Option<Wait> {
+        let Evidence { detail, .. } = evidence;
+        let error = (detail.errors.iter()).find(|it| self.baseline.errors.contains(&it.key))?;
+        let is_failing = |proof: &Proof| {
+            !self.is_proved(proof, detail) && self.new_claims(proof, detail).next().is_some()
+        };
+        let reason = format!(
+            "no new node has initialized, and it had {} already",
+            error.key
+        );
+        (evidence.is_overdue() && self.proofs.iter().any(is_failing))
+            .then_some((Phase::Blocked, reason))
+    }
+
+    fn wait_for_new_nodes(&self, evidence: Evidence<'_>) -> Option<Wait> {
+        let Evidence { detail, .. } = evidence;
+        let is_open = |proof: &&Proof| {
+            detail.claims_in(&proof.pools).next().is_some() && !self.is_proved(proof, detail)
+        };
+        let open = Vec::from_iter(self.proofs.iter().filter(is_open));
+        if let Some((name, _)) = open
+            .iter()
+            .find_map(|proof| self.new_claims(proof, detail).next())
+        {
+            let waits = (Phase::Proving, format!("waits for {name} to initialize"));
+            return self.blocked_by_old_error(evidence).or(Some(waits));
+        }
+        let objects = list(open.iter().map(|proof| &proof.object), 5);
+        let phase = evidence.unless_overdue(Phase::Proving, Phase::NeedsOperator);
+        (!open.is_empty()).then(|| {
+            (
+                phase,
+                format!("no node has launched since {objects} changed"),
+            )
+        })
+    }
+
+    fn wait_for_errors(&self) -> Option<Wait> {
+        let reason = format!("waits for {} to clear", list(&self.lingering, 2));
+        (!self.lingering.is_empty()).then_some((Phase::Blocked, reason))
+    }
+
+    /// Pools with no node go to an operator last, so that a skip waives nothing else.
+    fn soak(
+        &mut self,
+        Evidence {
+            detail, soak, now, ..
+        }: Evidence<'_>,
+    ) -> Option<Wait> {
+        let has_no_node = |pools: &BTreeSet<String>| {
+            !pools.is_disjoint(&detail.pools) && detail.claims_in(pools).next().is_none()
+        };
+        let unproved = self
+            .proofs
+            .iter()
+            .filter(|it| it.is_required && has_no_node(&it.pools));
+        let unproved = Vec::from_iter(unproved.map(|proof| &proof.object));
+        let unproved = (!unproved.is_empty()).then(|| {
+            format!(
+                "it has no node to prove the change to {}",
+                list(unproved, 5)
+            )
+        });
+        let soak = if self.changes.is_empty() {
+            SignedDuration::ZERO
+        } else {
+            soak
+        };
+        let since = self.soaking_since.unwrap_or(now);
+        if let Some(until) = since.checked_add(soak).ok().filter(|until| *until > now) {
+            self.soaking_since = Some(since);
+            let but = String::from_iter(unproved.map(|reason| format!(", but {reason}")));
+            return Some((Phase::Soaking, format!("soaks until {until:.0}{but}")));
+        }
+        unproved.map(|reason| (Phase::NeedsOperator, reason))
+    }
+}
+
+impl Evidence<'_> {
+    fn is_overdue(self) -> bool {
+        self.now.duration_since(self.started) >= PATIENCE
+    }
+
+    fn unless_overdue(self, early: Phase, late: Phase) -> Phase {
+        if self.is_overdue() { late } else { early }
+    }
+
+    /// Karpenter holds a node's place in the budget for a replacement that never joins, even after
+    /// the spec is fixed. That ends by itself, so the cluster is not blocked.
+    fn advice_on_unjoined(self) -> Option<String> {
+        let is_overdue = |time| time < self.now;
+        let claims = self.detail.claims.iter();
+        let claims = claims.filter(|(_, it)| {
+            it.join_deadline.is_some_and(is_overdue) && it.drifted && !it.leaving
+        });
+        let names = Vec::from_iter(
+            claims
+                .map(|(name, _)| name.as_str())
+                .take(MAX_CLAIMS_IN_COMMAND),
+        );
+        (!names.is_empty()).then(|| {
+            format!(
+                "; Karpenter waits up to 15 minutes for machines of an earlier spec that never \
+                 joined. To go on now: `kubectl delete nodeclaim {}`",
+                names.join(" ")
+            )
+        })
+    }
+}

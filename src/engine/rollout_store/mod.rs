@@ -1,0 +1,30 @@
+//! Keeps a copy of the rollout in the store. The clusters' records overrule it, so it serves for
+//! those that cannot be reached, and for the orders that have yet to get to one.
+
+mod format1;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::rollout::Rollout;
+use crate::io::store::{Store, StoreError};
+
+const KEY: &str = "rollout-cache";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub rollout: Rollout,
+    /// The newest commit that any replica has acted on.
+    pub newest: Option<String>,
+}
+
+pub async fn load(store: &Store) -> Result<Saved, StoreError> {
+    match store.load(KEY).await? {
+        Some(saved) => Ok(saved),
+        None => format1::load(store).await,
+    }
+}
+
+pub async fn save(store: &Store, saved: &Saved) -> Result<(), StoreError> {
+    store.save(KEY, saved).await
+}
