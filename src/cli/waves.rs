@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Error;
 use super::answers::Answers;
 use super::args::{Shared, SyncArgs};
 use super::job::{Prepared, name_of};
 use super::progress_log::{ProgressLog, advice};
+use super::{Error, output};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Job, Outcome, Phase, Release};
 use crate::engine::{Branch, SyncConfig, SyncEngine};
@@ -149,6 +149,17 @@ impl Waves<'_> {
                 return Ok(true);
             }
             let mut clusters = outcome.clusters.iter();
+            // The run for that commit may be waiting for this one, and takes over the open gates.
+            if let Some(newer) = outcome
+                .overtaken_by
+                .as_ref()
+                .filter(|_| clusters.clone().all(|(_, it)| !it.is_busy))
+            {
+                output::note(&format!(
+                    "the branch has moved on to {newer}: run `sync` again to deliver that"
+                ));
+                return Ok(false);
+            }
             let waits_for_window = self.args.wait && outcome.next_window.is_some();
             if has_moved
                 || waits_for_window

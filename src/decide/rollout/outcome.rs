@@ -35,6 +35,8 @@ pub struct Outcome {
     pub is_complete: bool,
     /// Whether it waits for Git, or for plans that may open a gate.
     pub is_deciding: bool,
+    /// The commit that the branch of a `sync` has moved on to, if that ends the run.
+    pub overtaken_by: Option<ReleaseKey>,
     /// Whether the newest release still has the change that halted the rollout.
     pub is_barred: bool,
 }
@@ -258,6 +260,11 @@ impl<'a> Step<'a> {
                 .releases
                 .iter()
                 .any(|key| history.get(key).is_none() && !history.releases.contains_key(key));
+        let moved_to = history
+            .moved_to
+            .as_ref()
+            .filter(|_| rules.job.is_some_and(|job| !job.is_pinned));
+        self.outcome.overtaken_by = moved_to.map(|release| release.key.clone());
         self.outcome.wanted.kept = self.recorded_releases();
         self.outcome.is_complete =
             halts.is_empty() && !is_placing && self.outcome.clusters.iter().all(is_done);

@@ -27,7 +27,11 @@ fn assert_deleted_after_its_claims(pools: &Recorder, claims: &Recorder) -> Resul
         let events = recorder.events()?.into_iter();
         let of_web = events.filter(|it| it["object"].name().starts_with("web") && is_wanted(it));
         let version = |it: Value| it["object"]["metadata"]["resourceVersion"].text().parse();
-        anyhow::Ok(of_web.map(version).collect::<anyhow::Result<Vec<u64>, _>>()?)
+        anyhow::Ok(
+            of_web
+                .map(version)
+                .collect::<anyhow::Result<Vec<u64>, _>>()?,
+        )
     };
     let deleted = versions(pools, |it| {
         it["type"] == "DELETED" || it["object"].is_deleting()

@@ -108,10 +108,16 @@ impl Gate {
         detail: &Detail,
         is_first: impl Fn(&ObjectId) -> bool,
     ) {
-        if preview.changes.iter().any(|change| change.launches) {
-            // The new forecast replaces the old one, of which a revert may spare some.
-            self.old_claims.clear();
-        }
+        // The new forecast replaces the old one, of which a revert may spare some.
+        let is_forecast = preview.changes.iter().any(|change| change.launches);
+        let written = self.pools();
+        self.old_claims.retain(|name, _| {
+            !is_forecast
+                && detail
+                    .claims
+                    .get(name)
+                    .is_some_and(|it| written.contains(&it.pool))
+        });
         self.changes.extend(preview.changes.iter().cloned());
         for (object, pools) in &preview.to_prove {
             self.add_proof(object, pools, None, is_first(object));

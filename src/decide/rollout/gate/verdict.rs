@@ -88,6 +88,12 @@ impl Gate {
                 .or(object.and_then(|it| it.written))
                 .or(Some(now));
         }
+        for (what, version) in &detail.versions {
+            self.baseline
+                .versions
+                .entry(what.clone())
+                .or_insert_with(|| version.clone());
+        }
         let errors = detail.error_keys();
         self.lingering.retain(|key| errors.contains(key));
         // What the last release did can come to light after its successor has been started.
@@ -254,12 +260,27 @@ impl Gate {
         }
         let objects = list(open.iter().map(|proof| &proof.object), 5);
         let phase = evidence.unless_overdue(Phase::Proving, Phase::NeedsOperator);
+        // A skip would waive those too.
+        let and = String::from_iter(self.unprovable(detail).map(|it| format!("; {it}")));
         (!open.is_empty()).then(|| {
             (
                 phase,
-                format!("no node has launched since {objects} changed"),
+                format!("no node has launched since {objects} changed{and}"),
             )
         })
+    }
+
+    fn unprovable(&self, detail: &Detail) -> Option<String> {
+        let has_no_node = |pools: &BTreeSet<String>| {
+            !pools.is_disjoint(&detail.pools) && detail.claims_in(pools).next().is_none()
+        };
+        let proofs = self
+            .proofs
+            .iter()
+            .filter(|it| it.is_required && has_no_node(&it.pools));
+        let objects = Vec::from_iter(proofs.map(|proof| &proof.object));
+        (!objects.is_empty())
+            .then(|| format!("it has no node to prove the change to {}", list(objects, 5)))
     }
 
     fn wait_for_errors(&self) -> Option<Wait> {
@@ -274,20 +295,7 @@ impl Gate {
             detail, soak, now, ..
         }: Evidence<'_>,
     ) -> Option<Wait> {
-        let has_no_node = |pools: &BTreeSet<String>| {
-            !pools.is_disjoint(&detail.pools) && detail.claims_in(pools).next().is_none()
-        };
-        let unproved = self
-            .proofs
-            .iter()
-            .filter(|it| it.is_required && has_no_node(&it.pools));
-        let unproved = Vec::from_iter(unproved.map(|proof| &proof.object));
-        let unproved = (!unproved.is_empty()).then(|| {
-            format!(
-                "it has no node to prove the change to {}",
-                list(unproved, 5)
-            )
-        });
+        let unproved = self.unprovable(detail);
         let soak = if self.changes.is_empty() {
             SignedDuration::ZERO
         } else {

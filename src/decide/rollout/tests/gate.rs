@@ -138,6 +138,7 @@ fn the_threshold_of_nodes_must_go_and_a_new_one_must_initialize() {
     let (mut watched, mut server) = committed("", &tagged());
     watched.threshold = 75;
     server.launch("web", 1);
+    server.edit("NodeClaim/web-4", "/metadata/creationTimestamp", json!(NOW));
     server.edit(
         "NodeClaim/web-4",
         "/status/conditions",
@@ -161,7 +162,8 @@ fn a_change_that_replaces_no_node_passes_on_ready() {
     assert_eq!(watched.phase(&server), Some(Phase::Delivering));
     server.set_condition("NodePool/new", "Ready", "");
     assert_eq!(watched.phase(&server), None);
-    server.set_condition("NodeClaim/web-0", "Drifted", "InstanceTypeNotFound");
+    let drifted = json!({"type": "Drifted", "status": "True", "lastTransitionTime": NOW});
+    server.edit("NodeClaim/web-0", "/status/conditions", [drifted]);
     assert_eq!(
         watched.phase(&server),
         Some(Phase::Replacing),
