@@ -1,4 +1,4 @@
-//! Measures the built program against its targets. `docs/performance.md` gives the method.
+//! Measures the built program against its targets. `docs/reference/performance.md` gives the method.
 
 mod fleet;
 mod hub;

@@ -31,7 +31,7 @@ database:
 # Not used with a database: each replica then keeps its clone in an emptyDir.
 volume:
   # auto: a claim if a key below is set or the cluster can bind one, and otherwise an emptyDir.
-  # docs/install.md has the rules.
+  # docs/guides/install.md has the rules.
   persistent: auto
   size: ""                # default: 5Gi
   storageClass: ""
@@ -58,7 +58,7 @@ serviceAccount:
 podLabels: {}             # azure.workload.identity/use: "true"
 podAnnotations: {}
 
-# Enough for a few hundred clusters. docs/performance.md has the figures.
+# Enough for a few hundred clusters. docs/reference/performance.md has the figures.
 resources:
   requests: {cpu: 100m, memory: 512Mi}
   limits: {memory: 1Gi}

@@ -1,4 +1,4 @@
-# Prometheus rules for a hub. docs/metrics.md describes the metrics.
+# Prometheus rules for a hub. docs/reference/metrics.md describes the metrics.
 groups:
   - name: fleetwright
     rules:

@@ -16,7 +16,7 @@ pub enum Severity {
 }
 
 /// A kind of finding.
-// `docs/findings.md` and `docs/health.md` give each one's cause and fix. Causes sort before their consequences.
+// `docs/reference/findings.md` and `docs/reference/health.md` give each one's cause and fix. Causes sort before their consequences.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]

@@ -19,7 +19,7 @@ for program in bwrap socat kube-scheduler kube-controller-manager; do
     "$here/install-program.sh" "$program"
 done
 "$lab/bin/bwrap" --unshare-net --ro-bind / / true || {
-    echo "install-karpenter: the controller needs unprivileged user namespaces: see docs/testing.md" >&2
+    echo "install-karpenter: the controller needs unprivileged user namespaces: see docs/contributing/testing.md" >&2
     exit 1
 }
 

@@ -1,7 +1,7 @@
 //! Real Kubernetes API servers, faults to put in front of them, and Karpenter: real, or a stand-in.
 //!
 //! The lab shares no code with Fleetwright, so that it can be a witness against it. Every call
-//! blocks, and may be made from any thread. `docs/testing.md` is the tour.
+//! blocks, and may be made from any thread. `docs/contributing/testing.md` is the tour.
 
 mod api;
 mod audit;
