@@ -23,48 +23,90 @@ pub enum Severity {
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     // In the repository.
+    /// `fleet.yaml` or a file that it names cannot be read or rendered.
     Render,
+    /// A manifest or a cluster uses a Karpenter API older than v1.
     OldApi,
+    /// The API server would refuse the object, because it does not match its CRD.
     Schema,
+    /// Karpenter would reject the pool's labels, taints, requirements or budget schedule.
     InvalidPool,
+    /// No node can meet the pool's requirements and limits.
     Unsatisfiable,
+    /// The object breaks one of the fleet's guardrails.
     Guardrail,
+    /// The pool refers to a NodeClass that the repository does not give its cluster.
     MissingClass,
+    /// A label key looks like a misspelt well-known label, or belongs to another provider.
     UnknownLabel,
+    /// A zone is malformed, or pools in one cluster require different regions.
     WrongZone,
+    /// At some time of the week, no budget limits how many nodes Karpenter disrupts.
     UncappedBudget,
+    /// A budget or limit stops Karpenter from ever replacing drifted nodes.
     BlockedBudget,
+    /// Pods that select one pool's custom label can get nodes from another pool.
     OverlappingPools,
+    /// A static pool allows too few instance types or zones to withstand a shortage.
     NarrowStaticPool,
+    /// The image is not pinned, so a new image replaces nodes without a commit.
     FloatingImage,
+    /// `userData` is malformed or too large, or has a leftover placeholder.
     UserData,
+    /// A Bottlerocket class puts its largest disk on a device that pods cannot use.
     UnusedDisk,
+    /// YAML reads an unquoted value differently from how it is written.
     AmbiguousValue,
+    /// A key or value contains an invisible character, such as a zero-width space.
     InvisibleCharacter,
+    /// Reports how many instance types in the catalogue meet the pool's requirements.
     InstanceTypes,
     // In a cluster.
+    /// The cluster does not respond, or has no usable context or credential.
     Unreachable,
+    /// The cluster does not serve the NodePool API.
     KarpenterMissing,
+    /// The Karpenter controller is not running.
     ControllerDown,
+    /// A NodeClass is not Ready, or is being deleted while still in use.
     ClassNotReady,
+    /// A static pool keeps creating and deleting NodeClaims that never launch.
     ClaimChurn,
+    /// The cloud provider refuses to launch the pool's NodeClaims.
     LaunchFailing,
+    /// The cloud provider has no capacity for the pool's NodeClaims.
     InsufficientCapacity,
+    /// Karpenter finds no instance type that meets the pool's requirements.
     NoInstanceTypes,
+    /// Machines launch but do not join the cluster.
     RegistrationFailing,
+    /// A node has joined the cluster but does not finish initializing.
     NodeNotInitialized,
+    /// New nodes are drifted as soon as they launch, so replacement never ends.
     DriftedAtBirth,
+    /// A running node breaks a pool's requirements or a guardrail.
     NonconformingNode,
+    /// A pool has reached one of its limits.
     AtLimit,
+    /// A deleted NodeClaim does not finish terminating.
     TerminationStuck,
+    /// A NodePool is not Ready, or is being deleted.
     PoolNotReady,
+    /// Karpenter rejects a NodeOverlay and ignores all of it.
     OverlayRejected,
+    /// A static pool has fewer nodes than its `replicas`.
     StaticPoolShort,
+    /// Pods have been unschedulable for too long.
     PodsPending,
+    /// Something blocks Karpenter from replacing drifted nodes.
     ReplacementStalled,
+    /// The cluster has no NodePool.
     NoPools,
+    /// Another writer keeps changing an object back, so the hub has stopped writing it.
     WriteConflict,
+    /// The hub could not write an intervention, such as a freeze, to a pool.
     InterventionFailed,
+    /// A pool is close to one of its limits.
     NearLimit,
 }
 
