@@ -5,6 +5,8 @@
 #
 # `deliver` stays through gates and soaks. At a closed window, an approval or a pool that is still
 # draining, it stops with exit code 1: run it again later, and it carries on.
+# It reads the branch itself, not a checkout. So when a revert or a fix is merged, it stops, and
+# the job that waits behind it takes over.
 # Where a rollout can outlast the job's six hours, remove `deliver` and run a hub.
 name: fleet
 on:
@@ -52,13 +54,14 @@ jobs:
     environment: clusters
     concurrency: deliver
     permissions: {contents: read}
+    env:
+      FLEETWRIGHT_REPO: ${{ github.server_url }}/${{ github.repository }}
+      FLEETWRIGHT_GIT_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v5
-        with: {fetch-depth: 0, persist-credentials: false}
       - *install
       - run: printenv CONTENT > "$RUNNER_TEMP/kubeconfig"
         env:
           CONTENT: ${{ secrets.KUBECONFIG }}
-      - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200
+      - run: fleetwright sync --rev main --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200
       # Every cluster has the commit now, so this waits for the last wave's gates and for no window.
-      - run: fleetwright sync --repo . --rev "$GITHUB_SHA" --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200 --wait
+      - run: fleetwright sync --rev main --kubeconfig "$RUNNER_TEMP/kubeconfig" --max-replaced 200 --wait

@@ -6,6 +6,8 @@
 #
 # `deliver` stays through gates and soaks. At a closed window, an approval or a pool that is still
 # draining, it stops with exit code 1: run it again later, and it carries on.
+# It reads the branch itself, not a checkout. So when a revert or a fix is merged, it stops, and
+# the job that waits behind it takes over.
 # Where a rollout can outlast the job's `timeout`, which a runner may cap, remove `deliver` and
 # run a hub.
 variables:
@@ -43,7 +45,12 @@ deliver:
   environment: clusters
   resource_group: deliver
   timeout: 3h
+  variables:
+    GIT_STRATEGY: none
+    FLEETWRIGHT_REPO: $CI_PROJECT_URL.git
+    FLEETWRIGHT_GIT_USERNAME: gitlab-ci-token
+    FLEETWRIGHT_GIT_TOKEN: $CI_JOB_TOKEN
   script:
-    - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200
+    - fleetwright sync --rev "$CI_DEFAULT_BRANCH" --max-replaced 200
     # Every cluster has the commit now, so this waits for the last wave's gates and for no window.
-    - fleetwright sync --repo . --rev "$CI_COMMIT_SHA" --max-replaced 200 --wait
+    - fleetwright sync --rev "$CI_DEFAULT_BRANCH" --max-replaced 200 --wait
