@@ -1,8 +1,6 @@
 //! What the flags of `sync` say to a rollout. A job gives them in advance, often on every run, so
 //! they must not wave through a failure that nobody has seen.
 
-use std::collections::BTreeSet;
-
 use super::args::SyncArgs;
 use crate::decide::rollout::{Command, EventKind, Outcome, Phase, RolloutEvent, Stop};
 
@@ -10,8 +8,6 @@ pub struct Answers<'a> {
     args: &'a SyncArgs,
     may_retry: bool,
     may_resume: bool,
-    /// The clusters that this run has given a revision.
-    started: BTreeSet<Option<String>>,
 }
 
 impl<'a> Answers<'a> {
@@ -20,18 +16,11 @@ impl<'a> Answers<'a> {
             args,
             may_retry: args.retry,
             may_resume: args.resume,
-            started: BTreeSet::new(),
         }
     }
 
     pub fn note(&mut self, events: &[RolloutEvent]) {
-        for event in events {
-            match event.kind {
-                EventKind::Assigned => drop(self.started.insert(event.cluster.clone())),
-                EventKind::Failed => self.may_retry &= !self.started.contains(&event.cluster),
-                _ => {}
-            }
-        }
+        self.may_retry &= events.iter().all(|event| event.kind != EventKind::Failed);
     }
 
     pub fn to(&mut self, outcome: &Outcome) -> Vec<Command> {

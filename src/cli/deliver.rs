@@ -45,15 +45,12 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         Settings::real(&args.write, args.wait),
         asks,
     );
-    let in_waves = !args.all_at_once;
     let SyncScope {
         source,
         targets,
         newest,
         uncommitted,
-    } = shared
-        .off_thread(move |shared| SyncScope::read(shared, in_waves))
-        .await?;
+    } = shared.off_thread(SyncScope::read).await?;
     confirm_uncommitted(uncommitted, asks).await?;
     let waves = |newest| Waves {
         shared,
@@ -65,6 +62,21 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         Some(newest) => {
             sync_scope::check_names(&newest.fleet, args)?;
             match run.agree_to_waves(Arc::clone(&source), targets).await? {
+                // A halt is recorded only where the change is, so every cluster has a say.
+                Ok(jobs) if args.all_at_once && !jobs.iter().flatten().any(Job::is_stopped) => {
+                    let selection = shared.selection();
+                    let chosen = BTreeSet::from_iter(
+                        selection
+                            .of(&newest.fleet)?
+                            .into_iter()
+                            .map(|it| it.name.as_str()),
+                    );
+                    let jobs = jobs.into_iter().filter(|job| chosen.contains(name_of(job)));
+                    let reports =
+                        fanout::each(jobs.map(|job| (name_of(&job).into(), finish(job)))).await?;
+                    run.progress.clear();
+                    return output::report(reports, shared.output);
+                }
                 Ok(jobs) => waves(newest).run(jobs).await?,
                 Err(reports) => return output::report(reports, shared.output),
             }

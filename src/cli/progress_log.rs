@@ -85,6 +85,14 @@ pub fn advice(report: &RolloutReport) -> Vec<String> {
     if !report.halts.is_empty() {
         advice.push("push a fix; or to try the revision again, `--retry`".into());
     }
+    let failures = report
+        .halts
+        .iter()
+        .filter(|halt| halt.failed && !halt.rolls_back);
+    let names = failures.filter_map(|halt| halt.cluster.as_ref()).take(3);
+    advice.extend(names.map(|name| {
+        format!("if the change did not cause the error in {name}: `--retry --skip {name}`")
+    }));
     advice
 }
 

@@ -15,18 +15,18 @@ use crate::repo::fleet::{Fleet, LAST_WAVE};
 pub struct SyncScope {
     pub source: Arc<Source>,
     pub targets: Vec<Target>,
-    /// Only if it goes in waves.
+    /// Only for a fleet with `rollout:`.
     pub newest: Option<Arc<Release>>,
     /// As [`Source::uncommitted`] gives them.
     pub uncommitted: Option<BTreeSet<RepoPath>>,
 }
 
 impl SyncScope {
-    pub fn read(shared: &Shared, in_waves: bool) -> Result<Self, Error> {
+    pub fn read(shared: &Shared) -> Result<Self, Error> {
         let source = Arc::new(shared.source()?);
         let snapshot = source.snapshot()?;
         let fleet = Arc::new(shared.load(&snapshot)?);
-        let (selection, in_waves) = (shared.selection(), in_waves && fleet.rollout.is_some());
+        let (selection, in_waves) = (shared.selection(), fleet.rollout.is_some());
         let chosen = selection.of(&fleet)?;
         let involved = if in_waves {
             selection.with_earlier_waves(&fleet)

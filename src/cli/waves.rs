@@ -153,7 +153,7 @@ impl Waves<'_> {
             if let Some(newer) = outcome
                 .overtaken_by
                 .as_ref()
-                .filter(|_| clusters.clone().all(|(_, it)| !it.is_busy))
+                .filter(|_| !outcome.is_deciding && clusters.clone().all(|(_, it)| !it.is_busy))
             {
                 output::note(&format!(
                     "the branch has moved on to {newer}: run `sync` again to deliver that"
@@ -188,7 +188,11 @@ impl Waves<'_> {
             .filter(|_| !self.args.all_at_once);
         let watches_on =
             self.args.wait || rollout.is_some_and(|it| it.on_failure == OnFailure::Rollback);
-        let is_written = outcome.clusters.values().all(|it| {
+        let mut chosen = outcome
+            .clusters
+            .iter()
+            .filter(|(name, _)| outcome.orders.get(*name).is_some_and(|it| !it.is_read_only));
+        let is_written = chosen.all(|(_, it)| {
             let is_open = matches!(it.phase, Phase::Planning | Phase::Blocked)
                 || (it.phase == Phase::Unreachable && it.is_due);
             it.has_newest && !it.is_busy && !is_open

@@ -182,16 +182,57 @@ impl<'a> Step<'a> {
         let Some(tip) = tip.transpose()? else {
             return Ok(preview);
         };
-        let is_kept = |change: &FieldChange| tip.changes.iter().any(|it| it.overlaps(change));
-        let stops_at_any_move = rules.job.is_some_and(|job| !job.is_pinned);
         let newer = &history.tip().key;
-        match preview.changes.iter().all(is_kept) {
-            false => Err((Phase::Queued, format!("{newer} reverts a change of {key}"))),
-            true if stops_at_any_move => {
-                Err((Phase::Queued, format!("the branch has moved on to {newer}")))
-            }
-            true => Ok(preview),
+        if !preview
+            .changes
+            .iter()
+            .all(|change| tip.changes.iter().any(|it| it.overlaps(change)))
+        {
+            return Err((Phase::Queued, format!("{newer} reverts a change of {key}")));
         }
+        if rules.job.is_some_and(|job| !job.is_pinned) {
+            return Err((Phase::Queued, format!("the branch has moved on to {newer}")));
+        }
+        self.check_values(name, &preview, queue.target)?;
+        Ok(preview)
+    }
+
+    /// A newer commit that sets a field again may be its fix, or a revert to a value that this
+    /// cluster never had. A `sync` of one commit stops only for the revert.
+    fn check_values(
+        &mut self,
+        name: &str,
+        preview: &Preview,
+        target: &Release,
+    ) -> Result<(), Wait> {
+        let (rules, tip) = (self.world.rules, self.world.history.tip());
+        let first_wave = rules.waves[0]
+            .clusters
+            .iter()
+            .filter(|_| rules.job.is_some());
+        let before = BTreeSet::from_iter(
+            first_wave.filter_map(|it| Some(self.record(it)?.previous.as_ref()?.key.clone())),
+        );
+        let before = before.iter().map(|key| self.load_or_wait(Some(key)));
+        let before = before.collect::<Result<Vec<_>, _>>()?;
+        let is_replaced = |change: &&FieldChange| {
+            let value = |release: &Release| Some(change.value_in(release.desired_for(name)?));
+            let is_revert = before.iter().flatten().any(|it| value(it) == value(tip));
+            change.path.is_some()
+                && value(tip) != value(target)
+                && (rules.job.is_none() || is_revert)
+        };
+        preview
+            .changes
+            .iter()
+            .find(is_replaced)
+            .map_or(Ok(()), |change| {
+                let reason = format!(
+                    "{} replaces a change of {} to {}",
+                    tip.key, target.key, change.object
+                );
+                Err((Phase::Queued, reason))
+            })
     }
 
     /// Another driver may have given the cluster a commit that this one has yet to see.
@@ -235,7 +276,17 @@ impl<'a> Step<'a> {
         queue: &mut Queue<'a>,
         is_planning: bool,
     ) -> Result<(), Wait> {
+        let unsure = || {
+            Err((
+                Phase::Planning,
+                "waits to hear from the other clusters".into(),
+            ))
+        };
         if !self.world.rules.gated {
+            // A `sync` comes here only if some cluster has a pause or a halt.
+            if queue.is_unsure && self.world.rules.job.is_some() {
+                return unsure();
+            }
             self.start(name, Gate::default(), queue);
             return Ok(());
         }
@@ -255,10 +306,7 @@ impl<'a> Step<'a> {
             return Err((Phase::Queued, format!("{scout} must pass first")));
         }
         if queue.is_unsure || (is_scout && is_planning && self.lacks_nodes(name, preview)) {
-            return Err((
-                Phase::Planning,
-                "waits to hear from the other clusters".into(),
-            ));
+            return unsure();
         }
         self.check_branch(queue.position)?;
         let is_first =

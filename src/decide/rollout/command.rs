@@ -165,7 +165,9 @@ impl Step<'_> {
     /// A pause goes first, so that ending one never retries a bad commit unasked.
     fn resume(&mut self, only: Option<Stop>, act: Act) -> Result<(), Refusal> {
         let halted = Vec::from_iter(self.halts().map(|(name, _)| name.clone()));
-        match (only, self.paused().is_some(), halted.is_empty()) {
+        let mut inherited = self.rollout.members.values().flat_map(|it| &it.inherited);
+        let is_clear = halted.is_empty() && inherited.all(|it| it.failure.is_none());
+        match (only, self.paused().is_some(), is_clear) {
             (None | Some(Stop::Pause), true, is_clear) => {
                 self.set_pause(act, true);
                 let but = if is_clear {
@@ -176,6 +178,12 @@ impl Step<'_> {
                 self.emit(EventKind::Resumed, None, None, format!("resumed{but}"));
             }
             (None | Some(Stop::Halt), _, false) => {
+                let inherited = self
+                    .rollout
+                    .members
+                    .values_mut()
+                    .flat_map(|it| &mut it.inherited);
+                inherited.for_each(|it| it.failure = None);
                 for name in halted {
                     self.edit(&name, |record| record.apply(Transition::Resume(act.at)));
                 }

@@ -228,6 +228,14 @@ impl<'a> Step<'a> {
         if history.position(key) == Some(Position::Withdrawn) {
             return Some(format!("{key} has been force-pushed away"));
         }
+        let mut members = self.rollout.members.iter();
+        if let Some((name, _)) =
+            members.find(|(_, it)| it.inherited.as_ref().is_some_and(|it| it.failure.is_some()))
+        {
+            return Some(format!(
+                "halted, since {name} failed before the upgrade, and has not answered since"
+            ));
+        }
         let is_later = |halt: &Halt| {
             history.is_on_branch(&halt.release)
                 && history.position(&halt.release) > history.position(key)
@@ -282,6 +290,13 @@ impl<'a> Step<'a> {
 
     /// Only a failure that this driver saw reaches other clusters: no record can roll back another.
     pub(super) fn spread_halts(&mut self) {
+        let mut members = self.rollout.members.values();
+        if members.any(|it| {
+            it.record.is_none()
+                && (it.is_connecting() || (it.inherited.is_some() && it.seen().is_ok()))
+        }) {
+            return;
+        }
         for name in std::mem::take(&mut self.rollout.failures) {
             if self.spread_halt(&name).is_none() {
                 self.rollout.failures.insert(name);
@@ -369,6 +384,15 @@ impl<'a> Step<'a> {
         if is_unchanged || (floor.is_none() && version.key != bad.key) {
             return Some(None);
         }
+        let history = self.world.history;
+        let lacks_it =
+            |it: &&Release| floor.is_none_or(|floor| it.digest(origin) == floor.digest(origin));
+        let own = self.load(&version.key)?;
+        let is_earlier = history.is_on_branch(&version.key)
+            && floor.is_some_and(|it| history.position(&version.key) <= history.position(&it.key));
+        if is_earlier || (floor.is_some() && own.as_ref().is_some_and(lacks_it)) {
+            return Some(None);
+        }
         let Some(desired) = self
             .want_release_of(name, version)?
             .and_then(|it| it.desired_for(name))
@@ -379,21 +403,13 @@ impl<'a> Step<'a> {
             Some(previous) => self.load(&previous.key)?,
             None => None,
         };
-        let lacks_it =
-            |it: &&Release| floor.is_none_or(|floor| it.digest(origin) == floor.digest(origin));
         let target = previous.filter(lacks_it).or(floor);
-        let history = self.world.history;
-        self.outcome.wanted.positions.insert(version.key.clone());
-        let is_behind = target.is_some_and(|it| {
-            history.position(&it.key)
-                >= Some(history.position(&version.key).unwrap_or(Position::Ahead))
-        });
         let change = Fingerprint::of(fields.to_vec(), desired);
         let was_there = target
             .and_then(|it| it.desired_for(name))
             .is_some_and(|it| change.is_in(it));
         let target = target.and_then(|it| Version::of(it, name, self.world.now));
-        Some((!is_behind && !was_there).then_some((change, target)))
+        Some((!was_there).then_some((change, target)))
     }
 
     /// No window, approval, pause or cap holds a rollback back.
@@ -470,7 +486,7 @@ impl<'a> Step<'a> {
             });
             Some(BTreeMap::from_iter(targets)).filter(|all| !all.is_empty())
         };
-        if let Some((_, halt)) = self.halts().next() {
+        if let Some((_, halt)) = self.halts().find(|(name, _)| self.is_managed(name)) {
             let clusters = each(&|_, record| {
                 record
                     .halt

@@ -1,5 +1,6 @@
 //! One cluster as a driver knows it: its record, and the last that was seen of it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate::NodeCounts;
 use super::observation::{Delivery, Detail, Preview};
-use super::{Act, Inherited, Observation, Phase, Reachability, Record, ReleaseKey, Wait};
+use super::{Act, Halt, Inherited, Observation, Phase, Reachability, Record, ReleaseKey, Wait};
 use crate::decide::plan::Consent;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -136,6 +137,24 @@ impl Member {
         let settled = current.filter(|it| !matches!(it.delivery, Delivery::Writing(_)));
         let preview = settled.and_then(|it| it.previews.get(key)).cloned();
         preview.ok_or_else(|| (Phase::Planning, "making its plan".into()))
+    }
+
+    /// The pools of a halt that a fix or a rollback has yet to reach. `None` while that is unknown.
+    pub fn still_frozen(&self, halt: &Halt) -> Option<BTreeSet<String>> {
+        let seen = self
+            .current()
+            .ok()
+            .filter(|it| it.planned.is_some() && !matches!(it.delivery, Delivery::Writing(_)))?;
+        let detail = seen.detail.as_ref()?.as_ref().ok()?;
+        let unwritten = detail
+            .unwritten
+            .iter()
+            .filter_map(|id| detail.objects.get(id));
+        Some(
+            unwritten
+                .flat_map(|object| &object.pools & &halt.pools)
+                .collect(),
+        )
     }
 
     pub fn is_connecting(&self) -> bool {

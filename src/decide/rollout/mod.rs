@@ -63,7 +63,6 @@ pub struct Rollout {
     #[serde(skip)]
     writer: String,
     /// The clusters that this driver saw fail, until their halt has reached the others.
-    #[serde(skip)]
     failures: BTreeSet<String>,
     /// Those whose progress can change with their nodes, or with time.
     #[serde(skip)]

@@ -42,8 +42,8 @@ pub struct WorkerState {
     pub is_freezing: bool,
 }
 
-/// A cluster's record. Of one that was left under another name only a halt counts, with no serial,
-/// so that renaming a cluster does not clear its failure.
+/// A cluster's record. One that was left under another name counts if it has a halt or an open
+/// gate, with no serial, so that renaming a cluster clears neither.
 pub fn record_on(observed: &Observed, desired: &Desired) -> Option<Record> {
     let latest = |is_ours: bool| {
         let texts = observed
@@ -51,9 +51,11 @@ pub fn record_on(observed: &Observed, desired: &Desired) -> Option<Record> {
             .filter_map(|live| record::text_on(live, desired));
         let texts = texts.filter(|(_, has_our_name)| *has_our_name == is_ours);
         let records = texts.filter_map(|(text, _)| serde_json::from_str::<Record>(text).ok());
-        records.max_by_key(|record| record.serial)
+        records
+            .max_by_key(|record| record.serial)
+            .map(Record::repaired)
     };
-    let renamed = || latest(false).filter(|record| record.halt.is_some());
+    let renamed = || latest(false).filter(|record| record.halt.is_some() || record.is_pending());
     latest(true).or_else(|| {
         Some(Record {
             serial: 0,
@@ -78,7 +80,9 @@ impl<'a> Observer<'a> {
         let previews =
             previews.map(|(key, plan)| (ReleaseKey::clone(key), Arc::new(self.preview(plan))));
         let delivery = match (
-            self.plan.map(delivery).unwrap_or_default(),
+            self.plan
+                .map(|plan| delivery(plan, self.order.is_at_gate))
+                .unwrap_or_default(),
             &self.worker.stopped,
         ) {
             (Delivery::Writing(_), Some(reason)) => Delivery::Stopped(reason.into()),
@@ -331,13 +335,18 @@ fn fields(change: &Change) -> Vec<FieldChange> {
     }
 }
 
-fn delivery(plan: &Plan) -> Delivery {
+fn delivery(plan: &Plan, is_at_gate: bool) -> Delivery {
     if let Some(hold) = &plan.hold {
         return Delivery::Stopped(format!("held ({}): {}", hold.kind, hold.reason));
     }
-    // An adoption that changes only our marks can be held too.
+    // An adoption that changes only our marks can be held too. A revert that fails at a gate may
+    // mean that another writer has undone the change.
     let counts = |change: &&Change| {
-        brings_git(change) || change.action == Action::Adopt || change.next.goes_ahead()
+        let has_failed = is_at_gate && matches!(change.next, Next::Failed(_));
+        has_failed
+            || brings_git(change)
+            || change.action == Action::Adopt
+            || change.next.goes_ahead()
     };
     let of_change = |change: &Change| {
         let id = &change.id;

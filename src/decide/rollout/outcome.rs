@@ -256,6 +256,7 @@ impl<'a> Step<'a> {
         };
         let (history, wanted) = (self.world.history, &self.outcome.wanted);
         self.outcome.is_deciding = is_placing
+            || !self.rollout.failures.is_empty()
             || wanted
                 .releases
                 .iter()
@@ -293,7 +294,7 @@ impl<'a> Step<'a> {
                 member
                     .inherited
                     .iter()
-                    .flat_map(|it| [&it.assigned, &it.good])
+                    .flat_map(|it| [&it.assigned, &it.good, &it.returning])
                     .flatten(),
             );
         }
@@ -445,8 +446,7 @@ impl<'a> Step<'a> {
             .is_ok_and(|it| it.planned.is_some() && it.delivery == Delivery::Landed);
         let halted_pools = match (state, halt) {
             (Some(State::Failed(_)), Some(halt)) if !halt.rolls_back => Some(halt.pools.clone()),
-            // A freeze is lifted only once the fix or the rollback has been written.
-            (Some(_), Some(_)) if !has_landed => None,
+            (Some(_), Some(halt)) if !has_landed => member.still_frozen(halt),
             (Some(_), _) => Some(BTreeSet::new()),
             (None, _) => None,
         };

@@ -159,6 +159,16 @@ impl Record {
         };
     }
 
+    /// Someone who takes the halt out of the annotation means to resume.
+    pub fn repaired(mut self) -> Self {
+        self.state = match (self.state, &self.halt) {
+            (State::Failed(gate), None) => State::Pending(gate),
+            (State::RolledBack, None) => State::Passed,
+            (state, _) => state,
+        };
+        self
+    }
+
     pub fn digest(&self) -> Option<&RenderDigest> {
         Some(&self.release.as_ref()?.digest)
     }

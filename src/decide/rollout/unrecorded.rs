@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate::Gate;
 use super::halt::Fingerprint;
-use super::observation::{FieldChange, Preview};
+use super::observation::{FieldChange, Object, Preview};
 use super::record::{State, Transition, Version};
 use super::{
     Approval, Cause, EventKind, Freeze, Halt, Pause, Phase, Position, Record, Release, ReleaseKey,
@@ -22,8 +22,12 @@ use crate::repo::render::Desired;
 #[serde(default, rename_all = "camelCase")]
 pub struct Inherited {
     pub assigned: Option<ReleaseKey>,
+    /// The last that it passed before that one.
     pub good: Option<ReleaseKey>,
     pub is_at_gate: bool,
+    pub has_passed: bool,
+    /// The release that it was to be rolled back to.
+    pub returning: Option<ReleaseKey>,
     /// The reason and the evidence, if it failed there.
     pub failure: Option<(String, Vec<String>)>,
     pub approval: Option<Approval>,
@@ -132,8 +136,8 @@ impl<'a> Step<'a> {
             record.release = release.and_then(|it| Version::of(it, name, self.world.now));
             if let Some(halt) = self.halt_from_marks(name)? {
                 (record.state, record.halt) = (State::RolledBack, Some(halt));
-            } else if let Some(release) = release.filter(|_| inherited.is_at_gate) {
-                self.reopen_gate(name, release, &inherited, &mut record)?;
+            } else if let Some(release) = release {
+                self.take_over(name, release, &inherited, &mut record)?;
             }
         }
         if let Some(Version { key, .. }) = &record.release {
@@ -150,7 +154,10 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
-    fn load_or_wait(&mut self, key: Option<&ReleaseKey>) -> Result<Option<&'a Release>, Wait> {
+    pub(super) fn load_or_wait(
+        &mut self,
+        key: Option<&ReleaseKey>,
+    ) -> Result<Option<&'a Release>, Wait> {
         key.map_or(Ok(None), |key| {
             self.load(key)
                 .ok_or_else(|| (Phase::Planning, format!("reading {key}")))
@@ -206,14 +213,54 @@ impl<'a> Step<'a> {
         }))
     }
 
-    fn reopen_gate(
+    /// Adds what the store of 0.1.0 said of a cluster.
+    fn take_over(
         &mut self,
         name: &str,
         release: &Release,
         inherited: &Inherited,
         record: &mut Record,
     ) -> Result<(), Wait> {
+        let now = self.world.now;
         let good = self.load_or_wait(inherited.good.as_ref())?;
+        let target = self.load_or_wait(inherited.returning.as_ref())?;
+        record.previous = good
+            .and_then(|it| Version::of(it, name, now))
+            .filter(|it| Some(&it.digest) != release.digest(name));
+        let target = target.and_then(|it| Version::of(it, name, now));
+        match target
+            .zip(release.desired_for(name))
+            .filter(|_| inherited.failure.is_none())
+        {
+            Some((target, desired)) => {
+                let halt = Halt::new(
+                    &release.key,
+                    Cause::Marks,
+                    Fingerprint::of(Vec::new(), desired),
+                    now,
+                );
+                record.halt = Some(Halt {
+                    target: Some(target),
+                    rolls_back: true,
+                    ..halt
+                });
+            }
+            None if inherited.is_at_gate => {
+                self.reopen_gate(name, (good, release), inherited, record)?
+            }
+            None if inherited.has_passed => record.state = State::Passed,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn reopen_gate(
+        &mut self,
+        name: &str,
+        (good, release): (Option<&Release>, &Release),
+        inherited: &Inherited,
+        record: &mut Record,
+    ) -> Result<(), Wait> {
         let preview = self.preview(name, release)?;
         let (detail, is_first) = (
             self.member(name).detail()?,
@@ -232,7 +279,6 @@ impl<'a> Step<'a> {
             }
         }
         gate.add(&preview, detail, |_| is_first);
-        record.previous = good.and_then(|it| Version::of(it, name, self.world.now));
         if let Some(((reason, evidence), desired)) =
             inherited.failure.clone().zip(release.desired_for(name))
         {
@@ -257,6 +303,9 @@ impl<'a> Step<'a> {
                 ..halt
             });
         }
+        self.rollout
+            .failures
+            .extend(record.halt.iter().map(|_| name.to_owned()));
         record.state = if record.halt.is_some() {
             State::Failed(gate)
         } else {
@@ -267,18 +316,13 @@ impl<'a> Step<'a> {
 
     /// The clusters after a wave that lack something of a release. One that cannot be read is left
     /// out until it answers.
-    fn lagging(
-        &mut self,
-        position: usize,
-        release: &Release,
-        counts: fn(&Record) -> bool,
-    ) -> Result<Vec<Lag<'a>>, Wait> {
+    fn lagging(&mut self, position: usize, release: &Release) -> Result<Vec<Lag<'a>>, Wait> {
         let (mut lagging, mut wait) = (Vec::new(), None);
         for name in self.world.rules.clusters_from(position + 1) {
             let digest = release.digest(name).filter(|_| self.is_managed(name));
             let preview = match self.record(name) {
                 _ if digest.is_none() => continue,
-                Some(record) if record.digest() == digest || !counts(record) => continue,
+                Some(record) if record.digest() == digest => continue,
                 Some(_) => self.preview(name, release),
                 None if self.phase(name) == Some(Phase::Planning) => {
                     Err((Phase::Planning, format!("waits to hear from {name}")))
@@ -309,13 +353,28 @@ impl<'a> Step<'a> {
             return Ok(());
         };
         let lagging = lags.entry(release.key.clone());
-        let lagging = lagging
-            .or_insert_with(|| self.lagging(position, release, |it| it.state == State::Found));
+        let lagging = lagging.or_insert_with(|| self.lagging(position, release));
         let lagging = lagging.as_ref().map_err(Clone::clone)?;
         if lagging.is_empty() {
             return Ok(());
         }
         self.ask_for_detail(name);
+        let history = self.world.history;
+        let marked = self
+            .member(name)
+            .detail()?
+            .objects
+            .values()
+            .map(|it| ReleaseKey(it.commit.clone()));
+        let key_of =
+            |step: &Self, other: &str| Some(step.record(other)?.release.as_ref()?.key.clone());
+        let keys = BTreeSet::from_iter(
+            marked.chain(lagging.iter().filter_map(|(other, _)| key_of(self, other))),
+        );
+        self.outcome.wanted.positions.extend(keys.iter().cloned());
+        if keys.iter().any(|key| history.position(key).is_none()) {
+            return Err((Phase::Planning, "looking for its commits in Git".into()));
+        }
         let detail = self.member(name).detail()?;
         let mut gate = Gate::open(detail);
         for (other, preview) in lagging {
@@ -327,7 +386,14 @@ impl<'a> Step<'a> {
                     .objects
                     .get(&change.object)
                     .filter(|_| last_written.is_some());
-                ours.is_some_and(|it| Some(&it.commit) != commit && it.written >= last_written)
+                let is_later = |it: &Object| {
+                    key_of(self, other).is_some_and(|key| {
+                        history.position(&ReleaseKey(it.commit.clone())) > history.position(&key)
+                    })
+                };
+                ours.is_some_and(|it| {
+                    Some(&it.commit) != commit && (it.written >= last_written || is_later(it))
+                })
             };
             for change in preview.changes.iter().filter(is_ahead) {
                 gate.add_written(change.clone(), detail, position == 0);
@@ -360,7 +426,7 @@ impl<'a> Step<'a> {
                 .filter(|id| id.is_pool())
                 .map(|id| id.name.clone()),
         );
-        let lagging = self.lagging(position, target, |_| true)?;
+        let lagging = self.lagging(position, target)?;
         let needed = lagging.iter().flat_map(|(_, preview)| &preview.to_prove);
         Ok(needed
             .filter(|(id, _)| objects.contains_key(id))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::Version;
+use super::observation::Delivery;
+use super::record::{State, Version};
 use super::{EventKind, Pause, Phase, Record, Release, ReleaseKey, Render, Step};
 use crate::repo::render::Manifest;
 
@@ -278,10 +279,10 @@ impl<'a> Step<'a> {
                 Some(Render::Managed(digest)) => {
                     let good = self.record(name).and_then(Record::last_good);
                     let is_good = good.is_some_and(|it| it.digest == *digest);
-                    is_skipped(name, &digest.0) || (is_good && self.member(name).seen().is_ok())
+                    is_skipped(name, &digest.0) || (is_good && self.vouches(name))
                 }
             };
-            if !has_passed && !(is_last && is_stuck(name)) {
+            if !(has_passed || (is_last && is_stuck(name))) {
                 return false;
             }
             passes += usize::from(has_passed);
@@ -293,6 +294,15 @@ impl<'a> Step<'a> {
             .clusters_from(position + 1)
             .any(|name| self.is_managed(name));
         passes > 0 || (is_unmanaged && (!is_needed || is_skipped(&wave.name, &release.key.0)))
+    }
+
+    /// One that no gate has judged, and that refuses our writes, may only look as if it had passed.
+    fn vouches(&self, name: &str) -> bool {
+        let is_found = self.record(name).is_some_and(|it| it.state == State::Found);
+        let seen = self.member(name).seen();
+        seen.is_ok_and(|it| {
+            !is_found || (it.planned.is_some() && !matches!(it.delivery, Delivery::Stopped(_)))
+        })
     }
 
     /// The skips that can release the clusters after this wave.

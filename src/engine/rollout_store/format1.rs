@@ -33,6 +33,9 @@ struct Document {
 struct State {
     revisions: BTreeMap<Number, Known>,
     clusters: BTreeMap<String, Member>,
+    waves: BTreeMap<String, Wave>,
+    /// What the whole fleet ran before its last change.
+    previous: Option<Number>,
     paused: Option<Act>,
     halts: Vec<Halt>,
 }
@@ -47,6 +50,9 @@ struct Known {
 struct Member {
     assigned: Option<Number>,
     good: Option<Number>,
+    returning: Option<Number>,
+    footing: String,
+    unproved: Vec<String>,
     cleared: Vec<Number>,
     trial: Option<IgnoredAny>,
     rejected: Option<String>,
@@ -62,7 +68,13 @@ struct Approved {
 }
 
 #[derive(Deserialize)]
+struct Wave {
+    passed: Option<Number>,
+}
+
+#[derive(Deserialize)]
 struct Halt {
+    seq: Number,
     cluster: Option<String>,
     reason: String,
     evidence: Vec<String>,
@@ -88,23 +100,38 @@ impl From<State> for Saved {
         State {
             revisions,
             clusters,
+            waves,
+            previous,
             paused,
             halts,
         }: State,
     ) -> Self {
         let key = |number: Option<Number>| Some(revisions.get(&number?)?.key.clone());
+        let everywhere = waves.values().filter_map(|wave| wave.passed).min();
         let clusters = clusters.into_iter().map(|(name, member)| {
+            let Member { assigned, good, .. } = member;
+            // A halt stayed until its fix had passed, and the fix has not failed.
+            let is_own =
+                |halt: &&Halt| halt.cluster.as_ref() == Some(&name) && Some(halt.seq) == assigned;
             let halt = halts
                 .iter()
-                .find(|halt| halt.cluster.as_ref() == Some(&name));
-            let is_skipped = member
-                .assigned
-                .is_some_and(|it| member.cleared.contains(&it));
+                .find(is_own)
+                .filter(|_| member.rejected.is_none());
+            let is_skipped = assigned.is_some_and(|it| member.cleared.contains(&it));
+            let is_at_gate = halt.is_some()
+                || (member.trial.is_some() && !is_skipped && member.rejected.is_none());
+            let earlier = [good, everywhere, previous]
+                .into_iter()
+                .find(|it| it.is_some() && *it < assigned);
             let inherited = Inherited {
-                assigned: key(member.assigned),
-                good: key(member.good),
-                is_at_gate: (halt.is_some() || (member.trial.is_some() && !is_skipped))
-                    && member.rejected.is_none(),
+                assigned: key(assigned),
+                good: key(earlier.flatten()),
+                is_at_gate,
+                has_passed: is_skipped
+                    || (good == assigned
+                        && member.footing == "known"
+                        && member.unproved.is_empty()),
+                returning: key(member.returning),
                 failure: halt.map(|halt| (halt.reason.clone(), halt.evidence.clone())),
                 approval: member.approval.and_then(|it| {
                     Some(Approval {

@@ -31,7 +31,8 @@ impl RolloutReport {
                 ))
             });
             let stays = halt.failed && !halt.rolls_back && !halt.can_roll_back;
-            let stays = stays.then(|| plain("what it ran before is unknown, or is not in this clone, so nothing is rolled back: revert the commit in Git"));
+            let stays = stays
+                .then(|| plain("it cannot be rolled back from here: revert the commit in Git"));
             page.item(
                 [Tone::Bad.on(&halt.reason)],
                 evidence.chain(again).chain(stays).collect::<Vec<_>>(),

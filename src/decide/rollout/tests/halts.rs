@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::{BROKEN, Driver, Rig, spec};
-use super::waves::ONE_AT_A_TIME;
+use super::waves::{APPROVAL, ONE_AT_A_TIME};
 use crate::decide::rollout::*;
 
 pub const ROLL_BACK: Command = Command::Rollback {
@@ -227,4 +227,39 @@ fn an_error_from_before_the_commit_is_not_blamed_on_it() {
         .run(2)
         .forget();
     assert!(rig.run_to_the_end().told(EventKind::Failed).is_empty());
+}
+
+#[test]
+fn a_rollback_leaves_a_cluster_that_never_had_the_change() {
+    let mut rig = Rig::plain(&format!("{APPROVAL}, onFailure: rollback"));
+    let of_production = |value: &'static str, cpu| {
+        move |name: &str| {
+            if name == "dev" {
+                spec("v0", 100)
+            } else {
+                spec(value, cpu)
+            }
+        }
+    };
+    rig.commit(of_production("v1", 100)).run(1);
+    rig.command(&rig.approval().unwrap()).run_to_the_end();
+    rig.commit(of_production("v1", 1))
+        .run(1)
+        .push(BROKEN, 100)
+        .run(15);
+    assert_eq!(rig.user_data(), ["v0", "v1", "v1", "v1"]);
+}
+
+#[test]
+fn a_fix_can_retire_the_frozen_pool() {
+    let mut rig = Rig::plain("");
+    rig.push(BROKEN, 100).run_until("dev", Phase::Failed);
+    rig.settings += "retire: [{name: web}]";
+    rig.commit(|_| spec("v0", 100)[..1].to_vec()).run(12);
+    assert_eq!(
+        rig.sites["dev"].server.get("NodePool/web"),
+        None,
+        "{}",
+        rig.describe()
+    );
 }

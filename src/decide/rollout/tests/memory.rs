@@ -138,7 +138,10 @@ fn a_change_that_was_written_with_no_record_is_gated_before_production_gets_it()
 #[test]
 fn a_damaged_record_counts_as_none() {
     let mut rig = Rig::plain("");
-    rig.push("v1", 100).run_until("dev", Phase::Soaking);
+    rig.push("v0", 1)
+        .run_to_the_end()
+        .push("v1", 1)
+        .run_until("dev", Phase::Soaking);
     (rig.site("dev").server).edit(
         "EC2NodeClass/general",
         "/metadata/annotations/fleetwright.dev~1rollout",

@@ -197,10 +197,11 @@ fn a_cluster_that_was_away_gets_its_waves_revision_and_not_the_newest() {
         .run(8)
         .push("v0", 2)
         .run(8)
-        .push("v0", 3)
+        .push("v1", 2)
         .run(1);
     rig.site("p3").is_away = false;
-    assert_eq!(rig.run(1).limits(), [3, 2, 2, 2]);
+    assert_eq!(rig.run(1).limits(), [2; 4]);
+    assert_eq!(rig.user_data(), ["v1", "v0", "v0", "v0"]);
 }
 
 #[test]
@@ -221,4 +222,43 @@ fn the_cap_on_nodes_holds_and_a_queue_behind_it_costs_no_decisions() {
     assert!(rig.reason("p2").contains("maxNodesReplacing"));
     let decisions = rig.drivers[0].decisions;
     assert_eq!(rig.run(5).drivers[0].decisions, decisions);
+}
+
+#[test]
+fn a_revert_to_a_value_that_production_never_had_stops_the_reverted_commit() {
+    for is_pinned in [false, true] {
+        let mut rig = Rig::plain(APPROVAL);
+        rig.push("v0", 1)
+            .run(7)
+            .push("v0", 2)
+            .run(7)
+            .command(&Command::Pause {});
+        if is_pinned {
+            rig.sync(Job {
+                is_pinned,
+                ..Job::default()
+            })
+            .run(1);
+        }
+        rig.push("v0", 1)
+            .run(1)
+            .command(&Command::Resume { only: None });
+        assert_eq!(
+            (rig.approval(), rig.reason("p1")),
+            (None, "c000003 replaces a change of c000002 to NodePool/web")
+        );
+    }
+}
+
+#[test]
+fn renaming_a_canary_at_its_gate_passes_nothing() {
+    let mut rig = Rig::plain("");
+    rig.push("v1", 100)
+        .run_to_the_end()
+        .push(BROKEN, 100)
+        .run(1);
+    rig.clusters[0]["name"] = json!("dev2");
+    let site = rig.sites.remove("dev").unwrap();
+    rig.sites.insert("dev2".into(), site);
+    assert_eq!(rig.push(BROKEN, 100).run(15).user_data()[1..], ["v1"; 3]);
 }
