@@ -75,7 +75,11 @@ fn check(
     // With no verdict on a chart, there is none on the repository.
     let mut faults = renders.iter().filter_map(|render| render.as_ref().err());
     let is_complete = !faults.any(|fault| fault.is_transient);
-    let findings: Vec<_> = renders.into_par_iter().map(check_one).collect();
+    let of_fleet = validate::check_fleet(&Vec::from_iter(renders.iter().flatten()));
+    let mut findings: Vec<_> = renders.into_par_iter().map(check_one).collect();
+    for of_cluster in &mut findings {
+        of_cluster.extend(of_fleet.iter().map(FindingReport::new));
+    }
 
     let names = || clusters.iter().map(|cluster| cluster.name.as_str());
     let mut sources = BTreeMap::<_, Vec<_>>::new();

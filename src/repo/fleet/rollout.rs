@@ -91,7 +91,7 @@ pub enum Parallel {
 #[serde(deny_unknown_fields)]
 struct Exempt {
     /// The pool's name, or a glob such as `db-*`.
-    name: NamePattern,
+    name: Located<NamePattern>,
     /// By default, all.
     #[serde(default)]
     clusters: Selector,
@@ -106,8 +106,7 @@ impl Rollout {
     }
 
     pub fn exempts(&self, cluster: &Cluster, pool: &ObjectId) -> bool {
-        let mut rules = self.exempt.iter();
-        rules.any(|rule| rule.name.matches(pool) && rule.clusters.matches(cluster))
+        self.exempt.iter().any(|rule| rule.matches(cluster, pool))
     }
 
     /// A slip in a selector would send its clusters to `rest`, which has no safeguards.
@@ -122,6 +121,20 @@ impl Rollout {
                     .error(format!("wave `{}` has no cluster", *wave.name));
                 note.with_help("a cluster belongs to the first wave that selects it")
             })
+    }
+
+    /// A slip in an exemption leaves a gate waiting for nodes that never go.
+    pub fn idle_exemptions(&self, pools: &[(&Cluster, &ObjectId)]) -> Vec<Diagnostic> {
+        let is_idle = |rule: &&Exempt| {
+            !pools
+                .iter()
+                .any(|(cluster, pool)| rule.matches(cluster, pool))
+        };
+        let note = |rule: &Exempt| {
+            let note = rule.name.error("this exemption matches no pool in Git");
+            note.with_help("compare its `name` and `clusters` with `fleetwright render`")
+        };
+        self.exempt.iter().filter(is_idle).map(note).collect()
     }
 
     pub(super) fn check(&self) -> Result<(), Diagnostic> {
@@ -139,6 +152,12 @@ impl Rollout {
             return Err(name.error(format!("`{}` {fault}", **name)));
         }
         Ok(())
+    }
+}
+
+impl Exempt {
+    fn matches(&self, cluster: &Cluster, pool: &ObjectId) -> bool {
+        self.name.matches(pool) && self.clusters.matches(cluster)
     }
 }
 

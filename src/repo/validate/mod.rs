@@ -30,6 +30,30 @@ pub use finding::Finding;
 pub use problem::Problem;
 use subject::Subject;
 
+/// The findings that take every cluster's render. None unless `renders` are of the whole fleet.
+pub fn check_fleet(renders: &[&Desired]) -> Vec<Finding> {
+    let Some(first) = renders
+        .first()
+        .filter(|it| it.fleet.clusters.len() == renders.len())
+    else {
+        return Vec::new();
+    };
+    let objects = renders
+        .iter()
+        .flat_map(|it| it.rendered.objects.keys().map(|id| (&it.cluster, id)));
+    let pools = Vec::from_iter(objects.filter(|(_, id)| id.is_pool()));
+    let notes = first
+        .fleet
+        .rollout
+        .iter()
+        .flat_map(|it| it.idle_exemptions(&pools));
+    let severity =
+        (first.fleet.checks).severity((Code::Render, Severity::Warning), &first.cluster, None);
+    notes
+        .filter_map(|note| Some(Finding::of(Code::Render, severity?, &note)))
+        .collect()
+}
+
 /// Every finding about one cluster's render, with the severity that `checks:` gives it.
 pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
     let subjects = Vec::from_iter(desired.rendered.objects.values().map(|it| Subject::of(it)));
