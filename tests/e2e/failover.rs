@@ -82,7 +82,7 @@ fn hands_over_twice(
     await_complete(&third, &revision);
     for (cluster, mark) in fleet.clusters.iter().zip(marks) {
         let mut written = writes(cluster, mark);
-        written.retain(|write| !write.contains("leases"));
+        written.retain(|write| !write.contains("leases") && !write.starts_with("record"));
         assert_eq!(written, ["patch ec2nodeclasses/general"]);
     }
     let assigned = || {

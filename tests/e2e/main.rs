@@ -38,6 +38,7 @@ mod readme;
 mod real_karpenter;
 mod removal;
 mod rollout;
+mod rollout_memory;
 mod schemas;
 mod stale;
 mod status;

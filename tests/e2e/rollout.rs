@@ -249,21 +249,13 @@ fn a_commit_whose_fleet_file_is_broken_is_not_complete() -> Result {
     Ok(())
 }
 
-/// Errors are dated to the second, and so are commits.
-fn await_the_next_second() -> Result {
-    let second = || jiff::Timestamp::now().as_second();
-    let began = second();
-    wait_for("the next second", || (second() > began).then_some(()))
-}
-
 #[test]
-fn a_later_sync_blames_a_change_for_the_errors_since_its_commit_and_no_others() -> Result {
+fn a_halt_holds_against_later_runs_until_an_operator_overrules_it() -> Result {
     let settings = "checks: {at-limit: error}
 rollout: {waves: [{name: canary, clusters: env=dev, soak: 3s}, {name: prod, approval: required}]}";
     let fleet = Fleet::<2>::start(settings)?;
     let (project, prod) = (&fleet.project, &fleet.clusters[1]);
     let mark = prod.mark()?;
-    await_the_next_second()?;
     let limited = json!({"spec": {"limits": {"cpu": 1}}});
     project.put(&with(pool("web"), limited)).push();
     for _ in 0..2 {
@@ -288,9 +280,24 @@ rollout: {waves: [{name: canary, clusters: env=dev, soak: 3s}, {name: prod, appr
         overruled.stderr
     );
 
-    await_the_next_second()?;
-    project.put(&class("spare")).push();
-    project.read(&["sync"]).exits(1).says("`--approve prod`");
-    project.read(&["sync", "--approve", "prod"]).exits(0);
+    project
+        .read(&["sync", "--retry", "--skip", "prod"])
+        .exits(0);
     Ok(())
+}
+
+#[test]
+fn a_soak_takes_days_and_an_exemption_that_matches_nothing_is_a_warning() {
+    let project = Project::with_contexts(&["dev"], &lab::Kubeconfig::new(&[]));
+    for (name, warnings) in [("w*", 0), ("wbe", 1)] {
+        let rollout =
+            format!("rollout: {{waves: [{{name: all, soak: 1d}}], exempt: [{{name: '{name}'}}]}}");
+        project.configure(&rollout).push();
+        let said = project.read(&["validate"]).exits(0).stdout;
+        assert_eq!(
+            said.matches("this exemption matches no pool").count(),
+            warnings,
+            "{said}"
+        );
+    }
 }

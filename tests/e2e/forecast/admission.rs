@@ -106,7 +106,7 @@ fn the_hubs_plan_to_approve_counts_the_nodes_that_a_webhook_replaces() -> Result
     await_complete(&hub, &revision);
     hub.await_in_sync("prod", &revision);
     let mut landed = prod.writes_since(mark)?;
-    landed.retain(|write| write.code == 200);
+    landed.retain(|write| write.code == 200 && !write.is_record());
     assert_eq!(landed.len(), 1);
     Ok(())
 }

@@ -130,10 +130,18 @@ impl Project {
 }
 
 /// What the program has written since `mark`, each as `verb resource/name`, refused or not.
+/// Saving a rollout record has the verb `record`.
 pub fn writes(cluster: &Cluster, mark: Mark) -> Vec<String> {
     let writes = cluster.writes_since(mark).unwrap().into_iter();
     writes
-        .map(|write| format!("{} {}/{}", write.verb, write.resource, write.name))
+        .map(|write| {
+            let verb = if write.is_record() {
+                "record"
+            } else {
+                &write.verb
+            };
+            format!("{verb} {}/{}", write.resource, write.name)
+        })
         .collect()
 }
 

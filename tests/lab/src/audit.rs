@@ -42,6 +42,11 @@ impl Request {
     pub fn is_write(&self) -> bool {
         WRITE_VERBS.contains(&self.verb.as_str()) && !self.dry_run
     }
+
+    /// Whether it only saves a cluster's rollout record.
+    pub fn is_record(&self) -> bool {
+        self.uri.contains("fieldManager=fleetwright-rollout")
+    }
 }
 
 pub(crate) fn policy() -> Value {
