@@ -44,4 +44,5 @@ mod stale;
 mod status;
 mod support;
 mod trust;
+mod upgrade;
 mod validation;
