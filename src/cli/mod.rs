@@ -39,7 +39,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::report::Verdict;
-use args::{Cli, Command, Format, SchemasCommand};
+pub use args::Cli;
+use args::{Command, Format, SchemasCommand};
 use error::Error;
 
 /// Runs the `fleetwright` program with this process's arguments. Call it before starting threads.

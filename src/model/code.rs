@@ -111,6 +111,16 @@ pub enum Code {
 }
 
 impl Code {
+    /// Each code's name, with its doc comment.
+    pub fn descriptions() -> Vec<(String, String)> {
+        let schema = schemars::schema_for!(Self).to_value();
+        let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let variants = schema["oneOf"].as_array().into_iter().flatten();
+        variants
+            .map(|it| (text(&it["const"]), text(&it["description"])))
+            .collect()
+    }
+
     /// Its usual severity, where `checks:` says nothing.
     pub fn severity(self) -> Severity {
         match self {

@@ -35,7 +35,7 @@ pub struct Cli {
 pub enum Command {
     /// Start a fleet repository, in `mode: observe`
     Init(InitArgs),
-    /// Start one from what the kubeconfig's clusters hold, which it only reads
+    /// Start a fleet repository from the objects in the kubeconfig's clusters, which it only reads
     Import(super::import::ImportArgs),
     /// Print each cluster's objects, without contacting any cluster
     Render,
@@ -55,7 +55,7 @@ pub enum Command {
     Status(ContextArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
-    /// Do all of it continuously, with a dashboard and an API
+    /// Follow Git and watch the clusters continuously, with a dashboard and an API
     Hub(Box<HubArgs>),
     /// See and steer a hub's rollout
     Rollout(super::operate::RolloutArgs),
@@ -63,7 +63,7 @@ pub enum Command {
     Approve(super::operate::ApproveArgs),
     /// Show what a running hub has seen and done, newest first
     History(super::history::HistoryArgs),
-    /// Take our marks off a cluster's objects, and leave them running
+    /// Take Fleetwright's marks off a cluster's objects, and leave them running
     Release(super::release::ReleaseArgs),
     /// Turn files of v1beta1 pools and classes into v1
     Migrate(super::migrate::MigrateArgs),

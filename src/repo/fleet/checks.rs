@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::pattern::{KindName, NamePattern};
@@ -48,10 +48,23 @@ pub struct Rule {
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[schemars(rename = "Check")]
-pub enum Setting {
+enum Setting {
     Everywhere(Level),
     One(Rule),
     Several(Vec<Rule>),
+}
+
+/// That of `checks:`. It names each code, so that an editor can complete and explain it.
+pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    let setting = generator.subschema_for::<Setting>();
+    let property = |(name, meaning)| {
+        (
+            name,
+            serde_json::json!({"description": meaning, "allOf": [setting]}),
+        )
+    };
+    let properties = serde_json::Map::from_iter(Code::descriptions().into_iter().map(property));
+    json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 
 impl Setting {

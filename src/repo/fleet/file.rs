@@ -8,7 +8,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::checks::Setting;
 use super::ignore::Ignore;
 use super::pattern::{KindName, NamePattern};
 use super::value_file::{self, ValueFile};
@@ -61,7 +60,7 @@ pub struct FleetFile {
     pub retire: Vec<Retire>,
     /// The severity of findings, by code.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<Code, Setting>")]
+    #[schemars(schema_with = "super::checks::schema")]
     pub checks: BTreeMap<Code, Node>,
     /// The organisation's own rules.
     #[serde(default)]

@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use serde_json::json;
 
 use super::*;
@@ -315,18 +313,13 @@ fn no_path_through_a_list_of_the_upstream_crds_can_be_ignored() {
 }
 
 #[test]
-fn the_published_schema_is_that_of_the_model() {
+fn the_published_schema_is_generated_from_the_model() {
     let settings = schemars::generate::SchemaSettings::draft07();
     let schema = settings
         .into_generator()
         .into_root_schema_for::<file::FleetFile>();
     let generated = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("schemas/fleet.schema.json");
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(&path, &generated).unwrap();
-    }
-    let published = std::fs::read_to_string(path).unwrap();
-    assert!(published == generated, "run this test with UPDATE_SCHEMA=1");
+    crate::tests::generated::assert_up_to_date("schemas/fleet.schema.json", &generated);
 }
 
 #[test]
