@@ -44,5 +44,6 @@ mod stale;
 mod status;
 mod support;
 mod trust;
+mod tutorial;
 mod upgrade;
 mod validation;
