@@ -45,7 +45,7 @@ impl Objects {
         read: impl FnOnce(&Repository) -> Result<T, git2::Error>,
     ) -> Result<T, git2::Error> {
         read(&self.repo()).inspect_err(|error| {
-            // An error with no class is one of our own making, which a new clone would not mend.
+            // An error with no class is one of our own making, which a new clone would not fix.
             let damaged = error.class() != git2::ErrorClass::None;
             self.damaged.fetch_or(damaged, Ordering::Relaxed);
         })

@@ -3,9 +3,9 @@
 use git2::{ErrorCode, Oid, Repository};
 
 use super::error::SourceError;
-use super::git::{self, Upstream};
 use super::history;
 use super::reader::{Kind, Source, State};
+use super::upstream::{self, Upstream};
 use crate::model::snapshot::{Revision, Snapshot};
 
 pub struct MergeBase {
@@ -43,7 +43,7 @@ impl State {
         let (Some(repo), Some(commit)) = (self.history()?, history::commit_of(&head.id)) else {
             return Err(SourceError::NoHistory);
         };
-        let tip = fetched.unwrap_or_else(|| git::resolve(&repo, Some(base)));
+        let tip = fetched.unwrap_or_else(|| upstream::resolve(&repo, Some(base)));
         let tip = tip.map_err(|error| self.failed(error))?;
         let is_folder = matches!(self.kind, Kind::Folder(_));
         match common_ancestor(&repo, commit, tip, is_folder).map_err(|error| self.failed(error))? {

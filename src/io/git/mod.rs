@@ -14,7 +14,7 @@ mod credentials;
 mod error;
 mod fetch;
 mod folder;
-mod git;
+
 mod github_app;
 mod history;
 mod known_hosts;
@@ -31,6 +31,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod uncommitted;
+mod upstream;
 mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::commit::Objects;
 use super::error::{GitError, SourceError};
-use super::git::{self, Upstream};
 use super::history::{self, Age};
 use super::reader::{Kind, Source, State, git_error};
+use super::upstream::{self, Upstream};
 use super::{cache, folder};
 use crate::model::snapshot::{Revision, Snapshot};
 
@@ -189,7 +189,7 @@ impl State {
             Kind::Folder(path) => folder::repository(&folder::locate(path)?),
             Kind::Git { upstream, .. } => match upstream {
                 Upstream::Local(local) => {
-                    (git::open(&local.path).map(Some)).map_err(|error| self.failed(error))
+                    (upstream::open(&local.path).map(Some)).map_err(|error| self.failed(error))
                 }
                 Upstream::Remote(_) => Ok(None),
             },

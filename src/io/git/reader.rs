@@ -7,9 +7,9 @@ use super::cache::Cache;
 use super::credentials::GitOptions;
 use super::error::{CacheError, GitError, SourceError};
 use super::fetch::{Fetcher, Request};
-use super::git::{self, Local, Upstream};
 use super::origin::{Address, Origin, redact};
 use super::pins::{self, Pins};
+use super::upstream::{self, Local, Upstream};
 use super::watch::{self, Scope};
 use super::{Watcher, folder, lock, settings, signature};
 use crate::model::snapshot::{RepoPath, Snapshot};
@@ -190,7 +190,8 @@ impl State {
                 let Upstream::Local(local) = upstream else {
                     return Ok(None);
                 };
-                let repo = git::open(&local.path).map_err(|cause| git_error(&self.name, cause))?;
+                let repo =
+                    upstream::open(&local.path).map_err(|cause| git_error(&self.name, cause))?;
                 (None, Some(repo))
             }
         };

@@ -260,7 +260,7 @@ fn a_file_found_damaged_is_fetched_again_at_the_next_poll() {
     let source = cached(&repo, &repo.url());
     let damaged = source.snapshot().unwrap();
     assert_fails(text(&damaged, "fleet.yaml"), "cannot read `fleet.yaml`");
-    let mended = source.snapshot().unwrap();
-    assert!(!mended.same_as(&damaged));
-    assert_eq!(fleet(&mended), "one");
+    let fixed = source.snapshot().unwrap();
+    assert!(!fixed.same_as(&damaged));
+    assert_eq!(fleet(&fixed), "one");
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub enum Provisioner {
     StandIn(StandIn),
-    Real(Karpenter),
+    Real(Box<Karpenter>),
 }
 
 pub struct Member {

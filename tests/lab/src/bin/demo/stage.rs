@@ -42,7 +42,7 @@ impl Stage {
             };
             let provisioner = match karpenter {
                 KarpenterKind::StandIn => Provisioner::StandIn(server.start_stand_in()?),
-                KarpenterKind::Real => Provisioner::Real(Karpenter::start(server, name)?),
+                KarpenterKind::Real => Provisioner::Real(Box::new(Karpenter::start(server, name)?)),
             };
             let api = Api::clone(server);
             Ok(Member { api, provisioner })
