@@ -139,7 +139,7 @@ async fn check_cluster(
                 .map(|finding| finding.advice);
             checkup.fix = match unknown.kind {
                 UnknownKind::Configuration | UnknownKind::CredentialRefused if is_discovered => {
-                    Some("It is discovered: mend its Secret, or give Fleetwright what the Secret asks for.".into())
+                    Some("It is discovered: fix its Secret, or give Fleetwright what the Secret asks for.".into())
                 }
                 _ => advice,
             };

@@ -124,7 +124,7 @@ fn a_write_whose_reply_is_lost_is_not_made_twice() -> Result {
 }
 
 #[test]
-fn an_expired_token_and_a_rotated_certificate_are_mended_by_new_files() -> Result {
+fn an_expired_token_and_a_rotated_certificate_are_fixed_by_new_files() -> Result {
     let rig = Rig::start()?;
     let (file, token) = (
         rig.project.home.path().join("token"),

@@ -137,7 +137,7 @@ fn saved_schemas_are_not_manifests_and_outlast_a_silent_cluster() -> Result {
 }
 
 #[test]
-fn a_pull_mends_copies_but_writes_nowhere_else_and_stops_at_a_damaged_record() -> Result {
+fn a_pull_fixes_copies_but_writes_nowhere_else_and_stops_at_a_damaged_record() -> Result {
     let dev = lab::cluster()?;
     let project = Project::new(&[("dev", &dev)]);
     project

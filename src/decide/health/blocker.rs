@@ -59,7 +59,7 @@ impl Blocker {
             Self::Budget => {
                 "Let `disruption.budgets` allow at least one node for `Drifted`. One schedule that cannot be read also makes it zero."
             }
-            Self::BudgetInUse => "Mend or remove those nodes, or raise `disruption.budgets`.",
+            Self::BudgetInUse => "Fix or remove those nodes, or raise `disruption.budgets`.",
             Self::DoNotDisruptNode => "Remove the annotation from the node once it may go.",
             Self::DoNotDisruptPod => {
                 "Let the pod finish, or remove its annotation. A pool's `terminationGracePeriod` bounds this for new nodes."
@@ -74,7 +74,7 @@ impl Blocker {
                 "Compare the pods' selectors and tolerations with what the pools now launch."
             }
             Self::Unexplained => {
-                "Mend the cluster's other findings first, and then read Karpenter's log."
+                "Fix the cluster's other findings first, and then read Karpenter's log."
             }
         }
     }

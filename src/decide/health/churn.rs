@@ -187,7 +187,7 @@ pub fn shortage(
             "Raise `limits.nodes` above `replicas`. If the churn breaker set it, the hub lifts it once launches work.",
         )
     } else if is_failing || pool.is_unready() {
-        ("", "Mend the pool's other findings.")
+        ("", "Fix the pool's other findings.")
     } else {
         (
             ", and no claim has come or gone for some time",
@@ -228,8 +228,6 @@ fn lost(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, replicas: usize) -> Opti
                 dead.iter()
                     .map(|(since, node)| format!("{node} has not been ready since {since:.0}")),
             )
-            .advising(
-                "Mend those nodes, or delete their NodeClaims for Karpenter to launch others.",
-            )
+            .advising("Fix those nodes, or delete their NodeClaims for Karpenter to launch others.")
     })
 }

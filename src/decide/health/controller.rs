@@ -19,7 +19,7 @@ pub fn unread(unknown: &Unknown, policy: Policy<'_>, now: Timestamp) -> Option<F
         UnknownKind::Configuration => (
             "kubeconfig",
             "the kubeconfig does not say how to reach it",
-            "Add or mend its context in the kubeconfig.",
+            "Add or fix its context in the kubeconfig.",
         ),
         UnknownKind::CredentialRefused | UnknownKind::Forbidden => (
             "credential",

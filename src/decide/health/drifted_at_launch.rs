@@ -101,7 +101,7 @@ fn is_endless(
 ) -> bool {
     let first_marked = born.iter().map(|born| born.drifted).min();
     let last_launched = born.iter().map(|born| born.launched).max();
-    let is_mended = pool.running().any(|claim| {
+    let is_fixed = pool.running().any(|claim| {
         let launched = claim.reached(Stage::Launched);
         !claim.is_drifted()
             && launched > last_launched
@@ -110,5 +110,5 @@ fn is_endless(
     let mut made = born
         .iter()
         .map(|born| born.claim.metadata.creation_timestamp);
-    made.any(|made| made > first_marked) && !is_mended
+    made.any(|made| made > first_marked) && !is_fixed
 }

@@ -72,7 +72,7 @@ fn is_awaited(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, failure: &Event) -
 
 fn no_types(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding> {
     let event = facts.latest_event(["NodePool", "", pool.name], Event::NO_INSTANCE_TYPES)?;
-    // If an edit has not mended it, Karpenter says so again within minutes.
+    // If an edit has not fixed it, Karpenter says so again within minutes.
     let outdated = pool
         .object
         .spec_edited()

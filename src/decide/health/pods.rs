@@ -66,7 +66,7 @@ impl Refusal {
             ),
             Self::Unanswered => (
                 "Karpenter gives no reason",
-                "Mend the cluster's other findings first. With none, the scheduler's message may name a cause that no node cures, such as a volume.",
+                "Fix the cluster's other findings first. With none, the scheduler's message may name a cause that no node cures, such as a volume.",
             ),
         }
     }

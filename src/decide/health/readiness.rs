@@ -195,7 +195,7 @@ fn advice(part: &Condition) -> &'static str {
         (_, reason) if reason.ends_with("AuthCheckFailed") => {
             "Give Karpenter's role the permission that the message names."
         }
-        ("NodeClassReady", _) => "Mend its class, whose own finding gives the cause.",
+        ("NodeClassReady", _) => "Fix its class, whose own finding gives the cause.",
         ("SubnetsReady", _) => {
             "Check the class's subnet settings against the subnets' IDs and tags."
         }

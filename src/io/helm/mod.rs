@@ -19,7 +19,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const CACHE_MIB: usize = 32;
 
 /// After as many missed deadlines, a chart's other jobs are not tried this time. Else a chart that
-/// hangs would hold up a large fleet for hours, and the commit that mends it too.
+/// hangs would hold up a large fleet for hours, and the commit that fixes it too.
 const MAX_LATE: usize = 3;
 
 /// One for the process, so that a hub's next revision runs only the charts that it changed.

@@ -85,7 +85,7 @@ impl Writer {
         }
     }
 
-    /// Frees the file for whoever mends it. A full store stays open, since it can still be read.
+    /// Frees the file for whoever fixes it. A full store stays open, since it can still be read.
     async fn let_go(&mut self, fault: &StoreError) {
         self.verified &= !matches!(fault, StoreError::Damaged(_));
         if *fault != StoreError::Full {

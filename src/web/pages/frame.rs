@@ -53,7 +53,7 @@ pub async fn not_found(visit: PageRequest, uri: http::Uri) -> Response {
 }
 
 impl PageRequest {
-    /// A refusal is a page like any other, so that it mends itself when the hub can answer.
+    /// A refusal is a page like any other, so that it fixes itself when the hub can answer.
     pub fn page(&self, title: &str, content: Result<Markup, Refusal>) -> Response {
         let (status, content) = match content {
             Ok(content) => (StatusCode::OK, content),

@@ -7,7 +7,7 @@ use super::member::*;
 use crate::support::*;
 
 #[test]
-fn refused_launches_and_a_missing_image_are_named_and_clear_when_mended() -> Result {
+fn refused_launches_and_a_missing_image_are_named_and_clear_when_fixed() -> Result {
     let dev = Member::start("dev")?;
     let project = synced(&dev, &budgeted("web", "1"));
     project

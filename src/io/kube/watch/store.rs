@@ -207,7 +207,7 @@ mod tests {
     }
 
     #[test]
-    fn a_malformed_object_makes_its_kind_unknown_until_it_is_mended_or_gone() {
+    fn a_malformed_object_makes_its_kind_unknown_until_it_is_fixed_or_gone() {
         let bad = || node("bad", json!({"lastTransitionTime": "yesterday"}));
         for remedy in [Update::Put(ready("bad")), Update::Deleted(bad())] {
             let mut store = holding("a");

@@ -45,7 +45,7 @@ struct Place {
     #[serde(skip)]
     clear_since: Option<Timestamp>,
     /// It has stayed away for long enough. This is stored, so that the alert does not come to wait
-    /// for a cluster that was mended long ago.
+    /// for a cluster that was fixed long ago.
     is_over: bool,
 }
 

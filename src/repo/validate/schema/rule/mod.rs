@@ -1,7 +1,7 @@
 //! A CRD's CEL rules.
 //!
 //! `kube-cel` supplies Kubernetes' functions. The loop over the rules is ours, so that verdicts and
-//! regular expressions are cached, and the interpreter's departures from the server's are mended.
+//! regular expressions are cached, and the interpreter's departures from the server's are fixed.
 
 mod interpreter;
 mod program;

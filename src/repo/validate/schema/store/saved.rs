@@ -40,7 +40,7 @@ pub struct SavedCopy {
 impl Record {
     pub const FILE: &str = "clusters.yaml";
 
-    /// Reads the record alone, so that a pull can mend the copies.
+    /// Reads the record alone, so that a pull can fix the copies.
     pub fn read(snapshot: &Snapshot) -> Result<Option<Self>, Diagnostic> {
         let names = |(cluster, names): (String, Vec<Located<String>>)| {
             (

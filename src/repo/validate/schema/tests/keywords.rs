@@ -1,4 +1,4 @@
-//! Each keyword and each mended gap, against a real server, whether Karpenter uses it today or not.
+//! Each keyword and each fixed gap, against a real server, whether Karpenter uses it today or not.
 
 use anyhow::Result;
 
