@@ -62,8 +62,8 @@ impl RolloutView {
         Some((&plan.plan, plan.describe(|name| nodes.get(name).copied())))
     }
 
-    /// The changes of a cluster's own revision that wait for consent.
-    pub fn held_in(&self, cluster: &str) -> Option<&ClusterPlan> {
-        self.views.get(cluster)?.held.as_ref()
+    /// As it was when the report was made.
+    pub fn cluster(&self, name: &str) -> Option<&ClusterView> {
+        self.views.get(name).map(Arc::as_ref)
     }
 }

@@ -213,6 +213,7 @@ impl Worker {
         if !Arc::ptr_eq(newest, desired) {
             let mut planned = self.preview(connection, newest, known).await;
             planned.plan.postpone(Plans::WAITS);
+            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
             plans.newest = Some(planned);
         }
         for (key, desired) in &assignment.previews {

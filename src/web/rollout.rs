@@ -89,7 +89,11 @@ pub async fn plan(
                 .ok_or_else(|| missing("cluster", name))?
                 .held
                 .clone();
-            (None, held, Vec::from_iter(view.held_in(name).cloned()))
+            (
+                None,
+                held,
+                Vec::from_iter(view.cluster(name).and_then(|it| it.held.clone())),
+            )
         }
         _ => {
             return Err(refuse(

@@ -301,3 +301,33 @@ fn a_soak_takes_days_and_an_exemption_that_matches_nothing_is_a_warning() {
         );
     }
 }
+
+#[test]
+fn a_revert_names_what_it_writes_and_is_not_offered_for_an_edit_that_git_has() -> Result {
+    let waves = "[{name: canary, clusters: env=dev}, {name: prod, approval: required}]";
+    let fleet = Fleet::<2>::start(&format!("rollout: {{waves: {waves}}}"))?;
+    let (hub, prod) = (fleet.project.hub(), &fleet.clusters[1]);
+    let limit = |cpu: u32| json!({"spec": {"limits": {"cpu": cpu}}});
+    let push = |cpu| fleet.project.put(&with(pool("web"), limit(cpu))).push();
+    let await_page =
+        |text: &str| wait_for(text, || hub.get("/drift").body.contains(text).then_some(()));
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    push(1200);
+    let rollout = await_state(&hub, "prod", "awaiting-approval");
+    let followed = cluster_in(&rollout, "prod")["revision"].as_str().unwrap();
+
+    prod.merge_patch(Kind::NODE_POOL, "web", &limit(1800))?;
+    await_page(&format!(
+        "It writes spec.limits.cpu: 1000, from {followed:.7}. It replaces no node."
+    ))?;
+    let expiry = json!({"spec": {"template": {"spec": {"expireAfter": "1h"}}}});
+    prod.merge_patch(Kind::NODE_POOL, "web", &expiry)?;
+    await_page("It can replace any node that uses it")?;
+
+    let revision = push(1800);
+    hub.await_report("rollout", |rollout| {
+        rollout["revision"] == revision && cluster_in(rollout, "prod")["held"] == json!([])
+    });
+    assert!(!hub.get("/rollout").body.contains("Allow overwrite"));
+    Ok(())
+}

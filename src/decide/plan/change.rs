@@ -209,6 +209,35 @@ impl Plan {
         self.disruptions().all(was_seen)
     }
 
+    /// Offers no overwrite of a hand edit that a newer revision has, given the plan for that one.
+    pub fn keep_edits_that_are_in(&mut self, newer: &Desired, plan: &Self) {
+        let is_kept = |change: &Change| {
+            let standing = plan
+                .survey
+                .objects
+                .get(&change.id)
+                .filter(|_| newer.rendered.objects.contains_key(&change.id));
+            let is_in_git = |field: &Field| {
+                standing.is_some_and(|it| {
+                    it.fields
+                        .iter()
+                        .all(|other| !other.path.overlaps(&field.path))
+                })
+            };
+            change
+                .next
+                .holds()
+                .iter()
+                .any(|hold| hold.kind == HoldKind::Overwrite)
+                && change.fields.iter().all(|field| !field.changed_in_git)
+                && change.fields.iter().any(is_in_git)
+        };
+        self.held.retain(|change| !is_kept(change));
+        for change in self.changes.iter_mut().filter(|change| is_kept(change)) {
+            change.next = Next::Waiting("the edit is in Git, and waits for its wave".into());
+        }
+    }
+
     /// Makes every change wait that would have gone ahead.
     pub fn postpone(&mut self, reason: &str) {
         let going = self

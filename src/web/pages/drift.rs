@@ -8,12 +8,12 @@ use axum::extract::Query;
 use axum::response::Response;
 use maud::{Markup, html};
 
+use super::consent;
 use super::filter::{Filter, Views};
 use super::frame::PageRequest;
-use super::parts::{action, ago, badge, cluster_link, pool_url, state_badge, table};
+use super::parts::{ago, badge, cluster_link, pool_url, state_badge, table};
 use crate::decide::drift::{DriftState, FieldReport, ObjectDrift};
 use crate::decide::plan::{self, HoldKind};
-use crate::decide::rollout::Command;
 use crate::engine::ClusterView;
 use crate::model::humanize::{count, name_of, tally};
 use crate::model::karpenter::GroupKind;
@@ -152,32 +152,13 @@ fn field_row(field: &FieldReport) -> Markup {
     }
 }
 
-/// Consent to the very change that is held, which is void if that changes.
 fn revert(
     view: &ClusterView,
     object: &ObjectDrift,
     rollout: Option<&RolloutReport>,
 ) -> Option<Markup> {
-    let (cluster, id) = (&view.drift.name, format!("{}/{}", object.kind, object.name));
-    let standing = rollout?.clusters().find(|it| it.name == *cluster)?;
-    let mut held = standing.held.iter().filter(|held| held.object == id);
-    let held = held.find(|held| held.holds.contains(&HoldKind::Overwrite))?;
-    let change = view
-        .held
-        .as_ref()?
-        .changes
-        .iter()
-        .find(|change| change.id() == id)?;
-    let cost = match &change.nodes {
-        Some(nodes) if nodes.disrupted() == 0 => "It replaces no node.".into(),
-        Some(nodes) => format!("It replaces up to {}.", count(nodes.disrupted(), "node")),
-        None => "Its nodes cannot be counted.".into(),
-    };
-    let command = Command::ApproveHold {
-        cluster: cluster.clone(),
-        hold: HoldKind::Overwrite,
-        plan: held.digest.clone(),
-    };
-    let question = format!("Write Git's {id} over the edit in {cluster}? {cost}");
-    Some(html! { (action("Revert to Git", &question, &command)) " " span .quiet { (cost) } })
+    let id = format!("{}/{}", object.kind, object.name);
+    let cluster = rollout?.clusters().find(|it| it.name == view.drift.name)?;
+    let held = cluster.held.iter().find(|held| held.object == id)?;
+    consent::button(view, held, HoldKind::Overwrite, "Revert to Git")
 }

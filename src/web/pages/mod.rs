@@ -3,6 +3,7 @@
 pub mod capacity;
 mod chart;
 pub mod cluster;
+mod consent;
 pub mod drift;
 mod filter;
 pub mod fleet;

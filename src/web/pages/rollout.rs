@@ -1,16 +1,18 @@
 //! The waves as a pipeline, what each gate waits for, and the operator's buttons.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::response::Response;
 use maud::{Markup, html};
 
+use super::consent;
 use super::frame::PageRequest;
 use super::parts::{action, ago, badge, cluster_link, table};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Command, Phase, Stop};
 use crate::engine::{ClusterView, RolloutView};
-use crate::model::humanize::{count, tally, thousands};
+use crate::model::humanize::{count, list, tally, thousands};
 use crate::model::snapshot::Revision;
 use crate::report::{
     ClusterPlan, ClusterRollout, RolloutReport, Section, Tone, WaveReport, with_code,
@@ -28,7 +30,7 @@ pub async fn page(visit: PageRequest) -> Response {
 
 fn content(view: &RolloutView, live: &[Arc<ClusterView>]) -> Markup {
     let report = &view.report;
-    let held = report.clusters().filter(|cluster| !cluster.held.is_empty());
+    let held = Vec::from_iter(report.clusters().filter(|it| !it.held.is_empty()));
     let unread = report
         .clusters()
         .filter(|it| it.state == Phase::Unreachable)
@@ -79,7 +81,12 @@ fn content(view: &RolloutView, live: &[Arc<ClusterView>]) -> Markup {
                 (clusters(wave, report.gated))
             }
         }
-        @for cluster in held.take(MAX_HOLDS) { (holds(view, cluster)) }
+        @for cluster in held.iter().take(MAX_HOLDS) {
+            @if let Some(view) = view.cluster(&cluster.name) { (holds(view, cluster)) }
+        }
+        @if held.len() > MAX_HOLDS {
+            p .quiet { "The first " (MAX_HOLDS) " of " (count(held.len(), "cluster")) " with held changes. The next appear as you settle these." }
+        }
     }
 }
 
@@ -107,11 +114,14 @@ fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup 
 fn stage(wave: &WaveReport) -> Markup {
     let sum = |part: fn(&ClusterRollout) -> usize| wave.clusters.iter().map(part).sum::<usize>();
     let tone = Tone::from(wave.state);
+    // After a rollback, the wave's target is not what it runs.
+    let revisions = wave.clusters.iter().filter_map(|it| it.revision.as_deref());
+    let revisions = BTreeSet::from_iter(revisions.map(Revision::shorten));
     html! {
         li class={ "card is-" (tone.class()) } {
             p { a .name href={ "#wave-" (wave.name) } { (wave.name) } " " (badge(tone, wave.state)) }
             p .quiet {
-                @if let Some(revision) = &wave.revision { code { (Revision::shorten(revision)) } " · " }
+                @if !revisions.is_empty() { code { (list(revisions, 2)) } " · " }
                 @if wave.clusters.is_empty() { "no clusters" }
                 (tally(wave.clusters.iter().map(|cluster| cluster.state)))
             }
@@ -183,20 +193,16 @@ fn clusters(wave: &WaveReport, is_gated: bool) -> Markup {
     }
 }
 
-fn holds(view: &RolloutView, cluster: &ClusterRollout) -> Markup {
-    let plan = Vec::from_iter(view.held_in(&cluster.name).cloned());
+fn holds(view: &ClusterView, cluster: &ClusterRollout) -> Markup {
     html! {
         section id={ "held-" (cluster.name) } {
             h2 { "Held in " (cluster_link(&cluster.name)) }
             div .card {
-                (ClusterPlan::page(&plan).to_markup())
-                p .links {
-                    @for held in &cluster.held {
-                        @for hold in held.holds.iter().filter(|hold| HoldKind::APPROVABLE.contains(hold)) {
-                            @let label = format!("Allow {hold} of {}", held.object);
-                            @let command = Command::ApproveHold { cluster: cluster.name.clone(), hold: *hold, plan: held.digest.clone() };
-                            (action(&label, &format!("{label} in {}?", cluster.name), &command))
-                        }
+                (ClusterPlan::page(view.held.as_slice()).to_markup())
+                @for held in &cluster.held {
+                    @for hold in HoldKind::APPROVABLE {
+                        @let label = format!("Allow {hold} of {}", held.object);
+                        @if let Some(button) = consent::button(view, held, *hold, &label) { p .links { (button) } }
                     }
                 }
             }
