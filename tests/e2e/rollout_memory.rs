@@ -78,14 +78,25 @@ fn a_halt_freezes_the_pool_and_holds_against_a_later_sync_until_it_is_fixed() ->
     assert_eq!(writes(&fleet.clusters[1], mark), NO_WRITES);
 
     fleet.commit(json!({"userData": "#!/bin/sh\ntrue"}));
-    // As `sync` advises, since Karpenter would wait 15 minutes for it.
-    for claim in claims_of(&fleet.clusters[0], "web")
-        .iter()
-        .filter(|it| !it.is("Registered"))
-    {
-        fleet.clusters[0].delete(Kind::NODE_CLAIM, claim.name())?;
-    }
-    project.read(&["sync"]).exits(0);
+    let mut running = project
+        .command(&["sync"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let status = wait_for("the end of the run", || {
+        // As `sync` advises, since Karpenter would wait 15 minutes for a machine of the bad spec.
+        let claims = claims_of(&fleet.clusters[0], "web");
+        for claim in claims
+            .iter()
+            .filter(|it| it.is("Drifted") && !it.is("Registered"))
+        {
+            fleet.clusters[0]
+                .delete(Kind::NODE_CLAIM, claim.name())
+                .ok();
+        }
+        running.try_wait().unwrap()
+    })?;
+    assert!(status.success());
     assert_eq!(budgets(), before);
     Ok(())
 }

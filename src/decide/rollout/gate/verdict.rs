@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Gate, Proof};
 use crate::decide::rollout::observation::{Delivery, Detail, Error, ErrorKey, Node};
 use crate::decide::rollout::{Observation, Phase, Wait};
+use crate::model::code::Code;
 use crate::model::humanize::{count, list};
 
 /// Karpenter looks for drift at least every five minutes, so by now it has made up its mind.
@@ -105,7 +106,8 @@ impl Gate {
                 && error.key.is_about_nodes()
                 && error.since.is_some()
                 && error.since < written;
-            !self.baseline.errors.contains(&error.key) && (is_unwritten || is_older)
+            !self.baseline.errors.contains(&error.key)
+                && (is_unwritten || is_older || self.is_of_old_machines(&error.key, detail))
         };
         let earlier = Vec::from_iter(
             detail
@@ -115,6 +117,19 @@ impl Gate {
                 .map(|it| it.key.clone()),
         );
         self.lingering.extend(earlier);
+    }
+
+    /// Whether an error is about machines that did not come up, all of them of an earlier spec.
+    fn is_of_old_machines(&self, key: &ErrorKey, detail: &Detail) -> bool {
+        let claims = detail.claims.iter();
+        let mut stuck = claims
+            .filter(|(_, it)| it.pool == key.object.name && !it.initialized)
+            .peekable();
+        matches!(
+            key.code,
+            Code::RegistrationFailing | Code::NodeNotInitialized
+        ) && stuck.peek().is_some()
+            && stuck.all(|(name, node)| node.drifted || self.old_claims.contains_key(name))
     }
 
     fn new_errors(&self, evidence: Evidence<'_>) -> Vec<Error> {

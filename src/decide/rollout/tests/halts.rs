@@ -263,3 +263,23 @@ fn a_fix_can_retire_the_frozen_pool() {
         rig.describe()
     );
 }
+
+#[test]
+fn a_fix_is_not_blamed_for_a_machine_that_launched_just_before_it() {
+    let mut rig = Rig::plain("");
+    rig.push(BROKEN, 100).run_until("dev", Phase::Failed);
+    let (now, dev) = (rig.now, rig.site("dev"));
+    let observed = dev.server.observed();
+    for claim in observed.claims_of("web").unwrap() {
+        dev.server
+            .remove(&format!("NodeClaim/{}", claim.metadata.name));
+    }
+    let earlier = now - jiff::SignedDuration::from_mins(1);
+    dev.launch(observed.pools().next().unwrap(), earlier);
+    rig.commit(|_| {
+        let mut objects = spec("v1", 100);
+        objects[1]["spec"]["disruption"] = json!({"budgets": [{"nodes": "0"}]});
+        objects
+    });
+    assert_eq!(rig.run(5).told(EventKind::Failed).len(), 1);
+}
