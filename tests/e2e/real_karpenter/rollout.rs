@@ -109,7 +109,12 @@ rollout: {onFailure: rollback, waves: [{name: canary, clusters: env=dev}]}";
         cluster_in(it, "prod")["state"] == "halted"
     });
     let landed = dev.writes_since(in_dev)?.into_iter();
-    assert_eq!(landed.filter(|write| write.code == 200).count(), 2);
+    assert_eq!(
+        landed
+            .filter(|it| it.code == 200 && !it.is_record())
+            .count(),
+        2
+    );
     assert_eq!(writes(&prod, in_prod), NO_WRITES);
     assert_eq!(dev.nodes.most_at_once(Json::is_deleting)?, 0);
     assert_eq!(
@@ -181,5 +186,46 @@ fn a_freeze_stops_a_roll_and_lifting_it_lets_the_roll_finish() -> Result {
         .operate(&hub, &["rollout", "unfreeze", "dev"])
         .exits(0);
     wait_until("the roll to end", || Ok(old_left()?.is_empty()))?;
+    dev.await_ready("shop")
+}
+
+#[test]
+fn a_halt_stops_the_roll_and_a_resume_lets_it_finish() -> Result {
+    let dev = Member::start("dev")?;
+    let project = synced(&dev, &budgeted("web", "1"));
+    dev.run("shop", 4)?;
+    project.configure("rollout: {}").push();
+    let (hub, old) = (project.hub(), names(&dev, Kind::NODE)?);
+    await_report(&hub, "rollout", |rollout| rollout["state"] == "complete");
+    let old_left = || Ok::<_, anyhow::Error>(&names(&dev, Kind::NODE)? & &old);
+
+    // The tag replaces every node, and the other pool's missing class fails the gate.
+    let orphan = json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": "missing"}}}}});
+    project.put(&class_with(json!({"tags": {"team": "web"}})));
+    dev.create(&with(
+        pool("orphan"),
+        json!({"spec": {"limits": {"cpu": 0}}}),
+    ))?;
+    let revision = project.push();
+    wait_until("the roll to begin", || Ok(!drifted(&dev)?.is_empty()))?;
+    dev.merge_patch(Kind::NODE_POOL, "orphan", &orphan)?;
+    await_report(&hub, "rollout", |rollout| rollout["state"] == "halted");
+    wait_until("the freeze, and any node on its way to go", || {
+        let budgets = dev.get(Kind::NODE_POOL, "web")?["spec"]["disruption"]["budgets"].take();
+        let claims = dev.list(Kind::NODE_CLAIM)?;
+        Ok(budgets.items().len() == 2
+            && !claims
+                .iter()
+                .any(|it| it.is("DisruptionReason") || it.is_deleting()))
+    })?;
+    let frozen = old_left()?;
+    dev.await_disruption_rounds(3)?;
+    assert!(frozen.len() >= 2 && old_left()? == frozen, "{frozen:?}");
+    assert!(!dev.list(Kind::NODE)?.iter().any(is_draining));
+
+    dev.delete(Kind::NODE_POOL, "orphan")?;
+    project.operate(&hub, &["rollout", "resume"]).exits(0);
+    await_rolled_out(&hub, &revision);
+    assert!(old_left()?.is_empty());
     dev.await_ready("shop")
 }
