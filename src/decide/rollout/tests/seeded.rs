@@ -25,6 +25,8 @@ struct Oracle {
     /// The values that were in Git when an approval was accepted.
     approved: BTreeSet<String>,
     committed: BTreeSet<String>,
+    /// Production's values that came in one step with another value for the canary, which vouches for them.
+    vouched: BTreeSet<String>,
     is_paused: bool,
     /// By cluster, every value that it has had, the present one last.
     had: BTreeMap<&'static str, Vec<String>>,
@@ -66,6 +68,7 @@ impl Oracle {
                 }
                 () if is_production
                     && value.starts_with(BROKEN)
+                    && !self.vouched.contains(*value)
                     && values[1..].iter().filter(|it| *it == value).count() > 1 =>
                 {
                     "while it is failing in another"
@@ -199,7 +202,11 @@ impl History {
 
     fn play(&mut self) -> Result<(), String> {
         for serial in 0..10 {
+            let (before, ..) = self.branch.last().unwrap().clone();
             self.disturb(serial);
+            let (canary, production, _) = self.branch.last().unwrap().clone();
+            (self.oracle.vouched)
+                .extend((canary != before && canary != production).then_some(production));
             (0..self.rng.usize(1..12)).try_for_each(|_| self.tick())?;
         }
         self.rig
