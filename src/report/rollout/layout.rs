@@ -83,7 +83,7 @@ impl RollbackReport {
             Revision::shorten(&self.from),
             Vec::from_iter(moves).join("; "),
         );
-        format!("This takes back {from}, and returns {moves}. {bound}.")
+        format!("This returns {moves}, taking back {from} and any commit in between. {bound}.")
     }
 }
 
