@@ -25,7 +25,7 @@ impl<'a> Answers<'a> {
 
     pub fn to(&mut self, outcome: &Outcome) -> Vec<Command> {
         // A pause or a halt may be on a cluster that has yet to answer.
-        if outcome.wanted.kept.is_none() {
+        if !outcome.has_read_all() {
             return Vec::new();
         }
         let is_stuck = |name: &&String| {

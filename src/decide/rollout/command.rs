@@ -208,10 +208,7 @@ impl Step<'_> {
         let position = self
             .position_of(name)
             .or_else(|unknown| wave.ok_or(unknown))?;
-        let is_unmanaged = !waves[position]
-            .clusters
-            .iter()
-            .any(|it| self.is_managed(it));
+        let is_unmanaged = !self.has_managed_cluster(position);
         let record = self.record(name).filter(|_| !is_unmanaged).cloned();
         if record.as_ref().is_some_and(|it| {
             !it.is_pending() && it.halt.as_ref().is_some_and(|halt| halt.rolls_back)

@@ -1,6 +1,6 @@
-//! What happens to a release that fails: it goes no further, and may be rolled back.
+//! What happens to a release that fails: it goes no further.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use super::observation::{Error, ErrorKey, FieldChange};
 use super::record::{State, Transition, Version};
 use super::release::RenderDigest;
 use super::{EventKind, Phase, Position, Record, Release, ReleaseKey, Step, Wait};
-use crate::model::humanize::{count, digest};
+use crate::model::humanize::digest;
 use crate::model::karpenter::{FieldPath, ObjectId, PoolSpec};
 use crate::repo::fleet::OnFailure;
 use crate::repo::render::Desired;
@@ -56,13 +56,6 @@ pub struct Fingerprint {
     /// With none, the whole render counts.
     fields: Vec<FieldChange>,
     digest: String,
-}
-
-/// What `rollout rollback` would do.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RollbackPlan {
-    pub from: ReleaseKey,
-    pub clusters: BTreeMap<String, Version>,
 }
 
 impl Fingerprint {
@@ -140,13 +133,6 @@ impl Halt {
             },
             self.reason(),
         )
-    }
-}
-
-impl RollbackPlan {
-    pub fn id(&self) -> String {
-        let targets = self.clusters.iter().map(|(name, to)| (name, &to.key));
-        digest(&(&self.from, Vec::from_iter(targets)))
     }
 }
 
@@ -410,144 +396,5 @@ impl<'a> Step<'a> {
             .is_some_and(|it| change.is_in(it));
         let target = target.and_then(|it| Version::of(it, name, self.world.now));
         Some((!was_there).then_some((change, target)))
-    }
-
-    /// No window, approval, pause or cap holds a rollback back.
-    pub(super) fn roll_back(&mut self) {
-        let due = self.halts().filter(|(name, halt)| {
-            let is_due = self
-                .record(name)
-                .is_some_and(|it| !it.is_pending() && it.state != State::RolledBack);
-            halt.rolls_back
-                && is_due
-                && self.is_managed(name)
-                && !self.world.rules.read_only.contains(*name)
-        });
-        let due = Vec::from_iter(
-            due.filter_map(|(name, halt)| Some((name.clone(), halt.target.clone()?))),
-        );
-        for (name, target) in due {
-            let preview = match self.want_release_of(&name, &target) {
-                Some(Some(release)) => self.preview(&name, release),
-                Some(None) => Err((Phase::Blocked, "it cannot be rendered as it was".into())),
-                None => Err((Phase::Planning, "reading it".into())),
-            };
-            match preview {
-                Ok(preview) => self.start_rollback(&name, target, preview.at_risk),
-                Err((phase, reason)) => {
-                    let phase = if phase.is_moving() {
-                        Phase::RollingBack
-                    } else {
-                        phase
-                    };
-                    self.set_status(
-                        &name,
-                        (phase, format!("is to return to {}: {reason}", target.key)),
-                    );
-                }
-            }
-        }
-    }
-
-    fn start_rollback(&mut self, name: &str, target: Version, nodes: usize) {
-        let mut message = format!("rolled back to {}", target.key);
-        if nodes > 0 {
-            message += &format!(", which replaces up to {} again", count(nodes, "node"));
-        }
-        self.emit(
-            EventKind::RolledBack,
-            Some(&target.key),
-            Some(name),
-            message,
-        );
-        let since = self.world.now;
-        self.edit(name, |record| {
-            record.apply(Transition::RollBack(Version { since, ..target }));
-            record
-                .halt
-                .iter_mut()
-                .for_each(|halt| halt.nodes_again = nodes);
-        });
-        self.set_status(name, (Phase::RollingBack, "taking up its revision".into()));
-    }
-
-    /// Takes back the change that was halted, or else the one under way, or else the last one.
-    pub(super) fn rollback_plan(&self) -> Option<RollbackPlan> {
-        let rules = self.world.rules;
-        let records = rules
-            .clusters()
-            .filter(|name| self.is_managed(name) && !rules.read_only.contains(*name));
-        let records = Vec::from_iter(records.filter_map(|name| Some((name, self.record(name)?))));
-        let each = |target: &dyn Fn(&str, &Record) -> Option<Version>| {
-            let targets = records.iter().filter_map(|(name, record)| {
-                let target =
-                    target(name, record).filter(|it| Some(&it.digest) != record.digest())?;
-                Some((String::clone(name), target))
-            });
-            Some(BTreeMap::from_iter(targets)).filter(|all| !all.is_empty())
-        };
-        if let Some((_, halt)) = self.halts().find(|(name, _)| self.is_managed(name)) {
-            let clusters = each(&|_, record| {
-                record
-                    .halt
-                    .as_ref()
-                    .filter(|it| !it.rolls_back || record.is_pending())?
-                    .target
-                    .clone()
-            })?;
-            return Some(RollbackPlan {
-                from: halt.release.clone(),
-                clusters,
-            });
-        }
-        let started = records
-            .iter()
-            .filter(|(_, record)| record.previous.is_some());
-        let latest = started
-            .filter_map(|(_, record)| record.release.as_ref())
-            .max_by_key(|it| it.since)?;
-        let settled = self.passed(rules.waves.len() - 1);
-        let under_way = settled.and_then(|settled| {
-            each(&|name, record| {
-                let is_later = self.world.history.position(&record.release.as_ref()?.key)
-                    > self.world.history.position(&settled.key);
-                Version::of(settled, name, latest.since).filter(|_| is_later)
-            })
-        });
-        let last = || {
-            each(&|_, record| {
-                record.previous.clone().filter(|_| {
-                    record
-                        .release
-                        .as_ref()
-                        .is_some_and(|it| it.key == latest.key)
-                })
-            })
-        };
-        Some(RollbackPlan {
-            from: latest.key.clone(),
-            clusters: under_way.or_else(last)?,
-        })
-    }
-
-    pub(super) fn order_rollback(&mut self, plan: &RollbackPlan, by: &str) {
-        let (newest, now) = (&self.world.history.newest, self.world.now);
-        for (name, target) in &plan.clusters {
-            let cause = Cause::Operator { by: by.into() };
-            let rejected = newest
-                .desired_for(name)
-                .map(|it| Halt::new(&plan.from, cause, Fingerprint::of(Vec::new(), it), now));
-            self.edit(name, |record| {
-                // A fix that is at its gate goes too, so it must be what is barred.
-                let standing = record.halt.clone().filter(|_| !record.is_pending());
-                if let Some(halt) = standing.or(rejected) {
-                    record.apply(Transition::Halt(Halt {
-                        target: Some(target.clone()),
-                        rolls_back: true,
-                        ..halt
-                    }));
-                }
-            });
-        }
     }
 }

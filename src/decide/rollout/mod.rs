@@ -11,14 +11,17 @@
 
 mod admission;
 mod command;
+mod event;
 mod gate;
 mod halt;
 mod member;
 mod observation;
 mod observe;
+mod order;
 mod outcome;
 mod record;
 mod release;
+mod rollback;
 mod rules;
 mod scouts;
 mod unrecorded;
@@ -33,14 +36,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use command::{Command, Refusal, Stop};
-pub use halt::{Cause, Halt, RollbackPlan};
+pub use event::{EventKind, RolloutEvent};
+pub use halt::{Cause, Halt};
 pub use member::Freeze;
 use member::Member;
 pub use observation::{Held, Observation, Reachability};
 pub use observe::{Observer, WorkerState, record_on};
-pub use outcome::{EventKind, Order, Outcome, Phase, RolloutEvent, SaveStep};
+pub use order::{Order, SaveStep};
+pub use outcome::{Outcome, Phase};
 pub use record::{Act, Approval, Pause, Record};
 pub use release::{History, Position, Release, ReleaseKey, Render, Wanted};
+pub use rollback::RollbackPlan;
 pub use rules::{Job, Rules};
 pub use unrecorded::Inherited;
 use waves::WaveState;

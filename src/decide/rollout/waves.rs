@@ -287,7 +287,7 @@ impl<'a> Step<'a> {
             }
             passes += usize::from(has_passed);
         }
-        let is_unmanaged = !wave.clusters.iter().any(|name| self.is_managed(name));
+        let is_unmanaged = !self.has_managed_cluster(position);
         let is_needed = self
             .world
             .rules
