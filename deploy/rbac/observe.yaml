@@ -32,6 +32,11 @@ rules:
     verbs: [list, watch]
   # Optional: it gives Karpenter's exact version.
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  # Optional: workloads that have no pod now, budgets that block a roll, and volumes' zones.
+  - {apiGroups: [apps], resources: [statefulsets, daemonsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -51,11 +51,13 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         newest,
         uncommitted,
     } = shared.off_thread(SyncScope::read).await?;
+    let checks = Arc::new(sync_scope::checks(shared, args, newest.as_deref())?);
     confirm_uncommitted(uncommitted, asks).await?;
     let waves = |newest| Waves {
         shared,
         args,
         source: Arc::clone(&source),
+        checks: Arc::clone(&checks),
         newest,
     };
     let synced = match newest {

@@ -15,11 +15,10 @@ use crate::decide::drift::UserData;
 use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::decide::rollout::record_on;
 use crate::engine::Grant;
-use crate::engine::delivery::{Delivery, DryRuns, Outcome};
+use crate::engine::delivery::{Delivery, DryRuns, Outcome, WorkloadCache};
 use crate::io::kube::Scope;
 use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
-use crate::model::karpenter::Pod;
 use crate::repo::fleet::Mode;
 use crate::repo::render::Desired;
 use crate::repo::validate::{self, Against, Finding};
@@ -69,7 +68,7 @@ pub struct Job {
     settings: Arc<Settings>,
     progress: Arc<Progress>,
     findings: Vec<Finding>,
-    pods: Option<Vec<Arc<Pod>>>,
+    workloads: Arc<WorkloadCache>,
     revisions: Ancestry,
     dry_runs: Arc<DryRuns>,
     plan: Plan,
@@ -89,7 +88,7 @@ impl Job {
             cluster,
             settings,
             progress,
-            pods: None,
+            workloads: Arc::default(),
             revisions: Ancestry::default(),
             dry_runs: Arc::default(),
             plan: Plan::default(),
@@ -106,8 +105,12 @@ impl Job {
             job.revisions = lineage.judge(desired, observed).await?;
         }
         if !job.plan.changes.is_empty() {
-            let observed = &job.cluster.observed;
-            job.plan = job.delivery().forecast(observed, &BTreeMap::new()).await;
+            let mut observed = job.cluster.observed.clone();
+            job.plan = job
+                .delivery()
+                .forecast(&mut observed, &BTreeMap::new())
+                .await;
+            job.cluster.observed = observed;
         }
         let retires = |change: &Change| change.action == Action::Delete && change.id.is_pool();
         if job
@@ -116,12 +119,7 @@ impl Job {
             .iter()
             .any(|change| change.disrupts() || retires(change))
         {
-            let Reached {
-                connection,
-                observed,
-                ..
-            } = &mut job.cluster;
-            job.pods = connection.observe_workloads(observed).await.ok();
+            job.cluster.observed.nodes = job.cluster.connection.nodes().await;
             job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
         }
         Ok(job)
@@ -265,7 +263,7 @@ impl Job {
             connection: self.cluster.connection.clone(),
             dry_runs: Arc::clone(&self.dry_runs),
             allowed: self.settings.allowed.clone(),
-            pods: self.pods.clone().unwrap_or_default(),
+            workloads: Arc::clone(&self.workloads),
             newer: self.revisions.newer.clone(),
             judged: self.revisions.judged.clone(),
             agreed: self.is_agreed.then(|| self.plan.clone()),
@@ -277,7 +275,7 @@ impl Job {
         Delivery {
             connection: &self.cluster.connection,
             desired: &self.cluster.desired,
-            pods: self.pods.as_deref().unwrap_or_default(),
+            workloads: &self.workloads,
             findings: &self.findings,
             allowed: &self.settings.allowed,
             consents: &[],
@@ -292,7 +290,6 @@ impl Job {
         Scene {
             plan: &self.plan,
             observed: &self.cluster.observed,
-            pods: self.pods.as_deref(),
             catalog: self.cluster.desired.fleet.catalog.as_deref(),
             now: Timestamp::now(),
         }

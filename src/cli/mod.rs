@@ -20,9 +20,11 @@ mod init;
 mod inputs;
 mod inspect;
 mod job;
+mod manifest_files;
 mod migrate;
 mod operate;
 mod output;
+mod placement;
 mod process;
 mod progress;
 mod progress_log;
@@ -102,6 +104,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Explain(args) => explain::run(shared, args),
         Command::Validate(args) => validate::run(shared, args),
         Command::Plan(args) => process::run_once(deliver::plan(shared, args)),
+        Command::Placement(args) => process::run_once(placement::run(shared, args)),
         Command::Sync(args) => process::run_once(deliver::sync(shared, args)),
         Command::Drift(args) => process::run_once(inspect::drift(shared, args)),
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),

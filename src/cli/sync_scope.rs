@@ -7,6 +7,8 @@ use super::Error;
 use super::args::{Shared, SyncArgs};
 use super::inputs::Target;
 use crate::decide::rollout::Release;
+use crate::io::check::Checks;
+use crate::io::config::OperatorConfig;
 use crate::io::git::Source;
 use crate::model::snapshot::RepoPath;
 use crate::model::suggest;
@@ -86,4 +88,33 @@ pub fn check_names(fleet: &Fleet, args: &SyncArgs) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// The checks of the config file. One that is missing would only hold its gate after the write.
+pub fn checks(shared: &Shared, args: &SyncArgs, newest: Option<&Release>) -> Result<Checks, Error> {
+    let rollout = newest
+        .and_then(|it| it.fleet.rollout.as_ref())
+        .filter(|_| !args.all_at_once);
+    let named = Vec::from_iter(
+        rollout
+            .iter()
+            .flat_map(|it| &it.waves)
+            .flat_map(|wave| &wave.checks),
+    );
+    let checks = match args.config.as_deref().filter(|_| !named.is_empty()) {
+        Some(file) => OperatorConfig::load(file, &shared.origin()?)?.checks,
+        None => Checks::new(),
+    };
+    match named
+        .iter()
+        .find(|name| !checks.contains_key(name.as_str()))
+    {
+        Some(name) => {
+            let fault = name.error(format!("the check `{}` is not defined", name.as_str()));
+            Err(fault
+                .with_help("define it under `checks:` in the file of --config")
+                .into())
+        }
+        None => Ok(checks),
+    }
 }

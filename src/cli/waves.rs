@@ -11,6 +11,7 @@ use super::{Error, output};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Job, Outcome, Phase, Release};
 use crate::engine::{Branch, SyncConfig, SyncEngine};
+use crate::io::check::Checks;
 use crate::io::git::{Origin, Source};
 use crate::repo::fleet::OnFailure;
 use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
@@ -25,6 +26,7 @@ pub struct Waves<'a> {
     pub args: &'a SyncArgs,
     pub source: Arc<Source>,
     pub newest: Arc<Release>,
+    pub checks: Arc<Checks>,
 }
 
 /// The report of `sync` in waves.
@@ -76,6 +78,7 @@ impl Waves<'_> {
                 allows_stale: self.args.write.allow.contains(&HoldKind::Stale),
                 ignores_waves: self.args.all_at_once,
             },
+            checks: Arc::clone(&self.checks),
             branch,
             grants,
         };

@@ -4,6 +4,7 @@ pub mod capacity;
 pub mod compare;
 pub mod drift;
 pub mod health;
+pub mod placement;
 pub mod plan;
 pub mod rollout;
 pub mod timeline;

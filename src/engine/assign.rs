@@ -7,7 +7,9 @@ use tokio::sync::watch;
 
 use super::Grant;
 use super::release_cache::ReleaseCache;
+use crate::decide::health::Policy;
 use crate::decide::rollout::{Order, ReleaseKey, Rules};
+use crate::io::check::Subject;
 use crate::repo::fleet::{Cluster, Mode};
 use crate::repo::render::Desired;
 
@@ -95,6 +97,24 @@ impl Assigner {
 }
 
 impl Assignment {
+    /// That of the render that it follows, or else of the newest.
+    pub fn policy(&self) -> Policy<'_> {
+        let followed = self.desired.as_ref().or(self.newest.as_ref());
+        followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster))
+    }
+
+    /// The checks that its gate asks for, and what they are about.
+    pub fn checks(&self) -> Option<(Subject, &[String])> {
+        let (checks, desired) = self.order.checks.as_ref().zip(self.desired.as_ref())?;
+        let subject = Subject {
+            fleet: desired.fleet.name.clone(),
+            cluster: self.cluster.name.clone(),
+            wave: checks.wave.clone(),
+            revision: desired.revision.id.clone(),
+        };
+        Some((subject, &checks.names))
+    }
+
     pub fn new(cluster: &Cluster, order: &Order, cache: &ReleaseCache) -> Self {
         let (name, history) = (&cluster.name, &cache.history);
         let render = |key: &ReleaseKey| history.get(key)?.desired_for(name).cloned();

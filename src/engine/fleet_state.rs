@@ -16,6 +16,7 @@ use super::{ClusterView, RolloutView};
 use crate::decide::capacity::Series;
 use crate::decide::rollout::{Command, RolloutEvent};
 use crate::engine::discovery::DiscoveryError;
+use crate::io::check::Checks;
 use crate::io::git::SourceError;
 use crate::io::kube::KubeconfigError;
 use crate::io::notify::alert::Counters;
@@ -39,6 +40,7 @@ pub struct FleetState {
     rollout: watch::Sender<Option<Arc<RolloutView>>>,
     requests: mpsc::Sender<Request>,
     pub(super) inbox: Arc<Inbox>,
+    pub(super) checks: Arc<Checks>,
     /// Anything that a page shows has changed.
     pub(super) changes: watch::Sender<()>,
     pub(super) series: watch::Sender<Arc<Series>>,
@@ -88,6 +90,7 @@ impl FleetState {
         receivers: Vec<watch::Receiver<Counters>>,
         commit_status_error: Option<watch::Receiver<Option<String>>>,
         requests: mpsc::Sender<Request>,
+        checks: Arc<Checks>,
     ) -> Self {
         Self {
             store,
@@ -96,6 +99,7 @@ impl FleetState {
             commit_status_error,
             receivers,
             requests,
+            checks,
             rollout: watch::Sender::new(None),
             inbox: Arc::default(),
             changes: watch::Sender::default(),

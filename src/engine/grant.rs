@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::delivery::{Delivery, DryRuns, Outcome};
+use super::delivery::{Delivery, DryRuns, Outcome, WorkloadCache};
 use crate::decide::plan::{HoldKind, Plan};
 use crate::io::kube::Connection;
-use crate::model::karpenter::Pod;
 
 #[derive(Debug)]
 pub struct Grant {
     pub connection: Connection,
     pub dry_runs: Arc<DryRuns>,
     pub allowed: BTreeSet<HoldKind>,
-    pub pods: Vec<Arc<Pod>>,
+    pub workloads: Arc<WorkloadCache>,
     /// As in [`Delivery`].
     pub newer: BTreeSet<String>,
     pub judged: BTreeSet<String>,
@@ -31,7 +30,6 @@ impl Grant {
     pub fn extend<'a>(&'a self, delivery: Delivery<'a>) -> Delivery<'a> {
         let delivery = Delivery {
             allowed: &self.allowed,
-            pods: &self.pods,
             ..delivery
         };
         match delivery.desired.rejected {

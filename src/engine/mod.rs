@@ -10,6 +10,7 @@ mod alerts;
 mod assign;
 mod branch_poller;
 mod capacity_sampler;
+mod check_runner;
 mod cluster_objects;
 mod commands;
 mod conflicts;
@@ -24,6 +25,7 @@ mod inbox;
 mod intervention_writer;
 mod meters;
 mod pins;
+mod pod_watcher;
 mod positions;
 mod record_writer;
 mod recorder;
@@ -167,6 +169,7 @@ impl Hub {
             receivers,
             error,
             commands,
+            Arc::new(operator.checks),
         ));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");

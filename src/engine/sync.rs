@@ -13,6 +13,7 @@ use super::controller::{Releases, RolloutController};
 use super::registry::ConnectionRegistry;
 use super::{FleetState, Grant, HubError, supervisor};
 use crate::decide::rollout::{Command, Job, Outcome, Release, RolloutEvent};
+use crate::io::check::Checks;
 use crate::io::fence::Fence;
 use crate::io::git::Source;
 use crate::io::kube::Connector;
@@ -27,6 +28,7 @@ pub struct SyncConfig {
     pub selection: Selection,
     pub connector: Connector,
     pub job: Job,
+    pub checks: Arc<Checks>,
     /// By cluster; or why it could not be read. Nobody has seen such a one's plan, so it stays out.
     pub grants: BTreeMap<String, Result<Arc<Grant>, String>>,
 }
@@ -55,6 +57,7 @@ impl SyncEngine {
             Vec::new(),
             None,
             mpsc::channel(1).0,
+            config.checks,
         ));
         let ((publish, caches), (wants, wanted)) =
             (watch::channel(None), watch::channel(Default::default()));

@@ -9,7 +9,7 @@ use super::assign::Assignment;
 use super::cluster_objects::ClusterObjects;
 use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
-use crate::decide::health::{self, Coverage, DeadClaims, Finding, Policy};
+use crate::decide::health::{self, Coverage, DeadClaims, Finding};
 use crate::decide::plan::{Plan, Scene};
 use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
@@ -103,8 +103,7 @@ impl ClusterView {
     ) -> Self {
         let name = &assignment.cluster.name;
         let followed = assignment.desired.as_ref().or(assignment.newest.as_ref());
-        let policy = followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster));
-        let assessment = health::assess(observed, policy, dead, raised, now);
+        let assessment = health::assess(observed, assignment.policy(), dead, raised, now);
         let holds_until = assessment.holds_until;
         let status = ClusterStatus::new(name, assessment);
         let catalog = followed.and_then(|desired| desired.fleet.catalog.as_deref());
@@ -150,7 +149,6 @@ impl ClusterView {
             let scene = Scene {
                 plan,
                 observed,
-                pods: None,
                 catalog,
                 now,
             };

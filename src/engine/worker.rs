@@ -10,9 +10,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
+use super::check_runner::CheckRunner;
 use super::conflicts::Conflicts;
 use super::inbox::Inbox;
 use super::intervention_writer::InterventionWriter;
+use super::pod_watcher::PodWatcher;
 use super::record_writer::RecordWriter;
 use super::recorder::TimelineRecorder;
 use super::requeue::{REASSESS, Requeue};
@@ -23,7 +25,9 @@ use super::{ClusterView, FleetState, Grant};
 use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
 use crate::decide::rollout::{Order, SaveStep, WorkerState, record_on};
-use crate::engine::delivery::{Delivery, DryRuns, Failure, Outcome, Purpose, await_echo};
+use crate::engine::delivery::{
+    Delivery, DryRuns, Failure, Outcome, Purpose, WorkloadCache, await_echo,
+};
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{Knowledge, Observed, WriteError};
@@ -50,7 +54,10 @@ pub struct Worker {
     record_writer: RecordWriter,
     validation_cache: ValidationCache,
     dead: DeadClaims,
+    pod_watcher: PodWatcher,
+    check_runner: CheckRunner,
     dry_runs: Arc<DryRuns>,
+    workloads: Arc<WorkloadCache>,
     /// About the last write of each object.
     server_warnings: Vec<(ObjectId, String)>,
 }
@@ -77,6 +84,11 @@ impl Worker {
             record_writer: RecordWriter::default(),
             validation_cache: ValidationCache::default(),
             dead: DeadClaims::default(),
+            pod_watcher: PodWatcher::default(),
+            check_runner: CheckRunner::new(Arc::clone(&fleet_state.checks)),
+            workloads: grant
+                .as_ref()
+                .map_or_else(Arc::default, |it| Arc::clone(&it.workloads)),
             dry_runs: grant.map_or_else(Arc::default, |it| Arc::clone(&it.dry_runs)),
             server_warnings: Vec::new(),
         }
@@ -87,6 +99,7 @@ impl Worker {
         while !stop.is_cancelled() {
             let connection = connections.borrow_and_update().clone();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
+            self.pod_watcher.disconnect();
             let mut is_limited = false;
             loop {
                 let rest = match &watched {
@@ -128,19 +141,25 @@ impl Worker {
             self.recorder.removed(&deleted);
         }
         self.dead.record(&deleted, Timestamp::now());
-        let Some(picture) = watch.picture() else {
-            return REASSESS;
-        };
-        let (Some(newest), Ok(known)) = (&assignment.newest, &picture.observed) else {
-            self.show(&assignment, &picture, None, Vec::new());
+        let Some(mut picture) = watch.picture() else {
             return REASSESS;
         };
         let (now, order) = (Timestamp::now(), &assignment.order);
+        let moved = picture.observed.as_mut().ok().and_then(|known| {
+            let (baseline, settings) =
+                (order.pod_baseline.as_ref(), assignment.policy().settings());
+            (self.pod_watcher).look((connection, watch), known, baseline, &self.dead, settings)
+        });
+        let (mut raised, unready_workloads) =
+            moved.map_or_else(Default::default, |it| (it.findings, Some(it.unready)));
+        let (Some(newest), Ok(known)) = (&assignment.newest, &mut picture.observed) else {
+            self.show(&assignment, &picture, None, raised);
+            return REASSESS;
+        };
         let desired = assignment.desired.as_ref().unwrap_or(newest);
         let findings = self.validation_cache.on(desired, known);
-        let dry_runs = Arc::clone(&self.dry_runs);
+        let (dry_runs, workloads) = (Arc::clone(&self.dry_runs), Arc::clone(&self.workloads));
         let delivery = Delivery {
-            pods: &[],
             findings: &findings,
             connection,
             desired,
@@ -149,57 +168,12 @@ impl Worker {
             newer: &order.newer,
             judged: None,
             dry_runs: &dry_runs,
+            workloads: &workloads,
             dry_run: false,
         };
         let grant = assignment.grant.as_deref();
         let delivery = grant.map_or(delivery, |grant| grant.extend(delivery));
-        let mut failures = self.write_backoff.standing(desired, known, now);
-        let plan_own = |failures: &BTreeMap<ObjectId, Failure>| {
-            let mut plan = delivery.plan(known, failures);
-            if assignment.desired.is_none() {
-                plan.postpone(Plans::WAITS);
-            }
-            plan
-        };
-        let mut plan = plan_own(&failures);
-        let fights = self.conflicts.find(desired, &plan, now);
-        if !fights.is_empty() {
-            let undone =
-                |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
-            failures.extend(fights.iter().map(undone));
-            plan = plan_own(&failures);
-        }
-        if dry_runs.refresh(connection, &plan, Purpose::Write).await {
-            plan = plan_own(&failures);
-        }
-        let is_agreed =
-            |plan: &Plan| desired.rejected.is_some() || grant.is_none_or(|it| it.covers(plan));
-        let save = order.save_step(record_on(known, newest).as_ref());
-        let holder =
-            (save == SaveStep::Save).then(|| self.record_writer.holder(known, desired, now));
-        let is_current = order.is_confirmed && save != SaveStep::Superseded;
-        // A `sync` ends, and would leave a breaker's cap in place for good.
-        let dead = Some(&self.dead).filter(|_| grant.is_none());
-        let due = match (order.is_read_only, is_current) {
-            (true, _) => Vec::new(),
-            (_, true) => InterventionWriter::due(desired, order, &plan, known, dead, now),
-            (_, false) => {
-                InterventionWriter::due(desired, &Order::default(), &plan, known, dead, now)
-            }
-        };
-        let worker = WorkerState {
-            stopped: order
-                .withheld
-                .clone()
-                .or_else(|| (!is_agreed(&plan)).then(|| Grant::EXCEEDED.into())),
-            lacks_holder: matches!(holder, Some(None)),
-            is_freezing: grant.is_some() && self.intervention_writer.has_untried(&due),
-        };
-        let has_writes = is_current && worker.stopped.is_none() && plan.writes().next().is_some();
-        let expires = plan.expires();
-        let delivers_own =
-            assignment.desired.is_some() && order.withheld.is_none() && desired.rejected.is_none();
-        grant.inspect(|grant| grant.note(delivers_own.then_some(&plan)));
+        let (plan, failures, fights) = self.plan_own(delivery, &assignment, known).await;
         let mut plans = Plans {
             own: Planned {
                 plan,
@@ -208,28 +182,49 @@ impl Worker {
             newest: None,
             previews: BTreeMap::new(),
             server_warnings: self.server_warnings.clone(),
-            worker,
+            worker: WorkerState::default(),
         };
-        if !Arc::ptr_eq(newest, desired) {
-            let mut planned = self.preview(connection, newest, known).await;
-            planned.plan.postpone(Plans::WAITS);
-            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
-            plans.newest = Some(planned);
-        }
-        for (key, desired) in &assignment.previews {
-            let planned = self.preview(connection, desired, known).await;
-            plans.previews.insert(key.clone(), planned);
-        }
-        // The report of a `sync` needs the replies to what it has written.
-        if grant.is_none() {
-            dry_runs.retain(plans.all().map(|planned| &planned.plan));
-        }
-        let raised = fights
-            .into_iter()
-            .chain(self.intervention_writer.findings())
-            .chain(self.record_writer.findings())
-            .collect();
+        self.add_previews(&mut plans, &assignment, connection, known)
+            .await;
+        let (plan, known) = (&plans.own.plan, &*known);
+        let is_agreed =
+            |plan: &Plan| desired.rejected.is_some() || grant.is_none_or(|it| it.covers(plan));
+        let save = order.save_step(record_on(known, newest).as_ref());
+        let holder = (save == SaveStep::Save)
+            .then(|| self.record_writer.holder(known, desired, now).cloned());
+        let is_current = order.is_confirmed && save != SaveStep::Superseded;
+        // A `sync` ends, and would leave a breaker's cap in place for good.
+        let dead = Some(&self.dead).filter(|_| grant.is_none());
+        let due = match (order.is_read_only, is_current) {
+            (true, _) => Vec::new(),
+            (_, true) => InterventionWriter::due(desired, order, plan, known, dead, now),
+            (_, false) => {
+                InterventionWriter::due(desired, &Order::default(), plan, known, dead, now)
+            }
+        };
+        let worker = WorkerState {
+            stopped: order
+                .withheld
+                .clone()
+                .or_else(|| (!is_agreed(plan)).then(|| Grant::EXCEEDED.into())),
+            lacks_holder: matches!(holder, Some(None)),
+            is_freezing: grant.is_some() && self.intervention_writer.has_untried(&due),
+            checks: self.check_runner.follow(assignment.checks()),
+            unready_workloads,
+        };
+        let has_writes = is_current && worker.stopped.is_none() && plan.writes().next().is_some();
+        let expires = plan.expires();
+        let delivers_own =
+            assignment.desired.is_some() && order.withheld.is_none() && desired.rejected.is_none();
+        grant.inspect(|grant| grant.note(delivers_own.then_some(plan)));
+        plans.worker = worker;
+        raised.extend(fights);
+        raised.extend(self.intervention_writer.findings());
+        raised.extend(self.record_writer.findings());
         self.show(&assignment, &picture, Some(&plans), raised);
+        let Ok(known) = &picture.observed else {
+            return REASSESS;
+        };
         let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
 
         // The record goes first, so that no change is on a cluster that does not remember why.
@@ -240,7 +235,7 @@ impl Worker {
         {
             return match self
                 .record_writer
-                .save(record, holder, known, connection)
+                .save(record, &holder, known, connection)
                 .await
             {
                 Err(WriteError::Refused(_)) => Duration::ZERO,
@@ -279,6 +274,7 @@ impl Worker {
             order,
             unchanged_until: self.view.borrow().unchanged_until,
             has_pending_work: has_interventions
+                || self.pod_watcher.is_watching()
                 || save == SaveStep::Save
                 || !self.recorder.is_up_to_date(),
             due: [expires, self.write_backoff.next_retry(now)]
@@ -289,20 +285,107 @@ impl Worker {
         requeue.rest(now)
     }
 
-    /// What a revision that the cluster does not follow yet would do to it.
+    /// The plan of the revision that the cluster follows, the writes that are not to be tried now,
+    /// and the findings about another writer.
+    async fn plan_own(
+        &mut self,
+        delivery: Delivery<'_>,
+        assignment: &Assignment,
+        known: &mut Observed,
+    ) -> (Plan, BTreeMap<ObjectId, Failure>, Vec<Finding>) {
+        let (
+            Delivery {
+                connection,
+                desired,
+                ..
+            },
+            now,
+        ) = (delivery, Timestamp::now());
+        let mut failures = self.write_backoff.standing(desired, known, now);
+        let plan_on = |known: &Observed, failures: &BTreeMap<ObjectId, Failure>| {
+            let mut plan = delivery.plan(known, failures);
+            if assignment.desired.is_none() {
+                plan.postpone(Plans::WAITS);
+            }
+            plan
+        };
+        self.workloads.attach(known);
+        let mut plan = plan_on(known, &failures);
+        let fights = self.conflicts.find(desired, &plan, now);
+        if !fights.is_empty() {
+            let undone =
+                |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
+            failures.extend(fights.iter().map(undone));
+            plan = plan_on(known, &failures);
+        }
+        if self
+            .dry_runs
+            .refresh(connection, &plan, Purpose::Write)
+            .await
+        {
+            plan = plan_on(known, &failures);
+        }
+        let will_write = assignment.order.withheld.is_none();
+        if self
+            .workloads
+            .refresh(connection, &plan, will_write, known)
+            .await
+        {
+            plan = plan_on(known, &failures);
+        }
+        (plan, failures, fights)
+    }
+
+    /// Plans the revisions that the cluster does not follow yet.
+    async fn add_previews(
+        &mut self,
+        plans: &mut Plans,
+        assignment: &Assignment,
+        connection: &Connection,
+        known: &mut Observed,
+    ) {
+        if let (Some(newest), Some(own)) = (&assignment.newest, &assignment.desired)
+            && !Arc::ptr_eq(newest, own)
+        {
+            let mut planned = self.preview(connection, newest, known).await;
+            planned.plan.postpone(Plans::WAITS);
+            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
+            plans.newest = Some(planned);
+        }
+        for (key, desired) in &assignment.previews {
+            let planned = self.preview(connection, desired, known).await;
+            plans.previews.insert(key.clone(), planned);
+        }
+        // The report of a `sync` needs the replies to what it has written.
+        if assignment.grant.is_none() {
+            self.dry_runs
+                .retain(plans.all().map(|planned| &planned.plan));
+        }
+        self.workloads
+            .retain(plans.all().map(|planned| &planned.plan));
+    }
+
     async fn preview(
         &mut self,
         connection: &Connection,
         desired: &Arc<Desired>,
-        known: &Observed,
+        known: &mut Observed,
     ) -> Planned {
         let findings = self.validation_cache.on(desired, known);
         let (dry_runs, now) = (&self.dry_runs, Timestamp::now());
-        let plan = dry_runs.preview(connection, desired, known, &findings, now);
-        Planned {
-            plan: plan.await,
-            findings: Arc::clone(&findings),
+        let mut plan = dry_runs
+            .preview(connection, desired, known, &findings, now)
+            .await;
+        if self
+            .workloads
+            .refresh(connection, &plan, false, known)
+            .await
+        {
+            plan = dry_runs
+                .preview(connection, desired, known, &findings, now)
+                .await;
         }
+        Planned { plan, findings }
     }
 
     /// Takes note of a delivery, and says whether it changed anything.

@@ -82,6 +82,8 @@ pub enum Code {
     RegistrationFailing,
     /// A node has joined the cluster but does not finish initializing.
     NodeNotInitialized,
+    /// Pods that ran well on older nodes fail on nodes of the current spec.
+    PodsFailingOnNewNodes,
     /// New nodes are drifted as soon as they launch, so replacement never ends.
     DriftedAtBirth,
     /// A running node breaks a pool's requirements or a guardrail.
@@ -106,6 +108,8 @@ pub enum Code {
     WriteConflict,
     /// The hub could not write an intervention, such as a freeze, to a pool.
     InterventionFailed,
+    /// One of a wave's `checks` failed, which fails the cluster's gate.
+    CheckFailed,
     /// A pool is close to one of its limits.
     NearLimit,
 }
@@ -141,6 +145,8 @@ impl Code {
             | Self::NoInstanceTypes
             | Self::RegistrationFailing
             | Self::NodeNotInitialized
+            | Self::PodsFailingOnNewNodes
+            | Self::CheckFailed
             | Self::DriftedAtBirth
             | Self::NonconformingNode
             | Self::StaticPoolShort

@@ -10,3 +10,4 @@ pub mod owner;
 pub mod period;
 pub mod snapshot;
 pub mod suggest;
+pub mod workload;

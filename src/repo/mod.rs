@@ -6,4 +6,5 @@ pub mod import;
 pub mod migrate;
 pub mod render;
 pub mod validate;
+pub mod workloads;
 pub mod yaml;

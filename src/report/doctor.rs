@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
-use crate::model::cluster::{Permission, Purpose};
+use crate::model::cluster::Permission;
 use crate::model::humanize::{count, list};
 
 #[derive(Debug, Default, Serialize)]
@@ -41,7 +41,7 @@ pub struct ClusterChecks {
 
 impl ClusterChecks {
     fn verdict(&self) -> Verdict {
-        let lacks = self.missing.iter().any(|it| it.purpose != Purpose::Version);
+        let lacks = self.missing.iter().any(|it| !it.purpose.is_optional());
         match (&self.error, lacks || !self.problems.is_empty()) {
             (Some(_), _) => Verdict::Incomplete,
             (None, true) => Verdict::Found,

@@ -62,7 +62,7 @@ pub struct HubArgs {
     /// Serve this replica's own /healthz and /readyz here, in plain HTTP
     #[arg(long, env = "FLEETWRIGHT_PROBE_LISTEN", value_name = "ADDRESS", value_parser = address)]
     pub probe_listen: Option<SocketAddr>,
-    /// The operator's config file: sign-in, alerts, commit statuses and how long history is kept
+    /// The operator's config file: sign-in, alerts, commit statuses, checks and how long history is kept
     #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// How often to look for new commits, and for discovered clusters

@@ -45,6 +45,8 @@ pub enum Command {
     Validate(ValidateArgs),
     /// Show what `sync` would change, and which nodes that replaces
     Plan(PlanArgs),
+    /// Show which pool each workload gets, and why not the others
+    Placement(super::placement::PlacementArgs),
     /// Bring the clusters to Git, once
     Sync(SyncArgs),
     /// Compare the clusters with Git, field by field
@@ -165,6 +167,9 @@ pub struct SyncArgs {
     /// End a pause that a hub has recorded on the clusters
     #[arg(long)]
     pub resume: bool,
+    /// The operator's config file, for the `checks` that waves name
+    #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
     #[command(flatten)]
     pub write: WriteArgs,
 }

@@ -31,7 +31,11 @@ impl Coverage {
             ("nodes", observed.nodes.is_ok()),
             ("warnings", observed.health_signals.warnings.is_ok()),
             ("blocks", observed.health_signals.blocks.is_ok()),
-            ("pods", observed.health_signals.pending_pods.is_ok()),
+            (
+                "pods",
+                observed.health_signals.pending_pods.is_ok()
+                    && observed.health_signals.pods.iter().all(Result::is_ok),
+            ),
             ("leases", observed.health_signals.leases.is_ok()),
             ("controllers", observed.health_signals.controllers.is_ok()),
         ];

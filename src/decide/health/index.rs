@@ -11,7 +11,7 @@ use super::dead_claims::{DeadClaim, KEPT_FOR};
 use super::pods::{self, Waiting};
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{
-    Claim, ConditionStatus, Event, LiveObject, Node, ObjectId, PoolSpec, Role, Stage,
+    Catalog, Claim, ConditionStatus, Event, LiveObject, Node, ObjectId, PoolSpec, Role, Stage,
 };
 use crate::repo::fleet::HealthSettings;
 
@@ -94,8 +94,12 @@ impl<'a> ClusterIndex<'a> {
         for pool in facts.pools.values_mut() {
             pool.no_capacity.sort_by_key(|event| event.last);
         }
-        facts.waiting = pods::waiting(&facts);
         facts
+    }
+
+    pub fn with_waiting_pods(mut self, catalog: Option<&Catalog>) -> Self {
+        self.waiting = pods::waiting(&self, catalog);
+        self
     }
 
     fn file(&mut self, event: &'a Event) {

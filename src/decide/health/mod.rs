@@ -17,6 +17,7 @@ mod group;
 mod index;
 mod launch;
 mod limits;
+mod moved_pods;
 mod no_capacity;
 mod pending;
 mod pods;
@@ -46,6 +47,7 @@ pub use dead_claims::DeadClaims;
 pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};
 use index::{ClusterIndex, PoolIndex};
+pub use moved_pods::{MovedPods, PodBaseline, PodHistory, is_rolling};
 pub use policy::Policy;
 pub use pool::{Pool, Usage};
 
@@ -99,7 +101,8 @@ pub fn assess(
             };
         }
     };
-    let facts = ClusterIndex::gather(observed, dead, policy.settings(), now);
+    let facts = ClusterIndex::gather(observed, dead, policy.settings(), now)
+        .with_waiting_pods(policy.catalog());
     let secrets = text::secrets(observed);
     let mut findings = raised;
     findings.extend(controller::findings(&facts));
@@ -174,6 +177,10 @@ fn unknown_parts(observed: &Observed) -> Vec<Unknown> {
         observed.nodes.as_ref().err(),
         (health_signals.warnings.as_ref().err()).or(health_signals.blocks.as_ref().err()),
         health_signals.pending_pods.as_ref().err(),
+        health_signals
+            .pods
+            .as_ref()
+            .and_then(|pods| pods.as_ref().err()),
         health_signals.leases.as_ref().err(),
     ];
     let mut unknown: Vec<_> = kinds.chain(others).flatten().cloned().collect();

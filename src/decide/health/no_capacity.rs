@@ -61,7 +61,8 @@ fn is_awaited(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, failure: &Event) -
     let mut pools = facts.pools.values();
     let has_fallback = pools.any(|other| other.last_reached(Stage::Launched) >= Some(failure.last));
     let pods = facts.waiting.iter();
-    let mut pods = pods.filter(|pod| facts.older(pod.since, facts.settings.grace));
+    let mut pods = pods
+        .filter(|pod| pod.prospects.has(pool.name) && facts.older(pod.since, facts.settings.grace));
     pods.any(|pod| match pod.refusal {
         Refusal::NoInstanceType => true,
         Refusal::NoPool => skipped.is_some(),

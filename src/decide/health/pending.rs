@@ -7,20 +7,23 @@ use super::index::{ClusterIndex, PoolIndex};
 use super::pods::{Refusal, Waiting};
 use super::{Code, Finding, Severity};
 use crate::model::humanize::{count, list, name_of};
-use crate::model::karpenter::{GroupKind, PendingPod};
+use crate::model::karpenter::GroupKind;
+
+const STATIC_ADVICE: &str = "Raise `replicas`, or add a pool without it. A static pool never grows for a pod, whatever `limits.nodes` allows.";
 
 /// One for each namespace and reason. `others` are the findings about the pools.
 pub fn findings(facts: &ClusterIndex<'_>, others: &[Finding]) -> Vec<Finding> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for waiting in &facts.waiting {
         if facts.older(waiting.since, facts.settings.pods_pending_after) {
-            let group = groups.entry((&waiting.pod.namespace, waiting.refusal));
+            let group = groups.entry((&waiting.pod.workload.namespace, waiting.refusal));
             group.or_default().push(waiting);
         }
     }
     let finding = |((namespace, refusal), pods): ((&String, Refusal), Vec<&Waiting<'_>>)| {
-        let (reason, advice) = diagnose(facts, refusal, &pods, others);
+        let causes = BTreeSet::from_iter(pods.iter().map(|it| Cause::of(facts, it, others)));
         let names = list(pods.iter().map(|waiting| &waiting.pod.name), 2);
+        let (reason, advice) = describe(&causes, pods.len());
         let message = format!(
             "no node for {} ({names}): {reason}",
             count(pods.len(), "pod")
@@ -39,79 +42,117 @@ pub fn findings(facts: &ClusterIndex<'_>, others: &[Finding]) -> Vec<Finding> {
     groups.into_iter().map(finding).collect()
 }
 
-/// Why none of the pools that a pod selects will launch a node. Karpenter leaves such pools out,
-/// so its own answer is about the others, or it gives none.
+/// Why one pod gets no node.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Cause<'a> {
+    /// No pool fits it, for this reason.
+    Stranded(&'a str),
+    AllStatic,
+    /// Each pool that fits it launches nothing. Karpenter leaves such pools out of its answer.
+    Needs(Vec<Unavailable<'a>>),
+    Other(Refusal),
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Unavailable<'a> {
     Failing(&'a str, Code),
+    Full(&'a str),
     Static(&'a str),
 }
 
-impl<'a> Unavailable<'a> {
-    /// Empty if the pod selects no pool, or one that can launch.
-    fn pools_of(facts: &ClusterIndex<'a>, pod: &PendingPod, others: &[Finding]) -> Vec<Self> {
-        let of = |pool: &PoolIndex<'a>| {
+impl<'a> Cause<'a> {
+    fn of(facts: &ClusterIndex<'a>, pod: &'a Waiting<'a>, others: &[Finding]) -> Self {
+        let unavailable = |pool: &PoolIndex<'a>| {
             let mut findings = others.iter().filter(|it| it.object == pool.id());
             match findings.find(|it| stops_launches(it)) {
-                Some(error) => Some(Self::Failing(pool.name, error.code)),
-                None => pool.spec.replicas().map(|_| Self::Static(pool.name)),
+                Some(error) => Some(Unavailable::Failing(pool.name, error.code)),
+                None if pod.limited.contains(&pool.name) => Some(Unavailable::Full(pool.name)),
+                None => pool.spec.replicas().map(|_| Unavailable::Static(pool.name)),
             }
         };
-        let selected = (facts.pools.values()).filter(|pool| pod.selects(pool.name, pool.spec));
-        selected.map(of).collect::<Option<_>>().unwrap_or_default()
-    }
-
-    fn reason(&self) -> String {
-        match self {
-            Self::Failing(pool, _) => format!("pool `{pool}`, which cannot launch"),
-            Self::Static(pool) => format!("pool `{pool}`, which is static"),
+        let is_static = |pool: &PoolIndex<'_>| pool.spec.replicas().is_some();
+        let suited = facts
+            .pools
+            .values()
+            .filter(|pool| pod.prospects.has(pool.name));
+        match (
+            suited.map(unavailable).collect::<Option<Vec<_>>>(),
+            &pod.prospects.stranded,
+        ) {
+            (Some(pools), _)
+                if !facts.pools.is_empty()
+                    && facts.pools.values().all(is_static)
+                    && pools.iter().all(|it| matches!(it, Unavailable::Static(_))) =>
+            {
+                Self::AllStatic
+            }
+            (Some(pools), _) if !pools.is_empty() => Self::Needs(pools),
+            (_, Some(reason)) => Self::Stranded(reason),
+            _ => Self::Other(pod.refusal),
         }
     }
 
-    fn advice(&self) -> String {
+    /// What is wrong, and what to do. `subject` is as in "it needs".
+    fn explain(&self, subject: &str) -> (String, String) {
         match self {
-            Self::Failing(pool, code) => format!("Fix `{}` on pool `{pool}` first.", name_of(code)),
-            Self::Static(_) => STATIC_ADVICE.into(),
+            Self::Stranded(reason) => (
+                format!("no pool fits: {reason}"),
+                "`fleetwright placement --live` gives each pool's reason. Change the workload, or a pool.".into(),
+            ),
+            Self::AllStatic => ("every pool is static, so none launches a node for a pod".into(), STATIC_ADVICE.into()),
+            Self::Needs(pools) => {
+                let (needed, mut fixes): (Vec<_>, Vec<_>) = pools.iter().map(Unavailable::explain).unzip();
+                fixes.dedup();
+                fixes.truncate(2);
+                (format!("{subject} {}", list(needed, 2)), fixes.join(" "))
+            }
+            Self::Other(refusal) => {
+                let (reason, advice) = refusal.explain();
+                (reason.into(), advice.into())
+            }
         }
     }
 }
 
-const STATIC_ADVICE: &str = "Raise `replicas`, or add a pool without it. A static pool never grows for a pod, whatever `limits.nodes` allows.";
+impl Unavailable<'_> {
+    fn explain(&self) -> (String, String) {
+        match self {
+            Self::Failing(pool, code) => (
+                format!("pool `{pool}`, which cannot launch"),
+                format!("Fix `{}` on pool `{pool}` first.", name_of(code)),
+            ),
+            Self::Full(pool) => (
+                format!("pool `{pool}`, whose limits leave no room"),
+                format!("Raise the limits of pool `{pool}`."),
+            ),
+            Self::Static(pool) => (
+                format!("pool `{pool}`, which is static"),
+                STATIC_ADVICE.into(),
+            ),
+        }
+    }
+}
 
-/// What is wrong with pods that Karpenter refuses in the same way, and what to do.
-fn diagnose(
-    facts: &ClusterIndex<'_>,
-    refusal: Refusal,
-    pods: &[&Waiting<'_>],
-    others: &[Finding],
-) -> (String, String) {
-    let (reason, advice) = refusal.explain();
-    let pools = (pods.iter()).map(|waiting| Unavailable::pools_of(facts, waiting.pod, others));
-    let (unexplained, pools): (Vec<_>, Vec<_>) = pools.partition(Vec::is_empty);
-    let pools = BTreeSet::from_iter(pools.into_iter().flatten());
-    let is_static = |pool: &PoolIndex<'_>| pool.spec.replicas().is_some();
-    let all_static = !facts.pools.is_empty() && facts.pools.values().all(is_static);
-    if all_static
-        && pools
-            .iter()
-            .all(|pool| matches!(pool, Unavailable::Static(_)))
-    {
-        let reason = "every pool is static, so none launches a node for a pod";
-        return (reason.into(), STATIC_ADVICE.into());
-    }
-    if pools.is_empty() {
-        return (reason.into(), advice.into());
-    }
-    let needed = list(pools.iter().map(Unavailable::reason), 2);
-    let mut fixes: Vec<_> = pools.iter().take(2).map(Unavailable::advice).collect();
-    fixes.dedup();
-    let fixes = fixes.join(" ");
-    match (unexplained.is_empty(), pods.len()) {
-        (true, 1) => (format!("it needs {needed}"), fixes),
-        (true, _) => (format!("they need {needed}"), fixes),
-        (false, _) => (
-            format!("some need {needed}; for the others, {reason}"),
-            format!("{fixes} {advice}"),
-        ),
+/// The first cause, and the second if the pods have more than one.
+fn describe(causes: &BTreeSet<Cause<'_>>, pods: usize) -> (String, String) {
+    let mut each = causes.iter();
+    match (each.next(), each.next()) {
+        (Some(first), Some(second)) => {
+            let (first, second) = (first.explain("some need"), second.explain("they need"));
+            let others = if causes.len() == 2 {
+                "the others"
+            } else {
+                "others"
+            };
+            let advice = if first.1 == second.1 {
+                first.1
+            } else {
+                format!("{} {}", first.1, second.1)
+            };
+            (format!("{}; for {others}, {}", first.0, second.0), advice)
+        }
+        (only, _) => only
+            .map(|it| it.explain(if pods == 1 { "it needs" } else { "they need" }))
+            .unwrap_or_default(),
     }
 }

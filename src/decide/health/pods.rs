@@ -1,21 +1,57 @@
 //! Pods that go without a node, and Karpenter's reason.
 
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::index::{ClusterIndex, known};
-use crate::model::karpenter::{Condition, Event, PendingPod};
+use crate::decide::placement::{Obstacle, Placement, Scheduler, Setting, Verdict, live_specs};
+use crate::model::karpenter::{Catalog, Condition, Event};
+use crate::model::workload::{Pod, Variant};
 
 /// A pod that a new node could help.
 pub struct Waiting<'a> {
-    pub pod: &'a PendingPod,
+    pub pod: &'a Pod,
     pub since: Option<Timestamp>,
     pub refusal: Refusal,
     /// Karpenter's answer.
     pub event: Option<&'a Event>,
-    /// The pools whose limits it blames.
+    /// Of the pools whose limits it blames, those that would else take the pod.
     pub limited: Vec<&'a str>,
     pub verdict: &'a Condition,
+    pub prospects: Rc<Prospects>,
+}
+
+/// What placement says of a pod.
+pub struct Prospects {
+    /// The pools that fit it, or would but for their limits or their state.
+    pub pools: Vec<String>,
+    /// Why no pool fits, if none does.
+    pub stranded: Option<String>,
+}
+
+impl Prospects {
+    /// `None` for a pod that is not meant for Karpenter's nodes.
+    fn of(placement: &Placement<'_>) -> Option<Rc<Self>> {
+        let pools = placement.pools.iter();
+        let pools = pools.filter(|(_, fit)| {
+            fit.as_ref()
+                .err()
+                .is_none_or(|it| it.obstacle >= Obstacle::Unavailable)
+        });
+        (placement.verdict != Verdict::NotKarpenter).then(|| {
+            Rc::new(Self {
+                pools: pools.map(|(name, _)| (*name).into()).collect(),
+                stranded: (placement.verdict == Verdict::Stranded).then(|| placement.why_not()),
+            })
+        })
+    }
+
+    pub fn has(&self, pool: &str) -> bool {
+        self.pools.iter().any(|it| it == pool)
+    }
 }
 
 /// Why Karpenter launches nothing for a pod. Its Event has no field for this, only prose.
@@ -32,9 +68,9 @@ pub enum Refusal {
 
 impl Refusal {
     /// With several pools the message has a reason for each. The pool that came nearest counts.
-    fn of(message: &str) -> Self {
+    fn of(message: &str, is_limited: bool) -> Self {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        if limited_pools(message).next().is_some() {
+        if is_limited {
             Self::Limits
         } else if says(&["filtered out all", "no instance type"]) {
             Self::NoInstanceType
@@ -82,29 +118,49 @@ pub fn limited_pools(message: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-pub fn waiting<'a>(facts: &ClusterIndex<'a>) -> Vec<Waiting<'a>> {
-    let waiting = |pod: &'a PendingPod| {
-        let verdict = pod.unschedulable.as_ref()?;
-        let event =
-            facts.latest_event(["Pod", &pod.namespace, &pod.name], Event::FAILED_SCHEDULING);
+/// Leaves out the pods that are meant for other nodes than Karpenter's.
+pub fn waiting<'a>(facts: &ClusterIndex<'a>, catalog: Option<&Catalog>) -> Vec<Waiting<'a>> {
+    let pods = known(&facts.observed.health_signals.pending_pods);
+    let pods = Vec::from_iter(pods.filter_map(|pod| Some((pod, pod.unschedulable()?))));
+    if pods.is_empty() {
+        return Vec::new();
+    }
+    let specs = live_specs(facts.observed);
+    let scheduler = Scheduler::new(Setting {
+        specs: &specs,
+        observed: facts.observed,
+        catalog,
+        workloads: &[],
+        weighs_status: false,
+    });
+    let mut by_needs = HashMap::new();
+    let waiting = |(pod, verdict): (&'a Pod, &'a Condition)| {
+        let prospects = by_needs.entry(&pod.needs).or_insert_with(|| {
+            Prospects::of(&scheduler.place_pods(&Variant::without_volumes(&pod.needs), 1))
+        });
+        let prospects = prospects.clone()?;
+        let event = facts.latest_event(
+            ["Pod", &pod.workload.namespace, &pod.name],
+            Event::FAILED_SCHEDULING,
+        );
         // A StatefulSet's pod has the name, and so the Events, of the one before it.
         let event = event.filter(|event| {
             (verdict.last_transition_time)
                 .is_none_or(|since| since.duration_since(event.last) <= facts.settings.grace)
         });
+        let blamed = event.iter().flat_map(|event| limited_pools(&event.message));
+        let limited = Vec::from_iter(blamed.filter(|pool| prospects.has(pool)));
         Some(Waiting {
             pod,
             since: verdict.last_transition_time,
-            refusal: event.map_or(Refusal::Unanswered, |event| Refusal::of(&event.message)),
+            refusal: event.map_or(Refusal::Unanswered, |it| {
+                Refusal::of(&it.message, !limited.is_empty())
+            }),
             event,
-            limited: event
-                .iter()
-                .flat_map(|event| limited_pools(&event.message))
-                .collect(),
+            limited,
             verdict,
+            prospects,
         })
     };
-    known(&facts.observed.health_signals.pending_pods)
-        .filter_map(waiting)
-        .collect()
+    pods.into_iter().filter_map(waiting).collect()
 }

@@ -1,6 +1,6 @@
 //! A plan, as a value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -8,7 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::marks::Marks;
-use super::{Admission, Desired, DryRun, Field, Forecast, Hold, HoldKind, Survey};
+use super::{
+    Admission, AffectedWorkload, Desired, DryRun, Field, Forecast, Hold, HoldKind, Survey, strands,
+};
 use crate::model::cluster::{ApiKind, Knowledge, Request};
 use crate::model::code::Code;
 use crate::model::humanize::digest;
@@ -86,6 +88,15 @@ impl Next {
         }
     }
 
+    /// What is stopped for another reason than a hold stays so.
+    pub(super) fn add_hold(&mut self, hold: Hold) {
+        match self {
+            Self::Held(holds) => holds.push(hold),
+            _ if self.is_intended() => *self = Self::Held(vec![hold]),
+            _ => {}
+        }
+    }
+
     /// Whether nothing but time, or the cluster's mode, stands in its way.
     pub fn is_intended(&self) -> bool {
         self.goes_ahead() || matches!(self, Self::Waiting(_) | Self::Observed)
@@ -109,6 +120,8 @@ pub struct Change {
     pub renamed_to: Option<ObjectId>,
     /// For each requirement that it widens, what that newly allows.
     pub widenings: BTreeMap<FieldPath, String>,
+    /// Empty where workloads were not read.
+    pub workloads: BTreeSet<AffectedWorkload>,
     pub admission: Admission,
     pub next: Next,
 }
@@ -135,16 +148,22 @@ impl Change {
             forecast: Ok(Forecast::default()),
             renamed_to: None,
             widenings: BTreeMap::new(),
+            workloads: BTreeSet::new(),
             admission: Admission::default(),
             next,
         }
     }
 
-    /// What an approval binds to. Nodes come and go while people read, so they are no part of it.
+    /// What an approval binds to: the fields, and any workloads that it strands. Nodes come and go
+    /// while people read, so they are no part of it.
     pub fn digest(&self) -> String {
         let fields = self.fields.iter();
         let fields = fields.map(|field| json!([field.path, field.live, field.desired]));
-        digest(&json!([self.id, self.action, Vec::from_iter(fields)]))
+        let stranded = self.workloads.iter().filter(|it| it.is_stranded());
+        let parts = [json!(self.id), json!(self.action), fields.collect()];
+        digest(&Vec::from_iter(
+            parts.into_iter().chain(stranded.map(|it| json!(it.id))),
+        ))
     }
 
     /// Whether each of its fields that reaches nodes is in the other change too.
@@ -174,6 +193,11 @@ impl Plan {
             .iter()
             .filter(coming)
             .filter(|change| change.disrupts())
+    }
+
+    /// Whether it can be trusted only once the cluster's workloads have been read.
+    pub fn needs_workloads(&self) -> bool {
+        self.hold.is_none() && strands::needs_workloads(&self.survey, &self.changes)
     }
 
     /// Whether a pool is partway through stages that only wait for the cluster.

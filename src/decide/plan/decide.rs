@@ -1,16 +1,15 @@
 //! The one function that decides, and the rules that hold between objects.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{
     Action, Change, Consent, Desired, Hold, HoldKind, Next, Plan, Replies, Survey, removal, stale,
-    uncapped, update,
+    strands, uncapped, update,
 };
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{ObjectId, Pod, PoolSpec};
+use crate::model::karpenter::{ObjectId, PoolSpec};
 use crate::repo::fleet::Mode;
 use crate::repo::validate::Finding;
 
@@ -19,8 +18,6 @@ use crate::repo::validate::Finding;
 pub struct Context<'a> {
     pub desired: &'a Desired,
     pub observed: &'a Observed,
-    /// Only to say why a retirement stalls. Empty where they were not read.
-    pub pods: &'a [Arc<Pod>],
     /// What validation found. An error stops its object.
     pub findings: &'a [Finding],
     /// The holds that the operator has lifted.
@@ -102,7 +99,6 @@ pub fn preview(
         findings,
         replies,
         now,
-        pods: &[],
         allowed: &BTreeSet::new(),
         consents: &[],
         newer: &BTreeSet::new(),
@@ -132,6 +128,7 @@ fn decide_with(context: Context<'_>) -> Plan {
         &changes,
         not_landed.first(),
     ));
+    strands::forecast_and_hold(context, &survey, &mut changes);
 
     let doubt = survey
         .mistaken_identity()
@@ -169,7 +166,11 @@ fn keeps_git_from_landing(change: &Change) -> bool {
 }
 
 /// A pool's change was written for its class as Git has it, so it waits for that class.
-fn block_pools_of(not_landed: &BTreeSet<ObjectId>, desired: &Desired, changes: &mut [Change]) {
+pub(super) fn block_pools_of(
+    not_landed: &BTreeSet<ObjectId>,
+    desired: &Desired,
+    changes: &mut [Change],
+) {
     for change in changes.iter_mut().filter(|change| change.next.goes_ahead()) {
         let manifest = desired.rendered.objects.get(&change.id);
         let class = manifest.and_then(|manifest| PoolSpec(&manifest.spec()).class());

@@ -11,6 +11,7 @@ use super::{Context, Desired, HoldKind, Plan, Replies, Reply, decide};
 use crate::model::cluster::{ApiKind, HealthSignals, KindView, Observed, Request};
 use crate::model::karpenter::{Crd, GroupKind, ObjectId, PoolSpec, pool_hash};
 use crate::model::snapshot::Snapshot;
+use crate::model::workload::{Sources, Workloads};
 use crate::repo::fleet::Fleet;
 use crate::repo::yaml;
 
@@ -65,6 +66,31 @@ pub fn claim(name: &str, pool: &str) -> Value {
         "metadata": {"name": name, "labels": {"karpenter.sh/nodepool": pool, "kubernetes.io/arch": "amd64"}},
         "spec": {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "general"}},
         "status": {"capacity": {"cpu": "4"}, "conditions": [{"type": "Launched", "status": "True"}]},
+    })
+}
+
+/// A ready pod of the Deployment `shop/NAME`, with these fields in its spec.
+pub fn pod(name: &str, node: &str, spec: Value) -> Value {
+    let owner = json!({"kind": "ReplicaSet", "name": format!("{name}-5d8"), "controller": true});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {
+            "name": format!("{name}-5d8-{node}"), "namespace": "shop", "ownerReferences": [owner],
+            "labels": {"app": name, "pod-template-hash": "5d8"},
+        },
+        "spec": {"nodeName": node, "containers": [{"image": "app:1"}]},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    with(pod, "/spec", spec)
+}
+
+/// A controller in `shop` of such pods, of which it has none.
+pub fn controller(kind: &str, name: &str, spec: Value) -> Value {
+    let spec = with(json!({"containers": [{"image": "app:1"}]}), "", spec);
+    let template = json!({"template": {"metadata": {"labels": {"app": name}}, "spec": spec}});
+    json!({
+        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "shop"},
+        "spec": if kind == "CronJob" { json!({"jobTemplate": {"spec": template}}) } else { template },
     })
 }
 
@@ -215,6 +241,28 @@ impl Server {
             claims: Ok(self.all(&GroupKind::claim())),
             nodes: Ok(self.all(&GroupKind::new("", "Node"))),
             health_signals: HealthSignals::unread(),
+            workloads: Some(Ok(Arc::new(Workloads::of(&self.workloads())))),
+        }
+    }
+
+    pub fn workloads(&self) -> Sources {
+        let controllers = self.objects.values().filter(|it| {
+            it["spec"]["template"]["spec"]["containers"].is_array() || it["kind"] == "CronJob"
+        });
+        let core = |kind| GroupKind::new("", kind);
+        Sources {
+            pods: self.all(&core("Pod")).into_values().collect(),
+            controllers: controllers.map(typed).collect(),
+            budgets: self
+                .all(&GroupKind::new("policy", "PodDisruptionBudget"))
+                .into_values()
+                .collect(),
+            volume_claims: self
+                .all(&core("PersistentVolumeClaim"))
+                .into_values()
+                .collect(),
+            volumes: self.all(&core("PersistentVolume")).into_values().collect(),
+            unread: Vec::new(),
         }
     }
 
@@ -295,7 +343,6 @@ fn plan_with(
         observed,
         allowed: &allowed.iter().copied().collect::<BTreeSet<_>>(),
         newer: &BTreeSet::new(),
-        pods: &[],
         consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),

@@ -42,7 +42,12 @@ fn risk_of_reverting(context: Context<'_>, standing: &Standing) -> Option<&'stat
         .spec_applied
         .as_ref()
         .or(standing.spec_after.as_ref())?;
-    let forecast = Forecast::of_spec(context.observed, &standing.id, reverted);
+    let forecast = Forecast::of_spec(
+        context.observed,
+        &standing.id,
+        reverted,
+        context.desired.fleet.catalog.as_deref(),
+    );
     if !forecast.is_ok_and(|forecast| forecast.disrupted() == 0) {
         return Some("would replace or remove nodes");
     }

@@ -21,6 +21,7 @@ pub enum HoldKind {
     Retire,
     Empty,
     Uncapped,
+    Strands,
     Stale,
     Paused,
 }
@@ -34,6 +35,7 @@ impl HoldKind {
         Self::Retire,
         Self::Empty,
         Self::Uncapped,
+        Self::Strands,
         Self::Stale,
     ];
 
@@ -44,6 +46,7 @@ impl HoldKind {
         Self::Retire,
         Self::Empty,
         Self::Uncapped,
+        Self::Strands,
     ];
 
     pub fn name(self) -> &'static str {
@@ -54,6 +57,7 @@ impl HoldKind {
             Self::Retire => "retire",
             Self::Empty => "empty",
             Self::Uncapped => "uncapped",
+            Self::Strands => "strands",
             Self::Stale => "stale",
             Self::Paused => "paused",
         }
@@ -118,6 +122,9 @@ impl Hold {
             HoldKind::Retire => format!("list `{name}` under `retire:` in fleet.yaml, or {allow}"),
             HoldKind::Empty => format!("if the cluster should have nothing, {allow}"),
             HoldKind::Uncapped => format!("give the pool a budget, or {allow}"),
+            HoldKind::Strands => format!(
+                "see `fleetwright placement`, and change the workloads or the pools first; or {allow}"
+            ),
             HoldKind::Stale => format!("deliver the newest commit, or to go back {allow}"),
             HoldKind::Paused => format!(
                 "to resume now, run `kubectl annotate {} {name} {PAUSED_UNTIL}-`",

@@ -1,22 +1,25 @@
 //! What a change means for each pool that it touches, for a reviewer to weigh.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::eviction::{self, Protected};
 use super::pace::Pace;
 use super::uncapped::spec_once_done;
 use super::{Action, Change, Fate, Plan};
 use crate::decide::capacity::{Cost, Totals};
+use crate::decide::placement::{Scheduler, Setting, Verdict, live_specs};
 use crate::model::cluster::Observed;
-use crate::model::humanize::{amount, count};
+use crate::model::humanize::{amount, count, list};
 use crate::model::karpenter::{
-    Allowance, Catalog, Claim, DateTime, GroupKind, LiveObject, Pod, PoolSpec, Quantity,
-    Requirements, label,
+    Allowance, Catalog, Claim, DateTime, GroupKind, LiveObject, PoolSpec, Quantity, Requirements,
+    label, parse_duration,
 };
+use crate::model::workload::Workload;
 
 /// The nodes that one change takes from one pool, for certain or possibly.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -43,12 +46,11 @@ pub struct Impact {
 pub struct Scene<'a> {
     pub plan: &'a Plan,
     pub observed: &'a Observed,
-    pub pods: Option<&'a [Arc<Pod>]>,
     pub catalog: Option<&'a Catalog>,
     pub now: Timestamp,
 }
 
-impl Scene<'_> {
+impl<'a> Scene<'a> {
     pub fn impacts(self, change: &Change) -> Vec<Impact> {
         let (Ok(forecast), Ok(claims)) = (&change.forecast, &self.observed.claims) else {
             return Vec::new();
@@ -78,22 +80,27 @@ impl Scene<'_> {
         let spec = own.and_then(|own| own.spec_after.as_ref());
         let spec =
             spec.unwrap_or_else(|| spec_once_done(&self.plan.survey, &self.plan.changes, pool));
-        let pace = Pace::of(pool, spec, self.observed, self.now);
-
-        let nodes: BTreeSet<_> = going
+        let mut pace = Pace::of(pool, spec, self.observed, self.now);
+        let forecast = change.forecast.as_ref().ok();
+        let fate = |claim: &Claim| forecast?.claims.get(&claim.metadata.name).copied();
+        // Where consolidation is kept from a node, nothing stalls.
+        let drifting = going
             .iter()
-            .flat_map(|claim| &claim.status.node_name)
-            .collect();
-        let on_them = |pod: &&Arc<Pod>| {
-            pod.spec
-                .node_name
-                .as_ref()
-                .is_some_and(|node| nodes.contains(node))
-        };
-        let pods: Vec<_> = self.pods.into_iter().flatten().filter(on_them).collect();
-        let retires = change.action == Action::Delete;
-        let mut blockers = pace.blockers(going, self.pods.unwrap_or_default());
-        blockers.extend(pace.no_headroom(going).filter(|_| !retires));
+            .copied()
+            .filter(|it| fate(it) != Some(Fate::MaybeConsolidated));
+        let (drifting, mut blockers) = (Vec::from_iter(drifting), Vec::new());
+        match forecast.and_then(|it| it.consolidation.get(&pool.metadata.name)) {
+            Some(consolidation) if drifting.is_empty() => {
+                pace = pace.for_reason(consolidation.reason)
+            }
+            _ => {
+                blockers = pace.blockers(&drifting);
+                let no_room = pace
+                    .no_headroom(&drifting)
+                    .filter(|_| change.action != Action::Delete);
+                blockers.extend(no_room.filter(|_| !self.others_have_room(pool, &drifting)));
+            }
+        }
         let totals = going.iter().map(|claim| Totals::of(claim, self.catalog));
         let totals: Totals = totals.sum();
         Impact {
@@ -101,9 +108,7 @@ impl Scene<'_> {
             nodes: going.len(),
             vcpu: totals.vcpu,
             cost: totals.cost,
-            pods: self
-                .pods
-                .map(|_| pods.iter().filter(|pod| pod.must_move()).count()),
+            pods: (self.observed.known_workloads()).map(|_| self.pods_on(going).count()),
             at_once: match pace.allowance() {
                 Allowance::Nodes(nodes) => Some(nodes),
                 Allowance::Unlimited => None,
@@ -112,6 +117,90 @@ impl Scene<'_> {
             pace: pace.describe(),
             blockers,
         }
+    }
+
+    /// The workload of each pod that must move when these claims go.
+    fn pods_on(self, going: &[&Claim]) -> impl Iterator<Item = &'a Workload> {
+        let nodes = going
+            .iter()
+            .filter_map(|claim| claim.status.node_name.clone());
+        let nodes = BTreeSet::from_iter(nodes);
+        let workloads = self
+            .observed
+            .known_workloads()
+            .into_iter()
+            .flat_map(|it| &it.all);
+        let pods = (workloads.filter(|it| !it.id.is_bound_to_nodes()))
+            .flat_map(|workload| workload.nodes.iter().map(move |node| (workload, node)));
+        pods.filter(move |(_, node)| nodes.contains(node.as_str()))
+            .map(|(workload, _)| workload)
+    }
+
+    /// Whether other pools can launch nodes for all the pods on these claims of a full one.
+    fn others_have_room(self, full: &LiveObject, going: &[&Claim]) -> bool {
+        let Some(workloads) = self
+            .observed
+            .known_workloads()
+            .filter(|_| PoolSpec(&full.spec).replicas().is_none())
+        else {
+            return false;
+        };
+        let mut specs = live_specs(self.observed);
+        for change in self.plan.changes.iter().filter(|it| it.next.is_intended()) {
+            let after = self
+                .plan
+                .survey
+                .objects
+                .get(&change.id)
+                .and_then(|it| it.spec_after());
+            specs.remove(&change.id);
+            specs.extend(after.map(|spec| (change.id.clone(), Cow::Borrowed(spec))));
+        }
+        specs.retain(|id, spec| *id != full.id() && PoolSpec(spec).replicas().is_none());
+        let scheduler = Scheduler::new(Setting {
+            specs: &specs,
+            observed: self.observed,
+            catalog: self.catalog,
+            workloads: &workloads.all,
+            weighs_status: true,
+        });
+        let mut moving = Vec::from_iter(self.pods_on(going));
+        moving.dedup_by_key(|it| &it.id);
+        !moving.is_empty()
+            && moving
+                .iter()
+                .all(|it| scheduler.place(it).verdict == Verdict::Placed)
+    }
+
+    /// Why nodes that do not drift may go, and which pods a grace period will delete.
+    pub fn disruption_warnings(self, change: &Change) -> Vec<String> {
+        let (Ok(forecast), Ok(claims)) = (&change.forecast, &self.observed.claims) else {
+            return Vec::new();
+        };
+        let going = Vec::from_iter(
+            forecast
+                .drifting()
+                .filter_map(|it| claims.get(it).map(AsRef::as_ref)),
+        );
+        let mut warnings = eviction::overrides(&Protected::on(&going, self.observed, self.now));
+        warnings.extend(forecast.consolidation.iter().map(|(pool, it)| {
+            format!(
+                "consolidation may replace nodes of pool `{pool}`: {}",
+                list(&it.causes, 3)
+            )
+        }));
+        let expires_sooner = change.fields.iter().find_map(|field| {
+            let [before, after] = [&field.live, &field.desired].map(|it| it.as_ref()?.as_str());
+            let is_sooner = parse_duration(before?)
+                .is_none_or(|old| after.and_then(parse_duration) < Some(old));
+            parse_duration(after?)
+                .and(after)
+                .filter(|_| is_sooner && field.path.matches("spec.template.spec.expireAfter"))
+        });
+        warnings.extend(expires_sooner.map(|time| {
+            format!("each new node will expire after {time}, and budgets do not pace expiry")
+        }));
+        warnings
     }
 
     /// Drifted nodes that a looser budget sets going.

@@ -11,6 +11,7 @@ pub mod breaker;
 mod change;
 mod content;
 mod decide;
+mod eviction;
 mod final_newline;
 mod forecast;
 pub mod freeze;
@@ -28,10 +29,12 @@ mod rename;
 mod request;
 mod retire;
 mod stale;
+mod strands;
 mod survey;
 mod uncapped;
 mod update;
 mod widening;
+mod workloads;
 
 #[cfg(test)]
 pub mod fixtures;
@@ -51,3 +54,4 @@ pub use offline::between;
 pub use request::unsaved_fields;
 pub use stale::{later_revisions, marked_revisions};
 pub use survey::{Field, Standing, State, Survey};
+pub use workloads::{AffectedWorkload, WorkloadEffect};

@@ -1,15 +1,13 @@
 //! How fast a pool's nodes can go, and what will hold them up.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::eviction::{self, Protected};
 use crate::model::cluster::Observed;
 use crate::model::humanize::{amount, count, list, span};
 use crate::model::karpenter::{
-    Allowance, Budgets, Claim, DO_NOT_DISRUPT, LiveObject, Pod, PoolSpec, Quantity, Reason,
+    Allowance, Budgets, Claim, DO_NOT_DISRUPT, LiveObject, PoolSpec, Quantity, Reason,
 };
 
 /// How far ahead to look for a change in the budget.
@@ -43,6 +41,14 @@ impl<'a> Pace<'a> {
                 .collect(),
             budgets: Budgets::of(PoolSpec(spec), Reason::Drifted),
             now,
+        }
+    }
+
+    /// For nodes that go for another reason than drift.
+    pub fn for_reason(self, reason: Reason) -> Self {
+        Self {
+            budgets: Budgets::of(self.spec, reason),
+            ..self
         }
     }
 
@@ -117,15 +123,15 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// What stands in the way of replacing these claims. `pods` is empty where they were not read.
-    pub fn blockers(&self, going: &[&Claim], pods: &[Arc<Pod>]) -> Vec<String> {
-        let blockers = [
+    /// What stands in the way of replacing these claims.
+    pub fn blockers(&self, going: &[&Claim]) -> Vec<String> {
+        let of_pool = [
             self.budget_blocker(),
             self.dead_nodes(),
             self.protected_nodes(going),
-            self.protected_pods(going, pods),
         ];
-        blockers.into_iter().flatten().collect()
+        let of_pods = eviction::stalls(&Protected::on(going, self.observed, self.now));
+        of_pool.into_iter().flatten().chain(of_pods).collect()
     }
 
     fn budget_blocker(&self) -> Option<String> {
@@ -176,32 +182,6 @@ impl<'a> Pace<'a> {
             format!(
                 "`do-not-disrupt` on {}: {}",
                 count(protected.len(), "node"),
-                list(protected, 3)
-            )
-        })
-    }
-
-    /// A claim's own grace period overrides its pods' wishes. The pool's present one does not.
-    fn protected_pods(&self, going: &[&Claim], pods: &[Arc<Pod>]) -> Option<String> {
-        let patient = going
-            .iter()
-            .filter(|claim| claim.spec.termination_grace_period.is_none());
-        let nodes: BTreeSet<_> = patient.flat_map(|claim| &claim.status.node_name).collect();
-        let protected: Vec<_> = (pods.iter())
-            .filter(|pod| {
-                pod.blocks_disruption(self.now)
-                    && pod
-                        .spec
-                        .node_name
-                        .as_ref()
-                        .is_some_and(|node| nodes.contains(node))
-            })
-            .map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name))
-            .collect();
-        (!protected.is_empty()).then(|| {
-            format!(
-                "`do-not-disrupt` on {}: {}",
-                count(protected.len(), "pod"),
                 list(protected, 3)
             )
         })

@@ -138,7 +138,7 @@ fn drain(context: Context<'_>, pool: &LiveObject, claims: &[&Claim], pace: &Pace
         let ready = other.status.conditions.is_true("Ready");
         ready && !is_retiring(other) && PoolSpec(&other.spec).replicas().is_none()
     };
-    let mut causes = pace.blockers(claims, context.pods);
+    let mut causes = pace.blockers(claims);
     if !context.observed.pools().any(takes_pods) {
         causes.push("no other pool is Ready to launch nodes for its pods".into());
     }
@@ -209,7 +209,9 @@ fn waiting(claims: &[&Claim], causes: Vec<String>, pace: &Pace<'_>) -> Stage {
     let detail = match (causes.is_empty(), moving) {
         (false, _) => causes.join("; "),
         (true, true) => pace.describe(),
-        (true, false) => "none is draining: if that lasts, a PodDisruptionBudget holds its pods or no other pool fits them".into(),
+        (true, false) => {
+            "none is draining: if that lasts, a PodDisruptionBudget holds its pods or no other pool fits them".into()
+        }
     };
     Stage::Wait(format!("{left}: {detail}"))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Change, Context, Fate, Hold, HoldKind, Next, Survey};
+use super::{Change, Context, Fate, Hold, HoldKind, Survey};
 use crate::model::humanize::span;
 use crate::model::intervention::Interventions;
 use crate::model::karpenter::{Budgets, GroupKind, LiveObject, PoolSpec, Reason, WEEK};
@@ -39,33 +39,43 @@ pub fn hold_all(context: Context<'_>, survey: &Survey, changes: &mut [Change]) {
             .get(&change.id)
             .filter(|_| change.id.is_pool());
         let own = own.and_then(|standing| standing.spec_after.as_ref());
-        let mut pools = pools_at_risk(context, change);
-        pools.extend(own.and_then(|own| unleashed(context, change, own)));
-        let hold = pools.into_iter().find_map(|pool| {
+        let mut drifting = pools_at_risk(context, change);
+        drifting.extend(own.and_then(|own| unleashed(context, change, own)));
+        let consolidating = change.forecast.iter().flat_map(|it| &it.consolidation);
+        let consolidating = consolidating.filter_map(|(name, it)| {
+            Some((
+                context.observed.get(&GroupKind::pool().named(name))?,
+                it.reason,
+            ))
+        });
+        let mut pools =
+            (drifting.into_iter().map(|pool| (pool, Reason::Drifted))).chain(consolidating);
+        let hold = pools.find_map(|(pool, reason)| {
+            let own = own.filter(|_| pool.id() == change.id);
             hold(
                 pool,
                 own.unwrap_or_else(|| spec_once_done(survey, changes, pool)),
+                reason,
             )
         });
-        match (hold, &mut changes[index].next) {
-            (Some(hold), Next::Held(holds)) => holds.push(hold),
-            (Some(hold), next) if next.is_intended() => *next = Next::Held(vec![hold]),
-            _ => {}
+        drop(pools);
+        if let Some(hold) = hold {
+            changes[index].next.add_hold(hold);
         }
     }
 }
 
-/// `None` if some budget always covers `Drifted`.
-fn hold(pool: &LiveObject, spec: &Value) -> Option<Hold> {
+/// `None` if some budget always covers the reason.
+fn hold(pool: &LiveObject, spec: &Value, reason: Reason) -> Option<Hold> {
     // A freeze will end, and the nodes would all go then.
     let spec = Interventions::on(pool).thawed(spec.as_object().cloned().unwrap_or_default());
-    let when = match Budgets::of(PoolSpec(&spec.into()), Reason::Drifted).uncapped_per_week() {
+    let when = match Budgets::of(PoolSpec(&spec.into()), reason).uncapped_per_week() {
         time if time.is_zero() => return None,
         WEEK => "at any time".into(),
         time => format!("for {} of the week", span(time)),
     };
     let reason = format!(
-        "no budget of {} covers `Drifted` {when}, so its nodes could all go at once",
+        "no budget of {} covers `{reason:?}` {when}, so its nodes could all go at once",
         pool.id()
     );
     Some(HoldKind::Uncapped.because(reason))
@@ -89,7 +99,7 @@ fn pools_at_risk<'a>(context: Context<'a>, change: &Change) -> Vec<&'a LiveObjec
     let observed = context.observed;
     match (&change.forecast, &observed.claims) {
         (Ok(forecast), Ok(claims)) => {
-            let claims = forecast.at_risk().filter_map(|name| claims.get(name));
+            let claims = forecast.drifting().filter_map(|name| claims.get(name));
             let names: BTreeSet<_> = claims.filter_map(|claim| claim.pool()).collect();
             names
                 .into_iter()

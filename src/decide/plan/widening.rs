@@ -1,5 +1,5 @@
-//! What a changed requirement allows that the old one did not. That replaces no node, so nothing
-//! else in a plan would show it.
+//! What a changed requirement allows that the old one did not. That drifts no node, so a plan has
+//! to say it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -50,6 +50,10 @@ pub fn widenings(
         Some((field.path.clone(), text))
     };
     fields.iter().filter_map(widening).collect()
+}
+
+pub fn is_wider(before: &Constraint, after: &Constraint) -> bool {
+    new_values(before, after, std::iter::empty()).is_some()
 }
 
 fn new_values<'a>(

@@ -37,6 +37,7 @@ use serde::{Deserialize, Serialize};
 
 pub use command::{Command, Refusal, Stop};
 pub use event::{EventKind, RolloutEvent};
+pub use gate::{CheckResult, CheckVerdict};
 pub use halt::{Cause, Halt};
 pub use member::Freeze;
 use member::Member;

@@ -9,11 +9,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Act, Record, ReleaseKey};
+use super::{Act, CheckResult, Record, ReleaseKey};
+use crate::decide::health::PodBaseline;
 use crate::decide::plan::{Consent, HoldKind};
 use crate::model::code::Code;
 use crate::model::humanize::name_of;
 use crate::model::karpenter::{FieldPath, ObjectId};
+use crate::model::workload::WorkloadId;
 use crate::repo::render::Desired;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,6 +95,10 @@ pub struct Detail {
     pub versions: BTreeMap<String, String>,
     /// The objects that have yet to get the release.
     pub unwritten: BTreeSet<ObjectId>,
+    /// Those with a pod that has moved, and is not Ready. `None` until the pods have been read.
+    pub unready_workloads: Option<BTreeSet<WorkloadId>>,
+    /// The latest result of each.
+    pub checks: BTreeMap<String, CheckResult>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -117,6 +123,8 @@ pub struct Node {
     pub drifted: bool,
     pub drifted_since: Option<Timestamp>,
     pub leaving: bool,
+    /// Karpenter has chosen to replace it, and may be waiting for the replacement.
+    pub is_chosen: bool,
     pub initialized: bool,
     /// If it has launched and not registered, when that counts as `registration-failing`.
     pub join_deadline: Option<Timestamp>,
@@ -150,6 +158,10 @@ pub struct Preview {
     pub at_risk: usize,
     /// By changed object, the pools in one of which a new node must initialize.
     pub to_prove: BTreeMap<ObjectId, BTreeSet<String>>,
+    /// The same, where only consolidation would launch a node, so that none may come.
+    pub to_prove_if_launched: BTreeMap<ObjectId, BTreeSet<String>>,
+    /// `None` if no pod moves.
+    pub pods: Option<PodBaseline>,
 }
 
 /// One changed field, or with no path a whole object that comes or goes.
@@ -207,6 +219,7 @@ impl ErrorKey {
                 | NoInstanceTypes
                 | RegistrationFailing
                 | NodeNotInitialized
+                | PodsFailingOnNewNodes
                 | DriftedAtBirth
         )
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::observation::{Delivery, Detail, Error, ErrorKey, FieldChange, Node, Object, Preview};
-use super::{Act, Held, Observation, Order, Record, ReleaseKey};
-use crate::decide::health::Finding;
+use super::{Act, CheckResult, Held, Observation, Order, Record, ReleaseKey};
+use crate::decide::health::{Finding, PodBaseline};
 use crate::decide::plan::{
     Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing, record,
 };
@@ -16,6 +16,7 @@ use crate::model::intervention::{Interventions, is_frozen, is_retiring};
 use crate::model::karpenter::{
     Claim, ConditionStatus, Effect, LiveObject, ObjectId, PoolSpec, Role, Stage,
 };
+use crate::model::workload::WorkloadId;
 use crate::repo::render::Desired;
 
 /// One cluster at one moment.
@@ -40,6 +41,9 @@ pub struct WorkerState {
     pub stopped: Option<String>,
     pub lacks_holder: bool,
     pub is_freezing: bool,
+    /// As in [`Detail`].
+    pub unready_workloads: Option<BTreeSet<WorkloadId>>,
+    pub checks: BTreeMap<String, CheckResult>,
 }
 
 /// A cluster's record. One that was left under another name counts if it has a halt or an open
@@ -149,10 +153,17 @@ impl<'a> Observer<'a> {
     }
 
     fn detail(self) -> Result<Detail, String> {
+        let pods = self
+            .observed
+            .health_signals
+            .pods
+            .as_ref()
+            .filter(|_| self.order.pod_baseline.is_some());
         if let Some(unknown) = self
             .observed
             .unread()
             .or(self.observed.claims.as_ref().err())
+            .or(pods.and_then(|pods| pods.as_ref().err()))
         {
             return Err(unknown.to_string());
         }
@@ -195,6 +206,8 @@ impl<'a> Observer<'a> {
                 .map(|it| (it.object.name.clone(), it.message.clone()))
                 .collect(),
             versions: self.versions(),
+            unready_workloads: self.worker.unready_workloads.clone(),
+            checks: self.worker.checks.clone(),
             unwritten: unwritten
                 .filter(|it| brings_git(it))
                 .map(|it| it.id.clone())
@@ -250,6 +263,7 @@ impl<'a> Observer<'a> {
             drifted: claim.is_drifted() || is_outdated,
             drifted_since: claim.drifted_since(),
             leaving: claim.is_deleting(),
+            is_chosen: claim.status.conditions.is_true("DisruptionReason"),
             initialized: claim.has_reached(Stage::Initialized),
             join_deadline: launched.and_then(|time| time.checked_add(patience).ok()),
         }
@@ -288,10 +302,31 @@ impl<'a> Observer<'a> {
             let pools = BTreeSet::from_iter(pools.map(|pool| pool.metadata.name.clone()));
             let has_nodes = claims.values().any(|pool| pools.contains(*pool));
             let mut fates = change.forecast.iter().flat_map(|it| it.claims.values());
-            let reaches_nodes = fates.any(|fate| *fate != Fate::Spared);
+            let reaches_nodes =
+                fates.any(|fate| !matches!(fate, Fate::Spared | Fate::MaybeConsolidated));
             (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.clone(), pools))
         });
+        let consolidating = changes.iter().filter_map(|change| {
+            let from = change.forecast.as_ref().ok()?.consolidation.keys();
+            let to = change.workloads.iter().flat_map(|it| &it.to);
+            let counts = from
+                .clone()
+                .any(|pool| claims.values().any(|it| *it == pool));
+            counts.then(|| (change.id.clone(), from.chain(to).cloned().collect()))
+        });
+        let shrinking = forecast.surplus.keys();
+        let surplus = claims
+            .iter()
+            .filter(|(_, pool)| shrinking.clone().any(|it| it == **pool));
+        let going = forecast
+            .claims
+            .iter()
+            .filter(|(_, fate)| **fate != Fate::Spared);
+        let going =
+            (going.map(|(name, _)| name.as_str())).chain(surplus.map(|(name, _)| name.as_str()));
         Preview {
+            pods: PodBaseline::of(self.observed, &going.collect()),
+            to_prove_if_launched: consolidating.collect(),
             digest: digest(&Vec::from_iter(plan.changes.iter().map(Change::digest))),
             changes: changes.iter().flat_map(|change| fields(change)).collect(),
             replaced: forecast.names(Fate::Replaced).map(String::from).collect(),

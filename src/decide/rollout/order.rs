@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::observation::Delivery;
 use super::record::State;
 use super::{Freeze, Position, Record, Release, ReleaseKey, Step};
+use crate::decide::health::PodBaseline;
 use crate::decide::plan::Consent;
 use crate::repo::render::Manifest;
 
@@ -29,6 +30,9 @@ pub struct Order {
     pub is_read_only: bool,
     pub wants_detail: bool,
     pub is_at_gate: bool,
+    /// Its gate's. With one, its pods are watched.
+    pub pod_baseline: Option<PodBaseline>,
+    pub checks: Option<WaveChecks>,
     pub previews: BTreeSet<ReleaseKey>,
     /// The commits that it must not write over.
     pub newer: Arc<BTreeSet<String>>,
@@ -38,6 +42,13 @@ pub struct Order {
     pub freeze: Option<Freeze>,
     /// The pools that a halt freezes. With `None`, each stays as it is.
     pub halted_pools: Option<BTreeSet<String>>,
+}
+
+/// The checks to run, once a gate has come to its soak.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaveChecks {
+    pub wave: String,
+    pub names: Vec<String>,
 }
 
 /// What a worker does about the record.
@@ -156,6 +167,12 @@ impl<'a> Step<'a> {
         let is_saved = |it: &Arc<Record>| {
             is_managed && !is_read_only && (member.saved > 0 || it.is_worth_saving(rules.gated))
         };
+        let gate = state.and_then(State::gate).filter(|_| rules.gated);
+        let is_checking = matches!(state, Some(State::Pending(gate)) if gate.is_checking);
+        let wave = rules
+            .position_of(name)
+            .filter(|_| is_checking)
+            .map(|at| &rules.waves[at]);
         let order = Order {
             epoch: member.epoch,
             based_on: member.saved,
@@ -178,6 +195,11 @@ impl<'a> Step<'a> {
             is_read_only,
             wants_detail: previews.is_some() || is_rollback || (is_at_gate && rules.gated),
             is_at_gate: is_at_gate && rules.gated,
+            pod_baseline: gate.and_then(|gate| gate.pods.clone()),
+            checks: wave.map(|wave| WaveChecks {
+                wave: wave.name.clone(),
+                names: wave.checks.clone(),
+            }),
             previews: previews.unwrap_or_default(),
             newer: newer.cloned().unwrap_or_default(),
             rejected: halt

@@ -18,6 +18,8 @@ pub struct Rules {
     pub max_nodes: Option<usize>,
     /// The share of nodes that a gate waits for, in percent.
     pub threshold: usize,
+    /// How long a gate gives consolidation to launch a node.
+    pub consolidation_wait: SignedDuration,
     /// The clusters of earlier waves that this driver was not given. It judges them, and never writes.
     pub read_only: BTreeSet<String>,
     pub job: Option<Job>,
@@ -38,6 +40,7 @@ pub struct Wave {
     pub name: String,
     pub clusters: BTreeSet<String>,
     pub soak: SignedDuration,
+    pub checks: Vec<String>,
     pub max_parallel: Option<usize>,
     pub needs_approval: bool,
     pub windows: Vec<Window>,
@@ -71,6 +74,7 @@ impl Rules {
         let waves = waves.map(|(wave, clusters)| Wave {
             name: wave.name.into_inner(),
             soak: wave.soak,
+            checks: wave.checks.iter().map(|name| name.to_string()).collect(),
             max_parallel: wave.max_parallel.map(|max| max.of(clusters.len())),
             needs_approval: wave.approval == Approval::Required,
             windows: wave.windows,
@@ -83,6 +87,7 @@ impl Rules {
             on_failure: rollout.on_failure,
             max_nodes: rollout.max_nodes_replacing.map(usize::from),
             threshold: rollout.replaced_threshold.unwrap_or(100),
+            consolidation_wait: newest.fleet.health.grace,
             read_only,
             job,
             positions,

@@ -2,6 +2,7 @@
 //! nothing: after every answer from the server it plans again.
 
 mod dry_runs;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,10 +16,11 @@ use crate::decide::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan,
 use crate::io::kube::{Connection, Scope, Watch};
 use crate::model::cluster::{Observed, Unknown, WriteError};
 use crate::model::humanize::list;
-use crate::model::karpenter::{LiveObject, ObjectId, Pod};
+use crate::model::karpenter::{LiveObject, ObjectId};
 use crate::repo::render::Desired;
 use crate::repo::validate::Finding;
 pub use dry_runs::{DryRuns, Purpose};
+pub use workloads::WorkloadCache;
 
 /// Karpenter's status updates conflict with our writes now and then; more than this is a fight.
 const MAX_CONFLICTS: u32 = 5;
@@ -33,7 +35,6 @@ const ECHO: Duration = Duration::from_secs(2);
 pub struct Delivery<'a> {
     pub connection: &'a Connection,
     pub desired: &'a Desired,
-    pub pods: &'a [Arc<Pod>],
     pub findings: &'a [Finding],
     pub allowed: &'a BTreeSet<HoldKind>,
     pub consents: &'a [Consent],
@@ -43,6 +44,7 @@ pub struct Delivery<'a> {
     /// mark has a later time, as happens when another run overtakes this one.
     pub judged: Option<&'a BTreeSet<String>>,
     pub dry_runs: &'a DryRuns,
+    pub workloads: &'a WorkloadCache,
     /// Have the server check each request, and store nothing.
     pub dry_run: bool,
 }
@@ -128,11 +130,11 @@ impl Delivery<'_> {
     /// turns the plan down.
     pub async fn run(
         self,
-        observed: Observed,
+        mut observed: Observed,
         earlier: BTreeMap<ObjectId, Failure>,
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
-        let plan = self.forecast(&observed, &earlier).await;
+        let plan = self.forecast(&mut observed, &earlier).await;
         self.run_from(plan, observed, earlier, still_wanted).await
     }
 
@@ -178,27 +180,36 @@ impl Delivery<'_> {
             let mut failures = earlier.clone();
             failures.extend(progress.outcome.failures.clone());
             progress.outcome.plan = match progress.outcome.lost {
-                None => self.forecast(&progress.observed, &failures).await,
+                None => self.forecast(&mut progress.observed, &failures).await,
                 Some(_) => self.plan(&progress.observed, &failures),
             };
         }
     }
 
-    /// The plan, once the server has said what it would store for each create and update.
+    /// The plan, once the server has said what it would store for each create and update, and the
+    /// workloads that it could affect have been read.
     pub async fn forecast(
         self,
-        observed: &Observed,
+        observed: &mut Observed,
         failures: &BTreeMap<ObjectId, Failure>,
     ) -> Plan {
-        let plan = self.plan(observed, failures);
+        self.workloads.attach(observed);
+        let mut plan = self.plan(observed, failures);
         let purpose = match self.dry_run {
             true => Purpose::Preview,
             false => Purpose::Write,
         };
-        match self.dry_runs.refresh(self.connection, &plan, purpose).await {
-            true => self.plan(observed, failures),
-            false => plan,
+        if self.dry_runs.refresh(self.connection, &plan, purpose).await {
+            plan = self.plan(observed, failures);
         }
+        if self
+            .workloads
+            .refresh(self.connection, &plan, !self.dry_run, observed)
+            .await
+        {
+            plan = self.plan(observed, failures);
+        }
+        plan
     }
 
     /// What there is to do, going by the dry runs that have been sent so far.
@@ -210,7 +221,6 @@ impl Delivery<'_> {
         plan::decide(Context {
             desired: self.desired,
             observed,
-            pods: self.pods,
             findings: self.findings,
             allowed: self.allowed,
             consents: self.consents,

@@ -1,6 +1,5 @@
 //! The `alerts:` section.
 
-use http::HeaderValue;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
@@ -69,14 +68,13 @@ impl ReceiverEntry {
         if let Some(credential) = self.credential(&url) {
             require_tls(&url).map_err(|why| self.url.error(format!("{credential}, and {why}")))?;
         }
-        let authorization = |node: &Node| {
-            let value = format!("Bearer {}", secrets.read(node)?.expose_secret());
-            HeaderValue::try_from(value).map_err(|_| node.error("a token must fit on one line"))
-        };
         let target = Target::new(
             self.format,
             url,
-            self.bearer_token.as_ref().map(authorization).transpose()?,
+            self.bearer_token
+                .as_ref()
+                .map(|it| secrets.bearer(it))
+                .transpose()?,
         );
         Ok(Receiver {
             target: target.map_err(|why| self.url.error(why))?,

@@ -1,6 +1,7 @@
-//! The operator's config file, `hub --config`. Unlike the repository, it may hold credentials and URLs.
+//! The operator's config file, `--config`. Unlike the repository, it may hold credentials and URLs.
 
 mod alerts;
+mod checks;
 mod commit_status;
 mod oidc;
 mod secret;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::io::check::Checks;
 use crate::io::git::Origin;
 use crate::io::notify::alert;
 use crate::io::notify::commit_status::GitHost;
@@ -27,6 +29,7 @@ use secret::Secrets;
 pub struct OperatorConfig {
     pub retention: Retention,
     pub alerts: alert::Settings,
+    pub checks: Checks,
     pub commit_status: Option<GitHost>,
     pub oidc: Option<OidcSettings>,
 }
@@ -36,6 +39,7 @@ pub struct OperatorConfig {
 struct File {
     history: History,
     alerts: alerts::Section,
+    checks: Vec<checks::Entry>,
     commit_status: Option<commit_status::Section>,
     oidc: Option<oidc::Section>,
 }
@@ -82,6 +86,7 @@ impl OperatorConfig {
             .map(|section| section.read(secrets, alerts.dashboard.as_ref(), origin));
         Ok(Self {
             retention: file.history.read()?,
+            checks: checks::read(file.checks, secrets)?,
             commit_status: forge.transpose()?,
             oidc: file.oidc.map(|it| it.read(secrets)).transpose()?,
             alerts,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use secrecy::SecretString;
+use http::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use crate::io::text_file;
@@ -25,6 +26,12 @@ struct Reference {
 }
 
 impl Secrets<'_> {
+    /// A token, as an `Authorization` header.
+    pub fn bearer(&self, node: &Node) -> Result<HeaderValue, Diagnostic> {
+        let value = format!("Bearer {}", self.read(node)?.expose_secret());
+        HeaderValue::try_from(value).map_err(|_| node.error("a token must fit on one line"))
+    }
+
     /// An error names the place alone: what stands there as a name may be the secret, misplaced.
     pub fn read(&self, node: &Node) -> Result<SecretString, Diagnostic> {
         let malformed = || node.error("expected a string, `{file: PATH}` or `{env: NAME}`");

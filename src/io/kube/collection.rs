@@ -63,10 +63,10 @@ impl Collection {
         Self::built_in("/api/v1", "nodes").with_labels(POOL_LABEL)
     }
 
-    /// The pods that are running on nodes.
-    pub fn placed_pods() -> Self {
+    /// Those that have not finished.
+    pub fn pods() -> Self {
         Self::built_in("/api/v1", "pods")
-            .with_fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+            .with_fields("status.phase!=Succeeded,status.phase!=Failed")
     }
 
     pub fn url(&self, query: &str) -> String {

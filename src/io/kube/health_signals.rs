@@ -63,6 +63,7 @@ impl Connection {
             warnings: merged(warnings),
             blocks,
             pending_pods,
+            pods: None,
             leases,
             controllers,
         }

@@ -22,6 +22,7 @@ mod permission;
 mod reduced;
 mod transport;
 mod watch;
+mod workloads;
 mod write;
 
 #[cfg(test)]
@@ -36,7 +37,7 @@ pub use kubeconfig::{IN_CLUSTER, KubeconfigError, Kubeconfigs};
 pub use lease::{LeaseName, LeaseRecord};
 pub use observe::Scope;
 pub use packed::Packed;
-pub use watch::{Watch, WatchSnapshot};
+pub use watch::{PodWatch, Watch, WatchSnapshot};
 
 /// Ignores poisoning: one panic should not spread to everything that shares the lock.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -11,7 +11,7 @@ use super::reduced::{Reduced, decode};
 use crate::model::cluster::{
     ApiKind, ClusterError, HealthSignals, KindView, Knowledge, Observed, Unknown, UnknownKind,
 };
-use crate::model::karpenter::{Crd, Pod};
+use crate::model::karpenter::{Crd, Node};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Connection {
         let claims = async { self.read_all(Collection::of(&served.claims?)).await };
         let nodes = async {
             match scope {
-                Scope::All | Scope::Health => self.read_all(Collection::nodes()).await,
+                Scope::All | Scope::Health => self.nodes().await,
                 Scope::Config => Err(Unknown::new(UnknownKind::OutOfScope, "nodes were not read")),
             }
         };
@@ -51,6 +51,7 @@ impl Connection {
             claims,
             nodes,
             health_signals,
+            workloads: None,
         })
     }
 
@@ -60,15 +61,8 @@ impl Connection {
         try_join_all(served.kinds.iter().map(|api| self.read_crd(api))).await
     }
 
-    /// The Nodes and the pods on them, which are many, and are read only to say what a change
-    /// would disturb.
-    pub async fn observe_workloads(&self, observed: &mut Observed) -> Knowledge<Vec<Arc<Pod>>> {
-        let (nodes, pods) = tokio::join!(
-            self.read_all(Collection::nodes()),
-            self.read_all(Collection::placed_pods())
-        );
-        observed.nodes = nodes;
-        Ok(pods?.into_values().collect())
+    pub async fn nodes(&self) -> Knowledge<BTreeMap<String, Arc<Node>>> {
+        self.read_all(Collection::nodes()).await
     }
 
     async fn read_kind(&self, api: ApiKind) -> KindView {

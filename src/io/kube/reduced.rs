@@ -11,9 +11,8 @@ use sha2::{Digest, Sha256};
 
 use super::lock;
 use crate::model::cluster::ClusterError;
-use crate::model::karpenter::{
-    Claim, Controller, Crd, Event, Lease, LiveObject, Node, PendingPod, Pod,
-};
+use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node};
+use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Volume, VolumeClaim};
 
 /// Karpenter renews its Lease every two seconds.
 const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
@@ -61,13 +60,32 @@ impl Reduced for Event {
     }
 }
 
-impl Reduced for PendingPod {
-    /// Every pod is pending for a moment.
+impl Reduced for Pod {
+    /// Every pod is pending for a moment, and a large cluster always has one starting. A container
+    /// that cannot start is rare, and a roll has to stop for it quickly.
     fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
-        let waits = |pod: Option<&Self>| pod.is_some_and(|pod| pod.unschedulable.is_some());
-        waits(before) != waits(after)
+        let trouble = |pod: Option<&Self>| match pod.map(|pod| (pod, &pod.state)) {
+            Some((
+                _,
+                PodState::Scheduled {
+                    error: Some(_),
+                    restarts,
+                    ..
+                },
+            )) => (false, Some(*restarts)),
+            other => (
+                other.is_some_and(|(pod, _)| pod.unschedulable().is_some()),
+                None,
+            ),
+        };
+        trouble(before) != trouble(after)
     }
 }
+
+impl Reduced for PodController {}
+impl Reduced for DisruptionBudget {}
+impl Reduced for Volume {}
+impl Reduced for VolumeClaim {}
 
 impl Reduced for Lease {
     fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
@@ -80,13 +98,6 @@ impl Reduced for Lease {
             )
         };
         gap().is_none_or(|gap| gap.abs() > ROUTINE_RENEWAL)
-    }
-}
-
-impl Reduced for Pod {
-    fn keep(mut self) -> Arc<Self> {
-        self.trim();
-        Arc::new(self)
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Knowledge, Unknown, UnknownKind};
-use crate::model::karpenter::{Controller, Event, Lease, PendingPod};
+use crate::model::karpenter::{Controller, Event, Lease};
+use crate::model::workload::Pod;
 
 /// By `namespace/name`.
 pub type Namespaced<T> = Knowledge<BTreeMap<String, Arc<T>>>;
@@ -16,7 +17,9 @@ pub struct HealthSignals {
     pub warnings: Namespaced<Event>,
     /// Its Events that say why a pool or claim is not disrupted.
     pub blocks: Namespaced<Event>,
-    pub pending_pods: Namespaced<PendingPod>,
+    pub pending_pods: Namespaced<Pod>,
+    /// Every pod. They are read only around a roll.
+    pub pods: Option<Namespaced<Pod>>,
     pub leases: Namespaced<Lease>,
     pub controllers: Namespaced<Controller>,
 }
@@ -28,6 +31,7 @@ impl HealthSignals {
             warnings: Err(unknown.clone()),
             blocks: Err(unknown.clone()),
             pending_pods: Err(unknown.clone()),
+            pods: None,
             leases: Err(unknown.clone()),
             controllers: Err(unknown),
         }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::HealthSignals;
 use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, is_old_version};
+use crate::model::workload::Workloads;
 
 /// Something is either known or unknown with a cause. Unknown is never the same as empty.
 pub type Knowledge<T> = Result<T, Unknown>;
@@ -79,6 +80,8 @@ pub struct Observed {
     /// By name.
     pub nodes: Knowledge<BTreeMap<String, Arc<Node>>>,
     pub health_signals: HealthSignals,
+    /// They are read only when a plan needs them.
+    pub workloads: Option<Knowledge<Arc<Workloads>>>,
 }
 
 impl ApiKind {

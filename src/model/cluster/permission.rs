@@ -13,6 +13,14 @@ pub enum Purpose {
     Manage,
     /// Without it, only Karpenter's version is less exact.
     Version,
+    /// Without it, plans and `placement` go by pods alone.
+    Workloads,
+}
+
+impl Purpose {
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Version | Self::Workloads)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,6 +85,16 @@ impl Permission {
             FOLLOW,
         );
         need(Purpose::Version, "apps", "deployments", None, FOLLOW);
+        for (group, resource) in [
+            ("apps", "statefulsets"),
+            ("apps", "daemonsets"),
+            ("batch", "cronjobs"),
+            ("policy", "poddisruptionbudgets"),
+            ("", "persistentvolumeclaims"),
+            ("", "persistentvolumes"),
+        ] {
+            need(Purpose::Workloads, group, resource, None, &["list"]);
+        }
         all
     }
 }

@@ -1,9 +1,11 @@
 //! The questions that decisions ask of an [`Observed`] cluster.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Knowledge, Observed};
 use crate::model::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId, PoolSpec};
+use crate::model::workload::Workloads;
 
 impl Observed {
     /// Whether it serves only Karpenter's v1beta1.
@@ -59,6 +61,17 @@ impl Observed {
             .pools()
             .filter(|pool| PoolSpec(&pool.spec).class().as_ref() == Some(class))
             .collect())
+    }
+
+    pub fn known_workloads(&self) -> Option<&Workloads> {
+        self.workloads.as_ref()?.as_deref().ok()
+    }
+
+    /// The claims that have a node, by the node's name.
+    pub fn claims_by_node(&self) -> HashMap<&str, &Claim> {
+        let claims = self.claims.iter().flat_map(|claims| claims.values());
+        let named = claims.filter_map(|claim| Some((claim.status.node_name.as_deref()?, &**claim)));
+        named.collect()
     }
 
     /// A claim's Node, if it has joined and Nodes could be read.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Constraint, Price, Provider};
+use super::{Claim, Constraint, MIB, Price, Provider, label};
 
 /// Facts go by the ends of their labels' keys, which differ between providers only at the start.
 pub mod fact {
@@ -49,6 +49,34 @@ impl Instance {
     pub fn named(provider: &Provider, name: &str) -> Self {
         let instance = (provider.parse_instance_type)(name).unwrap_or_default();
         instance.with(fact::NAME, name).titled(name)
+    }
+
+    /// The type of a machine that has launched, as its labels and capacity show it.
+    pub fn of_claim(provider: &Provider, claim: &Claim) -> Option<Self> {
+        let labels = &claim.metadata.labels;
+        let mut instance = Self::named(provider, label::value(labels, label::INSTANCE_TYPE)?);
+        let facts = provider.keys().iter();
+        let facts =
+            Vec::from_iter(facts.filter_map(|key| Some((provider.fact(key)?, labels.get(key)))));
+        // A provider sets all its labels at launch, so those that are missing do not apply.
+        let is_labelled = (facts.iter()).any(|(fact, value)| *fact == fact::CPU && value.is_some());
+        for (fact, value) in facts {
+            if is_labelled || value.is_some() {
+                instance.facts.insert(fact.into(), value.map(String::from));
+            }
+        }
+        for (fact, unit) in [(fact::CPU, 1.0), (fact::MEMORY, MIB)] {
+            let capacity = claim.capacity(fact).to_f64() / unit;
+            if instance.number(fact).is_none() && capacity >= 1.0 {
+                instance = instance.with(fact, capacity.floor());
+            }
+        }
+        Some(instance)
+    }
+
+    /// In dollars an hour for each unit of a numeric fact, where a catalogue tells.
+    pub fn price_per(&self, fact: &str) -> Option<f64> {
+        Some(self.price?.dollars() / self.number(fact)? as f64)
     }
 
     pub(super) fn with(mut self, fact: &str, value: impl ToString) -> Self {

@@ -4,6 +4,7 @@ use super::Lookup;
 
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const OS: &str = "kubernetes.io/os";
 pub const REGION: &str = "topology.kubernetes.io/region";

@@ -19,9 +19,8 @@ mod lifecycle;
 mod live;
 mod name_parts;
 mod node;
+mod node_size;
 mod path;
-mod pending;
-mod pod;
 mod pool;
 #[cfg(test)]
 mod properties;
@@ -49,15 +48,15 @@ pub use launch::{Launchable, proves};
 pub use lifecycle::Stage;
 pub use live::{LiveObject, ManagedFields};
 pub use node::{Claim, Node};
+pub use node_size::{GIB, MIB, NodeSize, Resources};
 pub use path::{FieldPath, Step};
-pub use pending::PendingPod;
-pub use pod::Pod;
 pub use pool::PoolSpec;
 pub use provider::Provider;
 pub use provider::aws::{AWS, ami_family};
 pub use quantity::Quantity;
 pub use requirements::{Constraint, Operator, Requirement, Requirements};
 pub use shared::{Lookup, Pairs, Text};
+pub use taint::{Taint, Toleration};
 pub use time::DateTime;
 
 /// Labels or annotations.

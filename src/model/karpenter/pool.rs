@@ -32,6 +32,10 @@ impl<'a> PoolSpec<'a> {
         usize::try_from(self.0["replicas"].as_u64()?).ok()
     }
 
+    pub fn weight(self) -> u64 {
+        self.0["weight"].as_u64().unwrap_or(0)
+    }
+
     /// By resource name.
     pub fn limits(self) -> BTreeMap<String, Quantity> {
         let limits = self.0["limits"].as_object().into_iter().flatten();

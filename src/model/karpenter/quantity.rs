@@ -4,7 +4,8 @@ use std::iter::Sum;
 use std::ops::Add;
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 const NANO: i128 = 1_000_000_000;
@@ -86,6 +87,13 @@ impl Serialize for Quantity {
             Ok(whole) if self.nanos % NANO == 0 => serializer.serialize_i64(whole),
             _ => serializer.serialize_f64(self.to_f64()),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::from_json(&Value::deserialize(from)?)
+            .ok_or_else(|| Error::custom("expected a quantity, like 500m or 2Gi"))
     }
 }
 

@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use super::StringMap;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[schemars(with = "String")]
 pub struct Text(ArcIntern<String>);
 
@@ -49,7 +51,7 @@ impl fmt::Display for Text {
 }
 
 /// A map that never changes, of labels, annotations or resources. An entry costs one pointer.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pairs(Box<[ArcIntern<Pair>]>);
 
 /// A key and its value.

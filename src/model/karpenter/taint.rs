@@ -1,5 +1,7 @@
 //! The taints that a pool puts on its nodes.
 
+use std::fmt;
+
 use serde::Deserialize;
 
 use super::PoolSpec;
@@ -14,14 +16,32 @@ pub struct Taint {
 }
 
 impl Taint {
+    /// The one that Karpenter puts on a node before it drains it.
+    pub fn disrupted() -> Self {
+        Self {
+            key: "karpenter.sh/disrupted".into(),
+            value: String::new(),
+            effect: "NoSchedule".into(),
+        }
+    }
+
     /// Whether it keeps off every pod that does not tolerate it.
     pub fn is_hard(&self) -> bool {
         self.effect != "PreferNoSchedule"
     }
 }
 
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value.as_str() {
+            "" => write!(f, "{}:{}", self.key, self.effect),
+            value => write!(f, "{}={value}:{}", self.key, self.effect),
+        }
+    }
+}
+
 /// One entry of a pod's `tolerations`. An empty key or effect matches any.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     key: String,

@@ -46,6 +46,10 @@ pub struct HealthSettings {
     #[serde(deserialize_with = "time")]
     #[schemars(with = "String")]
     pub pods_pending_after: SignedDuration,
+    /// How long a pod that has moved to a new node may take to be Ready. By default, 5m.
+    #[serde(deserialize_with = "time")]
+    #[schemars(with = "String")]
+    pub pods_not_ready_after: SignedDuration,
     /// How long a machine may take to join the cluster. By default, 8m.
     #[serde(deserialize_with = "time")]
     #[schemars(with = "String")]
@@ -79,6 +83,7 @@ impl HealthSettings {
         not_ready_after: SignedDuration::from_mins(2),
         controller_down_after: SignedDuration::from_mins(2),
         pods_pending_after: SignedDuration::from_mins(5),
+        pods_not_ready_after: SignedDuration::from_mins(5),
         registration_failing_after: SignedDuration::from_mins(8),
         static_pool_short_after: SignedDuration::from_mins(10),
         not_initialized_after: SignedDuration::from_mins(15),

@@ -50,6 +50,9 @@ pub struct Wave {
     #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
     pub soak: SignedDuration,
+    /// The names of checks in the operator's config file. They are tried through the soak, and must pass.
+    #[serde(default)]
+    pub checks: Vec<Located<String>>,
     /// How many of its clusters may be at their gates at once: a number, or a share such as `25%`. By default, all.
     #[schemars(with = "Option<Value>", extend("type" = ["integer", "string"]))]
     pub max_parallel: Option<Parallel>,

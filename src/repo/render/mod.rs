@@ -42,6 +42,7 @@ use values::Layer;
 
 pub use desired::{Desired, RunCharts};
 pub use explain::{Input, Origin, explain};
+pub use kustomize::put;
 pub use manifest::{Manifest, is_mark};
 pub use patch::merges_by_key;
 pub use patch::propose::ProposedPatch;

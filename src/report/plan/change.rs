@@ -77,9 +77,11 @@ impl Nodes {
         let count = |fate| forecast.names(fate).count();
         Self {
             replaced: count(Fate::Replaced),
-            maybe_replaced: count(Fate::MaybeReplaced),
+            maybe_replaced: count(Fate::MaybeReplaced) + count(Fate::MaybeConsolidated),
             names: names(Fate::Replaced),
-            maybe_names: names(Fate::MaybeReplaced),
+            maybe_names: [Fate::MaybeReplaced, Fate::MaybeConsolidated]
+                .map(names)
+                .concat(),
             removed: forecast.removed(),
             already_drifted: count(Fate::AlreadyDrifted),
             spared: count(Fate::Spared),
@@ -122,6 +124,7 @@ impl ChangeReport {
     /// With what only the live cluster can tell.
     pub(super) fn within(mut self, scene: Scene<'_>, change: &Change) -> Self {
         self.pools = scene.impacts(change);
+        self.warnings.extend(scene.disruption_warnings(change));
         self.warnings.extend(scene.limits_below_use(change));
         self.warnings.extend(scene.releases(change));
         self.warnings.extend(scene.cost_of_replicas(change));

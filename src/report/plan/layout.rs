@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use super::ClusterPlan;
 use super::group::{Group, describe_nodes};
+use super::{ClusterPlan, workloads};
 use crate::model::code::Severity;
 use crate::model::humanize::{count, list, tally};
 use crate::report::page::plain;
-use crate::report::{Page, SharedFinding, Tone};
+use crate::report::{Page, SharedFinding, Tone, notes};
 
 pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
     let mut page = Page::default();
-    if let Some(headline) = headline(clusters) {
+    for headline in [workloads::headline(clusters), headline(clusters)]
+        .into_iter()
+        .flatten()
+    {
         page.paragraph(plain(headline));
     }
+    workloads::add_to(&mut page, clusters);
     if !notices.is_empty() {
         page.heading("Changes to the fleet and its safeguards");
         notices
@@ -36,6 +40,7 @@ pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
     }
     add_server_warnings(&mut page, clusters);
     add_findings(&mut page, "Warnings", &warnings);
+    notes::add_to(&mut page, clusters.iter().map(|it| (&it.name, &it.notes)));
     page.paragraph(plain(summary(clusters)));
     page
 }

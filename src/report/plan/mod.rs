@@ -3,6 +3,7 @@
 mod change;
 mod group;
 mod layout;
+mod workloads;
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ use serde::Serialize;
 
 use super::{FindingReport, Page, Section, Verdict};
 use crate::decide::drift::UserData;
-use crate::decide::plan::{Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::decide::plan::{AffectedWorkload, Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::model::cluster::{Unknown, describe_unknown};
 use crate::model::code::{Code, Severity};
 use crate::model::karpenter::{GroupKind, ObjectId};
@@ -63,7 +64,11 @@ pub struct ClusterPlan {
     pub message: Option<String>,
     /// Of the changes that nothing stops, with each node counted once.
     pub nodes: Option<Nodes>,
+    /// Those that the changes strand, move or are blocked by, whether or not the changes are held.
+    pub workloads: BTreeSet<AffectedWorkload>,
     pub changes: Vec<ChangeReport>,
+    /// What the forecast of workloads could not take into account.
+    pub notes: Vec<String>,
     /// The errors and warnings of validation, against this cluster's own CRDs.
     pub findings: Vec<FindingReport>,
     /// What the API server said in `Warning` headers, about writes and dry runs.
@@ -122,9 +127,11 @@ impl ClusterPlan {
                 .find(|first| first.id == change.id)
                 .unwrap_or(change);
             let next = change.next.clone();
+            let stranded = change.workloads.iter().filter(|it| it.is_stranded());
             (
                 Change {
                     next,
+                    workloads: first.workloads.iter().chain(stranded).cloned().collect(),
                     ..first.clone()
                 },
                 state,
@@ -150,6 +157,21 @@ impl ClusterPlan {
         let mut plan = Self {
             hold: run.left.hold.as_ref().map(|hold| hold.kind),
             message: run.left.hold.as_ref().map(|hold| hold.reason.clone()),
+            workloads: counted
+                .clone()
+                .flat_map(|it| it.workloads.clone())
+                .collect(),
+            notes: match run
+                .scene
+                .observed
+                .workloads
+                .as_ref()
+                .filter(|_| run.scene.plan.needs_workloads())
+            {
+                Some(Ok(workloads)) => workloads.omissions(),
+                Some(Err(unknown)) => vec![format!("this leaves out every workload: {unknown}")],
+                None => Vec::new(),
+            },
             nodes: total(counted.filter(|change| goes_ahead(change))),
             ..Self::of(name, changes.iter().map(report).collect(), run.findings)
         };

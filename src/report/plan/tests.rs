@@ -18,22 +18,20 @@ fn planned(name: &str, objects: &[Value]) -> ClusterPlan {
     let mut server = Server::synced(&desired("", &[class("general"), office_hours(pool("web"))]));
     server.launch("web", 10);
     let pod = |name: &str, metadata: Value| {
-        let pod = json!({"metadata": with(metadata, "/name", name), "spec": {"nodeName": "web-0"}});
-        std::sync::Arc::new(
-            serde_json::from_value(with(pod, "/metadata/namespace", "shop")).unwrap(),
-        )
+        let metadata = with(metadata, "", json!({"name": name, "namespace": "shop"}));
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": "web-0"}})
     };
-    let pods = [
-        pod(
-            "cart",
-            json!({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
-        ),
-        pod("agent", json!({"ownerReferences": [{"kind": "DaemonSet"}]})),
-    ];
+    server.put(pod(
+        "cart",
+        json!({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
+    ));
+    server.put(pod(
+        "agent",
+        json!({"ownerReferences": [{"kind": "DaemonSet"}]}),
+    ));
     let scene = Scene {
         plan: &server.plan(&desired("", objects), &[]),
         observed: &server.observed(),
-        pods: Some(&pods),
         catalog: None,
         now: NOW,
     };
@@ -88,11 +86,11 @@ fn five_hundred_clusters_with_their_own_values_fit_on_a_screen_riskiest_first() 
     let text = printed(&(0..500).map(cluster).collect::<Vec<_>>());
     assert!(
         text.starts_with(
-            "In 500 clusters, this replaces 5,000 nodes.\n\nChanges\n  update EC2NodeClass/general"
-        ),
+            "This stalls on Pod shop/cart.\n\nIn 500 clusters, this replaces 5,000 nodes.\n"
+        ) && text.contains("\nChanges\n  update EC2NodeClass/general"),
         "{text}"
     );
-    assert!(text.lines().count() < 25, "{text}");
+    assert!(text.lines().count() < 30, "{text}");
 }
 
 #[test]
@@ -109,7 +107,8 @@ fn markdown_fits_in_a_comment_and_keeps_its_headline_and_summary() {
     let text = ClusterPlan::page(&(0..500).map(cluster).collect::<Vec<_>>()).to_markdown();
     assert!((60_000..65_000).contains(&text.len()), "{}", text.len());
     assert!(
-        text.starts_with("In 500 clusters") && text.ends_with("1,500 changes: 1,500 planned.\n")
+        text.starts_with("This stalls on Pod shop/cart.\n\nIn 500 clusters")
+            && text.ends_with("1,500 changes: 1,500 planned.\n")
     );
     assert!(text.contains("did not fit"));
 }
@@ -133,7 +132,6 @@ fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas()
     let scene = Scene {
         plan: &server.plan(&desired("", &objects), &[]),
         observed: &server.observed(),
-        pods: None,
         catalog: Some(&catalog),
         now: NOW,
     };
@@ -155,7 +153,6 @@ fn pending(name: &str, server: &Server, objects: &[Value]) -> ClusterPlan {
     let scene = Scene {
         plan: &server.plan(&desired("", objects), &[]),
         observed: &server.observed(),
-        pods: None,
         catalog: None,
         now: NOW,
     };
@@ -225,4 +222,14 @@ fn dead_nodes_stall_a_pool_only_when_they_use_its_whole_budget() {
     assert!(blockers("10%", 1).starts_with("1 dead node uses the whole budget"));
     assert!(blockers("100%", 4).starts_with("4 dead nodes use the whole budget"));
     assert_eq!([blockers("3", 2), blockers("100%", 3)], ["", ""]);
+}
+
+#[test]
+fn a_full_pool_stalls_only_if_no_other_has_room_for_its_pods() {
+    let [class, full, open] = broad_commit(30);
+    let stalls = |objects: &[Value]| {
+        printed(&[planned("prod", objects)]).contains("no room for a replacement")
+    };
+    assert!(stalls(&[class.clone(), full.clone()]));
+    assert!(!stalls(&[class, full, open]));
 }

@@ -2,6 +2,7 @@
 
 mod conformance;
 mod drift;
+mod moved_pods;
 mod pending;
 mod provisioning;
 mod readiness;
@@ -49,6 +50,7 @@ impl World {
             warnings: Ok(BTreeMap::new()),
             blocks: Ok(BTreeMap::new()),
             pending_pods: Ok(BTreeMap::new()),
+            pods: Some(Ok(BTreeMap::new())),
             leases: Ok(BTreeMap::new()),
             controllers: Ok(BTreeMap::new()),
         };
@@ -97,6 +99,7 @@ impl World {
             claims,
             nodes,
             health_signals,
+            ..
         } = &mut self.observed;
         let kind = object["kind"].as_str().unwrap();
         let is_karpenters = exists
@@ -112,11 +115,11 @@ impl World {
             ),
             "Lease" => store(&mut health_signals.leases, object, exists),
             "Deployment" => store(&mut health_signals.controllers, object, exists),
-            "Pod" => store(
-                &mut health_signals.pending_pods,
-                object,
-                exists && object["spec"]["nodeName"].is_null(),
-            ),
+            "Pod" => {
+                let is_pending = exists && object["spec"]["nodeName"].is_null();
+                store(&mut health_signals.pending_pods, object, is_pending);
+                store(health_signals.pods.as_mut().unwrap(), object, exists);
+            }
             "Event" if object["reason"] == Event::BLOCKED => {
                 store(
                     &mut health_signals.blocks,

@@ -90,7 +90,7 @@ fn a_failing_pool_is_not_blamed_for_a_pod_that_could_not_use_it_or_has_another()
     ] {
         let mut world = with_failing_pool();
         world.put(pod("train", spec.clone()));
-        assert!(!finding(&world).message.contains("`ml`"), "{spec}");
+        assert!(!finding(&world).message.contains("cannot launch"), "{spec}");
     }
 }
 
@@ -106,4 +106,42 @@ fn pods_with_different_causes_each_get_theirs() {
         ),
         "{message}"
     );
+}
+
+#[test]
+fn a_full_pool_is_not_blamed_for_a_pod_that_it_would_not_take() {
+    let answer = "all available instance types exceed limits for nodepool (NodePool=web); incompatible requirements";
+    let mut world = World::new();
+    world
+        .put(with(
+            pool("other"),
+            "/spec/template/metadata/labels/team",
+            "serach",
+        ))
+        .put(pod("cart", json!({"nodeSelector": {"team": "search"}})))
+        .put(event("Pod/cart", Event::FAILED_SCHEDULING, answer, 1));
+    world
+        .shows(["error pods-pending:no-pool"])
+        .says("no pool fits: needs `team=search`; no pool sets it; did you mean `team=serach`?");
+    world.put(pod(
+        "cart",
+        json!({"nodeSelector": {"karpenter.sh/nodepool": "web"}}),
+    ));
+    world.shows(["error at-limit:web", "error pods-pending:limits"]);
+    assert!(
+        finding(&world)
+            .message
+            .ends_with("it needs pool `web`, whose limits leave no room")
+    );
+}
+
+#[test]
+fn a_pod_that_avoids_karpenter_is_none_of_its_business() {
+    let avoids = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]}]});
+    for spec in [
+        json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": avoids}}}),
+        json!({"nodeSelector": {"eks.amazonaws.com/nodegroup": "system"}}),
+    ] {
+        World::new().put(pod("karpenter", spec)).shows([]);
+    }
 }

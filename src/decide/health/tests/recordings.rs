@@ -57,6 +57,8 @@ fn healthy_clusters_and_rolls_have_no_error_at_any_moment_and_end_with_no_findin
         "pool-retired",
         "static-retired",
         "pool-deleted",
+        "bad-release-in-roll",
+        "widened-consolidates",
     ] {
         let mut world = replay(name, |world, findings| {
             for findings in [findings, once(world)] {
@@ -70,7 +72,12 @@ fn healthy_clusters_and_rolls_have_no_error_at_any_moment_and_end_with_no_findin
 #[test]
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn each_failure_is_found_from_the_stream_and_from_its_last_state_with_no_other_error() {
-    let table: [(&str, &[&str], &str); 15] = [
+    let table: [(&str, &[&str], &str); 16] = [
+        (
+            "taint-strands",
+            &["error pods-pending:no-pool"],
+            "did not tolerate",
+        ),
         (
             "wrong-pool",
             &["error nonconforming-node:default+payments"],

@@ -1,6 +1,7 @@
 //! Which nodes a change replaces. Each live claim is judged as Karpenter will judge it.
 
 mod class;
+mod consolidation;
 mod pool;
 
 #[cfg(test)]
@@ -11,13 +12,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::model::cluster::{Knowledge, Observed};
-use crate::model::karpenter::{Claim, Effect, ObjectId, PoolSpec, Role, SpecChange};
+use crate::model::karpenter::{
+    Catalog, Claim, Effect, ObjectId, PoolSpec, Reason, Role, SpecChange,
+};
+pub use consolidation::add_consolidation_of_moved;
 
 /// What becomes of a claim. Where two changes touch one, the fate that sorts first counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
     Replaced,
     MaybeReplaced,
+    /// It does not drift, but consolidation may now replace it.
+    MaybeConsolidated,
     /// It goes with a retirement that is under way.
     Retiring,
     /// It was to be replaced anyway, and still is.
@@ -33,6 +39,15 @@ pub struct Forecast {
     pub claims: BTreeMap<String, Fate>,
     /// By static pool.
     pub surplus: BTreeMap<String, Surplus>,
+    /// By pool, why some of its claims are `MaybeConsolidated`.
+    pub consolidation: BTreeMap<String, Consolidation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Consolidation {
+    /// The one whose budget paces it.
+    pub reason: Reason,
+    pub causes: BTreeSet<String>,
 }
 
 /// The nodes that go because `replicas` falls.
@@ -46,7 +61,12 @@ pub struct Surplus {
 impl Forecast {
     /// For giving an object a new spec, with its defaults. Unknown if that may touch nodes, and the
     /// claims or the pools could not be read.
-    pub fn of_spec(observed: &Observed, id: &ObjectId, after: &Value) -> Knowledge<Self> {
+    pub fn of_spec(
+        observed: &Observed,
+        id: &ObjectId,
+        after: &Value,
+        catalog: Option<&Catalog>,
+    ) -> Knowledge<Self> {
         let live = observed.get(id);
         let change = SpecChange::of(&id.kind, live, after);
         let shrinks = PoolSpec(after).replicas() < PoolSpec(change.before).replicas();
@@ -59,13 +79,27 @@ impl Forecast {
             (Some(Role::Class), Some(live)) => class::forecast(observed, live, change),
             _ => Ok(Self::default()),
         };
-        forecast.or_else(|unknown| {
+        let mut forecast = forecast.or_else(|unknown| {
             if harmless || live.is_none() {
                 Ok(Self::default())
             } else {
                 Err(unknown)
             }
-        })
+        })?;
+        let sets_price =
+            |spec: &Value| !(spec["price"].is_null() && spec["priceAdjustment"].is_null());
+        match (id.role(), live) {
+            (Some(Role::Pool), Some(pool)) => {
+                forecast.add_consolidation(observed, pool, after, catalog)?
+            }
+            (Some(Role::Overlay), _)
+                if change.before != after && [change.before, after].into_iter().any(sets_price) =>
+            {
+                forecast.add_repricing(observed)?;
+            }
+            _ => {}
+        }
+        Ok(forecast)
     }
 
     /// For retiring a pool: every node goes, a drifted one too, which might else have stayed for ever.
@@ -91,6 +125,7 @@ impl Forecast {
                 *known = fate.min(*known);
             }
             all.surplus.extend(forecast.surplus.clone());
+            all.consolidation.extend(forecast.consolidation.clone());
         }
         all
     }
@@ -100,10 +135,15 @@ impl Forecast {
         claims.map(|(name, _)| name.as_str())
     }
 
-    /// The claims that are replaced, or may be.
-    pub fn at_risk(&self) -> impl Iterator<Item = &str> {
+    /// The claims that Karpenter will mark as drifted, or may.
+    pub fn drifting(&self) -> impl Iterator<Item = &str> {
         self.names(Fate::Replaced)
             .chain(self.names(Fate::MaybeReplaced))
+    }
+
+    /// The claims that are replaced, or may be.
+    pub fn at_risk(&self) -> impl Iterator<Item = &str> {
+        self.drifting().chain(self.names(Fate::MaybeConsolidated))
     }
 
     pub fn removed(&self) -> usize {
@@ -131,7 +171,7 @@ impl<'a> FromIterator<(&'a Claim, Fate)> for Forecast {
             .map(|(claim, fate)| (claim.metadata.name.clone(), fate));
         Self {
             claims: named.collect(),
-            surplus: BTreeMap::new(),
+            ..Self::default()
         }
     }
 }

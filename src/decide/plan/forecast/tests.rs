@@ -232,6 +232,7 @@ fn unread_claims_make_a_forecast_unknown_unless_the_change_is_harmless() {
             &observed,
             &id_of(&pool("web")),
             &with(live.clone(), pointer, "1"),
+            None,
         )
     };
     assert!(of("/template/metadata/labels/a").is_err());

@@ -97,7 +97,6 @@ fn an_approval_lifts_one_hold_of_one_change_while_that_stays_the_same() {
             consents: std::slice::from_ref(&consent),
             allowed: &BTreeSet::new(),
             newer: &BTreeSet::new(),
-            pods: &[],
             findings: &[],
             failed: &BTreeMap::new(),
             replies: &BTreeMap::new(),

@@ -117,7 +117,14 @@ fn safe_healing_reverts_a_template_only_until_a_node_has_launched_from_it() {
 
 #[test]
 fn taking_the_budget_off_drifted_nodes_is_held() {
-    let with_budgets = |budgets| desired("", &[class("general"), budgeted(pool("web"), budgets)]);
+    let with_budgets = |budgets| {
+        let web = with(
+            budgeted(pool("web"), budgets),
+            "/spec/disruption/consolidateAfter",
+            "Never",
+        );
+        desired("", &[class("general"), web])
+    };
     let mut server = Server::synced(&with_budgets(json!([{"nodes": "0"}])));
     server.launch("web", 2);
     let next = |server: &Server, budgets| summary(&server.plan(&with_budgets(budgets), &[]));

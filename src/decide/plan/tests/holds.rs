@@ -216,7 +216,6 @@ fn a_refused_change_does_the_same() {
         observed: &server.observed(),
         allowed: &BTreeSet::new(),
         newer: &BTreeSet::new(),
-        pods: &[],
         consents: &[],
         findings: &[],
         failed: &BTreeMap::from([(id_of(&class("general")), "no".into())]),

@@ -8,6 +8,7 @@ mod removal;
 mod retirement;
 mod settling;
 mod stale;
+mod workloads;
 
 use serde_json::{Value, json};
 

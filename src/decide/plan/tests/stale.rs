@@ -19,7 +19,6 @@ fn late(git: &Desired, server: &Server, allowed: &[HoldKind]) -> Plan {
         observed: &server.observed(),
         allowed: &allowed.iter().copied().collect(),
         newer: &BTreeSet::from(["second".into()]),
-        pods: &[],
         consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),

@@ -1,5 +1,6 @@
 //! Whether a cluster's nodes have proved a change. An object reads `Ready` long before they have.
 
+mod checks;
 mod progress;
 mod verdict;
 
@@ -8,10 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::checks::{CheckResult, CheckVerdict};
 pub use self::verdict::{Evidence, NodeCounts, Verdict};
 use super::observation::{Detail, ErrorKey, FieldChange, Node, Preview};
 use super::record::Tested;
 use super::{Halt, ReleaseKey};
+use crate::decide::health::PodBaseline;
 use crate::model::karpenter::ObjectId;
 
 /// A record must fit in an annotation. Past this, a gate goes by Karpenter's own marks.
@@ -29,10 +32,15 @@ pub struct Gate {
     replaces: usize,
     pub at_risk: usize,
     baseline: Baseline,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<PodBaseline>,
     /// The errors that an earlier release caused. They fail nothing at first, but must clear.
     lingering: BTreeSet<ErrorKey>,
     /// How often a newer release has started it again.
     restarts: usize,
+    /// Whether it has come as far as its wave's checks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_checking: bool,
     soaking_since: Option<Timestamp>,
 }
 
@@ -56,6 +64,9 @@ struct Proof {
     written: Option<Timestamp>,
     /// If so, pools that have no node are no excuse: the cluster goes first, and others rely on it.
     is_required: bool,
+    /// If so, only consolidation would launch a node, and the gate can pass with none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_optional: bool,
 }
 
 impl Gate {
@@ -84,6 +95,7 @@ impl Gate {
         self.proofs.retain(|proof| proof.written.is_some());
         Self {
             restarts: self.restarts.saturating_add(1),
+            is_checking: false,
             soaking_since: None,
             ..self
         }
@@ -96,6 +108,7 @@ impl Gate {
         Self {
             lingering: errors,
             restarts: 0,
+            is_checking: false,
             soaking_since: None,
             ..self
         }
@@ -122,7 +135,29 @@ impl Gate {
         for (object, pools) in &preview.to_prove {
             self.add_proof(object, pools, None, is_first(object));
         }
-        let pools = preview.to_prove.values().flatten().cloned().collect();
+        for (object, pools) in &preview.to_prove_if_launched {
+            self.proofs
+                .retain(|it| it.object != *object || !it.is_optional);
+            if self.proofs.iter().all(|it| it.object != *object) {
+                self.proofs.push(Proof {
+                    object: object.clone(),
+                    pools: pools.clone(),
+                    written: None,
+                    is_required: false,
+                    is_optional: true,
+                });
+            }
+        }
+        match (&mut self.pods, &preview.pods) {
+            (Some(earlier), Some(later)) => earlier.extend(later),
+            (None, later) => self.pods.clone_from(later),
+            (Some(_), None) => {}
+        }
+        let proving = preview
+            .to_prove
+            .values()
+            .chain(preview.to_prove_if_launched.values());
+        let pools = proving.flatten().cloned().collect();
         let is_touched = |name: &String, node: &Node| {
             preview.replaced.contains(name) || BTreeSet::contains(&pools, &node.pool)
         };
@@ -175,6 +210,7 @@ impl Gate {
             pools: pools.clone(),
             written,
             is_required: is_first || earlier.is_some_and(|proof| proof.is_required),
+            is_optional: false,
         });
     }
 

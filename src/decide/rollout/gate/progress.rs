@@ -150,13 +150,16 @@ impl Step<'_> {
                 }
             };
         }
+        let wave = &rules.waves[rules.position_of(name).unwrap_or_default()];
         let verdict;
         (verdict, *counts) = gate.judge(Evidence {
             seen,
             detail: member.detail()?,
             started: record.release.as_ref().map_or(now, |it| it.since),
             idle_since: member.progress.as_ref().map_or(now, |(.., since)| *since),
-            soak: rules.waves[rules.position_of(name).unwrap_or_default()].soak,
+            soak: wave.soak,
+            checks: &wave.checks,
+            consolidation_wait: rules.consolidation_wait,
             threshold: rules.threshold,
             counts: *counts,
             now,

@@ -29,6 +29,9 @@ pub struct Evidence<'a> {
     /// Since when no node has gone.
     pub idle_since: Timestamp,
     pub soak: SignedDuration,
+    /// The names of its wave's checks.
+    pub checks: &'a [String],
+    pub consolidation_wait: SignedDuration,
     /// The share of nodes to wait for, in percent.
     pub threshold: usize,
     /// As they were last counted.
@@ -57,13 +60,15 @@ impl Gate {
     pub fn judge(&mut self, evidence: Evidence<'_>) -> (Verdict, NodeCounts) {
         self.note_writes(evidence);
         let counts = self.count_nodes(evidence);
-        let errors = self.new_errors(evidence);
+        let errors = [self.new_errors(evidence), evidence.failed_checks()].concat();
         if !errors.is_empty() {
             return (Verdict::Fail(errors), counts);
         }
         let wait = (self.wait_for_objects(evidence))
             .or_else(|| self.wait_for_old_nodes(evidence, counts))
             .or_else(|| self.wait_for_new_nodes(evidence))
+            .or_else(|| self.wait_for_consolidation(evidence))
+            .or_else(|| self.wait_for_pods(evidence))
             .or_else(|| self.wait_for_errors())
             .or_else(|| self.soak(evidence));
         let verdict = wait.map_or(Verdict::Pass, |(phase, mut reason)| {
@@ -150,7 +155,8 @@ impl Gate {
         &'a self,
         evidence: Evidence<'a>,
     ) -> impl Iterator<Item = (&'a String, &'a Node)> {
-        let pools = self.pools();
+        let drifting = self.proofs.iter().filter(|proof| !proof.is_optional);
+        let pools = BTreeSet::from_iter(drifting.flat_map(|proof| &proof.pools));
         evidence.detail.claims.iter().filter(move |(name, node)| {
             let is_news = node
                 .drifted_since
@@ -265,7 +271,7 @@ impl Gate {
         let is_open = |proof: &&Proof| {
             detail.claims_in(&proof.pools).next().is_some() && !self.is_proved(proof, detail)
         };
-        let open = Vec::from_iter(self.proofs.iter().filter(is_open));
+        let mut open = Vec::from_iter(self.proofs.iter().filter(is_open));
         if let Some((name, _)) = open
             .iter()
             .find_map(|proof| self.new_claims(proof, detail).next())
@@ -273,6 +279,7 @@ impl Gate {
             let waits = (Phase::Proving, format!("waits for {name} to initialize"));
             return self.blocked_by_old_error(evidence).or(Some(waits));
         }
+        open.retain(|proof| !proof.is_optional);
         let objects = list(open.iter().map(|proof| &proof.object), 5);
         let phase = evidence.unless_overdue(Phase::Proving, Phase::NeedsOperator);
         // A skip would waive those too.
@@ -283,6 +290,51 @@ impl Gate {
                 format!("no node has launched since {objects} changed{and}"),
             )
         })
+    }
+
+    /// Karpenter needs a moment to find a cheaper node, and moves the pods only once that is up.
+    fn wait_for_consolidation(&self, evidence: Evidence<'_>) -> Option<Wait> {
+        let Evidence { detail, now, .. } = evidence;
+        self.proofs
+            .iter()
+            .filter(|it| it.is_optional)
+            .find_map(|proof| {
+                let written = proof.written?;
+                let mut claims = detail.claims_in(&proof.pools);
+                let going = claims.find(|(name, it)| {
+                    (it.is_chosen || it.leaving) && self.old_claims.contains_key(*name)
+                });
+                let reason = match going.filter(|_| now.duration_since(written) < DRAIN) {
+                    Some((name, _)) => format!("consolidation is replacing {name}"),
+                    None if self.is_proved(proof, detail) => return None,
+                    None => {
+                        let until = written
+                            .checked_add(evidence.consolidation_wait)
+                            .ok()
+                            .filter(|it| *it > now)?;
+                        format!("waits until {until:.0} in case consolidation launches a node")
+                    }
+                };
+                Some((Phase::Proving, reason))
+            })
+    }
+
+    fn wait_for_pods(&self, evidence: Evidence<'_>) -> Option<Wait> {
+        self.pods.as_ref()?;
+        let reason = match &evidence.detail.unready_workloads {
+            Some(unready) if unready.is_empty() => return None,
+            Some(unready) => format!("waits for the pods of {} to be Ready", list(unready, 3)),
+            None => "reading its pods".into(),
+        };
+        let has_stalled = evidence.now.duration_since(evidence.idle_since) >= PATIENCE;
+        Some((
+            if has_stalled {
+                Phase::Blocked
+            } else {
+                Phase::Proving
+            },
+            reason,
+        ))
     }
 
     fn unprovable(&self, detail: &Detail) -> Option<String> {
@@ -304,23 +356,33 @@ impl Gate {
     }
 
     /// Pools with no node go to an operator last, so that a skip waives nothing else.
-    fn soak(
-        &mut self,
-        Evidence {
+    fn soak(&mut self, evidence: Evidence<'_>) -> Option<Wait> {
+        let Evidence {
             detail, soak, now, ..
-        }: Evidence<'_>,
-    ) -> Option<Wait> {
+        } = evidence;
         let unproved = self.unprovable(detail);
-        let soak = if self.changes.is_empty() {
-            SignedDuration::ZERO
-        } else {
-            soak
-        };
-        let since = self.soaking_since.unwrap_or(now);
-        if let Some(until) = since.checked_add(soak).ok().filter(|until| *until > now) {
-            self.soaking_since = Some(since);
-            let but = String::from_iter(unproved.map(|reason| format!(", but {reason}")));
-            return Some((Phase::Soaking, format!("soaks until {until:.0}{but}")));
+        if !self.changes.is_empty() {
+            self.is_checking = !evidence.checks.is_empty();
+            // Time in which a check has never passed is no soak.
+            if let (None, Some(wait)) =
+                (self.soaking_since, evidence.wait_for_checks(Timestamp::MIN))
+            {
+                return Some(wait);
+            }
+            if soak.is_positive() {
+                let until = self
+                    .soaking_since
+                    .get_or_insert(now)
+                    .checked_add(soak)
+                    .unwrap_or(now);
+                if until > now {
+                    let but = String::from_iter(unproved.map(|reason| format!(", but {reason}")));
+                    return Some((Phase::Soaking, format!("soaks until {until:.0}{but}")));
+                }
+                if let Some(wait) = evidence.wait_for_checks(until) {
+                    return Some(wait);
+                }
+            }
         }
         unproved.map(|reason| (Phase::NeedsOperator, reason))
     }
@@ -331,7 +393,7 @@ impl Evidence<'_> {
         self.now.duration_since(self.started) >= PATIENCE
     }
 
-    fn unless_overdue(self, early: Phase, late: Phase) -> Phase {
+    pub(super) fn unless_overdue(self, early: Phase, late: Phase) -> Phase {
         if self.is_overdue() { late } else { early }
     }
 

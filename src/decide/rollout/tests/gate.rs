@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::decide::health::Finding;
+use crate::decide::health::{Finding, PodHistory, Policy};
 use crate::decide::plan::fixtures::{NOW, Server, class, desired, plan, pool, with};
 use crate::decide::rollout::gate::{Evidence, Gate, NodeCounts, Verdict};
 use crate::decide::rollout::*;
@@ -18,11 +18,14 @@ pub struct Watched {
     gate: Gate,
     started: Timestamp,
     pub threshold: usize,
+    soak: SignedDuration,
+    /// The wave's, each with its latest result.
+    checks: BTreeMap<String, Option<CheckResult>>,
 }
 
 impl Watched {
     pub fn start(git: Desired, observed: &Observed, findings: &[Finding], now: Timestamp) -> Self {
-        let seen = observe(&git, observed, findings);
+        let seen = observe(&git, observed, findings, &WorkerState::default());
         let detail = seen.detail.unwrap().unwrap();
         let mut gate = Gate::open(&detail);
         gate.add(seen.previews.values().next().unwrap(), &detail, |_| true);
@@ -31,6 +34,8 @@ impl Watched {
             gate,
             started: now,
             threshold: 100,
+            soak: SignedDuration::ZERO,
+            checks: BTreeMap::new(),
         }
     }
 
@@ -41,13 +46,25 @@ impl Watched {
         findings: &[Finding],
         now: Timestamp,
     ) -> Option<Wait> {
-        let seen = observe(&self.git, observed, findings);
+        // With no history, as after a restart: the gate's own record must be enough.
+        let (baseline, settings) = (self.gate.pods.as_ref(), Policy::default().settings());
+        let moved = PodHistory::default().assess(observed, baseline, settings, now);
+        let results = self.checks.clone().into_iter();
+        let worker = WorkerState {
+            unready_workloads: moved.as_ref().map(|it| it.unready.clone()),
+            checks: results.filter_map(|(name, it)| Some((name, it?))).collect(),
+            ..WorkerState::default()
+        };
+        let findings = [findings, &moved.unwrap_or_default().findings].concat();
+        let seen = observe(&self.git, observed, &findings, &worker);
         let (verdict, _) = self.gate.judge(Evidence {
             seen: &seen,
             detail: seen.detail.as_ref().unwrap().as_ref().unwrap(),
             started: self.started,
             idle_since: self.started,
-            soak: SignedDuration::ZERO,
+            soak: self.soak,
+            checks: &Vec::from_iter(self.checks.keys().cloned()),
+            consolidation_wait: SignedDuration::from_mins(1),
             threshold: self.threshold,
             counts: NodeCounts::default(),
             now,
@@ -65,7 +82,12 @@ impl Watched {
     }
 }
 
-fn observe(git: &Desired, observed: &Observed, findings: &[Finding]) -> Observation {
+fn observe(
+    git: &Desired,
+    observed: &Observed,
+    findings: &[Finding],
+    worker: &WorkerState,
+) -> Observation {
     let (plan, next) = (plan(git, observed, &[]), ReleaseKey("next".into()));
     let observer = Observer {
         order: &Order {
@@ -78,7 +100,7 @@ fn observe(git: &Desired, observed: &Observed, findings: &[Finding]) -> Observat
         previews: &BTreeMap::from([(&next, &plan)]),
         findings,
         karpenter_version: None,
-        worker: &WorkerState::default(),
+        worker,
     };
     observer.observe()
 }
@@ -158,6 +180,7 @@ fn a_change_that_replaces_no_node_passes_on_ready() {
     let widened =
         json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64", "arm64"]}]);
     let web = with(pool("web"), "/spec/template/spec/requirements", widened);
+    let web = with(web, "/spec/disruption/consolidateAfter", "Never");
     let (mut watched, mut server) = committed("", &[class("general"), web, pool("new")]);
     assert_eq!(watched.phase(&server), Some(Phase::Delivering));
     server.set_condition("NodePool/new", "Ready", "");
@@ -220,5 +243,67 @@ fn problems_that_were_there_before_do_not_block() {
     assert_eq!(
         wait,
         Some((Phase::Failed, "launch-failing on NodePool/web".into()))
+    );
+}
+
+#[test]
+fn checks_must_pass_before_the_soak_and_after_it_and_a_failure_in_it_fails_the_gate() {
+    let (mut watched, server) = committed(
+        "",
+        &[class("general"), with(pool("web"), "/spec/weight", 5)],
+    );
+    watched.soak = SignedDuration::from_mins(5);
+    let after = |minutes| NOW + SignedDuration::from_mins(minutes);
+    let mut judge = |minutes, result: Option<(CheckVerdict, i64)>| {
+        let result = result.map(|(verdict, minutes)| CheckResult {
+            verdict,
+            started: after(minutes),
+        });
+        watched.checks.insert("errors".into(), result);
+        let wait = watched.judge(&server.observed(), &[], after(minutes));
+        wait.map(|(_, reason)| reason).unwrap_or_default()
+    };
+    let no_data = || CheckVerdict::Inconclusive("no data".into());
+    assert_eq!(judge(0, None), "waits for check `errors`");
+    assert_eq!(
+        judge(6, Some((no_data(), 6))),
+        "check `errors` has not passed: no data"
+    );
+    assert_eq!(
+        judge(7, Some((CheckVerdict::Passed, 7))),
+        format!("soaks until {}", after(12))
+    );
+    assert_eq!(
+        judge(8, Some((CheckVerdict::Failed("high".into()), 8))),
+        "check-failed on Check/errors"
+    );
+    assert_eq!(
+        judge(13, Some((CheckVerdict::Passed, 11))),
+        "waits for check `errors`"
+    );
+    assert_eq!(
+        judge(13, Some((no_data(), 13))),
+        "check `errors` has not passed: no data"
+    );
+    assert_eq!(judge(13, Some((CheckVerdict::Passed, 12))), "");
+}
+
+#[test]
+fn consolidation_gets_a_moment_to_launch_a_node_and_the_gate_passes_if_none_comes() {
+    let web = with(pool("web"), "/spec/template/spec/requirements", json!([]));
+    let (mut watched, mut server) = committed("", &[class("general"), web]);
+    assert_eq!(watched.phase(&server), Some(Phase::Proving));
+    let later = NOW + SignedDuration::from_mins(2);
+    assert_eq!(watched.judge(&server.observed(), &[], later), None);
+    let claim = server.launch("web", 1);
+    server.edit(
+        &claim,
+        "",
+        json!({"metadata": {"creationTimestamp": later}, "status": {"conditions": []}}),
+    );
+    let wait = watched.judge(&server.observed(), &[], later);
+    assert_eq!(
+        wait,
+        Some((Phase::Proving, "waits for web-4 to initialize".into()))
     );
 }

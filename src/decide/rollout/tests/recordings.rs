@@ -7,7 +7,8 @@ use super::gate::Watched;
 use crate::decide::health::tests::recordings::replay;
 use crate::decide::plan::fixtures::{Server, desired};
 use crate::decide::rollout::{Phase, Wait};
-use crate::model::cluster::Observed;
+use crate::model::cluster::{FIELD_MANAGER, Observed};
+use crate::model::workload::{Sources, Workloads};
 
 /// The recorded objects had no marks of ours, so they are given those that a `sync` would leave.
 fn marked(observed: &Observed) -> (crate::repo::render::Desired, Observed) {
@@ -22,12 +23,26 @@ fn marked(observed: &Observed) -> (crate::repo::render::Desired, Observed) {
         let marks = &synced.get(&live.id()).unwrap().metadata;
         live.metadata.labels.extend(marks.labels.clone());
         live.metadata.annotations.extend(marks.annotations.clone());
-        live.metadata.managed_fields.clear();
+        for entry in &mut live.metadata.managed_fields {
+            entry.manager = FIELD_MANAGER.into();
+        }
     }
     (git, observed)
 }
 
-/// The gate's verdict after each line from the change to the class on, with the claims then left.
+fn with_workloads(observed: Observed) -> Observed {
+    let pods = observed.health_signals.pods.clone().unwrap().unwrap();
+    let sources = Sources {
+        pods: pods.into_values().collect(),
+        ..Sources::default()
+    };
+    Observed {
+        workloads: Some(Ok(Workloads::of(&sources).into())),
+        ..observed
+    }
+}
+
+/// The gate's verdict after each line from the change on, with the claims then left.
 fn verdicts(name: &str) -> Vec<(Timestamp, usize, Option<Wait>)> {
     let (mut before, mut watched, mut verdicts) = (None, None, Vec::new());
     replay(name, |world, findings| {
@@ -42,7 +57,12 @@ fn verdicts(name: &str) -> Vec<(Timestamp, usize, Option<Wait>)> {
         let (git, observed) = marked(&world.observed);
         let watched = watched.get_or_insert_with(|| {
             let (observed, findings) = before.take().unwrap();
-            Watched::start(git, &marked(&observed).1, &findings, world.now)
+            Watched::start(
+                git,
+                &with_workloads(marked(&observed).1),
+                &findings,
+                world.now,
+            )
         });
         let claims = observed.claims.as_ref().unwrap().values();
         let old = claims
@@ -93,4 +113,58 @@ fn user_data_that_never_registers_fails_before_karpenter_gives_up_on_the_machine
         "{wait:?}"
     );
     assert!(time.duration_since(verdicts[0].0).as_mins() < 15);
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn pods_that_crash_on_new_nodes_fail_the_gate_at_the_first_node_and_it_never_passes() {
+    for name in ["pods-crash", "pods-crash-guarded"] {
+        let verdicts = verdicts(name);
+        assert!(verdicts.iter().all(|(.., wait)| wait.is_some()), "{name}");
+        let failure = Some((
+            Phase::Failed,
+            "pods-failing-on-new-nodes on NodePool/default".into(),
+        ));
+        let (_, old, _) = verdicts.iter().find(|(.., wait)| *wait == failure).unwrap();
+        assert!(*old >= 3, "{name}: {old}");
+        assert_eq!(verdicts.last().unwrap().2, failure, "{name}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_bad_release_of_an_application_fails_nothing_and_the_gate_passes() {
+    let verdicts = verdicts("bad-release-in-roll");
+    let mut waits = verdicts.iter().flat_map(|(.., wait)| wait);
+    assert!(waits.all(|(phase, _)| phase.is_moving()));
+    assert_eq!(verdicts.last().unwrap().2, None);
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_wider_pool_passes_only_once_consolidation_has_replaced_a_node() {
+    let verdicts = verdicts("widened-consolidates");
+    let first_pass = verdicts
+        .iter()
+        .position(|(.., wait)| wait.is_none())
+        .unwrap();
+    let reasons = verdicts[..first_pass].iter().flat_map(|(.., wait)| wait);
+    let reasons = String::from_iter(reasons.map(|(_, reason)| reason.as_str()));
+    for step in [
+        "in case consolidation launches a node",
+        "to initialize",
+        "consolidation is replacing",
+    ] {
+        assert!(reasons.contains(step), "{step}: {reasons}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn a_taint_that_strands_pods_never_passes() {
+    assert!(
+        verdicts("taint-strands")
+            .iter()
+            .all(|(.., wait)| wait.is_some())
+    );
 }

@@ -80,6 +80,7 @@ impl Site {
                 stopped: order.withheld.clone(),
                 lacks_holder: holder.is_none(),
                 is_freezing: false,
+                ..WorkerState::default()
             },
         };
         let seen = Reachability::Seen(Arc::new(observer.observe()));

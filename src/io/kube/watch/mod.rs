@@ -23,12 +23,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use self::part::{Part, WatchOptions};
 use self::parts::Parts;
+use super::collection::Collection;
 use super::discovery::Served;
 use super::{Connection, Packed, lock};
 use crate::io::limiter::ConcurrencyLimiter;
-use crate::model::cluster::{ClusterError, Knowledge, Observed, Unknown, UnknownKind};
+use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
 use crate::model::karpenter::{Claim, ObjectId};
+use crate::model::workload::Pod;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
 const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
@@ -45,6 +48,16 @@ pub struct Watch {
     view: Arc<Mutex<View>>,
     signals: Arc<Signals>,
     _task: AbortOnDropHandle<()>,
+}
+
+/// Every pod of a cluster, until this is dropped.
+pub struct PodWatch(Part<Pod>);
+
+impl PodWatch {
+    /// `None` until the first answer or failure.
+    pub fn current(&self) -> Option<Namespaced<Pod>> {
+        self.0.store().knowledge()
+    }
 }
 
 /// What a cluster's tasks tell each other.
@@ -148,6 +161,16 @@ impl Watch {
                 return;
             }
         }
+    }
+
+    /// Its news ends [`Self::changed`] too.
+    pub fn follow_pods(&self, connection: &Connection) -> PodWatch {
+        PodWatch(Part::start(
+            connection,
+            &self.signals,
+            Collection::pods(),
+            WatchOptions::default(),
+        ))
     }
 
     /// The present view. `None` only until every part has had its first answer or failure.

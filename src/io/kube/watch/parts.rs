@@ -10,7 +10,8 @@ use crate::io::kube::discovery::Served;
 use crate::io::kube::health_signals::merged;
 use crate::io::kube::{Connection, Packed};
 use crate::model::cluster::{ApiKind, ClusterError, HealthSignals, KindView, Observed};
-use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId, PendingPod};
+use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId};
+use crate::model::workload::Pod;
 
 /// How many deleted claims wait to be taken. Past that, the oldest go.
 const MAX_DELETED_CLAIMS: usize = 1000;
@@ -27,7 +28,7 @@ struct BuiltIn {
     nodes: Part<Node>,
     warnings: [Part<Event>; 2],
     blocks: Part<Event>,
-    pending_pods: Part<PendingPod>,
+    pending_pods: Part<Pod>,
     leases: Part<Lease>,
     controllers: Part<Controller>,
 }
@@ -97,6 +98,7 @@ impl Parts {
             },
             nodes: self.built_in.nodes.store().knowledge()?,
             health_signals: self.built_in.health_signals()?,
+            workloads: None,
         });
         Some(WatchSnapshot { observed, packed })
     }
@@ -145,6 +147,7 @@ impl BuiltIn {
             warnings: merged(warnings.collect::<Option<Vec<_>>>()?),
             blocks: self.blocks.store().knowledge()?,
             pending_pods: self.pending_pods.store().knowledge()?,
+            pods: None,
             leases: self.leases.store().knowledge()?,
             controllers: self.controllers.store().knowledge()?,
         })

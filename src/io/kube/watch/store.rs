@@ -126,7 +126,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::karpenter::{Lease, Node, PendingPod};
+    use crate::model::karpenter::{Lease, Node};
+    use crate::model::workload::Pod;
 
     fn node(name: &str, condition: Value) -> Item<Node> {
         let json = json!({"metadata": {"name": name}, "status": {"conditions": [condition]}});
@@ -186,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_pending_pod_is_news_only_once_it_finds_no_node() {
-        let mut store = Store::<PendingPod>::new("pods", 0);
+        let mut store = Store::<Pod>::new("pods", 0);
         assert!(!put(&mut store, json!({})));
         let verdict = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
         assert!(put(

@@ -11,8 +11,7 @@ use std::collections::BTreeSet;
 pub use proof::proves;
 
 use super::{
-    Catalog, Constraint, Instance, Operator, PoolSpec, Provider, Requirement, Requirements,
-    StringMap, fact,
+    Catalog, Constraint, Instance, PoolSpec, Provider, Requirement, Requirements, StringMap, fact,
 };
 
 /// The nodes that a pool can launch. What is unknown is taken to be possible.
@@ -30,12 +29,7 @@ pub struct Launchable<'a> {
 impl<'a> Launchable<'a> {
     pub fn of_pool(pool: PoolSpec, catalog: Option<&'a Catalog>) -> Self {
         let (provider, labels) = (Provider::of_pool(pool), pool.labels());
-        let of_labels = labels.iter().map(|(key, value)| Requirement {
-            key: key.clone(),
-            operator: Operator::In,
-            values: vec![value.clone()],
-            min_values: None,
-        });
+        let of_labels = (labels.iter()).map(|(key, value)| Requirement::one_of(key, [value]));
         let written = pool.requirements().map(|(_, entry)| entry);
         Self {
             provider,

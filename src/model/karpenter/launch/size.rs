@@ -1,9 +1,11 @@
 //! How small a pool's machines can be.
 
+use std::borrow::Cow;
+
 use super::Launchable;
 use crate::model::karpenter::{Instance, fact};
 
-impl Launchable<'_> {
+impl<'a> Launchable<'a> {
     /// A lower bound on a numeric fact, such as `cpu`, among the pool's machines.
     pub fn least(&self, fact: &str) -> u64 {
         let of_machine = |machine: &Instance| match fact {
@@ -27,7 +29,7 @@ impl Launchable<'_> {
         !machines.is_empty() && machines.iter().all(|machine| self.is_too_small(machine))
     }
 
-    fn is_too_small(&self, machine: &Instance) -> bool {
+    pub fn is_too_small(&self, machine: &Instance) -> bool {
         let size = machine.fact(fact::SIZE).flatten();
         let most_vcpus = || (self.vcpus(machine)).or_else(|| Some(self.bounds(fact::CPU)?.1));
         let min_vcpus = self.provider.min_vcpus;
@@ -36,22 +38,20 @@ impl Launchable<'_> {
     }
 
     /// The pool's instances, with one for each listed size where only a family is known.
-    fn machines(&self) -> Vec<Instance> {
+    pub fn machines(&self) -> Vec<Cow<'a, Instance>> {
         let sizes = self.listed(fact::SIZE);
         let instances = self.instances().unwrap_or_else(|| vec![Default::default()]);
-        let each_size = |instance: Instance| match &sizes {
+        let each_size = |instance: Cow<'a, Instance>| match &sizes {
             Some(sizes) if instance.fact(fact::SIZE).is_none() => (sizes.iter())
-                .map(|size| instance.clone().with(fact::SIZE, size))
+                .map(|size| Cow::Owned(Instance::clone(&instance).with(fact::SIZE, size)))
                 .collect(),
             _ => vec![instance],
         };
-        (instances.into_iter())
-            .flat_map(|instance| each_size(instance.into_owned()))
-            .collect()
+        instances.into_iter().flat_map(each_size).collect()
     }
 
     /// The least and the greatest number that the pool's requirement on a fact allows.
-    fn bounds(&self, fact: &str) -> Option<(u64, u64)> {
+    pub fn bounds(&self, fact: &str) -> Option<(u64, u64)> {
         let (_, constraint) = self.on_facts().find(|(read, _)| *read == fact)?;
         if let Some(listed) = constraint.listed() {
             let numbers = listed.iter().filter_map(|value| value.parse::<u64>().ok());
@@ -63,7 +63,7 @@ impl Launchable<'_> {
     }
 
     /// From the catalogue, or else from the name.
-    fn vcpus(&self, machine: &Instance) -> Option<u64> {
+    pub fn vcpus(&self, machine: &Instance) -> Option<u64> {
         (machine.number(fact::CPU)).or_else(|| (self.provider.vcpus)(machine))
     }
 }

@@ -6,7 +6,9 @@ use super::{Names, Provider, ZoneFormat};
 use crate::model::karpenter::crd::extend::reserve_domain;
 use crate::model::karpenter::label::{CAPACITY_TYPE, ZONE, ZONE_ID};
 use crate::model::karpenter::name_parts::{is_word, split_after_number, split_while};
-use crate::model::karpenter::{Effect, Instance, Launchable, SpecChange, fact};
+use crate::model::karpenter::{
+    Effect, GIB, Instance, Launchable, MIB, NodeSize, Quantity, Resources, SpecChange, fact,
+};
 
 /// What holds for any provider that launches EC2 instances.
 pub(super) const EC2: Provider = Provider {
@@ -36,6 +38,13 @@ pub(super) const EC2: Provider = Provider {
     named_families,
     vcpus,
     min_memory,
+    devices,
+    node_group_labels: &[
+        "alpha.eksctl.io/nodegroup-name",
+        "eks.amazonaws.com/capacityType",
+        "eks.amazonaws.com/compute-type",
+        "eks.amazonaws.com/nodegroup",
+    ],
     ..Provider::UNKNOWN
 };
 
@@ -61,6 +70,7 @@ pub const AWS: Provider = Provider {
     image_family: |spec| {
         Some(ami_family(spec)).filter(|family| *family != "Custom" || spec["amiFamily"].is_string())
     },
+    node_size,
     class_effect,
     hashed_as_text,
     hash_releases: &[("v3", 0..=0), ("v4", 1..=11), ("v5", 12..=u32::MAX)],
@@ -326,4 +336,117 @@ fn min_memory(machine: &Instance) -> Option<u64> {
         _ => return None,
     };
     vcpus(machine)?.checked_mul(per_vcpu)
+}
+
+fn devices(machine: &Instance, resource: &str) -> Option<u64> {
+    let (device, maker) = match resource {
+        "nvidia.com/gpu" => ("gpu", "nvidia"),
+        "amd.com/gpu" => ("gpu", "amd"),
+        "habana.ai/gaudi" => ("gpu", "habana"),
+        "aws.amazon.com/neuron" => ("accelerator", "aws"),
+        "aws.amazon.com/neuroncore" => {
+            return devices(machine, "aws.amazon.com/neuron").filter(|it| *it == 0);
+        }
+        _ if resource.starts_with("vpc.amazonaws.com/") => return None,
+        _ => return Some(0),
+    };
+    let made_by = machine.fact(&format!("{device}-manufacturer")).flatten();
+    match machine.fact(&format!("{device}-count")) {
+        _ if made_by.is_some_and(|it| it != maker) => Some(0),
+        Some(count) => count.map_or(Some(0), |count| count.parse().ok()),
+        None => matches!(machine.fact(fact::CATEGORY)??, "c" | "m" | "r" | "t").then_some(0),
+    }
+}
+
+/// With the controller's default `VM_MEMORY_OVERHEAD_PERCENT`.
+fn node_size(class: &Value, machine: &Instance, nominal: Resources) -> Option<NodeSize> {
+    let kubelet = &class.as_object().map(|_| class)?["kubelet"];
+    let is_arm = machine.fact(fact::ARCH) == Some(Some("arm64"));
+    let capacity = Resources {
+        cpu: nominal.cpu,
+        memory: (nominal.memory - if is_arm { 64.0 * MIB } else { 0.0 }) * 0.925,
+        storage: ephemeral_storage(class, machine),
+    };
+    let amount = |value: &Value| Quantity::from_json(value).map(Quantity::to_f64);
+    let reserved = |field: &str, default: Resources| {
+        Resources::from_fn(|name| {
+            amount(&kubelet[field][name])
+                .or(default.get(name))
+                .unwrap_or(0.0)
+        })
+    };
+    let threshold = |signal: &str, capacity: f64| {
+        let value = &kubelet["evictionHard"][signal];
+        let percent = value
+            .as_str()
+            .and_then(|it| it.strip_suffix('%')?.parse::<f64>().ok());
+        percent.map(|it| capacity * it / 100.0).or(amount(value))
+    };
+    let for_kubernetes = Resources {
+        cpu: reserved_cpu(nominal.cpu),
+        memory: (11.0 * pods_for_reservation(class, nominal.cpu) + 255.0) * MIB,
+        storage: GIB,
+    };
+    let for_eviction = Resources {
+        cpu: 0.0,
+        memory: threshold("memory.available", capacity.memory).unwrap_or(100.0 * MIB),
+        storage: threshold("nodefs.available", capacity.storage).unwrap_or(capacity.storage / 10.0),
+    };
+    let overhead = reserved("kubeReserved", for_kubernetes)
+        + reserved("systemReserved", Resources::default())
+        + for_eviction;
+    Some(NodeSize {
+        capacity,
+        allocatable: capacity - overhead,
+    })
+}
+
+/// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+fn reserved_cpu(cores: f64) -> f64 {
+    let millicores =
+        |from: f64, to: f64, each: f64| ((cores.min(to) - from).max(0.0) * each).floor();
+    let first_four =
+        millicores(0.0, 1.0, 60.0) + millicores(1.0, 2.0, 10.0) + millicores(2.0, 4.0, 5.0);
+    (first_four + millicores(4.0, 4096.0, 2.5)) / 1000.0
+}
+
+/// Memory is reserved for each pod that the network interfaces allow. No catalogue has that number,
+/// so this is the usual one for the size. Bottlerocket and Windows go by `maxPods`.
+fn pods_for_reservation(class: &Value, cores: f64) -> f64 {
+    let by_interfaces = match cores {
+        ..=1.0 => 8.0,
+        ..=2.0 => 29.0,
+        ..=8.0 => 58.0,
+        ..=48.0 => 234.0,
+        _ => 737.0,
+    };
+    let max_pods = class["kubelet"]["maxPods"].as_f64();
+    match ami_family(class) {
+        "Bottlerocket" => max_pods.unwrap_or(by_interfaces),
+        family if family.starts_with("Windows") => max_pods.unwrap_or(110.0),
+        _ => by_interfaces,
+    }
+}
+
+fn ephemeral_storage(class: &Value, machine: &Instance) -> f64 {
+    let local = machine.number("local-nvme");
+    if let Some(gigabytes) = local.filter(|_| class["instanceStorePolicy"] == "RAID0") {
+        return gigabytes as f64 * 1e9;
+    }
+    let (device, default) = match ami_family(class) {
+        "Bottlerocket" => (Some("/dev/xvdb"), 20.0),
+        "Custom" => (None, 20.0),
+        family if family.starts_with("Windows") => (Some("/dev/sda1"), 50.0),
+        _ => (Some("/dev/xvda"), 20.0),
+    };
+    let disks = || {
+        class["blockDeviceMappings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+    };
+    let disk = (disks().find(|disk| disk["rootVolume"] == true))
+        .or_else(|| disks().rfind(|disk| device.is_none_or(|name| disk["deviceName"] == name)));
+    let size = disk.and_then(|disk| Quantity::from_json(&disk["ebs"]["volumeSize"]));
+    size.map_or(default * GIB, Quantity::to_f64)
 }

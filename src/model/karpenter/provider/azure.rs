@@ -48,6 +48,11 @@ pub const AZURE: Provider = Provider {
         )
     },
     vcpus,
+    devices: |machine, resource| match resource {
+        "nvidia.com/gpu" | "amd.com/gpu" => machine.number("gpu-count"),
+        _ => Some(0),
+    },
+    node_group_labels: &["agentpool", "kubernetes.azure.com/agentpool"],
     image_family: |spec| {
         Some(spec["imageFamily"].as_str().unwrap_or("Ubuntu"))
             .filter(|family| !family.starts_with("Windows"))

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use super::instance::fact;
 use super::label::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, REGION, WINDOWS_BUILD, ZONE, ZONE_ID};
-use super::{Effect, Instance, Launchable, PoolSpec, SpecChange, label};
+use super::{Effect, Instance, Launchable, NodeSize, PoolSpec, Resources, SpecChange, label};
 
 const CORE_LABELS: [&str; 7] = [
     ARCH,
@@ -89,6 +89,12 @@ pub struct Provider {
     /// The family of a class's images, where that settles the operating system.
     pub image_family: fn(&Value) -> Option<&str>,
     pub is_linux_only: bool,
+    /// What a class makes of a machine with this CPU and memory, where we know the provider's arithmetic.
+    pub node_size: fn(class: &Value, &Instance, nominal: Resources) -> Option<NodeSize>,
+    /// How much an instance type has of an extended resource. `None` if that is unknown.
+    pub devices: fn(&Instance, resource: &str) -> Option<u64>,
+    /// The labels of nodes that the cloud launches without Karpenter.
+    pub node_group_labels: Names,
 
     /// What changing a top-level field of its class's spec does to nodes.
     pub class_effect: fn(SpecChange<'_>, &str) -> Effect,
@@ -158,6 +164,9 @@ impl Provider {
         excluded_sizes: &[],
         image_family: |_| None,
         is_linux_only: false,
+        node_size: |_, _, _| None,
+        devices: |_, _| None,
+        node_group_labels: &[],
         class_effect: |_, _| Effect::Unknown,
         hashed_as_text: |_| None,
         hash_releases: &[],
@@ -224,6 +233,15 @@ impl Provider {
             ARCH => Some(fact::ARCH),
             INSTANCE_TYPE => Some(fact::NAME),
             key => (key.strip_prefix(self.fact_prefix?)).filter(|_| self.knows(key)),
+        }
+    }
+
+    /// The operating system of a class's nodes, where that is known.
+    pub fn operating_system(&self, class: &Value) -> Option<&'static str> {
+        match (self.image_family)(class) {
+            Some(family) if family.starts_with("Windows") => Some("windows"),
+            Some(_) => Some("linux"),
+            None => self.is_linux_only.then_some("linux"),
         }
     }
 

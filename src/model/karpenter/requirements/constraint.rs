@@ -19,6 +19,18 @@ impl Constraint {
         self.entries.iter().map(|(_, entry)| entry)
     }
 
+    /// What is left when another's entries on the same key must hold too.
+    pub fn and(&self, other: &Self) -> Self {
+        Self {
+            entries: [&*self.entries, &other.entries].concat(),
+        }
+    }
+
+    /// Whether Karpenter finds a node that suits both: one with a value that both allow, or without the label.
+    pub fn is_compatible_with(&self, other: &Self) -> bool {
+        !self.and(other).allows_no_value() || (self.allows(None) && other.allows(None))
+    }
+
     /// Where the last entry stands in the pool's list.
     pub fn position(&self) -> usize {
         self.entries.last().map_or(0, |(position, _)| *position)

@@ -42,6 +42,18 @@ pub struct Requirement {
 }
 
 impl Requirement {
+    pub fn one_of(
+        key: impl Into<String>,
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: values.into_iter().map(Into::into).collect(),
+            min_values: None,
+        }
+    }
+
     /// Whether a node passes, given its value of the label.
     pub fn allows(&self, label: Option<&str>) -> bool {
         let listed = |value| self.values.iter().any(|candidate| candidate == value);

@@ -53,6 +53,10 @@ impl Requirements {
         self.0.iter().map(|(key, merged)| (key.as_str(), merged))
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &Requirement> {
+        self.0.values().flat_map(Constraint::entries)
+    }
+
     /// The first requirement for which Karpenter marks a claim with these labels
     /// `RequirementsDrifted`.
     pub fn broken_by(&self, labels: &impl Lookup) -> Option<Breach> {

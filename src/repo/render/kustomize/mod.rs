@@ -23,6 +23,8 @@ use std::sync::{Arc, Mutex};
 
 use super::cache::Cache;
 use super::trail::Trail;
+pub use resource::put;
+
 use crate::model::snapshot::{FileError, RepoPath, Snapshot};
 use crate::repo::yaml::{Budget, Diagnostic, Node, Reader};
 use file::Kustomization;
