@@ -4,11 +4,12 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fleetwright_lab::{Process, Sandbox, http, wait_for};
 use serde_json::Value;
 
 use crate::fleet::Fleet;
+use crate::process;
 
 const PATIENCE: Duration = Duration::from_mins(5);
 
@@ -80,11 +81,11 @@ impl Hub {
     }
 
     pub fn peak_mib(&self) -> Result<f64> {
-        self.memory("VmHWM:")
+        process::peak_mib(self.process.id())
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
-        self.memory("VmRSS:")
+        process::resident_mib(self.process.id())
     }
 
     pub fn open_files(&self) -> Result<usize> {
@@ -92,17 +93,6 @@ impl Hub {
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
-        // Linux gives user and system time in hundredths of a second, as fields 14 and 15.
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u64>);
-        Ok(Duration::from_millis(ticks.sum::<Result<u64, _>>()? * 10))
-    }
-
-    fn memory(&self, name: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-        Ok(kib.context("no figure for memory")?.parse::<f64>()? / 1024.0)
+        process::cpu_time(self.process.id())
     }
 }

@@ -3,6 +3,8 @@
 mod fleet;
 mod hub;
 mod offline;
+mod placement;
+mod process;
 mod real;
 mod simulated;
 mod soak;
@@ -22,13 +24,14 @@ const RUNS: usize = 5;
 #[derive(Parser)]
 struct Args {
     /// Which rows to measure
-    #[arg(default_values = ["offline", "real", "simulated"])]
+    #[arg(default_values = ["offline", "placement", "real", "simulated"])]
     parts: Vec<Part>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Offline,
+    Placement,
     Real,
     Simulated,
     Soak,
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
         .into_iter()
         .try_for_each(|part| match part {
             Part::Offline => offline::run(),
+            Part::Placement => placement::run(),
             Part::Real => real::run(),
             Part::Simulated => simulated::run(),
             Part::Soak => soak::run(),

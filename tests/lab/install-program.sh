@@ -88,7 +88,7 @@ install() {
     go) from_conda_forge go-nocgo ;;
     # The package that brought the API server has these too, if that came from conda-forge.
     kube-controller-manager | kube-scheduler) link "$lab/conda/bin/$program" || from_conda_forge kubernetes-server=1.34 ;;
-    actionlint | cargo-deny | kustomize | openssl | shellcheck | socat) from_conda_forge "$program" ;;
+    actionlint | cargo-deny | kustomize | openssl | prometheus | shellcheck | socat) from_conda_forge "$program" ;;
     postgres) link "$(find /usr/lib/postgresql -name postgres 2>/dev/null | sort | tail -n 1)" || from_conda_forge postgresql ;;
     pgbouncer) pgbouncer_from_debian ;;
     gpg) from_conda_forge gnupg ;;

@@ -10,3 +10,4 @@ mod health;
 mod member;
 mod retirement;
 mod rollout;
+mod workloads;

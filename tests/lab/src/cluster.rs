@@ -23,12 +23,14 @@ const NOT_BUILT_IN: &str =
     "labelSelector=!kubernetes.io/bootstrapping,app.kubernetes.io/component!=member-access";
 
 /// The built-in kinds that a reset removes, as API version, plural and query.
-const LITTER: [(&str, &str, &str); 11] = [
+const LITTER: [(&str, &str, &str); 13] = [
     ("v1", "secrets", ""),
     ("v1", "nodes", ""),
     ("v1", "pods", ""),
     ("v1", "events", ""),
+    ("apps/v1", "daemonsets", ""),
     ("apps/v1", "deployments", ""),
+    ("batch/v1", "cronjobs", ""),
     ("policy/v1", "poddisruptionbudgets", ""),
     (
         "coordination.k8s.io/v1",

@@ -23,6 +23,7 @@ use super::routes::{self, Reply};
 use super::schema::Catalogue;
 use super::store::{Store, Stored};
 use super::{Addresses, now};
+use crate::Json;
 use crate::pki::Pki;
 use crate::stand_in::{World, populate};
 use crate::{lock, net};
@@ -138,9 +139,23 @@ fn obey(fleet: &Arc<Fleet>, order: &str, body: &Bytes) -> Result<Value> {
             let (cluster, nodes): (usize, usize) = serde_json::from_slice(body)?;
             fill(&mut lock(&fleet.stores[cluster]), nodes)?;
         }
+        "/pods" => {
+            let (cluster, pod, copies): (usize, Value, usize) = serde_json::from_slice(body)?;
+            add_pods(&mut lock(&fleet.stores[cluster]), &pod, copies);
+        }
         _ => bail!("there is no order {order}"),
     }
     Ok(Value::Null)
+}
+
+fn add_pods(store: &mut Store, pod: &Value, copies: usize) {
+    let nodes = Vec::from_iter(store.all("nodes").map(|(name, _)| name.clone()));
+    for number in 0..copies {
+        let mut copy = pod.clone();
+        copy["metadata"]["name"] = format!("{}-{number}", pod.name()).into();
+        copy["spec"]["nodeName"] = fastrand::choice(&nodes).cloned().into();
+        store.put("pods", copy);
+    }
 }
 
 fn fill(store: &mut Store, nodes: usize) -> Result<()> {

@@ -97,6 +97,11 @@ impl Simulator {
         self.order("populate", &json!([cluster, nodes])).map(drop)
     }
 
+    /// Adds that many numbered copies of a pod, spread over the cluster's nodes.
+    pub fn add_pods(&self, cluster: usize, pod: &Value, copies: usize) -> Result<()> {
+        self.order("pods", &json!([cluster, pod, copies])).map(drop)
+    }
+
     /// From now on, as in real clusters, each Karpenter renews its Lease every two seconds, and
     /// each kubelet its Node's status every five minutes.
     pub fn start_heartbeats(&self) -> Result<()> {

@@ -9,11 +9,16 @@ use serde_json::{Value, json};
 use super::store::{Stored, key_of};
 use crate::CrdSet;
 
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 12] = [
     ("v1", "nodes"),
     ("v1", "pods"),
     ("v1", "events"),
+    ("v1", "persistentvolumeclaims"),
+    ("v1", "persistentvolumes"),
+    ("apps/v1", "daemonsets"),
     ("apps/v1", "deployments"),
+    ("apps/v1", "statefulsets"),
+    ("batch/v1", "cronjobs"),
     ("coordination.k8s.io/v1", "leases"),
     ("policy/v1", "poddisruptionbudgets"),
     ("apiextensions.k8s.io/v1", "customresourcedefinitions"),
