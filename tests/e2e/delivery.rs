@@ -67,16 +67,20 @@ fn plan_sends_as_dry_runs_the_requests_that_sync_then_sends() -> Result {
         .requests_since(mark)?
         .into_iter()
         .filter(|request| request.dry_run);
-    let dry_runs: Vec<_> = dry_runs
+    let mut dry_runs: Vec<_> = dry_runs
         .map(|r| format!("{} {}/{}", r.verb, r.resource, r.name))
         .collect();
 
     let sync = project.run(&["sync"]).exits(0);
-    assert_eq!(writes(&dev, mark), dry_runs);
+    let mut written = writes(&dev, mark);
     assert_eq!(
-        dry_runs,
+        written,
         ["patch ec2nodeclasses/general", "create nodepools/batch"]
     );
+    // Dry runs are sent concurrently.
+    dry_runs.sort();
+    written.sort();
+    assert_eq!(dry_runs, written);
     for name in ["general", "batch"] {
         assert_eq!(plan.change(name)["fields"], sync.change(name)["fields"]);
         assert_eq!(plan.change(name)["action"], sync.change(name)["action"]);
