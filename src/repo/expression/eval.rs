@@ -15,24 +15,68 @@ use super::{functions, operators};
 use crate::model::suggest;
 use crate::repo::yaml::Diagnostic;
 
-pub type Outcome = Result<Value, Diagnostic>;
+pub type Outcome<T = Value> = Result<T, Failure>;
 
 /// The variable in which the parser's macros, such as `map` and `all`, gather their result.
 const ACCUMULATOR: &str = "@result";
 
-pub fn evaluate<'a>(
-    expr: &'a IdedExpr,
-    variables: &[(&'a str, Value)],
-    work: &mut Work,
-) -> Outcome {
-    let variables = variables
-        .iter()
-        .map(|(name, value)| (*name, Ok(value.clone())));
-    let variables = variables.collect();
-    Evaluator { variables, work }.eval(expr)
+/// Why an expression has no value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub diagnostic: Diagnostic,
+    pub cause: Option<Cause>,
+}
+
+/// A fault of the data, on which any implementation of CEL fails.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    MissingKey(Arc<String>),
+    MissingItem,
+    DivisionByZero,
+    NotAnInteger,
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        let cause = None;
+        Self { diagnostic, cause }
+    }
+}
+
+/// What differs between the places where CEL is written.
+pub struct Dialect {
+    /// The key that a name after a dot stands for.
+    pub key_of: fn(&str) -> String,
+    /// Answers a call in place of the library. A method's target is the first operand.
+    pub call: fn(&str, &[Value]) -> Option<Value>,
+}
+
+impl Dialect {
+    pub(super) const PLAIN: Self = Self {
+        key_of: str::to_owned,
+        call: |_, _| None,
+    };
+
+    pub fn evaluate<'a>(
+        &self,
+        expr: &'a IdedExpr,
+        variables: &[(&'a str, Value)],
+        work: &mut Work,
+    ) -> Outcome {
+        let variables = variables
+            .iter()
+            .map(|(name, value)| (*name, Ok(value.clone())));
+        let mut evaluator = Evaluator {
+            dialect: self,
+            variables: variables.collect(),
+            work,
+        };
+        evaluator.eval(expr)
+    }
 }
 
 struct Evaluator<'a, 'w> {
+    dialect: &'w Dialect,
     /// Innermost last. An accumulator may hold an error that a later item makes irrelevant.
     variables: Vec<(&'a str, Outcome)>,
     work: &'w mut Work,
@@ -52,12 +96,13 @@ impl<'a> Evaluator<'a, '_> {
             Expr::List(list) => self.list(list),
             Expr::Map(map) => self.map(map),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension),
-            Expr::Struct(_) | Expr::Unspecified => Err(unsupported()),
+            Expr::Struct(_) | Expr::Unspecified => Err(unsupported().into()),
         }
     }
 
     fn paid(&mut self, value: Value) -> Outcome {
-        self.work.weigh(&value).map(|_| value)
+        self.work.weigh(&value)?;
+        Ok(value)
     }
 
     fn variable(&mut self, name: &str) -> Outcome {
@@ -67,7 +112,7 @@ impl<'a> Evaluator<'a, '_> {
                 std::mem::replace(list, Ok(Value::Null))
             }
             Some((_, value)) => value.clone(),
-            None => Err(self.unknown_variable(name)),
+            None => Err(self.unknown_variable(name).into()),
         }
     }
 
@@ -83,7 +128,7 @@ impl<'a> Evaluator<'a, '_> {
 
     fn select(&mut self, select: &'a SelectExpr) -> Outcome {
         let container = self.eval(&select.operand)?;
-        let key = Value::from(select.field.as_str());
+        let key = Value::from((self.dialect.key_of)(&select.field));
         let found = operators::look_up(&select.operand, &container, &key, select.test, self.work)?;
         if select.test {
             return Ok(Value::Bool(as_optional(&found).flatten().is_some()));
@@ -122,10 +167,10 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    fn boolean(&mut self, expr: &'a IdedExpr) -> Result<bool, Diagnostic> {
+    fn boolean(&mut self, expr: &'a IdedExpr) -> Outcome<bool> {
         match self.eval(expr)? {
             Value::Bool(value) => Ok(value),
-            other => Err(expected("a boolean", &other)),
+            other => Err(expected("a boolean", &other).into()),
         }
     }
 
@@ -139,7 +184,11 @@ impl<'a> Evaluator<'a, '_> {
         if right == Ok(decisive) {
             return Ok(Value::Bool(decisive));
         }
-        left.and(right).map(Value::Bool)
+        match (left, right) {
+            // Another implementation might get a result from the right side, and it might decide.
+            (Err(left), Err(Failure { cause: None, .. })) => Err(left.diagnostic.into()),
+            (left, right) => left.and(right).map(Value::Bool),
+        }
     }
 
     fn binary(&mut self, name: &str, left: &'a IdedExpr, right: &'a IdedExpr) -> Outcome {
@@ -162,7 +211,8 @@ impl<'a> Evaluator<'a, '_> {
             Some(Some(_)) => Ok(target),
             Some(None) => self.eval(fallback),
             None => {
-                Err(expected("an optional", &target).with_help("write `values.?name.orValue(…)`"))
+                let help = "write `values.?name.orValue(…)`";
+                Err(expected("an optional", &target).with_help(help).into())
             }
         }
     }
@@ -179,7 +229,10 @@ impl<'a> Evaluator<'a, '_> {
         let operands = operands
             .map(|expr| self.eval(expr))
             .collect::<Result<Vec<_>, _>>()?;
-        let result = functions::call(&name, target.is_some(), &operands, self.work)?;
+        let result = match (self.dialect.call)(&name, &operands) {
+            Some(result) => result,
+            None => functions::call(&name, target.is_some(), &operands, self.work)?,
+        };
         self.paid(result)
     }
 
@@ -189,11 +242,7 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     /// An element of a literal. `None` if it is marked with `?` and has no value.
-    fn element(
-        &mut self,
-        expr: &'a IdedExpr,
-        is_optional: bool,
-    ) -> Result<Option<Value>, Diagnostic> {
+    fn element(&mut self, expr: &'a IdedExpr, is_optional: bool) -> Outcome<Option<Value>> {
         let value = self.eval(expr)?;
         if !is_optional {
             return Ok(Some(value));
@@ -214,14 +263,14 @@ impl<'a> Evaluator<'a, '_> {
         let mut entries = HashMap::new();
         for entry in &map.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else {
-                return Err(unsupported());
+                return Err(unsupported().into());
             };
             let key = self.eval(&entry.key)?.try_into();
             let key: Key = key.map_err(|value| expected("a key", &value))?;
             if let Some(value) = self.element(&entry.value, entry.optional)?
                 && entries.insert(key.clone(), value).is_some()
             {
-                return Err(Diagnostic::new(format!("duplicate key `{key}`")));
+                return Err(Diagnostic::new(format!("duplicate key `{key}`")).into());
             }
         }
         self.paid(map_of(entries))
@@ -239,7 +288,7 @@ impl<'a> Evaluator<'a, '_> {
                         .collect(),
                 )
             }
-            other => return Err(expected("a list or a map", &other)),
+            other => return Err(expected("a list or a map", &other).into()),
         };
         let start = self.eval(&comprehension.accu_init);
         let outer = self.variables.len();

@@ -8,7 +8,7 @@ use kube_cel::KubeCelExt;
 use kube_cel::cel::common::ast::{CallExpr, Expr, operators as op};
 use kube_cel::cel::{Context, ExecutionError, IdedExpr, Value};
 
-use super::eval::{Outcome, expected};
+use super::eval::{Cause, Failure, Outcome, expected};
 use super::operators;
 use super::value::{describe, to_text};
 use super::work::{STEP, Work};
@@ -52,9 +52,8 @@ pub fn call(name: &str, is_method: bool, operands: &[Value], work: &mut Work) ->
         }
         // The library would take its argument from the wrong place.
         _ if is_method && (name.contains('.') || GLOBAL.contains(&name)) => {
-            return Err(Diagnostic::new(format!(
-                "`{name}` is not a method: write `{name}(…)`"
-            )));
+            let message = format!("`{name}` is not a method: write `{name}(…)`");
+            return Err(Diagnostic::new(message).into());
         }
         ("string", [Value::Bool(value)]) => return Ok(value.to_string().into()),
         _ => {}
@@ -70,7 +69,11 @@ pub fn call(name: &str, is_method: bool, operands: &[Value], work: &mut Work) ->
     let called = catch_unwind(AssertUnwindSafe(|| call_library(name, is_method, operands)));
     let called =
         called.map_err(|_| Diagnostic::new(format!("`{name}` crashed on these arguments")))?;
-    called.map_err(|error| explain(name, operands, error))
+    called.map_err(|error| Failure {
+        diagnostic: explain(name, operands, error),
+        cause: matches!((name, operands), ("int", [Value::String(_)]))
+            .then_some(Cause::NotAnInteger),
+    })
 }
 
 fn call_library(name: &str, is_method: bool, operands: &[Value]) -> Result<Value, ExecutionError> {

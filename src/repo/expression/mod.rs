@@ -1,4 +1,4 @@
-//! CEL expressions.
+//! CEL expressions, for templates, guardrails and the rules of CRDs.
 //!
 //! The `cel` crate parses them, and it and `kube-cel` supply the arithmetic and the functions. We
 //! walk the tree ourselves, because the crate's evaluator counts no work, visits maps in random
@@ -17,7 +17,9 @@ use kube_cel::cel::parser::Parser;
 
 use crate::repo::yaml::Diagnostic;
 
+pub use eval::{Cause, Dialect};
 pub use kube_cel::cel::Value;
+pub use reads::parts;
 pub use syntax::split_source;
 pub use value::{from_node, map_of, merge, to_node, to_text};
 pub use work::Work;
@@ -70,10 +72,15 @@ impl Expression {
         }
     }
 
+    pub fn tree(&self) -> &IdedExpr {
+        &self.0
+    }
+
     /// An optional result comes back as its value, or as null.
     pub fn evaluate(&self, scope: &mut Scope) -> Result<Value, Diagnostic> {
         scope.work.begin_expression();
-        let value = eval::evaluate(&self.0, &scope.variables, &mut scope.work)?;
+        let value = Dialect::PLAIN.evaluate(&self.0, &scope.variables, &mut scope.work);
+        let value = value.map_err(|failure| failure.diagnostic)?;
         let value = value::unwrap_optional(&value).clone();
         scope.work.accept_result(&value)?;
         Ok(value)

@@ -6,7 +6,7 @@ use kube_cel::cel::common::ast::{Expr, LiteralValue, operators as op};
 use kube_cel::cel::objects::{Key, Map};
 use kube_cel::cel::{ExecutionError, IdedExpr, Value};
 
-use super::eval::{Outcome, expected};
+use super::eval::{Cause, Failure, Outcome, expected};
 use super::syntax::is_name;
 use super::value::{as_optional, describe, optional, to_text};
 use super::work::{STEP, Work};
@@ -26,7 +26,7 @@ pub fn binary(name: &str, left: Value, right: Value) -> Outcome {
         Diagnostic::new(format!("cannot apply `{symbol}` to {first} and {second}"))
             .with_help("CEL converts nothing by itself: use `string()`, `int()` or `double()`")
     };
-    let compare = |holds: fn(Ordering) -> bool| {
+    let compare = |holds: fn(Ordering) -> bool| -> Outcome {
         let order = left.partial_cmp(&right).ok_or_else(mismatch)?;
         Ok(Value::Bool(holds(order)))
     };
@@ -45,11 +45,12 @@ pub fn binary(name: &str, left: Value, right: Value) -> Outcome {
         _ => left % right,
     };
     result.map_err(|error| match error {
-        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
-            Diagnostic::new("division by zero")
-        }
-        ExecutionError::Overflow(..) => Diagnostic::new(format!("`{symbol}` overflows")),
-        _ => mismatch(),
+        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => Failure {
+            diagnostic: Diagnostic::new("division by zero"),
+            cause: Some(Cause::DivisionByZero),
+        },
+        ExecutionError::Overflow(..) => Diagnostic::new(format!("`{symbol}` overflows")).into(),
+        _ => mismatch().into(),
     })
 }
 
@@ -57,7 +58,7 @@ pub fn negate(value: &Value) -> Outcome {
     match value {
         Value::Int(_) => binary(op::SUBSTRACT, Value::Int(0), value.clone()),
         Value::Float(value) => Ok(Value::Float(-value)),
-        other => Err(expected("a number after `-`", other)),
+        other => Err(expected("a number after `-`", other).into()),
     }
 }
 
@@ -65,7 +66,7 @@ fn contains(container: &Value, item: &Value) -> Outcome {
     match container {
         Value::List(items) => Ok(Value::Bool(items.contains(item))),
         Value::Map(map) => Ok(Value::Bool(entry(map, item).is_some())),
-        other => Err(expected("a list or a map after `in`", other)),
+        other => Err(expected("a list or a map after `in`", other).into()),
     }
 }
 
@@ -103,13 +104,19 @@ pub fn look_up(
                 "cannot read `{path}`: `{parent}` is {}",
                 describe(container)
             );
-            return Err(Diagnostic::new(message));
+            return Err(Diagnostic::new(message).into());
         }
     };
     match found {
         _ if lenient => Ok(optional(found.cloned())),
         Some(value) => Ok(value.clone()),
-        None => Err(missing(&path_of(operand), container, key, work)?),
+        None => Err(Failure {
+            diagnostic: missing(&path_of(operand), container, key, work)?,
+            cause: Some(match key {
+                Value::String(name) => Cause::MissingKey(name.clone()),
+                _ => Cause::MissingItem,
+            }),
+        }),
     }
 }
 

@@ -16,7 +16,17 @@ fn reads(expression: &IdedExpr) -> Vec<Vec<String>> {
     if let Some(chain) = chain(expression) {
         return vec![chain];
     }
-    let parts: Vec<&IdedExpr> = match &expression.expr {
+    if let Expr::Comprehension(each) = &expression.expr {
+        let mut inner = reads(&each.loop_step);
+        inner.retain(|chain| chain.first() != Some(&each.iter_var));
+        return [reads(&each.iter_range), inner].concat();
+    }
+    parts(expression).into_iter().flat_map(reads).collect()
+}
+
+/// The expressions that are written directly within one.
+pub fn parts(expression: &IdedExpr) -> Vec<&IdedExpr> {
+    match &expression.expr {
         Expr::Select(select) => vec![&select.operand],
         Expr::Call(call) => call
             .target
@@ -31,14 +41,9 @@ fn reads(expression: &IdedExpr) -> Vec<Vec<String>> {
                 EntryExpr::StructField(field) => vec![&field.value],
             })
             .collect(),
-        Expr::Comprehension(each) => {
-            let mut inner = reads(&each.loop_step);
-            inner.retain(|chain| chain.first() != Some(&each.iter_var));
-            return [reads(&each.iter_range), inner].concat();
-        }
+        Expr::Comprehension(each) => vec![&each.iter_range, &each.loop_step],
         Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
-    };
-    parts.into_iter().flat_map(reads).collect()
+    }
 }
 
 fn chain(expression: &IdedExpr) -> Option<Vec<String>> {

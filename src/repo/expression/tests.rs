@@ -263,7 +263,7 @@ fn no_function_crashes_on_awkward_arguments() {
         for name in methods.split_whitespace() {
             for is_method in [false, true] {
                 let outcome = functions::call(name, is_method, &arguments, &mut Work::default());
-                if outcome.is_err_and(|error| error.message.contains("crashed")) {
+                if outcome.is_err_and(|error| error.diagnostic.message.contains("crashed")) {
                     crashes.push(format!("{name} {arguments:?}"));
                 }
             }

@@ -34,14 +34,12 @@ use crate::repo::render::Manifest;
 use compiled::Compiled;
 use hints::Hints;
 pub(super) use metadata::check as check_without_crd;
-use rule::Interpreter;
 pub use store::{ClusterSchemas, Lookup, Record, SAVED_FOLDER, SavedCopy, SchemaSource, Schemas};
 
 /// Checks objects against CRDs. What it learns of a CRD is of bounded size, and is dropped once
 /// nothing else uses that CRD.
 #[derive(Default)]
 pub struct SchemaChecker {
-    interpreter: Interpreter,
     compiled: Mutex<Vec<(Weak<Crd>, Arc<Compiled>)>>,
 }
 
@@ -69,7 +67,6 @@ impl SchemaChecker {
         let context = walk::Context {
             root,
             stored: stored.as_ref(),
-            interpreter: &self.interpreter,
             verdicts: &compiled.verdicts,
             hints: Hints {
                 crd,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::compiled::Node;
 use super::hints::Hints;
 use super::place::Place;
-use super::rule::{Interpreter, Subject, Verdicts};
+use super::rule::{Subject, Verdicts};
 use super::{keywords, lists};
 use crate::model::code::Severity;
 use crate::repo::validate::Problem;
@@ -19,7 +19,6 @@ const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub struct Context<'a> {
     pub root: &'a Node,
     pub stored: Option<&'a Value>,
-    pub interpreter: &'a Interpreter,
     pub verdicts: &'a Verdicts,
     pub hints: Hints<'a>,
 }
@@ -163,7 +162,7 @@ impl<'a> Walk<'a> {
             stored: visit.stored,
         };
         for rule in &visit.node.rules {
-            let verdict = rule.judge(subject, context.interpreter, context.verdicts);
+            let verdict = rule.judge(subject, context.verdicts);
             if !(visit.unchanged && rule.is_excusable(&verdict)) {
                 (self.broken_rules).extend(rule.problems(&verdict, visit.value, visit.at));
             }

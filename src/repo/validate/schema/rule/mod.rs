@@ -1,9 +1,6 @@
-//! A CRD's CEL rules.
-//!
-//! `kube-cel` supplies Kubernetes' functions. The loop over the rules is ours, so that verdicts and
-//! regular expressions are cached, and the interpreter's departures from the server's are fixed.
+//! A CRD's CEL rules, and the cache of their verdicts.
 
-mod interpreter;
+mod dialect;
 mod program;
 mod reads;
 mod values;
@@ -17,7 +14,6 @@ use super::memo::Memo;
 use super::place::Place;
 use crate::model::karpenter::{Step, ValidationRule};
 use crate::repo::validate::Problem;
-pub use interpreter::Interpreter;
 use program::Program;
 
 /// By a rule's number and all that it reads.
@@ -26,7 +22,7 @@ pub type Verdicts = Memo<Verdict, 32_768>;
 pub struct Rule {
     source: ValidationRule,
     number: usize,
-    /// `None` if it is beyond the interpreter.
+    /// `None` if it is beyond the evaluator.
     program: OnceLock<Option<Program>>,
 }
 
@@ -64,7 +60,7 @@ impl Rule {
         self.program.get_or_init(compile).as_ref()
     }
 
-    pub fn judge(&self, subject: Subject, interpreter: &Interpreter, known: &Verdicts) -> Verdict {
+    pub fn judge(&self, subject: Subject, known: &Verdicts) -> Verdict {
         let Some(program) = self.program() else {
             return Verdict::NotChecked;
         };
@@ -76,7 +72,7 @@ impl Rule {
             (Some(_), None) => return Verdict::Holds,
             (None, _) => {}
         }
-        known.get(&key, || interpreter.judge(program, subject))
+        known.get(&key, || program.judge(subject))
     }
 
     /// Whether the server lets this pass in a value that has not changed.

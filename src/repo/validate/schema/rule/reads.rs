@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use kube_cel::cel::common::ast::operators::IN;
-use kube_cel::cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr};
+use kube_cel::cel::common::ast::{Expr, IdedExpr};
 use serde_json::Value;
+
+use super::dialect::unescape;
+use crate::repo::expression::parts;
 
 /// By default, only that the value is there.
 #[derive(Debug, Default)]
@@ -124,35 +127,20 @@ impl<'a> Analysis<'a> {
                 self.at(&route);
                 return (!select.test).then_some(route);
             }
-            Expr::Call(call) => self.call(call),
+            Expr::Call(call) => self.call(&call.func_name, &parts(expression)),
             Expr::Comprehension(each) => {
                 let items = self.outline(&each.iter_range);
                 self.scope.push((&each.iter_var, items));
                 self.value(&each.loop_step);
                 self.scope.pop();
             }
-            Expr::List(list) => list.elements.iter().for_each(|item| self.value(item)),
-            Expr::Map(map) => {
-                for entry in &map.entries {
-                    if let EntryExpr::MapEntry(entry) = &entry.expr {
-                        self.value(&entry.key);
-                        self.value(&entry.value);
-                    }
-                }
-            }
-            Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
+            _ => parts(expression).into_iter().for_each(|it| self.value(it)),
         }
         None
     }
 
-    fn call(&mut self, call: &'a CallExpr) {
-        let operands: Vec<_> = call
-            .target
-            .as_deref()
-            .into_iter()
-            .chain(&call.args)
-            .collect();
-        match (call.func_name.as_str(), operands.as_slice()) {
+    fn call(&mut self, function: &str, operands: &[&'a IdedExpr]) {
+        match (function, operands) {
             ("size", [container]) => drop(self.outline(container)),
             (IN, [sought, container]) => {
                 self.value(sought);
@@ -167,7 +155,7 @@ impl<'a> Analysis<'a> {
     fn at(&mut self, route: &Route) -> &mut Reads {
         let root = self.reads.get_or_insert_default();
         route.iter().fold(root, |reads, step| match step {
-            Some(name) => reads.fields.entry((*name).into()).or_default(),
+            Some(name) => reads.fields.entry(unescape(name)).or_default(),
             None => reads.items.get_or_insert_default(),
         })
     }

@@ -10,7 +10,7 @@ use crate::model::karpenter::ValueType;
 use crate::repo::validate::schema::compiled::Node;
 use crate::repo::validate::schema::{format, lists};
 
-/// The server compares sets, and lists with keys, whatever their order. The interpreter does not,
+/// The server compares sets, and lists with keys, whatever their order. The evaluator does not,
 /// so they are `sorted` for a rule that compares new with old.
 pub fn to_cel(value: &Value, node: Option<&Node>, sorted: bool) -> Cel {
     let constraints = node.map(|node| &node.constraints);

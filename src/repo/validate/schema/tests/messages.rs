@@ -165,6 +165,28 @@ fn a_rule_about_each_entry_names_those_at_fault() {
 }
 
 #[test]
+fn a_rule_that_has_no_result_says_what_the_object_lacks() {
+    for (rule, cause) in [
+        ("self.b__dash__c == ''", "needs `b-c`, which is missing"),
+        ("self.a.split(' ')[1] == ''", "needs a part that is missing"),
+        (
+            "1 / (size(self.a) - 1) == 1",
+            "divides by a value that is zero",
+        ),
+        ("int(self.a) == 1", "needs a whole number"),
+    ] {
+        let rules = json!([{"rule": rule, "message": "no"}]);
+        let schema = json!({"type": "object", "additionalProperties": {"type": "string"}, "x-kubernetes-validations": rules});
+        assert_eq!(
+            said(&crd(&moon_crd(&schema)), moon("m", json!({"a": "x"}))),
+            [format!(
+                "`spec` breaks the CRD's rule: no (the rule {cause})"
+            )]
+        );
+    }
+}
+
+#[test]
 fn user_data_is_never_quoted() {
     for keyword in [
         "pattern: ^x",
