@@ -1,6 +1,8 @@
 //! Runs an exec credential plugin.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,10 +17,11 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::Semaphore;
 
-use super::shared_run::SharedRun;
+use super::cache::EXPIRY_MARGIN;
+use super::shared_run::{Runs, SharedRun};
 use super::source::bearer;
 use super::{Credential, Issued, Renewal};
-use crate::io::kube::access::{Cluster, Exec, unless_empty};
+use crate::io::kube::access::{Cluster, Exec, Variable, unless_empty};
 use crate::io::kube::lock;
 use crate::io::kube::transport::Identity;
 use crate::model::cluster::ClusterError;
@@ -36,12 +39,16 @@ const STDERR_GRACE: Duration = Duration::from_millis(500);
 const DEFAULT_API_VERSION: &str = "client.authentication.k8s.io/v1beta1";
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
+/// The command, its arguments, its variables, and `KUBERNETES_EXEC_INFO`.
+type Key = (PathBuf, Vec<String>, Vec<Variable>, String);
+static RUNS: Runs<Key, Result<Issued, ClusterError>> = Mutex::new(BTreeMap::new());
+
 pub struct Plugin {
     exec: Exec,
     /// The value of `KUBERNETES_EXEC_INFO`.
     info: String,
     timeout: Duration,
-    shared: SharedRun,
+    shared: SharedRun<Result<Issued, ClusterError>>,
 }
 
 impl Plugin {
@@ -55,8 +62,14 @@ impl Plugin {
             info["spec"]["cluster"] = cluster_info(cluster)?;
         }
         let info = info.to_string();
+        let key = (
+            exec.command.clone(),
+            exec.args.clone(),
+            exec.env.clone(),
+            info.clone(),
+        );
         let plugin = Self {
-            shared: SharedRun::of(&exec, &info),
+            shared: SharedRun::of(&RUNS, key),
             exec,
             info,
             timeout,
@@ -68,7 +81,11 @@ impl Plugin {
     }
 
     pub(super) async fn issue(&self) -> Result<Issued, ClusterError> {
-        self.shared.reuse_or(self.run()).await
+        let good_until = |issued: &Result<Issued, _>| match issued.as_ref().ok()?.renewal {
+            Renewal::Before(expiry) => expiry.checked_sub(EXPIRY_MARGIN).ok(),
+            _ => Some(Timestamp::MAX),
+        };
+        self.shared.reuse_or(self.run(), good_until).await
     }
 
     async fn run(&self) -> Result<Issued, ClusterError> {

@@ -1,59 +1,48 @@
-//! Lets clusters with equal plugin entries share one run, as client-go does.
+//! Lets clusters share one run of a plugin, as client-go does, or one look-up of AWS credentials.
 //!
 //! Each cluster still keeps its own credential, so one that refuses it takes it from no other.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::cache::EXPIRY_MARGIN;
-use super::{Issued, Renewal};
-use crate::io::kube::access::{Exec, Variable};
 use crate::io::kube::lock;
-use crate::model::cluster::ClusterError;
 
 /// Even a failure is reused this long, so that the clusters that waited for it do not each try.
-const MIN_REUSE: SignedDuration = SignedDuration::from_secs(2);
+const MIN_REUSE: Duration = Duration::from_secs(2);
 
-/// The command, its arguments, its variables, and `KUBERNETES_EXEC_INFO`.
-type Key = (PathBuf, Vec<String>, Vec<Variable>, String);
-type Latest = Arc<tokio::sync::Mutex<Option<Run>>>;
+pub type Runs<K, T> = Mutex<BTreeMap<K, Latest<T>>>;
+type Latest<T> = Arc<tokio::sync::Mutex<Option<Run<T>>>>;
 
-struct Run {
+pub struct Run<T> {
     number: u64,
-    result: Result<Issued, ClusterError>,
+    result: T,
     reusable_until: Timestamp,
 }
 
-/// One cluster's handle on the runs of a plugin.
-pub struct SharedRun {
-    latest: Latest,
-    /// The last run that this cluster took. It asks again only when that one no longer serves.
+/// One user's handle on the runs for a key.
+pub struct SharedRun<T> {
+    latest: Latest<T>,
+    /// The last run that this user took. It asks again only when that one no longer serves.
     taken: AtomicU64,
 }
 
-impl SharedRun {
-    pub fn of(exec: &Exec, info: &str) -> Self {
-        static ALL: Mutex<BTreeMap<Key, Latest>> = Mutex::new(BTreeMap::new());
-        let key = (
-            exec.command.clone(),
-            exec.args.clone(),
-            exec.env.clone(),
-            info.into(),
-        );
+impl<T: Clone> SharedRun<T> {
+    pub fn of<K: Ord>(all: &Runs<K, T>, key: K) -> Self {
         Self {
-            latest: Arc::clone(lock(&ALL).entry(key).or_default()),
+            latest: Arc::clone(lock(all).entry(key).or_default()),
             taken: AtomicU64::new(0),
         }
     }
 
-    pub(super) async fn reuse_or(
+    pub async fn reuse_or(
         &self,
-        run: impl Future<Output = Result<Issued, ClusterError>>,
-    ) -> Result<Issued, ClusterError> {
+        run: impl Future<Output = T>,
+        good_until: fn(&T) -> Option<Timestamp>,
+    ) -> T {
         let mut latest = self.latest.lock().await;
         let taken = self.taken.load(Ordering::Relaxed);
         let latest = match &*latest {
@@ -61,12 +50,8 @@ impl SharedRun {
             earlier => {
                 let number = earlier.as_ref().map_or(1, |it| it.number + 1);
                 let result = run.await;
-                let expiry = match result.as_ref().map(|issued| issued.renewal) {
-                    Ok(Renewal::Before(expiry)) => expiry.checked_sub(EXPIRY_MARGIN).ok(),
-                    Ok(_) => Some(Timestamp::MAX),
-                    Err(_) => None,
-                };
-                let reusable_until = expiry.unwrap_or_default().max(Timestamp::now() + MIN_REUSE);
+                let least = Timestamp::now() + MIN_REUSE;
+                let reusable_until = good_until(&result).map_or(least, |it| it.max(least));
                 &*latest.insert(Run {
                     number,
                     result,

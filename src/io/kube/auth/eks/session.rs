@@ -23,14 +23,12 @@ use aws_types::service_config::ServiceConfigKey;
 
 use super::token_request::Principal;
 use super::{credentials, profiles};
-use crate::io::kube::lock;
+use crate::io::kube::auth::shared_run::{Runs, SharedRun};
 use crate::io::outbound;
 
 /// Credentials that do not expire are looked up again after this, since their file may change.
 const MAX_USE: Duration = Duration::from_mins(10);
 const MARGIN: Duration = Duration::from_mins(5);
-/// Even of a failure, so that the clusters that waited for it do not each try in turn.
-const MIN_USE: Duration = Duration::from_secs(2);
 const USUAL_REGION: &str = "us-east-1";
 
 pub struct Session {
@@ -68,31 +66,20 @@ impl Session {
 }
 
 type Answer = Result<Arc<Session>, String>;
-type Slot = Arc<tokio::sync::Mutex<Option<(SystemTime, Answer)>>>;
 
 pub async fn get(principal: &Principal, timeout: Duration) -> Answer {
-    static SLOTS: Mutex<BTreeMap<Principal, Slot>> = Mutex::new(BTreeMap::new());
-    let slot = Arc::clone(lock(&SLOTS).entry(principal.clone()).or_default());
-    let mut slot = slot.lock().await;
-    if let Some((_, answer)) = slot
-        .as_ref()
-        .filter(|(until, _)| SystemTime::now() < *until)
-    {
-        return answer.clone();
-    }
-    let answer = tokio::time::timeout(timeout, Box::pin(look_up(principal))).await;
-    let answer = answer.unwrap_or_else(|_| {
-        Err(format!(
-            "no AWS credentials came in {}s",
-            timeout.as_secs_f32()
-        ))
-    });
-    let now = SystemTime::now();
-    let until = match &answer {
-        Ok(session) => (session.credentials.expiry()).map_or(now + MAX_USE, |it| it - MARGIN),
-        Err(_) => now,
+    static RUNS: Runs<Principal, Answer> = Mutex::new(BTreeMap::new());
+    let run = async {
+        let answer = tokio::time::timeout(timeout, Box::pin(look_up(principal))).await;
+        answer.map_err(|_| format!("no AWS credentials came in {}s", timeout.as_secs_f32()))?
     };
-    slot.insert((until.max(now + MIN_USE), answer)).1.clone()
+    let good_until = |answer: &Answer| {
+        let expiry = answer.as_ref().ok()?.credentials.expiry();
+        let until = expiry.map_or(SystemTime::now() + MAX_USE, |it| it - MARGIN);
+        until.try_into().ok()
+    };
+    let shared = SharedRun::of(&RUNS, principal.clone());
+    shared.reuse_or(run, good_until).await
 }
 
 async fn look_up(principal: &Principal) -> Answer {
