@@ -6,9 +6,10 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use fleetwright_lab::{self as lab, Cluster, Kind, Kubeconfig, Proxy, User, Verdict};
+use fleetwright_lab::{self as lab, Cluster, Kind, Kubeconfig, Proxy, StandIn, User, Verdict};
 use serde_json::{Value, json};
 
+use crate::support::fleet::*;
 use crate::support::*;
 
 const SECRET: Kind = Kind::new("v1", "Secret").within("default");
@@ -130,6 +131,51 @@ fn clusters_come_and_go_under_a_running_hub_and_nothing_is_deleted() -> Result {
         [NO_WRITES; 2]
     );
     assert!(!running.log().contains(&prod.token(User::Product)));
+    Ok(())
+}
+
+#[test]
+fn a_new_leader_still_waits_for_approval_of_a_change_that_a_label_made() -> Result {
+    let ([dev, prod], database) = (lab::clusters()?, lab::database()?);
+    let project = project(&dev, dev.url())?;
+    dev.grant(&json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}))?;
+    let team = |name: &str| json!({"metadata": {"labels": {"team": name}}});
+    for (name, cluster) in [("dev", &dev), ("prod", &prod)] {
+        dev.create(&with(registered(name, cluster), team("web")))?;
+    }
+    let tags = json!({"spec": {"tags": {"team": "${{ cluster.labels.team }}"}}});
+    project.put(&with(class("general"), tags)).push();
+    Run::of(&mut command(&project, "argocd", &["sync"])).exits(0);
+    let stand_ins = [dev.start_stand_in()?, prod.start_stand_in()?];
+    stand_ins.iter().for_each(|it| it.demand("web", 2));
+    stand_ins.iter().try_for_each(StandIn::settle)?;
+    let waves = "[{name: canary, clusters: env=dev}, {name: prod, approval: required}]";
+    let revision = project
+        .configure(&format!("rollout: {{waves: {waves}}}"))
+        .push();
+    let replica = |name| {
+        let args = ["hub", "--poll", "300ms", "--data-dir", name];
+        let mut command = command(&project, "argocd", &args);
+        Hub::start(command.args(["--database", &database, "--lease", "default/hub"]))
+    };
+    let tag = || prod.get(Kind::EC2_NODE_CLASS, "general").unwrap()["spec"]["tags"]["team"].take();
+    let (first, mut second) = (replica("first"), replica("second"));
+    await_complete(&first, &revision);
+
+    let mark = prod.mark()?;
+    dev.merge_patch(SECRET, "prod", &team("batch"))?;
+    await_state(&first, "prod", "awaiting-approval");
+    assert!(first.terminate().success());
+    second.await_lead();
+    await_state(&second, "prod", "awaiting-approval");
+    let mut written = writes(&prod, mark);
+    written.retain(|write| !write.starts_with("record"));
+    assert_eq!(written, NO_WRITES);
+    assert_eq!(tag(), "web");
+
+    project.operate(&second, &["approve", "prod"]).exits(0);
+    await_state(&second, "prod", "done");
+    assert_eq!(tag(), "batch");
     Ok(())
 }
 
