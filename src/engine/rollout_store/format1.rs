@@ -151,3 +151,140 @@ impl From<State> for Saved {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::io::store::{Location, Store};
+
+    const GOOD: &str = "74ffb3da4168363e19a7ab795a9d0aec86d3ca05";
+    const BAD: &str = "bcb6f39aef104c0d1cbf40ed9490ed329d4ab38b";
+    const TIME: &str = "2026-12-31T01:46:41Z";
+    const REASON: &str = "registration-failing on NodePool/web: no node has joined";
+
+    fn revision(id: &str) -> Value {
+        json!({"id": id, "subject": "Change the fleet", "time": TIME})
+    }
+
+    /// As 0.1.0 wrote it once the canary `dev` had failed on the second revision.
+    fn halted() -> Value {
+        let known = |id| {
+            let novelty =
+                json!({"whole": null, "objects": {}, "isUnknown": false, "doubtsTheCanary": false});
+            json!({"key": id, "revision": revision(id), "novelty": novelty})
+        };
+        let member = |assigned, trial| {
+            json!({
+                "footing": "known", "assigned": assigned, "epoch": 3, "good": 1, "found": null,
+                "unproved": [], "cleared": [1], "trial": trial, "returning": null, "rejected": null,
+                "approval": null, "consents": [], "freeze": null,
+            })
+        };
+        let touch =
+            json!({"object": "EC2NodeClass/general", "path": "spec.userData", "launches": true});
+        let trial = json!({
+            "steps": [{"seq": 2, "touches": [touch], "proved": null, "overwritten": false}],
+            "since": TIME, "lastStart": TIME, "quietSince": null, "isCanary": true, "duties": [],
+            "isProof": true, "hasStarted": true, "failed": true,
+            "before": {"errors": [], "unready": [], "drifted": [], "versions": {}},
+            "lingering": [], "changed": ["EC2NodeClass/general"], "awaited": {"web-io9i0": true},
+            "replaced": 0, "possible": 0, "toProve": {}, "tried": {}, "doubts": [],
+            "bareSince": null, "lastGone": null, "witnesses": [], "upgrade": null,
+        });
+        let halt = json!({
+            "since": TIME, "seq": 2, "revision": revision(BAD), "cluster": "dev",
+            "print": {"render": "11c056c05a2a7560"},
+            "launches": {"EC2NodeClass/general": "089e767d3a7731b7"}, "isFound": false,
+            "reason": REASON, "evidence": ["web-tnvs5 never registered"],
+            "errors": ["registration-failing on NodePool/web"],
+            "floor": 1, "rollsBack": false, "nodesAgain": 0,
+        });
+        json!({
+            "revisions": {"1": known(GOOD), "2": known(BAD)},
+            "waves": {
+                "canary": {"target": 2, "passed": 1, "begun": true},
+                "prod": {"target": 1, "passed": 1, "begun": true},
+            },
+            "clusters": {"dev": member(2, trial), "prod": member(1, Value::Null)},
+            "previous": null, "paused": null, "halts": [halt],
+        })
+    }
+
+    /// The rollback is ordered, and `dev` has yet to start on it.
+    fn returning() -> Value {
+        let mut state = halted();
+        state["halts"][0]["rollsBack"] = json!(true);
+        state["waves"]["canary"] = json!({"target": 1, "passed": 1, "begun": false});
+        state["clusters"]["dev"]["returning"] = json!(1);
+        state
+    }
+
+    /// What `dev` inherits. `prod` never had the change, and must stay where it is.
+    async fn inherited(state: Value) -> Value {
+        let opened = Store::open(
+            Location::in_memory(),
+            Default::default(),
+            Default::default(),
+        );
+        let (store, _writer) = opened.await.unwrap();
+        let document = json!({"state": state, "serial": 9, "outbox": []});
+        store.save("rollout", &document).await.unwrap();
+        let mut saved = json!(super::super::load(&store).await.unwrap());
+        assert_eq!(saved["newest"], BAD);
+        let members = &mut saved["rollout"]["members"];
+        assert_eq!(members["prod"]["inherited"], at_rest());
+        members["dev"]["inherited"].take()
+    }
+
+    fn at_rest() -> Value {
+        json!({
+            "assigned": GOOD, "good": null, "isAtGate": false, "hasPassed": true,
+            "returning": null, "failure": null, "approval": null,
+        })
+    }
+
+    fn failed() -> Value {
+        json!({
+            "assigned": BAD, "good": GOOD, "isAtGate": true, "hasPassed": false, "returning": null,
+            "failure": [REASON, ["web-tnvs5 never registered"]], "approval": null,
+        })
+    }
+
+    #[tokio::test]
+    async fn a_halt_carries_over_with_its_reason_and_the_way_back() {
+        assert_eq!(inherited(halted()).await, failed());
+    }
+
+    #[tokio::test]
+    async fn a_rollback_after_a_failure_carries_over_with_the_failure() {
+        let mut expected = failed();
+        expected["returning"] = json!(GOOD);
+        assert_eq!(inherited(returning()).await, expected);
+    }
+
+    #[tokio::test]
+    async fn an_operators_rollback_carries_over_and_is_no_failure() {
+        let mut state = returning();
+        state["clusters"]["dev"]["trial"]["failed"] = json!(false);
+        state["halts"][0] = json!({
+            "since": TIME, "seq": 2, "revision": revision(BAD), "cluster": null, "print": null,
+            "launches": null, "isFound": false, "reason": "on-call asked for it", "evidence": [],
+            "errors": [], "floor": 1, "rollsBack": true, "nodesAgain": 0,
+        });
+        let mut expected = failed();
+        (expected["returning"], expected["failure"]) = (json!(GOOD), Value::Null);
+        assert_eq!(inherited(state).await, expected);
+    }
+
+    /// Its marks then bar the bad commit.
+    #[tokio::test]
+    async fn a_cluster_that_was_rolled_back_stays_on_the_good_revision() {
+        let mut state = returning();
+        let done = json!({"assigned": 1, "epoch": 4, "rejected": BAD});
+        let dev = &mut state["clusters"]["dev"];
+        json_patch::merge(dev, &done);
+        (dev["trial"], dev["returning"]) = (Value::Null, Value::Null);
+        assert_eq!(inherited(state).await, at_rest());
+    }
+}
