@@ -5,7 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::args::{ContextArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
-use crate::decide::health::{self, DeadClaims, PodHistory, Policy};
+use crate::decide::health::{self, DeadClaims, Finding, PodHistory, Policy};
+use crate::decide::rollout::pod_baseline_on;
 use crate::io::kube::{Connection, Scope};
 use crate::model::cluster::{Knowledge, Observed};
 use crate::report::{ClusterStatus, Verdict};
@@ -21,10 +22,10 @@ pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> 
                 Policy::of(fleet, cluster)
             });
             let (dead, now) = (DeadClaims::default(), Timestamp::now());
-            let observed = observe(target.connection, now).await;
-            let moved = (observed.as_ref().ok())
-                .and_then(|it| PodHistory::default().assess(it, None, policy.settings(), now));
-            let raised = moved.unwrap_or_default().findings;
+            let (observed, raised) = match observe(target.connection, policy, now).await {
+                Ok((observed, raised)) => (Ok(observed), raised),
+                Err(unknown) => (Err(unknown), Vec::new()),
+            };
             let assessment = health::assess(&observed, policy, &dead, raised, now);
             ClusterStatus::new(&target.name, assessment)
         })
@@ -36,11 +37,20 @@ pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> 
     )
 }
 
-async fn observe(connection: Knowledge<Connection>, now: Timestamp) -> Knowledge<Observed> {
+/// With any findings about pods on new nodes.
+async fn observe(
+    connection: Knowledge<Connection>,
+    policy: Policy<'_>,
+    now: Timestamp,
+) -> Knowledge<(Observed, Vec<Finding>)> {
     let connection = connection?;
     let mut observed = connection.observe(Scope::Health).await?;
-    if health::is_rolling(&observed, &DeadClaims::default(), AFTER_A_ROLL, now) {
+    let baseline = pod_baseline_on(&observed);
+    if baseline.is_some()
+        || health::is_rolling(&observed, &DeadClaims::default(), AFTER_A_ROLL, now)
+    {
         observed.health_signals.pods = Some(connection.pods().await);
     }
-    Ok(observed)
+    let moved = PodHistory::default().assess(&observed, baseline.as_ref(), policy.settings(), now);
+    Ok((observed, moved.unwrap_or_default().findings))
 }

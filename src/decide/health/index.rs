@@ -186,7 +186,7 @@ impl<'a> PoolIndex<'a> {
 }
 
 /// The objects of a part, or none if it is unknown.
-pub fn known<T, E>(part: &Result<BTreeMap<String, Arc<T>>, E>) -> impl Iterator<Item = &T> {
+pub fn known<T, E>(part: &Result<BTreeMap<String, Arc<T>>, E>) -> impl Iterator<Item = &T> + Clone {
     part.iter()
         .flat_map(|objects| objects.values().map(Arc::as_ref))
 }

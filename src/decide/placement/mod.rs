@@ -118,14 +118,10 @@ impl<'a> Scheduler<'a> {
 
     /// That of the workload's pods which fare worst.
     pub fn place(&self, workload: &Workload) -> Placement<'a> {
-        let placements =
-            workload
-                .variants
-                .iter()
-                .map(|variant| match workload.id.is_bound_to_nodes() {
-                    true => self.place_daemon(variant),
-                    false => self.place_pods(variant, workload.replicas),
-                });
+        let placements = workload
+            .variants
+            .iter()
+            .map(|variant| self.place_variant(workload, variant));
         let worst = placements.min_by_key(|it| it.verdict);
         let mut placement =
             worst.unwrap_or_else(|| self.reject_all(Verdict::Unknown, "it has no pod template"));
@@ -133,6 +129,13 @@ impl<'a> Scheduler<'a> {
             placement.verdict = Verdict::NotKarpenter;
         }
         placement
+    }
+
+    pub fn place_variant(&self, workload: &Workload, variant: &Variant) -> Placement<'a> {
+        match workload.id.is_bound_to_nodes() {
+            true => self.place_daemon(variant),
+            false => self.place_pods(variant, workload.replicas),
+        }
     }
 
     /// Whether it has pods on nodes, and none of them on Karpenter's.

@@ -13,8 +13,9 @@ use super::zones::Zones;
 use super::{Obstacle, Rejection, Setting};
 use crate::model::humanize::{amount, list};
 use crate::model::karpenter::{
-    Claim, ConditionStatus, Constraint, GroupKind, Instance, Launchable, POOL_LABEL, PoolSpec,
-    Provider, Quantity, Requirement, Requirements, Resources, Role, Taint, Text, fact, label,
+    Claim, ConditionStatus, Constraint, GroupKind, Instance, Launchable, Operator, POOL_LABEL,
+    PoolSpec, Provider, Quantity, Requirement, Requirements, Resources, Role, Taint, Text, fact,
+    label,
 };
 use crate::model::workload::{Needs, Term, Variant, Workload};
 
@@ -27,6 +28,8 @@ pub struct Fit {
     pub capacity_types: Vec<&'static str>,
     /// `None` where they are unknown.
     pub zones: Option<Vec<Text>>,
+    /// If so, the pool launches nothing for the pod, which can only use the nodes that it has.
+    pub is_static: bool,
     /// What could not be judged.
     pub doubt: Option<String>,
 }
@@ -289,7 +292,13 @@ impl<'a> Pool<'a> {
             instance_types: Vec::from_iter(machines.iter().filter_map(|it| it.name.clone())).into(),
             capacity_types: allowed(label::CAPACITY_TYPE, &["on-demand", "reserved", "spot"]),
             zones: self.zones_for(&merged),
-            doubt: self.doubt(&machines, needs, &merged),
+            is_static: self.spec.replicas().is_some(),
+            doubt: (needs
+                .claims_devices
+                .then(|| "it has a DRA resource claim, which is not forecast".into()))
+            .or_else(|| self.doubt_of_zone(attempt, volumes, &merged))
+            .or_else(|| self.doubt_of_type(attempt, &machines))
+            .or_else(|| self.doubt_of_size(needs, &machines)),
             architectures,
         })
     }
@@ -401,38 +410,66 @@ impl<'a> Pool<'a> {
         Ok(())
     }
 
-    fn doubt(
+    /// A zone that the pool lists is taken to have a subnet, unless the subnets are changing.
+    fn doubt_of_zone(
         &self,
-        machines: &[&Machine<'_>],
-        needs: &Needs,
+        attempt: &Attempt,
+        volumes: &Term,
         merged: &Requirements,
     ) -> Option<String> {
-        if needs.claims_devices {
-            return Some("it has a DRA resource claim, which is not forecast".into());
-        }
-        let mut zone_keys = [label::ZONE, label::ZONE_ID].into_iter();
-        let picks_zone = zone_keys.any(|key| {
-            let listed = |it: &Requirements| it.get(key).is_some_and(|it| it.listed().is_some());
-            listed(merged) && !listed(&self.requirements)
+        let mut asked = attempt.requirements.entries().chain(volumes);
+        let picks_zone = asked.any(|entry| {
+            let key = label::canonical(&entry.key);
+            let is_listed = self
+                .requirements
+                .get(key)
+                .is_some_and(|it| it.has(Operator::In));
+            [label::ZONE, label::ZONE_ID].contains(&key)
+                && entry.operator == Operator::In
+                && (!is_listed || self.zones.is_changing())
         });
-        if picks_zone && self.zones.allowed_by(merged).next().is_none() {
-            return Some(
-                "it needs a certain zone, and the zones of the pool's class are unknown".into(),
-            );
-        }
+        (picks_zone && self.zones.allowed_by(merged).next().is_none()).then(|| {
+            "it needs a certain zone, and the zones of the pool's class are unknown".into()
+        })
+    }
+
+    /// A pool that names no family can launch whatever a pod selects.
+    fn doubt_of_type(&self, attempt: &Attempt, machines: &[&Machine<'_>]) -> Option<String> {
+        let (_, wanted) = attempt.requirements.iter().find(|(key, wanted)| {
+            let fact = self
+                .launchable
+                .provider
+                .fact(key)
+                .filter(|it| *it != fact::ARCH);
+            let is_unknown = |fact| {
+                machines
+                    .iter()
+                    .all(|it| !it.instance.title.is_empty() && it.instance.fact(fact).is_none())
+            };
+            fact.is_some_and(is_unknown)
+                && !wanted.allows(None)
+                && self.requirements.get(key).is_none()
+        })?;
+        Some(self.not_known_to_have(&describe(wanted)))
+    }
+
+    fn doubt_of_size(&self, needs: &Needs, machines: &[&Machine<'_>]) -> Option<String> {
         let lacking = |machine: &&Machine<'_>| {
             let mut requests = needs.requests.iter();
             requests.find(|(name, amount)| self.supply(machine, name, **amount) != Supply::Enough)
         };
         let lacking: Option<Vec<_>> = machines.iter().map(lacking).collect();
         let &(resource, &requested) = lacking?.first()?;
-        let request = format!("{} {resource}", amount(resource, requested));
-        Some(match self.launchable.catalog {
+        Some(self.not_known_to_have(&format!("{} {resource}", amount(resource, requested))))
+    }
+
+    fn not_known_to_have(&self, what: &str) -> String {
+        match self.launchable.catalog {
             None if self.launchable.provider.is_ec2 => {
-                format!("only a `catalog` can tell whether an instance type has {request}")
+                format!("only a `catalog` can tell whether an instance type has {what}")
             }
-            _ => format!("no instance type is known to have {request}"),
-        })
+            _ => format!("no instance type is known to have {what}"),
+        }
     }
 }
 
@@ -459,6 +496,8 @@ fn implied(name: &str, spec: PoolSpec<'_>, class: &Value, zones: &Zones<'_>) -> 
         let key = format!("{}/{}", id.kind.group, id.kind.kind.to_lowercase());
         Requirement::one_of(key, [id.name])
     }));
+    let constant = provider.node_labels.iter();
+    implied.extend(constant.map(|&(key, value)| Requirement::one_of(key, [value])));
     let os = provider
         .operating_system(class)
         .filter(|_| class.is_object());

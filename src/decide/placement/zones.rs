@@ -12,6 +12,8 @@ pub struct Zones<'a> {
     known: BTreeSet<(&'a str, Option<&'a str>)>,
     /// If not, they are only those in which nodes run.
     is_complete: bool,
+    /// Its subnet terms are new, so the zones that the pool has now say nothing.
+    is_changing: bool,
 }
 
 impl<'a> Zones<'a> {
@@ -41,12 +43,15 @@ impl<'a> Zones<'a> {
                 labels.get(label::ZONE_ID),
             ))
         };
+        let is_changing = subnets.is_none() && terms.is_array() && resolved().next().is_some();
         Self {
+            is_changing,
             is_complete: subnets.is_some(),
             known: match subnets {
                 Some(subnets) => (subnets.into_iter())
                     .map(|it| (&*it.zone, Some(&*it.zone_id).filter(|id| !id.is_empty())))
                     .collect(),
+                None if is_changing => BTreeSet::new(),
                 None => claims.iter().filter_map(of_claim).collect(),
             },
         }
@@ -54,6 +59,10 @@ impl<'a> Zones<'a> {
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
         self.known.iter().map(|(name, _)| *name)
+    }
+
+    pub fn is_changing(&self) -> bool {
+        self.is_changing
     }
 
     pub fn is_complete(&self) -> bool {

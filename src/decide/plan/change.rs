@@ -160,9 +160,10 @@ impl Change {
         let fields = self.fields.iter();
         let fields = fields.map(|field| json!([field.path, field.live, field.desired]));
         let stranded = self.workloads.iter().filter(|it| it.is_stranded());
+        let stranded = BTreeSet::from_iter(stranded.map(|it| it.id.lasting())).into_iter();
         let parts = [json!(self.id), json!(self.action), fields.collect()];
         digest(&Vec::from_iter(
-            parts.into_iter().chain(stranded.map(|it| json!(it.id))),
+            parts.into_iter().chain(stranded.map(|it| json!(it))),
         ))
     }
 

@@ -11,12 +11,17 @@ use crate::model::karpenter::LiveObject;
 
 /// The record on an object of this fleet, and whether the object has this cluster's name.
 pub fn text_on<'a>(live: &'a LiveObject, desired: &Desired) -> Option<(&'a str, bool)> {
-    let text = live.metadata.annotations.get(ROLLOUT)?;
+    let text = any_text_on(live)?;
     match Marks::on(live, desired) {
         Marks::Ours => Some((text, true)),
         Marks::OtherCluster(_) => Some((text, false)),
         Marks::None | Marks::OtherFleet(_) => None,
     }
+}
+
+/// The record on an object, whichever fleet it is of.
+pub fn any_text_on(live: &LiveObject) -> Option<&str> {
+    live.metadata.annotations.get(ROLLOUT).map(String::as_str)
 }
 
 /// The objects that can take the record, best first. One that stays in Git outlives the others,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::workloads::{self, Outcome, WorkloadEffect};
 use super::{Action, Change, Context, Field, HoldKind, Next, Survey, decide, forecast};
 use crate::model::humanize::list;
-use crate::model::karpenter::Quantity;
+use crate::model::karpenter::{Quantity, Role};
 use crate::model::workload::Workloads;
 
 /// The fields that have a say in which pods fit, and so could leave one with no pool.
@@ -41,7 +41,8 @@ impl Change {
                 || is_parent
                 || PLACEMENT_FIELDS.iter().any(|it| field.path.is_within(it))
         };
-        (self.action == Action::Delete && self.id.is_pool()) || self.fields.iter().any(narrows)
+        (self.action == Action::Delete && self.id.role() != Some(Role::Class))
+            || self.fields.iter().any(narrows)
     }
 
     /// Whether it could change the pool that a pod gets.

@@ -76,15 +76,24 @@ pub fn outcomes(
         .iter()
         .filter(|it| !before.runs_elsewhere(it) || it.id.is_daemon_set());
     ours.flat_map(|workload| {
-        let compared = Compared {
+        let pools = pools_of(workload, &claims);
+        let compared = Vec::from_iter(workload.variants.iter().map(|variant| Compared {
             workload,
-            pools: pools_of(workload, &claims),
-            before: before.place(workload),
-            after: after.place(workload),
-        };
+            pools: &pools,
+            before: before.place_variant(workload, variant),
+            after: after.place_variant(workload, variant),
+        }));
+        let first =
+            |outcome: fn(&Compared<'_>) -> Option<Outcome>| compared.iter().find_map(outcome);
         match workload.id.is_bound_to_nodes() {
-            true => compared.daemon_outcomes(),
-            false => Vec::from_iter(compared.stranding().or_else(|| compared.movement())),
+            true => compared
+                .iter()
+                .take(1)
+                .flat_map(Compared::daemon_outcomes)
+                .collect(),
+            false => {
+                Vec::from_iter(first(|it| it.stranding()).or_else(|| first(|it| it.movement())))
+            }
         }
     })
     .collect()
@@ -131,7 +140,7 @@ fn pools_of<'a>(workload: &Workload, claims: &HashMap<&str, &'a Claim>) -> Vec<&
 
 struct Compared<'a> {
     workload: &'a Workload,
-    pools: Vec<&'a str>,
+    pools: &'a [&'a str],
     before: Placement<'a>,
     after: Placement<'a>,
 }
@@ -175,13 +184,23 @@ impl Compared<'_> {
         }
     }
 
+    /// A static pool never grows, so it is no home for a workload that has relied on one that does.
     fn stranding(&self) -> Option<Outcome> {
-        let from = self
-            .old_pools()
-            .next()
-            .filter(|_| self.after.fitting().next().is_none())?;
+        let from = self.old_pools().next()?;
+        let was_static = matches!(self.before.in_pool(from), Some(Ok(fit)) if fit.is_static);
+        if self
+            .after
+            .fitting()
+            .any(|(_, fit)| was_static || !fit.is_static)
+        {
+            return None;
+        }
         let mut reason = self.why_not_in(from)?;
-        if self.after.in_pool(from).is_none() {
+        if let Some((fixed, _)) = self.after.fitting().next() {
+            reason = format!(
+                "{reason}; only `{fixed}` fits, which is static and launches no node for a pod"
+            );
+        } else if self.after.in_pool(from).is_none() {
             reason = format!("{reason}, and no other fits: {}", self.after.why_not());
         }
         Some(Outcome {

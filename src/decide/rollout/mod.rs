@@ -42,7 +42,7 @@ pub use halt::{Cause, Halt};
 pub use member::Freeze;
 use member::Member;
 pub use observation::{Held, Observation, Reachability};
-pub use observe::{Observer, WorkerState, record_on};
+pub use observe::{Observer, WorkerState, pod_baseline_on, record_on};
 pub use order::{Order, SaveStep};
 pub use outcome::{Outcome, Phase};
 pub use record::{Act, Approval, Pause, Record};

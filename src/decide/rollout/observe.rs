@@ -68,6 +68,18 @@ pub fn record_on(observed: &Observed, desired: &Desired) -> Option<Record> {
     })
 }
 
+/// That of the cluster's open or failed gate, for a reader that has no render to know its record by.
+pub fn pod_baseline_on(observed: &Observed) -> Option<PodBaseline> {
+    let texts = observed.objects().filter_map(record::any_text_on);
+    let records = texts.filter_map(|text| serde_json::from_str::<Record>(text).ok());
+    records
+        .max_by_key(|it| it.serial)?
+        .state
+        .gate()?
+        .pods
+        .clone()
+}
+
 impl<'a> Observer<'a> {
     pub fn observe(self) -> Observation {
         let freeze = |pool: &LiveObject| Interventions::on(pool).freeze;

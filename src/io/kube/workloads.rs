@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::try_join_all;
 
 use super::Connection;
 use super::collection::Collection;
@@ -34,9 +34,9 @@ impl Connection {
         let controllers = CONTROLLERS.map(|(root, resource, _, tells)| {
             self.optional::<PodController>(root, resource, tells)
         });
-        let (pods, controllers, budgets, volume_claims, volumes) = tokio::join!(
+        let (pods, controllers, budgets, volume_claims, volumes) = tokio::try_join!(
             self.pods(),
-            join_all(controllers),
+            try_join_all(controllers),
             self.optional(
                 "/apis/policy/v1",
                 "poddisruptionbudgets",
@@ -44,7 +44,7 @@ impl Connection {
             ),
             self.optional("/api/v1", "persistentvolumeclaims", VOLUMES),
             self.optional("/api/v1", "persistentvolumes", VOLUMES),
-        );
+        )?;
         let mut unread = Vec::new();
         let controllers =
             controllers
@@ -55,7 +55,7 @@ impl Connection {
                     listed.map(move |it| Arc::unwrap_or_clone(it).of_kind(kind))
                 });
         Ok(Sources {
-            pods: pods?.into_values().collect(),
+            pods: pods.into_values().collect(),
             controllers: controllers.collect(),
             budgets: or_noted(budgets, &mut unread),
             volume_claims: or_noted(volume_claims, &mut unread),
@@ -64,19 +64,19 @@ impl Connection {
         })
     }
 
+    /// Only a missing permission is passed over. After any other failure a forecast would be a guess.
     async fn optional<T: Reduced>(
         &self,
         root: &str,
         resource: &'static str,
         tells: &'static str,
-    ) -> Result<Vec<Arc<T>>, Unread> {
+    ) -> Knowledge<Result<Vec<Arc<T>>, Unread>> {
         match self.read_all(Collection::built_in(root, resource)).await {
-            Ok(objects) => Ok(objects.into_values().collect()),
-            Err(unknown) => Err(Unread {
-                resource,
-                tells,
-                error: (unknown.kind != UnknownKind::Forbidden).then_some(unknown.cause),
-            }),
+            Ok(objects) => Ok(Ok(objects.into_values().collect())),
+            Err(unknown) if unknown.kind == UnknownKind::Forbidden => {
+                Ok(Err(Unread { resource, tells }))
+            }
+            Err(unknown) => Err(unknown),
         }
     }
 }

@@ -26,7 +26,7 @@ pub struct WorkloadId {
     pub kind: String,
 }
 
-/// Stands for the pods of one workload that have the same template and images.
+/// Stands for the pods of one workload that have the same template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PodRevision(u32);
 
@@ -74,6 +74,16 @@ impl WorkloadId {
         matches!(self.kind.as_str(), "Job" | "CronJob")
     }
 
+    /// With no name where that lasts only for one run, as for a CI runner's pods.
+    pub fn lasting(&self) -> [&str; 3] {
+        let is_single_run = matches!(self.kind.as_str(), "Pod" | "Job");
+        [
+            &self.kind,
+            &self.namespace,
+            if is_single_run { "" } else { &self.name },
+        ]
+    }
+
     /// Whether a person could mean it by `web`, `shop/web` or `deployment/web`.
     pub fn is_called(&self, text: &str) -> bool {
         let (scope, name) = text.split_once('/').unwrap_or((&self.namespace, text));
@@ -88,7 +98,8 @@ impl fmt::Display for WorkloadId {
 }
 
 impl PodRevision {
-    /// Rollout records store these, so the result must not change between releases.
+    /// Images count only where there is no template hash, since a webhook may inject another sidecar
+    /// into the next pod. Rollout records store the result, so it must not change between releases.
     pub(super) fn of<'a>(
         workload: &'a WorkloadId,
         metadata: &'a Metadata,
@@ -96,8 +107,13 @@ impl PodRevision {
     ) -> Self {
         let hashes = (TEMPLATE_HASHES.iter()).filter_map(|(label, _)| metadata.labels.get(label));
         let names = [&workload.kind, &workload.namespace, &workload.name].map(String::as_str);
+        let has_hash = hashes.clone().next().is_some();
         let mut digest = Sha256::new();
-        for part in names.into_iter().chain(hashes).chain(images) {
+        for part in names
+            .into_iter()
+            .chain(hashes)
+            .chain(images.filter(|_| !has_hash))
+        {
             digest.update(part);
             digest.update([0]);
         }

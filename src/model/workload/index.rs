@@ -25,14 +25,12 @@ pub struct Sources {
     pub unread: Vec<Unread>,
 }
 
-/// An optional resource that could not be listed.
+/// An optional resource that we may not list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unread {
     pub resource: &'static str,
     /// What it would tell, as in "volumes' zones".
     pub tells: &'static str,
-    /// `None` if only the permission is missing.
-    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,8 +51,7 @@ pub struct Workload {
     /// The node of each pod that has one.
     pub nodes: Vec<Text>,
     pub protected: Vec<ProtectedPod>,
-    /// Those of which most pods are ready, and none is unschedulable.
-    pub healthy: Vec<PodRevision>,
+    pub revisions: Vec<RevisionPods>,
     /// Whether its template was read. A DaemonSet's pods do not show its node affinity.
     pub has_template: bool,
 }
@@ -64,6 +61,15 @@ pub struct Variant {
     pub needs: ArcIntern<Needs>,
     /// A node that can mount all its volumes meets one of these. Never empty.
     pub volumes: Vec<Term>,
+}
+
+/// The nodes of one revision's pods.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RevisionPods {
+    pub revision: PodRevision,
+    pub ready: Vec<Text>,
+    /// `None` for a pod that has no node.
+    pub unready: Vec<Option<Text>>,
 }
 
 /// A pod that Karpenter may not evict.
@@ -112,7 +118,7 @@ impl Workloads {
                 replicas: controller.map_or(pods.len(), |it| it.replicas),
                 nodes: pods.iter().filter_map(|pod| pod.node.clone()).collect(),
                 protected: protected(&pods, &sources.budgets),
-                healthy: healthy(&pods),
+                revisions: revisions(&pods),
                 has_template: controller.is_some(),
             };
         Self {
@@ -125,17 +131,13 @@ impl Workloads {
     pub fn omissions(&self) -> Vec<String> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for it in &self.unread {
-            groups
-                .entry((it.tells, &it.error))
-                .or_default()
-                .push(it.resource);
+            groups.entry(it.tells).or_default().push(it.resource);
         }
-        let sentence = |((tells, error), resources): ((_, &Option<String>), Vec<_>)| match error {
-            Some(error) => format!("this leaves out {tells}: {error}"),
-            None => {
-                let resources = resources.join(", ");
-                format!("this leaves out {tells}: grant `list` on {resources}")
-            }
+        let sentence = |(tells, resources): (_, Vec<_>)| {
+            format!(
+                "this leaves out {tells}: grant `list` on {}",
+                resources.join(", ")
+            )
         };
         groups.into_iter().map(sentence).collect()
     }
@@ -213,14 +215,18 @@ fn protected(pods: &[&Pod], budgets: &[Arc<DisruptionBudget>]) -> Vec<ProtectedP
     found
 }
 
-fn healthy(pods: &[&Pod]) -> Vec<PodRevision> {
-    let mut revisions = BTreeMap::<_, Vec<_>>::new();
+fn revisions(pods: &[&Pod]) -> Vec<RevisionPods> {
+    let mut revisions = BTreeMap::new();
     for pod in pods {
-        revisions.entry(pod.revision).or_default().push(pod);
+        let entry = revisions.entry(pod.revision).or_insert(RevisionPods {
+            revision: pod.revision,
+            ready: Vec::new(),
+            unready: Vec::new(),
+        });
+        match pod.is_ready() {
+            true => entry.ready.extend(pod.node.clone()),
+            false => entry.unready.push(pod.node.clone()),
+        }
     }
-    revisions.retain(|_, pods| {
-        let ready = pods.iter().filter(|pod| pod.is_ready()).count();
-        ready * 2 > pods.len() && pods.iter().all(|pod| pod.unschedulable().is_none())
-    });
-    revisions.into_keys().collect()
+    revisions.into_values().collect()
 }

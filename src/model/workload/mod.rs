@@ -19,7 +19,9 @@ mod tests;
 pub use controller::PodController;
 pub use disruption_budget::DisruptionBudget;
 pub use id::{PodRevision, WorkloadId};
-pub use index::{EvictionBlock, ProtectedPod, Sources, Unread, Variant, Workload, Workloads};
+pub use index::{
+    EvictionBlock, ProtectedPod, RevisionPods, Sources, Unread, Variant, Workload, Workloads,
+};
 pub use needs::{Needs, Term};
 pub use pod::{Pod, PodState};
 pub use volume::{Volume, VolumeClaim};

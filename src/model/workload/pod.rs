@@ -16,6 +16,7 @@ pub struct Pod {
     pub workload: ArcIntern<WorkloadId>,
     pub revision: PodRevision,
     pub needs: ArcIntern<Needs>,
+    /// The one that it is bound to, or the only one that it can be.
     pub node: Option<Text>,
     pub is_deleting: bool,
     pub state: PodState,
@@ -100,7 +101,7 @@ impl From<Served> for Pod {
         Self {
             revision: PodRevision::of(&workload, &metadata, containers.map(|it| &*it.image)),
             workload: workload.into(),
-            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            node: spec.node(),
             volume_claims: spec.volume_claims().cloned().collect(),
             needs: Needs::of(spec, &metadata.labels).into(),
             is_deleting: metadata.deletion_timestamp.is_some(),
@@ -116,8 +117,8 @@ impl Served {
     fn state(&self) -> PodState {
         let (status, created) = (&self.status, self.metadata.creation_timestamp);
         let scheduled = status.conditions.get("PodScheduled");
-        if self.spec.node_name.as_deref().is_none_or(str::is_empty) {
-            let verdict = scheduled.filter(|it| it.reason == "Unschedulable");
+        let verdict = scheduled.filter(|it| it.reason == "Unschedulable");
+        if self.spec.node().is_none() {
             return PodState::Unscheduled(verdict.map(|verdict| {
                 Box::new(Condition {
                     last_transition_time: verdict.last_transition_time.or(created),
@@ -137,7 +138,8 @@ impl Served {
             restarts: containers.map(|it| it.restart_count).max().unwrap_or(0),
             error: reasons
                 .find(|it| !matches!(it.as_str(), "ContainerCreating" | "PodInitializing"))
-                .cloned(),
+                .cloned()
+                .or_else(|| verdict.map(|it| it.reason.as_str().into())),
         }
     }
 

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::label_selector::LabelSelector;
-use crate::model::karpenter::{Pairs, Quantity, Requirement, StringMap, Text, Toleration};
+use crate::model::karpenter::{
+    Operator, Pairs, Quantity, Requirement, StringMap, Text, Toleration,
+};
 
 pub type Amounts = BTreeMap<String, Quantity>;
 
@@ -47,7 +49,7 @@ pub struct Owner {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
-    pub node_name: Option<Text>,
+    node_name: Option<Text>,
     pub node_selector: StringMap,
     pub affinity: Affinity,
     pub tolerations: Vec<Toleration>,
@@ -61,6 +63,19 @@ pub struct PodSpec {
 }
 
 impl PodSpec {
+    /// Before it is bound, a DaemonSet's pod names its node in its affinity.
+    pub fn node(&self) -> Option<Text> {
+        let terms = &self.affinity.node_affinity.required.node_selector_terms;
+        let named = || match &terms.first()?.match_fields[..] {
+            [only] if only.operator == Operator::In && only.values.len() == 1 => {
+                only.values.first()
+            }
+            _ => None,
+        };
+        let bound = self.node_name.clone().filter(|name| !name.is_empty());
+        bound.or_else(|| named().map(|name| name.as_str().into()))
+    }
+
     /// The names of its PersistentVolumeClaims. That of an ephemeral volume goes with the pod.
     pub fn volume_claims(&self) -> impl Iterator<Item = &Text> {
         let claims = self
@@ -124,7 +139,7 @@ pub struct NodeSelector {
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelectorTerm {
     pub match_expressions: Vec<Requirement>,
-    pub match_fields: Vec<IgnoredAny>,
+    pub match_fields: Vec<Requirement>,
 }
 
 #[derive(Default, Deserialize)]

@@ -119,11 +119,18 @@ fn nothing_of_a_containers_environment_or_arguments_is_kept() {
 }
 
 #[test]
-fn a_revision_is_the_same_in_every_release_and_changes_with_the_image() {
-    let revision =
-        |image: &str| typed(pod("web", "a", json!({"containers": [{"image": image}]}))).revision;
-    assert_eq!(json!(revision("app:1")), json!(255200953_u32));
-    assert_ne!(revision("app:1"), revision("app:2"));
+fn a_revision_is_the_same_in_every_release_and_changes_with_the_template_alone() {
+    let running = |image: &str| pod("web", "a", json!({"containers": [{"image": image}]}));
+    assert_eq!(
+        json!(typed(running("app:1")).revision),
+        json!(991012493_u32)
+    );
+    assert_eq!(
+        typed(running("app:1")).revision,
+        typed(running("injected:2")).revision
+    );
+    let unhashed = |image| typed(with(running(image), "/metadata/labels", Value::Null)).revision;
+    assert_ne!(unhashed("app:1"), unhashed("app:2"));
 }
 
 #[test]

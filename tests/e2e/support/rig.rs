@@ -14,7 +14,7 @@ pub struct Rig {
     pub proxy: Proxy,
     pub weak: Lease,
     pub well: Lease,
-    weight: Cell<u32>,
+    limit: Cell<u32>,
 }
 
 impl Rig {
@@ -39,7 +39,7 @@ impl Rig {
             proxy,
             weak,
             well,
-            weight: Cell::new(0),
+            limit: Cell::new(1000),
         })
     }
 
@@ -49,10 +49,10 @@ impl Rig {
         (contexts.with("weak", context.server(self.proxy.url()))).write(self.project.kubeconfig())
     }
 
-    /// Pushes a change to the pool `web`.
+    /// Pushes a change to the pool `web`, for which no pods need to be read.
     pub fn push(&self) -> String {
-        self.weight.update(|weight| weight + 1);
-        let change = json!({"spec": {"weight": self.weight.get()}});
+        self.limit.update(|limit| limit + 1);
+        let change = json!({"spec": {"limits": {"cpu": self.limit.get()}}});
         self.project.put(&with(pool("web"), change)).push()
     }
 
@@ -77,8 +77,8 @@ impl Rig {
             self.hub.await_in_sync(name, newest.trim());
             self.hub
                 .await_cluster("status", name, |status| status["error"].is_null());
-            let weight = cluster.get(Kind::NODE_POOL, "web")?["spec"]["weight"].as_u64();
-            assert_eq!(weight.unwrap_or(0), u64::from(self.weight.get()));
+            let limit = cluster.get(Kind::NODE_POOL, "web")?["spec"]["limits"]["cpu"].take();
+            assert_eq!(limit, self.limit.get());
             assert_eq!(
                 cluster.get(Kind::NODE_POOL, "spare")?["metadata"]["generation"],
                 1

@@ -174,11 +174,119 @@ fn a_cluster_at_rest_has_no_pods_read() {
     assert!(wants_pods(world.put(edited(pool("web"), 5))));
     assert!(!wants_pods(world.wait(15)));
     let mut world = rolling();
-    assert!(wants_pods(world.wait(600)));
-    let never = json!({"budgets": [{"nodes": "0"}]});
-    assert!(!wants_pods(world.put(with(
-        pool("web"),
-        "/spec/disruption",
-        never
-    ))));
+    assert!(wants_pods(&world));
+    assert!(
+        !wants_pods(world.wait(600)),
+        "a node that stays drifted is no roll"
+    );
+}
+
+fn crashing(pod: Value) -> Value {
+    unready(pod, 1, 5, Some("CrashLoopBackOff"))
+}
+
+fn owned_by(kind: &str, pod: Value) -> Value {
+    with(
+        pod,
+        "/metadata/ownerReferences",
+        json!([{"kind": kind, "name": "app"}]),
+    )
+}
+
+#[test]
+fn neither_a_job_nor_a_daemon_set_that_always_failed_in_one_pool_is_blamed() {
+    let blamed = |world: &World| moved(world, &mut PodHistory::default()).findings.len();
+    let mut world = rolling();
+    world
+        .put(owned_by("Job", app("a")))
+        .put(owned_by("Job", crashing(app("b"))));
+    assert_eq!(blamed(&world), 0);
+    let agent = |node| owned_by("DaemonSet", fixtures::pod("app", node, json!({})));
+    world
+        .put(agent("node-web-a"))
+        .put(crashing(agent("node-web-b")));
+    assert_eq!(blamed(&world), 1);
+    world
+        .put(pool("gpu"))
+        .put(running("gpu-a", 90))
+        .put(crashing(agent("node-gpu-a")));
+    assert_eq!(blamed(&world), 0);
+}
+
+#[test]
+fn a_daemon_sets_pod_that_cannot_be_scheduled_on_a_new_node_fails_there() {
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-web-b"]}]});
+    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    let unbound = with(
+        app("b"),
+        "",
+        json!({"spec": {"nodeName": null, "affinity": affinity}, "status": null}),
+    );
+    let mut world = rolling();
+    world.put(owned_by("DaemonSet", app("a")));
+    world.put(owned_by(
+        "DaemonSet",
+        reporting(unbound, "PodScheduled=False Unschedulable", 2),
+    ));
+    let found = moved(&world, &mut PodHistory::default());
+    assert_eq!(
+        found.findings[0].evidence,
+        ["shop/app-5d8-node-web-b on node-web-b: Unschedulable"]
+    );
+}
+
+#[test]
+fn a_workload_that_has_moved_and_run_well_is_no_longer_waited_for_or_put_down_to_the_nodes() {
+    let (mut world, mut history) = (rolling(), PodHistory::default());
+    moved(world.put(app("a")), &mut history);
+    moved(
+        world
+            .delete(&app("a"))
+            .put(reporting(app("b"), "Ready=True", 1)),
+        &mut history,
+    );
+    let (mut early, outage) = (history.clone(), crashing(app("b")));
+    moved(world.wait(5), &mut history);
+    world.put(outage);
+    assert_eq!(moved(&world, &mut history), MovedPods::default());
+    let found = moved(&world, &mut early);
+    assert_eq!((found.findings.len(), found.unready.len()), (1, 0));
+}
+
+#[test]
+fn a_gate_waits_only_for_more_unready_pods_than_there_were_before() {
+    let replica = |number: u8, node: &str, is_ready: bool| {
+        let pod = with(app(node), "/metadata/name", format!("app-{number}"));
+        if is_ready {
+            pod
+        } else {
+            unready(pod, 1, 0, None)
+        }
+    };
+    let mut world = rolling();
+    world.delete(&running("web-b", 8));
+    let before = [
+        replica(0, "a", false),
+        replica(1, "a", true),
+        replica(2, "a", true),
+    ];
+    let workloads = Server::holding(before).observed().workloads;
+    let baseline = PodBaseline::of(
+        &Observed {
+            workloads,
+            ..world.observed.clone()
+        },
+        &["web-a"].into(),
+    );
+    world.put(running("web-b", 8)).put(replica(0, "b", false));
+    for (is_ready, expected) in [(true, 0), (false, 1)] {
+        world.put(replica(1, "b", is_ready));
+        let found = PodHistory::default().assess(
+            &world.observed,
+            baseline.as_ref(),
+            Policy::default().settings(),
+            world.now,
+        );
+        assert_eq!(found.unwrap().unready.len(), expected);
+    }
 }

@@ -239,3 +239,23 @@ fn min_values_strands_a_pod_that_leaves_too_few_types() {
             .contains("leaves 2 of the 3 values")
     );
 }
+
+#[test]
+fn with_no_catalogue_a_selector_that_a_family_may_not_meet_is_unknown() {
+    let selector = json!({"nodeSelector": {"karpenter.k8s.aws/instance-gpu-name": "t4"}});
+    let mut cluster = Cluster {
+        catalog: None,
+        ..Cluster::of(&[pool("web")])
+    };
+    assert_eq!(cluster.places(selector), "placed: web");
+    let family =
+        json!([{"key": "karpenter.k8s.aws/instance-family", "operator": "In", "values": ["m5"]}]);
+    cluster
+        .server
+        .edit("NodePool/web", "/spec/template/spec/requirements", family);
+    assert!(
+        cluster
+            .verdict()
+            .starts_with("unknown: only a `catalog` can tell")
+    );
+}

@@ -81,7 +81,7 @@ fn every_recorded_pod_gets_the_controllers_pool_and_instance_types() {
 #[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
 fn with_no_catalogue_no_pool_that_the_controller_chose_is_ruled_out() {
     let mut certain = 0;
-    replay(None, |case, placement, recorded| {
+    let pods = replay(None, |case, placement, recorded| {
         if let Some(pool) = recorded["pool"].as_str() {
             assert!(
                 placement.in_pool(pool).unwrap().is_ok(),
@@ -90,5 +90,5 @@ fn with_no_catalogue_no_pool_that_the_controller_chose_is_ruled_out() {
         }
         certain += usize::from(placement.verdict != Verdict::Unknown);
     });
-    assert!(certain > 600, "{certain}");
+    assert!(certain * 2 > pods, "most are still judged: {certain}");
 }

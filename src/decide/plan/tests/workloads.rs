@@ -211,6 +211,18 @@ fn consent_to_strand_one_workload_is_none_to_strand_another() {
     assert_eq!(digest(&server), first);
     server.put(pod("search", "web-1", json!({})));
     assert_ne!(digest(&server), first);
+
+    let runner = |node| {
+        with(
+            pod("runner", node, json!({})),
+            "/metadata/ownerReferences",
+            Value::Null,
+        )
+    };
+    server.put(runner("web-0"));
+    let with_runners = digest(&server);
+    server.put(runner("web-1"));
+    assert_eq!(digest(&server), with_runners);
 }
 
 fn allowing(key: &str, values: &[&str]) -> Value {
@@ -344,5 +356,66 @@ fn a_new_pool_that_outranks_the_old_one_moves_its_workloads_by_consolidation() {
             .unwrap()
             .at_risk()
             .eq(["web-0"])
+    );
+}
+
+#[test]
+fn neither_a_pod_that_had_no_pool_nor_a_static_pool_hides_a_stranding() {
+    let typo = with(
+        pod("cart", "", json!({"nodeSelector": {"taem": "a"}})),
+        "/status",
+        Value::Null,
+    );
+    let server = cluster(&[pool("web")], &[pod("cart", "web-0", json!({})), typo]);
+    assert_eq!(
+        held(&planned(&server, "", &[tainted(pool("web"))])),
+        ["web"]
+    );
+
+    let fixed = with(
+        pool("fixed"),
+        "/spec",
+        json!({"replicas": 1, "limits": null}),
+    );
+    let mut server = cluster(
+        &[pool("web"), fixed.clone()],
+        &[pod("cart", "web-0", json!({}))],
+    );
+    server.launch("fixed", 1);
+    server.put(pod("ingress", "fixed-0", json!({})));
+    let effects = effects(&planned(&server, "", &[tainted(pool("web")), fixed]));
+    assert!(
+        matches!(&effects[..], [only] if only.starts_with("stranded cart") && only.contains("only `fixed` fits")),
+        "{effects:?}"
+    );
+}
+
+#[test]
+fn new_subnet_tags_put_a_zonal_workload_in_doubt() {
+    let zonal = json!({"nodeSelector": {"topology.kubernetes.io/zone": "us-east-1b"}});
+    let mut server = cluster(
+        &[pool("web")],
+        &[pod("db", "web-0", zonal), pod("cart", "web-0", json!({}))],
+    );
+    server.edit(
+        "EC2NodeClass/general",
+        "/status/subnets",
+        json!([{"id": "subnet-1", "zone": "us-east-1b"}]),
+    );
+    server.edit(
+        "NodeClaim/web-0",
+        "/metadata/labels/topology.kubernetes.io~1zone",
+        "us-east-1b",
+    );
+    let retagged = with(
+        class("general"),
+        "/spec/subnetSelectorTerms",
+        json!([{"tags": {"tier": "new"}}]),
+    );
+    assert_eq!(
+        effects(&server.plan(&desired("", &[retagged, pool("web")]), &[])),
+        [
+            "moves db: it may not fit: it needs a certain zone, and the zones of the pool's class are unknown"
+        ]
     );
 }

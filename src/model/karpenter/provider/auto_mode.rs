@@ -25,6 +25,7 @@ pub const AUTO_MODE: Provider = Provider {
         "eks.amazonaws.com/compute-type",
         "eks.amazonaws.com/nodeclass",
     ],
+    node_labels: &[("eks.amazonaws.com/compute-type", "auto")],
     fact_prefix: Some("eks.amazonaws.com/instance-"),
     refusing_releases: |is_requirement| is_requirement.then_some("EKS Auto Mode, as documented,"),
     min_vcpus: 2,

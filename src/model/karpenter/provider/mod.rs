@@ -60,6 +60,8 @@ pub struct Provider {
     pub label_domains: Names,
     /// Labels that it puts on every node. They choose no machine, and a pool may name them.
     pub constant_labels: Names,
+    /// Those of them that have the same value on every node.
+    pub node_labels: &'static [(&'static str, &'static str)],
     /// How the labels start that tell a [`fact`] of the instance type.
     pub fact_prefix: Option<&'static str>,
     /// Whether its other labels are in use on other clouds too.
@@ -148,6 +150,7 @@ impl Provider {
         labels: &[],
         label_domains: &[],
         constant_labels: &[],
+        node_labels: &[],
         fact_prefix: None,
         shares_labels: false,
         validated_values: |_| None,
