@@ -159,6 +159,11 @@ impl Question {
         };
         let (live, asked) = self.workloads(sources);
         notes.extend(live.omissions());
+        if target.catalog.is_none() {
+            let note = "there is no instance catalogue, so the only instance types known \
+                        are those that pools name or nodes run";
+            notes.push(note.into());
+        }
 
         let start = Instant::now();
         let survey = desired.map(|desired| Survey::take(desired, &observed));

@@ -33,7 +33,9 @@ fn add(object: &Node, namespace: Option<&str>, sources: &mut Sources) -> Result<
             .try_fold(object, |node, key| node.get(key))
             .is_some()
     };
-    match object.get("kind").and_then(Node::as_str) {
+    let kind = object.get("kind").and_then(Node::as_str);
+    match kind.filter(|kind| !kind.is_empty()) {
+        None if has(&["spec"]) => return Err(object.error("this object has no `kind`")),
         Some("Pod") => sources.pods.push(Arc::new(yaml::from_node(object)?)),
         Some("PersistentVolume") => sources.volumes.push(Arc::new(yaml::from_node(object)?)),
         Some("PersistentVolumeClaim") => sources
@@ -61,4 +63,19 @@ fn add(object: &Node, namespace: Option<&str>, sources: &mut Sources) -> Result<
         _ => {}
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_with_no_kind_is_an_error_but_a_values_file_is_not() {
+        let read = |text: &str| read("app.yaml", text.as_bytes(), None, &mut Sources::default());
+        for text in ["spec: {}", "kind: ''\nspec: {}", "kind:\nspec: {}"] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.contains("has no `kind`"), "{error}");
+        }
+        read("replicas: 3").unwrap();
+    }
 }

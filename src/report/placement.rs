@@ -82,27 +82,16 @@ impl WorkloadPlacement {
         tone.on(name_of(self.verdict))
     }
 
-    fn row(&self, clusters: &[&String]) -> Vec<Cell> {
-        let chosen = self
-            .pools
-            .iter()
-            .find(|it| Some(&it.name) == self.pool.as_ref());
-        let fitting = self
-            .pools
-            .iter()
-            .filter(|it| it.fits == Some(true))
-            .map(|it| &it.name);
-        vec![
-            plain(&self.id),
-            plain(list(clusters, 2)),
-            self.verdict(),
-            plain(chosen.map_or_else(|| list(fitting, 2), |it| it.name.to_string())),
-            plain(
-                chosen
-                    .map(|it| list(it.instance_types.iter(), 2))
-                    .unwrap_or_default(),
-            ),
-        ]
+    /// The pool and the instance types, as the table shows them.
+    fn choice(&self) -> [String; 2] {
+        let mut pools = self.pools.iter();
+        match pools.find(|it| Some(&it.name) == self.pool.as_ref()) {
+            Some(it) => [it.name.to_string(), list(it.instance_types.iter(), 2)],
+            None => {
+                let fitting = self.pools.iter().filter(|it| it.fits == Some(true));
+                [list(fitting.map(|it| &it.name), 2), String::new()]
+            }
+        }
     }
 
     /// Pools that have the same to say share a line.
@@ -137,6 +126,21 @@ impl WorkloadPlacement {
     }
 }
 
+/// Each workload, worst first, with the clusters in which its verdict and `detail` are the same.
+fn group<'a, K: Ord>(
+    clusters: &'a [ClusterPlacement],
+    detail: impl Fn(&'a WorkloadPlacement) -> K,
+) -> Vec<(&'a WorkloadPlacement, Vec<&'a String>)> {
+    let mut groups = BTreeMap::new();
+    for cluster in clusters {
+        for it in &cluster.workloads {
+            let group = groups.entry((it.verdict, &it.id, detail(it)));
+            group.or_insert((it, Vec::new())).1.push(&cluster.name);
+        }
+    }
+    groups.into_values().collect()
+}
+
 impl Section for ClusterPlacement {
     fn verdict(&self) -> Verdict {
         match (
@@ -150,25 +154,20 @@ impl Section for ClusterPlacement {
     }
 
     fn page(clusters: &[Self]) -> Page {
-        let mut alike = BTreeMap::new();
-        for cluster in clusters {
-            for it in &cluster.workloads {
-                let key = (it.verdict, &it.id, &it.pool, &it.pools);
-                alike
-                    .entry(key)
-                    .or_insert((it, Vec::new()))
-                    .1
-                    .push(&cluster.name);
-            }
-        }
+        let alike = group(clusters, |it| (&it.pool, &it.pools));
+        let rows = group(clusters, WorkloadPlacement::choice).into_iter();
+        let rows = rows.map(|(it, names)| {
+            let [pool, types] = it.choice().map(plain);
+            let clusters = plain(list(names, 2));
+            vec![plain(&it.id), clusters, it.verdict(), pool, types]
+        });
         let mut page = Page::default();
-        let rows = alike.values().map(|(it, names)| it.row(names));
         page.table(
             &["Workload", "Clusters", "Verdict", "Pool", "Instance types"],
             rows.collect(),
         );
         let are_few = clusters.iter().all(|it| it.workloads.len() <= FEW);
-        let explained = Vec::from_iter(alike.values().filter(|(it, _)| are_few || it.is_trouble()));
+        let explained = Vec::from_iter(alike.iter().filter(|(it, _)| are_few || it.is_trouble()));
         if !explained.is_empty() {
             page.heading("By pool");
         }
