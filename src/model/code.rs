@@ -68,6 +68,8 @@ pub enum Code {
     KarpenterMissing,
     /// The Karpenter controller is not running.
     ControllerDown,
+    /// Nodes that worked are no longer Ready.
+    NodesNotReady,
     /// A NodeClass is not Ready, or is being deleted while still in use.
     ClassNotReady,
     /// A static pool keeps creating and deleting NodeClaims that never launch.
@@ -90,6 +92,8 @@ pub enum Code {
     NonconformingNode,
     /// A pool has reached one of its limits.
     AtLimit,
+    /// Karpenter repairs no node of a pool, because too many are unhealthy.
+    NodeRepairBlocked,
     /// A deleted NodeClaim does not finish terminating.
     TerminationStuck,
     /// A NodePool is not Ready, or is being deleted.
@@ -138,6 +142,7 @@ impl Code {
             | Self::Unreachable
             | Self::KarpenterMissing
             | Self::ControllerDown
+            | Self::NodesNotReady
             | Self::ClassNotReady
             | Self::ClaimChurn
             | Self::LaunchFailing
@@ -167,6 +172,7 @@ impl Code {
             | Self::WriteConflict
             | Self::InterventionFailed
             | Self::AtLimit
+            | Self::NodeRepairBlocked
             | Self::TerminationStuck
             | Self::ReplacementStalled
             | Self::NearLimit => Severity::Warning,

@@ -1,5 +1,6 @@
 //! Findings that follow from another, and so are no news of their own.
 
+use super::blocker::Blocker;
 use super::pods::Refusal;
 use super::{Code, Finding, Severity};
 use crate::model::humanize::name_of;
@@ -59,7 +60,15 @@ fn explains(error: Code, (code, cause): (Code, &str), is_the_same_object: bool) 
                 && detail.starts_with("NodeClassReady:")
                 && !detail.ends_with("NodeClassNotFound")
         }
-        Code::StaticPoolShort => is_down || (starves && is_the_same_object),
+        Code::StaticPoolShort => {
+            is_down || ((starves || error == Code::NodesNotReady) && is_the_same_object)
+        }
+        Code::NodeRepairBlocked => error == Code::NodesNotReady,
+        Code::ReplacementStalled
+            if detail == name_of(Blocker::BudgetInUse) && error == Code::NodesNotReady =>
+        {
+            true
+        }
         Code::ReplacementStalled => {
             is_the_same_object && (starves || error == Code::NonconformingNode)
         }

@@ -19,6 +19,7 @@ mod launch;
 mod limits;
 mod moved_pods;
 mod no_capacity;
+mod not_ready;
 mod pending;
 mod pods;
 mod policy;
@@ -107,6 +108,8 @@ pub fn assess(
     let mut findings = raised;
     findings.extend(controller::findings(&facts));
     findings.extend(readiness::findings(&facts));
+    findings.extend(not_ready::findings(&facts));
+    findings.extend(not_ready::repair_findings(&facts));
     findings.extend(termination::findings(&facts));
     let mut conformance = conformance::Check::new(&facts, policy);
     for pool in facts.pools.values() {

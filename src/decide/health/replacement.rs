@@ -10,8 +10,8 @@ use super::limits::{TightestLimit, is_turned_off};
 use super::{Code, Finding, Severity, termination};
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::{
-    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Pairs, Quantity, Reason, Stage,
-    is_cast_ai_key,
+    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Node, Pairs, Quantity, Reason, Stage,
+    describe_dead, is_cast_ai_key,
 };
 
 struct Stall<'a> {
@@ -20,14 +20,19 @@ struct Stall<'a> {
     event: Option<&'a Event>,
 }
 
-/// The drifted claims of one pool that are not on their way, by name.
-pub struct Stalls<'a>(BTreeMap<&'a str, Stall<'a>>);
+/// The drifted claims of one pool that are not on their way.
+#[derive(Default)]
+pub struct Stalls<'a> {
+    by_claim: BTreeMap<&'a str, Stall<'a>>,
+    /// The dead claims, if they use the whole budget. No wait ends that.
+    dead: Vec<&'a str>,
+}
 
 impl<'a> Stalls<'a> {
     pub fn find(facts: &ClusterIndex<'a>, pool: &PoolIndex<'a>) -> Self {
         let mut drifted = pool.running().filter(|claim| claim.is_drifted()).peekable();
         if drifted.peek().is_none() {
-            return Self(BTreeMap::new());
+            return Self::default();
         }
         let pace = Pace::of(facts, pool);
         let stall = |claim: &'a Claim| {
@@ -36,31 +41,36 @@ impl<'a> Stalls<'a> {
                 pace.stall(facts, pool, claim)?,
             ))
         };
-        Self(drifted.filter_map(stall).collect())
+        Self {
+            by_claim: drifted.filter_map(stall).collect(),
+            dead: match pace {
+                Pace::Dead(claims) => claims,
+                _ => Vec::new(),
+            },
+        }
     }
 
     pub fn blocker_of(&self, claim: &Claim) -> Option<Blocker> {
-        Some(self.0.get(claim.metadata.name.as_str())?.blocker)
+        Some(self.by_claim.get(claim.metadata.name.as_str())?.blocker)
     }
 
     /// One for each blocker.
     pub fn findings(&self, facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Vec<Finding> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for stall in self.0.values() {
-            if facts.older(
-                stall.claim.drifted_since(),
-                facts.settings.replacement_stalled_after,
-            ) {
+        for stall in self.by_claim.values() {
+            let patience = facts.settings.replacement_stalled_after;
+            if !self.dead.is_empty() || facts.older(stall.claim.drifted_since(), patience) {
                 groups.entry(stall.blocker).or_default().push(stall);
             }
         }
         let finding = |(blocker, stalls): (Blocker, Vec<&Stall<'_>>)| {
             let names = list(stalls.iter().map(|stall| stall.claim.display_name()), 2);
             let nodes = count(stalls.len(), "drifted node");
-            let message = format!(
-                "{nodes} cannot be replaced ({names}): {}",
-                blocker.describe()
-            );
+            let why = match self.dead[..] {
+                [] => blocker.describe().into(),
+                _ => describe_dead(&self.dead),
+            };
+            let message = format!("{nodes} cannot be replaced ({names}): {why}");
             let finding = (Code::ReplacementStalled.on(&pool.id(), Severity::Warning, message))
                 .because(name_of(blocker))
                 .since(
@@ -95,9 +105,11 @@ impl<'a> Stalls<'a> {
 }
 
 /// How a pool's replacing goes as a whole.
-enum Pace {
+enum Pace<'a> {
     /// The budget is zero at all times.
     Forbidden,
+    /// These claims' nodes are not Ready, and use the whole budget.
+    Dead(Vec<&'a str>),
     /// Nodes are going, or wait for the budget's next window.
     OnSchedule,
     /// None has been seen to go, but new ones come. One look at a cluster misses those that went.
@@ -105,8 +117,8 @@ enum Pace {
     Still(Option<Blocker>),
 }
 
-impl Pace {
-    fn of(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Self {
+impl<'a> Pace<'a> {
+    fn of(facts: &ClusterIndex<'_>, pool: &PoolIndex<'a>) -> Self {
         let (now, patience) = (facts.clock.now(), facts.settings.replacement_stalled_after);
         let budgets = Budgets::of(pool.spec, Reason::Drifted);
         let initialized = || {
@@ -118,6 +130,15 @@ impl Pace {
         let allowance = budgets.allowance(total, now);
         if allowance == Allowance::Nodes(0) && budgets.always_zero() {
             return Self::Forbidden;
+        }
+        let dead = pool.running().filter(|claim| {
+            let since = |node: &Node| node.status.conditions.get("Ready")?.last_transition_time;
+            let since = facts.observed.node_of(claim).and_then(since);
+            facts.observed.is_dead(claim) && !facts.within(since, facts.settings.grace)
+        });
+        let dead = Vec::from_iter(dead.map(|claim| claim.metadata.name.as_str()));
+        if allowance != Allowance::Nodes(0) && allowance <= Allowance::Nodes(dead.len()) {
+            return Self::Dead(dead);
         }
         let lately = now.checked_sub(patience).unwrap_or(Timestamp::MIN)..now;
         let was_closed = allowance == Allowance::Nodes(0)
@@ -160,7 +181,7 @@ impl Pace {
         })
     }
 
-    fn stall<'a>(
+    fn stall(
         &self,
         facts: &ClusterIndex<'a>,
         pool: &PoolIndex<'a>,
@@ -178,6 +199,9 @@ impl Pace {
                 Blocker::Budget,
                 facts.latest_event(["NodePool", "", pool.name], Event::BLOCKED),
             );
+        }
+        if matches!(self, Self::Dead(_)) {
+            return stall(Blocker::BudgetInUse, None);
         }
         let node = facts.observed.node_of(claim);
         if node
@@ -199,7 +223,7 @@ impl Pace {
             .filter(|(blocker, _)| !blocker.is_pods() || claim.grace_period().is_none())
             .max_by_key(|(blocker, event)| (blocker.is_pods(), event.last));
         match (self, said) {
-            (Self::Forbidden | Self::OnSchedule, _) => None,
+            (Self::Forbidden | Self::Dead(_) | Self::OnSchedule, _) => None,
             (_, Some((blocker, event))) if blocker.is_pods() => stall(blocker, Some(event)),
             (Self::Growing, _) => None,
             (Self::Still(of_pool), said) => {

@@ -8,6 +8,7 @@ use crate::model::cluster::Observed;
 use crate::model::humanize::{amount, count, list, span};
 use crate::model::karpenter::{
     Allowance, Budgets, Claim, DO_NOT_DISRUPT, LiveObject, PoolSpec, Quantity, Reason,
+    describe_dead,
 };
 
 /// How far ahead to look for a change in the budget.
@@ -68,8 +69,7 @@ impl<'a> Pace<'a> {
 
     /// Its node is not ready, and nothing is removing it.
     fn is_dead(&self, claim: &Claim) -> bool {
-        let node = self.observed.node_of(claim);
-        node.is_some_and(|node| !node.is_ready()) && !is_going(claim)
+        self.observed.is_dead(claim) && !is_going(claim)
     }
 
     pub fn allowance(&self) -> Allowance {
@@ -150,19 +150,12 @@ impl<'a> Pace<'a> {
     /// replacement. A budget that is zero for now is judged by its next value.
     fn dead_nodes(&self) -> Option<String> {
         let dead = self.counted().filter(|claim| self.is_dead(claim));
-        let dead: Vec<_> = dead.map(|claim| &claim.metadata.name).collect();
+        let dead: Vec<_> = dead.map(|claim| claim.metadata.name.as_str()).collect();
         let allowance = match self.allowance() {
             Allowance::Nodes(0) => self.next_change()?.1,
             allowance => allowance,
         };
-        (allowance <= Allowance::Nodes(dead.len())).then(|| match dead[..] {
-            [only] => format!("1 dead node uses the whole budget. Delete its NodeClaim: {only}"),
-            _ => format!(
-                "{} use the whole budget. Delete their NodeClaims: {}",
-                count(dead.len(), "dead node"),
-                list(&dead, 5)
-            ),
-        })
+        (allowance <= Allowance::Nodes(dead.len())).then(|| describe_dead(&dead))
     }
 
     pub fn protected_nodes(&self, going: &[&Claim]) -> Option<String> {

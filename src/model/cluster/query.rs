@@ -74,6 +74,12 @@ impl Observed {
         named.collect()
     }
 
+    /// Whether its node has worked, and is no longer Ready.
+    pub fn is_dead(&self, claim: &Claim) -> bool {
+        claim.status.conditions.is_true("Initialized")
+            && self.node_of(claim).is_some_and(|node| !node.is_ready())
+    }
+
     /// A claim's Node, if it has joined and Nodes could be read.
     pub fn node_of(&self, claim: &Claim) -> Option<&Node> {
         self.nodes

@@ -36,6 +36,7 @@ impl Event {
     pub const FAILED_SCHEDULING: &str = "FailedScheduling";
     pub const NO_CAPACITY: &str = "InsufficientCapacityError";
     pub const NO_INSTANCE_TYPES: &str = "NoCompatibleInstanceTypes";
+    pub const REPAIR_BLOCKED: &str = "NodeRepairBlocked";
 }
 
 /// The two Event APIs keep their times in different fields.

@@ -5,6 +5,7 @@ use super::Lookup;
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const OS: &str = "kubernetes.io/os";
 pub const REGION: &str = "topology.kubernetes.io/region";

@@ -28,7 +28,7 @@ pub enum Replacement {
 }
 
 impl<'a> Machine<'a> {
-    /// Those that are launched, and not on their way out.
+    /// Those that are launched, and neither dead nor on their way out.
     pub fn all(facts: &ClusterIndex<'a>, pool: &PoolIndex<'a>) -> Vec<Self> {
         let claimed = pool.claims.iter().filter(|claim| claim.is_launched());
         let claimed: HashSet<_> = claimed
@@ -43,7 +43,10 @@ impl<'a> Machine<'a> {
                 && node.metadata.deletion_timestamp.is_none()
                 && !is_joining
         };
-        let claims = pool.running().map(|claim| Self {
+        let claims = pool
+            .running()
+            .filter(|claim| !facts.observed.is_dead(claim));
+        let claims = claims.map(|claim| Self {
             claim: Some(claim),
             node: facts.observed.node_of(claim),
         });

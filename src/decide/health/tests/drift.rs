@@ -82,7 +82,10 @@ fn limits_and_unready_nodes_stall_a_pool() {
         .put(pool("web"))
         .put(reporting(node_of(&waiting()), "Ready=False", 30));
     world
-        .shows(["warning replacement-stalled:budget-in-use"])
+        .shows([
+            "error nodes-not-ready:pool:web",
+            "warning replacement-stalled:budget-in-use",
+        ])
         .delete(&waiting())
         .shows([]);
 }

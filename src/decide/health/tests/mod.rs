@@ -3,6 +3,7 @@
 mod conformance;
 mod drift;
 mod moved_pods;
+mod not_ready;
 mod pending;
 mod provisioning;
 mod readiness;

@@ -335,10 +335,11 @@ fn a_node_that_has_died_is_no_replica() {
             "Ready=Unknown NodeStatusUnknown",
             9,
         ))
-        .shows([]);
-    world
-        .wait(2)
-        .shows(["error static-pool-short:web"])
-        .says("node-web-a has not been ready");
+        .shows(["error nodes-not-ready:pool:web"]);
+    world.wait(2).shows([
+        "error nodes-not-ready:pool:web",
+        "error static-pool-short:web",
+    ]);
+    assert!(format!("{:?}", world.assess().findings[1]).contains("node-web-a has not been ready"));
     world.put(node_of(&claim)).shows([]);
 }
