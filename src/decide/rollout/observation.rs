@@ -126,6 +126,8 @@ pub struct Node {
     /// Karpenter has chosen to replace it, and may be waiting for the replacement.
     pub is_chosen: bool,
     pub initialized: bool,
+    /// It has initialized, and is no longer Ready.
+    pub is_dead: bool,
     /// If it has launched and not registered, when that counts as `registration-failing`.
     pub join_deadline: Option<Timestamp>,
 }
@@ -136,6 +138,8 @@ pub struct Error {
     pub message: String,
     pub evidence: Vec<String>,
     pub since: Option<Timestamp>,
+    /// The claims that it is about, if it is about particular ones.
+    pub claims: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -219,6 +223,7 @@ impl ErrorKey {
                 | NoInstanceTypes
                 | RegistrationFailing
                 | NodeNotInitialized
+                | NodesNotReady
                 | PodsFailingOnNewNodes
                 | DriftedAtBirth
         )

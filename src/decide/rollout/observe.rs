@@ -194,6 +194,7 @@ impl<'a> Observer<'a> {
             message: finding.message.clone(),
             evidence: finding.evidence.clone(),
             since: finding.since,
+            claims: finding.offenders.keys().cloned().collect(),
         });
         let stalls = self
             .findings
@@ -277,6 +278,7 @@ impl<'a> Observer<'a> {
             leaving: claim.is_deleting(),
             is_chosen: claim.status.conditions.is_true("DisruptionReason"),
             initialized: claim.has_reached(Stage::Initialized),
+            is_dead: self.observed.is_dead(claim),
             join_deadline: launched.and_then(|time| time.checked_add(patience).ok()),
         }
     }

@@ -36,6 +36,7 @@ impl Evidence<'_> {
                 message: reason.clone(),
                 evidence: Vec::new(),
                 since: Some(*started),
+                claims: Vec::new(),
             }),
             _ => None,
         };

@@ -1,5 +1,6 @@
 //! Whether a cluster's nodes have proved a change. An object reads `Ready` long before they have.
 
+mod blame;
 mod checks;
 mod progress;
 mod verdict;
@@ -241,7 +242,7 @@ impl Gate {
 
     fn is_proved(&self, proof: &Proof, detail: &Detail) -> bool {
         self.new_claims(proof, detail)
-            .any(|(_, node)| node.initialized)
+            .any(|(_, node)| node.initialized && !node.is_dead)
     }
 
     fn new_claims<'a>(
@@ -249,9 +250,12 @@ impl Gate {
         proof: &'a Proof,
         detail: &'a Detail,
     ) -> impl Iterator<Item = (&'a String, &'a Node)> {
-        detail.claims_in(&proof.pools).filter(|(name, node)| {
-            let is_since = proof.written.is_some() && node.created >= proof.written;
-            is_since && !node.drifted && !self.old_claims.contains_key(*name)
-        })
+        let claims = detail.claims_in(&proof.pools);
+        claims.filter(|(name, node)| self.came_after(proof, name, node))
+    }
+
+    fn came_after(&self, proof: &Proof, name: &str, node: &Node) -> bool {
+        let is_since = proof.written.is_some() && node.created >= proof.written;
+        is_since && !node.drifted && !self.old_claims.contains_key(name)
     }
 }

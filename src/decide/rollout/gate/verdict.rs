@@ -5,19 +5,15 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Gate, Proof};
-use crate::decide::rollout::observation::{Delivery, Detail, Error, ErrorKey, Node};
+use crate::decide::rollout::observation::{Delivery, Detail, Error, Node};
 use crate::decide::rollout::{Observation, Phase, Wait};
-use crate::model::code::Code;
 use crate::model::humanize::{count, list};
+use crate::model::karpenter::delete_command;
 
 /// Karpenter looks for drift at least every five minutes, so by now it has made up its mind.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-/// Karpenter gives up on a bad machine after 15 minutes, and its finding can last as long again.
-const LINGER: SignedDuration = SignedDuration::from_mins(35);
 /// A node that is leaving may wait this long for its pods, and not be taken for stuck.
 const DRAIN: SignedDuration = SignedDuration::from_mins(30);
-/// In a command for the operator. The rest are named once these have gone.
-const MAX_CLAIMS_IN_COMMAND: usize = 20;
 
 /// All that a gate is judged on.
 #[derive(Clone, Copy)]
@@ -59,6 +55,7 @@ impl Gate {
     /// Notes in the gate what it must remember of this observation.
     pub fn judge(&mut self, evidence: Evidence<'_>) -> (Verdict, NodeCounts) {
         self.note_writes(evidence);
+        self.note_errors(evidence);
         let counts = self.count_nodes(evidence);
         let errors = [self.new_errors(evidence), evidence.failed_checks()].concat();
         if !errors.is_empty() {
@@ -69,7 +66,7 @@ impl Gate {
             .or_else(|| self.wait_for_new_nodes(evidence))
             .or_else(|| self.wait_for_consolidation(evidence))
             .or_else(|| self.wait_for_pods(evidence))
-            .or_else(|| self.wait_for_errors())
+            .or_else(|| self.wait_for_errors(evidence))
             .or_else(|| self.soak(evidence));
         let verdict = wait.map_or(Verdict::Pass, |(phase, mut reason)| {
             if self.restarts > 1 {
@@ -100,53 +97,6 @@ impl Gate {
                 .entry(what.clone())
                 .or_insert_with(|| version.clone());
         }
-        let errors = detail.error_keys();
-        self.lingering.retain(|key| errors.contains(key));
-        // What the last release did can come to light after its successor has been started.
-        let written = self.proofs.iter().filter_map(|proof| proof.written).max();
-        let is_unwritten = !self.changes.is_empty()
-            && (self.changes.iter()).all(|it| detail.unwritten.contains(&it.object));
-        let predates = |error: &Error| {
-            let is_older = self.restarts > 0
-                && error.key.is_about_nodes()
-                && error.since.is_some()
-                && error.since < written;
-            !self.baseline.errors.contains(&error.key)
-                && (is_unwritten || is_older || self.is_of_old_machines(&error.key, detail))
-        };
-        let earlier = Vec::from_iter(
-            detail
-                .errors
-                .iter()
-                .filter(|it| predates(it))
-                .map(|it| it.key.clone()),
-        );
-        self.lingering.extend(earlier);
-    }
-
-    /// Whether an error is about machines that did not come up, all of them of an earlier spec.
-    fn is_of_old_machines(&self, key: &ErrorKey, detail: &Detail) -> bool {
-        let claims = detail.claims.iter();
-        let mut stuck = claims
-            .filter(|(_, it)| it.pool == key.object.name && !it.initialized)
-            .peekable();
-        matches!(
-            key.code,
-            Code::RegistrationFailing | Code::NodeNotInitialized
-        ) && stuck.peek().is_some()
-            && stuck.all(|(name, node)| node.drifted || self.old_claims.contains_key(name))
-    }
-
-    fn new_errors(&self, evidence: Evidence<'_>) -> Vec<Error> {
-        let forgives = evidence.now.duration_since(evidence.started) < LINGER;
-        let is_old = |key: &ErrorKey| {
-            self.baseline.errors.contains(key) || (forgives && self.lingering.contains(key))
-        };
-        let errors = evidence.detail.errors.iter();
-        errors
-            .filter(|error| !is_old(&error.key))
-            .cloned()
-            .collect()
     }
 
     /// The claims that must go: those that were forecast, and any that Karpenter marks. One that
@@ -350,11 +300,6 @@ impl Gate {
             .then(|| format!("it has no node to prove the change to {}", list(objects, 5)))
     }
 
-    fn wait_for_errors(&self) -> Option<Wait> {
-        let reason = format!("waits for {} to clear", list(&self.lingering, 2));
-        (!self.lingering.is_empty()).then_some((Phase::Blocked, reason))
-    }
-
     /// Pools with no node go to an operator last, so that a skip waives nothing else.
     fn soak(&mut self, evidence: Evidence<'_>) -> Option<Wait> {
         let Evidence {
@@ -405,16 +350,12 @@ impl Evidence<'_> {
         let claims = claims.filter(|(_, it)| {
             it.join_deadline.is_some_and(is_overdue) && it.drifted && !it.leaving
         });
-        let names = Vec::from_iter(
-            claims
-                .map(|(name, _)| name.as_str())
-                .take(MAX_CLAIMS_IN_COMMAND),
-        );
+        let names = Vec::from_iter(claims.map(|(name, _)| name));
         (!names.is_empty()).then(|| {
             format!(
                 "; Karpenter waits up to 15 minutes for machines of an earlier spec that never \
-                 joined. To go on now: `kubectl delete nodeclaim {}`",
-                names.join(" ")
+                 joined. To go on now: `{}`",
+                delete_command(names)
             )
         })
     }

@@ -10,6 +10,8 @@ use crate::decide::plan::fixtures::{NOW, Server, class, desired, plan, pool, wit
 use crate::decide::rollout::gate::{Evidence, Gate, NodeCounts, Verdict};
 use crate::decide::rollout::*;
 use crate::model::cluster::Observed;
+use crate::model::code::{Code, Severity};
+use crate::model::karpenter::GroupKind;
 use crate::repo::render::Desired;
 
 /// A canary's gate for one revision.
@@ -306,4 +308,58 @@ fn consolidation_gets_a_moment_to_launch_a_node_and_the_gate_passes_if_none_come
         wait,
         Some((Phase::Proving, "waits for web-4 to initialize".into()))
     );
+}
+
+fn error_about(code: Code, claims: &[&str]) -> Finding {
+    Finding {
+        offenders: claims
+            .iter()
+            .map(|it| (it.to_string(), Vec::new()))
+            .collect(),
+        ..code.on(
+            &GroupKind::pool().named("web"),
+            Severity::Error,
+            String::new(),
+        )
+    }
+}
+
+#[test]
+fn old_nodes_fail_no_gate_by_dying_or_by_being_old_but_new_ones_do() {
+    let (mut watched, mut server) = committed("", &tagged());
+    for _ in 0..2 {
+        let claim = server.launch("web", 1);
+        server.edit(&claim, "/metadata/creationTimestamp", NOW.to_string());
+    }
+    let mut fails = |code, claims: &[&str]| {
+        let wait = watched.judge(&server.observed(), &[error_about(code, claims)], NOW);
+        wait.is_some_and(|(phase, _)| phase == Phase::Failed)
+    };
+    assert!(!fails(Code::NonconformingNode, &["web-0", "web-1"]));
+    assert!(fails(Code::NonconformingNode, &["web-0", "web-4"]));
+    assert!(!fails(Code::NodesNotReady, &["web-0", "web-1", "web-4"]));
+    assert!(fails(Code::NodesNotReady, &["web-0", "web-4", "web-5"]));
+}
+
+#[test]
+fn what_follows_from_an_outage_holds_a_gate_and_does_not_fail_it() {
+    let limit = [class("general"), with(pool("web"), "/spec/limits/cpu", 900)];
+    let (mut watched, server) = committed("", &limit);
+    let (dead, pending) = (
+        error_about(Code::NodesNotReady, &["web-0"]),
+        error_about(Code::PodsPending, &[]),
+    );
+    let mut phase = |findings: &[Finding]| {
+        let later = NOW + SignedDuration::from_hours(2);
+        watched
+            .judge(&server.observed(), findings, later)
+            .map(|(phase, _)| phase)
+    };
+    assert_eq!(phase(std::slice::from_ref(&pending)), Some(Phase::Failed));
+    assert_eq!(
+        phase(&[dead.clone(), pending.clone()]),
+        Some(Phase::Blocked)
+    );
+    assert_eq!(phase(&[pending]), Some(Phase::Blocked));
+    assert_eq!(phase(&[dead]), None);
 }
