@@ -144,8 +144,8 @@ async fn git_targets(shared: &Shared) -> Result<Vec<Target>, Error> {
 impl Question {
     async fn answer(&self, target: &Target) -> Result<ClusterPlacement, String> {
         let desired = target.desired.as_ref().map(|it| it.as_ref()).transpose()?;
-        let (observed, sources, mut notes) = match read(&target.connection).await {
-            Ok((observed, sources)) => (observed, sources, Vec::new()),
+        let (observed, sources, live, mut notes) = match read(&target.connection).await {
+            Ok((observed, sources, live)) => (observed, sources, live, Vec::new()),
             Err(unknown)
                 if unknown.kind == UnknownKind::Configuration
                     && desired.is_some()
@@ -153,11 +153,16 @@ impl Question {
             {
                 let note = "there is no kubeconfig context, so this goes by Git alone: \
                             it leaves out the cluster's zones, volumes, DaemonSets and usage";
-                (unread(unknown), Sources::default(), vec![note.into()])
+                (
+                    unread(unknown),
+                    Sources::default(),
+                    Workloads::default(),
+                    vec![note.into()],
+                )
             }
             Err(unknown) => return Err(unknown.to_string()),
         };
-        let (live, asked) = self.workloads(sources);
+        let (live, asked) = self.workloads(sources, live);
         notes.extend(live.omissions());
         if target.catalog.is_none() {
             let note = "there is no instance catalogue, so the only instance types known \
@@ -194,8 +199,11 @@ impl Question {
 
     /// The cluster's, and those of the manifests. These can mount the cluster's volumes, and their
     /// DaemonSets take room beside its own.
-    fn workloads(&self, sources: Sources) -> (Workloads, Option<Vec<Workload>>) {
-        let mut live = Workloads::of(&sources);
+    fn workloads(
+        &self,
+        sources: Sources,
+        mut live: Workloads,
+    ) -> (Workloads, Option<Vec<Workload>>) {
         let Some(mut manifests) = self.manifests.clone() else {
             return (live, None);
         };
@@ -222,7 +230,7 @@ impl Question {
     }
 }
 
-async fn read(connection: &Knowledge<Connection>) -> Knowledge<(Observed, Sources)> {
+async fn read(connection: &Knowledge<Connection>) -> Knowledge<(Observed, Sources, Workloads)> {
     let connection = connection.as_ref().map_err(Clone::clone)?;
     let observed = connection.observe(Scope::Config).await?;
     let crds = observed
@@ -238,7 +246,9 @@ async fn read(connection: &Knowledge<Connection>) -> Knowledge<(Observed, Source
     {
         return Err(unknown.clone());
     }
-    Ok((observed, connection.workload_sources().await?))
+    let sources = connection.workload_sources().await?;
+    let workloads = connection.workloads_of(&sources).await?;
+    Ok((observed, sources, workloads))
 }
 
 fn unread(why: Unknown) -> Observed {

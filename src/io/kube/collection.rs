@@ -112,6 +112,18 @@ impl Connection {
         &self,
         collection: &Collection,
     ) -> Result<Listing<T>, ClusterError> {
+        let mut listing = self.list_in_pages(collection, |_| {}).await?;
+        // A map that is filled in order stays half empty.
+        listing.contents.objects = listing.contents.objects.into_iter().collect();
+        Ok(listing)
+    }
+
+    /// `after_page` can take the objects out, so that they are never all in memory.
+    pub(super) async fn list_in_pages<T: Reduced>(
+        &self,
+        collection: &Collection,
+        mut after_page: impl FnMut(&mut Contents<T>),
+    ) -> Result<Listing<T>, ClusterError> {
         let action = format!("list {}", collection.resource);
         let what = format!("the list of {}", collection.resource);
         let mut contents = Contents::default();
@@ -120,9 +132,8 @@ impl Connection {
             let body = self.get(&action, &collection.url(&query)).await?;
             let page = add_page(&mut contents, &body);
             let page = page.map_err(|error| ClusterError::malformed(&what, error))?;
+            after_page(&mut contents);
             if page.next.is_empty() {
-                // A map that is filled in order stays half empty.
-                contents.objects = contents.objects.into_iter().collect();
                 return Ok(Listing {
                     contents,
                     resource_version: page.resource_version,

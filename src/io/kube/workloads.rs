@@ -8,7 +8,7 @@ use super::Connection;
 use super::collection::Collection;
 use super::reduced::Reduced;
 use crate::model::cluster::{Knowledge, Namespaced, UnknownKind};
-use crate::model::workload::{Pod, PodController, Sources, Unread, Workloads};
+use crate::model::workload::{Indexer, Pod, PodController, Sources, Unread, Workloads};
 
 const APPS: &str = "/apis/apps/v1";
 const NO_PODS: &str = "workloads that have no pod now";
@@ -27,15 +27,29 @@ impl Connection {
     }
 
     pub async fn workloads(&self) -> Knowledge<Workloads> {
-        Ok(Workloads::of(&self.workload_sources().await?))
+        self.workloads_of(&self.workload_sources().await?).await
     }
 
+    /// Adds the cluster's pods to the rest.
+    pub async fn workloads_of(&self, sources: &Sources) -> Knowledge<Workloads> {
+        let (mut indexer, pods) = (Indexer::new(sources), Collection::pods());
+        let listing = self.list_in_pages::<Pod>(&pods, |page| {
+            std::mem::take(&mut page.objects)
+                .values()
+                .for_each(|pod| indexer.add(pod));
+        });
+        match listing.await?.contents.gap(&pods.resource) {
+            Some(error) => Err(error.into()),
+            None => Ok(indexer.finish()),
+        }
+    }
+
+    /// All but the pods.
     pub async fn workload_sources(&self) -> Knowledge<Sources> {
         let controllers = CONTROLLERS.map(|(root, resource, _, tells)| {
             self.optional::<PodController>(root, resource, tells)
         });
-        let (pods, controllers, budgets, volume_claims, volumes) = tokio::try_join!(
-            self.pods(),
+        let (controllers, budgets, volume_claims, volumes) = tokio::try_join!(
             try_join_all(controllers),
             self.optional(
                 "/apis/policy/v1",
@@ -55,7 +69,7 @@ impl Connection {
                     listed.map(move |it| Arc::unwrap_or_clone(it).of_kind(kind))
                 });
         Ok(Sources {
-            pods: pods.into_values().collect(),
+            pods: Vec::new(),
             controllers: controllers.collect(),
             budgets: or_noted(budgets, &mut unread),
             volume_claims: or_noted(volume_claims, &mut unread),

@@ -1,6 +1,6 @@
 //! A cluster's pods, reduced to workloads: a few bytes are left of each pod.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use internment::ArcIntern;
@@ -10,9 +10,6 @@ use super::{
     DisruptionBudget, Needs, Pod, PodController, PodRevision, Term, Volume, VolumeClaim, WorkloadId,
 };
 use crate::model::karpenter::Text;
-
-/// Each volume multiplies a pod's alternatives. Nearly all have one.
-const MAX_VOLUME_TERMS: usize = 64;
 
 /// What [`Workloads`] are made from.
 #[derive(Clone, Debug, Default)]
@@ -101,32 +98,6 @@ impl Variant {
 }
 
 impl Workloads {
-    pub fn of(sources: &Sources) -> Self {
-        let mut groups = BTreeMap::<&WorkloadId, (Option<&PodController>, Vec<&Pod>)>::new();
-        for controller in &sources.controllers {
-            groups.entry(&controller.id).or_default().0 = Some(controller);
-        }
-        for pod in sources.pods.iter().filter(|pod| !pod.is_deleting) {
-            groups.entry(&pod.workload).or_default().1.push(pod);
-        }
-        let volumes = Volumes::of(sources);
-        let workload =
-            |(id, (controller, pods)): (&WorkloadId, (Option<&PodController>, Vec<_>))| Workload {
-                id: id.clone(),
-                variants: volumes.variants(id, controller, &pods),
-                pods: pods.len(),
-                replicas: controller.map_or(pods.len(), |it| it.replicas),
-                nodes: pods.iter().filter_map(|pod| pod.node.clone()).collect(),
-                protected: protected(&pods, &sources.budgets),
-                revisions: revisions(&pods),
-                has_template: controller.is_some(),
-            };
-        Self {
-            all: groups.into_iter().map(workload).collect(),
-            unread: sources.unread.clone(),
-        }
-    }
-
     /// A sentence for each thing that could not be told.
     pub fn omissions(&self) -> Vec<String> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -141,92 +112,4 @@ impl Workloads {
         };
         groups.into_iter().map(sentence).collect()
     }
-}
-
-/// The node affinity of each bound claim, by its namespace and name.
-struct Volumes<'a>(HashMap<(&'a str, &'a str), &'a [Term]>);
-
-impl<'a> Volumes<'a> {
-    fn of(sources: &'a Sources) -> Self {
-        let volumes = sources.volumes.iter().filter(|it| !it.terms.is_empty());
-        let volumes: HashMap<_, _> = volumes.map(|it| (&*it.name, &*it.terms)).collect();
-        let bound = sources.volume_claims.iter().filter_map(|claim| {
-            let terms = volumes.get(claim.volume.as_deref()?)?;
-            Some(((&*claim.namespace, &*claim.name), *terms))
-        });
-        Self(bound.collect())
-    }
-
-    fn variants(
-        &self,
-        id: &WorkloadId,
-        controller: Option<&PodController>,
-        pods: &[&Pod],
-    ) -> Vec<Variant> {
-        let mut asked = match controller.filter(|_| pods.is_empty() || id.is_daemon_set()) {
-            Some(it) => {
-                Vec::from_iter(it.volume_claims.iter().map(|claims| (&it.needs, &**claims)))
-            }
-            None => Vec::from_iter(pods.iter().map(|pod| (&pod.needs, &*pod.volume_claims))),
-        };
-        asked.dedup();
-        let mut variants = Vec::new();
-        for (needs, claims) in asked {
-            let variant = Variant {
-                needs: needs.clone(),
-                volumes: self.terms(&id.namespace, claims),
-            };
-            if !variants.contains(&variant) {
-                variants.push(variant);
-            }
-        }
-        variants
-    }
-
-    fn terms(&self, namespace: &str, claims: &[Text]) -> Vec<Term> {
-        let volumes =
-            (claims.iter()).filter_map(|name| self.0.get(&(namespace, name.as_str())).copied());
-        volumes.fold(vec![Term::new()], |so_far, terms| {
-            let both = (so_far.iter())
-                .flat_map(|first| terms.iter().map(move |next| [&**first, next].concat()));
-            both.take(MAX_VOLUME_TERMS).collect()
-        })
-    }
-}
-
-fn protected(pods: &[&Pod], budgets: &[Arc<DisruptionBudget>]) -> Vec<ProtectedPod> {
-    let (mut covering, mut found) = (HashMap::new(), Vec::new());
-    for pod in pods {
-        let Some(node) = &pod.node else { continue };
-        let covering = covering.entry(&pod.labels).or_insert_with(|| {
-            Vec::from_iter(budgets.iter().map(Arc::as_ref).filter(|it| it.covers(pod)))
-        });
-        let asked = pod.protected_until.as_deref();
-        let asked = asked.map(|&until| EvictionBlock::DoNotDisrupt { until });
-        let blocks = asked
-            .into_iter()
-            .chain(DisruptionBudget::block(covering, pod));
-        found.extend(blocks.map(|block| ProtectedPod {
-            name: pod.name.clone(),
-            node: node.clone(),
-            block,
-        }));
-    }
-    found
-}
-
-fn revisions(pods: &[&Pod]) -> Vec<RevisionPods> {
-    let mut revisions = BTreeMap::new();
-    for pod in pods {
-        let entry = revisions.entry(pod.revision).or_insert(RevisionPods {
-            revision: pod.revision,
-            ready: Vec::new(),
-            unready: Vec::new(),
-        });
-        match pod.is_ready() {
-            true => entry.ready.extend(pod.node.clone()),
-            false => entry.unready.push(pod.node.clone()),
-        }
-    }
-    revisions.into_values().collect()
 }

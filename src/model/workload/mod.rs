@@ -7,6 +7,7 @@ mod controller;
 mod disruption_budget;
 mod id;
 mod index;
+mod indexer;
 mod label_selector;
 mod needs;
 mod pod;
@@ -22,6 +23,7 @@ pub use id::{PodRevision, WorkloadId};
 pub use index::{
     EvictionBlock, ProtectedPod, RevisionPods, Sources, Unread, Variant, Workload, Workloads,
 };
+pub use indexer::Indexer;
 pub use needs::{Needs, Term};
 pub use pod::{Pod, PodState};
 pub use volume::{Volume, VolumeClaim};
