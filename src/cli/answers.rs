@@ -63,11 +63,16 @@ impl<'a> Answers<'a> {
                 plan: wave.plan.clone()?,
             })
         });
+        let may_resume = std::mem::take(&mut self.may_resume);
+        let paused = outcome
+            .clusters
+            .iter()
+            .filter(|(_, it)| may_resume && it.paused.is_some());
+        let paused = paused.map(|(name, _)| Command::ResumeClusters {
+            clusters: vec![name.clone()],
+        });
         let stops = [
-            (
-                Stop::Pause,
-                std::mem::take(&mut self.may_resume) && outcome.paused.is_some(),
-            ),
+            (Stop::Pause, may_resume && outcome.paused.is_some()),
             (
                 Stop::Halt,
                 !outcome.halts.is_empty() && std::mem::take(&mut self.may_retry),
@@ -75,6 +80,10 @@ impl<'a> Answers<'a> {
         ];
         let resumes = stops.into_iter().filter(|(_, ends)| *ends);
         let resumes = resumes.map(|(stop, _)| Command::Resume { only: Some(stop) });
-        skips.chain(approvals).chain(resumes).collect()
+        skips
+            .chain(approvals)
+            .chain(resumes)
+            .chain(paused)
+            .collect()
     }
 }

@@ -1,7 +1,5 @@
 //! `capacity`: the fleet's nodes, totalled.
 
-use std::io;
-
 use super::args::{CapacityArgs, Format, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
@@ -37,9 +35,7 @@ pub async fn run(shared: &Shared, args: &CapacityArgs) -> Result<Verdict, Error>
     let report = Capacity::new(tally, counted);
     if shared.output == Format::Csv {
         report.omissions().for_each(|text| output::error(&text));
-        let csv = report.to_csv().map_err(io::Error::from);
-        let csv = csv.map_err(Error::io("print the result"))?;
-        output::text(&String::from_utf8_lossy(&csv))?;
+        output::csv(report.to_csv())?;
     } else {
         output::document(&report, || report.page(), shared.output)?;
     }

@@ -47,10 +47,11 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
     );
     let SyncScope {
         source,
-        targets,
+        mut targets,
         newest,
         uncommitted,
     } = shared.off_thread(SyncScope::read).await?;
+    sync_scope::attribute(&mut targets, args)?;
     let checks = Arc::new(sync_scope::checks(shared, args, newest.as_deref())?);
     confirm_uncommitted(uncommitted, asks).await?;
     let waves = |newest| Waves {

@@ -6,9 +6,10 @@ use futures::future::try_join_all;
 use tracing::Instrument;
 
 use super::Error;
-use super::ancestry::AncestryCache;
 use super::args::Shared;
 use super::inputs::Target;
+use crate::decide::plan::NamedCommits;
+use crate::engine::AncestryCache;
 use crate::io::git::Source;
 use crate::io::kube::{Connection, Scope};
 use crate::model::cluster::Observed;
@@ -67,11 +68,15 @@ where
         let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
         let lineage = Arc::clone(&lineage);
         let reach = async move {
-            let desired = desired.map_err(|fault| fault.to_string())?;
+            let mut desired: Desired = desired.map_err(|fault| fault.to_string())?;
             let connection = connection.map_err(|error| error.to_string())?;
             let observed = connection.observe(Scope::Config).await;
+            let observed = observed.map_err(|unknown| unknown.to_string())?;
+            desired.ancestry = lineage
+                .of_expedited(&desired, &NamedCommits::on(&observed, &desired))
+                .await?;
             Ok(Reached {
-                observed: observed.map_err(|unknown| unknown.to_string())?,
+                observed,
                 connection,
                 desired,
                 lineage,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 
-use super::args::Shared;
+use super::args::{Format, Shared};
 use super::client::{HubAddress, HubClient};
 use super::{Error, output};
 use crate::io::store::Query;
@@ -22,6 +22,9 @@ pub struct HistoryArgs {
     /// Only this kind of entry, such as `write` or `node-removed`; can be repeated
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     kind: Vec<String>,
+    /// Only what this person or field manager did; can be repeated
+    #[arg(long, value_name = "NAME")]
+    actor: Vec<String>,
     /// From this time, day or age on: 2030-01-31T18:00:00Z, 2030-01-31, 90m or 7d
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Timestamp>,
@@ -29,7 +32,7 @@ pub struct HistoryArgs {
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<Timestamp>,
     /// What each cluster ran on this day, in UTC, and who approved it
-    #[arg(long, value_name = "DAY", value_parser = moment, conflicts_with_all = ["pool", "kind", "since", "until", "cursor"])]
+    #[arg(long, value_name = "DAY", value_parser = moment, conflicts_with_all = ["pool", "kind", "actor", "since", "until", "cursor"])]
     on: Option<Timestamp>,
     /// How many entries make a page
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = 1..=i64::from(Query::LARGEST_PAGE))]
@@ -56,7 +59,12 @@ pub async fn run(shared: &Shared, args: &HistoryArgs) -> Result<Verdict, Error> 
             .await?
         }
     };
-    output::document(&history, || history.page(), shared.output)?;
+    if shared.output == Format::Csv {
+        history.notes().for_each(|note| output::note(&note));
+        output::csv(history.to_csv())?;
+    } else {
+        output::document(&history, || history.page(), shared.output)?;
+    }
     Ok(history.verdict())
 }
 
@@ -131,6 +139,7 @@ impl HistoryArgs {
             each("selector", &shared.clusters.selector),
             each("pool", &self.pool),
             each("kind", &self.kind),
+            each("actor", &self.actor),
             each("since", self.since),
             each("until", self.until),
             each("limit", [limit]),

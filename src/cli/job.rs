@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ancestry::Ancestry;
 use super::args::WriteArgs;
 use super::fanout::Reached;
 use super::output;
@@ -14,8 +13,8 @@ use super::progress::Progress;
 use crate::decide::drift::UserData;
 use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
 use crate::decide::rollout::record_on;
-use crate::engine::Grant;
 use crate::engine::delivery::{Delivery, DryRuns, Outcome, WorkloadCache};
+use crate::engine::{Ages, Grant};
 use crate::io::kube::Scope;
 use crate::model::backoff::Backoff;
 use crate::model::cluster::Observed;
@@ -69,7 +68,7 @@ pub struct Job {
     progress: Arc<Progress>,
     findings: Vec<Finding>,
     workloads: Arc<WorkloadCache>,
-    revisions: Ancestry,
+    revisions: Ages,
     dry_runs: Arc<DryRuns>,
     plan: Plan,
     /// The operator has seen the plan, so it must not grow.
@@ -89,7 +88,7 @@ impl Job {
             settings,
             progress,
             workloads: Arc::default(),
-            revisions: Ancestry::default(),
+            revisions: Ages::default(),
             dry_runs: Arc::default(),
             plan: Plan::default(),
             is_agreed: false,
@@ -102,7 +101,7 @@ impl Job {
                 observed,
                 ..
             } = &job.cluster;
-            job.revisions = lineage.judge(desired, observed).await?;
+            job.revisions = lineage.ages(desired, observed).await?;
         }
         if !job.plan.changes.is_empty() {
             let mut observed = job.cluster.observed.clone();
@@ -263,6 +262,7 @@ impl Job {
             connection: self.cluster.connection.clone(),
             dry_runs: Arc::clone(&self.dry_runs),
             allowed: self.settings.allowed.clone(),
+            sync_run: self.cluster.desired.sync_run.clone(),
             workloads: Arc::clone(&self.workloads),
             newer: self.revisions.newer.clone(),
             judged: self.revisions.judged.clone(),

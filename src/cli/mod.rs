@@ -1,6 +1,5 @@
 //! The commands: thin drivers that read their inputs, call the middle and print a report.
 
-mod ancestry;
 mod answers;
 mod args;
 mod base;
@@ -10,6 +9,7 @@ mod compare;
 mod contexts;
 mod deliver;
 mod doctor;
+mod emergency;
 mod error;
 mod explain;
 mod fanout;
@@ -23,6 +23,7 @@ mod job;
 mod manifest_files;
 mod migrate;
 mod operate;
+mod operator;
 mod output;
 mod placement;
 mod process;
@@ -59,8 +60,13 @@ pub fn run() -> ExitCode {
 fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     // Said before anything is done, since `sync` has written by the time it prints.
     match (shared.output, command) {
-        (Format::Github, Command::Validate(_)) | (Format::Csv, Command::Capacity(_)) => {}
-        (Format::Csv, _) => return Err(Error::Usage("only `capacity` has `-o csv`".into())),
+        (Format::Github, Command::Validate(_))
+        | (Format::Csv, Command::Capacity(_) | Command::History(_)) => {}
+        (Format::Csv, _) => {
+            return Err(Error::Usage(
+                "only `capacity` and `history` have `-o csv`".into(),
+            ));
+        }
         (Format::Github, _) => return Err(Error::Usage("only `validate` has `-o github`".into())),
         (Format::Markdown | Format::Html, Command::Drift(args)) if args.patch => {
             return Err(Error::Usage("`drift --patch` prints YAML or JSON".into()));
@@ -85,6 +91,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
             | Command::History(_)
             | Command::Rollout(_)
             | Command::Approve(_)
+            | Command::Zone(_)
     );
     let shared = &match needs_no_search || shared.discovery.discover.is_empty() {
         true => shared.clone(),
@@ -115,6 +122,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::History(args) => process::run_once(history::run(shared, args)),
         Command::Rollout(args) => process::run_once(operate::rollout(shared, args)),
         Command::Approve(args) => process::run_once(operate::approve(shared, args)),
+        Command::Zone(args) => process::run_once(emergency::zone(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

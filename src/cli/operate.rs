@@ -1,19 +1,18 @@
 //! `rollout` and `approve`, which talk to a running hub.
 
-use std::collections::BTreeSet;
-
 use clap::builder::FalseyValueParser;
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::args::Shared;
-use super::client::{HubAddress, HubClient};
+use super::client::HubClient;
+use super::emergency::{self, ExpediteArgs};
+use super::operator::{Lasting, Operator, Reason, choose, lasting_text, show};
 use super::{Error, output};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Command, Phase};
 use crate::model::humanize::list;
-use crate::model::suggest;
 use crate::report::{Page, RolloutReport, RolloutState, ShownPlan, Verdict};
 
 #[derive(Debug, Args)]
@@ -28,20 +27,24 @@ pub struct RolloutArgs {
 enum Action {
     /// Show each wave's revision, and what each cluster waits for
     Status,
-    /// Give no cluster a new revision. Karpenter goes on replacing nodes: see `freeze`
-    Pause,
-    /// End a pause; or else lift a halt, and try the revision again
-    Resume,
+    /// Give no cluster, or only not these, a new revision. Karpenter goes on replacing nodes: see `freeze`
+    Pause(Brake),
+    /// End the pause of the rollout, or of these clusters; or else lift a halt, and try the revision again
+    Resume(Clusters),
     /// Let the rollout go on without the proof of these clusters, or of a wave that has no managed one
     Skip(Clusters),
+    /// Put one commit's fields on the clusters now, ahead of whatever waits
+    Expedite(ExpediteArgs),
     /// Take back the newest change, until Git has another
     Rollback {
         /// On a terminal, do not ask
         #[arg(short, long, env = "FLEETWRIGHT_YES", value_parser = FalseyValueParser::new())]
         yes: bool,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Stop Karpenter from replacing drifted nodes in these clusters
-    Freeze(Clusters),
+    Freeze(Brake),
     /// End a freeze
     Unfreeze(Clusters),
 }
@@ -54,6 +57,32 @@ struct Clusters {
     /// Every cluster
     #[arg(long, conflicts_with = "names")]
     all: bool,
+    #[command(flatten)]
+    reason: Reason,
+}
+
+#[derive(Debug, Args)]
+struct Brake {
+    #[command(flatten)]
+    clusters: Clusters,
+    #[command(flatten)]
+    lasting: Lasting,
+}
+
+impl Action {
+    /// Its `reason` and `for`, as the API takes them.
+    fn notes(&self) -> Value {
+        match self {
+            Self::Status | Self::Expedite(_) => json!({}),
+            Self::Rollback { reason, .. } => json!({"reason": reason.text}),
+            Self::Resume(it) | Self::Skip(it) | Self::Unfreeze(it) => {
+                json!({"reason": it.reason.text})
+            }
+            Self::Pause(it) | Self::Freeze(it) => {
+                json!({"reason": it.clusters.reason.text, "for": it.lasting.time.map(lasting_text)})
+            }
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -74,20 +103,6 @@ pub struct ApproveArgs {
     operator: Operator,
 }
 
-#[derive(Debug, Args)]
-struct Operator {
-    #[command(flatten)]
-    hub: HubAddress,
-    /// Your name, for the history of a hub that has no sign-in [default: $USER]
-    #[arg(
-        long = "as",
-        global = true,
-        env = "FLEETWRIGHT_AS",
-        value_name = "NAME"
-    )]
-    name: Option<String>,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 struct Answer {
     done: Vec<Done>,
@@ -100,12 +115,17 @@ struct Done {
 }
 
 pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Error> {
+    // With `--direct` there may be no hub to ask.
+    if let Action::Expedite(expedite) = &args.action {
+        return emergency::expedite(shared, &args.operator, expedite).await;
+    }
     let client = HubClient::new(&args.operator.hub, shared.clusters.timeout)?;
     let mut report: RolloutReport = client.get("rollout", &[]).await?;
     let chosen = |clusters: &Clusters| choose(shared, &report, &clusters.names, clusters.all);
     let is_narrowed = !shared.clusters.cluster.is_empty() || shared.clusters.selector.is_some();
+    let is_whole = |it: &Clusters| it.names.is_empty() && !it.all && !is_narrowed;
     let command = match &args.action {
-        Action::Status => {
+        Action::Status | Action::Expedite(_) => {
             let names = choose(shared, &report, &[], true)?;
             (report.waves.iter_mut())
                 .for_each(|wave| wave.clusters.retain(|it| names.contains(&it.name)));
@@ -113,14 +133,28 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
             output::document(&report, || page(&report), shared.output)?;
             return Ok(report.verdict());
         }
-        Action::Pause | Action::Resume | Action::Rollback { .. } if is_narrowed => {
+        Action::Rollback { .. } if is_narrowed => {
             return Err(Error::Usage(
                 "this is for the whole rollout, so it takes no --cluster or -l".into(),
             ));
         }
-        Action::Pause => Command::Pause {},
-        Action::Resume => Command::Resume { only: None },
-        Action::Rollback { yes } => rollback(&client, *yes).await?,
+        Action::Pause(Brake { clusters, .. }) if is_whole(clusters) => Command::Pause {
+            clusters: Vec::new(),
+        },
+        Action::Pause(Brake { clusters, .. }) => Command::Pause {
+            clusters: chosen(clusters)?,
+        },
+        Action::Resume(clusters) if is_whole(clusters) => Command::Resume { only: None },
+        Action::Resume(clusters) => {
+            let paused = report.clusters().filter(|it| it.paused.is_some());
+            let (paused, all) = (Vec::from_iter(paused.map(|it| &it.name)), chosen(clusters)?);
+            let some = Vec::from_iter(all.iter().filter(|name| paused.contains(name)).cloned());
+            // With none, the hub says that the first has no pause.
+            Command::ResumeClusters {
+                clusters: if some.is_empty() { all } else { some },
+            }
+        }
+        Action::Rollback { yes, .. } => rollback(&client, *yes).await?,
         Action::Skip(Clusters { names, .. })
             if report
                 .waves
@@ -134,14 +168,16 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
         Action::Skip(clusters) => Command::Skip {
             clusters: chosen(clusters)?,
         },
-        Action::Freeze(clusters) => Command::Freeze {
+        Action::Freeze(Brake { clusters, .. }) => Command::Freeze {
             clusters: chosen(clusters)?,
         },
         Action::Unfreeze(clusters) => Command::Unfreeze {
             clusters: chosen(clusters)?,
         },
     };
-    args.operator.send(&client, [command], shared).await
+    args.operator
+        .send(&client, [command], &args.action.notes(), shared)
+        .await
 }
 
 /// With nothing to show, the hub refuses the command and says why.
@@ -208,7 +244,9 @@ pub async fn approve(shared: &Shared, args: &ApproveArgs) -> Result<Verdict, Err
     if asks && !output::ask("Approve this?").await {
         return Err(Error::Usage("nothing was approved".into()));
     }
-    args.operator.send(&client, commands, shared).await
+    args.operator
+        .send(&client, commands, &json!({}), shared)
+        .await
 }
 
 impl Operator {
@@ -216,22 +254,14 @@ impl Operator {
         &self,
         client: &HubClient,
         commands: impl IntoIterator<Item = Command>,
+        notes: &Value,
         shared: &Shared,
     ) -> Result<Verdict, Error> {
-        let account = || {
-            ["USER", "LOGNAME"]
-                .into_iter()
-                .find_map(|name| std::env::var(name).ok())
-        };
-        let by = self
-            .name
-            .clone()
-            .or_else(account)
-            .unwrap_or_else(|| "unnamed".into());
         let (mut all, mut refusal) = (Answer::default(), Ok(Verdict::Clean));
         for command in commands {
             let mut body = json!(command);
-            body["by"] = by.as_str().into();
+            json_patch::merge(&mut body, notes);
+            body["by"] = self.name.get().into();
             match client.post::<Answer>("rollout", &body).await {
                 Ok(answer) => all.done.extend(answer.done),
                 Err(error) => refusal = Err(error.into()),
@@ -246,48 +276,6 @@ impl Operator {
         }
         refusal
     }
-}
-
-/// A command that changes clusters never takes all of them by default.
-fn choose(
-    shared: &Shared,
-    report: &RolloutReport,
-    named: &[String],
-    all: bool,
-) -> Result<Vec<String>, Error> {
-    let named: BTreeSet<_> = named.iter().chain(&shared.clusters.cluster).collect();
-    let selector = &shared.clusters.selector;
-    if named.is_empty() && selector.is_none() && !all {
-        return Err(Error::Usage(
-            "choose the clusters: by name, with --cluster or with -l".into(),
-        ));
-    }
-    let known = || report.clusters().map(|cluster| cluster.name.as_str());
-    if let Some(slip) = named
-        .iter()
-        .find(|name| known().all(|known| known != name.as_str()))
-    {
-        let help = suggest::did_you_mean(slip, known()).map(|help| format!(" ({help})"));
-        return Err(Error::Usage(format!(
-            "the hub has no cluster `{slip}`{}",
-            help.unwrap_or_default()
-        )));
-    }
-    let chosen = report.clusters().filter(|cluster| {
-        (named.is_empty() || named.contains(&cluster.name))
-            && selector
-                .iter()
-                .all(|it| it.matches_named(&cluster.name, &cluster.labels))
-    });
-    let chosen: Vec<_> = chosen.map(|cluster| cluster.name.clone()).collect();
-    match chosen.is_empty() && selector.is_some() {
-        true => Err(Error::Usage("no cluster matches the selector".into())),
-        false => Ok(chosen),
-    }
-}
-
-fn show(text: &str) {
-    output::note(&text.replace(|c: char| c.is_control() && c != '\n', " "));
 }
 
 fn page(report: &RolloutReport) -> Page {
@@ -350,6 +338,13 @@ fn page(report: &RolloutReport) -> Page {
     } else if report.paused.is_some() {
         advice.push("to go on: `fleetwright rollout resume`".into());
     }
+    let paused = report.clusters().filter(|it| it.paused.is_some()).take(5);
+    advice.extend(paused.map(|it| {
+        format!(
+            "to end the pause of {0}: `fleetwright rollout resume {0}`",
+            it.name
+        )
+    }));
     let mut page = Page::default();
     report.add_to(&mut page, &advice);
     page

@@ -44,6 +44,13 @@ pub fn json(document: &impl Serialize) -> Result<(), Error> {
     text(&(printed.map_err(Error::io("print the result"))? + "\n"))
 }
 
+pub fn csv(made: csv::Result<Vec<u8>>) -> Result<(), Error> {
+    let bytes = made
+        .map_err(io::Error::from)
+        .map_err(Error::io("print the result"))?;
+    finish(io::stdout().write_all(&bytes))
+}
+
 /// Byte for byte.
 pub fn text(text: &str) -> Result<(), Error> {
     finish(io::stdout().write_all(text.as_bytes()))

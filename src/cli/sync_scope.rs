@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Error;
 use super::args::{Shared, SyncArgs};
 use super::inputs::Target;
@@ -10,9 +12,10 @@ use crate::decide::rollout::Release;
 use crate::io::check::Checks;
 use crate::io::config::OperatorConfig;
 use crate::io::git::Source;
+use crate::model::audit::{Act, Bypass, SyncRun};
 use crate::model::snapshot::RepoPath;
 use crate::model::suggest;
-use crate::repo::fleet::{Fleet, LAST_WAVE};
+use crate::repo::fleet::{Approval, Fleet, LAST_WAVE};
 
 pub struct SyncScope {
     pub source: Arc<Source>,
@@ -117,4 +120,36 @@ pub fn checks(shared: &Shared, args: &SyncArgs, newest: Option<&Release>) -> Res
         }
         None => Ok(checks),
     }
+}
+
+/// Has each write say who ran `sync`, and which safeguards of the rollout its flags go past.
+pub fn attribute(targets: &mut [Target], args: &SyncArgs) -> Result<(), Error> {
+    let act = Act::checked(
+        &args.name.get(),
+        args.reason.text.as_deref(),
+        None,
+        Timestamp::now(),
+    );
+    let act = act.map_err(Error::Usage)?;
+    for desired in targets.iter_mut().flat_map(|target| &mut target.desired) {
+        let rollout = desired.fleet.rollout.as_ref();
+        let wave = rollout.and_then(|it| it.waves.get(it.wave_of(&desired.cluster)));
+        let wave = wave
+            .filter(|it| it.approval == Approval::Required)
+            .map(|it| it.name.to_string());
+        let bypasses = match rollout.is_some() && args.all_at_once {
+            true => [
+                Some(Bypass::AllAtOnce),
+                wave.map(|wave| Bypass::Approval { wave }),
+            ],
+            false => [
+                None,
+                wave.filter(|it| args.approve.contains(it))
+                    .map(|wave| Bypass::ApprovalInAdvance { wave }),
+            ],
+        };
+        let (act, bypasses) = (act.clone(), bypasses.into_iter().flatten().collect());
+        desired.sync_run = Some(SyncRun { act, bypasses });
+    }
+    Ok(())
 }

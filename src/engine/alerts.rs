@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,6 +16,7 @@ use crate::decide::rollout::Phase;
 use crate::io::notify::alert::{AlertSender, Problem, Report, Reports, Source};
 use crate::model::code::Severity;
 use crate::model::humanize::name_of;
+use crate::model::intervention::Timed;
 use crate::report::StoreStatus;
 use crate::report::{RolloutReport, WaveReport};
 
@@ -66,7 +68,28 @@ fn of_cluster(view: &ClusterView) -> Option<Report> {
     Some(Report {
         sight: view.sight.clone()?,
         explained: explained.map(|finding| finding.cause.clone()).collect(),
-        problems: causes.into_iter().map(Problem::from).collect(),
+        problems: (causes.into_iter().map(Problem::from))
+            .chain(view.timed.iter().filter_map(overdue))
+            .collect(),
+    })
+}
+
+/// An error, since a receiver gets no warnings by default and the operator asked to be told.
+fn overdue(timed: &Timed) -> Option<Problem> {
+    (timed.until <= Timestamp::now()).then(|| Problem {
+        cause: format!("intervention-overdue:{}", timed.cause),
+        code: "intervention-overdue".into(),
+        severity: Severity::Error,
+        object: "NodePool/*".into(),
+        message: format!(
+            "its time has run out, and it is still in force: {}",
+            timed.description
+        ),
+        evidence: Vec::new(),
+        advice: format!(
+            "End it with `fleetwright {}`, or give it again with a new `--for`.",
+            timed.command
+        ),
     })
 }
 
@@ -197,5 +220,25 @@ fn of_rollout(report: &RolloutReport) -> Report {
         .waves
         .iter()
         .filter(|_| report.gated && report.halts.is_empty());
-    of_hub(halts.chain(waves.filter_map(waits)))
+    let own = report
+        .clusters()
+        .filter_map(|it| Some((it.name.as_str(), it.paused.as_ref()?)));
+    let pauses = report
+        .paused
+        .iter()
+        .map(|act| ("the rollout", act))
+        .chain(own);
+    let pauses = pauses.filter_map(|(what, act)| {
+        overdue(&Timed {
+            until: act.until?,
+            cause: "pause".into(),
+            description: format!("{} paused {what}{}", act.by, act.note()),
+            command: "rollout resume".into(),
+        })
+    });
+    let pauses = pauses.map(|it| Problem {
+        object: "rollout".into(),
+        ..it
+    });
+    of_hub(halts.chain(waves.filter_map(waits)).chain(pauses))
 }

@@ -10,6 +10,7 @@ use super::release_cache::ReleaseCache;
 use crate::decide::health::Policy;
 use crate::decide::rollout::{Order, ReleaseKey, Rules};
 use crate::io::check::Subject;
+use crate::model::audit::Bypass;
 use crate::repo::fleet::{Cluster, Mode};
 use crate::repo::render::Desired;
 
@@ -81,12 +82,7 @@ impl Assigner {
                 .get(name)
                 .filter(|last| is_same_cache && last.order == *order);
             has_changed |= kept.is_none();
-            let new = || {
-                Arc::new(Assignment {
-                    grant,
-                    ..Assignment::new(cluster, order, cache)
-                })
-            };
+            let new = || Arc::new(Assignment::new(cluster, order, cache, grant));
             Some((name.clone(), kept.cloned().unwrap_or_else(new)))
         });
         let assignments = assignments.collect();
@@ -103,6 +99,10 @@ impl Assignment {
         followed.map_or_else(Policy::default, |it| Policy::of(&it.fleet, &it.cluster))
     }
 
+    pub fn renders(&self) -> impl Iterator<Item = &Arc<Desired>> {
+        (self.desired.iter().chain(&self.newest)).chain(self.previews.values())
+    }
+
     /// The checks that its gate asks for, and what they are about.
     pub fn checks(&self) -> Option<(Subject, &[String])> {
         let (checks, desired) = self.order.checks.as_ref().zip(self.desired.as_ref())?;
@@ -115,7 +115,12 @@ impl Assignment {
         Some((subject, &checks.names))
     }
 
-    pub fn new(cluster: &Cluster, order: &Order, cache: &ReleaseCache) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        order: &Order,
+        cache: &ReleaseCache,
+        grant: Option<Arc<Grant>>,
+    ) -> Self {
         let (name, history) = (&cluster.name, &cache.history);
         let render = |key: &ReleaseKey| history.get(key)?.desired_for(name).cloned();
         let desired = order.deliver.as_ref().and_then(render).map(|mut desired| {
@@ -124,9 +129,16 @@ impl Assignment {
                 Arc::make_mut(&mut desired).cluster.mode = Mode::Observe;
             }
             if order.rejected.is_some() {
-                Arc::make_mut(&mut desired)
-                    .rejected
-                    .clone_from(&order.rejected);
+                let desired = Arc::make_mut(&mut desired);
+                (desired.rejected, desired.keeps_limits) =
+                    (order.rejected.clone(), order.keeps_limits);
+            }
+            if let Some(mut run) = grant.as_ref().and_then(|it| it.sync_run.clone()) {
+                let skips = order.skipped.iter().cloned();
+                run.bypasses
+                    .extend(skips.map(|skipped| Bypass::Skip { skipped }));
+                run.bypasses.retain(|_| order.rejected.is_none());
+                Arc::make_mut(&mut desired).sync_run = Some(run);
             }
             for pool in &order.restored {
                 (Arc::make_mut(&mut desired).rendered.objects)
@@ -178,7 +190,7 @@ impl Assignment {
             previews: previews
                 .filter_map(|key| Some((key.clone(), render(key)?)))
                 .collect(),
-            grant: None,
+            grant,
         }
     }
 }
@@ -221,7 +233,7 @@ mod tests {
             deliver: last_good.map(|release| release.key.clone()),
             ..Order::default()
         };
-        Assignment::new(&newest.fleet.clusters[0], &order, &release_cache)
+        Assignment::new(&newest.fleet.clusters[0], &order, &release_cache, None)
     }
 
     #[test]

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::controller::RolloutController;
 use crate::decide::rollout::{Command, Outcome, Refusal, RolloutEvent};
+use crate::model::audit::Act;
 use crate::model::humanize::list;
 
 /// How long an answer waits for the command to be recorded on the clusters.
@@ -18,7 +19,7 @@ type Answer = Result<Vec<RolloutEvent>, CommandError>;
 #[derive(Debug)]
 pub struct Request {
     pub command: Command,
-    pub by: String,
+    pub act: Act,
     pub reply: oneshot::Sender<Answer>,
 }
 
@@ -43,10 +44,15 @@ pub async fn serve(
             () = controller.wait() => None,
         };
         let advanced = controller.advance().await;
-        if let Some(Request { command, by, reply }) = request {
+        if let Some(Request {
+            command,
+            act,
+            reply,
+        }) = request
+        {
             match async {
                 advanced?;
-                controller.apply(&command, &by).await
+                controller.apply(&command, &act).await
             }
             .await
             {

@@ -18,6 +18,7 @@ use crate::decide::rollout::{
 };
 use crate::decide::timeline;
 use crate::io::store::StoreError;
+use crate::model::audit::Act;
 use crate::repo::fleet::{Mode, Selection};
 use crate::report::RolloutReport;
 
@@ -154,7 +155,7 @@ impl RolloutController {
     pub async fn apply(
         &mut self,
         command: &Command,
-        by: &str,
+        act: &Act,
     ) -> Result<[Vec<RolloutEvent>; 2], CommandError> {
         let basis = self.basis.as_ref().filter(|_| self.is_loaded);
         let (cache, rules) =
@@ -164,7 +165,7 @@ impl RolloutController {
             history: &cache.history,
             now: Timestamp::now(),
         };
-        let done = self.rollout.apply(world, command, by)?;
+        let done = self.rollout.apply(world, command, act)?;
         self.record(&done);
         let followed = self.step().unwrap_or_default();
         self.save().await;
@@ -199,7 +200,7 @@ impl RolloutController {
         events.iter().for_each(log);
         let entries = events
             .iter()
-            .map(|event| timeline::rollout(event, Timestamp::now()));
+            .flat_map(|event| timeline::rollout(event, Timestamp::now()));
         self.fleet_state.store.record(entries.collect());
     }
 

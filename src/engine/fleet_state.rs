@@ -1,7 +1,7 @@
 //! What the hub knows, for the web server to read. Each worker keeps its own entry, so that no
 //! reader and no other cluster can delay it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::commands::{CommandError, Request};
 use super::inbox::Inbox;
 use super::meters::EngineMetrics;
-use super::{ClusterView, RolloutView};
+use super::{AncestryCache, ClusterView, EmergencyRun, EmergencyTarget, FetchTrigger, RolloutView};
 use crate::decide::capacity::Series;
 use crate::decide::rollout::{Command, RolloutEvent};
 use crate::engine::discovery::DiscoveryError;
@@ -22,10 +22,12 @@ use crate::io::kube::KubeconfigError;
 use crate::io::notify::alert::Counters;
 use crate::io::notify::commit_status::CommitStatus;
 use crate::io::store::Store;
+use crate::model::audit::Act;
 use crate::model::karpenter::DateTime;
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::{Discovered, Fleet};
+use crate::repo::fleet::{Cluster, Discovered, Fleet};
 use crate::repo::yaml::Diagnostic;
+use crate::report::InterventionReport;
 
 /// The hub's present state.
 #[derive(Debug)]
@@ -41,11 +43,21 @@ pub struct FleetState {
     requests: mpsc::Sender<Request>,
     pub(super) inbox: Arc<Inbox>,
     pub(super) checks: Arc<Checks>,
+    pub(super) repository: Repository,
     /// Anything that a page shows has changed.
     pub(super) changes: watch::Sender<()>,
     pub(super) series: watch::Sender<Arc<Series>>,
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
+}
+
+/// What workers and commands need of Git.
+#[derive(Debug)]
+pub(super) struct Repository {
+    pub origin: String,
+    pub ancestry: Arc<AncestryCache>,
+    /// Only a hub that follows a branch has one.
+    pub branch: Option<FetchTrigger>,
 }
 
 /// How following the repository goes.
@@ -85,7 +97,7 @@ fn revision_id<S: serde::Serializer>(
 
 impl FleetState {
     pub(super) fn new(
-        origin: String,
+        repository: Repository,
         store: Store,
         receivers: Vec<watch::Receiver<Counters>>,
         commit_status_error: Option<watch::Receiver<Option<String>>>,
@@ -105,10 +117,11 @@ impl FleetState {
             changes: watch::Sender::default(),
             series: watch::Sender::default(),
             source: watch::Sender::new(SourceView {
-                origin,
+                origin: repository.origin.clone(),
                 ..SourceView::default()
             }),
             clusters: watch::Sender::new(None),
+            repository,
         }
     }
 
@@ -168,12 +181,12 @@ impl FleetState {
     pub async fn command(
         &self,
         command: Command,
-        by: &str,
+        act: Act,
     ) -> Result<Vec<RolloutEvent>, CommandError> {
         let (reply, answer) = oneshot::channel();
         let request = Request {
             command,
-            by: by.into(),
+            act,
             reply,
         };
         let unavailable = |why: &str| CommandError::Unavailable(why.into());
@@ -181,6 +194,45 @@ impl FleetState {
         answer
             .await
             .map_err(|_| unavailable("the hub is stopping"))?
+    }
+
+    /// The history hears of it as of any other run's write, from the marks that it leaves.
+    pub async fn intervene(
+        &self,
+        run: &EmergencyRun,
+        names: &[String],
+    ) -> Result<InterventionReport, String> {
+        let views = self.clusters().unwrap_or_default();
+        let views = BTreeMap::from_iter(views.iter().map(|it| (&it.status.name, it)));
+        let (mut targets, mut newest) = (Vec::new(), self.source().revision);
+        for name in BTreeSet::from_iter(names) {
+            let view = views
+                .get(name)
+                .ok_or_else(|| format!("there is no cluster `{name}`"))?;
+            let desired = view.cluster_objects.desired.as_ref();
+            let desired = desired.ok_or_else(|| {
+                format!("{name} has never rendered: leave it out, or use --direct")
+            })?;
+            newest.get_or_insert_with(|| desired.revision.clone());
+            targets.push(EmergencyTarget {
+                fleet: Arc::clone(&desired.fleet),
+                cluster: Cluster {
+                    mode: view.mode,
+                    ..desired.cluster.clone()
+                },
+                connection: view
+                    .connection
+                    .clone()
+                    .ok_or_else(|| view.status.error.clone().unwrap_or_default()),
+            });
+        }
+        let newest = newest.ok_or("no cluster was named")?;
+        run.run(
+            Arc::clone(&self.repository.ancestry.source),
+            newest,
+            targets,
+        )
+        .await
     }
 
     pub(super) fn show_rollout(&self, view: RolloutView) {

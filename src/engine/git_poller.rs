@@ -86,13 +86,13 @@ pub struct GitPoller {
 
 impl GitPoller {
     pub fn new(
-        source: Source,
+        (source, triggers): (Arc<Source>, Triggers),
         config: &Config,
         fleet_state: Arc<FleetState>,
         discovered: watch::Receiver<Option<Arc<Discovered>>>,
     ) -> Self {
         let pins = Pins {
-            source: Arc::new(source),
+            source,
             folder: Some(config.data_dir.join("discovered")),
         };
         Self {
@@ -100,7 +100,7 @@ impl GitPoller {
             poll: config.poll,
             settles: matches!(config.origin, Origin::Folder(_)),
             fleet_state,
-            triggers: Triggers::new(),
+            triggers,
             newest: None,
             discovered,
             retry: RenderRetry::default(),
@@ -214,7 +214,11 @@ impl GitPoller {
         let snapshot = snapshot.inspect_err(|error| self.fleet_state.fetch_failed(error))?;
         self.fleet_state.meters.fetched(start.elapsed());
         self.fleet_state.fetched(snapshot.revision());
-        recorder::fetched(&self.fleet_state.store, snapshot.revision());
+        recorder::fetched(
+            &self.fleet_state.store,
+            &self.loader.pins.source,
+            snapshot.revision(),
+        );
         if !self.take_discovered()
             && (self.newest.as_ref()).is_some_and(|newest| newest.same_as(&snapshot))
         {

@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::delivery::{Delivery, DryRuns, Outcome, WorkloadCache};
 use crate::decide::plan::{HoldKind, Plan};
 use crate::io::kube::Connection;
+use crate::model::audit::SyncRun;
 
 #[derive(Debug)]
 pub struct Grant {
     pub connection: Connection,
     pub dry_runs: Arc<DryRuns>,
     pub allowed: BTreeSet<HoldKind>,
+    pub sync_run: Option<SyncRun>,
     pub workloads: Arc<WorkloadCache>,
     /// As in [`Delivery`].
     pub newer: BTreeSet<String>,

@@ -43,10 +43,7 @@ impl InterventionWriter {
         };
         let freezes = order.freeze.iter().flat_map(|order| {
             let wanted = match order {
-                rollout::Freeze::On(act) => Some(Freeze {
-                    since: act.at,
-                    by: act.by.clone(),
-                }),
+                rollout::Freeze::On(act) => Some(Freeze::from(act.clone())),
                 rollout::Freeze::Off => None,
             };
             freeze::steps(desired, plan, observed, wanted.as_ref(), now)

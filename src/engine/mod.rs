@@ -7,17 +7,20 @@
 //! ```
 
 mod alerts;
+mod ancestry;
 mod assign;
 mod branch_poller;
 mod capacity_sampler;
 mod check_runner;
 mod cluster_objects;
 mod commands;
+mod commit_tracer;
 mod conflicts;
 mod controller;
 pub mod delivery;
 pub mod discovery;
 mod election;
+mod emergency;
 mod fleet_state;
 mod git_poller;
 mod grant;
@@ -63,15 +66,18 @@ use crate::io::notify::commit_status::Reporter;
 use crate::io::store::{Location, Store, StoreError, Writer};
 use crate::repo::fleet::{Selection, SelectionError};
 use crate::repo::yaml::Diagnostic;
+pub use ancestry::{Ages, AncestryCache};
 use assign::Assigner;
 pub use branch_poller::Branch;
 pub use commands::CommandError;
 use commands::Request;
 use controller::{Releases, RolloutController};
 pub use election::Election;
+pub use emergency::{EmergencyCommand, EmergencyRun, EmergencyTarget};
+use fleet_state::Repository;
 pub use fleet_state::{FleetState, SourceView};
 pub use git_poller::FetchTrigger;
-use git_poller::GitPoller;
+use git_poller::{GitPoller, Triggers};
 pub use grant::Grant;
 pub use meters::Labels;
 use registry::ConnectionRegistry;
@@ -158,13 +164,18 @@ impl Hub {
         let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
         let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
         let senders = AlertSender::for_each(operator.alerts, &store);
-        let source = config.source()?;
+        let (source, triggers) = (Arc::new(config.source()?), Triggers::new());
+        let repository = Repository {
+            origin: config.origin.to_string(),
+            ancestry: Arc::new(AncestryCache::new(Arc::clone(&source))),
+            branch: matches!(config.origin, Origin::Git { .. }).then(|| triggers.sender()),
+        };
         let receivers = senders.iter().map(AlertSender::counters).collect();
         let (commands, requests) = mpsc::channel(MAX_COMMANDS);
         let reporter = (operator.commit_status).map(|forge| Reporter::new(forge, store.clone()));
         let error = reporter.as_ref().map(Reporter::error);
         let fleet_state = Arc::new(FleetState::new(
-            config.origin.to_string(),
+            repository,
             store,
             receivers,
             error,
@@ -176,7 +187,7 @@ impl Hub {
         }
         Ok(Self {
             git_poller: GitPoller::new(
-                source,
+                (source, triggers),
                 &config,
                 Arc::clone(&fleet_state),
                 registry.discovered.subscribe(),

@@ -9,6 +9,7 @@ use super::meters::EngineMetrics;
 use super::{ClusterView, FleetState};
 use crate::decide::plan::{Change, InterventionWrite, State};
 use crate::decide::timeline::{self, Checkpoint, Entry, Event, Look, Memory};
+use crate::io::git::Source;
 use crate::io::store::Store;
 use crate::model::cluster::{Knowledge, Observed};
 use crate::model::humanize::{list, name_of};
@@ -19,16 +20,39 @@ use crate::report::Progress;
 
 const GIT: &str = "git";
 
-/// Records the newest revision, unless that has been done.
-pub fn fetched(store: &Store, revision: &Revision) {
-    let last = store.checkpoint::<String>(GIT);
-    if last.is_some_and(|last| last != revision.id) {
+/// Records each commit since the last that was recorded.
+pub fn fetched(store: &Store, source: &Source, tip: &Revision) {
+    let Some(last) = store
+        .checkpoint::<String>(GIT)
+        .filter(|last| *last != tip.id)
+    else {
+        return;
+    };
+    // The checkpoint stays, so the next fetch tries again.
+    let commits = source.commits_since(&last, tip);
+    let Ok(mut commits) =
+        commits.inspect_err(|error| tracing::warn!("cannot list the new commits: {error}"))
+    else {
+        return;
+    };
+    let is_commit = commits.last().is_some_and(|it| it.revision.id == tip.id);
+    commits.retain(|it| it.revision.id != last.trim_end_matches("-dirty") || is_commit);
+    let entry = |revision: Revision, author: Option<(String, String)>| {
+        let (author, email) = author.unzip();
         let commit = Event::Commit {
-            revision: revision.id.clone(),
-            subject: revision.subject.clone(),
+            revision: revision.id,
+            subject: revision.subject,
+            author: author.clone(),
+            email,
         };
-        store.record_up_to(vec![commit.at(Timestamp::now())], GIT, &revision.id);
-    }
+        commit.at(Timestamp::now()).by(author)
+    };
+    let commits = commits
+        .into_iter()
+        .map(|it| entry(it.revision, Some((it.name, it.email))));
+    // A folder's edits have no author.
+    let edits = (!is_commit).then(|| entry(tip.clone(), None));
+    store.record_up_to(commits.chain(edits).collect(), GIT, &tip.id);
 }
 
 /// Forgets the nodes and findings of a cluster that has left the fleet. Its entries stay.

@@ -55,7 +55,7 @@ impl Statuses {
         let Some(observed) = Observed::count(release_cache, views) else {
             return;
         };
-        let passed = report.waves.last().and_then(|last| last.passed.as_ref());
+        let passed = report.waves.last().and_then(|last| last.cleared());
         let passed = passed.and_then(|commit| {
             let earlier = self.succeeded.clone().filter(|it| it.commit == *commit);
             let status = earlier.or_else(|| of_passed(commit, report, observed))?;
@@ -159,14 +159,11 @@ fn of_report(report: &RolloutReport, passed: Option<CommitStatus>) -> Vec<Commit
             };
             Some(status(wave.revision.as_ref()?, state, wave.headline()))
         });
-    let through = report.waves.last().and_then(|last| last.passed.as_ref());
-    let halfway = report
-        .waves
-        .iter()
-        .filter(|it| it.passed.as_ref() != through);
+    let through = report.waves.last().and_then(|last| last.cleared());
+    let halfway = report.waves.iter().filter(|it| it.cleared() != through);
     let waiting = halfway.filter_map(|wave| {
         Some(status(
-            wave.passed.as_ref()?,
+            wave.cleared()?,
             CommitState::Pending,
             format!("passed wave {}", wave.name),
         ))

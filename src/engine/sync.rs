@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -10,14 +11,16 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::assign::Assigner;
 use super::branch_poller::{Branch, BranchPoller};
 use super::controller::{Releases, RolloutController};
+use super::fleet_state::Repository;
 use super::registry::ConnectionRegistry;
-use super::{FleetState, Grant, HubError, supervisor};
+use super::{AncestryCache, FleetState, Grant, HubError, supervisor};
 use crate::decide::rollout::{Command, Job, Outcome, Release, RolloutEvent};
 use crate::io::check::Checks;
 use crate::io::fence::Fence;
 use crate::io::git::Source;
 use crate::io::kube::Connector;
 use crate::io::store::{Location, Retention, Store};
+use crate::model::audit::Act;
 use crate::repo::fleet::Selection;
 use crate::report::RolloutReport;
 
@@ -52,7 +55,11 @@ impl SyncEngine {
         let (store, writer) =
             store.map_err(|error| HubError::Store(Location::in_memory(), error))?;
         let fleet_state = Arc::new(FleetState::new(
-            String::new(),
+            Repository {
+                origin: String::new(),
+                ancestry: Arc::new(AncestryCache::new(Arc::clone(&config.source))),
+                branch: None,
+            },
             store,
             Vec::new(),
             None,
@@ -125,7 +132,7 @@ impl SyncEngine {
     /// Gives what happened. Nothing does if the command does not apply.
     pub async fn apply(&mut self, command: &Command) -> Vec<RolloutEvent> {
         self.controller
-            .apply(command, "sync")
+            .apply(command, &Act::new("sync", Timestamp::now()))
             .await
             .unwrap_or_default()
             .concat()

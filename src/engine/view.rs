@@ -12,7 +12,9 @@ use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{self, Coverage, DeadClaims, Finding};
 use crate::decide::plan::{Plan, Scene};
 use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
+use crate::io::kube::Connection;
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
+use crate::model::intervention::Timed;
 use crate::model::karpenter::{ObjectId, StringMap};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::Mode;
@@ -39,6 +41,10 @@ pub struct ClusterView {
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
     pub cluster_objects: ClusterObjects,
+    /// `None` while it does not answer, so that an emergency command need not wait for it.
+    pub(super) connection: Option<Connection>,
+    /// Its freezes and avoided zones that were given an end.
+    pub(super) timed: Vec<Timed>,
     /// If it has nothing to report or do: until when time alone cannot change that.
     pub(super) unchanged_until: Option<Timestamp>,
 }
@@ -137,6 +143,8 @@ impl ClusterView {
             previews: BTreeMap::new(),
             held: None,
             unchanged_until: None,
+            connection: None,
+            timed: observed.as_ref().map(Timed::all_on).unwrap_or_default(),
             cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,
         };

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::assign::Assignment;
 use super::check_runner::CheckRunner;
+use super::commit_tracer::CommitTracer;
 use super::conflicts::Conflicts;
 use super::inbox::Inbox;
 use super::intervention_writer::InterventionWriter;
@@ -53,6 +54,8 @@ pub struct Worker {
     intervention_writer: InterventionWriter,
     record_writer: RecordWriter,
     validation_cache: ValidationCache,
+    commit_tracer: CommitTracer,
+    connection: Option<Connection>,
     dead: DeadClaims,
     pod_watcher: PodWatcher,
     check_runner: CheckRunner,
@@ -70,7 +73,7 @@ impl Worker {
         stop: CancellationToken,
         recorder: TimelineRecorder,
     ) -> Self {
-        let grant = assignments.borrow().grant.clone();
+        let (grant, repository) = (assignments.borrow().grant.clone(), &fleet_state.repository);
         Self {
             assignments,
             view,
@@ -83,6 +86,11 @@ impl Worker {
             intervention_writer: InterventionWriter::default(),
             record_writer: RecordWriter::default(),
             validation_cache: ValidationCache::default(),
+            commit_tracer: CommitTracer::new(
+                Arc::clone(&repository.ancestry),
+                repository.branch.clone(),
+            ),
+            connection: None,
             dead: DeadClaims::default(),
             pod_watcher: PodWatcher::default(),
             check_runner: CheckRunner::new(Arc::clone(&fleet_state.checks)),
@@ -98,6 +106,7 @@ impl Worker {
         let stop = self.stop.clone();
         while !stop.is_cancelled() {
             let connection = connections.borrow_and_update().clone();
+            self.connection = connection.as_ref().ok().cloned();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
             self.pod_watcher.disconnect();
             let mut is_limited = false;
@@ -143,6 +152,10 @@ impl Worker {
         self.dead.record(&deleted, Timestamp::now());
         let Some(mut picture) = watch.picture() else {
             return REASSESS;
+        };
+        let assignment = match &picture.observed {
+            Ok(known) => self.commit_tracer.trace(assignment, known).await,
+            Err(_) => assignment,
         };
         let (now, order) = (Timestamp::now(), &assignment.order);
         let moved = picture.observed.as_mut().ok().and_then(|known| {
@@ -422,6 +435,7 @@ impl Worker {
             Timestamp::now(),
         );
         view.cluster_objects.packed.clone_from(packed);
+        view.connection = self.connection.clone().filter(|_| observed.is_ok());
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         // A worker that has been stopped may have a successor.

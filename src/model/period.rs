@@ -18,6 +18,12 @@ pub fn parse_period(text: &str) -> Option<Duration> {
     }
 }
 
+/// For how long an operator means something to last.
+pub fn parse_lasting(text: &str) -> Result<Duration, &'static str> {
+    let period = parse_period(text).filter(|it| !it.is_zero());
+    period.ok_or("expected a length of time, like 30m, 6h or 2d")
+}
+
 /// An RFC 3339 time, the start of a day in UTC, or a period before now.
 pub fn parse_moment(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
     let ago = || now.checked_sub(parse_period(text)?).ok();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::csv_cell::inert;
 use super::page::{Cell, plain};
 use super::{Page, Tone, Verdict};
 use crate::decide::capacity::{Tally, Totals};
@@ -155,18 +156,6 @@ impl Group {
 
     fn cells(&self) -> [Cell; 7] {
         self.texts().map(plain)
-    }
-}
-
-/// Keeps a spreadsheet from running text as a formula, whichever separator it expects.
-fn inert(text: &str) -> String {
-    let text = text.replace(|c: char| c.is_control() || c == ';', " ");
-    match text
-        .trim_start()
-        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    {
-        true => format!("'{text}"),
-        false => text,
     }
 }
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::csv_cell::inert;
 use super::page::plain;
 use super::{Page, Tone, Verdict};
 use crate::decide::timeline::Record;
@@ -11,6 +12,7 @@ use crate::model::karpenter::DateTime;
 
 /// What `history` prints, and `/api/v1/history` serves.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct History {
     /// Newest first.
     pub entries: Vec<Record>,
@@ -19,6 +21,9 @@ pub struct History {
     /// The time of the oldest entry in the store, whatever the filters.
     #[schemars(with = "Option<DateTime>")]
     pub oldest: Option<Timestamp>,
+    /// The same for those about nodes, findings and versions, which are kept for less long.
+    #[schemars(with = "Option<DateTime>")]
+    pub oldest_operational: Option<Timestamp>,
     pub store: StoreStatus,
 }
 
@@ -49,10 +54,60 @@ impl History {
 
     /// For an empty page, which must not read as "nothing happened" before there were records.
     pub fn no_entries(&self) -> String {
-        match self.oldest {
-            Some(oldest) => format!("No entries. Records begin on {}.", oldest.strftime("%F")),
-            None => "No entries. Nothing has been recorded yet.".into(),
+        format!("No entries. {}", self.beginning())
+    }
+
+    pub fn beginning(&self) -> String {
+        let day = |time: Timestamp| time.strftime("%F").to_string();
+        match (self.oldest.map(day), self.oldest_operational.map(day)) {
+            (Some(all), Some(others)) if all != others => {
+                format!("Records begin on {all}, and those of nodes and findings on {others}.")
+            }
+            (Some(all), _) => format!("Records begin on {all}."),
+            (None, _) => "Nothing has been recorded yet.".into(),
         }
+    }
+
+    pub fn to_csv(&self) -> csv::Result<Vec<u8>> {
+        let mut out = csv::Writer::from_writer(Vec::new());
+        out.write_record([
+            "id", "time", "cluster", "pool", "kind", "actor", "summary", "details",
+        ])?;
+        for it in &self.entries {
+            let [cluster, pool, actor] =
+                [&it.cluster, &it.pool, &it.actor].map(|it| it.clone().unwrap_or_default());
+            let row = [
+                it.id.to_string(),
+                it.time.to_string(),
+                cluster,
+                pool,
+                it.kind.clone(),
+                actor,
+                it.summary.clone(),
+                it.details.to_string(),
+            ];
+            out.write_record(row.map(|cell| inert(&cell)))?;
+        }
+        out.into_inner().map_err(|error| error.into_error().into())
+    }
+
+    /// What a reader of the entries alone would miss.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let missing = self
+            .store
+            .error
+            .iter()
+            .map(|error| format!("The newest entries are missing: {error}."));
+        let more = self
+            .next
+            .iter()
+            .map(|next| format!("For older entries, add `--cursor {next}` or `--all`."));
+        let beginning = if self.entries.is_empty() {
+            self.no_entries()
+        } else {
+            self.beginning()
+        };
+        [beginning].into_iter().chain(missing).chain(more)
     }
 
     pub fn page(&self) -> Page {
@@ -70,17 +125,7 @@ impl History {
         };
         let rows = self.entries.iter().map(row).collect();
         page.table(&["Time", "Cluster", "Pool", "Kind", "What"], rows);
-        if self.entries.is_empty() {
-            page.paragraph(plain(self.no_entries()));
-        }
-        if let Some(error) = &self.store.error {
-            page.paragraph(Tone::Bad.on(format!("The newest entries are missing: {error}.")));
-        }
-        if let Some(next) = &self.next {
-            page.paragraph(plain(format!(
-                "For older entries, add `--cursor {next}` or `--all`."
-            )));
-        }
+        self.notes().for_each(|note| page.paragraph(plain(note)));
         page
     }
 }

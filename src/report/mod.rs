@@ -3,6 +3,7 @@
 
 mod capacity;
 mod compare;
+mod csv_cell;
 mod doctor;
 mod drift;
 mod explain;
@@ -10,6 +11,7 @@ mod field;
 mod findings;
 mod history;
 mod import;
+mod intervention;
 mod notes;
 mod overrides;
 mod page;
@@ -30,6 +32,7 @@ pub use explain::Explanation;
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use history::{History, StoreStatus};
 pub use import::{ClusterImport, Imported, LeftOut};
+pub use intervention::{ClusterIntervention, InterventionReport};
 pub use overrides::{HandEdits, Overrides};
 pub use page::{BASE_STYLE, Page, Tone, with_code};
 pub use placement::{ClusterPlacement, WorkloadPlacement};

@@ -11,17 +11,21 @@ use jiff::Timestamp;
 use super::{Refusal, WebState};
 use crate::decide::timeline::Event;
 use crate::engine::FleetState;
-use crate::io::store::{Query, StoreError};
+use crate::io::store::{Kinds, Query, StoreError};
 use crate::model::period::parse_moment;
 use crate::model::suggest;
 use crate::repo::fleet::Selector;
 use crate::report::History;
 
-pub const PARAMETERS: [(&str, &str); 8] = [
+pub const PARAMETERS: [(&str, &str); 9] = [
     ("cluster", "Only these clusters, with commas between"),
     ("selector", "Only the clusters whose labels match"),
     ("pool", "Only these pools"),
     ("kind", "Only these kinds of entry"),
+    (
+        "actor",
+        "Only the entries of this person or field manager; can be repeated",
+    ),
     ("since", "A time, a date, or an age such as `2h`"),
     ("until", "The same"),
     ("limit", "The most entries to give"),
@@ -48,10 +52,14 @@ pub async fn read(
     }
     let page = fleet_state.store.history(&query).await;
     let (entries, next) = page.map_err(|error| unavailable(&error, fleet_state))?;
-    let oldest = fleet_state.store.oldest().await;
+    let oldest = async |kinds| {
+        let oldest = fleet_state.store.oldest(kinds).await;
+        oldest.map_err(|error| unavailable(&error, fleet_state))
+    };
     Ok(History {
         entries,
-        oldest: oldest.map_err(|error| unavailable(&error, fleet_state))?,
+        oldest: oldest(Kinds::All).await?,
+        oldest_operational: oldest(Kinds::NotAudit).await?,
         next: next.map(|cursor| cursor.to_string()),
         store: fleet_state.store.status(),
     })
@@ -69,6 +77,8 @@ fn parse(
             "cluster" => query.clusters.extend(values()),
             "pool" => query.pools.extend(values()),
             "kind" => query.kinds.extend(values()),
+            // A name can have a comma in it.
+            "actor" => query.actors.push(value.clone()),
             "selector" => {
                 let parsed = value.parse::<Selector>();
                 selector = Some(parsed.map_err(|error| wrong(&error.to_string()))?);
@@ -94,7 +104,9 @@ fn parse(
     {
         return Err("`since` is later than `until`".into());
     }
-    if query.clusters.len() + query.pools.len() + query.kinds.len() > MAX_VALUES {
+    if query.clusters.len() + query.pools.len() + query.kinds.len() + query.actors.len()
+        > MAX_VALUES
+    {
         return Err(format!("there are more than {MAX_VALUES} names"));
     }
     Ok((query, selector))
@@ -119,6 +131,16 @@ async fn check_names(query: &Query, fleet_state: &FleetState) -> Result<(), Refu
         if !Event::KINDS.contains(&kind.as_str()) && !has_entries(of_kind).await? {
             let help = suggest::one_of(kind, Event::KINDS);
             return Err(bad_request(format!("unknown kind `{kind}` ({help})")));
+        }
+    }
+    for actor in &query.actors {
+        if !has_entries(Query {
+            actors: vec![actor.clone()],
+            ..Query::default()
+        })
+        .await?
+        {
+            return Err(bad_request(format!("no entry has the actor `{actor}`")));
         }
     }
     let Some(views) = fleet_state.clusters() else {

@@ -14,6 +14,7 @@ mod detail;
 mod events;
 mod guard;
 mod history;
+mod intervention;
 mod metrics;
 mod openapi;
 mod overview;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use http::StatusCode;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,6 +15,8 @@ use super::pages::PageRequest;
 use super::{Refusal, WebState};
 use crate::decide::rollout::{self, Command};
 use crate::engine::{CommandError, FleetState, RolloutView};
+use crate::model::audit::Act;
+use crate::model::period::parse_lasting;
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
 
 pub const PARAMETERS: [(&str, &str); 3] = [
@@ -21,7 +24,6 @@ pub const PARAMETERS: [(&str, &str); 3] = [
     ("cluster", "Or the held changes of this cluster"),
     ("rollback", "Or, with `true`, what a rollback would do"),
 ];
-const MAX_NAME: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,11 +36,39 @@ pub struct Subject {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Order {
+    #[serde(flatten)]
+    attribution: Attribution,
+    #[serde(flatten)]
+    command: Command,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Attribution {
     /// The name for the history, on a hub with no sign-in. Elsewhere it is the caller's own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     by: String,
-    #[serde(flatten)]
-    command: Command,
+    /// Why, for the history.
+    reason: Option<String>,
+    /// After how long an alert says that a pause, a freeze or a zone's avoidance is still in force, as `6h`.
+    #[serde(rename = "for")]
+    lasts: Option<String>,
+}
+
+impl Attribution {
+    pub fn act(&self, visit: &PageRequest) -> Result<Act, Refusal> {
+        let lasts = self.lasts.as_deref().map(parse_lasting).transpose();
+        let lasts = lasts
+            .map_err(|why| refuse(StatusCode::BAD_REQUEST, format!("`for` is wrong: {why}")))?;
+        // The name of someone who has signed in is theirs, whatever its length.
+        let user = visit.caller.user().map(|user| &user.name);
+        let by = user.map_or(&*self.by, |_| "-");
+        let act = Act::checked(by, self.reason.as_deref(), lasts, Timestamp::now());
+        let act = act.map_err(|why| refuse(StatusCode::BAD_REQUEST, why))?;
+        Ok(Act {
+            by: user.cloned().unwrap_or(act.by.clone()),
+            ..act
+        })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -102,11 +132,10 @@ pub async fn plan(
             ));
         }
     };
-    let text = ClusterPlan::page(&clusters).to_terminal();
     Ok(Json(ShownPlan {
         plan,
         held,
-        text: anstream::adapter::strip_str(&text).to_string(),
+        text: ClusterPlan::page(&clusters).to_plain_text(),
         clusters: json!(clusters),
     }))
 }
@@ -115,17 +144,10 @@ pub async fn command(
     visit: PageRequest,
     Json(order): Json<Order>,
 ) -> Result<Json<Answer>, Refusal> {
-    let by = match (visit.caller.user(), order.by.trim()) {
-        (Some(user), _) => user.name.as_str(),
-        (None, by) if (1..=MAX_NAME).contains(&by.len()) && !by.contains(char::is_control) => by,
-        (None, _) => {
-            let why = format!("`by` must be a name of 1 to {MAX_NAME} bytes");
-            return Err(refuse(StatusCode::BAD_REQUEST, why));
-        }
-    };
+    let act = order.attribution.act(&visit)?;
     let done = visit
         .fleet_state
-        .command(order.command, by)
+        .command(order.command, act)
         .await
         .map_err(|error| {
             let status = match &error {
@@ -150,6 +172,6 @@ pub fn view(fleet_state: &FleetState) -> Result<Arc<RolloutView>, Refusal> {
         .ok_or_else(|| (STARTING.0, STARTING.1.into()))
 }
 
-fn refuse(status: StatusCode, why: impl ToString) -> Refusal {
+pub fn refuse(status: StatusCode, why: impl ToString) -> Refusal {
     (status, why.to_string() + "\n")
 }

@@ -14,9 +14,11 @@ use super::access::{Oidc, Role};
 use super::api::{self, Document};
 use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::{WebState, events, guard, history, openapi, pages, rollout, sign_in};
+use super::{WebState, events, guard, history, intervention, openapi, pages, rollout, sign_in};
 use crate::decide::drift::ClusterDrift;
-use crate::report::{BASE_STYLE, ClusterPlan, ClusterStatus, History, RolloutReport, ShownPlan};
+use crate::report::{
+    BASE_STYLE, ClusterPlan, ClusterStatus, History, InterventionReport, RolloutReport, ShownPlan,
+};
 
 /// Room for a command that names every cluster of a large fleet.
 const LARGEST_BODY: usize = 256 << 10;
@@ -65,6 +67,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     get("/api/v1/events", events::events, "`change` whenever a page would differ").text("text/event-stream"),
     get("/api/v1/fleet", api::fleet, "What needs attention, totals, and each cluster in brief").json::<Overview>(),
     get("/api/v1/history", history::history, "The timeline, newest first").json::<History>().query(&history::PARAMETERS),
+    post("/api/v1/interventions", intervention::command, "Expedite a commit, or avoid a zone").json::<InterventionReport>().takes::<intervention::InterventionRequest>(),
     get("/api/v1/openapi.json", openapi::serve, "This document").json::<serde_json::Value>(),
     get("/api/v1/plan", api::plan, "What has yet to be written").json::<Document<ClusterPlan>>(),
     get("/api/v1/rollout", rollout::status, "Each wave and cluster, and what it waits for").json::<RolloutReport>(),

@@ -19,6 +19,7 @@ mod discovery;
 mod doctor;
 mod drift;
 mod eks;
+mod emergencies;
 mod explain;
 mod failover;
 mod faults;

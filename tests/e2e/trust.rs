@@ -227,7 +227,7 @@ fn a_hub_stays_on_the_last_signed_commit() -> Result {
     hub.await_in_sync("dev", &signed);
 
     project.repo.git(&["config", "commit.gpgSign", "false"]);
-    project.put(&pool("unsigned")).push();
+    let unsigned = project.put(&pool("unsigned")).push();
     hub.await_report("fleet", |fleet| {
         fleet["source"]["fetchError"]
             .to_string()
@@ -239,6 +239,12 @@ fn a_hub_stays_on_the_last_signed_commit() -> Result {
     assert_eq!(cluster.try_get(Kind::NODE_POOL, "unsigned")?, None);
     sign_with_ssh(&project, &key);
     hub.await_in_sync("dev", &project.remove("unsigned").push());
+    // The branch has it now, and its signed successor does not vouch for it alone.
+    let expedite = ["rollout", "expedite", &unsigned, "--reason", "INC-1"];
+    project
+        .operate(&hub, &expedite)
+        .exits(2)
+        .says("is not signed");
     Ok(())
 }
 

@@ -63,6 +63,8 @@ pub enum Command {
     Rollout(super::operate::RolloutArgs),
     /// Let a hub go on with a wave, or with a held change
     Approve(super::operate::ApproveArgs),
+    /// Take a zone out of every pool during an outage, and put it back
+    Zone(super::emergency::ZoneArgs),
     /// Show what a running hub has seen and done, newest first
     History(super::history::HistoryArgs),
     /// Take Fleetwright's marks off a cluster's objects, and leave them running
@@ -164,12 +166,16 @@ pub struct SyncArgs {
     /// Try again a revision that failed in an earlier run
     #[arg(long, env = "FLEETWRIGHT_RETRY", value_parser = FalseyValueParser::new())]
     pub retry: bool,
-    /// End a pause that a hub has recorded on the clusters
+    /// End the pauses that a hub has recorded on these clusters
     #[arg(long)]
     pub resume: bool,
     /// The operator's config file, for the `checks` that waves name
     #[arg(long, env = "FLEETWRIGHT_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub name: super::operator::Name,
+    #[command(flatten)]
+    pub reason: super::operator::Reason,
     #[command(flatten)]
     pub write: WriteArgs,
 }

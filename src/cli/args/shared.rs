@@ -14,7 +14,7 @@ use crate::repo::fleet::Selector;
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
-    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity`
+    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity` and `history`
     #[arg(
         short,
         long,

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::index::{ClusterIndex, PoolIndex, known};
 use super::{Code, Finding, Severity};
+use crate::model::dead_nodes::delete_command;
 use crate::model::humanize::{count, list, thousands};
-use crate::model::karpenter::{Claim, Event, GroupKind, Node, Stage, delete_command, label};
+use crate::model::karpenter::{Claim, Event, GroupKind, Node, Stage, label};
 
 /// One in this many nodes of a pool or zone is an outage.
 const LARGE_SHARE: usize = 3;
@@ -40,7 +41,7 @@ impl<'a> Machine<'a> {
         let groups = [
             self.label(label::ZONE).map(Group::Zone),
             self.node.pool().map(Group::Pool),
-            image.map(|it| Group::Image(it)),
+            image.map(Group::Image),
         ];
         groups.into_iter().flatten()
     }

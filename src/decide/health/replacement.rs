@@ -8,10 +8,11 @@ use super::blocker::Blocker;
 use super::index::{ClusterIndex, PoolIndex};
 use super::limits::{TightestLimit, is_turned_off};
 use super::{Code, Finding, Severity, termination};
+use crate::model::dead_nodes::describe_dead;
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::{
     Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Node, Pairs, Quantity, Reason, Stage,
-    describe_dead, is_cast_ai_key,
+    is_cast_ai_key,
 };
 
 struct Stall<'a> {

@@ -62,6 +62,15 @@ impl Content {
         }
     }
 
+    /// The same, for content whose `userData` is its digest. An expedited commit brings the text.
+    pub fn digest_under(self, interventions: &Interventions) -> Self {
+        let digest = self.spec.get("userData").cloned();
+        match self.under(interventions) {
+            laid if laid.spec.get("userData") == digest.as_ref() => laid,
+            laid => laid.digested().into_owned(),
+        }
+    }
+
     /// The spec as a server would store it.
     pub fn defaulted_spec(&self, schema: &Schema) -> Value {
         defaulted(self.spec.clone(), schema)

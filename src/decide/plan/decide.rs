@@ -122,12 +122,14 @@ fn decide_with(context: Context<'_>) -> Plan {
         .filter(|change| keeps_git_from_landing(change));
     not_landed.extend(stopped.map(|change| change.id.clone()));
     block_pools_of(&not_landed, context.desired, &mut changes);
-    changes.extend(removal::plan(
-        context,
-        &survey,
-        &changes,
-        not_landed.first(),
-    ));
+    if context.desired.emergency.is_none() {
+        changes.extend(removal::plan(
+            context,
+            &survey,
+            &changes,
+            not_landed.first(),
+        ));
+    }
     strands::forecast_and_hold(context, &survey, &mut changes);
 
     let doubt = survey

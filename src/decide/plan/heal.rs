@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Context, Forecast, Hold, HoldKind, Standing};
+use super::{Context, Forecast, Hold, HoldKind, Standing, last_revision};
 use crate::model::humanize::list;
 use crate::model::karpenter::{Budgets, PoolSpec, Reason, parse_duration};
+use crate::model::snapshot::Revision;
 use crate::repo::fleet::Heal;
 
 /// `None` if there is no drift, or `heal` reverts all of it.
@@ -21,10 +22,16 @@ pub fn overwrite_hold(context: Context<'_>, standing: &Standing) -> Option<Hold>
         1 => "was",
         _ => "were",
     };
-    let edits = format!(
-        "{} {were} changed in the cluster",
-        list(drifted.iter().map(|field| &field.path), 2)
-    );
+    let revision = standing.live.as_deref().and_then(last_revision);
+    let how = match revision.filter(|it| context.desired.ancestry.outside.contains(*it)) {
+        Some(id) => format!(
+            "by a `sync` of {}, which is not on the branch",
+            Revision::shorten(id)
+        ),
+        None => "in the cluster".into(),
+    };
+    let paths = list(drifted.iter().map(|field| &field.path), 2);
+    let edits = format!("{paths} {were} changed {how}");
     let reason = match context.desired.fleet.drift.heal {
         Heal::Never => edits,
         Heal::Safe => format!(

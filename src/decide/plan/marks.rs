@@ -1,5 +1,7 @@
 //! Our marks on an object. With them the cluster alone tells drifted from behind.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -7,8 +9,10 @@ use serde_json::{Map, Value};
 use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
-use crate::model::cluster::FIELD_MANAGER;
+use crate::model::audit::{self, LoggedWrite};
+use crate::model::cluster::{FIELD_MANAGER, Observed};
 use crate::model::humanize::digest;
+use crate::model::intervention::Interventions;
 use crate::model::karpenter::{Difference, FieldPath, LiveObject, StringMap};
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
@@ -24,6 +28,36 @@ pub const PAUSED_UNTIL: &str = "fleetwright.dev/paused-until";
 /// The commit that last changed an object.
 pub fn last_revision(live: &LiveObject) -> Option<&str> {
     live.metadata.annotations.get(REVISION).map(String::as_str)
+}
+
+/// The commits on a cluster's objects that Git must be asked about.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NamedCommits {
+    /// Each with whether it has landed on every object that has it.
+    pub expedited: BTreeMap<String, bool>,
+    /// Those that objects have from a run of `sync`.
+    pub synced: BTreeSet<String>,
+}
+
+impl NamedCommits {
+    pub fn on(observed: &Observed, desired: &Desired) -> Self {
+        let mut named = Self::default();
+        for live in observed.objects() {
+            // Nearly every object of a hub has no log, and is spared the parsing.
+            if !live.metadata.annotations.contains_key(audit::MARK)
+                || Marks::on(live, desired) != Marks::Ours
+            {
+                continue;
+            }
+            for it in Interventions::on(live).expedites {
+                *named.expedited.entry(it.commit).or_insert(true) &= it.has_landed;
+            }
+            let revision =
+                last_revision(live).filter(|id| LoggedWrite::sync_of(live, id).is_some());
+            named.synced.extend(revision.map(String::from));
+        }
+        named
+    }
 }
 
 /// What an object of ours says of its last change.

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::eviction::{self, Protected};
 use crate::model::cluster::Observed;
+use crate::model::dead_nodes::describe_dead;
 use crate::model::humanize::{amount, count, list, span};
 use crate::model::karpenter::{
     Allowance, Budgets, Claim, DO_NOT_DISRUPT, LiveObject, PoolSpec, Quantity, Reason,
-    describe_dead,
 };
 
 /// How far ahead to look for a change in the budget.

@@ -110,10 +110,7 @@ mod tests {
     fn a_freeze_is_lifted_or_kept_only_when_told() {
         let mut server = synced();
         let (before, mut frozen) = (live(&server), Interventions::default());
-        frozen.freeze = Some(Freeze {
-            since: NOW,
-            by: "ops".into(),
-        });
+        frozen.freeze = Some(Freeze::from(crate::model::audit::Act::new("ops", NOW)));
         server.take(&before.id(), &request::intervene(&before, frozen));
         let during = live(&server);
         assert_ne!(during.spec, before.spec);

@@ -9,16 +9,22 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
-use super::content::Content;
+use super::content::{Content, user_data_digest};
 use super::marks::{
     ADMITTED, APPLIED, Admitted, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME,
     ROLLED_BACK,
 };
-use super::{Desired, Standing};
+use super::{Desired, Field, Standing};
+use crate::model::audit::{self, LoggedField, LoggedWrite, Operation, SyncRun};
 use crate::model::cluster::{ApiKind, Request};
+use crate::model::humanize::shorten;
 use crate::model::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
 use crate::model::karpenter::{Difference, FieldPath, LiveObject, Schema, StringMap, differences};
 use crate::model::owner;
+
+/// The log of writes is an annotation, which every watch carries.
+const MAX_LOGGED_FIELDS: usize = 5;
+const MAX_LOGGED_VALUE: usize = 120;
 
 /// Creates or updates an object of Git. `added` is what admission is known to add to this write.
 pub fn apply(
@@ -30,30 +36,81 @@ pub fn apply(
 ) -> Request {
     let live = standing.live.as_deref();
     let mut annotations = live.map_or_else(StringMap::new, |it| it.metadata.annotations.clone());
+    annotations.extend(logged(desired, standing).map(|it| (audit::MARK.into(), it.added_to(live))));
+    if let Some(live) = live.filter(|_| desired.emergency.is_some()) {
+        return replace_interventions(live, standing.lasting.clone(), annotations);
+    }
+    record(&standing.lasting, &mut annotations);
     match added.is_empty() {
         true => annotations.remove(ADMITTED),
         false => annotations.insert(ADMITTED.into(), json!(added).to_string()),
     };
     match live {
         Some(live) => update(desired, standing, live, wanted, annotations),
-        None => create(desired, api, &standing.id.name, wanted, annotations),
+        None => create(desired, api, standing, wanted, annotations),
     }
+}
+
+/// `None` for a hub's own write.
+fn logged(desired: &Desired, standing: &Standing) -> Option<LoggedWrite> {
+    let (act, operation) = match &desired.emergency {
+        Some(edits) => edits.get(&standing.id)?.logged(),
+        None => {
+            let SyncRun { act, bypasses } = desired.sync_run.clone()?;
+            let (revision, created) = (desired.revision.id.clone(), standing.live.is_none());
+            (
+                act,
+                Operation::Sync {
+                    revision,
+                    created,
+                    bypasses,
+                },
+            )
+        }
+    };
+    let field = |field: &Field| {
+        let brief = |value: &Option<Value>| {
+            let text = value
+                .as_ref()
+                .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from))?;
+            Some(match field.path.is_within("spec.userData") {
+                true => user_data_digest(&text),
+                false => shorten(&text, MAX_LOGGED_VALUE),
+            })
+        };
+        LoggedField {
+            path: field.path.to_string(),
+            from: brief(&field.live),
+            to: brief(&field.desired),
+        }
+    };
+    let fields = standing
+        .fields
+        .iter()
+        .take(MAX_LOGGED_FIELDS)
+        .map(field)
+        .collect();
+    Some(LoggedWrite {
+        act,
+        operation,
+        fields,
+    })
 }
 
 fn create(
     desired: &Desired,
     api: &ApiKind,
-    name: &str,
+    standing: &Standing,
     wanted: &Content,
     mut annotations: StringMap,
 ) -> Request {
-    let mut labels = StringMap::new();
+    let (name, mut labels) = (&standing.id.name, StringMap::new());
     set_metadata(desired, name, wanted, &mut labels, &mut annotations);
     Request::Create(json!({
         "apiVersion": format!("{}/{}", api.kind.group, api.version),
         "kind": api.kind.kind,
         "metadata": {"name": name, "labels": labels, "annotations": annotations},
-        "spec": wanted.spec,
+        "spec": standing.lasting.lay_over(wanted.spec.clone()),
     }))
 }
 
@@ -77,7 +134,6 @@ fn update(
         labels.retain(|key, _| field.path != FieldPath::of(&["metadata", "labels", key]));
         annotations.retain(|key, _| field.path != FieldPath::of(&["metadata", "annotations", key]));
     }
-    record(&standing.lasting, &mut annotations);
     set_metadata(
         desired,
         &standing.id.name,
@@ -112,20 +168,37 @@ pub fn stage(pool: &LiveObject, goal: Goal, step: &Value, now: Timestamp) -> Req
         (next.stages).map_or((now, Map::new()), |stages| (stages.since, stages.patch));
     let patch = merged(earlier, step);
     next.stages = Some(Stages { goal, since, patch });
-    lay(pool, &next.over(&beneath), step)
+    lay(
+        pool,
+        &next.over(&beneath),
+        step,
+        pool.metadata.annotations.clone(),
+    )
 }
 
 /// Gives a pool other interventions. A hand edit to any other field stays.
 pub fn intervene(pool: &LiveObject, next: Interventions) -> Request {
+    replace_interventions(pool, next, pool.metadata.annotations.clone())
+}
+
+fn replace_interventions(
+    pool: &LiveObject,
+    next: Interventions,
+    annotations: StringMap,
+) -> Request {
     let beneath = Interventions::on(pool).beneath(pool);
     let spec = pool.spec.as_object().cloned().unwrap_or_default();
     let change = patch_between(&spec, &next.lay_over(beneath.clone()));
-    lay(pool, &next.over(&beneath), &change.into())
+    lay(pool, &next.over(&beneath), &change.into(), annotations)
 }
 
-fn lay(pool: &LiveObject, interventions: &Interventions, change: &Value) -> Request {
+fn lay(
+    pool: &LiveObject,
+    interventions: &Interventions,
+    change: &Value,
+    mut annotations: StringMap,
+) -> Request {
     let spec = merged(pool.spec.as_object().cloned().unwrap_or_default(), change);
-    let mut annotations = pool.metadata.annotations.clone();
     record(interventions, &mut annotations);
     let changed = Some(&spec).filter(|spec| pool.spec.as_object() != Some(spec));
     patch(pool, &pool.metadata.labels, &annotations, changed)

@@ -11,12 +11,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
-use super::marks::{Admitted, Applied, Marks};
-use crate::model::cluster::{KindView, Observed, Unknown};
-use crate::model::intervention::Interventions;
+use super::marks::{Admitted, Applied, Marks, last_revision};
+use super::{Desired, lasting};
+use crate::model::cluster::{Observed, Unknown};
+use crate::model::intervention::{Edit, Interventions};
 use crate::model::karpenter::{
     Difference, Effect, FieldPath, LiveObject, ObjectId, Schema, SpecChange, differences,
 };
@@ -97,7 +97,7 @@ impl Survey {
     pub fn take(desired: &Desired, observed: &Observed) -> Self {
         let mut survey = Self::default();
         for (id, manifest) in &desired.rendered.objects {
-            match stand(desired, manifest, observed.kinds.get(&id.kind)) {
+            match stand(desired, manifest, observed) {
                 Ok(standing) => drop(survey.objects.insert(id.clone(), standing)),
                 Err(unknown) => {
                     survey.unread.insert(id.clone());
@@ -165,15 +165,23 @@ impl Survey {
 fn stand<'a>(
     desired: &Desired,
     manifest: &Manifest,
-    view: Option<&'a KindView>,
+    observed: &'a Observed,
 ) -> Result<Standing, &'a Unknown> {
+    let view = observed.kinds.get(&manifest.id.kind);
     let objects = view.map(|view| view.objects.as_ref()).transpose()?;
     let live = objects.and_then(|objects| objects.get(&manifest.id.name));
     let Some((view, live)) = view.zip(live) else {
         let wanted = Content::of_manifest(manifest);
         let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+        let no_defaults = Schema::default();
+        let (schema, lasting) = (
+            schema.unwrap_or(&no_defaults),
+            lasting::of_new(desired, manifest, observed),
+        );
+        let beneath = wanted.defaulted_spec(schema);
+        let lasting = lasting.over(beneath.as_object().unwrap_or(&wanted.spec));
         return Ok(Standing {
-            spec_after: Some(wanted.defaulted_spec(schema.unwrap_or(&Schema::default()))),
+            spec_after: Some(wanted.clone().under(&lasting).into_defaulted_spec(schema)),
             spec_applied: None,
             id: manifest.id.clone(),
             state: State::Missing,
@@ -181,18 +189,74 @@ fn stand<'a>(
             live: None,
             marks: Marks::None,
             wanted: Some(wanted),
-            lasting: Interventions::default(),
+            lasting,
             recorded: false,
         });
     };
     let no_defaults = Schema::default();
     let schema = view.crd.as_ref()?.schema(&view.api.version);
-    Ok(compare(
-        desired,
-        manifest,
-        live,
-        schema.unwrap_or(&no_defaults),
-    ))
+    let schema = schema.unwrap_or(&no_defaults);
+    Ok(match &desired.emergency {
+        Some(edits) => amended(desired, live, edits.get(&manifest.id), schema),
+        None => compare(desired, manifest, live, schema),
+    })
+}
+
+/// An object as it is, against itself with an emergency command's edit. Git plays no part.
+fn amended(
+    desired: &Desired,
+    live: &Arc<LiveObject>,
+    edit: Option<&Edit>,
+    schema: &Schema,
+) -> Standing {
+    let (present, actual) = (Interventions::on(live), Content::of_live(live, &[]));
+    let beneath = Content {
+        spec: present.beneath(live),
+        ..actual.clone()
+    };
+    let lasting = edit.map_or_else(|| present.clone(), |edit| edit.apply(present.clone()));
+    let after = if lasting.are(&present) {
+        actual.clone()
+    } else {
+        beneath.clone().under(&lasting)
+    };
+    let differ = |a: &Content, b: &Content| differences(&a.to_object(schema), &b.to_object(schema));
+    // A zone's entry goes beside any hand edit, and overwrites none.
+    let applied = Applied::on(live).filter(|_| matches!(edit, Some(Edit::Expedite(_))));
+    let edits = applied.map(|it| differ(&it.content.digest_under(&present), &actual.digested()));
+    let spec_after = after.defaulted_spec(schema);
+    let id = live.id();
+    let change = SpecChange::of(&id.kind, Some(live), &spec_after);
+    let field = |it: Difference| Field {
+        drifted: edits
+            .iter()
+            .flatten()
+            .any(|edit| edit.path.overlaps(&it.path)),
+        changed_in_git: true,
+        effect: change.effect(&it.path),
+        manager: None,
+        time: None,
+        path: it.path,
+        desired: it.after,
+        live: it.before,
+    };
+    let fields = Vec::from_iter(differ(&actual, &after).into_iter().map(field));
+    Standing {
+        id,
+        state: if fields.is_empty() {
+            State::InSync
+        } else {
+            State::Behind
+        },
+        fields,
+        live: Some(Arc::clone(live)),
+        marks: Marks::on(live, desired),
+        wanted: Some(beneath),
+        lasting,
+        spec_after: Some(spec_after),
+        spec_applied: None,
+        recorded: true,
+    }
 }
 
 /// The three-way comparison of Git, the live object and what we last applied.
@@ -205,8 +269,11 @@ fn compare(
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
     let in_git = super::final_newline::content(manifest, live, schema);
     let (marks, present) = (Marks::on(live, desired), Interventions::on(live));
+    // What `sync` applied from another branch says nothing of what this one did.
+    let is_foreign = last_revision(live).is_some_and(|it| desired.ancestry.outside.contains(it));
     // Nearly every object is at rest, and is spared the parsing and the copies below.
-    if ignored.is_empty() && present.is_empty() && Applied::is_exactly(live, &in_git) {
+    if ignored.is_empty() && present.is_empty() && !is_foreign && Applied::is_exactly(live, &in_git)
+    {
         let spec = in_git.defaulted_spec(schema);
         if spec == live.spec && in_git.has_its_metadata_on(live) && !live.is_deleting() {
             return Standing {
@@ -238,7 +305,9 @@ fn compare(
             applied.map(|applied| applied.keeping(&ignored, &theirs.digested(), schema)),
         ),
     };
-    let (mut lasting, mut wanted) = (lasting(desired, &marks, &present), Cow::Borrowed(&from_git));
+    let specs = applied.as_ref().map(|it| [&it.spec, &from_git.spec]);
+    let mut lasting = lasting::of(desired, &marks, &present, specs);
+    let mut wanted = Cow::Borrowed(&from_git);
     if !lasting.is_empty() {
         let beneath = from_git.defaulted_spec(schema);
         lasting = lasting.over(beneath.as_object().unwrap_or(&from_git.spec));
@@ -255,13 +324,14 @@ fn compare(
         found.retain(|field| !(field.path.is_within("metadata") && is_ignored(&field.path)));
         found
     };
-    let recorded = (applied.as_ref()).is_some_and(|it| differ(it, &from_git.digested()).is_empty());
+    let recorded = !is_foreign
+        && (applied.as_ref()).is_some_and(|it| differ(it, &from_git.digested()).is_empty());
     let applied = applied.map(|applied| {
         applied
-            .under(&present)
+            .digest_under(&present)
             .keeping(&ignored, &actual.digested(), schema)
     });
-    let is_trusted = !Applied::is_forged(live);
+    let is_trusted = !is_foreign && !Applied::is_forged(live);
     let trusted = applied.as_ref().filter(|_| is_trusted);
     let admitted = Admitted::on(live);
     let edits = LazyCell::new(|| {
@@ -318,17 +388,4 @@ fn compare(
             .filter(|_| is_trusted)
             .map(|it| it.undigested(&actual).into_defaulted_spec(schema)),
     }
-}
-
-/// Stages end when Git has the object as it wants it, and a breaker when Git turns it off. Only an
-/// operator ends a freeze, and only the rollout that of a halt.
-fn lasting(desired: &Desired, marks: &Marks, present: &Interventions) -> Interventions {
-    let mut lasting = Interventions::default();
-    if *marks != Marks::None {
-        lasting.freeze.clone_from(&present.freeze);
-        lasting.halt = present.halt;
-        lasting.churn_breaker =
-            (present.churn_breaker).filter(|_| desired.fleet.health.churn_breaker);
-    }
-    lasting
 }

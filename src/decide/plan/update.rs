@@ -33,6 +33,10 @@ pub fn plan(context: Context<'_>, standing: &mut Standing) -> Option<Change> {
         }
         Some(_) => Action::Update,
     };
+    // An emergency command's objects are only copies of live ones.
+    if context.desired.emergency.is_some() && action != Action::Update {
+        return None;
+    }
     let api = match writable(context, standing) {
         Ok(api) => api,
         Err(stop) => return change(context, standing, action, *stop),

@@ -104,10 +104,9 @@ fn specs<'a, 'c>(survey: &'a Survey, landing: impl Iterator<Item = &'c Change>) 
     let (mut before, mut after) = (Specs::new(), Specs::new());
     let live = survey.objects.values().filter_map(|it| it.live.as_deref());
     for live in live.filter(|live| !live.is_deleting()) {
-        before.insert(
-            live.id(),
-            Cow::Owned(Interventions::on(live).beneath(live).into()),
-        );
+        let interventions = Interventions::on(live);
+        let spec = interventions.amend(interventions.beneath(live));
+        before.insert(live.id(), Cow::Owned(spec.into()));
         after.extend((!is_retiring(live)).then(|| (live.id(), Cow::Borrowed(&live.spec))));
     }
     for change in landing {

@@ -114,7 +114,12 @@ impl<'a> Step<'a> {
                 .filter_map(|name| Some((name, self.record(name)?)))
         };
         let pause = self.pause_of(position).filter(|pause| !pause.ended);
-        let paused = pause.map(|pause| (Phase::Paused, format!("paused by {}", pause.act.by)));
+        let paused = pause.map(|pause| {
+            (
+                Phase::Paused,
+                format!("paused by {}{}", pause.act.by, pause.act.note()),
+            )
+        });
         let counted = if rules.max_nodes.is_some() {
             usize::MAX
         } else {
@@ -161,6 +166,9 @@ impl<'a> Step<'a> {
         }
         if let Some(stop) = &queue.stop {
             return Err(stop.clone());
+        }
+        if let Some(act) = self.record(name).and_then(|it| it.own_pause.as_ref()) {
+            return Err((Phase::Paused, format!("paused by {}{}", act.by, act.note())));
         }
         if rules.job.is_some() && *key != history.newest.key {
             return Err((Phase::Queued, self.waits_for_wave(queue.position)));

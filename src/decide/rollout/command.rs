@@ -13,13 +13,20 @@ use crate::model::suggest;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Command {
-    // Serde refuses an unknown field only in a variant with braces.
-    Pause {},
+    Pause {
+        /// With none, the whole rollout.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        clusters: Vec<String>,
+    },
     /// Ends a pause, or else lifts a halt, so that the revision is tried again.
     Resume {
         /// Nothing is done unless this is what stops the rollout.
         #[serde(skip_serializing_if = "Option::is_none")]
         only: Option<Stop>,
+    },
+    /// Ends the pauses of these clusters alone.
+    ResumeClusters {
+        clusters: Vec<String>,
     },
     Skip {
         /// Or the name of a wave that has no managed cluster.
@@ -77,16 +84,24 @@ impl Rollout {
         &mut self,
         world: World<'_>,
         command: &Command,
-        by: &str,
+        act: &Act,
     ) -> Result<Vec<RolloutEvent>, Refusal> {
         let mut next = self.clone();
         let mut step = Step::new(&mut next, world);
-        let act = Act {
-            by: by.into(),
-            at: world.now,
-        };
+        let (act, by) = (act.clone(), act.by.as_str());
+        if act.until.is_some() && !matches!(command, Command::Pause { .. } | Command::Freeze { .. })
+        {
+            return refuse("only a pause and a freeze take `for`");
+        }
+        let (note, reason) = (act.note(), act.reason.clone());
         match command {
-            Command::Pause {} => step.pause(act),
+            Command::Pause { clusters } if clusters.is_empty() => step.pause(act),
+            Command::Pause { clusters } => {
+                each(clusters, |name| step.pause_cluster(name, Some(act.clone())))
+            }
+            Command::ResumeClusters { clusters } => {
+                each(clusters, |name| step.pause_cluster(name, None))
+            }
             Command::Resume { only } => step.resume(*only, act),
             Command::Skip { clusters } => each(clusters, |name| step.skip(name)),
             Command::Rollback { revision, plan } => {
@@ -104,9 +119,10 @@ impl Rollout {
             Command::Unfreeze { clusters } => each(clusters, |name| step.freeze(name, Freeze::Off)),
         }?;
         let mut events = step.outcome.events;
-        events
-            .iter_mut()
-            .for_each(|event| event.actor = Some(by.into()));
+        for event in &mut events {
+            (event.actor, event.reason) = (Some(by.into()), reason.clone());
+            event.message += &note;
+        }
         *self = next;
         self.invalidate();
         Ok(events)
@@ -153,6 +169,8 @@ impl Step<'_> {
         if let Some(earlier) = self
             .paused()
             .filter(|_| (0..self.world.rules.waves.len()).all(is_paused))
+            // Given again with a reason or an end, it takes those.
+            .filter(|_| act.note().is_empty())
         {
             return refuse(format!("{} paused the rollout already", earlier.by));
         }
@@ -160,6 +178,32 @@ impl Step<'_> {
         let message = "paused: no cluster gets a new revision. Karpenter goes on replacing nodes unless they are frozen";
         self.emit(EventKind::Paused, None, None, message.into());
         Ok(())
+    }
+
+    fn pause_cluster(&mut self, name: &str, pause: Option<Act>) -> Result<(), Refusal> {
+        self.require_managed(name)?;
+        let (kind, message) = match (self.record(name).map(|it| &it.own_pause), &pause) {
+            (None, _) => return refuse(format!("{name} has not been read yet")),
+            (Some(None), None) => return refuse(format!("{name} has no pause of its own")),
+            (_, None) => (EventKind::Resumed, "resumed"),
+            (_, Some(_)) => (
+                EventKind::Paused,
+                "paused: it gets no new revision, and later waves wait for it",
+            ),
+        };
+        self.edit(name, |record| record.own_pause = pause);
+        self.emit(kind, None, Some(name), message.into());
+        Ok(())
+    }
+
+    fn require_managed(&self, name: &str) -> Result<(), Refusal> {
+        self.position_of(name)?;
+        match self.is_managed(name) && !self.world.rules.read_only.contains(name) {
+            true => Ok(()),
+            false => refuse(format!(
+                "{name} is only observed, so nothing is written to it"
+            )),
+        }
     }
 
     /// A pause goes first, so that ending one never retries a bad commit unasked.
@@ -197,7 +241,20 @@ impl Step<'_> {
             }
             (Some(Stop::Pause), ..) => return refuse("the rollout is not paused"),
             (Some(Stop::Halt), ..) => return refuse("the rollout is not halted"),
-            (None, ..) => return refuse("the rollout is neither paused nor halted"),
+            (None, ..) => {
+                let clusters = self.world.rules.clusters();
+                let paused = list(
+                    clusters
+                        .filter(|name| self.record(name).is_some_and(|it| it.own_pause.is_some())),
+                    5,
+                );
+                let hint = (!paused.is_empty())
+                    .then(|| format!("; to end a cluster's own pause, name it: {paused}"));
+                return refuse(format!(
+                    "the rollout is neither paused nor halted{}",
+                    hint.unwrap_or_default()
+                ));
+            }
         }
         Ok(())
     }
@@ -224,7 +281,10 @@ impl Step<'_> {
             (Some((gate, version)), _) => {
                 let tested = gate.tested(&version.key, None);
                 self.lift_halts_from(name);
-                self.edit(name, |record| record.apply(Transition::Pass(Some(tested))));
+                self.edit(name, |record| {
+                    record.apply(Transition::Pass(Some(tested)));
+                    record.release.iter_mut().for_each(|it| it.skipped = true);
+                });
                 // The pass itself is enough, unless it cannot be read from the cluster or saved there.
                 let needs_note =
                     self.member(name).seen().is_err() || rules.read_only.contains(name);
@@ -268,6 +328,9 @@ impl Step<'_> {
             }
             self.rollout.skips.insert(subject.into(), what);
         }
+        self.rollout
+            .skipped_by_job
+            .extend(rules.job.map(|_| subject.to_owned()));
         let message = format!("skipped: the next wave does not wait for it to prove {key}");
         self.emit(EventKind::Skipped, Some(key), Some(name), message);
         Ok(())
@@ -398,12 +461,7 @@ impl Step<'_> {
     }
 
     fn freeze(&mut self, name: &str, order: Freeze) -> Result<(), Refusal> {
-        self.position_of(name)?;
-        if !self.is_managed(name) || self.world.rules.read_only.contains(name) {
-            return refuse(format!(
-                "{name} is only observed, so nothing is written to it"
-            ));
-        }
+        self.require_managed(name)?;
         let when = if self.member(name).seen().is_err() {
             ", once it answers"
         } else {

@@ -13,6 +13,8 @@ pub struct RolloutEvent {
     pub wave: Option<String>,
     /// For an assignment, who approved it.
     pub actor: Option<String>,
+    /// The one that an operator gave.
+    pub reason: Option<String>,
     pub message: String,
 }
 
@@ -24,6 +26,7 @@ pub enum EventKind {
     RolledBack,
     Passed,
     WavePassed,
+    WaveSkipped,
     Failed,
     ApprovalVoid,
     Approved,

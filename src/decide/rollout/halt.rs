@@ -27,6 +27,9 @@ pub struct Halt {
     /// Where a rollback would take this cluster.
     pub target: Option<Version>,
     pub rolls_back: bool,
+    /// An operator ordered the rollback, and so gets the old limits too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ordered: bool,
     /// The most nodes that the rollback replaces here.
     pub nodes_again: usize,
 }
@@ -95,6 +98,7 @@ impl Halt {
             pools: BTreeSet::new(),
             target: None,
             rolls_back: false,
+            is_ordered: false,
             nodes_again: 0,
         }
     }

@@ -35,6 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::model::audit::Act;
 pub use command::{Command, Refusal, Stop};
 pub use event::{EventKind, RolloutEvent};
 pub use gate::{CheckResult, CheckVerdict};
@@ -45,7 +46,7 @@ pub use observation::{Held, Observation, Reachability};
 pub use observe::{Observer, WorkerState, pod_baseline_on, record_on};
 pub use order::{Order, SaveStep};
 pub use outcome::{Outcome, Phase};
-pub use record::{Act, Approval, Pause, Record};
+pub use record::{Approval, Pause, Record};
 pub use release::{History, Position, Release, ReleaseKey, Render, Wanted};
 pub use rollback::RollbackPlan;
 pub use rules::{Job, Rules};
@@ -69,6 +70,9 @@ pub struct Rollout {
     /// Names this driver in the records that it writes.
     #[serde(skip)]
     writer: String,
+    /// What a run of `sync` has skipped, which its writes then say.
+    #[serde(skip)]
+    skipped_by_job: BTreeSet<String>,
     /// The clusters that this driver saw fail, until their halt has reached the others.
     failures: BTreeSet<String>,
     /// Those whose progress can change with their nodes, or with time.
@@ -215,6 +219,7 @@ impl<'a> Step<'a> {
             cluster: cluster.map(String::from),
             wave: position.map(|position| self.world.rules.waves[position].name.clone()),
             actor: None,
+            reason: None,
             message,
         })
     }

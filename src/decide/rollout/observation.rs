@@ -44,6 +44,8 @@ pub struct Observation {
     pub is_freezing: bool,
     /// The commits that last changed it. Several, where they share a second.
     pub last_commits: BTreeSet<ReleaseKey>,
+    /// The last revision that `sync` wrote ahead of its wave or from another branch, and who ran it.
+    pub synced: Option<(String, Act)>,
     /// Whether an object's marks say that it was rolled back.
     pub was_rolled_back: bool,
     /// The changes that wait for consent, or would but for an approval.

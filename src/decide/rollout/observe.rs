@@ -9,6 +9,7 @@ use crate::decide::health::{Finding, PodBaseline};
 use crate::decide::plan::{
     Action, Change, Fate, Forecast, Next, Plan, Provenance, Standing, record,
 };
+use crate::model::audit::LoggedWrite;
 use crate::model::cluster::Observed;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::{digest, name_of};
@@ -17,7 +18,7 @@ use crate::model::karpenter::{
     Claim, ConditionStatus, Effect, LiveObject, ObjectId, PoolSpec, Role, Stage,
 };
 use crate::model::workload::WorkloadId;
-use crate::repo::render::Desired;
+use crate::repo::render::{Ancestry, Desired};
 
 /// One cluster at one moment.
 #[derive(Clone, Copy)]
@@ -116,10 +117,8 @@ impl<'a> Observer<'a> {
             was_rolled_back: self.ours().any(|(_, marks)| marks.rejected.is_some()),
             held: held.collect(),
             thawed: thawed.map(|pool| pool.metadata.name.clone()).collect(),
-            frozen: frozen.map(|freeze| Act {
-                by: freeze.by,
-                at: freeze.since,
-            }),
+            frozen: frozen.map(Act::from),
+            synced: self.synced(),
             previews: previews.collect(),
             detail: self.order.wants_detail.then(|| self.detail()),
         }
@@ -128,6 +127,21 @@ impl<'a> Observer<'a> {
     fn ours(self) -> impl Iterator<Item = (&'a LiveObject, Provenance)> {
         let objects = self.observed.objects();
         objects.filter_map(move |live| Some((live, Provenance::of(live, self.newest)?)))
+    }
+
+    fn synced(self) -> Option<(String, Act)> {
+        let Ancestry { ahead, outside, .. } = &self.newest.ancestry;
+        let marks = self
+            .ours()
+            .take_while(|_| !(ahead.is_empty() && outside.is_empty()));
+        let marks =
+            marks.filter(|(_, it)| ahead.contains(&it.revision) || outside.contains(&it.revision));
+        let writes = marks.filter_map(|(live, it)| {
+            Some((LoggedWrite::sync_of(live, &it.revision)?.act, it.revision))
+        });
+        writes
+            .max_by_key(|(act, _)| act.at)
+            .map(|(act, revision)| (revision, act))
     }
 
     /// By the commits' dates, which can be wrong, and by the time of the write, which a revert of

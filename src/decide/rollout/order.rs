@@ -38,6 +38,9 @@ pub struct Order {
     pub newer: Arc<BTreeSet<String>>,
     /// For a rollback, the commit that it takes back.
     pub rejected: Option<String>,
+    pub keeps_limits: bool,
+    /// The clusters of earlier waves, and those waves, that this run of `sync` has skipped.
+    pub skipped: BTreeSet<String>,
     pub consents: Vec<Consent>,
     pub freeze: Option<Freeze>,
     /// The pools that a halt freezes. With `None`, each stays as it is.
@@ -205,6 +208,11 @@ impl<'a> Step<'a> {
             rejected: halt
                 .filter(|_| is_rollback)
                 .map(|halt| halt.release.commit().to_owned()),
+            keeps_limits: is_rollback && halt.is_some_and(|halt| !halt.is_ordered),
+            skipped: (self.rollout.skipped_by_job.iter())
+                .filter(|it| rules.position_of(it) < rules.position_of(name))
+                .cloned()
+                .collect(),
             consents: member.consents.clone(),
             freeze: member.freeze.clone(),
             halted_pools,

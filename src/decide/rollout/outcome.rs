@@ -74,6 +74,10 @@ pub struct ClusterProgress {
     /// The changes that nobody has consented to.
     pub held: Vec<Held>,
     pub frozen: Option<Act>,
+    /// Its own pause.
+    pub paused: Option<Act>,
+    /// Who gave it `revision` with `sync`, ahead of its wave or from another branch.
+    pub synced: Option<Act>,
     pub thawed: Vec<String>,
     /// Whether it has yet to pass its wave's release.
     pub is_due: bool,
@@ -92,6 +96,8 @@ pub struct WaveProgress {
     pub name: String,
     pub target: Option<ReleaseKey>,
     pub passed: Option<ReleaseKey>,
+    /// Whether none of its clusters really passed that, since an operator skipped them all.
+    pub is_skipped: bool,
     /// The id of the plan that awaits approval.
     pub plan: Option<String>,
     /// Later waves wait for it, and it has no managed cluster.
@@ -144,7 +150,7 @@ impl Step<'_> {
                 );
                 let mut progress = self.progress(name, position, &order, behind);
                 let digest = self.target(position).and_then(|it| it.digest(name));
-                progress.is_skipped = progress.is_due
+                progress.is_skipped |= progress.is_due
                     && digest.is_some_and(|it| skips.contains(&(name.clone(), it.0.clone())));
                 self.outcome.clusters.insert(name.clone(), progress);
                 self.outcome.orders.insert(name.clone(), order);
@@ -271,6 +277,9 @@ impl Step<'_> {
         WaveProgress {
             name: self.world.rules.waves[position].name.clone(),
             plan: self.plan_to_approve(position),
+            is_skipped: !state.skipped.is_empty()
+                && (self.world.rules.waves[position].clusters.iter())
+                    .all(|name| state.skipped.contains(name) || !self.is_managed(name)),
             target: state.target,
             passed: state.passed,
             needs_skip,
@@ -341,6 +350,7 @@ impl Step<'_> {
         let good = record
             .filter(|it| it.state.gate().is_some())
             .map_or(revision, |it| it.previous.as_ref().map(|it| &it.key));
+        let synced = seen.and_then(|it| it.synced.as_ref());
         let is_unsaved = order.record.is_some()
             && seen.is_none_or(|it| order.save_step(it.record.as_deref()) != SaveStep::Done);
         let is_due = record.is_none_or(|it| it.state.gate().is_some())
@@ -349,7 +359,9 @@ impl Step<'_> {
                 .is_some_and(|it| self.is_due(name, it));
         ClusterProgress {
             next: said.next.filter(|_| phase > Phase::Halted && is_at_gate),
-            revision: revision.map(|key| key.commit().into()),
+            revision: synced
+                .map(|(id, _)| id.clone())
+                .or(revision.map(|key| key.commit().into())),
             last_good: good.map(|key| key.commit().into()),
             replaced: counts.replaced,
             remaining: counts.remaining,
@@ -366,7 +378,12 @@ impl Step<'_> {
             },
             thawed: seen.map(|it| it.thawed.clone()).unwrap_or_default(),
             is_due: is_due && is_managed,
-            is_skipped: false,
+            is_skipped: !is_due
+                && record
+                    .and_then(Record::last_good)
+                    .is_some_and(|it| it.skipped),
+            paused: record.and_then(|it| it.own_pause.clone()),
+            synced: synced.map(|(_, act)| act.clone()),
             has_newest,
             is_unsaved,
             is_busy: seen.is_some_and(|it| {

@@ -5,14 +5,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gate::Gate;
 use super::observation::FieldChange;
 use super::release::RenderDigest;
 use super::{Halt, Release, ReleaseKey};
-use crate::model::karpenter::DateTime;
+use crate::model::audit::Act;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +31,9 @@ pub struct Record {
     pub halt: Option<Halt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
+    /// A pause of this cluster alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_pause: Option<Act>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     /// The earlier clusters and waves that it need not wait for, each with the render digest or
@@ -62,6 +64,9 @@ pub struct Version {
     pub since: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tested: Option<Tested>,
+    /// An operator ended its gate, which therefore never passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
 }
 
 /// What a gate has passed, so that later clusters need no scout for it.
@@ -70,14 +75,6 @@ pub struct Tested {
     pub release: ReleaseKey,
     /// Here `launches` says that a new node proved the change.
     pub changes: Vec<FieldChange>,
-}
-
-/// Who did something, and when.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Act {
-    pub by: String,
-    #[schemars(with = "DateTime")]
-    pub at: Timestamp,
 }
 
 /// A pause, or its end. Within a wave the latest counts, so a cluster that missed one catches up.
@@ -182,7 +179,9 @@ impl Record {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.halt.is_some() || self.pause.as_ref().is_some_and(|pause| !pause.ended)
+        self.halt.is_some()
+            || self.own_pause.is_some()
+            || self.pause.as_ref().is_some_and(|pause| !pause.ended)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -191,7 +190,10 @@ impl Record {
 
     /// Whether it says anything that the marks on the objects do not.
     pub fn is_worth_saving(&self, gated: bool) -> bool {
-        let has_orders = self.pause.is_some() || self.approval.is_some() || !self.skips.is_empty();
+        let has_orders = self.pause.is_some()
+            || self.own_pause.is_some()
+            || self.approval.is_some()
+            || !self.skips.is_empty();
         has_orders || self.halt.is_some() || (gated && self.state != State::Found)
     }
 }
@@ -213,6 +215,7 @@ impl Version {
             digest: release.digest(cluster)?.clone(),
             since,
             tested: None,
+            skipped: false,
         })
     }
 }

@@ -154,6 +154,7 @@ impl Step<'_> {
                     record.apply(Transition::Halt(Halt {
                         target: Some(target.clone()),
                         rolls_back: true,
+                        is_ordered: true,
                         ..halt
                     }));
                 }

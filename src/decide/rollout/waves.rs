@@ -1,5 +1,6 @@
 //! Which release each wave takes, and when it has passed one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::observation::Delivery;
 use super::record::{State, Version};
 use super::{EventKind, Pause, Phase, Record, Release, ReleaseKey, Render, Step};
+use crate::model::humanize::list;
 use crate::repo::render::Manifest;
 
 /// All of this can be worked out again from the records, if less exactly.
@@ -19,6 +21,8 @@ pub struct WaveState {
     pub has_begun: bool,
     pub passed: Option<ReleaseKey>,
     pub passed_at: Timestamp,
+    /// The clusters whose proof of that was skipped, or the wave itself if it has none.
+    pub skipped: BTreeSet<String>,
     /// By cluster, the digest that an approval would bind to.
     #[serde(skip)]
     pub awaiting_approval: Vec<(String, String)>,
@@ -246,13 +250,49 @@ impl<'a> Step<'a> {
                 .iter()
                 .any(|name| it.digest(name) != release.digest(name))
         });
+        let skipped = self.skipped_in(position, release);
+        let (kind, message) = match skipped.is_empty() {
+            true => (
+                EventKind::WavePassed,
+                format!("wave {} passed {}", wave.name, release.key),
+            ),
+            false => (
+                EventKind::WaveSkipped,
+                format!(
+                    "wave {} is done with {}, with {} skipped",
+                    wave.name,
+                    release.key,
+                    list(&skipped, 5)
+                ),
+            ),
+        };
         let (now, state) = (self.world.now, self.wave_state(position));
-        (state.passed, state.passed_at) = (Some(release.key.clone()), now);
+        (state.passed, state.passed_at, state.skipped) = (Some(release.key.clone()), now, skipped);
         if is_news && self.world.rules.gated {
-            let message = format!("wave {} passed {}", wave.name, release.key);
-            self.emit(EventKind::WavePassed, Some(&release.key), None, message)
-                .wave = Some(wave.name.clone());
+            self.emit(kind, Some(&release.key), None, message).wave = Some(wave.name.clone());
         }
+    }
+
+    /// For a wave that lets a release on: those that have not proved it.
+    fn skipped_in(&self, position: usize, release: &Release) -> BTreeSet<String> {
+        let (wave, skips) = (&self.world.rules.waves[position], self.skips(position));
+        let is_skipped = |name: &&String| {
+            let digest = release.digest(name);
+            match self
+                .record(name)
+                .and_then(Record::last_good)
+                .filter(|it| Some(&it.digest) == digest)
+            {
+                Some(own) if own.skipped || self.vouches(name) => own.skipped,
+                _ => skips.contains(&(name, digest.map_or(&release.key.0, |it| &it.0))),
+            }
+        };
+        wave.clusters
+            .iter()
+            .chain([&wave.name])
+            .filter(is_skipped)
+            .cloned()
+            .collect()
     }
 
     /// Only a pass lets a change on, so a wave with no managed cluster has passed nothing. Nobody
@@ -306,7 +346,7 @@ impl<'a> Step<'a> {
     }
 
     /// The skips that can release the clusters after this wave.
-    pub(super) fn skips(&self, position: usize) -> std::collections::BTreeSet<(&str, &str)> {
+    pub(super) fn skips(&self, position: usize) -> BTreeSet<(&str, &str)> {
         let later = self
             .world
             .rules

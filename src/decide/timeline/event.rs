@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::drift::FieldReport;
 use crate::decide::plan::Action;
+use crate::model::audit::Bypass;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::shorten;
 
@@ -34,6 +35,9 @@ pub enum Event {
     Commit {
         revision: String,
         subject: Option<String>,
+        /// As the commit gives them. Git does not check either.
+        author: Option<String>,
+        email: Option<String>,
     },
     Write {
         object: String,
@@ -45,6 +49,26 @@ pub enum Event {
         fields: Vec<FieldChange>,
         /// How many it replaces or removes, or may.
         nodes: Option<usize>,
+        /// `sync` made it, and not the hub.
+        by_sync: bool,
+        reason: Option<String>,
+    },
+    /// An operator went past a safeguard of the rollout.
+    Bypass {
+        #[serde(flatten)]
+        what: Bypass,
+        revision: Option<String>,
+        reason: Option<String>,
+    },
+    /// By another tool, or by hand.
+    ObjectCreated {
+        object: String,
+    },
+    /// By anything but this hub.
+    ObjectDeleted {
+        object: String,
+        /// If so, it was most likely a `sync`.
+        was_retiring: bool,
     },
     Intervention {
         object: String,
@@ -135,6 +159,8 @@ pub struct Decision {
     pub revision: Option<String>,
     pub subject: Option<String>,
     pub wave: Option<String>,
+    /// The one that an operator gave.
+    pub reason: Option<String>,
     #[serde(skip)]
     pub message: String,
 }
@@ -189,6 +215,9 @@ impl Event {
         "commit",
         "write",
         "intervention",
+        "bypass",
+        "object-created",
+        "object-deleted",
         "drift-opened",
         "drift-closed",
         "finding-opened",
@@ -198,6 +227,21 @@ impl Event {
         "node-launched",
         "node-removed",
         "launches-failed",
+        "assigned",
+        "rollout",
+        "entries-lost",
+    ];
+
+    /// Those that say who changed what. The store keeps them for longer.
+    pub const AUDIT_KINDS: &[&str] = &[
+        "commit",
+        "write",
+        "intervention",
+        "bypass",
+        "object-created",
+        "object-deleted",
+        "drift-opened",
+        "drift-closed",
         "assigned",
         "rollout",
         "entries-lost",

@@ -8,6 +8,7 @@ mod drift;
 mod event;
 mod findings;
 mod nodes;
+mod objects;
 mod record;
 mod sentence;
 mod software;
@@ -26,6 +27,7 @@ use crate::decide::drift::{ClusterDrift, FieldReport, UserData};
 use crate::decide::health::{Coverage, Finding};
 use crate::decide::plan::{Change, Field, InterventionWrite, Next, Phase};
 use crate::decide::rollout::{EventKind, RolloutEvent};
+use crate::model::audit::Bypass;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{self, Claim, ObjectId};
 use crate::model::snapshot::Revision;
@@ -69,6 +71,7 @@ pub struct Checkpoint {
     drift: drift::Open,
     software: software::Software,
     nodes: nodes::Nodes,
+    objects: objects::Objects,
     /// The objects that we last wrote only to undo config drift, or to intervene.
     not_from_git: BTreeSet<ObjectId>,
 }
@@ -97,6 +100,7 @@ impl Memory {
         let known = &mut self.checkpoint;
         [
             known.software.look(look),
+            known.objects.look(look, &mut known.not_from_git),
             known.drift.look(look),
             known
                 .nodes
@@ -115,6 +119,7 @@ impl Memory {
     /// A revert keeps the object's old revision mark, and that commit is not to blame for it.
     pub fn wrote(&mut self, changes: &[Change]) {
         for change in changes {
+            self.checkpoint.objects.wrote(change);
             if is_revert(change) {
                 self.checkpoint.not_from_git.insert(change.id.clone());
             } else {
@@ -145,11 +150,13 @@ pub fn write(change: &Change, revision: &Revision, now: Timestamp) -> Entry {
         stage: matches!(&change.next, Next::Write(write) if write.phase == Phase::Stages),
         fields: FieldChange::of(&fields, |[live, git]| (live, git)),
         nodes: change.forecast.as_ref().ok().map(|nodes| nodes.disrupted()),
+        by_sync: false,
+        reason: None,
     };
     event.at(now).in_pool(pool_of(&change.id))
 }
 
-pub fn rollout(happened: &RolloutEvent, time: Timestamp) -> Entry {
+pub fn rollout(happened: &RolloutEvent, time: Timestamp) -> Vec<Entry> {
     let revision = happened.revision.clone();
     let decision = event::Decision {
         what: happened.kind,
@@ -158,16 +165,27 @@ pub fn rollout(happened: &RolloutEvent, time: Timestamp) -> Entry {
             .and_then(|revision| revision.subject.clone()),
         revision: revision.map(|revision| revision.id),
         wave: happened.wave.clone(),
+        reason: happened.reason.clone(),
         message: happened.message.clone(),
     };
+    let skipped = happened
+        .cluster
+        .clone()
+        .filter(|_| happened.kind == EventKind::Skipped);
+    let bypass = skipped.map(|skipped| Event::Bypass {
+        what: Bypass::Skip { skipped },
+        revision: decision.revision.clone(),
+        reason: decision.reason.clone(),
+    });
     let event = match happened.kind {
         EventKind::Found | EventKind::Assigned | EventKind::RolledBack => Event::Assigned(decision),
         _ => Event::Rollout(decision),
     };
-    Entry {
+    let entry = |event: Event| Entry {
         cluster: happened.cluster.clone(),
         ..event.at(time).by(happened.actor.clone())
-    }
+    };
+    [event].into_iter().chain(bypass).map(entry).collect()
 }
 
 fn is_revert(change: &Change) -> bool {

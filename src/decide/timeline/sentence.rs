@@ -10,7 +10,9 @@ use crate::model::snapshot::Revision;
 impl Display for Event {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Commit { revision, subject } => {
+            Self::Commit {
+                revision, subject, ..
+            } => {
                 write!(f, "{}{}", short(revision), after(" ", subject.as_ref()))
             }
             Self::Write {
@@ -21,6 +23,8 @@ impl Display for Event {
                 stage,
                 fields,
                 nodes,
+                by_sync,
+                reason,
             } => {
                 let verb = match action {
                     Action::Delete if *stage => "took a step in retiring",
@@ -35,8 +39,36 @@ impl Display for Event {
                 let nodes = nodes.filter(|nodes| *nodes > 0);
                 let nodes = after("; replaces up to ", nodes.map(|nodes| count(nodes, "node")));
                 let (revision, fields) = (short(revision), after(": ", fields));
-                write!(f, "{verb} {object} at {revision}{fields}{nodes}")
+                let writer = if *by_sync { "`sync` " } else { "" };
+                write!(
+                    f,
+                    "{writer}{verb} {object} at {revision}{fields}{nodes}{}",
+                    because(reason)
+                )
             }
+            Self::Bypass {
+                what,
+                revision,
+                reason,
+            } => {
+                write!(
+                    f,
+                    "{}{}",
+                    what.describe(revision.as_deref()),
+                    because(reason)
+                )
+            }
+            Self::ObjectCreated { object } => write!(f, "{object} was created outside Fleetwright"),
+            Self::ObjectDeleted {
+                object,
+                was_retiring,
+            } => match was_retiring {
+                true => write!(
+                    f,
+                    "{object} was deleted during its retirement, not by this hub"
+                ),
+                false => write!(f, "{object} was deleted, not by this hub"),
+            },
             Self::Intervention { object, what } => write!(f, "{object}: {what}"),
             Self::DriftOpened { object, fields, .. } => {
                 write!(f, "{object} was edited: {}", list(fields, 2))
@@ -148,4 +180,8 @@ fn after(words: &str, value: Option<impl Display>) -> String {
 
 fn short(revision: &str) -> String {
     Revision::shorten(revision)
+}
+
+fn because(reason: &Option<String>) -> String {
+    reason.iter().map(|reason| format!(" ({reason})")).collect()
 }

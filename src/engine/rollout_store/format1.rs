@@ -88,7 +88,7 @@ pub async fn load(store: &Store) -> Result<Saved, StoreError> {
     } = store.load(KEY).await?.unwrap_or_default();
     let recorded: u64 = store.checkpoint(KEY).unwrap_or_default();
     let due = outbox.iter().filter(|(serial, ..)| *serial > recorded);
-    let entries = Vec::from_iter(due.map(|(_, time, event)| timeline::rollout(event, *time)));
+    let entries = Vec::from_iter(due.flat_map(|(_, time, event)| timeline::rollout(event, *time)));
     if !entries.is_empty() {
         store.record_up_to(entries, KEY, &serial);
     }

@@ -48,6 +48,7 @@ struct File {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct History {
     keep_for: Option<Node>,
+    keep_audit_for: Option<Node>,
     keep_entries: Option<Located<u32>>,
 }
 
@@ -97,15 +98,21 @@ impl OperatorConfig {
 impl History {
     fn read(self) -> Result<Retention, Diagnostic> {
         let usual = Retention::default();
-        let age = period(self.keep_for.as_ref(), usual.age)?;
-        if let Some(node) = self.keep_for.filter(|_| age.is_zero()) {
-            return Err(node.error("`keepFor` must be above zero"));
-        }
+        let age = |key, node: Option<Node>, usual| match (period(node.as_ref(), usual)?, node) {
+            (Duration::ZERO, Some(node)) => Err(node.error(format!("`{key}` must be above zero"))),
+            (age, _) => Ok(age),
+        };
+        let audit_age = age("keepAuditFor", self.keep_audit_for, usual.audit_age)?;
+        let age = age("keepFor", self.keep_for, usual.age)?;
         let entries = match self.keep_entries {
             Some(none) if *none == 0 => return Err(none.error("`keepEntries` must be above zero")),
             entries => entries.map_or(usual.entries, Located::into_inner),
         };
-        Ok(Retention { age, entries })
+        Ok(Retention {
+            age,
+            audit_age,
+            entries,
+        })
     }
 }
 

@@ -35,11 +35,18 @@ fn an_empty_file_gives_the_defaults_and_a_full_one_shows_no_secret() {
     assert_eq!(read("").unwrap().retention, Retention::default());
     let receiver = receiver("url: {file: url}, bearerToken: {env: TOKEN}");
     let config = read(&format!(
-        "history: {{keepFor: 7d, keepEntries: 5}}\n{receiver}"
+        "history: {{keepFor: 7d, keepAuditFor: 1d, keepEntries: 5}}\n{receiver}"
     ))
     .unwrap();
     let (age, entries) = (Duration::from_hours(168), 5);
-    assert_eq!(config.retention, Retention { age, entries });
+    assert_eq!(
+        config.retention,
+        Retention {
+            age,
+            audit_age: Duration::from_hours(24),
+            entries
+        }
+    );
     assert_eq!(config.alerts.receivers[0].min_severity, Severity::Error);
     assert!(!format!("{config:?}").contains(SECRET));
 }

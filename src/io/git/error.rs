@@ -35,6 +35,12 @@ pub enum SourceError {
     Unrelated(String),
     #[error("cannot find the merge base with `{0}`, as the checkout is shallow: {UNSHALLOW}")]
     ShallowBase(String),
+    #[error("the commit {0:.12} is not on the followed branch, which is at {1}: merge it first")]
+    NotOnBranch(String, String),
+    #[error(
+        "the parent of {0} is not at hand, so what it changes is unknown: if the checkout is shallow, {UNSHALLOW}"
+    )]
+    NoParent(String),
     /// `url` is free of credentials.
     #[error("cannot read the repository {url}: {cause}")]
     Git { url: String, cause: GitError },

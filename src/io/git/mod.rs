@@ -10,6 +10,7 @@
 
 mod cache;
 mod commit;
+mod commits;
 mod credentials;
 mod error;
 mod fetch;

@@ -120,7 +120,7 @@ impl Source {
 }
 
 impl State {
-    fn at(&self, id: &str) -> Result<Option<Snapshot>, SourceError> {
+    pub(super) fn at(&self, id: &str) -> Result<Option<Snapshot>, SourceError> {
         let base = match &self.kind {
             Kind::Folder(path) => folder::base(&folder::locate(path)?)?,
             Kind::Git { base, .. } => base.clone(),
@@ -184,7 +184,7 @@ impl State {
         (self.cache.as_ref()).filter(|_| matches!(self.kind, Kind::Git { .. }))
     }
 
-    fn local_repository(&self) -> Result<Option<Repository>, SourceError> {
+    pub(super) fn local_repository(&self) -> Result<Option<Repository>, SourceError> {
         match &self.kind {
             Kind::Folder(path) => folder::repository(&folder::locate(path)?),
             Kind::Git { upstream, .. } => match upstream {

@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 
 use super::queue::Batch;
 use super::sql::{Pool, Row, Statement, Transaction};
-use super::{Location, Retention, StoreError, Term, migrations};
+use super::{Kinds, Location, Retention, StoreError, Term, migrations};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Deleting more at once would keep other writes waiting.
@@ -149,21 +149,37 @@ impl Database {
 
     /// Deletes some of the entries that are too old or too many, and says whether more may be left.
     pub async fn prune(&self, retention: Retention, now: Timestamp) -> Result<bool, StoreError> {
-        const OLDEST_BEFORE: &str = "DELETE FROM timeline WHERE id IN
-            (SELECT id FROM timeline WHERE micros < $1 ORDER BY micros, id LIMIT $2)";
-        let delete = |before: i64, most: i64| {
-            self.execute(Statement::new(OLDEST_BEFORE).integer(before).integer(most))
+        let delete = |kinds: Kinds, before: i64, most: i64| {
+            let sql = format!(
+                "DELETE FROM timeline WHERE id IN
+                (SELECT id FROM timeline WHERE micros < $1 AND {} ORDER BY micros, id LIMIT $2)",
+                kinds.condition()
+            );
+            self.execute(
+                Statement::new(AssertSqlSafe(sql))
+                    .integer(before)
+                    .integer(most),
+            )
         };
-        let expired = now.checked_sub(retention.age).unwrap_or(Timestamp::MIN);
-        let deleted = delete(expired.as_microsecond(), PRUNED_AT_ONCE).await?;
-        if deleted == PRUNED_AT_ONCE.unsigned_abs() {
-            return Ok(true);
+        for (kinds, age) in [
+            (Kinds::NotAudit, retention.age),
+            (Kinds::All, retention.audit_age.max(retention.age)),
+        ] {
+            let expired = now.checked_sub(age).unwrap_or(Timestamp::MIN);
+            if delete(kinds, expired.as_microsecond(), PRUNED_AT_ONCE).await?
+                == PRUNED_AT_ONCE.unsigned_abs()
+            {
+                return Ok(true);
+            }
         }
         let count = Statement::new("SELECT COUNT(*) FROM timeline");
         let (count,): (i64,) = self.fetch(count).await?.pop().unwrap_or_default();
         let excess = count - i64::from(retention.entries);
-        if excess > 0 {
-            delete(i64::MAX, excess.min(PRUNED_AT_ONCE)).await?;
+        let mut left = excess.min(PRUNED_AT_ONCE);
+        for kinds in [Kinds::NotAudit, Kinds::All] {
+            if left > 0 {
+                left -= delete(kinds, i64::MAX, left).await?.cast_signed();
+            }
         }
         Ok(excess > PRUNED_AT_ONCE)
     }

@@ -35,7 +35,7 @@ use crate::report::StoreStatus;
 use database::Database;
 pub use error::StoreError;
 pub use location::Location;
-pub use query::{Cursor, Query};
+pub use query::{Cursor, Kinds, Query};
 use queue::Queue;
 use term::Term;
 pub use writer::Writer;
@@ -44,6 +44,8 @@ pub use writer::Writer;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
     pub age: Duration,
+    /// For the entries that say who changed what. They also go last when there are too many.
+    pub audit_age: Duration,
     pub entries: u32,
 }
 
@@ -51,6 +53,7 @@ impl Default for Retention {
     fn default() -> Self {
         Self {
             age: Duration::from_hours(90 * 24),
+            audit_age: Duration::from_hours(400 * 24),
             entries: 1_000_000,
         }
     }
@@ -128,8 +131,8 @@ impl Store {
     }
 
     /// The time of the timeline's oldest entry.
-    pub async fn oldest(&self) -> Result<Option<Timestamp>, StoreError> {
-        self.database()?.oldest().await
+    pub async fn oldest(&self, kinds: Kinds) -> Result<Option<Timestamp>, StoreError> {
+        self.database()?.oldest(kinds).await
     }
 
     /// Stores a document. Once this succeeds, the document outlives a crash.

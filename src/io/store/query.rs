@@ -9,7 +9,7 @@ use sqlx::AssertSqlSafe;
 use super::StoreError;
 use super::database::{COLUMNS, Database};
 use super::sql::Statement;
-use crate::decide::timeline::Record;
+use crate::decide::timeline::{Event, Record};
 
 /// The types of [`COLUMNS`].
 type Columns = (
@@ -69,6 +69,7 @@ pub struct Query {
     pub clusters: Vec<String>,
     pub pools: Vec<String>,
     pub kinds: Vec<String>,
+    pub actors: Vec<String>,
     /// Included.
     pub since: Option<Timestamp>,
     /// Not included.
@@ -83,6 +84,7 @@ impl Default for Query {
             clusters: Vec::new(),
             pools: Vec::new(),
             kinds: Vec::new(),
+            actors: Vec::new(),
             since: None,
             until: None,
             after: None,
@@ -94,11 +96,12 @@ impl Default for Query {
 impl Query {
     pub const LARGEST_PAGE: u16 = 1_000;
 
-    fn lists(&self) -> [(&'static str, &[String]); 3] {
+    fn lists(&self) -> [(&'static str, &[String]); 4] {
         [
             ("cluster", &self.clusters),
             ("pool", &self.pools),
             ("kind", &self.kinds),
+            ("actor", &self.actors),
         ]
     }
 
@@ -118,9 +121,29 @@ impl Query {
     }
 }
 
+/// Audit entries are kept for longer than the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kinds {
+    All,
+    NotAudit,
+}
+
+impl Kinds {
+    pub(super) fn condition(self) -> String {
+        match self {
+            Self::All => "1 = 1".into(),
+            Self::NotAudit => format!("kind NOT IN ('{}')", Event::AUDIT_KINDS.join("', '")),
+        }
+    }
+}
+
 impl Database {
-    pub async fn oldest(&self) -> Result<Option<Timestamp>, StoreError> {
-        let oldest = Statement::new("SELECT micros FROM timeline ORDER BY micros LIMIT 1");
+    pub async fn oldest(&self, kinds: Kinds) -> Result<Option<Timestamp>, StoreError> {
+        let oldest = format!(
+            "SELECT micros FROM timeline WHERE {} ORDER BY micros LIMIT 1",
+            kinds.condition()
+        );
+        let oldest = Statement::new(AssertSqlSafe(oldest));
         let oldest: Option<(i64,)> = self.fetch(oldest).await?.pop();
         Ok(oldest.and_then(|(micros,)| Timestamp::from_microsecond(micros).ok()))
     }

@@ -130,7 +130,13 @@ fn revision(record: &Record) -> String {
 
 fn commit(revision: impl ToString, time: Timestamp) -> Entry {
     let (revision, subject) = (revision.to_string(), Some("a\0subject".into()));
-    Event::Commit { revision, subject }.at(time)
+    Event::Commit {
+        revision,
+        subject,
+        author: None,
+        email: None,
+    }
+    .at(time)
 }
 
 fn commits(count: usize) -> impl Iterator<Item = Entry> {
@@ -196,21 +202,39 @@ async fn filters_combine_and_a_period_includes_only_its_start() {
 }
 
 #[tokio::test]
-async fn the_oldest_entries_go_by_age_and_by_count() {
+async fn the_oldest_entries_go_by_age_and_by_count_and_those_for_audits_last() {
     for mut rig in Rig::all().await {
-        assert_eq!(rig.store.oldest().await, Ok(None));
-        let entries = [100, 80, 2, 1].map(|days| commit(days, days_ago(days)));
-        let oldest_kept = entries[1].time;
-        rig.write(entries).await;
-        assert_eq!(rig.store.oldest().await, Ok(Some(oldest_kept)));
-        assert_eq!(rig.revisions(Query::default()).await, ["1", "2", "80"]);
-        let two = Retention {
-            entries: 2,
-            ..Retention::default()
+        assert_eq!(rig.store.oldest(Kinds::All).await, Ok(None));
+        let commits = [401, 399, 2].map(|days| commit(days, days_ago(days)));
+        let upgrade = |days| {
+            Event::ControllerChanged {
+                from: None,
+                to: "1".into(),
+            }
+            .at(days_ago(days))
         };
-        let mut rig = Rig::open(rig.close().await, two).await;
-        rig.writer.step().await;
-        assert_eq!(rig.revisions(Query::default()).await, ["1", "2"]);
+        let others = [91, 89, 1].map(upgrade);
+        let oldest = [
+            (Kinds::All, commits[1].time),
+            (Kinds::NotAudit, others[1].time),
+        ];
+        rig.write(commits.into_iter().chain(others)).await;
+        for (kinds, time) in oldest {
+            assert_eq!(rig.store.oldest(kinds).await, Ok(Some(time)));
+        }
+        assert_eq!(rig.revisions(Query::default()).await, ["", "2", "", "399"]);
+        for (entries, kept) in [(3, &["", "2", "399"][..]), (1, &["2"])] {
+            rig = Rig::open(
+                rig.close().await,
+                Retention {
+                    entries,
+                    ..Retention::default()
+                },
+            )
+            .await;
+            rig.writer.step().await;
+            assert_eq!(rig.revisions(Query::default()).await, kept);
+        }
     }
 }
 

@@ -47,7 +47,7 @@ pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
 pub use lifecycle::Stage;
 pub use live::{LiveObject, ManagedFields};
-pub use node::{Claim, Node, delete_command, describe_dead};
+pub use node::{Claim, Node};
 pub use node_size::{GIB, MIB, NodeSize, Resources};
 pub use path::{FieldPath, Step};
 pub use pool::PoolSpec;

@@ -78,6 +78,41 @@ impl FieldPath {
             Step::Entry(key) => value.as_array()?.iter().find(|item| item["key"] == **key),
         })
     }
+
+    /// Sets the value here, or with `None` removes it. The maps and lists on the way are made if need
+    /// be. A list is only ever entered by key, and several entries with one key are given as a list.
+    pub fn set(&self, root: &mut Value, value: Option<Value>) {
+        set(&self.0, root, value);
+    }
+}
+
+fn set(steps: &[Step], parent: &mut Value, value: Option<Value>) {
+    let mut set_entries = |key: &str, value: Option<Value>| {
+        let mut entries = parent.as_array().cloned().unwrap_or_default();
+        let at = entries.iter().position(|it| it["key"] == key);
+        entries.retain(|it| it["key"] != key);
+        let at = at.unwrap_or(entries.len());
+        match value {
+            Some(Value::Array(several)) => drop(entries.splice(at..at, several)),
+            one => drop(entries.splice(at..at, one)),
+        }
+        *parent = entries.into();
+    };
+    match steps {
+        [] => {}
+        [Step::Entry(key), ..] => set_entries(key, value),
+        // A key that is a number reads back as an index.
+        [Step::Index(key), ..] => set_entries(&key.to_string(), value),
+        [Step::Key(key), below @ ..] => {
+            let mut fields = parent.as_object().cloned().unwrap_or_default();
+            match value {
+                None if below.is_empty() || !fields.contains_key(key) => drop(fields.remove(key)),
+                Some(value) if below.is_empty() => drop(fields.insert(key.clone(), value)),
+                value => set(below, fields.entry(key).or_insert(Value::Null), value),
+            }
+            *parent = fields.into();
+        }
+    }
 }
 
 impl FromIterator<Step> for FieldPath {

@@ -1,9 +1,13 @@
 //! What Git wants of one cluster.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::chart::{Job, Outcome};
 use super::{Rendered, Renderer, values};
+use crate::model::audit::SyncRun;
+use crate::model::intervention::Edit;
+use crate::model::karpenter::ObjectId;
 use crate::model::snapshot::{Revision, Snapshot};
 use crate::repo::expression::{self, Scope};
 use crate::repo::fleet::{Cluster, Fleet};
@@ -21,9 +25,46 @@ pub struct Desired {
     pub rendered: Rendered,
     /// If this is a rollback, the commit that it takes back.
     pub rejected: Option<String>,
+    /// It is an automatic rollback, which lowers no limit.
+    pub keeps_limits: bool,
+    pub ancestry: Ancestry,
+    /// `None` in a hub, which records its own writes.
+    pub sync_run: Option<SyncRun>,
+    /// If given, only these edits are made, and nothing comes from Git.
+    pub emergency: Option<BTreeMap<ObjectId, Edit>>,
+}
+
+/// What Git says of the commits that a cluster's marks name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ancestry {
+    /// Whether the revision has each expedited one.
+    pub has: BTreeMap<String, bool>,
+    /// Those that `sync` wrote, and that the hub's branch lacks.
+    pub outside: BTreeSet<String>,
+    /// Those of the branch that `sync` wrote ahead of the cluster's own revision.
+    pub ahead: BTreeSet<String>,
 }
 
 impl Desired {
+    pub fn new(
+        fleet: &Arc<Fleet>,
+        cluster: &Cluster,
+        revision: &Revision,
+        rendered: Rendered,
+    ) -> Self {
+        Self {
+            fleet: Arc::clone(fleet),
+            cluster: cluster.clone(),
+            revision: revision.clone(),
+            rendered,
+            rejected: None,
+            keeps_limits: false,
+            ancestry: Ancestry::default(),
+            sync_run: None,
+            emergency: None,
+        }
+    }
+
     /// The `cluster` and `values` that its expressions read.
     pub fn scope(&self) -> Scope {
         let mut merged = expression::map_of::<&str>([]);
@@ -43,13 +84,7 @@ impl Desired {
     ) -> Vec<Result<Self, Diagnostic>> {
         let renders = Renderer::new(snapshot, fleet).render_all(clusters, run);
         let desired = |(rendered, &cluster): (Result<Rendered, _>, &&Cluster)| {
-            Ok(Self {
-                rendered: rendered?,
-                fleet: Arc::clone(fleet),
-                cluster: cluster.clone(),
-                rejected: None,
-                revision: snapshot.revision().clone(),
-            })
+            Ok(Self::new(fleet, cluster, snapshot.revision(), rendered?))
         };
         renders.into_iter().zip(clusters).map(desired).collect()
     }

@@ -3,10 +3,10 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
-use crate::model::karpenter::{FieldPath, ObjectId, Provider, Step, StringMap};
+use crate::model::karpenter::{FieldPath, LiveObject, ObjectId, Provider, Step, StringMap};
 use crate::model::suggest;
 use crate::repo::fleet::MARK_PREFIX;
-use crate::repo::yaml::{Data, Diagnostic, Fields, Location, Node};
+use crate::repo::yaml::{self, Data, Diagnostic, Fields, Location, Node};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
 const METADATA: [&str; 3] = ["name", "labels", "annotations"];
@@ -84,6 +84,13 @@ impl Manifest {
             annotations: strings(&tree, "annotations")?,
             tree,
         })
+    }
+
+    /// A live object with another spec, for validation. Errors name `origin` as its file.
+    pub fn of_live(live: &LiveObject, spec: &Value, origin: &str) -> Result<Self, Diagnostic> {
+        let object = json!({"apiVersion": live.api_version, "kind": live.kind, "metadata": {"name": live.metadata.name}, "spec": spec});
+        let documents = yaml::load(origin, format!("{object:#}").as_bytes())?;
+        Self::new(live.id(), &documents[0])
     }
 
     /// As if it had been rendered from a file `test.yaml`.

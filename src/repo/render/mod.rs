@@ -40,7 +40,7 @@ use files::Files;
 use patch::Patcher;
 use values::Layer;
 
-pub use desired::{Desired, RunCharts};
+pub use desired::{Ancestry, Desired, RunCharts};
 pub use explain::{Input, Origin, explain};
 pub use kustomize::put;
 pub use manifest::{Manifest, is_mark};

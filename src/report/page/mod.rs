@@ -115,6 +115,10 @@ impl Page {
         self.0.push(Block::Paragraph(text));
     }
 
+    pub fn to_plain_text(&self) -> String {
+        anstream::adapter::strip_str(&self.to_terminal()).to_string()
+    }
+
     /// With colour codes, which the output stream strips where they are not wanted.
     pub fn to_terminal(&self) -> String {
         let mut out = String::new();

@@ -52,7 +52,7 @@ impl RolloutReport {
         summary.extend(
             self.paused
                 .iter()
-                .map(|act| format!("; {} paused it at {:.0}", act.by, act.at)),
+                .map(|act| format!("; {} paused it at {:.0}{}", act.by, act.at, act.note())),
         );
         if self.nodes_replacing > 0 {
             summary += &format!("; {} to be replaced", count(self.nodes_replacing, "node"));
@@ -119,7 +119,12 @@ impl WaveReport {
     fn add_to(&self, page: &mut Page) {
         page.heading(self.headline());
         let mut clusters: Vec<_> = self.clusters.iter().collect();
-        clusters.sort_by_key(|cluster| (cluster.state, cluster.frozen.is_none()));
+        clusters.sort_by_key(|cluster| {
+            (
+                cluster.state,
+                cluster.frozen.is_none() && cluster.paused.is_none(),
+            )
+        });
         let more = clusters.split_off(clusters.len().min(MAX_ROWS)).len();
         let row = |cluster: &&ClusterRollout| {
             let revision = cluster.revision.as_deref().map(Revision::shorten);
@@ -139,8 +144,13 @@ impl WaveReport {
 impl ClusterRollout {
     pub fn describe(&self) -> String {
         let frozen = self.frozen.as_ref().map(|act| match &self.thawed[..] {
-            [] => format!("frozen by {}", act.by),
-            pools => format!("frozen by {}, but for {}", act.by, list(pools, 3)),
+            [] => format!("frozen by {}{}", act.by, act.note()),
+            pools => format!(
+                "frozen by {}{}, but for {}",
+                act.by,
+                act.note(),
+                list(pools, 3)
+            ),
         });
         let parts = [
             Some(self.reason.clone()).filter(|reason| !reason.is_empty()),
@@ -149,6 +159,12 @@ impl ClusterRollout {
                 .as_ref()
                 .map(|by| format!("approved by {by}")),
             frozen,
+            (self.paused.iter().filter(|_| self.state != Phase::Paused))
+                .map(|act| format!("paused by {}{}", act.by, act.note()))
+                .next(),
+            self.synced
+                .as_ref()
+                .map(|act| format!("{} wrote its revision with `sync`{}", act.by, act.note())),
             self.skipped.then(|| "skipped".into()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")

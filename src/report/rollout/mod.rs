@@ -81,6 +81,9 @@ pub struct WaveReport {
     /// The one that it has taken.
     pub revision: Option<String>,
     pub passed: Option<String>,
+    /// In place of `passed`, the revision for which an operator skipped all its clusters.
+    #[serde(default)]
+    pub skipped: Option<String>,
     /// The id of the plan that awaits approval.
     pub plan: Option<String>,
     /// Whether later waves wait for it, though it has no managed cluster.
@@ -109,6 +112,10 @@ pub struct ClusterRollout {
     pub approved_by: Option<String>,
     pub held: Vec<Held>,
     pub frozen: Option<Act>,
+    /// A pause of this cluster alone.
+    pub paused: Option<Act>,
+    /// The run of `sync` that gave it `revision`, if that was ahead of its wave or from another branch.
+    pub synced: Option<Act>,
     /// The pools that a freeze has not reached, or cannot.
     pub thawed: Vec<String>,
 }
@@ -140,6 +147,8 @@ impl RolloutReport {
                 approved_by: progress.approved_by,
                 held: progress.held,
                 frozen: progress.frozen,
+                paused: progress.paused,
+                synced: progress.synced,
                 thawed: progress.thawed,
             })
         };
@@ -157,7 +166,8 @@ impl RolloutReport {
                         .min()
                         .unwrap_or_default(),
                     revision: commit(&progress.target),
-                    passed: commit(&progress.passed),
+                    passed: commit(&progress.passed).filter(|_| !progress.is_skipped),
+                    skipped: commit(&progress.passed).filter(|_| progress.is_skipped),
                     plan: progress.plan.clone(),
                     needs_skip: progress.needs_skip,
                     clusters,
@@ -230,6 +240,13 @@ impl RolloutReport {
             (None, RolloutState::Complete) => Verdict::Clean,
             (None, _) => Verdict::Found,
         }
+    }
+}
+
+impl WaveReport {
+    /// The revision that it lets on, by a pass or a skip.
+    pub fn cleared(&self) -> Option<&String> {
+        self.passed.as_ref().or(self.skipped.as_ref())
     }
 }
 

@@ -40,6 +40,7 @@ pub async fn page(
                     @for kind in Event::KINDS { option selected[value("kind") == Some(kind)] { (kind) } }
                 }
             }
+            label { "Actor" input name="actor" value=[value("actor")]; }
             label { "Since" input name="since" value=[value("since")] placeholder="2h, or a date"; }
             label { "Until" input name="until" value=[value("until")]; }
             button { "Show" }
@@ -47,7 +48,7 @@ pub async fn page(
         @match &found {
             Err((_, why)) => p .banner { (with_code(why)) },
             Ok(page) => {
-                @if page.entries.is_empty() { p .empty { (page.no_entries()) } } @else { (entries(&page.entries)) }
+                @if page.entries.is_empty() { p .empty { (page.no_entries()) } } @else { (entries(&page.entries)) p .quiet { (page.beginning()) } }
                 @if let Some(next) = &page.next { p { a href={ "?" (same) "cursor=" (next) } { "Older entries" } } }
             }
         }

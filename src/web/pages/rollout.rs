@@ -97,9 +97,9 @@ fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup 
         p #controls .links {
             @if let Some(act) = &report.paused {
                 (action("Resume", "End the pause?", &Command::Resume { only: Some(Stop::Pause) }))
-                span { "Paused by " (act.by) ", " (ago(act.at)) "." }
+                span { "Paused by " (act.by) ", " (ago(act.at)) (act.note()) "." }
             } @else {
-                (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause {}))
+                (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause { clusters: Vec::new() }))
                 @if !report.halts.is_empty() {
                     (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume { only: Some(Stop::Halt) }))
                 }

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod churn;
+mod emergencies;
 mod environment;
 mod forecast;
 mod health;

@@ -129,6 +129,22 @@ impl Hub {
         named(&found["clusters"], name).clone()
     }
 
+    /// Waits for at least so many entries of the history, and gives them newest first.
+    #[track_caller]
+    pub fn await_entries(&self, query: &str, least: usize) -> Vec<Value> {
+        // An actor with no entry yet is an error.
+        let url = format!("{}/api/v1/history?{query}", self.url);
+        let entries = || {
+            let page: Value = serde_json::from_str(&http("GET", &url, &[], "").ok()?.body).ok()?;
+            page["entries"]
+                .as_array()
+                .cloned()
+                .filter(|it| it.len() >= least)
+        };
+        wait_for(query, entries)
+            .unwrap_or_else(|error| panic!("{error}\n{:#}", self.report("history")))
+    }
+
     #[track_caller]
     pub fn await_in_sync(&self, name: &str, revision: &str) {
         self.await_cluster("drift", name, |drift| {

@@ -8,10 +8,7 @@ use crate::model::intervention::Freeze;
 const BUDGETS: &str = "/spec/disruption/budgets";
 
 fn set(server: &mut Server, git: &Desired, frozen: bool) {
-    let freeze = frozen.then(|| Freeze {
-        since: NOW,
-        by: "ops".into(),
-    });
+    let freeze = frozen.then(|| Freeze::from(crate::model::audit::Act::new("ops", NOW)));
     let plan = server.plan(git, &[]);
     for side in
         crate::decide::plan::freeze::steps(git, &plan, &server.observed(), freeze.as_ref(), NOW)

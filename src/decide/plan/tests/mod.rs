@@ -1,6 +1,7 @@
 mod admission;
 mod breaker;
 mod drift;
+mod emergency;
 mod freeze;
 mod guards;
 mod holds;

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Gate, Proof};
 use crate::decide::rollout::observation::{Delivery, Detail, Error, Node};
 use crate::decide::rollout::{Observation, Phase, Wait};
+use crate::model::dead_nodes::delete_command;
 use crate::model::humanize::{count, list};
-use crate::model::karpenter::delete_command;
 
 /// Karpenter looks for drift at least every five minutes, so by now it has made up its mind.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);

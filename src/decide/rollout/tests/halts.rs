@@ -172,7 +172,9 @@ fn a_second_resume_of_a_pause_lifts_no_rollback() {
     rig.push("v0", 1)
         .run(2)
         .command(&ROLL_BACK)
-        .command(&Command::Pause {});
+        .command(&Command::Pause {
+            clusters: Vec::new(),
+        });
     let end_pause = Command::Resume {
         only: Some(Stop::Pause),
     };
@@ -196,7 +198,9 @@ fn a_second_resume_of_a_pause_lifts_no_rollback() {
 fn two_hubs_obey_each_others_pause_and_rollback() {
     let mut rig = Rig::plain("");
     rig.drivers.push(Driver::new(Rollout::default()));
-    rig.run(1).command(&Command::Pause {});
+    rig.run(1).command(&Command::Pause {
+        clusters: Vec::new(),
+    });
     assert_eq!(rig.push("v1", 100).run(3).user_data(), ["v0"; 4]);
     rig.command(&Command::Resume { only: None })
         .run_until("dev", Phase::Soaking)
@@ -282,4 +286,27 @@ fn a_fix_is_not_blamed_for_a_machine_that_launched_just_before_it() {
         objects
     });
     assert_eq!(rig.run(5).told(EventKind::Failed).len(), 1);
+}
+
+#[test]
+fn an_automatic_rollback_lowers_no_limit_until_a_revision_does() {
+    let mut rig = Rig::plain("onFailure: rollback");
+    rig.push(BROKEN, 900).run_until("dev", Phase::Halted).run(5);
+    assert_eq!(
+        (rig.user_data()[0], rig.limits()),
+        ("v0", vec![900, 100, 100, 100])
+    );
+    rig.forget().run(3);
+    assert_eq!(rig.limits()[0], 900);
+    rig.push("v1", 200).run_to_the_end();
+    assert_eq!(rig.limits(), [200; 4]);
+
+    // An operator who takes a change back means all of it.
+    rig.push("v1", 300).run_to_the_end();
+    rig.command(&Command::Rollback {
+        revision: None,
+        plan: None,
+    })
+    .run(3);
+    assert_eq!(rig.limits(), [200; 4]);
 }

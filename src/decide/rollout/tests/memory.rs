@@ -16,7 +16,12 @@ const RESTARTS: [fn(&mut Rig); 3] = [
 fn a_pause_survives() {
     for restart in RESTARTS {
         let mut rig = Rig::plain("");
-        restart(rig.command(&Command::Pause {}).push("v0", 1));
+        restart(
+            rig.command(&Command::Pause {
+                clusters: Vec::new(),
+            })
+            .push("v0", 1),
+        );
         assert_eq!(rig.run(8).limits(), [100; 4]);
         assert_eq!(rig.reason("dev"), "paused by ops");
         restart(rig.command(&Command::Resume { only: None }));

@@ -237,7 +237,7 @@ impl Rig {
 
     pub fn try_command(&mut self, command: &Command) -> Result<(), Refusal> {
         let done = self.drivers[0].with_world(self.now, |rollout, world| {
-            rollout.apply(world, command, "ops")
+            rollout.apply(world, command, &Act::new("ops", world.now))
         })?;
         self.events.extend(done);
         self.settle();

@@ -137,7 +137,7 @@ impl History {
         }
         self.log.push(format!("{command:?}"));
         match command {
-            Command::Pause {} => self.oracle.is_paused = true,
+            Command::Pause { .. } => self.oracle.is_paused = true,
             Command::Resume {
                 only: Some(Stop::Pause),
             } => self.oracle.is_paused = false,
@@ -179,7 +179,9 @@ impl History {
                 let now = self.rig.stored();
                 self.rig.drivers[0] = Driver::new(std::mem::replace(&mut self.stored, now));
             }
-            13 if are_all_there => self.command(&Command::Pause {}),
+            13 if are_all_there => self.command(&Command::Pause {
+                clusters: Vec::new(),
+            }),
             14 | 15 => self.command(&Command::Resume {
                 only: Some(Stop::Pause),
             }),

@@ -44,6 +44,7 @@ impl Site {
         let desired = order.deliver.as_ref().and_then(render).map(|it| {
             let mut desired = Desired {
                 rejected: order.rejected.clone(),
+                keeps_limits: order.keeps_limits,
                 ..Desired::clone(it)
             };
             (desired.rendered.objects).extend(

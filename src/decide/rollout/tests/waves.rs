@@ -163,7 +163,9 @@ fn an_approval_is_refused_or_void_once_the_plan_changes() {
     assert_eq!(rig.try_command(&shown), Err(Refusal::PlanChanged));
 
     let shown = rig.approval().unwrap();
-    rig.command(&Command::Pause {});
+    rig.command(&Command::Pause {
+        clusters: Vec::new(),
+    });
     rig.site("p2")
         .server
         .edit("NodePool/web", "/spec/limits/cpu", 7);
@@ -232,7 +234,9 @@ fn a_revert_to_a_value_that_production_never_had_stops_the_reverted_commit() {
             .run(7)
             .push("v0", 2)
             .run(7)
-            .command(&Command::Pause {});
+            .command(&Command::Pause {
+                clusters: Vec::new(),
+            });
         if is_pinned {
             rig.sync(Job {
                 is_pinned,

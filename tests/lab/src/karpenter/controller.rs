@@ -76,7 +76,10 @@ impl Controller {
             ("CLUSTER_ENDPOINT", API_SERVER),
             ("CLUSTER_CA_BUNDLE", &BASE64_STANDARD.encode(cluster.ca())),
             ("LEADER_ELECTION_NAMESPACE", "kube-system"),
-            ("FEATURE_GATES", "StaticCapacity=true,NodeOverlay=true"),
+            (
+                "FEATURE_GATES",
+                "StaticCapacity=true,NodeOverlay=true,NodeRepair=true",
+            ),
         ] {
             command.args(["--setenv", key, value]);
         }

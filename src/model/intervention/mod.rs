@@ -1,14 +1,27 @@
 //! Changes that we lay over Git for a while. They are recorded on their object, so that any later
 //! run carries them on or takes them back, and none reads as config drift.
 
+mod command;
+mod expedite;
+mod timed;
+mod zone;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::model::humanize::count;
+pub use self::command::Edit;
+pub use self::expedite::Expedite;
+pub use self::timed::Timed;
+pub use self::zone::{AvoidedZone, Narrowing, Zones};
+use crate::model::audit::Act;
+use crate::model::humanize::{count, list};
 use crate::model::karpenter::{LiveObject, Quantity};
 
 pub const MARK: &str = "fleetwright.dev/intervention";
+
+const BUDGETS: &str = "/disruption/budgets";
+const REQUIREMENTS: &str = "/template/spec/requirements";
 
 type Spec = Map<String, Value>;
 
@@ -26,6 +39,13 @@ pub struct Interventions {
     pub halt: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stages: Option<Stages>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_limits: Option<KeptLimits>,
+    /// In the order in which they were given, as are the zones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expedites: Vec<Expedite>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub avoided_zones: Vec<AvoidedZone>,
     /// The merge patch that takes them all off the spec. Git cannot do that for an ignored field.
     undo: Spec,
 }
@@ -48,6 +68,19 @@ pub struct Breaker {
 pub struct Freeze {
     pub since: Timestamp,
     pub by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+/// The limits that an automatic rollback would have lowered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptLimits {
+    /// The one that the pool was rolled back to. They end with the next.
+    pub revision: String,
+    /// A merge patch of `limits`, in which null stands for no limit.
+    pub limits: Spec,
 }
 
 /// Steps on the way to a change that cannot safely be made in one write.
@@ -86,9 +119,22 @@ impl Interventions {
             && self.freeze == other.freeze
             && self.halt == other.halt
             && self.stages == other.stages
+            && self.kept_limits == other.kept_limits
+            && self.expedites == other.expedites
+            && self.avoided_zones == other.avoided_zones
     }
 
-    pub fn lay_over(&self, mut spec: Spec) -> Spec {
+    /// With only those that change what the object is meant to launch.
+    pub fn amend(&self, mut spec: Spec) -> Spec {
+        if let Some(KeptLimits { limits, .. }) = &self.kept_limits {
+            spec = merged(spec, &json!({"limits": limits}));
+        }
+        spec = (self.expedites.iter()).fold(spec, |spec, it| it.lay_over(spec));
+        (self.avoided_zones.iter()).fold(spec, |spec, it| it.lay_over(spec))
+    }
+
+    pub fn lay_over(&self, spec: Spec) -> Spec {
+        let mut spec = self.amend(spec);
         if let Some(Breaker { nodes, .. }) = self.churn_breaker {
             let limit = spec.get("limits").map(|limits| &limits["nodes"]);
             let limit = limit.and_then(Quantity::from_json);
@@ -98,9 +144,10 @@ impl Interventions {
         }
         let added = self.budgets();
         if !added.is_empty() {
-            // The server gives no default to a part that we send.
-            let usual = json!({"consolidateAfter": "0s"});
-            let mut disruption = spec.get("disruption").cloned().unwrap_or(usual);
+            let mut disruption = spec
+                .get("disruption")
+                .cloned()
+                .unwrap_or_else(usual_disruption);
             let budgets = disruption["budgets"].as_array().cloned();
             let budgets = budgets.unwrap_or_else(|| vec![json!({"nodes": "10%"})]);
             json_patch::merge(
@@ -120,15 +167,16 @@ impl Interventions {
         let spec = live.spec.as_object().cloned().unwrap_or_default();
         let undone = merged(spec.clone(), &self.undo.clone().into());
         let edits = patch_between(&self.lay_over(undone.clone()), &spec);
-        let budgets_were_edited = edits
-            .get("disruption")
-            .is_some_and(|it| it.get("budgets").is_some());
-        let beneath = merged(undone, &edits.into());
-        if budgets_were_edited {
-            self.thawed(beneath)
-        } else {
-            beneath
+        let edits = Value::from(edits);
+        let mut beneath = Value::from(merged(undone, &edits));
+        // A list is edited as a whole, so the edit has our entries in it.
+        let zones = self.avoided_zones.iter().map(AvoidedZone::requirement);
+        for (list, ours) in [(BUDGETS, self.budgets()), (REQUIREMENTS, zones.collect())] {
+            if edits.pointer(list).is_some() {
+                take_out(beneath.pointer_mut(list), ours);
+            }
         }
+        beneath.as_object().cloned().unwrap_or_default()
     }
 
     /// A spec without the budget of any freeze.
@@ -136,12 +184,7 @@ impl Interventions {
         let budgets = spec
             .get_mut("disruption")
             .and_then(|it| it.get_mut("budgets"));
-        if let Some(Value::Array(budgets)) = budgets {
-            for added in self.budgets() {
-                let ours = budgets.iter().rposition(|budget| *budget == added);
-                ours.map(|ours| budgets.remove(ours));
-            }
-        }
+        take_out(budgets, self.budgets());
         spec
     }
 
@@ -172,7 +215,37 @@ impl Interventions {
         [breaker, freeze, self.halt.map(describe_halt), stages]
             .into_iter()
             .flatten()
+            .chain(self.kept_limits.iter().map(KeptLimits::describe))
+            .chain(self.active_expedites().map(Expedite::describe))
+            .chain(self.avoided_zones.iter().map(AvoidedZone::describe))
             .collect()
+    }
+
+    pub fn active_expedites(&self) -> impl Iterator<Item = &Expedite> {
+        self.expedites.iter().filter(|it| !it.has_landed)
+    }
+}
+
+fn take_out(list: Option<&mut Value>, entries: Vec<Value>) {
+    if let Some(Value::Array(list)) = list {
+        for entry in entries {
+            let ours = list.iter().rposition(|it| *it == entry);
+            ours.map(|ours| list.remove(ours));
+        }
+    }
+}
+
+impl KeptLimits {
+    pub fn describe(&self) -> String {
+        let limit = |(resource, limit): (&String, &Value)| match limit {
+            Value::Null => format!("no `limits.{resource}`"),
+            Value::String(limit) => format!("`limits.{resource}` at {limit}"),
+            limit => format!("`limits.{resource}` at {limit}"),
+        };
+        format!(
+            "the rollback keeps {}, until the next revision",
+            list(self.limits.iter().map(limit), 3)
+        )
     }
 }
 
@@ -191,10 +264,44 @@ impl Breaker {
 
 impl Freeze {
     pub fn describe(&self) -> String {
-        format!(
-            "{} froze it at {:.0}: no drifted node is replaced",
-            self.by, self.since
-        )
+        let (Self { by, since, .. }, note) = (self, Act::from(self.clone()).note());
+        format!("{by} froze it at {since:.0}{note}: no drifted node is replaced")
+    }
+}
+
+impl From<Act> for Freeze {
+    fn from(
+        Act {
+            by,
+            at,
+            reason,
+            until,
+        }: Act,
+    ) -> Self {
+        Self {
+            since: at,
+            by,
+            reason,
+            until,
+        }
+    }
+}
+
+impl From<Freeze> for Act {
+    fn from(
+        Freeze {
+            since,
+            by,
+            reason,
+            until,
+        }: Freeze,
+    ) -> Self {
+        Self {
+            by,
+            at: since,
+            reason,
+            until,
+        }
     }
 }
 
@@ -202,6 +309,11 @@ pub fn describe_halt(since: Timestamp) -> String {
     format!(
         "the rollout halted at {since:.0}: no node is replaced until a fix, a rollback or a resume"
     )
+}
+
+/// The server gives no default to a part that we send.
+fn usual_disruption() -> Value {
+    json!({"consolidateAfter": "0s"})
 }
 
 fn zero_budget() -> Value {

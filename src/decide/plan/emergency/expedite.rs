@@ -1,0 +1,147 @@
+//! The fields that one commit changes, and whether a cluster has what they build on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Edits;
+use crate::decide::plan::Desired;
+use crate::decide::plan::content::Content;
+use crate::decide::plan::marks::Applied;
+use crate::model::audit::Act;
+use crate::model::cluster::Observed;
+use crate::model::humanize::shorten;
+use crate::model::intervention::{Edit, Expedite, Interventions};
+use crate::model::karpenter::{FieldPath, LiveObject, ObjectId, PoolSpec, Step, differences};
+
+const MAX_SHOWN: usize = 80;
+
+pub fn edits(
+    [parent, commit]: &[Arc<Desired>; 2],
+    ours: &[&LiveObject],
+    observed: &Observed,
+    act: &Act,
+) -> Result<Edits, String> {
+    let (before, after) = (&parent.rendered.objects, &commit.rendered.objects);
+    let (name, mut edits) = (commit.revision.short(), Edits::new());
+    for id in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+        let Some((old, new)) = before.get(id).zip(after.get(id)) else {
+            let verb = if after.contains_key(id) {
+                "adds"
+            } else {
+                "removes"
+            };
+            return Err(format!(
+                "{name} {verb} {id}, and only fields can be expedited"
+            ));
+        };
+        if old.spec() == new.spec() {
+            continue;
+        }
+        let lacks = |what: &ObjectId| {
+            format!("{name} builds on {what}, which is not one of ours in this cluster")
+        };
+        let live = ours
+            .iter()
+            .find(|live| live.id() == *id)
+            .ok_or_else(|| lacks(id))?;
+        if let Some(class) = PoolSpec(&new.spec()).class()
+            && observed.get(&class).is_none()
+        {
+            return Err(format!(
+                "{id}: spec.template.spec.nodeClassRef: {}",
+                lacks(&class)
+            ));
+        }
+        let schema = observed
+            .kinds
+            .get(&id.kind)
+            .and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+        let schema = schema.ok_or_else(|| format!("the CRD of {id} cannot be read"))?;
+        let [old, new] = [old, new].map(|it| Content::of_manifest(it));
+        let object = |content: &Content| json!({"spec": content.defaulted_spec(schema)});
+
+        // A hand edit is for `heal` to judge, so it counts if what we applied has the value.
+        let present = Interventions::on(live);
+        let mut earlier = Interventions::default();
+        earlier.expedites.clone_from(&present.expedites);
+        let applied = Applied::on(live).map(|it| it.content.digest_under(&earlier));
+        let actual = Content {
+            spec: earlier.amend(present.beneath(live)),
+            ..old.clone()
+        };
+        let own = Vec::from_iter(applied.iter().chain([&*actual.digested()]).map(object));
+        let known = [&old, &new].map(|it| object(&it.digested()));
+
+        let (old, new) = (object(&old), object(&new));
+        let ignored = commit.fleet.ignored_paths(&commit.cluster, id);
+        let mut fields = Vec::new();
+        for path in changed_paths(&old, &new) {
+            if ignored.iter().any(|it| path.starts_with(it)) {
+                continue;
+            }
+            let agree = |a, b| differences(a, b).iter().all(|it| !it.path.overlaps(&path));
+            if !own
+                .iter()
+                .any(|own| known.iter().any(|known| agree(own, known)))
+            {
+                let show = |object| {
+                    value_at(&path, object)
+                        .map_or("nothing".into(), |it| shorten(&it.to_string(), MAX_SHOWN))
+                };
+                return Err(format!(
+                    "{id}: {path}: {name} builds on a commit that this cluster lacks. It changes the field from {}, and the cluster has {}",
+                    show(&known[0]),
+                    show(&own[0]),
+                ));
+            }
+            fields.push((path.clone(), value_at(&path, &new)));
+        }
+        if !fields.is_empty() {
+            let expedite = Expedite {
+                commit: commit.revision.id.clone(),
+                act: act.clone(),
+                fields,
+                has_landed: false,
+            };
+            edits.insert(id.clone(), Edit::Expedite(expedite));
+        }
+    }
+    Ok(edits)
+}
+
+/// A list whose items have no key changes as a whole, since another commit may have moved them. What
+/// is removed goes with the parents that it leaves empty, since empty and absent differ.
+fn changed_paths(old: &Value, new: &Value) -> BTreeSet<FieldPath> {
+    let whole = |path: &FieldPath| {
+        let mut whole = FieldPath::default();
+        for step in path
+            .steps()
+            .iter()
+            .take_while(|it| !matches!(it, Step::Index(_)))
+        {
+            whole = whole.then(step.clone());
+            if whole.get(new).is_none() {
+                break;
+            }
+        }
+        whole
+    };
+    differences(old, new)
+        .iter()
+        .map(|it| whole(&it.path))
+        .collect()
+}
+
+/// Of several entries with one key, all.
+fn value_at(path: &FieldPath, object: &Value) -> Option<Value> {
+    let Some((Step::Entry(key), list)) = path.steps().split_last() else {
+        return path.get(object).cloned();
+    };
+    let list = FieldPath::from_iter(list.iter().cloned())
+        .get(object)?
+        .as_array()?;
+    let entries = Vec::from_iter(list.iter().filter(|it| it["key"] == **key).cloned());
+    (!entries.is_empty()).then(|| entries.into())
+}

@@ -1,0 +1,144 @@
+//! Asks Git about the commits that the clusters' marks name. Clusters share each answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::decide::plan::{NamedCommits, marked_revisions};
+use crate::io::git::{Source, SourceError};
+use crate::model::cluster::Observed;
+use crate::model::snapshot::Revision;
+use crate::repo::render::{Ancestry, Desired};
+
+/// Each commit brings a hub new questions.
+const MAX_ANSWERS: usize = 4096;
+const MAX_AGE_OF_ERROR: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Question {
+    Newer,
+    Ancestor,
+    OnBranch,
+}
+
+type Answer = Arc<OnceCell<(Instant, Result<bool, String>)>>;
+
+pub struct AncestryCache {
+    pub(super) source: Arc<Source>,
+    /// By their revision, then ours.
+    answers: Mutex<BTreeMap<(Question, String, String), Answer>>,
+}
+
+/// Which of a cluster's revisions are newer than the one in hand.
+#[derive(Debug, Default)]
+pub struct Ages {
+    pub judged: BTreeSet<String>,
+    pub newer: BTreeSet<String>,
+}
+
+impl std::fmt::Debug for AncestryCache {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AncestryCache").finish_non_exhaustive()
+    }
+}
+
+impl AncestryCache {
+    pub fn new(source: Arc<Source>) -> Self {
+        Self {
+            source,
+            answers: Mutex::default(),
+        }
+    }
+
+    pub async fn ages(&self, desired: &Desired, observed: &Observed) -> Result<Ages, String> {
+        let mut ages = Ages::default();
+        for (id, time) in marked_revisions(desired, observed) {
+            let is_newer =
+                move |git: &Source, id: &str, ours: &Revision| git.is_newer(id, time, ours);
+            let is_newer = self
+                .ask(Question::Newer, &id, &desired.revision, is_newer)
+                .await;
+            let is_newer = is_newer.map_err(|cause| {
+                let (theirs, ours) = (Revision::shorten(&id), desired.revision.short());
+                format!("cannot tell whether its revision {theirs} is newer than {ours}: {cause}")
+            })?;
+            ages.newer.extend(is_newer.then(|| id.clone()));
+            ages.judged.insert(id);
+        }
+        Ok(ages)
+    }
+
+    /// Which of the expedited commits a render has. A shallow checkout cannot see those that landed
+    /// long ago, and need not unless it goes back.
+    pub async fn of_expedited(
+        &self,
+        desired: &Desired,
+        named: &NamedCommits,
+    ) -> Result<Ancestry, String> {
+        let mut ancestry = Ancestry::default();
+        for (commit, has_landed) in &named.expedited {
+            match self.has(&desired.revision, commit).await {
+                Err(_) if *has_landed && desired.rejected.is_none() => {}
+                answer => drop(ancestry.has.insert(commit.clone(), answer?)),
+            }
+        }
+        Ok(ancestry)
+    }
+
+    pub async fn has(&self, revision: &Revision, commit: &str) -> Result<bool, String> {
+        let answer = self
+            .ask(Question::Ancestor, commit, revision, Source::has)
+            .await;
+        answer.map_err(|cause| {
+            let (ours, theirs) = (revision.short(), Revision::shorten(commit));
+            format!("cannot tell whether {ours} has the commit {theirs}: {cause}")
+        })
+    }
+
+    /// For a commit that `newest` lacks. It may only just have been pushed, so this fetches.
+    pub async fn is_on_branch(&self, newest: &Revision, commit: &str) -> Result<bool, String> {
+        let ask =
+            |git: &Source, commit: &str, _: &Revision| git.has(commit, git.snapshot()?.revision());
+        let answer = self.ask(Question::OnBranch, commit, newest, ask).await;
+        answer.map_err(|cause| {
+            format!(
+                "cannot tell whether {} is on the branch: {cause}",
+                Revision::shorten(commit)
+            )
+        })
+    }
+
+    async fn ask(
+        &self,
+        question: Question,
+        theirs: &str,
+        ours: &Revision,
+        ask: impl FnOnce(&Source, &str, &Revision) -> Result<bool, SourceError> + Send + 'static,
+    ) -> Result<bool, String> {
+        let answer = {
+            let mut answers = self.answers.lock().await;
+            if answers.len() > MAX_ANSWERS {
+                answers.clear();
+            }
+            let answer = answers
+                .entry((question, theirs.to_owned(), ours.id.clone()))
+                .or_default();
+            if matches!(answer.get(), Some((time, Err(_))) if time.elapsed() > MAX_AGE_OF_ERROR) {
+                *answer = Answer::default();
+            }
+            Arc::clone(answer)
+        };
+        let ask = || async {
+            let (source, theirs, ours) =
+                (Arc::clone(&self.source), theirs.to_owned(), ours.clone());
+            let asked = tokio::task::spawn_blocking(move || {
+                ask(&source, &theirs, &ours).map_err(|error| error.to_string())
+            });
+            let answer = asked.await.unwrap_or_else(|error| Err(error.to_string()));
+            (Instant::now(), answer)
+        };
+        answer.get_or_init(ask).await.1.clone()
+    }
+}
