@@ -359,7 +359,10 @@ fn every_commit_of_a_push_and_every_pool_made_or_deleted_by_hand_is_on_record() 
     hub.await_in_sync("dev", &project.put(&pool("own")).push());
     hub.await_in_sync(
         "dev",
-        &project.remove("own").configure("retire: [own]").push(),
+        &project
+            .remove("own")
+            .configure("retire: [{name: own}]")
+            .push(),
     );
     hub.await_entries("kind=write&pool=own", 2);
     assert_eq!(

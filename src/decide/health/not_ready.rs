@@ -109,6 +109,7 @@ fn describe<'a>(
     let dead = sizes(members);
     let is_outage = |(group, dead): (&Group<'a>, &usize)| match group {
         Group::Pool(_) if *dead == totals[group] => true,
+        Group::Zone(_) if *dead == totals[group] && dead * LARGE_SHARE >= in_cluster => true,
         Group::Pool(_) | Group::Zone(_) => *dead > 1 && dead * LARGE_SHARE >= totals[group],
         Group::Image(_) => false,
     };

@@ -319,6 +319,10 @@ impl<'a> Observer<'a> {
         let changes = Vec::from_iter(plan.changes.iter().filter(|change| brings_git(change)));
         let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
         forecast.claims.retain(|name, _| claims.contains_key(name));
+        let dead = self
+            .claims()
+            .filter(|(claim, _)| self.observed.is_dead(claim));
+        let dead = BTreeSet::from_iter(dead.map(|(claim, _)| &claim.metadata.name));
         let edits = changes.iter().filter(|change| {
             matches!(change.action, Action::Adopt | Action::Update)
                 && fields(change).iter().any(|field| field.launches)
@@ -329,9 +333,16 @@ impl<'a> Observer<'a> {
                 .filter(|pool| will_launch_from(plan, pool, &change.id));
             let pools = BTreeSet::from_iter(pools.map(|pool| pool.metadata.name.clone()));
             let has_nodes = claims.values().any(|pool| pools.contains(*pool));
-            let mut fates = change.forecast.iter().flat_map(|it| it.claims.values());
-            let reaches_nodes =
-                fates.any(|fate| !matches!(fate, Fate::Spared | Fate::MaybeConsolidated));
+            // The pods of dead nodes have moved already, so taking their zone out may launch nothing.
+            let only_selects = (change.fields.iter()).all(|it| {
+                it.effect == Effect::ReplacesNone
+                    || it.path.is_within("spec.template.spec.requirements")
+            });
+            let mut fates = change.forecast.iter().flat_map(|it| &it.claims);
+            let reaches_nodes = fates.any(|(name, fate)| {
+                !(matches!(fate, Fate::Spared | Fate::MaybeConsolidated)
+                    || (only_selects && dead.contains(name)))
+            });
             (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.clone(), pools))
         });
         let consolidating = changes.iter().filter_map(|change| {

@@ -145,16 +145,19 @@ impl Known {
     fn amend(&mut self, present: &Interventions) -> Vec<String> {
         let expedites = present
             .active_expedites()
-            .map(|it| format!("{} is expedited", Revision::shorten(&it.commit)));
-        let now = BTreeSet::from_iter(
-            expedites.chain(present.kept_limits.iter().map(KeptLimits::describe)),
-        );
+            .map(|it| format!("the expedite of {}", Revision::shorten(&it.commit)));
+        let now =
+            BTreeSet::from_iter(expedites.chain(present.kept_limits.iter().map(KeptLimits::name)));
         let before = std::mem::replace(&mut self.amendments, now);
         let ended = before
             .difference(&self.amendments)
-            .map(|it| format!("with its new revision, this has ended: {it}"));
+            .map(|it| format!("{it} has ended with the new revision"));
         ended
-            .chain(self.amendments.difference(&before).cloned())
+            .chain(
+                self.amendments
+                    .difference(&before)
+                    .map(|it| format!("{it} is in force")),
+            )
             .collect()
     }
 

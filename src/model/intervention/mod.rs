@@ -237,13 +237,17 @@ fn take_out(list: Option<&mut Value>, entries: Vec<Value>) {
 
 impl KeptLimits {
     pub fn describe(&self) -> String {
+        format!("{} lasts until the next revision", self.name())
+    }
+
+    pub fn name(&self) -> String {
         let limit = |(resource, limit): (&String, &Value)| match limit {
-            Value::Null => format!("no `limits.{resource}`"),
+            Value::Null => format!("an unlimited `limits.{resource}`"),
             Value::String(limit) => format!("`limits.{resource}` at {limit}"),
             limit => format!("`limits.{resource}` at {limit}"),
         };
         format!(
-            "the rollback keeps {}, until the next revision",
+            "the rollback's exception for {}",
             list(self.limits.iter().map(limit), 3)
         )
     }

@@ -76,7 +76,7 @@ rollout: {waves: [{name: canary, clusters: env=dev}, {name: prod, approval: requ
     project
         .read(&["status", "--cluster", "prod"])
         .exits(1)
-        .says("error")
+        .says("failing")
         .says("in zone us-east-1b (use1-az2)");
 
     let avoided = project.operate(
