@@ -113,6 +113,12 @@ pub async fn expedite(
     operator: &Operator,
     args: &ExpediteArgs,
 ) -> Result<Verdict, Error> {
+    // A checkout may be on the hotfix's own branch, and the expedite would then never end.
+    if args.how.direct && !args.cancel && shared.repository.repo.is_none() {
+        let usage =
+            "with --direct, name the branch that the fleet follows: --repo URL [--rev BRANCH]";
+        return Err(Error::Usage(usage.into()));
+    }
     let command = match (args.cancel, args.commit.clone()) {
         (true, commit) => EmergencyCommand::CancelExpedite { commit },
         (false, commit) => EmergencyCommand::Expedite { commit },

@@ -55,10 +55,10 @@ impl AncestryCache {
     pub async fn ages(&self, desired: &Desired, observed: &Observed) -> Result<Ages, String> {
         let mut ages = Ages::default();
         for (id, time) in marked_revisions(desired, observed) {
-            let is_newer =
-                move |git: &Source, id: &str, ours: &Revision| git.is_newer(id, time, ours);
+            let ours = desired.revision.clone();
+            let is_newer = move |git: &Source, id: &str, _: &str| git.is_newer(id, time, &ours);
             let is_newer = self
-                .ask(Question::Newer, &id, &desired.revision, is_newer)
+                .ask(Question::Newer, &id, &desired.revision.id, is_newer)
                 .await;
             let is_newer = is_newer.map_err(|cause| {
                 let (theirs, ours) = (Revision::shorten(&id), desired.revision.short());
@@ -79,7 +79,7 @@ impl AncestryCache {
     ) -> Result<Ancestry, String> {
         let mut ancestry = Ancestry::default();
         for (commit, has_landed) in &named.expedited {
-            match self.has(&desired.revision, commit).await {
+            match self.has(&desired.revision.id, commit).await {
                 Err(_) if *has_landed && desired.rejected.is_none() => {}
                 answer => drop(ancestry.has.insert(commit.clone(), answer?)),
             }
@@ -87,35 +87,30 @@ impl AncestryCache {
         Ok(ancestry)
     }
 
-    pub async fn has(&self, revision: &Revision, commit: &str) -> Result<bool, String> {
+    pub async fn has(&self, revision: &str, commit: &str) -> Result<bool, String> {
         let answer = self
             .ask(Question::Ancestor, commit, revision, Source::has)
             .await;
         answer.map_err(|cause| {
-            let (ours, theirs) = (revision.short(), Revision::shorten(commit));
+            let (ours, theirs) = (Revision::shorten(revision), Revision::shorten(commit));
             format!("cannot tell whether {ours} has the commit {theirs}: {cause}")
         })
     }
 
-    /// For a commit that `newest` lacks. It may only just have been pushed, so this fetches.
-    pub async fn is_on_branch(&self, newest: &Revision, commit: &str) -> Result<bool, String> {
+    /// For a commit that `newest` lacks. It may only just have been pushed, so this fetches, but
+    /// only once: a Git host that is down must not hold up every pass. `None` if that failed.
+    pub async fn is_on_branch(&self, newest: &str, commit: &str) -> Option<bool> {
         let ask =
-            |git: &Source, commit: &str, _: &Revision| git.has(commit, git.snapshot()?.revision());
-        let answer = self.ask(Question::OnBranch, commit, newest, ask).await;
-        answer.map_err(|cause| {
-            format!(
-                "cannot tell whether {} is on the branch: {cause}",
-                Revision::shorten(commit)
-            )
-        })
+            |git: &Source, commit: &str, _: &str| git.has(commit, &git.snapshot()?.revision().id);
+        self.ask(Question::OnBranch, commit, newest, ask).await.ok()
     }
 
     async fn ask(
         &self,
         question: Question,
         theirs: &str,
-        ours: &Revision,
-        ask: impl FnOnce(&Source, &str, &Revision) -> Result<bool, SourceError> + Send + 'static,
+        ours: &str,
+        ask: impl FnOnce(&Source, &str, &str) -> Result<bool, SourceError> + Send + 'static,
     ) -> Result<bool, String> {
         let answer = {
             let mut answers = self.answers.lock().await;
@@ -123,16 +118,18 @@ impl AncestryCache {
                 answers.clear();
             }
             let answer = answers
-                .entry((question, theirs.to_owned(), ours.id.clone()))
+                .entry((question, theirs.to_owned(), ours.to_owned()))
                 .or_default();
-            if matches!(answer.get(), Some((time, Err(_))) if time.elapsed() > MAX_AGE_OF_ERROR) {
+            if question != Question::OnBranch
+                && matches!(answer.get(), Some((time, Err(_))) if time.elapsed() > MAX_AGE_OF_ERROR)
+            {
                 *answer = Answer::default();
             }
             Arc::clone(answer)
         };
         let ask = || async {
             let (source, theirs, ours) =
-                (Arc::clone(&self.source), theirs.to_owned(), ours.clone());
+                (Arc::clone(&self.source), theirs.to_owned(), ours.to_owned());
             let asked = tokio::task::spawn_blocking(move || {
                 ask(&source, &theirs, &ours).map_err(|error| error.to_string())
             });

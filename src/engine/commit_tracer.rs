@@ -6,6 +6,7 @@ use super::assign::Assignment;
 use super::{AncestryCache, FetchTrigger};
 use crate::decide::plan::NamedCommits;
 use crate::model::cluster::Observed;
+use crate::model::snapshot::Revision;
 use crate::repo::render::{Ancestry, Desired};
 
 /// One cluster's.
@@ -31,7 +32,7 @@ impl CommitTracer {
         }
     }
 
-    /// If Git cannot say, nothing is written.
+    /// If Git cannot say whether an expedite has ended, nothing is written.
     pub async fn trace(
         &mut self,
         assignment: Arc<Assignment>,
@@ -61,7 +62,7 @@ impl CommitTracer {
     }
 
     async fn ask(&self, assignment: &Assignment, observed: &Observed) -> Result<Answers, String> {
-        let (mut answers, mut synced) = (Answers::new(), Ancestry::default());
+        let mut answers = Answers::new();
         let Some(newest) = &assignment.newest else {
             return Ok(answers);
         };
@@ -69,27 +70,60 @@ impl CommitTracer {
             NamedCommits::on(observed, newest),
             assignment.desired.as_ref().unwrap_or(newest),
         );
-        for (commit, branch) in named.synced.iter().zip(self.branch.iter().cycle()) {
-            if self.git.has(&own.revision, commit).await? {
-                continue;
+        let placed = match &self.branch {
+            Some(branch) => {
+                self.place(&named, [own, newest].map(|it| &it.revision), branch)
+                    .await
             }
-            if self.git.has(&newest.revision, commit).await? {
-                synced.ahead.insert(commit.clone());
-            } else if self.git.is_on_branch(&newest.revision, commit).await? {
-                synced.ahead.insert(commit.clone());
-                branch.give();
-            } else {
-                synced.outside.insert(commit.clone());
-            }
-        }
+            None => Ancestry::default(),
+        };
         for desired in assignment.renders() {
             let ancestry = self.git.of_expedited(desired, &named).await?;
             answers.push(Ancestry {
                 has: ancestry.has,
-                ..synced.clone()
+                ..placed.clone()
             });
         }
         Ok(answers)
+    }
+
+    /// Which commits are ahead of the cluster's own revision, and which are outside the branch. This
+    /// never fails, since a rollback must not wait for Git.
+    async fn place(
+        &self,
+        named: &NamedCommits,
+        [own, newest]: [&Revision; 2],
+        branch: &FetchTrigger,
+    ) -> Ancestry {
+        let (git, mut placed) = (&self.git, Ancestry::default());
+        for (commit, synced) in named.synced.iter().filter(|(it, _)| **it != own.id) {
+            // What a shallow history has cut off is old. A date decides no order of writes here.
+            let is_old = synced.committed < own.time;
+            if git.has(&own.id, commit).await.unwrap_or(is_old) {
+                for replaced in &synced.replaced {
+                    if git.has(&own.id, replaced).await == Ok(true)
+                        && git.has(commit, replaced).await == Ok(false)
+                    {
+                        placed.outside.insert(commit.clone());
+                    }
+                }
+            } else if git.has(&newest.id, commit).await == Ok(true) {
+                placed.ahead.insert(commit.clone());
+            } else if git.is_on_branch(&newest.id, commit).await == Some(true) {
+                placed.ahead.insert(commit.clone());
+                branch.give();
+            } else {
+                placed.outside.insert(commit.clone());
+            }
+        }
+        for commit in named.expedited.keys() {
+            if git.has(&newest.id, commit).await == Ok(false)
+                && git.is_on_branch(&newest.id, commit).await == Some(false)
+            {
+                placed.outside.insert(commit.clone());
+            }
+        }
+        placed
     }
 }
 

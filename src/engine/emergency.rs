@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::AncestryCache;
 use super::delivery::{Delivery, DryRuns, WorkloadCache};
 use crate::decide::drift::UserData;
-use crate::decide::plan::{Emergency, HoldKind, Plan, Scene, ZoneImpact};
+use crate::decide::plan::{Emergency, HoldKind, Plan, Scene, ZoneImpact, marked_revisions};
 use crate::decide::rollout::Release;
 use crate::io::git::Source;
 use crate::io::helm;
@@ -74,13 +75,14 @@ impl EmergencyRun {
         if targets.is_empty() {
             return Err("none of these clusters is in `mode: manage`".into());
         }
+        let git = Arc::new(AncestryCache::new(Arc::clone(&source)));
         let (command, of) = (self.command.clone(), targets.clone());
         let orders = tokio::task::spawn_blocking(move || command.for_each(&of, &source, newest));
         let orders = orders.await.map_err(|error| error.to_string())??;
         let tasks = targets.into_iter().zip(orders).map(|(target, emergency)| {
-            let (run, name) = (self.clone(), target.cluster.name.clone());
+            let (run, name, git) = (self.clone(), target.cluster.name.clone(), Arc::clone(&git));
             // A task of its own, so that a caller who gives up leaves no write half done.
-            let task = tokio::spawn(async move { run.on(&target, &emergency?).await });
+            let task = tokio::spawn(async move { run.on(&target, emergency?, &git).await });
             async move {
                 let report = task.await.unwrap_or_else(|error| Err(error.to_string()));
                 report.unwrap_or_else(|cause| ClusterIntervention::failed(&name, cause))
@@ -134,7 +136,8 @@ impl EmergencyRun {
     async fn on(
         &self,
         target: &EmergencyTarget,
-        emergency: &Emergency,
+        mut emergency: Emergency,
+        git: &AncestryCache,
     ) -> Result<ClusterIntervention, String> {
         let (connection, name) = (target.connection.as_ref()?, &target.cluster.name);
         let mut observed = connection
@@ -142,6 +145,18 @@ impl EmergencyRun {
             .await
             .map_err(|it| it.to_string())?;
         observed.nodes = connection.nodes().await;
+        if let Emergency::Expedite {
+            renders: [_, commit],
+            descendants,
+        } = &mut emergency
+        {
+            for id in marked_revisions(commit, &observed).into_keys() {
+                // A revision that the clone lacks is older than its history, or from elsewhere.
+                if git.has(&id, &commit.revision.id).await == Ok(true) {
+                    descendants.insert(id);
+                }
+            }
+        }
         let (desired, findings) =
             emergency.prepare((&target.fleet, &target.cluster), &observed, &self.act)?;
         let delivery = Delivery {
@@ -191,7 +206,7 @@ impl EmergencyRun {
             plan: ClusterPlan::new(name, run, UserData::Digest),
             id: Some(id),
             context: target.cluster.context.clone(),
-            zone: match emergency {
+            zone: match &emergency {
                 Emergency::AvoidZone(zone) => ZoneImpact::of(zone, &desired, &observed, &self.act),
                 _ => None,
             },
@@ -259,10 +274,10 @@ impl EmergencyCommand {
             None => Err(format!("{} has no such cluster", release.key)),
         };
         let of = |name| {
-            Ok(Emergency::Expedite([
-                render(&parent, name)?,
-                render(&commit, name)?,
-            ]))
+            Ok(Emergency::Expedite {
+                renders: [render(&parent, name)?, render(&commit, name)?],
+                descendants: BTreeSet::new(),
+            })
         };
         Ok(targets.iter().map(|it| of(&it.cluster.name)).collect())
     }

@@ -204,21 +204,26 @@ impl FleetState {
     ) -> Result<InterventionReport, String> {
         let views = self.clusters().unwrap_or_default();
         let views = BTreeMap::from_iter(views.iter().map(|it| (&it.status.name, it)));
-        let (mut targets, mut newest) = (Vec::new(), self.source().revision);
+        // A cluster that has never rendered is in an emergency like any other.
+        let renders = views.values().flat_map(|it| &it.cluster_objects.desired);
+        let latest = renders.max_by_key(|it| it.revision.time);
+        let latest = latest.ok_or("no cluster has rendered yet: use --direct")?;
+        let mut targets = Vec::new();
         for name in BTreeSet::from_iter(names) {
-            let view = views
-                .get(name)
-                .ok_or_else(|| format!("there is no cluster `{name}`"))?;
-            let desired = view.cluster_objects.desired.as_ref();
-            let desired = desired.ok_or_else(|| {
-                format!("{name} has never rendered: leave it out, or use --direct")
-            })?;
-            newest.get_or_insert_with(|| desired.revision.clone());
+            let unknown = || format!("there is no cluster `{name}`");
+            let view = views.get(name).ok_or_else(unknown)?;
+            let fleet = &view
+                .cluster_objects
+                .desired
+                .as_ref()
+                .unwrap_or(latest)
+                .fleet;
+            let cluster = fleet.clusters.iter().find(|it| it.name == *name);
             targets.push(EmergencyTarget {
-                fleet: Arc::clone(&desired.fleet),
+                fleet: Arc::clone(fleet),
                 cluster: Cluster {
                     mode: view.mode,
-                    ..desired.cluster.clone()
+                    ..cluster.ok_or_else(unknown)?.clone()
                 },
                 connection: view
                     .connection
@@ -226,7 +231,7 @@ impl FleetState {
                     .ok_or_else(|| view.status.error.clone().unwrap_or_default()),
             });
         }
-        let newest = newest.ok_or("no cluster was named")?;
+        let newest = (self.source().revision).unwrap_or_else(|| latest.revision.clone());
         run.run(
             Arc::clone(&self.repository.ancestry.source),
             newest,

@@ -46,6 +46,9 @@ pub enum Operation {
         revision: String,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         created: bool,
+        /// The revision that the object had, unless this is a rollback.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replaced: Option<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         bypasses: Vec<Bypass>,
     },

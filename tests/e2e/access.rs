@@ -15,7 +15,7 @@ const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded")
 const PAUSE: &str = r#"{"action": "pause", "by": "someone else"}"#;
 
 /// The status for nobody, for a viewer and for an operator.
-const TABLE: [(&str, &str, [u16; 3]); 31] = [
+const TABLE: [(&str, &str, [u16; 3]); 32] = [
     ("GET", "/", [303, 200, 200]),
     ("GET", "/capacity", [303, 200, 200]),
     ("GET", "/clusters/{cluster}", [303, 200, 200]),
@@ -34,6 +34,7 @@ const TABLE: [(&str, &str, [u16; 3]); 31] = [
     ("GET", "/api/v1/events", [401, 200, 200]),
     ("GET", "/api/v1/fleet", [401, 200, 200]),
     ("GET", "/api/v1/history", [401, 200, 200]),
+    ("POST", "/api/v1/interventions", [401, 403, 422]),
     ("GET", "/api/v1/openapi.json", [401, 200, 200]),
     ("GET", "/api/v1/plan", [401, 200, 200]),
     ("GET", "/api/v1/rollout", [401, 200, 200]),

@@ -126,15 +126,19 @@ fn each_answer_is_as_the_openapi_document_says() -> Result {
 fn what_would_seem_to_narrow_a_request_is_refused() {
     let project = Project::with_contexts(&["dev"], &fleetwright_lab::Kubeconfig::default());
     let hub = project.hub();
-    for action in ["pause", "resume", "rollback"] {
-        let order = serde_json::json!({"by": "ci", "action": action, "clusters": ["dev"]});
+    for (action, key) in [
+        ("pause", "cluster"),
+        ("resume", "cluster"),
+        ("rollback", "clusters"),
+    ] {
+        let order = serde_json::json!({"by": "ci", "action": action, key: ["dev"]});
         let answer = hub.post(
             "/api/v1/rollout",
             &[("Content-Type", "application/json")],
             &order.to_string(),
         );
         assert!(
-            answer.body.contains("unknown field `clusters`"),
+            answer.body.contains(&format!("unknown field `{key}`")),
             "{answer:?}"
         );
     }

@@ -372,3 +372,55 @@ fn every_commit_of_a_push_and_every_pool_made_or_deleted_by_hand_is_on_record() 
     );
     Ok(())
 }
+
+#[test]
+fn a_hub_leaves_a_sync_that_went_back_and_an_expedite_from_another_branch_to_heal() -> Result {
+    let fleet = Fleet::<2>::start("")?;
+    let (project, hub) = (&fleet.project, fleet.project.hub());
+    let is_held = || hub.await_cluster("drift", "prod", |it| it["state"] == "drifted");
+    let good = project.put(&limited(2000)).push();
+    hub.await_in_sync("prod", &project.put(&limited(1500)).push());
+    let back = [
+        "sync",
+        "--all-at-once",
+        "--cluster",
+        "prod",
+        "--allow",
+        "stale",
+        "--rev",
+        &good,
+    ];
+    project.read(&back).exits(0);
+    is_held();
+    assert_eq!(limit(&fleet), 2000);
+    hub.await_in_sync("prod", &project.put(&limited(2000)).push());
+
+    project.repo.git(&["checkout", "-b", "hotfix"]);
+    project.put(&limited(3000));
+    project.repo.git(&["commit", "-am", "Raise the limit"]);
+    project.repo.git(&["push", "origin", "hotfix"]);
+    let hotfix = project.repo.git(&["rev-parse", "HEAD"]);
+    let expedite = [
+        "rollout",
+        "expedite",
+        hotfix.trim(),
+        "--direct",
+        "--reason",
+        "INC-1",
+    ];
+    Run::of(project.bare_command().args(expedite))
+        .exits(2)
+        .says("name the branch");
+    project
+        .read(&[&expedite[..], &["--rev", "hotfix"]].concat())
+        .exits(0);
+    is_held();
+    assert_eq!(limit(&fleet), 3000);
+    project.repo.git(&["checkout", "main"]);
+    // As a squash merge does, this gives the same change another id.
+    for cpu in [3000, 3500] {
+        hub.await_in_sync("prod", &project.put(&limited(cpu)).push());
+        assert_eq!(limit(&fleet), cpu);
+    }
+    Ok(())
+}

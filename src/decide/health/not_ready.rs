@@ -60,12 +60,18 @@ pub fn findings(facts: &ClusterIndex<'_>) -> Vec<Finding> {
     let machines = machines(facts);
     let mut dead = Vec::from_iter(machines.iter().copied().filter(|it| !it.node.is_ready()));
     let (totals, mut findings) = (sizes(&machines), Vec::new());
+    let mut outages = sizes(&dead);
+    outages.retain(|group, dead| is_outage(*group, *dead, totals[group], machines.len()));
     while let Some(group) = best_explanation(&sizes(&dead), &totals) {
         let members = dead.extract_if(.., |it| it.groups().any(|other| other == group));
         let members = Vec::from_iter(members);
         // A spot node is not Ready for a moment before Karpenter removes it.
         if !matches!(members[..], [only] if facts.within(only.since(), facts.settings.grace)) {
-            findings.push(describe(facts, group, &members, &totals, machines.len()));
+            let mut finding = describe(facts, group, &members, &totals, machines.len());
+            if sizes(&members).keys().any(|it| outages.contains_key(it)) {
+                finding.severity = Severity::Error;
+            }
+            findings.push(finding);
         }
     }
     findings
@@ -99,6 +105,15 @@ fn best_explanation<'a>(dead: &Sizes<'a>, totals: &Sizes<'a>) -> Option<Group<'a
     Some(*dead.iter().rev().max_by_key(score)?.0)
 }
 
+fn is_outage(group: Group<'_>, dead: usize, total: usize, in_cluster: usize) -> bool {
+    match group {
+        Group::Pool(_) if dead == total => true,
+        Group::Zone(_) if dead == total && dead * LARGE_SHARE >= in_cluster => true,
+        Group::Pool(_) | Group::Zone(_) => dead > 1 && dead * LARGE_SHARE >= total,
+        Group::Image(_) => false,
+    }
+}
+
 fn describe<'a>(
     facts: &ClusterIndex<'a>,
     group: Group<'a>,
@@ -107,16 +122,6 @@ fn describe<'a>(
     in_cluster: usize,
 ) -> Finding {
     let dead = sizes(members);
-    let is_outage = |(group, dead): (&Group<'a>, &usize)| match group {
-        Group::Pool(_) if *dead == totals[group] => true,
-        Group::Zone(_) if *dead == totals[group] && dead * LARGE_SHARE >= in_cluster => true,
-        Group::Pool(_) | Group::Zone(_) => *dead > 1 && dead * LARGE_SHARE >= totals[group],
-        Group::Image(_) => false,
-    };
-    let severity = match dead.iter().any(is_outage) {
-        true => Severity::Error,
-        false => Severity::Warning,
-    };
     let zone_id = members.iter().find_map(|it| it.label(label::ZONE_ID));
     let (pool, cause, shared, advice) = match group {
         // Each AWS account has its own names for the zones, and all have the same ids.
@@ -188,7 +193,7 @@ fn describe<'a>(
             .iter()
             .map(|name| (String::clone(name), Vec::new()))
             .collect(),
-        ..Code::NodesNotReady.on(&id, severity, message)
+        ..Code::NodesNotReady.on(&id, Severity::Warning, message)
     };
     finding
         .because(cause)

@@ -25,7 +25,7 @@ pub fn overwrite_hold(context: Context<'_>, standing: &Standing) -> Option<Hold>
     let revision = standing.live.as_deref().and_then(last_revision);
     let how = match revision.filter(|it| context.desired.ancestry.outside.contains(*it)) {
         Some(id) => format!(
-            "by a `sync` of {}, which is not on the branch",
+            "by a `sync` of {}, which is not on the branch or went back on it",
             Revision::shorten(id)
         ),
         None => "in the cluster".into(),

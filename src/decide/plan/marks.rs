@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Desired;
 use super::content::Content;
 use super::manager::last_writer;
-use crate::model::audit::{self, LoggedWrite};
+use crate::model::audit::{self, LoggedWrite, Operation};
 use crate::model::cluster::{FIELD_MANAGER, Observed};
 use crate::model::humanize::digest;
 use crate::model::intervention::Interventions;
@@ -36,7 +36,14 @@ pub struct NamedCommits {
     /// Each with whether it has landed on every object that has it.
     pub expedited: BTreeMap<String, bool>,
     /// Those that objects have from a run of `sync`.
-    pub synced: BTreeSet<String>,
+    pub synced: BTreeMap<String, Synced>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Synced {
+    pub committed: Option<Timestamp>,
+    /// The revisions that the objects had before.
+    pub replaced: BTreeSet<String>,
 }
 
 impl NamedCommits {
@@ -52,9 +59,15 @@ impl NamedCommits {
             for it in Interventions::on(live).expedites {
                 *named.expedited.entry(it.commit).or_insert(true) &= it.has_landed;
             }
-            let revision =
-                last_revision(live).filter(|id| LoggedWrite::sync_of(live, id).is_some());
-            named.synced.extend(revision.map(String::from));
+            let write = last_revision(live).and_then(|id| LoggedWrite::sync_of(live, id));
+            if let Some(Operation::Sync {
+                revision, replaced, ..
+            }) = write.map(|it| it.operation)
+            {
+                let synced = named.synced.entry(revision).or_default();
+                synced.committed = Provenance::of(live, desired).and_then(|it| it.committed);
+                synced.replaced.extend(replaced);
+            }
         }
         named
     }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::content::{Content, user_data_digest};
 use super::marks::{
     ADMITTED, APPLIED, Admitted, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME,
-    ROLLED_BACK,
+    ROLLED_BACK, last_revision,
 };
 use super::{Desired, Field, Standing};
 use crate::model::audit::{self, LoggedField, LoggedWrite, Operation, SyncRun};
@@ -58,11 +58,15 @@ fn logged(desired: &Desired, standing: &Standing) -> Option<LoggedWrite> {
         None => {
             let SyncRun { act, bypasses } = desired.sync_run.clone()?;
             let (revision, created) = (desired.revision.id.clone(), standing.live.is_none());
+            let replaced = standing.live.as_deref().and_then(last_revision);
             (
                 act,
                 Operation::Sync {
                     revision,
                     created,
+                    replaced: replaced
+                        .filter(|_| desired.rejected.is_none())
+                        .map(Into::into),
                     bypasses,
                 },
             )

@@ -198,7 +198,7 @@ fn stand<'a>(
     let schema = schema.unwrap_or(&no_defaults);
     Ok(match &desired.emergency {
         Some(edits) => amended(desired, live, edits.get(&manifest.id), schema),
-        None => compare(desired, manifest, live, schema),
+        None => compare((desired, observed), manifest, live, schema),
     })
 }
 
@@ -261,19 +261,24 @@ fn amended(
 
 /// The three-way comparison of Git, the live object and what we last applied.
 fn compare(
-    desired: &Desired,
+    (desired, observed): (&Desired, &Observed),
     manifest: &Manifest,
     live: &Arc<LiveObject>,
     schema: &Schema,
 ) -> Standing {
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
     let in_git = super::final_newline::content(manifest, live, schema);
-    let (marks, present) = (Marks::on(live, desired), Interventions::on(live));
+    let (marks, mut present) = (Marks::on(live, desired), Interventions::on(live));
+    let outside = &desired.ancestry.outside;
     // What `sync` applied from another branch says nothing of what this one did.
-    let is_foreign = last_revision(live).is_some_and(|it| desired.ancestry.outside.contains(it));
+    let is_foreign = last_revision(live).is_some_and(|it| outside.contains(it));
+    // Nor would an expedite from another branch ever end, so its fields are config drift too.
+    let expedites = present
+        .expedites
+        .extract_if(.., |it| outside.contains(&it.commit));
+    let is_at_rest = expedites.count() == 0 && present.is_empty() && !is_foreign;
     // Nearly every object is at rest, and is spared the parsing and the copies below.
-    if ignored.is_empty() && present.is_empty() && !is_foreign && Applied::is_exactly(live, &in_git)
-    {
+    if ignored.is_empty() && is_at_rest && Applied::is_exactly(live, &in_git) {
         let spec = in_git.defaulted_spec(schema);
         if spec == live.spec && in_git.has_its_metadata_on(live) && !live.is_deleting() {
             return Standing {
@@ -305,8 +310,8 @@ fn compare(
             applied.map(|applied| applied.keeping(&ignored, &theirs.digested(), schema)),
         ),
     };
-    let specs = applied.as_ref().map(|it| [&it.spec, &from_git.spec]);
-    let mut lasting = lasting::of(desired, &marks, &present, specs);
+    let last = applied.as_ref().map(|it| &it.spec);
+    let mut lasting = lasting::of((desired, observed), &marks, &present, last, &from_git.spec);
     let mut wanted = Cow::Borrowed(&from_git);
     if !lasting.is_empty() {
         let beneath = from_git.defaulted_spec(schema);

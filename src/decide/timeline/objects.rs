@@ -256,6 +256,7 @@ fn of_write(
             revision,
             created,
             bypasses,
+            ..
         } => {
             let event = Event::Write {
                 object: id.to_string(),

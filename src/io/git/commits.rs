@@ -23,12 +23,12 @@ pub struct Authored {
 impl Source {
     /// Whether a revision is the commit, or descends from it. Edits that no commit holds are in no
     /// history.
-    pub fn has(&self, commit: &str, revision: &Revision) -> Result<bool, SourceError> {
+    pub fn has(&self, commit: &str, revision: &str) -> Result<bool, SourceError> {
         let is_commit = commit_of(commit).is_some_and(|id| id.to_string() == commit);
-        if !is_commit || commit_of(&revision.id).is_none() {
-            return Ok(commit == revision.id);
+        if !is_commit || commit_of(revision).is_none() {
+            return Ok(commit == revision);
         }
-        match self.relation(commit, &revision.id)? {
+        match self.relation(commit, revision)? {
             Relation::Ancestor { .. } => Ok(true),
             Relation::Descendant | Relation::Unrelated => Ok(false),
             Relation::Unknown => Err(SourceError::Shallow),
@@ -89,7 +89,7 @@ impl Source {
 
     fn around_at_hand(&self, id: &str, tip: &Revision) -> Result<[Snapshot; 2], SourceError> {
         let commit = match self.at(id)? {
-            Some(commit) if self.has(&commit.revision().id, tip)? => commit,
+            Some(commit) if self.has(&commit.revision().id, &tip.id)? => commit,
             _ => return Err(SourceError::NotOnBranch(id.into(), tip.short())),
         };
         let state = self.state();

@@ -2,6 +2,7 @@
 
 use super::{AvoidedZone, Expedite, Interventions};
 use crate::model::audit::{Act, Operation};
+use crate::model::karpenter::FieldPath;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
@@ -23,7 +24,17 @@ impl Edit {
         match self {
             Self::Avoid(new) => put(&mut to.avoided_zones, new, |it| it.zone == new.zone),
             Self::Restore { zone, .. } => to.avoided_zones.retain(|it| it.zone != *zone),
-            Self::Expedite(new) => put(&mut to.expedites, new, |it| it.commit == new.commit),
+            Self::Expedite(new) => {
+                put(&mut to.expedites, new, |it| it.commit == new.commit);
+                // A limit that a rollback kept gives way to one that an operator sets.
+                to.kept_limits.take_if(|kept| {
+                    kept.limits.retain(|resource, _| {
+                        let limit = FieldPath::of(&["spec", "limits", resource]);
+                        !new.fields.iter().any(|(path, _)| path.overlaps(&limit))
+                    });
+                    kept.limits.is_empty()
+                });
+            }
             Self::Cancel { commit, .. } => to.expedites.retain(|it| it.commit != *commit),
         }
         to

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 pub use self::command::Edit;
 pub use self::expedite::Expedite;
 pub use self::timed::Timed;
-pub use self::zone::{AvoidedZone, Narrowing, Zones};
+pub use self::zone::{AvoidedZone, Narrowing, Zones, zones_of};
 use crate::model::audit::Act;
 use crate::model::humanize::{count, list};
 use crate::model::karpenter::{LiveObject, Quantity};
@@ -126,10 +126,10 @@ impl Interventions {
 
     /// With only those that change what the object is meant to launch.
     pub fn amend(&self, mut spec: Spec) -> Spec {
+        spec = (self.expedites.iter()).fold(spec, |spec, it| it.lay_over(spec));
         if let Some(KeptLimits { limits, .. }) = &self.kept_limits {
             spec = merged(spec, &json!({"limits": limits}));
         }
-        spec = (self.expedites.iter()).fold(spec, |spec, it| it.lay_over(spec));
         (self.avoided_zones.iter()).fold(spec, |spec, it| it.lay_over(spec))
     }
 

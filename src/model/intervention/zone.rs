@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Spec, merged};
 use crate::model::audit::Act;
+use crate::model::cluster::Observed;
 use crate::model::karpenter::{PoolSpec, Requirements, label};
 
 /// Zones by name, each with its id where the cloud has those.
@@ -19,7 +20,7 @@ pub struct AvoidedZone {
     pub id: Option<String>,
     #[serde(flatten)]
     pub act: Act,
-    /// Those in which the pool's class had a subnet. Empty if it does not say.
+    /// Those in which the pool's class has a subnet. Empty if it has never said.
     #[serde(default, skip_serializing_if = "Zones::is_empty")]
     pub among: Zones,
 }
@@ -32,6 +33,16 @@ pub enum Narrowing {
     NotThere,
     /// It would launch nothing, so it is left alone.
     TooFewLeft,
+}
+
+/// Those in which a pool's class has a subnet.
+pub fn zones_of(pool: PoolSpec<'_>, observed: &Observed) -> Zones {
+    let class = pool.class().and_then(|id| observed.get(&id));
+    let subnets = class.iter().flat_map(|class| &class.status.subnets);
+    let id = |id: &String| Some(id.clone()).filter(|id| !id.is_empty());
+    subnets
+        .map(|it| (it.zone.clone(), id(&it.zone_id)))
+        .collect()
 }
 
 impl AvoidedZone {

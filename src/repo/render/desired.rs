@@ -39,7 +39,7 @@ pub struct Desired {
 pub struct Ancestry {
     /// Whether the revision has each expedited one.
     pub has: BTreeMap<String, bool>,
-    /// Those that `sync` wrote, and that the hub's branch lacks.
+    /// Those that the hub's branch lacks, and those with which `sync` went back on it.
     pub outside: BTreeSet<String>,
     /// Those of the branch that `sync` wrote ahead of the cluster's own revision.
     pub ahead: BTreeSet<String>,

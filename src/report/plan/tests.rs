@@ -217,7 +217,7 @@ fn dead_nodes_stall_a_pool_only_when_they_use_its_whole_budget() {
     };
     assert_eq!(
         blockers("3", 3),
-        "3 dead nodes use the whole budget. Delete their NodeClaims: web-0, web-1 and web-2"
+        "3 dead nodes use the whole budget. Delete their NodeClaims: `kubectl delete nodeclaim web-0 web-1 web-2`"
     );
     assert!(blockers("10%", 1).starts_with("1 dead node uses the whole budget"));
     assert!(blockers("100%", 4).starts_with("4 dead nodes use the whole budget"));

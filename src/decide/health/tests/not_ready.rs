@@ -78,12 +78,21 @@ fn the_cause_is_whatever_explains_the_most() {
         ["warning nodes-not-ready:zone:us-east-1a"]
     );
     assert_eq!(
-        shows(&[("!web c", 5), ("!web a", 1)]),
+        shows(&[("!web c", 5), ("!web a", 1), ("web b", 6)]),
         [
             "error nodes-not-ready:zone:us-east-1c",
             "warning nodes-not-ready:zone:us-east-1a"
         ]
     );
+    // A third of the pool is an outage, though no one cause explains it.
+    let split = [
+        ("!ml a ami-2", 2),
+        ("!ml b ami-2", 1),
+        ("!ml b", 1),
+        ("ml a", 4),
+        ("ml b", 4),
+    ];
+    assert!(shows(&split).contains(&"error nodes-not-ready:image:ami-2".into()));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Edits;
 use crate::decide::plan::Desired;
 use crate::decide::plan::content::Content;
-use crate::decide::plan::marks::Applied;
+use crate::decide::plan::marks::{Applied, last_revision};
 use crate::model::audit::Act;
 use crate::model::cluster::Observed;
 use crate::model::humanize::shorten;
@@ -19,6 +19,7 @@ const MAX_SHOWN: usize = 80;
 
 pub fn edits(
     [parent, commit]: &[Arc<Desired>; 2],
+    descendants: &BTreeSet<String>,
     ours: &[&LiveObject],
     observed: &Observed,
     act: &Act,
@@ -46,6 +47,9 @@ pub fn edits(
             .iter()
             .find(|live| live.id() == *id)
             .ok_or_else(|| lacks(id))?;
+        if last_revision(live).is_some_and(|it| descendants.contains(it)) {
+            continue;
+        }
         if let Some(class) = PoolSpec(&new.spec()).class()
             && observed.get(&class).is_none()
         {
@@ -66,6 +70,7 @@ pub fn edits(
         let present = Interventions::on(live);
         let mut earlier = Interventions::default();
         earlier.expedites.clone_from(&present.expedites);
+        earlier.kept_limits.clone_from(&present.kept_limits);
         let applied = Applied::on(live).map(|it| it.content.digest_under(&earlier));
         let actual = Content {
             spec: earlier.amend(present.beneath(live)),

@@ -4,7 +4,7 @@
 mod expedite;
 mod zone;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::zone::ZoneImpact;
@@ -25,8 +25,12 @@ pub enum Emergency {
     /// By name or id.
     AvoidZone(String),
     RestoreZone(String),
-    /// The renders of a commit's parent, and of the commit.
-    Expedite([Arc<Desired>; 2]),
+    Expedite {
+        /// Of the commit's parent, and of the commit.
+        renders: [Arc<Desired>; 2],
+        /// Those of the cluster's revisions that have the commit already.
+        descendants: BTreeSet<String>,
+    },
     /// The start of a commit's id.
     CancelExpedite(String),
 }
@@ -64,7 +68,10 @@ impl Emergency {
                     act: act.clone(),
                 })
             }),
-            Self::Expedite(renders) => expedite::edits(renders, &ours, observed, &act)?,
+            Self::Expedite {
+                renders,
+                descendants,
+            } => expedite::edits(renders, descendants, &ours, observed, &act)?,
             Self::CancelExpedite(id) => each(&ours, |present| {
                 let commit = present
                     .expedites
@@ -87,7 +94,7 @@ impl Emergency {
         };
         let (desired, as_it_is) = (desired(edits)?, desired(Edits::new())?);
         let mut findings = Vec::new();
-        if matches!(self, Self::Expedite(_)) {
+        if matches!(self, Self::Expedite { .. }) {
             // What is wrong already must not keep a hotfix out.
             let known = validate::check(&as_it_is, Against::Live(observed));
             findings = validate::check(&desired, Against::Live(observed));
@@ -105,7 +112,7 @@ impl Emergency {
     pub fn lifts(&self) -> &'static [HoldKind] {
         match self {
             Self::AvoidZone(_) | Self::RestoreZone(_) => &[HoldKind::Strands, HoldKind::Uncapped],
-            Self::Expedite(_) | Self::CancelExpedite(_) => &[],
+            Self::Expedite { .. } | Self::CancelExpedite(_) => &[],
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::decide::plan::Desired;
 use crate::model::audit::Act;
 use crate::model::cluster::Observed;
 use crate::model::humanize::amount;
-use crate::model::intervention::{AvoidedZone, Edit, Interventions, Narrowing, Zones};
+use crate::model::intervention::{AvoidedZone, Edit, Interventions, Narrowing, Zones, zones_of};
 use crate::model::karpenter::{Claim, LiveObject, PoolSpec, Quantity, Requirements, label};
 use crate::model::workload::{Term, Variant, WorkloadId};
 
@@ -42,7 +42,7 @@ pub fn avoid(name: &str, ours: &[&LiveObject], observed: &Observed, act: &Act) -
             zone: zone.clone(),
             id: id.clone(),
             act: act.clone(),
-            among: subnets(pool, observed),
+            among: zones_of(PoolSpec(&pool.spec), observed),
         };
         (pool.id(), Edit::Avoid(avoided))
     };
@@ -55,21 +55,6 @@ pub fn avoid(name: &str, ours: &[&LiveObject], observed: &Observed, act: &Act) -
 fn resolve(name: &str, observed: &Observed) -> Option<(String, Option<String>)> {
     let mut zones = ZoneImpact::known_zones(observed).into_iter();
     zones.find(|(zone, id)| zone == name || id.as_deref() == Some(name))
-}
-
-fn subnets(pool: &LiveObject, observed: &Observed) -> Zones {
-    let class = PoolSpec(&pool.spec)
-        .class()
-        .and_then(|id| observed.get(&id));
-    let subnets = class.iter().flat_map(|class| &class.status.subnets);
-    subnets
-        .map(|it| {
-            (
-                it.zone.clone(),
-                Some(it.zone_id.clone()).filter(|id| !id.is_empty()),
-            )
-        })
-        .collect()
 }
 
 fn zone_of(claim: &Claim) -> Option<&str> {
@@ -96,7 +81,11 @@ impl ZoneImpact {
             let id = claim.metadata.labels.get(label::ZONE_ID).map(String::from);
             zones.extend(zone_of(claim).map(|zone| (zone.to_owned(), id)));
         }
-        zones.extend(observed.pools().flat_map(|pool| subnets(pool, observed)));
+        zones.extend(
+            observed
+                .pools()
+                .flat_map(|pool| zones_of(PoolSpec(&pool.spec), observed)),
+        );
         zones
     }
 
@@ -125,7 +114,7 @@ impl ZoneImpact {
                 zone: zone.clone(),
                 id: id.clone(),
                 act: act.clone(),
-                among: subnets(pool, observed),
+                among: zones_of(PoolSpec(&pool.spec), observed),
             };
             let why = match avoided.narrowing(&others.amend(beneath).into()) {
                 Narrowing::NotThere => continue,

@@ -63,7 +63,10 @@ fn at(id: &str, has_fix: bool, objects: &[Value]) -> Desired {
 }
 
 fn expedite(before: &[Value], after: &[Value]) -> Emergency {
-    Emergency::Expedite([at("parent", false, before), at("fix", true, after)].map(Arc::new))
+    Emergency::Expedite {
+        renders: [at("parent", false, before), at("fix", true, after)].map(Arc::new),
+        descendants: ["later".into()].into(),
+    }
 }
 
 #[test]
@@ -470,4 +473,85 @@ fn a_write_by_sync_from_another_branch_is_config_drift() {
         ),
         "merged"
     );
+}
+
+fn limited(cpu: u32) -> [Value; 2] {
+    [class("general"), with(pool("web"), CPU, cpu)]
+}
+
+#[test]
+fn an_automatic_rollback_lowers_no_limit_until_an_operator_or_a_commit_does() {
+    let mut good = at("good", false, &limited(300));
+    let mut server = Server::synced(&good);
+    run(&mut server, &good, &expedite(&limited(300), &limited(600)));
+    server.sync(&at("bad", true, &limited(900)), &[]);
+    good.keeps_limits = true;
+    server.sync(&good, &[]);
+    assert_eq!(field(&server, WEB, CPU), 900);
+    assert_eq!(server.sync(&good, &[]), NOTHING);
+
+    for [from, to] in [[900, 1200], [1200, 500]] {
+        run(&mut server, &good, &expedite(&limited(from), &limited(to)));
+        assert_eq!(field(&server, WEB, CPU), to);
+        assert_eq!(server.sync(&good, &[]), NOTHING);
+    }
+    server.sync(&at("later", true, &limited(200)), &[]);
+    assert_eq!(field(&server, WEB, CPU), 200);
+}
+
+#[test]
+fn an_object_that_has_a_commit_already_is_not_given_it_again() {
+    let git = at("later", true, &limited(300));
+    let mut server = Server::synced(&git);
+    assert_eq!(
+        run(&mut server, &git, &expedite(&limited(300), &limited(600))),
+        NOTHING
+    );
+}
+
+#[test]
+fn an_expedite_from_another_branch_is_config_drift_and_hides_no_later_commit() {
+    let on_main = |id, cpu| {
+        let mut git = at(id, false, &limited(cpu));
+        git.ancestry.outside.insert("fix".into());
+        git
+    };
+    let first = on_main("first", 300);
+    let mut server = Server::synced(&first);
+    run(&mut server, &first, &expedite(&limited(300), &limited(600)));
+    assert_eq!(
+        summary(&server.plan(&first, &[])),
+        ["update NodePool/web: hold overwrite"]
+    );
+    for (id, cpu) in [("squashed", 600), ("next", 700)] {
+        server.sync(&on_main(id, cpu), &[]);
+        assert_eq!(field(&server, WEB, CPU), cpu);
+    }
+}
+
+#[test]
+fn a_pool_avoids_the_zone_as_soon_as_its_own_class_has_another() {
+    let of = |name, class: &str| {
+        with(
+            requiring(name, &[]),
+            "/spec/template/spec/nodeClassRef/name",
+            class,
+        )
+    };
+    let mut objects = vec![class("general"), class("single"), of("web", "general")];
+    let mut server = in_three_zones(&desired("", &objects));
+    let subnets =
+        |zones: &[&str]| Value::from_iter(zones.iter().map(|it| json!({"id": it, "zone": it})));
+    server.edit("EC2NodeClass/single", "/status/subnets", subnets(&["b"]));
+    run(&mut server, &desired("", &objects), &avoid("b"));
+    objects.push(of("new", "single"));
+    let mut requirements_with = |zones| {
+        server.edit("EC2NodeClass/single", "/status/subnets", subnets(zones));
+        server.sync(&desired("", &objects), &[]);
+        field(&server, "NodePool/new", REQUIREMENTS)
+    };
+    assert_eq!(requirements_with(&["b"]), json!([]));
+    let narrowed = json!([requirement(ZONE, "NotIn", &["b"])]);
+    assert_eq!(requirements_with(&["b", "c"]), narrowed);
+    assert_eq!(requirements_with(&[]), narrowed);
 }

@@ -1,5 +1,7 @@
 //! Which of a cluster's errors are the fault of its release.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
 use super::{Evidence, Gate};
@@ -11,6 +13,9 @@ use crate::model::humanize::list;
 /// Karpenter gives up on a bad machine after 15 minutes, and its finding can last as long again.
 const LINGER: SignedDuration = SignedDuration::from_mins(35);
 
+/// A node that reboots is Ready again within this.
+const REBOOT: SignedDuration = SignedDuration::from_mins(5);
+
 /// Dead nodes bring these about: their pods need room, and they keep their share of the limits.
 const FOLLOW_AN_OUTAGE: [Code; 3] = [Code::PodsPending, Code::AtLimit, Code::StaticPoolShort];
 
@@ -20,6 +25,13 @@ impl Gate {
         let detail = evidence.detail;
         let errors = detail.error_keys();
         self.lingering.retain(|key| errors.contains(key));
+        // An outage excuses nothing once it and all that came of it have cleared.
+        let is_part = |code: Code| code == Code::NodesNotReady || FOLLOW_AN_OUTAGE.contains(&code);
+        if !errors.iter().any(|it| is_part(it.code)) {
+            self.baseline
+                .errors
+                .retain(|it| it.code != Code::NodesNotReady);
+        }
         // What the last release did can come to light after its successor has been started.
         let written = self.proofs.iter().filter_map(|proof| proof.written).max();
         let is_unwritten = !self.changes.is_empty()
@@ -50,6 +62,7 @@ impl Gate {
                 || (forgives && self.lingering.contains(&error.key))
                 || self.is_of_old_nodes(error, evidence)
                 || self.follows_outage(&error.key)
+                || self.may_be_a_reboot(error, evidence)
         };
         let errors = evidence.detail.errors.iter();
         errors.filter(|it| !is_excused(it)).cloned().collect()
@@ -57,10 +70,22 @@ impl Gate {
 
     /// The errors that fail nothing, and prove nothing good either.
     pub(super) fn wait_for_errors(&self, evidence: Evidence<'_>) -> Option<Wait> {
-        let mut open = evidence.detail.error_keys();
-        open.retain(|key| self.lingering.contains(key) || self.follows_outage(key));
+        let open = evidence.detail.errors.iter().filter(|it| {
+            self.lingering.contains(&it.key)
+                || self.follows_outage(&it.key)
+                || self.may_be_a_reboot(it, evidence)
+        });
+        let open = BTreeSet::from_iter(open.map(|it| &it.key));
         let reason = format!("waits for {} to clear", list(&open, 2));
         (!open.is_empty()).then_some((Phase::Blocked, reason))
+    }
+
+    fn may_be_a_reboot(&self, error: &Error, evidence: Evidence<'_>) -> bool {
+        error.key.code == Code::NodesNotReady
+            && error
+                .since
+                .is_some_and(|since| evidence.now.duration_since(since) < REBOOT)
+            && !self.is_of_old_nodes(error, evidence)
     }
 
     fn follows_outage(&self, key: &ErrorKey) -> bool {

@@ -339,6 +339,17 @@ fn old_nodes_fail_no_gate_by_dying_or_by_being_old_but_new_ones_do() {
     assert!(fails(Code::NonconformingNode, &["web-0", "web-4"]));
     assert!(!fails(Code::NodesNotReady, &["web-0", "web-1", "web-4"]));
     assert!(fails(Code::NodesNotReady, &["web-0", "web-4", "web-5"]));
+
+    let down = [error_about(Code::NodesNotReady, &["web-4", "web-5"]).since(Some(NOW))];
+    let has_failed = [1, 6].map(|minutes| {
+        let wait = watched.judge(
+            &server.observed(),
+            &down,
+            NOW + SignedDuration::from_mins(minutes),
+        );
+        wait.unwrap().0 == Phase::Failed
+    });
+    assert_eq!(has_failed, [false, true]);
 }
 
 #[test]
@@ -360,6 +371,8 @@ fn what_follows_from_an_outage_holds_a_gate_and_does_not_fail_it() {
         phase(&[dead.clone(), pending.clone()]),
         Some(Phase::Blocked)
     );
-    assert_eq!(phase(&[pending]), Some(Phase::Blocked));
+    assert_eq!(phase(std::slice::from_ref(&pending)), Some(Phase::Blocked));
     assert_eq!(phase(&[dead]), None);
+    assert_eq!(phase(&[]), None);
+    assert_eq!(phase(&[pending]), Some(Phase::Failed));
 }

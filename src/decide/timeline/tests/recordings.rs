@@ -83,7 +83,15 @@ fn a_healthy_cluster_launches_nine_nodes_and_consolidates_two() {
     let events = as_recorded("healthy");
     assert_eq!(launches(&events).len(), 9);
     assert_eq!(removals(&events), [(Reason::Empty, None, None); 2]);
-    assert_eq!(events.len(), 12, "the other one is the class's images");
+    let created = events
+        .iter()
+        .filter(|it| matches!(it, Event::ObjectCreated { .. }));
+    assert_eq!(
+        created.count(),
+        4,
+        "the recording starts before its pools and class"
+    );
+    assert_eq!(events.len(), 16, "the other one is the class's images");
 }
 
 #[test]
