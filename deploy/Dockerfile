@@ -2,6 +2,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
+# What `agents add` names as the chart to install.
+ARG FLEETWRIGHT_AGENT_CHART
 RUN cargo install --locked --path . --root /out
 
 FROM buildpack-deps:bookworm AS tools

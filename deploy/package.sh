@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Makes the files of a release in the folder OUT.
 #
-#   deploy/package.sh check TAG               the tag is the version of the crate, the chart and the examples
+#   deploy/package.sh check TAG               the tag is the version of the crate, the charts and the examples
 #   deploy/package.sh binary PROGRAM OUT      an archive of the program, named after this machine's architecture
-#   deploy/package.sh chart IMAGE OUT         the chart, with IMAGE as its default image
+#   deploy/package.sh chart IMAGE OUT         the hub's chart and the agent's, with IMAGE as their default image
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$root/Cargo.toml")
@@ -22,8 +22,10 @@ expect_line() {
 case "${1:-} $#" in
 "check 2")
   [ "$2" = "v$version" ] || fail "the tag is $2, but Cargo.toml has version $version"
-  expect_line deploy/chart/Chart.yaml "version: $version"
-  expect_line deploy/chart/Chart.yaml "appVersion: $version"
+  for chart in chart agent-chart; do
+    expect_line "deploy/$chart/Chart.yaml" "version: $version"
+    expect_line "deploy/$chart/Chart.yaml" "appVersion: $version"
+  done
   expect_line fleet-examples/ci/github-actions.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line fleet-examples/ci/gitlab-ci.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line CHANGELOG.md "## $version"
@@ -37,9 +39,11 @@ case "${1:-} $#" in
   (cd "$3" && sha256sum "$archive" >"$archive.sha256")
   ;;
 "chart 3")
-  cp -R "$root/deploy/chart" "$scratch"
-  sed -i "s|^  repository: \"\"|  repository: $2|" "$scratch/chart/values.yaml"
-  helm package "$scratch/chart" --destination "$3"
+  for chart in chart agent-chart; do
+    cp -RL "$root/deploy/$chart" "$scratch"
+    sed -i "s|^  repository: \"\"|  repository: $2|" "$scratch/$chart/values.yaml"
+    helm package "$scratch/$chart" --destination "$3"
+  done
   ;;
 *) fail "usage: package.sh check TAG | binary PROGRAM OUT | chart IMAGE OUT" ;;
 esac

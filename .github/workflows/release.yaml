@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the binaries, the image and the chart.
+# A tag such as v0.2.0 publishes the binaries, the image and the charts.
 name: Release
 on:
   push:
@@ -36,6 +36,7 @@ jobs:
     permissions: {contents: read, packages: write}
     env:
       IMAGE: ${{ needs.version.outputs.registry }}/fleetwright
+      AGENT_CHART: oci://${{ needs.version.outputs.registry }}/charts/fleetwright-agent
       ARCH: ${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v5
@@ -43,7 +44,8 @@ jobs:
       - name: Build the image, and take the binary from it
         run: |
           tag=$IMAGE:${GITHUB_REF_NAME#v}-$ARCH
-          docker build -f deploy/Dockerfile -t "$tag" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+          docker build -f deploy/Dockerfile -t "$tag" --build-arg "FLEETWRIGHT_AGENT_CHART=$AGENT_CHART --version ${GITHUB_REF_NAME#v}" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
           docker run --rm "$tag" --version
           docker cp "$(docker create "$tag"):/usr/local/bin/fleetwright" "$RUNNER_TEMP/fleetwright"
           "$RUNNER_TEMP/fleetwright" validate --fleet fleet-examples/small
@@ -74,11 +76,11 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           image=$REGISTRY/fleetwright:${GITHUB_REF_NAME#v}
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-      - name: Publish the chart
+      - name: Publish the charts
         run: |
           deploy/package.sh chart "$REGISTRY/fleetwright" dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
-          helm push dist/fleetwright-*.tgz "oci://$REGISTRY/charts"
+          for chart in dist/fleetwright-*.tgz; do helm push "$chart" "oci://$REGISTRY/charts"; done
       - name: Publish the binaries, with this version's part of the changelog
         run: |
           awk -v heading="## ${GITHUB_REF_NAME#v}" '/^## / { wanted = ($0 == heading); next } wanted' CHANGELOG.md > "$RUNNER_TEMP/notes.md"

@@ -1,4 +1,4 @@
-//! `plan --base`: a branch compared with its merge base, with no cluster.
+//! `plan --base`: a branch compared with its merge base, with no cluster or through a hub.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,83 +7,152 @@ use super::args::Shared;
 use super::inputs::Target;
 use super::{Error, output};
 use crate::decide::drift::UserData;
-use crate::decide::plan;
+use crate::decide::plan::{self, branch::BranchChange};
+use crate::engine::discovery;
+use crate::engine::reports::{Branch, BranchCluster};
 use crate::io::helm;
 use crate::model::snapshot::FileError;
-use crate::repo::fleet::FLEET_FILE;
+use crate::repo::fleet::{Discovered, FLEET_FILE, Fleet, LAST_WAVE};
 use crate::repo::render::Desired;
 use crate::repo::validate::schema::Schemas;
-use crate::repo::validate::{self, Against};
-use crate::report::{ClusterPlan, Comparison, Verdict};
+use crate::repo::validate::{self, Against, Finding};
+use crate::repo::yaml::{Diagnostic, Node};
+use crate::report::{ClusterPlan, Comparison, FindingReport, Verdict};
+
+/// The renders of a branch, and of its merge base with `rev`.
+struct Renders<'a> {
+    rev: &'a str,
+    fleet: Arc<Fleet>,
+    notices: Vec<String>,
+    schemas: Schemas,
+    head: Vec<Target>,
+    base: BTreeMap<String, Result<Desired, Diagnostic>>,
+}
 
 pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, Error> {
-    let source = shared.source()?;
-    source.deepen()?;
-    let snapshot = source.snapshot()?;
-    let fleet = Arc::new(shared.load(&snapshot)?);
-    let targets = shared.render(&snapshot, &fleet)?;
-    let schemas = Schemas::saved(&snapshot)?.unwrap_or_else(Schemas::built_in);
-
-    let merge_base = source.merge_base(snapshot.revision(), rev)?;
-    let base = merge_base.snapshot;
-    if merge_base.is_behind_base {
-        output::note(&format!(
-            "note: comparing with the merge base, {}; `{rev}` has later commits",
-            base.revision().short()
-        ));
-    }
-    let base_fleet = match base
-        .base()
-        .join(FLEET_FILE)
-        .and_then(|path| base.read(&path))
-    {
-        // The revision that starts a fleet is compared with nothing.
-        Err(FileError::NotFound(_)) => None,
-        _ => Some(Arc::new(shared.load(&base).map_err(|fault| {
-            fault.with_help(format!("that is in the base, `{rev}`"))
-        })?)),
-    };
-    let mut before = BTreeMap::new();
-    if let Some(base_fleet) = &base_fleet {
-        let clusters: Vec<_> = base_fleet.clusters.iter().collect();
-        let names = clusters.iter().map(|cluster| cluster.name.as_str());
-        before.extend(names.zip(Desired::render(&base, base_fleet, &clusters, helm::run)));
-    }
-
+    let renders = Renders::read(shared, rev, &Arc::new(discovery::inventory(&shared.roster)))?;
     let compare = |target: &Target| {
-        let name = target.cluster.name.as_str();
-        match (
-            before.get(name).map(Result::as_ref).transpose(),
-            &target.desired,
-        ) {
-            (_, Err(fault)) => ClusterPlan::failed(name, fault),
-            (Err(fault), _) => {
-                ClusterPlan::failed(name, format!("the base, `{rev}`, does not render: {fault}"))
-            }
-            (Ok(base), Ok(head)) => {
-                let schemas = schemas.of(name);
-                let findings = validate::check(
-                    head,
-                    base.map_or(Against::Offline(&schemas), |base| {
-                        Against::Base(&schemas, base)
-                    }),
-                );
-                ClusterPlan::offline(
-                    name,
-                    &plan::between(base, head, &schemas, &findings),
-                    &findings,
-                    user_data,
-                )
-            }
-        }
+        let name = &target.cluster.name;
+        let plan = |(base, head, findings): (_, _, Vec<_>)| {
+            let changes = plan::between(base, head, &renders.schemas.of(name), &findings);
+            ClusterPlan::offline(name, &changes, &findings, user_data)
+        };
+        renders
+            .validated(target)
+            .map_or_else(|cause| ClusterPlan::failed(name, cause), plan)
     };
     let comparison = Comparison {
-        notices: base_fleet
-            .iter()
-            .flat_map(|base| fleet.notices_since(base))
-            .collect(),
-        clusters: targets.iter().map(compare).collect(),
+        clusters: renders.head.iter().map(compare).collect(),
+        waves: Vec::new(),
+        notices: renders.notices,
     };
-    output::document(&comparison, || comparison.page(), shared.output)?;
-    Ok(comparison.verdict())
+    output::printout(comparison.printout(shared.output), shared.output)
+}
+
+pub fn for_hub(shared: &Shared, rev: &str, discovered: &Arc<Discovered>) -> Result<Branch, Error> {
+    let renders = Renders::read(shared, rev, discovered)?;
+    let render = |target: &Target| {
+        let name = target.cluster.name.clone();
+        match renders.validated(target) {
+            Ok((base, head, findings)) => BranchCluster {
+                name,
+                error: None,
+                is_new: base.is_none(),
+                findings: FindingReport::above_info(&findings),
+                changes: BranchChange::all(base, head),
+            },
+            Err(cause) => BranchCluster {
+                name,
+                error: Some(cause),
+                ..Default::default()
+            },
+        }
+    };
+    let (fleet, mut waves) = (&renders.fleet, BTreeMap::<_, (String, Vec<_>)>::new());
+    for Target { cluster, .. } in &renders.head {
+        if let Some(rollout) = &fleet.rollout {
+            let position = rollout.wave_of(cluster);
+            let name = rollout.waves.get(position).map_or(LAST_WAVE, |it| &it.name);
+            let (_, members) = waves
+                .entry(position)
+                .or_insert_with(|| (name.into(), Vec::new()));
+            members.push(cluster.name.clone());
+        }
+    }
+    let retire = fleet
+        .document
+        .get("retire")
+        .and_then(Node::as_list)
+        .unwrap_or_default();
+    Ok(Branch {
+        fleet: fleet.name.clone(),
+        retire: retire.iter().map(Node::to_json).collect(),
+        waves: waves.into_values().collect(),
+        renders: renders.head.iter().map(render).collect(),
+        notices: renders.notices,
+    })
+}
+
+impl<'a> Renders<'a> {
+    fn read(shared: &Shared, rev: &'a str, discovered: &Arc<Discovered>) -> Result<Self, Error> {
+        let source = shared.source()?;
+        source.deepen()?;
+        let snapshot = source.snapshot()?;
+        let fleet = Arc::new(Fleet::load_with(&snapshot, discovered)?);
+        let head = shared.render(&snapshot, &fleet)?;
+        let schemas = Schemas::saved(&snapshot)?.unwrap_or_else(Schemas::built_in);
+
+        let merge_base = source.merge_base(snapshot.revision(), rev)?;
+        let snapshot = merge_base.snapshot;
+        if merge_base.is_behind_base {
+            output::note(&format!(
+                "note: comparing with the merge base, {}; `{rev}` has later commits",
+                snapshot.revision().short()
+            ));
+        }
+        let (mut base, mut notices) = (BTreeMap::new(), Vec::new());
+        let file = snapshot
+            .base()
+            .join(FLEET_FILE)
+            .and_then(|path| snapshot.read(&path));
+        // The revision that starts a fleet is compared with nothing.
+        if !matches!(file, Err(FileError::NotFound(_))) {
+            let before = Fleet::load_with(&snapshot, discovered);
+            let before = Arc::new(
+                before.map_err(|fault| fault.with_help(format!("that is in the base, `{rev}`")))?,
+            );
+            let clusters = Vec::from_iter(&before.clusters);
+            let names = clusters.iter().map(|cluster| cluster.name.clone());
+            base.extend(names.zip(Desired::render(&snapshot, &before, &clusters, helm::run)));
+            notices.extend(fleet.notices_since(&before));
+        }
+        Ok(Self {
+            rev,
+            fleet,
+            notices,
+            schemas,
+            head,
+            base,
+        })
+    }
+
+    /// The base's render if it has the cluster, the branch's, and what validation says of that.
+    fn validated<'b>(
+        &'b self,
+        target: &'b Target,
+    ) -> Result<(Option<&'b Desired>, &'b Desired, Vec<Finding>), String> {
+        let head = target.desired.as_ref().map_err(ToString::to_string)?;
+        let base = self
+            .base
+            .get(&target.cluster.name)
+            .map(Result::as_ref)
+            .transpose();
+        let base =
+            base.map_err(|fault| format!("the base, `{}`, does not render: {fault}", self.rev))?;
+        let schemas = self.schemas.of(&target.cluster.name);
+        let against = base.map_or(Against::Offline(&schemas), |base| {
+            Against::Base(&schemas, base)
+        });
+        Ok((base, head, validate::check(head, against)))
+    }
 }

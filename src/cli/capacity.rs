@@ -1,6 +1,6 @@
 //! `capacity`: the fleet's nodes, totalled.
 
-use super::args::{CapacityArgs, Format, Shared};
+use super::args::{CapacityArgs, Shared};
 use super::contexts::{self, Target};
 use super::{Error, fanout, output};
 use crate::decide::capacity::Tally;
@@ -15,7 +15,7 @@ pub async fn run(shared: &Shared, args: &CapacityArgs) -> Result<Verdict, Error>
             (target.name, target.member, claims.await)
         })
     };
-    let targets = contexts::choose(shared, &args.contexts).await?;
+    let targets = contexts::choose(shared, &args.read.contexts).await?;
     let mut tally = Tally::new(args.by.clone());
     let mut counted = Vec::new();
     for (name, member, claims) in fanout::each(targets.into_iter().map(read)).await? {
@@ -32,12 +32,8 @@ pub async fn run(shared: &Shared, args: &CapacityArgs) -> Result<Verdict, Error>
         let error = claims.err().map(|unknown| unknown.to_string());
         counted.push(Counted { name, error });
     }
-    let report = Capacity::new(tally, counted);
-    if shared.output == Format::Csv {
-        report.omissions().for_each(|text| output::error(&text));
-        output::csv(report.to_csv())?;
-    } else {
-        output::document(&report, || report.page(), shared.output)?;
-    }
-    Ok(report.verdict())
+    output::printout(
+        Capacity::new(tally, counted).printout(shared.output),
+        shared.output,
+    )
 }

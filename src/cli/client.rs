@@ -27,7 +27,7 @@ pub struct HubAddress {
         default_value = "http://127.0.0.1:8080",
         hide_env_values = true
     )]
-    hub: String,
+    pub hub: String,
     /// A file with your token for the hub; or put the token in FLEETWRIGHT_HUB_TOKEN
     #[arg(
         long,
@@ -35,7 +35,7 @@ pub struct HubAddress {
         env = "FLEETWRIGHT_HUB_TOKEN_FILE",
         value_name = "FILE"
     )]
-    hub_token_file: Option<PathBuf>,
+    pub hub_token_file: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +80,10 @@ impl HubClient {
                 .map_err(|why| ClientError::Address(format!("{why}, or `kubectl port-forward`")))?;
         }
         Ok(Self { base, http, token })
+    }
+
+    pub fn base(&self) -> &Url {
+        &self.base
     }
 
     /// Reads a document from below `/api/v1/`.

@@ -7,7 +7,6 @@ use super::args::{ContextArgs, Shared};
 use super::{Error, fanout};
 use crate::io::kube::{Connection, Kubeconfigs, Scope};
 use crate::model::cluster::{Knowledge, Observed};
-use crate::model::karpenter::ObjectId;
 use crate::repo::fleet::names::cluster_name;
 use crate::repo::fleet::{Cluster, FLEET_FILE, Fleet};
 
@@ -48,20 +47,6 @@ pub async fn read(targets: Vec<Target>) -> Result<Vec<Sight>, Error> {
     fanout::each(targets.into_iter().map(task)).await
 }
 
-/// A mistyped name must not read as "nothing to report".
-pub fn check_called(
-    names: &[String],
-    objects: impl Iterator<Item = ObjectId>,
-) -> Result<(), Error> {
-    let objects = Vec::from_iter(objects);
-    let is_unknown = |name: &&String| !objects.iter().any(|id| id.is_called(name));
-    names.iter().find(is_unknown).map_or(Ok(()), |name| {
-        Err(Error::Usage(format!(
-            "none of these clusters has an object `{name}`"
-        )))
-    })
-}
-
 pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, Error> {
     if !args.all_contexts {
         return of_members(shared, of_fleet(shared).await?);
@@ -75,7 +60,15 @@ pub async fn choose(shared: &Shared, args: &ContextArgs) -> Result<Vec<Target>, 
 }
 
 pub fn of_members(shared: &Shared, members: Members) -> Result<Vec<Target>, Error> {
-    Ok(connect(shared, &shared.connector().load()?, members))
+    let clusters = members
+        .iter()
+        .flat_map(|(_, member)| member)
+        .map(|(_, it)| it);
+    Ok(connect(
+        shared,
+        &shared.connector().load_for(clusters)?,
+        members,
+    ))
 }
 
 pub fn members(fleet: &Arc<Fleet>, clusters: &[&Cluster]) -> Members {
@@ -90,9 +83,11 @@ pub fn members(fleet: &Arc<Fleet>, clusters: &[&Cluster]) -> Members {
 
 fn connect(shared: &Shared, kubeconfigs: &Kubeconfigs, members: Members) -> Vec<Target> {
     let target = |(context, member): (String, Member)| Target {
-        connection: kubeconfigs
-            .connect(&context, shared.clusters.timeout)
-            .map_err(Into::into),
+        connection: match &member {
+            Some((_, cluster)) => kubeconfigs.reach(cluster, shared.clusters.timeout),
+            None => kubeconfigs.connect(&context, shared.clusters.timeout),
+        }
+        .map_err(Into::into),
         name: (member.as_ref()).map_or(context, |(_, cluster)| cluster.name.clone()),
         member,
     };

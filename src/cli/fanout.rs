@@ -63,9 +63,9 @@ where
 {
     let lineage = Arc::new(AncestryCache::new(source));
     let connector = shared.connector();
-    let kubeconfigs = connector.load()?;
+    let kubeconfigs = connector.load_for(targets.iter().map(|it| &it.cluster))?;
     let task = |Target { cluster, desired }| {
-        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
+        let connection = kubeconfigs.reach(&cluster, connector.timeout);
         let lineage = Arc::clone(&lineage);
         let reach = async move {
             let mut desired: Desired = desired.map_err(|fault| fault.to_string())?;

@@ -12,6 +12,7 @@ use crate::model::cluster::UnknownKind;
 use crate::model::code::Severity;
 use crate::model::humanize::{list, name_of};
 use crate::model::intervention::Interventions;
+use crate::model::karpenter::ObjectId;
 use crate::repo::fleet::FLEET_FILE;
 use crate::repo::import::{Import, Member, import};
 use crate::repo::validate::{self, Against};
@@ -44,7 +45,8 @@ pub async fn run(shared: &Shared, args: &ImportArgs) -> Result<Verdict, Error> {
     let objects = members.iter().flat_map(|it| it.observed.objects());
     let mut report = Imported::default();
     if !members.is_empty() {
-        contexts::check_called(&args.except, objects.map(|live| live.id()))?;
+        ObjectId::check_called(&args.except, objects.map(|live| live.id()))
+            .map_err(Error::Usage)?;
         let import = import(&fleet, &members, &args.except)?;
         if !import.folders.is_empty() {
             init::refuse_existing(dir, import.folders.iter().map(String::as_str))?;

@@ -1,13 +1,11 @@
 //! `drift`, which only reads.
 
-use std::io;
-
-use super::args::{DriftArgs, Format, Shared};
+use super::args::{DriftArgs, Shared};
 use super::fanout::{self, Reached};
 use super::{Error, output};
 use crate::decide::drift::ClusterDrift;
 use crate::decide::plan::Survey;
-use crate::report::{HandEdits, Overrides, Report, Verdict};
+use crate::report::{HandEdits, Overrides, Verdict};
 
 pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> {
     let (user_data, as_patches) = (args.diff.user_data(), args.patch);
@@ -30,29 +28,9 @@ pub async fn drift(shared: &Shared, args: &DriftArgs) -> Result<Verdict, Error> 
     if !as_patches {
         return output::report(clusters, shared.output);
     }
-    for cluster in &clusters {
-        if let Some(error) = &cluster.error {
-            output::error(&format!(
-                "{}: {}",
-                cluster.name,
-                error.replace(char::is_control, " ")
-            ));
-        }
-    }
-    let edits: Vec<_> = edits.into_iter().flatten().collect();
-    let verdict = Report { clusters }.verdict();
-    print(&Overrides::new(&edits), verdict, shared.output)?;
-    Ok(verdict)
-}
-
-fn print(overrides: &Overrides, verdict: Verdict, format: Format) -> Result<(), Error> {
-    if format == Format::Json {
-        return output::json(overrides);
-    }
-    let text = overrides.to_yaml().map_err(io::Error::other);
-    let text = text.map_err(Error::io("print the result"))?;
-    if text.is_empty() && verdict != Verdict::Incomplete {
-        output::note("No hand edit was found to put into Git.");
-    }
-    output::text(&text)
+    let edits = Vec::from_iter(edits.into_iter().flatten());
+    output::printout(
+        Overrides::new(&edits).printout(clusters.iter(), shared.output),
+        shared.output,
+    )
 }

@@ -1,5 +1,7 @@
 //! The commands: thin drivers that read their inputs, call the middle and print a report.
 
+mod agent;
+mod agents;
 mod answers;
 mod args;
 mod base;
@@ -34,6 +36,7 @@ mod render;
 mod schemas;
 mod status;
 mod sync_scope;
+mod through_hub;
 mod validate;
 mod waves;
 
@@ -79,6 +82,9 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         }
         _ => {}
     }
+    if let Some(address) = through_hub::address(command) {
+        return process::run_once(through_hub::run(shared, command, &address));
+    }
     shared.discovery.check()?;
     // The hub and `doctor` search for themselves, and the rest of these know of no fleet.
     let needs_no_search = matches!(
@@ -92,6 +98,8 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
             | Command::Rollout(_)
             | Command::Approve(_)
             | Command::Zone(_)
+            | Command::Agent(_)
+            | Command::Agents(_)
     );
     let shared = &match needs_no_search || shared.discovery.discover.is_empty() {
         true => shared.clone(),
@@ -103,7 +111,7 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
             clap_complete::generate(*shell, &mut Cli::command(), "fleetwright", &mut script);
             output::text(&String::from_utf8_lossy(&script)).map(|()| Verdict::Clean)
         }
-        Command::Doctor(args) => process::run_once(doctor::run(shared, args)),
+        Command::Doctor(args) => process::run_once(doctor::run(shared, &args.contexts)),
         Command::Init(args) => init::run(shared, args),
         Command::Import(args) => process::run_once(import::run(shared, args)),
         Command::Migrate(args) => migrate::run(shared, args),
@@ -117,12 +125,14 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Schemas(SchemasCommand::Pull) => process::run_once(schemas::pull(shared)),
         Command::Compare(args) => process::run_once(compare::run(shared, args)),
         Command::Release(args) => process::run_once(release::run(shared, args)),
-        Command::Status(args) => process::run_once(status::run(shared, args)),
+        Command::Status(args) => process::run_once(status::run(shared, &args.contexts)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
         Command::History(args) => process::run_once(history::run(shared, args)),
         Command::Rollout(args) => process::run_once(operate::rollout(shared, args)),
         Command::Approve(args) => process::run_once(operate::approve(shared, args)),
         Command::Zone(args) => process::run_once(emergency::zone(shared, args)),
+        Command::Agents(args) => process::run_once(agents::run(shared, args)),
+        Command::Agent(args) => process::block_on_one_thread(agent::run(shared, args)),
         Command::Hub(args) => process::block_on(hub::run(shared, args)),
     }
 }

@@ -8,13 +8,11 @@ use serde::Serialize;
 use super::Error;
 use super::args::Format;
 use crate::repo::yaml;
-use crate::report::{Page, Report, Section, Verdict};
+use crate::report::{Page, Printout, Section, Verdict};
 
 /// Prints a report, and gives its verdict.
 pub fn report<T: Section>(clusters: Vec<T>, format: Format) -> Result<Verdict, Error> {
-    let report = Report { clusters };
-    document(&report, || T::page(&report.clusters), format)?;
-    Ok(report.verdict())
+    printout(format.report(clusters), format)
 }
 
 /// Prints the document for programs, or its page for people.
@@ -23,15 +21,31 @@ pub fn document(
     page: impl Fn() -> Page,
     format: Format,
 ) -> Result<(), Error> {
+    let stdout = format.print(document, page);
+    printout(stdout.map(|it| Printout::new(it, Verdict::Clean)), format).map(drop)
+}
+
+pub fn printout(printout: Result<Printout, String>, format: Format) -> Result<Verdict, Error> {
+    let printout = printout.map_err(Error::Usage)?;
+    // These can quote a cluster.
+    let printable = |text: &String| text.replace(char::is_control, " ");
+    printout
+        .errors
+        .iter()
+        .map(printable)
+        .for_each(|it| error(&it));
+    printout
+        .notes
+        .iter()
+        .map(printable)
+        .for_each(|it| note(&it));
     match format {
-        Format::Table | Format::Github | Format::Csv => {
-            finish(anstream::stdout().write_all(page().to_terminal().as_bytes()))
+        Format::Table | Format::Github => {
+            finish(anstream::stdout().write_all(printout.stdout.as_bytes()))
         }
-        Format::Markdown => text(&page().to_markdown()),
-        Format::Html => text(&page().to_html()),
-        Format::Json => json(document),
-        Format::Yaml => text(&to_yaml(document)?),
-    }
+        _ => text(&printout.stdout),
+    }?;
+    Ok(printout.verdict())
 }
 
 pub fn to_yaml(document: &impl Serialize) -> Result<String, Error> {
@@ -40,8 +54,7 @@ pub fn to_yaml(document: &impl Serialize) -> Result<String, Error> {
 }
 
 pub fn json(document: &impl Serialize) -> Result<(), Error> {
-    let printed = serde_json::to_string_pretty(document).map_err(io::Error::from);
-    text(&(printed.map_err(Error::io("print the result"))? + "\n"))
+    self::document(document, Page::default, Format::Json)
 }
 
 pub fn csv(made: csv::Result<Vec<u8>>) -> Result<(), Error> {

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -19,6 +20,7 @@ pub fn prepare(cli: &Cli) {
     raise_open_file_limit();
     match &cli.command {
         Command::Hub(hub) => start_log("info", hub.log_format),
+        Command::Agent(agent) => start_log("info", agent.log_format),
         // The engine's log would repeat what `sync` reports.
         Command::Sync(_) => start_log(
             "warn,fleetwright::engine=off,fleetwright::engine::pins=warn",
@@ -29,7 +31,22 @@ pub fn prepare(cli: &Cli) {
 }
 
 pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
+    block_on_with(Builder::new_multi_thread(), command)
+}
+
+/// For what only waits on sockets, and must stay small on a machine of many cores.
+pub fn block_on_one_thread<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    block_on_with(Builder::new_current_thread(), command)
+}
+
+fn block_on_with<T>(
+    mut builder: Builder,
+    command: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let runtime = builder
+        .enable_all()
+        .build()
+        .map_err(Error::io("start the runtime"))?;
     let result = runtime.block_on(command);
     // Dropping the tasks kills any credential plugin. A name look-up cannot be cancelled, and is
     // not waited for.

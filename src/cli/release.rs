@@ -62,7 +62,8 @@ pub async fn run(shared: &Shared, args: &ReleaseArgs) -> Result<Verdict, Error> 
         (sights.iter()).map(|(_, it)| it.as_ref().ok().filter(|it| it.unread().is_none()));
     if let Some(all) = complete.collect::<Option<Vec<_>>>() {
         let objects = all.into_iter().flat_map(Observed::objects);
-        contexts::check_called(&args.objects, objects.map(|live| live.id()))?;
+        ObjectId::check_called(&args.objects, objects.map(|live| live.id()))
+            .map_err(Error::Usage)?;
     }
     let args = Arc::new(args.clone());
     let task = |(target, observed): (Target, Knowledge<Observed>)| {

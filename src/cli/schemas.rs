@@ -28,9 +28,9 @@ pub async fn pull(shared: &Shared) -> Result<Verdict, Error> {
     };
     let (_, fleet) = shared.off_thread(Shared::fleet).await?;
     let connector = shared.connector();
-    let kubeconfigs = connector.load()?;
+    let kubeconfigs = connector.load_for(&fleet.clusters)?;
     let task = |cluster: &Cluster| {
-        let connection = kubeconfigs.connect(&cluster.context, connector.timeout);
+        let connection = kubeconfigs.reach(cluster, connector.timeout);
         let name = cluster.name.clone();
         (name.clone(), async move {
             (name, async { connection?.crds().await }.await)

@@ -1,5 +1,6 @@
 //! Every decision, as a function of values and the time. No I/O.
 
+pub mod agent;
 pub mod capacity;
 pub mod compare;
 pub mod drift;

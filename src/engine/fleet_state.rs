@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::agents::Agents;
 use super::commands::{CommandError, Request};
 use super::inbox::Inbox;
 use super::meters::EngineMetrics;
@@ -25,14 +26,16 @@ use crate::io::store::Store;
 use crate::model::audit::Act;
 use crate::model::karpenter::DateTime;
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::{Cluster, Discovered, Fleet};
+use crate::repo::fleet::{Cluster, Discovered, Fleet, Via};
+use crate::repo::render::Desired;
 use crate::repo::yaml::Diagnostic;
-use crate::report::InterventionReport;
+use crate::report::{AgentStatus, InterventionReport};
 
 /// The hub's present state.
 #[derive(Debug)]
 pub struct FleetState {
     pub store: Store,
+    pub agents: Arc<Agents>,
     /// How the recent commits stand. It may have no receiver, so `send` would fail: replace it.
     pub commit_statuses: watch::Sender<Vec<CommitStatus>>,
     commit_status_error: Option<watch::Receiver<Option<String>>>,
@@ -95,6 +98,14 @@ fn revision_id<S: serde::Serializer>(
     revision.as_ref().map(|revision| &revision.id).serialize(to)
 }
 
+/// Its fleet is the newest that rendered.
+pub(super) fn latest_render<'a>(
+    views: impl IntoIterator<Item = &'a Arc<ClusterView>>,
+) -> Option<&'a Arc<Desired>> {
+    let renders = views.into_iter().flat_map(|it| &it.cluster_objects.desired);
+    renders.max_by_key(|it| it.revision.time)
+}
+
 impl FleetState {
     pub(super) fn new(
         repository: Repository,
@@ -104,7 +115,9 @@ impl FleetState {
         requests: mpsc::Sender<Request>,
         checks: Arc<Checks>,
     ) -> Self {
+        let changes = watch::Sender::default();
         Self {
+            agents: Arc::new(Agents::new(store.clone(), changes.clone())),
             store,
             meters: EngineMetrics::default(),
             commit_statuses: watch::Sender::default(),
@@ -114,7 +127,7 @@ impl FleetState {
             checks,
             rollout: watch::Sender::new(None),
             inbox: Arc::default(),
-            changes: watch::Sender::default(),
+            changes,
             series: watch::Sender::default(),
             source: watch::Sender::new(SourceView {
                 origin: repository.origin.clone(),
@@ -168,6 +181,10 @@ impl FleetState {
         Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
     }
 
+    pub fn agent_of(&self, view: &ClusterView) -> Option<AgentStatus> {
+        (view.via == Via::Agent).then(|| self.agents.status(&view.status.name))
+    }
+
     /// `None` until the hub has made its first decision.
     pub fn rollout(&self) -> Option<Arc<RolloutView>> {
         let mut view = self.rollout.borrow().clone()?;
@@ -205,9 +222,8 @@ impl FleetState {
         let views = self.clusters().unwrap_or_default();
         let views = BTreeMap::from_iter(views.iter().map(|it| (&it.status.name, it)));
         // A cluster that has never rendered is in an emergency like any other.
-        let renders = views.values().flat_map(|it| &it.cluster_objects.desired);
-        let latest = renders.max_by_key(|it| it.revision.time);
-        let latest = latest.ok_or("no cluster has rendered yet: use --direct")?;
+        let latest = latest_render(views.values().copied())
+            .ok_or("no cluster has rendered yet: use --direct")?;
         let mut targets = Vec::new();
         for name in BTreeSet::from_iter(names) {
             let unknown = || format!("there is no cluster `{name}`");
@@ -225,10 +241,7 @@ impl FleetState {
                     mode: view.mode,
                     ..cluster.ok_or_else(unknown)?.clone()
                 },
-                connection: view
-                    .connection
-                    .clone()
-                    .ok_or_else(|| view.status.error.clone().unwrap_or_default()),
+                connection: view.connection.clone().map_err(|it| it.to_string()),
             });
         }
         let newest = (self.source().revision).unwrap_or_else(|| latest.revision.clone());

@@ -6,6 +6,7 @@
 //!                                   └────────────observations────────────┘
 //! ```
 
+mod agents;
 mod alerts;
 mod ancestry;
 mod assign;
@@ -34,6 +35,7 @@ mod record_writer;
 mod recorder;
 mod registry;
 mod release_cache;
+pub mod reports;
 mod requeue;
 mod retry;
 mod rollout_store;
@@ -159,7 +161,8 @@ pub struct Hub {
 impl Hub {
     /// Checks all that can be checked without the network. The caller holds the [`lock`].
     pub async fn open(config: Config, operator: OperatorConfig) -> Result<Self, HubError> {
-        let registry = ConnectionRegistry::open(config.connector.clone(), config.fence.clone())?;
+        let mut registry =
+            ConnectionRegistry::open(config.connector.clone(), config.fence.clone())?;
         let location = config.store.clone();
         let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
         let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
@@ -182,6 +185,7 @@ impl Hub {
             commands,
             Arc::new(operator.checks),
         ));
+        registry.agents = Some(Arc::clone(&fleet_state.agents.links));
         if !config.writes {
             tracing::warn!("a folder is only observed: add --write to deliver each saved file");
         }

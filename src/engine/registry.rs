@@ -8,9 +8,11 @@ use tokio::sync::watch;
 use super::{FetchTrigger, FleetState};
 use crate::engine::discovery::{self, DiscoveryError};
 use crate::io::fence::Fence;
-use crate::io::kube::{Connection, Connector, FileStamps, KubeconfigError, Kubeconfigs};
+use crate::io::kube::{
+    AgentLinks, Connection, Connector, FileStamps, KubeconfigError, Kubeconfigs,
+};
 use crate::model::cluster::Knowledge;
-use crate::repo::fleet::Discovered;
+use crate::repo::fleet::{Cluster, Discovered, Via};
 
 /// A file that is being written is empty for a moment, which would cut off every cluster.
 const SETTLE: Duration = Duration::from_millis(200);
@@ -19,6 +21,8 @@ const SETTLE: Duration = Duration::from_millis(200);
 pub struct ConnectionRegistry {
     connector: Connector,
     fence: Fence,
+    /// Only a hub has any.
+    pub agents: Option<Arc<AgentLinks>>,
     stamps: tokio::sync::Mutex<FileStamps>,
     pub contexts: watch::Sender<Arc<Kubeconfigs>>,
     /// `None` until a search has worked.
@@ -30,18 +34,21 @@ impl ConnectionRegistry {
         let nothing = connector.search.registries.is_empty().then(Arc::default);
         Ok(Self {
             stamps: connector.stamps().into(),
-            contexts: watch::Sender::new(Arc::new(connector.load()?)),
+            contexts: watch::Sender::new(Arc::new(connector.load_for([])?)),
+            agents: None,
             discovered: watch::Sender::new(nothing),
             connector,
             fence,
         })
     }
 
-    pub fn connect(&self, context: &str) -> Knowledge<Connection> {
-        let contexts = Arc::clone(&self.contexts.borrow());
-        Ok(contexts
-            .connect(context, self.connector.timeout)?
-            .behind(self.fence.clone()))
+    pub fn connect(&self, cluster: &Cluster) -> Knowledge<Connection> {
+        let (contexts, timeout) = (Arc::clone(&self.contexts.borrow()), self.connector.timeout);
+        let connection = match (cluster.via, &self.agents) {
+            (Via::Agent, Some(agents)) => Connection::through(agents, &cluster.name, timeout),
+            _ => contexts.reach(cluster, timeout),
+        };
+        Ok(connection?.behind(self.fence.clone()))
     }
 
     pub async fn reread_files(&self, fleet_state: &FleetState) {

@@ -15,6 +15,7 @@ use super::registry::ConnectionRegistry;
 use super::{ClusterView, FleetState, worker};
 use crate::io::kube::{Connection, Kubeconfigs};
 use crate::model::cluster::Knowledge;
+use crate::repo::fleet::{Cluster, Via};
 
 /// How long writes in flight get to finish when the hub stops.
 const GRACE: Duration = Duration::from_secs(5);
@@ -59,7 +60,10 @@ pub async fn run(
                 tracing::info!("{name} has left the fleet; its objects stay as they are");
                 recorder::left(&fleet_state.store, name);
             }
-            next.is_some_and(|next| next.cluster.context == worker.assign.borrow().cluster.context)
+            let last = &worker.assign.borrow().cluster;
+            next.is_some_and(|next| {
+                (next.cluster.via, &next.cluster.context) == (last.via, &last.context)
+            })
         });
         for (name, assignment) in assigned.iter() {
             match workers.get(name) {
@@ -97,12 +101,14 @@ impl Handle {
         now: &Arc<Kubeconfigs>,
     ) {
         let assignment = self.assign.borrow();
-        let context = &assignment.cluster.context;
+        let Cluster { context, via, .. } = &assignment.cluster;
         let fault = self.connect.borrow().as_ref().err().cloned();
-        let serves = |it: &Connection| Arc::ptr_eq(now, before) || now.keeps(it, before, context);
+        let serves = |it: &Connection| {
+            *via == Via::Agent || Arc::ptr_eq(now, before) || now.keeps(it, before, context)
+        };
         let is_current = self.connect.borrow().as_ref().is_ok_and(serves);
         if !is_current {
-            let connection = registry.connect(context);
+            let connection = registry.connect(&assignment.cluster);
             if fault.is_none() || connection.as_ref().err() != fault.as_ref() {
                 drop(self.connect.send_replace(connection));
             }
@@ -119,8 +125,7 @@ fn start(
 ) -> Handle {
     let cluster = &assignment.cluster;
     let open = assignment.grant.as_ref().map(|it| it.connection.clone());
-    let (connect, connections) =
-        watch::channel(open.map_or_else(|| registry.connect(&cluster.context), Ok));
+    let (connect, connections) = watch::channel(open.map_or_else(|| registry.connect(cluster), Ok));
     let (assign, assignments) = watch::channel(assignment.clone());
     let (show, view) = watch::channel(Arc::new(ClusterView::connecting(assignment)));
     fleet_state.inbox.post(&view.borrow());

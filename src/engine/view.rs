@@ -17,7 +17,8 @@ use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::model::intervention::Timed;
 use crate::model::karpenter::{ObjectId, StringMap};
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::Mode;
+use crate::repo::fleet::{Mode, Via};
+use crate::repo::render::Desired;
 use crate::repo::validate;
 use crate::report::{ClusterPlan, ClusterStatus, HandEdits, Run};
 
@@ -25,6 +26,7 @@ use crate::report::{ClusterPlan, ClusterStatus, HandEdits, Run};
 pub struct ClusterView {
     pub labels: StringMap,
     pub mode: Mode,
+    pub via: Via,
     /// The revision that it follows.
     pub revision: Option<Revision>,
     /// Against its newest render, as the commands would say.
@@ -41,8 +43,10 @@ pub struct ClusterView {
     /// The plan of the revision that it follows, if some of that is held.
     pub held: Option<ClusterPlan>,
     pub cluster_objects: ClusterObjects,
-    /// `None` while it does not answer, so that an emergency command need not wait for it.
-    pub(super) connection: Option<Connection>,
+    /// An error while it does not answer, so that a command need not wait for it.
+    pub(super) connection: Knowledge<Connection>,
+    /// Why the newest revision does not render.
+    fault: Option<String>,
     /// Its freezes and avoided zones that were given an end.
     pub(super) timed: Vec<Timed>,
     /// If it has nothing to report or do: until when time alone cannot change that.
@@ -74,6 +78,10 @@ impl Plans {
     }
 }
 
+fn unanswered() -> Unknown {
+    Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer")
+}
+
 impl ClusterView {
     /// Those in the cluster, then those in Git. Most come twice.
     pub fn pool_names(&self) -> impl Iterator<Item = &str> {
@@ -81,6 +89,15 @@ impl ClusterView {
         let in_git =
             (self.cluster_objects.desired.iter()).flat_map(|it| it.rendered.objects.keys());
         live.chain(in_git.filter(|id| id.is_pool()).map(|id| id.name.as_str()))
+    }
+
+    /// That of the newest revision, or why there is none.
+    pub(super) fn render(&self) -> Result<Arc<Desired>, String> {
+        self.fault.clone().map_or(Ok(()), Err)?;
+        self.cluster_objects
+            .desired
+            .clone()
+            .ok_or("it has not been rendered".into())
     }
 
     /// Whether a reader would see no difference.
@@ -91,11 +108,10 @@ impl ClusterView {
     }
 
     pub(super) fn connecting(assignment: &Assignment) -> Self {
-        let unknown = Unknown::new(UnknownKind::OutOfScope, "waiting for its first answer");
         let (dead, now) = (DeadClaims::default(), Timestamp::now());
         Self {
             reachability: Reachability::Connecting,
-            ..Self::new(assignment, &Err(unknown), None, &dead, Vec::new(), now)
+            ..Self::new(assignment, &Err(unanswered()), None, &dead, Vec::new(), now)
         }
     }
 
@@ -126,6 +142,7 @@ impl ClusterView {
         let mut view = Self {
             labels: assignment.cluster.labels.clone(),
             mode: assignment.cluster.mode,
+            via: assignment.cluster.via,
             revision: assignment
                 .desired
                 .as_ref()
@@ -142,8 +159,9 @@ impl ClusterView {
             reachability: Reachability::Lost(cause),
             previews: BTreeMap::new(),
             held: None,
+            fault: assignment.fault.clone(),
             unchanged_until: None,
-            connection: None,
+            connection: Err(observed.as_ref().err().cloned().unwrap_or_else(unanswered)),
             timed: observed.as_ref().map(Timed::all_on).unwrap_or_default(),
             cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,

@@ -435,7 +435,9 @@ impl Worker {
             Timestamp::now(),
         );
         view.cluster_objects.packed.clone_from(packed);
-        view.connection = self.connection.clone().filter(|_| observed.is_ok());
+        if let (Some(connection), Ok(_)) = (&self.connection, observed) {
+            view.connection = Ok(connection.clone());
+        }
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         // A worker that has been stopped may have a successor.

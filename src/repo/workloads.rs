@@ -2,24 +2,44 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::render::put;
 use super::yaml::{self, Data, Diagnostic, Node};
 use crate::model::workload::Sources;
 
-/// Adds the workloads and volumes of one file. Its other objects are passed over. `namespace` is
-/// for those that name none.
-pub fn read(
-    name: &str,
-    bytes: &[u8],
-    namespace: Option<&str>,
-    sources: &mut Sources,
-) -> Result<(), Diagnostic> {
-    yaml::load(name, bytes)?
-        .iter()
-        .try_for_each(|document| add(document, namespace, sources))
+/// The workloads and volumes of one file, each checked. Its other objects are passed over, so that
+/// no Secret goes to a hub. `namespace` is for those that name none.
+pub fn select(name: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<Value>, Diagnostic> {
+    let mut selected = Vec::new();
+    for document in yaml::load(name, bytes)? {
+        selected.extend(add(&document, namespace, &mut Sources::default())?);
+    }
+    Ok(selected)
 }
 
-fn add(object: &Node, namespace: Option<&str>, sources: &mut Sources) -> Result<(), Diagnostic> {
+/// From what [`select`] gave.
+pub fn read(objects: &[Value]) -> Result<Sources, Diagnostic> {
+    let mut sources = Sources::default();
+    for object in objects {
+        for document in yaml::load("--workloads", object.to_string().as_bytes())? {
+            add(&document, None, &mut sources)?;
+        }
+    }
+    match sources.pods.is_empty() && sources.controllers.is_empty() {
+        true => Err(Diagnostic::new(
+            "--workloads has no Pod, and nothing with a pod template",
+        )),
+        false => Ok(sources),
+    }
+}
+
+/// Gives the objects that it added.
+fn add(
+    object: &Node,
+    namespace: Option<&str>,
+    sources: &mut Sources,
+) -> Result<Vec<Value>, Diagnostic> {
     let metadata = object
         .get("metadata")
         .filter(|it| it.as_map().is_some() && it.get("namespace").is_none());
@@ -46,9 +66,8 @@ fn add(object: &Node, namespace: Option<&str>, sources: &mut Sources) -> Result<
                 .get("items")
                 .and_then(Node::as_list)
                 .unwrap_or_default();
-            items
-                .iter()
-                .try_for_each(|item| add(item, namespace, sources))?;
+            let added = items.iter().map(|item| add(item, namespace, sources));
+            return Ok(added.collect::<Result<Vec<_>, _>>()?.concat());
         }
         // Any kind with a pod template counts, such as an Argo Rollout.
         Some(kind) if kind == "CronJob" || has(&["spec", "template", "spec", "containers"]) => {
@@ -60,9 +79,9 @@ fn add(object: &Node, namespace: Option<&str>, sources: &mut Sources) -> Result<
                 "if it is a patch, pass what `kustomize build` prints, with `--workloads -`",
             ));
         }
-        _ => {}
+        _ => return Ok(Vec::new()),
     }
-    Ok(())
+    Ok(vec![object.to_json()])
 }
 
 #[cfg(test)]
@@ -71,11 +90,22 @@ mod tests {
 
     #[test]
     fn an_object_with_no_kind_is_an_error_but_a_values_file_is_not() {
-        let read = |text: &str| read("app.yaml", text.as_bytes(), None, &mut Sources::default());
+        let read = |text: &str| select("app.yaml", text.as_bytes(), None);
         for text in ["spec: {}", "kind: ''\nspec: {}", "kind:\nspec: {}"] {
             let error = read(text).unwrap_err().to_string();
             assert!(error.contains("has no `kind`"), "{error}");
         }
         read("replicas: 3").unwrap();
+    }
+
+    #[test]
+    fn a_secret_is_not_selected_even_from_a_list() {
+        let text = "kind: List\nitems:\n- {kind: Secret, data: {a: b}}\n- {kind: Pod, metadata: {name: web}, spec: {containers: []}}";
+        let selected = select("app.yaml", text.as_bytes(), Some("shop")).unwrap();
+        assert_eq!(
+            Vec::from_iter(selected.iter().map(|it| &it["kind"])),
+            ["Pod"]
+        );
+        assert_eq!(selected[0]["metadata"]["namespace"], "shop");
     }
 }

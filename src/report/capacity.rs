@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::csv_cell::inert;
+use super::format::unprintable;
 use super::page::{Cell, plain};
-use super::{Page, Tone, Verdict};
+use super::{Format, Page, Printout, Tone, Verdict};
 use crate::decide::capacity::{Tally, Totals};
 use crate::model::humanize::{amount, count, list, thousands};
 
@@ -54,6 +55,20 @@ impl Capacity {
             total,
             clusters,
         }
+    }
+
+    pub fn printout(&self, format: Format) -> Result<Printout, String> {
+        if format != Format::Csv {
+            return Ok(Printout::new(
+                format.print(self, || self.page())?,
+                self.verdict(),
+            ));
+        }
+        let csv = self.to_csv().map_err(unprintable)?;
+        Ok(Printout {
+            errors: self.omissions().collect(),
+            ..Printout::new(String::from_utf8_lossy(&csv).into(), self.verdict())
+        })
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -4,10 +4,12 @@ use serde::Serialize;
 
 use super::field::texts;
 use super::page::plain;
-use super::{Page, Tone, Verdict};
-use crate::decide::compare::{Disagreement, ObjectComparison};
+use super::{Format, Page, Printout, Tone, Verdict};
+use crate::decide::compare::{Disagreement, ObjectComparison, compare};
 use crate::decide::drift::{UserData, hide_user_data};
+use crate::model::cluster::{Knowledge, Observed};
 use crate::model::humanize::{count, list};
+use crate::model::karpenter::ObjectId;
 
 const MAX_NAMES: usize = 6;
 
@@ -26,17 +28,44 @@ pub struct ComparisonReport {
 }
 
 impl ComparisonReport {
-    pub fn new(
-        clusters: Vec<Compared>,
-        mut objects: Vec<ObjectComparison>,
+    /// `names` chooses among the objects.
+    pub fn of<'a>(
+        read: impl Iterator<Item = (&'a str, &'a Knowledge<Observed>)>,
+        names: &[String],
         user_data: UserData,
-    ) -> Self {
+    ) -> Result<Self, String> {
+        let (mut clusters, mut known) = (Vec::new(), Vec::new());
+        for (name, observed) in read {
+            known.extend(observed.iter().map(|it| (name, it)));
+            let unread = observed.as_ref().map_or_else(Some, Observed::unread);
+            clusters.push(Compared {
+                name: name.into(),
+                error: unread.map(ToString::to_string),
+            });
+        }
+        if clusters.len() < 2 {
+            return Err(
+                "`compare` needs two clusters or more; `drift` compares one with Git".into(),
+            );
+        }
+        let mut objects = compare(&known);
+        if clusters.iter().all(|cluster| cluster.error.is_none()) {
+            ObjectId::check_called(names, objects.iter().map(|it| it.id.clone()))?;
+        }
+        objects.retain(|object| object.id.is_among(names));
         for Disagreement { path, variants } in objects.iter_mut().flat_map(|it| &mut it.fields) {
             for value in variants.iter_mut().flat_map(|it| &mut it.value) {
                 *value = hide_user_data(path, value, user_data);
             }
         }
-        Self { clusters, objects }
+        Ok(Self { clusters, objects })
+    }
+
+    pub fn printout(&self, format: Format) -> Result<Printout, String> {
+        Ok(Printout::new(
+            format.print(self, || self.page())?,
+            self.verdict(),
+        ))
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::page::plain;
-use super::{Page, Tone, Verdict};
+use super::{AgentStatus, Format, Page, Printout, Tone, Verdict};
 use crate::model::cluster::Permission;
 use crate::model::humanize::{count, list};
 
@@ -29,6 +29,8 @@ pub struct ClusterChecks {
     pub name: String,
     /// Why it could not be checked.
     pub error: Option<String>,
+    /// Only from a hub, for a cluster with `via: agent`.
+    pub agent: Option<AgentStatus>,
     pub karpenter_version: Option<String>,
     /// As `KIND/VERSION`.
     pub kinds: Vec<String>,
@@ -71,6 +73,13 @@ impl ClusterChecks {
 }
 
 impl DoctorReport {
+    pub fn printout(&self, format: Format) -> Result<Printout, String> {
+        Ok(Printout::new(
+            format.print(self, || self.page())?,
+            self.verdict(),
+        ))
+    }
+
     pub fn verdict(&self) -> Verdict {
         let failed = self
             .checks
@@ -116,10 +125,8 @@ impl DoctorReport {
             });
             let fix = cluster.fix.iter().map(|fix| format!("Fix: {fix}"));
             let details = Vec::from_iter(
-                cluster
-                    .problems
-                    .iter()
-                    .cloned()
+                (cluster.agent.iter().map(AgentStatus::describe))
+                    .chain(cluster.problems.clone())
                     .chain(fix)
                     .chain(cluster.rules()),
             );

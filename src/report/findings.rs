@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::page::plain;
 use super::{Page, Tone, Verdict};
@@ -15,7 +15,7 @@ use crate::repo::validate::Finding;
 const MAX_WORDINGS: usize = 4;
 
 /// One finding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct FindingReport {
     pub severity: Severity,
     pub file: Option<String>,
@@ -49,6 +49,12 @@ pub struct Validation {
 }
 
 impl FindingReport {
+    /// The errors and warnings.
+    pub fn above_info(findings: &[Finding]) -> Vec<Self> {
+        let shown = findings.iter().filter(|it| it.severity != Severity::Info);
+        shown.map(Self::new).collect()
+    }
+
     pub fn new(finding: &Finding) -> Self {
         let (location, object) = (finding.location.as_ref(), finding.object.as_ref());
         let help = finding.help.iter().map(|help| format!("; {help}"));

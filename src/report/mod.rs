@@ -1,6 +1,7 @@
 //! What we tell people and programs. Each report is one typed document: its JSON is the public
 //! interface, and its tables and Markdown are made from the same value.
 
+mod agents;
 mod capacity;
 mod compare;
 mod csv_cell;
@@ -9,6 +10,7 @@ mod drift;
 mod explain;
 mod field;
 mod findings;
+mod format;
 mod history;
 mod import;
 mod intervention;
@@ -25,11 +27,13 @@ mod status;
 
 use serde::Serialize;
 
+pub use agents::{AgentList, AgentStatus, ListedAgent};
 pub use capacity::{Capacity, Counted};
-pub use compare::{Compared, ComparisonReport};
+pub use compare::ComparisonReport;
 pub use doctor::{Check, ClusterChecks, DoctorReport};
 pub use explain::Explanation;
 pub use findings::{FindingReport, SharedFinding, Validation};
+pub use format::{Format, Printout};
 pub use history::{History, StoreStatus};
 pub use import::{ClusterImport, Imported, LeftOut};
 pub use intervention::{ClusterIntervention, InterventionReport};

@@ -14,10 +14,13 @@ use serde::Serialize;
 
 use super::detail::{self, CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
+use super::rollout::refuse;
 use super::{Refusal, WebState, metrics, webhook};
+use crate::engine::reports::{self, ReportRequest};
 use crate::engine::{ClusterView, SourceView};
 use crate::io::notify::alert::Counters;
-use crate::report::StoreStatus;
+use crate::repo::fleet::Discovered;
+use crate::report::{Printout, StoreStatus};
 
 /// An empty list of clusters would read as a fleet with no problems.
 pub(super) const STARTING: (StatusCode, &str) = (
@@ -67,7 +70,8 @@ pub async fn cluster(
     Path(name): Path<String>,
 ) -> Result<Response, Refusal> {
     let views = detail::views(&site.fleet_state)?;
-    Ok(Json(ClusterDetail::of(detail::find(&views, &name)?)).into_response())
+    let view = detail::find(&views, &name)?;
+    Ok(Json(ClusterDetail::of(view, &site.fleet_state)).into_response())
 }
 
 pub async fn pool(
@@ -76,6 +80,25 @@ pub async fn pool(
 ) -> Result<Response, Refusal> {
     let views = detail::views(&site.fleet_state)?;
     Ok(Json(PoolDetail::of(&views, &cluster, &name, Timestamp::now())?).into_response())
+}
+
+pub async fn report(
+    State(site): State<Arc<WebState>>,
+    Json(request): Json<ReportRequest>,
+) -> Result<Json<Printout>, Refusal> {
+    let views = detail::views(&site.fleet_state)?;
+    let printout = request.answer(&site.fleet_state, &views).await;
+    printout
+        .map(Json)
+        .map_err(|why| refuse(StatusCode::BAD_REQUEST, why))
+}
+
+pub async fn discovered(
+    State(site): State<Arc<WebState>>,
+) -> Result<Json<Arc<Discovered>>, Refusal> {
+    Ok(Json(reports::discovered(&detail::views(
+        &site.fleet_state,
+    )?)))
 }
 
 fn document<T: Serialize>(site: &WebState, part: impl Fn(&ClusterView) -> &T) -> Response {

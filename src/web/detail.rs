@@ -20,13 +20,17 @@ use crate::model::karpenter::{
 use crate::model::suggest;
 use crate::repo::fleet::Mode;
 use crate::repo::render::{self, Origin};
-use crate::report::{BudgetSpan, ClusterPlan, ClusterStatus, Explanation, NodeReport, Overrides};
+use crate::report::{
+    AgentStatus, BudgetSpan, ClusterPlan, ClusterStatus, Explanation, NodeReport, Overrides,
+};
 
 #[derive(Serialize, JsonSchema)]
 pub struct ClusterDetail<'a> {
     pub name: &'a str,
     pub labels: &'a StringMap,
     pub mode: Mode,
+    /// Only with `via: agent`.
+    pub agent: Option<AgentStatus>,
     pub revision: Option<&'a str>,
     pub totals: Option<Totals>,
     pub status: &'a ClusterStatus,
@@ -99,7 +103,7 @@ pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a Cluster
 }
 
 impl<'a> ClusterDetail<'a> {
-    pub fn of(view: &'a ClusterView) -> Self {
+    pub fn of(view: &'a ClusterView, fleet_state: &FleetState) -> Self {
         let all = Vec::from_iter(view.cluster_objects.objects());
         let objects = || all.iter();
         let class = |class: &LiveObject| Class {
@@ -122,6 +126,7 @@ impl<'a> ClusterDetail<'a> {
             name: &view.status.name,
             labels: &view.labels,
             mode: view.mode,
+            agent: fleet_state.agent_of(view),
             revision: view.revision.as_ref().map(|revision| revision.id.as_str()),
             totals: view.totals,
             status: &view.status,

@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{MatchedPath, Request, State};
@@ -17,9 +16,6 @@ use super::routes::{self, Gives};
 use super::server::Peer;
 use super::{WebState, cookie};
 use crate::model::humanize::name_of;
-
-/// For the body to arrive, and the answer to begin.
-const DEADLINE: Duration = Duration::from_secs(30);
 
 const SAFE_HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
@@ -72,7 +68,11 @@ pub async fn guard(
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             let late = (StatusCode::REQUEST_TIMEOUT, "the request took too long\n");
-            let answer = tokio::time::timeout(DEADLINE, next.run(request)).await;
+            let answer = tokio::time::timeout(
+                route.map_or(routes::DEADLINE, |it| it.deadline),
+                next.run(request),
+            )
+            .await;
             answer.unwrap_or_else(|_| late.into_response())
         }
         Err(Denial::Anonymous) if is_page => {
@@ -125,12 +125,13 @@ fn identify(access: &Access, headers: &HeaderMap, from: IpAddr) -> Result<Caller
     if let Some(caller) = session.and_then(|id| access.by_session(&id)) {
         return Ok(caller);
     }
-    match text(headers, "authorization").and_then(|value| value.split_once(' ')) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-            Ok(Caller::Bearer(access.by_token(token.trim(), from)?))
-        }
-        _ => Err(Denial::Anonymous),
-    }
+    let token = bearer_token(headers).ok_or(Denial::Anonymous)?;
+    Ok(Caller::Bearer(access.by_token(token, from)?))
+}
+
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 /// A web page elsewhere could point its own name at loopback, and so read the fleet.

@@ -7,6 +7,7 @@
 //! ```
 
 mod access;
+mod agents;
 mod api;
 mod attention;
 mod cookie;

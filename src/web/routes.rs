@@ -1,6 +1,7 @@
 //! Every route, in one table. The router, the guard and the OpenAPI document are all made from it.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
@@ -14,16 +15,27 @@ use super::access::{Oidc, Role};
 use super::api::{self, Document};
 use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::{WebState, events, guard, history, intervention, openapi, pages, rollout, sign_in};
+use super::{
+    WebState, agents, events, guard, history, intervention, openapi, pages, rollout, sign_in,
+};
 use crate::decide::drift::ClusterDrift;
+use crate::engine::reports::ReportRequest;
+use crate::io::kube::LINK_PATH;
+use crate::repo::fleet::Discovered;
 use crate::report::{
-    BASE_STYLE, ClusterPlan, ClusterStatus, History, InterventionReport, RolloutReport, ShownPlan,
+    AgentList, BASE_STYLE, ClusterPlan, ClusterStatus, History, InterventionReport, Printout,
+    RolloutReport, ShownPlan,
 };
 
 /// Room for a command that names every cluster of a large fleet.
 const LARGEST_BODY: usize = 256 << 10;
 /// Push events list their commits, and can be large.
 const LARGEST_WEBHOOK: usize = 3 << 20;
+
+/// A branch's changes to every cluster, or an application's manifests.
+const LARGEST_REPORT_REQUEST: usize = 16 << 20;
+/// For the body to arrive, and the answer to begin.
+pub const DEADLINE: Duration = Duration::from_secs(30);
 
 const SCRIPT: &str = include_str!("assets/dashboard.js");
 const STYLE: &str = include_str!("assets/dashboard.css");
@@ -40,6 +52,7 @@ pub struct Route {
     pub takes: Option<Describe>,
     /// Each with its meaning.
     pub query: &'static [(&'static str, &'static str)],
+    pub deadline: Duration,
     handler: MethodRouter<Arc<WebState>>,
 }
 
@@ -60,9 +73,12 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     get("/history", pages::history::page, "The History page"),
     get("/rollout", pages::rollout::page, "The Rollout page"),
 
+    get("/api/v1/agents", agents::list, "Each agent's version and link").json::<AgentList>(),
+    post("/api/v1/agents", agents::command, "Make or revoke an agent's token").json::<agents::AgentAnswer>().takes::<agents::AgentCommand>(),
     get("/api/v1/capacity", api::capacity, "Nodes, vCPU and cost, now and over time").json::<CapacityDetail>(),
     get("/api/v1/clusters/{cluster}", api::cluster, "All about one cluster").json::<ClusterDetail>(),
     get("/api/v1/clusters/{cluster}/pools/{pool}", api::pool, "All about one pool").json::<PoolDetail>(),
+    get("/api/v1/discovered", api::discovered, "The clusters that do not come from Git").json::<Discovered>(),
     get("/api/v1/drift", api::drift, "Each cluster against Git").json::<Document<ClusterDrift>>(),
     get("/api/v1/events", events::events, "`change` whenever a page would differ").text("text/event-stream"),
     get("/api/v1/fleet", api::fleet, "What needs attention, totals, and each cluster in brief").json::<Overview>(),
@@ -70,6 +86,8 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     post("/api/v1/interventions", intervention::command, "Expedite a commit, or avoid a zone").json::<InterventionReport>().takes::<intervention::InterventionRequest>(),
     get("/api/v1/openapi.json", openapi::serve, "This document").json::<serde_json::Value>(),
     get("/api/v1/plan", api::plan, "What has yet to be written").json::<Document<ClusterPlan>>(),
+    post("/api/v1/reports", api::report.layer(DefaultBodyLimit::max(LARGEST_REPORT_REQUEST)), "Run a command that only reads")
+        .json::<Printout>().takes::<ReportRequest>().role(Some(Role::Viewer)).deadline(ReportRequest::DEADLINE),
     get("/api/v1/rollout", rollout::status, "Each wave and cluster, and what it waits for").json::<RolloutReport>(),
     post("/api/v1/rollout", rollout::command, "Steer the rollout").json::<rollout::Answer>().takes::<rollout::Order>(),
     get("/api/v1/rollout/plan", rollout::plan, "What awaits approval").json::<ShownPlan>().query(&rollout::PARAMETERS),
@@ -80,6 +98,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     // None of these tells anything of the fleet.
     asset("/dashboard.css", "text/css; charset=utf-8", [BASE_STYLE, STYLE].concat()).role(None),
     asset("/dashboard.js", "text/javascript; charset=utf-8", SCRIPT.into()).role(None),
+    get(LINK_PATH, agents::link, "An agent's WebSocket, with its own token").text("text/plain").query(&agents::LINK_PARAMETERS).role(None),
     get("/healthz", "ok\n", "Whether the process serves").text("text/plain").role(None),
     get("/readyz", api::ready, "Whether the hub knows its clusters").text("text/plain").role(None),
     get("/sign-in", sign_in::page, "The ways to sign in").role(None),
@@ -152,6 +171,7 @@ impl Route {
             gives: Gives::Page,
             takes: None,
             query: &[],
+            deadline: DEADLINE,
             method,
             path,
             summary,
@@ -161,6 +181,10 @@ impl Route {
 
     fn role(self, role: Option<Role>) -> Self {
         Self { role, ..self }
+    }
+
+    fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
     }
 
     fn json<T: JsonSchema>(self) -> Self {

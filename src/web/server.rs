@@ -114,7 +114,7 @@ pub async fn serve_routes(listener: &TcpListener, router: Router, tls: Option<&T
 }
 
 async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     router: Router,
     place: &ConnectionSlot,
 ) {
@@ -123,7 +123,8 @@ async fn converse(
     let service = service_fn(move |request| {
         requested.notify_one();
         routes.clone().oneshot(request).map_ok(move |mut response| {
-            if opened.elapsed() >= KEEP_ALIVE_FOR || place.is_crowded() {
+            let is_upgrade = response.status().is_informational();
+            if !is_upgrade && (opened.elapsed() >= KEEP_ALIVE_FOR || place.is_crowded()) {
                 (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
             }
             response
@@ -133,7 +134,9 @@ async fn converse(
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
         .max_buf_size(MAX_BUFFERED)
-        .serve_connection(TokioIo::new(stream), service);
+        .serve_connection(TokioIo::new(stream), service)
+        // An agent's link outlives this function, and so has neither a slot nor a time limit.
+        .with_upgrades();
     tokio::select! {
         _ = timeout(MAX_USE, connection) => {}
         Err(_) = timeout(PATIENCE, requested.notified()) => {}

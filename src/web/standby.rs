@@ -7,16 +7,17 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::get;
 use http::StatusCode;
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::api::STARTING;
-use super::server::{ConnectionSlots, MAX_USE, accept};
+use super::server::{ConnectionSlots, accept};
 use crate::engine::FleetState;
 
 const CONNECT: Duration = Duration::from_secs(5);
+const MAX_STALL: Duration = Duration::from_mins(1);
 
 /// Passes each connection to the leader as it is, TLS and all, so that any replica will do as an
 /// address. Those to a leader that has gone are cut.
@@ -31,22 +32,51 @@ pub async fn relay(listener: &TcpListener, leader: watch::Receiver<Option<Socket
         };
         let mut leader = leader.clone();
         tokio::spawn(async move {
-            let _place = place;
-            let carry = async {
+            let relayed = async {
                 let mut server = timeout(CONNECT, TcpStream::connect(address))
                     .await
                     .ok()?
                     .ok()?;
                 server.set_nodelay(true).ok()?;
-                timeout(MAX_USE, copy_bidirectional(&mut client, &mut server))
-                    .await
-                    .ok()
+                drop(place);
+                carry(&mut client, &mut server).await
             };
             tokio::select! {
-                _ = carry => {}
+                _ = relayed => {}
                 _ = leader.wait_for(|now| *now != Some(address)) => {}
             }
         });
+    }
+}
+
+/// Until the leader closes its side. Only it can tell an agent's link from a browser's connection,
+/// so its limits on their number and length are the ones that count.
+async fn carry(client: &mut TcpStream, leader: &mut TcpStream) -> Option<()> {
+    let ((mut from_client, mut to_client), (mut from_leader, mut to_leader)) =
+        (client.split(), leader.split());
+    let up = async {
+        copy(&mut from_client, &mut to_leader).await.ok()?;
+        to_leader.shutdown().await.ok()?;
+        std::future::pending().await
+    };
+    let down = async {
+        let mut buffer = [0; 8192];
+        loop {
+            let length = from_leader
+                .read(&mut buffer)
+                .await
+                .ok()
+                .filter(|it| *it > 0)?;
+            // A client that never reads would hide that the leader has closed.
+            timeout(MAX_STALL, to_client.write_all(&buffer[..length]))
+                .await
+                .ok()?
+                .ok()?;
+        }
+    };
+    tokio::select! {
+        end = up => end,
+        end = down => end,
     }
 }
 

@@ -15,7 +15,7 @@ const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded")
 const PAUSE: &str = r#"{"action": "pause", "by": "someone else"}"#;
 
 /// The status for nobody, for a viewer and for an operator.
-const TABLE: [(&str, &str, [u16; 3]); 32] = [
+const TABLE: [(&str, &str, [u16; 3]); 37] = [
     ("GET", "/", [303, 200, 200]),
     ("GET", "/capacity", [303, 200, 200]),
     ("GET", "/clusters/{cluster}", [303, 200, 200]),
@@ -23,6 +23,11 @@ const TABLE: [(&str, &str, [u16; 3]); 32] = [
     ("GET", "/drift", [303, 200, 200]),
     ("GET", "/history", [303, 200, 200]),
     ("GET", "/rollout", [303, 200, 200]),
+    ("GET", "/api/v1/agents", [401, 200, 200]),
+    ("POST", "/api/v1/agents", [401, 403, 422]),
+    ("GET", "/api/v1/agents/link", [400; 3]),
+    ("GET", "/api/v1/discovered", [401, 200, 200]),
+    ("POST", "/api/v1/reports", [401, 422, 422]),
     ("GET", "/api/v1/capacity", [401, 200, 200]),
     ("GET", "/api/v1/clusters/{cluster}", [401, 200, 200]),
     (

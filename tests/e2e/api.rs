@@ -92,7 +92,7 @@ fn each_answer_is_as_the_openapi_document_says() -> Result {
             checked += 1;
         }
     }
-    assert_eq!(checked, 10);
+    assert_eq!(checked, 12);
 
     let fleet = hub.report("fleet");
     let concerns = fleet["attention"].as_array().unwrap().iter();

@@ -167,6 +167,7 @@ fn direct_commands_need_no_hub_and_the_next_one_records_them_and_says_when_they_
             .all(|it| !it.contains("patch nodepools"))
     );
     assert_eq!(requirements(), narrowed);
+    fleet.stand_ins[1].settle()?;
     project
         .operate(&hub, &["zone", "restore", zone.text()])
         .exits(0)

@@ -130,10 +130,10 @@ fn a_frozen_leader_hands_over_and_stops_when_it_thaws() -> Result {
             );
         }
         for (cluster, mark) in fleet.clusters.iter().zip(marks) {
+            let sent = writes(cluster, mark);
             assert!(
-                writes(cluster, mark)
-                    .iter()
-                    .all(|write| write.contains("leases"))
+                sent.iter().all(|write| write.contains("leases")),
+                "{sent:?}"
             );
         }
         assert!(rests(&leader.report("rollout")));

@@ -8,6 +8,7 @@
 
 mod access;
 mod adoption;
+mod agents;
 mod alerts;
 mod api;
 mod bad_input;
@@ -45,6 +46,7 @@ mod schemas;
 mod stale;
 mod status;
 mod support;
+mod through_hub;
 mod trust;
 mod tutorial;
 mod upgrade;

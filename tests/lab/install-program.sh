@@ -90,6 +90,7 @@ install() {
     kube-controller-manager | kube-scheduler) link "$lab/conda/bin/$program" || from_conda_forge kubernetes-server=1.34 ;;
     actionlint | cargo-deny | kustomize | openssl | prometheus | shellcheck | socat) from_conda_forge "$program" ;;
     postgres) link "$(find /usr/lib/postgresql -name postgres 2>/dev/null | sort | tail -n 1)" || from_conda_forge postgresql ;;
+    nginx) debian_lists && unpack nginx && link "$home/usr/sbin/nginx" ;;
     pgbouncer) pgbouncer_from_debian ;;
     gpg) from_conda_forge gnupg ;;
     chromedriver) with_apt chromium chromium-driver fonts-dejavu-core ;;

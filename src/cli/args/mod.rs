@@ -11,11 +11,13 @@ use std::path::PathBuf;
 use clap::builder::{FalseyValueParser, PossibleValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::through_hub::ThroughHub;
 use crate::decide::capacity::By;
 use crate::decide::drift::UserData;
 use crate::decide::plan::HoldKind;
+pub use crate::report::Format;
 pub use hub::{HubArgs, LogFormat};
-pub use shared::{Format, Shared};
+pub use shared::Shared;
 pub use values::secret;
 
 const EXIT_CODES: &str = "Exit codes: 0 nothing found; 1 something found (drift, a planned change, \
@@ -54,11 +56,15 @@ pub enum Command {
     /// Compare the clusters with each other, and name the odd ones out
     Compare(super::compare::CompareArgs),
     /// Show each cluster's pools and nodes, and why any cannot get the nodes that it asks for
-    Status(ContextArgs),
+    Status(ReadArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
     /// Follow Git and watch the clusters continuously, with a dashboard and an API
     Hub(Box<HubArgs>),
+    /// Connect a cluster to a hub that cannot reach it
+    Agent(super::agent::AgentArgs),
+    /// Make, list and revoke the tokens of a hub's agents
+    Agents(super::agents::AgentsArgs),
     /// See and steer a hub's rollout
     Rollout(super::operate::RolloutArgs),
     /// Let a hub go on with a wave, or with a held change
@@ -72,7 +78,7 @@ pub enum Command {
     /// Turn files of v1beta1 pools and classes into v1
     Migrate(super::migrate::MigrateArgs),
     /// Check Git and each cluster, with every permission, and print the fixes
-    Doctor(ContextArgs),
+    Doctor(ReadArgs),
     /// Print a shell's completions for this program
     Completions {
         /// The shell
@@ -107,7 +113,7 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct PlanArgs {
-    /// Compare with the merge base of this branch, tag or commit instead of the clusters, offline
+    /// Compare with the merge base of this branch, tag or commit instead of the clusters: offline, or with live counts from --hub
     #[arg(
         long,
         env = "FLEETWRIGHT_BASE",
@@ -115,6 +121,8 @@ pub struct PlanArgs {
         conflicts_with = "max_replaced"
     )]
     pub base: Option<String>,
+    #[command(flatten)]
+    pub hub: ThroughHub,
     #[command(flatten)]
     pub write: WriteArgs,
 }
@@ -187,11 +195,22 @@ pub struct ContextArgs {
     pub all_contexts: bool,
 }
 
+/// Where a command that needs no repository reads from.
+#[derive(Clone, Debug, Args)]
+pub struct ReadArgs {
+    #[command(flatten)]
+    pub contexts: ContextArgs,
+    #[command(flatten)]
+    pub hub: ThroughHub,
+}
+
 #[derive(Debug, Args)]
 pub struct DriftArgs {
     /// Print the `overrides:` that would put each hand edit into Git
     #[arg(long, env = "FLEETWRIGHT_PATCH", value_parser = FalseyValueParser::new())]
     pub patch: bool,
+    #[command(flatten)]
+    pub hub: ThroughHub,
     #[command(flatten)]
     pub diff: DiffArgs,
 }
@@ -225,7 +244,7 @@ pub struct CapacityArgs {
     )]
     pub by: Vec<By>,
     #[command(flatten)]
-    pub contexts: ContextArgs,
+    pub read: ReadArgs,
 }
 
 impl ValueEnum for HoldKind {

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::discovery::DiscoveryArgs;
 use super::git::GitArgs;
 use super::values::{duration, selector};
 use crate::io::kube::DiscoveredClusters;
 use crate::repo::fleet::Selector;
+use crate::report::Format;
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
@@ -86,16 +87,4 @@ pub struct ClusterArgs {
     /// How long to wait for any one answer from a cluster or from Git
     #[arg(long, global = true, env = "FLEETWRIGHT_TIMEOUT", value_name = "TIME", default_value = "15s", value_parser = duration)]
     pub timeout: Duration,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-    Yaml,
-    Markdown,
-    Html,
-    Github,
-    Csv,
 }

@@ -21,6 +21,16 @@ pub fn unread(unknown: &Unknown, policy: Policy<'_>, now: Timestamp) -> Option<F
             "the kubeconfig does not say how to reach it",
             "Add or fix its context in the kubeconfig.",
         ),
+        UnknownKind::NoAgent => (
+            "agent",
+            "its agent is not connected",
+            "Read the agent's log, and `fleetwright agents list`. `agents add` makes a token for a new one.",
+        ),
+        UnknownKind::NeedsHub => (
+            "needs-hub",
+            "only a hub can reach it",
+            "Ask the hub, by giving this command `--hub URL`.",
+        ),
         UnknownKind::CredentialRefused | UnknownKind::Forbidden => (
             "credential",
             "there is no credential that it accepts",

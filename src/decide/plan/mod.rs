@@ -7,8 +7,10 @@
 //! ```
 
 mod admission;
+pub mod branch;
 pub mod breaker;
 mod change;
+mod changed_fields;
 mod content;
 mod decide;
 mod emergency;

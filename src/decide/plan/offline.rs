@@ -68,7 +68,7 @@ pub fn between(
     objects.iter().filter_map(change).map(judged).collect()
 }
 
-fn planned(id: &ObjectId, action: Action, may_disrupt: bool) -> Change {
+pub(super) fn planned(id: &ObjectId, action: Action, may_disrupt: bool) -> Change {
     let uncounted = Unknown::new(UnknownKind::OutOfScope, "no cluster was read");
     Change {
         forecast: if may_disrupt {

@@ -118,6 +118,19 @@ pub enum Event {
     Assigned(Decision),
     /// Anything else that a rollout or its operator did.
     Rollout(Decision),
+    /// A token was made for its agent.
+    AgentAdded {},
+    AgentRevoked {},
+    AgentJoined {
+        version: String,
+        read_only: bool,
+    },
+    /// The last of its links has ended.
+    AgentLeft {},
+    /// One that had a valid token.
+    AgentRefused {
+        reason: String,
+    },
     /// The store's queue overflowed.
     EntriesLost {
         entries: u64,
@@ -229,6 +242,11 @@ impl Event {
         "launches-failed",
         "assigned",
         "rollout",
+        "agent-added",
+        "agent-revoked",
+        "agent-joined",
+        "agent-left",
+        "agent-refused",
         "entries-lost",
     ];
 
@@ -244,6 +262,8 @@ impl Event {
         "drift-closed",
         "assigned",
         "rollout",
+        "agent-added",
+        "agent-revoked",
         "entries-lost",
     ];
 

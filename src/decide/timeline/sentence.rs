@@ -114,6 +114,14 @@ impl Display for Event {
                 after(": ", decision.subject.as_ref())
             ),
             Self::Rollout(decision) => f.write_str(&decision.message),
+            Self::AgentAdded {} => f.write_str("a token was made for its agent"),
+            Self::AgentRevoked {} => f.write_str("its agent's tokens were revoked"),
+            Self::AgentJoined { version, read_only } => {
+                let mode = if *read_only { ", read-only" } else { "" };
+                write!(f, "its agent joined ({version}{mode})")
+            }
+            Self::AgentLeft {} => f.write_str("the link to its agent ended"),
+            Self::AgentRefused { reason } => write!(f, "an agent was refused: {reason}"),
             Self::EntriesLost { entries, since } => write!(
                 f,
                 "the store could not keep up from {since:.0}; entries lost: {entries}"

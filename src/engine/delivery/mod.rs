@@ -327,7 +327,9 @@ impl Progress {
             .ok()?;
         let unsaved = plan::unsaved_fields(&write.request, reply?, crd.schema(&write.api.version)?);
         let foreseen = &change.admission.mutations;
-        let paths = unsaved.iter().map(|field| &field.path);
+        let mut paths = Vec::from_iter(unsaved.iter().map(|field| &field.path));
+        // Our marks would crowd out the fields that matter.
+        paths.sort_by_key(|path| !path.is_within("spec"));
         (unsaved.iter().any(|field| !foreseen.contains(field)))
             .then(|| Failure::DidNotStick(list(paths, 3)))
     }

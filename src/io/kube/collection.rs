@@ -13,6 +13,11 @@ const PAGE_SIZE: usize = 500;
 /// Ends a list that a faulty server would page for ever.
 const MAX_PAGES: usize = 2000;
 
+/// The JSON of one list through an agent. That of 5,000 Nodes is about half of it.
+const MAX_FROM_AGENT: usize = 128 << 20;
+/// Little of a pod is kept, and a cluster can have 150,000.
+const MAX_PODS_FROM_AGENT: usize = 2 << 30;
+
 /// A resource, or the part of it that a selector picks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
@@ -107,6 +112,15 @@ struct PageMetadata {
 }
 
 impl Connection {
+    /// In bytes. Another team may run an agent, and must not be able to fill the hub's memory.
+    pub(super) fn size_limit(&self, collection: &Collection) -> usize {
+        match self.transport().agent() {
+            None => usize::MAX,
+            Some(_) if *collection == Collection::pods() => MAX_PODS_FROM_AGENT,
+            Some(_) => MAX_FROM_AGENT,
+        }
+    }
+
     /// A consistent read, never one from a cache that may lag.
     pub(super) async fn list<T: Reduced>(
         &self,
@@ -128,8 +142,17 @@ impl Connection {
         let what = format!("the list of {}", collection.resource);
         let mut contents = Contents::default();
         let mut query = format!("limit={PAGE_SIZE}");
+        let (mut size, limit) = (0, self.size_limit(collection));
         for _ in 0..MAX_PAGES {
             let body = self.get(&action, &collection.url(&query)).await?;
+            size += body.len();
+            if size > limit {
+                let cause = format!(
+                    "it is larger than {} MiB, the most through an agent",
+                    limit >> 20
+                );
+                return Err(ClusterError::malformed(what, cause));
+            }
             let page = add_page(&mut contents, &body);
             let page = page.map_err(|error| ClusterError::malformed(&what, error))?;
             after_page(&mut contents);

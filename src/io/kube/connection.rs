@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::access::{Cluster, User};
+use super::agent::AgentLinks;
 use super::auth::Reread;
 use super::transport::{Body, ProxyVariables, Transport};
 use crate::io::fence::Fence;
@@ -34,6 +35,17 @@ impl Connection {
     ) -> Result<Self, ClusterError> {
         Ok(Self {
             transport: Arc::new(Transport::new(cluster, user, reread, variables, timeout)?),
+            fence: Fence::default(),
+        })
+    }
+
+    pub fn through(
+        agents: &AgentLinks,
+        cluster: &str,
+        timeout: Duration,
+    ) -> Result<Self, ClusterError> {
+        Ok(Self {
+            transport: Arc::new(Transport::through(agents.of(cluster), timeout)?),
             fence: Fence::default(),
         })
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Connection, DiscoveredClusters, KubeconfigError, Kubeconfigs, Search};
 use crate::model::cluster::ClusterError;
+use crate::repo::fleet::{Cluster, Via};
 
 /// Where the kubeconfigs are, and how long to wait for an answer.
 #[derive(Clone, Debug)]
@@ -28,6 +29,21 @@ pub struct FileStamps(Vec<Option<(u64, u64, i64, i64)>>);
 impl Connector {
     pub fn load(&self) -> Result<Kubeconfigs, KubeconfigError> {
         Ok(Kubeconfigs::load(&self.kubeconfigs)?.with(Arc::clone(&self.roster)))
+    }
+
+    /// It is no error to have none, if none of these clusters needs one.
+    pub fn load_for<'a>(
+        &self,
+        clusters: impl IntoIterator<Item = &'a Cluster>,
+    ) -> Result<Kubeconfigs, KubeconfigError> {
+        match self.load() {
+            Err(KubeconfigError::NotFound(_))
+                if clusters.into_iter().all(|it| it.via == Via::Agent) =>
+            {
+                Ok(Kubeconfigs::default())
+            }
+            loaded => loaded,
+        }
     }
 
     /// Never through a discovered Secret, which could then point the search elsewhere.

@@ -7,6 +7,7 @@
 //! ```
 
 mod access;
+mod agent;
 mod auth;
 mod cluster_discovery;
 mod collection;
@@ -30,6 +31,7 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use agent::{Agent, AgentLinks, LINK_PATH, accept_key};
 pub use cluster_discovery::{DiscoveredClusters, Namespaces, Registry, Search};
 pub use connection::Connection;
 pub use connector::{Connector, FileStamps};

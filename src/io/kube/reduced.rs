@@ -160,6 +160,8 @@ pub struct Item<T> {
     pub name: String,
     pub resource_version: String,
     pub object: Result<Arc<T>, String>,
+    /// Of its JSON, in bytes.
+    pub size: usize,
 }
 
 /// What every object and list has.
@@ -192,6 +194,7 @@ impl<T: Reduced> Item<T> {
             },
             resource_version: identifiers.resource_version,
             object: decode(json),
+            size: json.len(),
         })
     }
 }

@@ -26,6 +26,10 @@ pub enum ClusterError {
     PluginMissing { command: String, hint: String },
     #[error("cannot make an EKS token: {0}")]
     Eks(String),
+    #[error("its agent is not connected to the hub")]
+    NoAgent,
+    #[error("it has `via: agent`, so only a hub can reach it")]
+    NeedsHub,
     #[error("this replica is no longer the one that writes")]
     Fenced,
     #[error("cannot connect to {peer}: {cause}")]
@@ -70,6 +74,8 @@ impl ClusterError {
             | Self::Disconnected { .. }
             | Self::Timeout { .. } => UnknownKind::Unreachable,
             Self::Status { code, .. } if *code == StatusCode::FORBIDDEN => UnknownKind::Forbidden,
+            Self::NoAgent => UnknownKind::NoAgent,
+            Self::NeedsHub => UnknownKind::NeedsHub,
             Self::KarpenterMissing => UnknownKind::KarpenterMissing,
             Self::Status { .. }
             | Self::Malformed { .. }

@@ -30,6 +30,10 @@ pub enum UnknownKind {
     Configuration,
     /// No connection, no trusted one, or no answer.
     Unreachable,
+    /// Its agent is not connected.
+    NoAgent,
+    /// It is reached through an agent, and this is no hub.
+    NeedsHub,
     /// The server refused the credential, or none could be had.
     CredentialRefused,
     /// The user lacks a permission.

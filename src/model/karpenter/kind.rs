@@ -120,6 +120,20 @@ impl ObjectId {
         name == self.name && matches!(ending, Some("" | "s" | "es"))
     }
 
+    /// A mistyped name must not read as "nothing to report".
+    pub fn check_called(
+        names: &[String],
+        objects: impl Iterator<Item = Self>,
+    ) -> Result<(), String> {
+        let objects = Vec::from_iter(objects);
+        let unknown = names
+            .iter()
+            .find(|name| !objects.iter().any(|id| id.is_called(name)));
+        unknown.map_or(Ok(()), |name| {
+            Err(format!("none of these clusters has an object `{name}`"))
+        })
+    }
+
     /// Whether a person's list has it. An empty one stands for all.
     pub fn is_among(&self, chosen: &[String]) -> bool {
         chosen.is_empty() || chosen.iter().any(|text| self.is_called(text))

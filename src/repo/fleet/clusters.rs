@@ -7,7 +7,7 @@ use globset::GlobBuilder;
 use super::file::ClusterEntry;
 use super::names::{LABEL_RULE, is_label_key, is_label_value};
 use super::selector::NAME_LABEL;
-use super::{Cluster, Mode, load};
+use super::{Cluster, Mode, Via, load};
 use crate::model::snapshot::{FileError, RepoPath, Snapshot};
 use crate::repo::yaml::{self, Diagnostic, Located};
 
@@ -88,6 +88,10 @@ pub fn resolve(entries: Vec<ClusterEntry>, mode: Mode) -> Result<Vec<Cluster>, D
         check_text(name, "name")?;
         check_text(context, "context")?;
         check_labels(entry)?;
+        if let (Some(context), Via::Agent) = (&entry.context, entry.via) {
+            let error = context.error("a cluster with `via: agent` has no context");
+            return Err(error.with_help("remove it: the agent has its own way to the API server"));
+        }
         if let Some(first) = names.insert(name.as_str(), name.location()) {
             let error = name.error(format!("two clusters are named `{}`", **name));
             return Err(error.with_related("the first", first));
@@ -113,6 +117,7 @@ fn cluster(entry: ClusterEntry, fleet_mode: Mode) -> Result<Cluster, Diagnostic>
     Ok(Cluster {
         name: entry.name.to_string(),
         context: entry.context.unwrap_or(entry.name).into_inner(),
+        via: entry.via,
         labels: labels
             .map(|(key, value)| (key, value.into_inner()))
             .collect(),

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selector::NAME_LABEL;
-use super::{Cluster, Mode};
+use super::{Cluster, Mode, Via};
 use crate::model::karpenter::StringMap;
 
 /// By name, which is each one's context too.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Discovered(pub BTreeMap<String, Found>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Found {
     pub labels: StringMap,
@@ -40,6 +41,7 @@ impl Discovered {
                 clusters.push(Cluster {
                     name: name.clone(),
                     context: name.clone(),
+                    via: Via::Kubeconfig,
                     labels: StringMap::new(),
                     // Templates put the name in roles and tags, and it may not be the cluster's own.
                     mode: if found.shares_name {

@@ -94,6 +94,17 @@ impl fmt::Display for Mode {
     }
 }
 
+/// How a cluster is reached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Via {
+    /// Through its context in a kubeconfig.
+    #[default]
+    Kubeconfig,
+    /// Through an agent in it, which dials the hub.
+    Agent,
+}
+
 /// One cluster.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -103,6 +114,9 @@ pub struct ClusterEntry {
     pub name: Located<String>,
     /// Its kubeconfig context. By default, its name.
     pub context: Option<Located<String>>,
+    /// How it is reached.
+    #[serde(default)]
+    pub via: Via,
     /// Labels for `clusters` selectors to match, which expressions read as `cluster.labels`.
     #[serde(default)]
     pub labels: BTreeMap<String, Located<String>>,

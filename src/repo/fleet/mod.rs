@@ -26,7 +26,7 @@ use crate::model::snapshot::RepoPath;
 use crate::repo::yaml::{Location, Node};
 
 pub use discovered::{Discovered, Found};
-pub use file::{Drift, Heal, Mode, Policy, Retire, Target};
+pub use file::{Drift, Heal, Mode, Policy, Retire, Target, Via};
 pub use guardrail::{Guardrail, Rule};
 pub use health::HealthSettings;
 pub use rollout::{Approval, LAST_WAVE, OnFailure, Rollout};
@@ -73,6 +73,7 @@ pub struct Cluster {
     pub name: String,
     /// The kubeconfig context.
     pub context: String,
+    pub via: Via,
     pub labels: StringMap,
     pub mode: Mode,
     /// A map: the top layer of its values.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{Cluster, Fleet};
-use crate::model::humanize::list;
+use crate::model::humanize::{list, name_of};
 use crate::repo::yaml::Node;
 
 const SAFEGUARDS: [&str; 7] = [
@@ -109,6 +109,7 @@ fn cluster_changes(before: Option<&Cluster>, after: Option<&Cluster>) -> Vec<Str
     let others = [
         describe("mode", Some(&before.mode), Some(&after.mode)),
         describe("context", Some(&before.context), Some(&after.context)),
+        describe("via", Some(&name_of(before.via)), Some(&name_of(after.via))),
     ];
     labels.chain(others).flatten().collect()
 }

@@ -1,6 +1,7 @@
 //! The clusters that an operator has chosen on the command line.
 
 use super::{Cluster, Fleet, Selector};
+use crate::model::karpenter::StringMap;
 use crate::model::suggest;
 
 /// `--cluster` and `-l`. With neither, every cluster.
@@ -25,8 +26,12 @@ pub enum SelectionError {
 
 impl Selection {
     pub fn includes(&self, cluster: &Cluster) -> bool {
-        (self.names.is_empty() || self.names.contains(&cluster.name))
-            && (self.selector.as_ref()).is_none_or(|selector| selector.matches(cluster))
+        self.includes_named((&cluster.name, &cluster.labels))
+    }
+
+    fn includes_named(&self, (name, labels): (&String, &StringMap)) -> bool {
+        (self.names.is_empty() || self.names.contains(name))
+            && (self.selector.iter()).all(|it| it.matches_named(name, labels))
     }
 
     /// Choosing a cluster does not jump its queue, so those of earlier waves must be read too.
@@ -45,7 +50,16 @@ impl Selection {
 
     /// The chosen clusters, in the fleet's order. Never empty.
     pub fn of<'a>(&self, fleet: &'a Fleet) -> Result<Vec<&'a Cluster>, SelectionError> {
-        let known = || fleet.clusters.iter().map(|cluster| cluster.name.as_str());
+        self.among(&fleet.clusters, |it| (&it.name, &it.labels))
+    }
+
+    /// The same, of anything with a cluster's name and labels.
+    pub fn among<'a, T>(
+        &self,
+        all: &'a [T],
+        describe: fn(&T) -> (&String, &StringMap),
+    ) -> Result<Vec<&'a T>, SelectionError> {
+        let known = || all.iter().map(|it| describe(it).0.as_str());
         if let Some(name) = self
             .names
             .iter()
@@ -56,12 +70,8 @@ impl Selection {
                 hint: suggest::closest(name, known()).map(Into::into),
             });
         }
-        let chosen: Vec<_> = fleet
-            .clusters
-            .iter()
-            .filter(|cluster| self.includes(cluster))
-            .collect();
-        match (chosen.is_empty(), fleet.clusters.is_empty()) {
+        let chosen = Vec::from_iter(all.iter().filter(|it| self.includes_named(describe(it))));
+        match (chosen.is_empty(), all.is_empty()) {
             (false, _) => Ok(chosen),
             (true, false) => Err(SelectionError::NoMatch),
             (true, true) => Err(SelectionError::NoClusters),

@@ -89,8 +89,16 @@ impl Manifest {
     /// A live object with another spec, for validation. Errors name `origin` as its file.
     pub fn of_live(live: &LiveObject, spec: &Value, origin: &str) -> Result<Self, Diagnostic> {
         let object = json!({"apiVersion": live.api_version, "kind": live.kind, "metadata": {"name": live.metadata.name}, "spec": spec});
+        Self::parse(live.id(), &object, origin)
+    }
+
+    /// The reverse of [`Self::to_json`].
+    pub fn parse(id: ObjectId, object: &Value, origin: &str) -> Result<Self, Diagnostic> {
         let documents = yaml::load(origin, format!("{object:#}").as_bytes())?;
-        Self::new(live.id(), &documents[0])
+        let document = documents
+            .first()
+            .ok_or_else(|| Diagnostic::new(format!("{origin} is empty")));
+        Self::new(id, document?)
     }
 
     /// As if it had been rendered from a file `test.yaml`.

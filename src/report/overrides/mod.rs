@@ -8,6 +8,9 @@ mod tests;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::format::unprintable;
+use super::{Format, Page, Printout, Section, Verdict};
+use crate::decide::drift::ClusterDrift;
 use crate::decide::drift::{UserData, is_user_data};
 use crate::decide::plan::{Field, State, Survey};
 use crate::model::cluster::Observed;
@@ -120,6 +123,31 @@ impl Overrides {
     }
 
     /// Ready to paste, and empty if nothing was edited.
+    /// For `drift --patch`, with the clusters that the edits are from.
+    pub fn printout<'a>(
+        &self,
+        clusters: impl Iterator<Item = &'a ClusterDrift> + Clone,
+        format: Format,
+    ) -> Result<Printout, String> {
+        let verdict = clusters
+            .clone()
+            .map(Section::verdict)
+            .max()
+            .unwrap_or_default();
+        let stdout = match format {
+            Format::Json => format.print(self, Page::default)?,
+            _ => self.to_yaml().map_err(unprintable)?,
+        };
+        let none = stdout.is_empty() && verdict != Verdict::Incomplete;
+        Ok(Printout {
+            errors: clusters
+                .filter_map(|it| Some(format!("{}: {}", it.name, it.error.as_ref()?)))
+                .collect(),
+            notes: Vec::from_iter(none.then(|| "No hand edit was found to put into Git.".into())),
+            ..Printout::new(stdout, verdict)
+        })
+    }
+
     pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
         let notes = self.left_out.iter();
         let mut text: String = notes.map(|note| format!("# Left out: {note}.\n")).collect();

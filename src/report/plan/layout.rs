@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::comparison::{WaveImpact, add_waves};
 use super::group::{Group, describe_nodes};
 use super::{ClusterPlan, workloads};
 use crate::model::code::Severity;
@@ -9,7 +10,7 @@ use crate::model::humanize::{count, list, tally};
 use crate::report::page::plain;
 use crate::report::{Page, SharedFinding, Tone, notes};
 
-pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
+pub fn page(clusters: &[ClusterPlan], notices: &[String], waves: &[WaveImpact]) -> Page {
     let mut page = Page::default();
     for headline in [workloads::headline(clusters), headline(clusters)]
         .into_iter()
@@ -17,6 +18,7 @@ pub fn page(clusters: &[ClusterPlan], notices: &[String]) -> Page {
     {
         page.paragraph(plain(headline));
     }
+    add_waves(&mut page, waves);
     workloads::add_to(&mut page, clusters);
     if !notices.is_empty() {
         page.heading("Changes to the fleet and its safeguards");

@@ -1,6 +1,7 @@
 //! The report of `plan` and `sync`: each change, the nodes that it costs, and what became of it.
 
 mod change;
+mod comparison;
 mod group;
 mod layout;
 mod workloads;
@@ -21,6 +22,7 @@ use crate::model::code::{Code, Severity};
 use crate::model::karpenter::{GroupKind, ObjectId};
 use crate::repo::validate::Finding;
 pub use change::{ChangeReport, Nodes, Progress};
+pub use comparison::Comparison;
 
 /// What was done to a cluster, and what is left.
 #[derive(Clone, Copy, Debug)]
@@ -91,14 +93,6 @@ impl ServerWarning {
     pub fn id(&self) -> String {
         format!("{}/{}", self.kind, self.name)
     }
-}
-
-/// The report of `plan --base`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Comparison {
-    /// Changes to what protects the fleet.
-    pub notices: Vec<String>,
-    pub clusters: Vec<ClusterPlan>,
 }
 
 impl ClusterPlan {
@@ -217,13 +211,10 @@ impl ClusterPlan {
     }
 
     fn of(name: &str, changes: Vec<ChangeReport>, findings: &[Finding]) -> Self {
-        let findings = findings
-            .iter()
-            .filter(|finding| finding.severity != Severity::Info);
         Self {
             name: name.into(),
             changes,
-            findings: findings.map(FindingReport::new).collect(),
+            findings: FindingReport::above_info(findings),
             ..Self::default()
         }
     }
@@ -276,22 +267,6 @@ impl Section for ClusterPlan {
     }
 
     fn page(clusters: &[Self]) -> Page {
-        layout::page(clusters, &[])
-    }
-}
-
-impl Comparison {
-    pub fn verdict(&self) -> Verdict {
-        let noticed = (!self.notices.is_empty()).then_some(Verdict::Found);
-        self.clusters
-            .iter()
-            .map(Section::verdict)
-            .chain(noticed)
-            .max()
-            .unwrap_or_default()
-    }
-
-    pub fn page(&self) -> Page {
-        layout::page(&self.clusters, &self.notices)
+        layout::page(clusters, &[], &[])
     }
 }

@@ -175,7 +175,7 @@ impl Access {
     }
 }
 
-fn random() -> Result<String, SignInError> {
+pub fn random() -> Result<String, SignInError> {
     let bytes = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
     let bytes = bytes.map_err(|_| SignInError::NoRandomness)?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes.expose()))

@@ -17,7 +17,9 @@ pub fn expose(fleet_state: &FleetState) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("fleetwright");
     fleet_state.meters.register(&mut registry);
     state::of_hub(fleet_state, &mut registry);
-    state::of_clusters(&fleet_state.clusters().unwrap_or_default(), &mut registry);
+    let views = fleet_state.clusters().unwrap_or_default();
+    state::of_clusters(&views, &mut registry);
+    state::of_agents(fleet_state, &views, &mut registry);
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)

@@ -112,6 +112,46 @@ pub fn of_hub(fleet_state: &FleetState, registry: &mut Registry) {
     );
 }
 
+pub fn of_agents(fleet_state: &FleetState, views: &[Arc<ClusterView>], registry: &mut Registry) {
+    let (mut up, mut info, mut seen) = (Samples::new(), Samples::new(), Samples::new());
+    for view in views {
+        let Some(agent) = fleet_state.agent_of(view) else {
+            continue;
+        };
+        let cluster = ("cluster", view.status.name.clone());
+        up.push((vec![cluster.clone()], agent.connected.into()));
+        seen.extend(
+            agent
+                .last_seen
+                .map(|time| (vec![cluster.clone()], time.as_second() as f64)),
+        );
+        let mode = ("read_only", agent.read_only.to_string());
+        info.extend(
+            agent
+                .version
+                .map(|it| (vec![cluster, ("version", it), mode], 1.0)),
+        );
+    }
+    gauge(
+        registry,
+        "agent_connected",
+        "Whether the cluster's agent is connected",
+        up,
+    );
+    gauge(
+        registry,
+        "agent_info",
+        "The release of the agent that joined last",
+        info,
+    );
+    gauge(
+        registry,
+        "agent_last_seen_timestamp_seconds",
+        "When the agent last sent anything",
+        seen,
+    );
+}
+
 pub fn of_clusters(views: &[Arc<ClusterView>], registry: &mut Registry) {
     let mut add = |name, help, of: &dyn Fn(&ClusterView) -> Samples| {
         let labelled = |view: &Arc<ClusterView>| {

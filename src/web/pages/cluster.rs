@@ -34,6 +34,7 @@ pub async fn page(visit: PageRequest, Path(name): Path<String>) -> Response {
         let (view, rollout) = (detail::find(&views, &name)?, fleet_state.rollout());
         Ok(content(
             view,
+            &ClusterDetail::of(view, fleet_state),
             rollout.as_ref().map(|it| &it.report),
             &timeline,
         ))
@@ -41,8 +42,12 @@ pub async fn page(visit: PageRequest, Path(name): Path<String>) -> Response {
     visit.page(&name, content)
 }
 
-fn content(view: &ClusterView, rollout: Option<&RolloutReport>, timeline: &Markup) -> Markup {
-    let cluster = ClusterDetail::of(view);
+fn content(
+    view: &ClusterView,
+    cluster: &ClusterDetail<'_>,
+    rollout: Option<&RolloutReport>,
+    timeline: &Markup,
+) -> Markup {
     let (name, status, plan) = (cluster.name, cluster.status, cluster.plan);
     // The two reports usually fail for one reason.
     let errors = cluster
@@ -73,6 +78,7 @@ fn content(view: &ClusterView, rollout: Option<&RolloutReport>, timeline: &Marku
         p .links.quiet {
             @if cluster.mode == Mode::Observe { span { "observed only" } }
             @if let Some(version) = &status.karpenter_version { span { "Karpenter " (version) } }
+            @if let Some(agent) = &cluster.agent { span { (agent.describe()) } }
             @for (key, value) in cluster.labels {
                 a href={ "/?selector=" (encoded(&format!("{key}={value}"))) } { (key) "=" (value) }
             }
@@ -80,6 +86,7 @@ fn content(view: &ClusterView, rollout: Option<&RolloutReport>, timeline: &Marku
         (figures(view, rollout))
         section #findings {
             @for error in errors { p .banner { (with_code(error)) } }
+            @if let Some(refusal) = cluster.agent.as_ref().and_then(|it| it.refusal()) { p .banner { (with_code(&refusal)) } }
             @for finding in &status.findings { (parts::finding(name, finding)) }
         }
         section #drift {

@@ -1,5 +1,6 @@
 //! A scratch fleet repository, and the program run against it.
 
+mod agent;
 pub mod fleet;
 mod hub;
 mod manifests;
@@ -16,6 +17,7 @@ use fleetwright_lab::{Api, Cluster, Kind, Kubeconfig, Mark};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use agent::Agent;
 pub use hub::{Hub, OPERATOR, VIEWER};
 pub use manifests::{any_crd, argo_secret, class, pool, reference_manifests, secret, with};
 pub use provider::{CLIENT_SECRET, Provider};

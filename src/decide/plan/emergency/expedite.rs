@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Edits;
 use crate::decide::plan::Desired;
+use crate::decide::plan::changed_fields::{changed_paths, value_at};
 use crate::decide::plan::content::Content;
 use crate::decide::plan::marks::{Applied, last_revision};
 use crate::model::audit::Act;
 use crate::model::cluster::Observed;
 use crate::model::humanize::shorten;
 use crate::model::intervention::{Edit, Expedite, Interventions};
-use crate::model::karpenter::{FieldPath, LiveObject, ObjectId, PoolSpec, Step, differences};
+use crate::model::karpenter::{LiveObject, ObjectId, PoolSpec, differences};
 
 const MAX_SHOWN: usize = 80;
 
@@ -114,39 +115,4 @@ pub fn edits(
         }
     }
     Ok(edits)
-}
-
-/// A list whose items have no key changes as a whole, since another commit may have moved them. What
-/// is removed goes with the parents that it leaves empty, since empty and absent differ.
-fn changed_paths(old: &Value, new: &Value) -> BTreeSet<FieldPath> {
-    let whole = |path: &FieldPath| {
-        let mut whole = FieldPath::default();
-        for step in path
-            .steps()
-            .iter()
-            .take_while(|it| !matches!(it, Step::Index(_)))
-        {
-            whole = whole.then(step.clone());
-            if whole.get(new).is_none() {
-                break;
-            }
-        }
-        whole
-    };
-    differences(old, new)
-        .iter()
-        .map(|it| whole(&it.path))
-        .collect()
-}
-
-/// Of several entries with one key, all.
-fn value_at(path: &FieldPath, object: &Value) -> Option<Value> {
-    let Some((Step::Entry(key), list)) = path.steps().split_last() else {
-        return path.get(object).cloned();
-    };
-    let list = FieldPath::from_iter(list.iter().cloned())
-        .get(object)?
-        .as_array()?;
-    let entries = Vec::from_iter(list.iter().filter(|it| it["key"] == **key).cloned());
-    (!entries.is_empty()).then(|| entries.into())
 }

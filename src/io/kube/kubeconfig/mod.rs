@@ -18,6 +18,7 @@ use super::transport::ProxyVariables;
 use super::{Connection, DiscoveredClusters};
 use crate::model::cluster::ClusterError;
 use crate::model::cluster::error::root_cause;
+use crate::repo::fleet::{self, Via};
 
 pub const IN_CLUSTER: &str = "in-cluster";
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -172,6 +173,18 @@ impl Kubeconfigs {
             .reread(context)
             .filter(|_| self.is_discovered(context));
         Connection::new(cluster, user, reread, &self.proxy_variables, timeout)
+    }
+
+    /// The same for a cluster of a fleet, where there is no hub.
+    pub fn reach(
+        &self,
+        cluster: &fleet::Cluster,
+        timeout: Duration,
+    ) -> Result<Connection, ClusterError> {
+        match cluster.via {
+            Via::Kubeconfig => self.connect(&cluster.context, timeout),
+            Via::Agent => Err(ClusterError::NeedsHub),
+        }
     }
 
     /// Whether a connection that was made from `before` still serves. If only its discovered

@@ -7,6 +7,7 @@ mod proxy;
 pub mod tls;
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,6 +15,7 @@ use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt, service_fn};
@@ -22,9 +24,11 @@ use tower_http::decompression::Decompression;
 use self::address::Address;
 use self::dial::Dialer;
 use self::link::Link;
+pub use self::link::lost;
 pub use self::proxy::ProxyVariables;
 pub use self::tls::Identity;
 use super::access::{Cluster, User};
+use super::agent::AgentLink;
 use super::auth::{Credential, Credentials, Reread, impersonation_headers};
 use crate::io::outbound::retry_after;
 use crate::model::cluster::ClusterError;
@@ -37,14 +41,23 @@ const MAX_RETRIES: usize = 10;
 
 pub type Body = UnsyncBoxBody<Bytes, ClusterError>;
 
-/// Marks a request whose response has no end in sight. The deadline covers only its headers,
-/// and the watch loop does its own retries.
-#[derive(Clone)]
-pub struct Streaming;
+/// Marks a request whose response is not read whole. The deadline covers only its headers, and the
+/// caller does its own retries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Streaming {
+    Watch,
+    /// Still compressed, for an agent to pass on.
+    Verbatim,
+}
+
+enum Route {
+    Direct(Box<Link>),
+    Agent(Arc<AgentLink>),
+}
 
 pub struct Transport {
     server: Address,
-    link: Link,
+    route: Route,
     credentials: Credentials,
     headers: HeaderMap,
     timeout: Duration,
@@ -74,11 +87,29 @@ impl Transport {
         }
         Ok(Self {
             credentials: Credentials::new(&cluster, user, reread, timeout)?,
-            link: Link::new(Dialer::new(server.clone(), cluster, proxy)?),
+            route: Route::Direct(Link::new(Dialer::new(server.clone(), cluster, proxy)?).into()),
             server,
             headers,
             timeout,
         })
+    }
+
+    /// The agent has the server's address, and the credential.
+    pub fn through(link: Arc<AgentLink>, timeout: Duration) -> Result<Self, ClusterError> {
+        Ok(Self {
+            server: Address::of_server(Some("http://agent"))?,
+            route: Route::Agent(link),
+            credentials: Credentials::new(&Cluster::default(), User::default(), None, timeout)?,
+            headers: HeaderMap::new(),
+            timeout,
+        })
+    }
+
+    pub fn agent(&self) -> Option<&AgentLink> {
+        match &self.route {
+            Route::Direct(_) => None,
+            Route::Agent(link) => Some(link),
+        }
     }
 
     /// Sends the request, and once more if a refused credential has a successor. That is safe for
@@ -104,7 +135,7 @@ impl Transport {
     }
 
     pub fn no_answer(&self, after: Duration) -> ClusterError {
-        let peer = self.link.peer();
+        let peer = self.route.peer();
         ClusterError::Timeout { peer, after }
     }
 
@@ -122,17 +153,19 @@ impl Transport {
             headers.insert(AUTHORIZATION, authorization.clone());
         }
         let deadline = Instant::now() + self.timeout;
-        let is_watch = request.extensions().get::<Streaming>().is_some();
+        let is_streaming = request.extensions().get::<Streaming>().is_some();
         let mut retries = 0;
         loop {
             let exchange = Box::pin(self.exchange(request.clone(), credential.identity.as_ref()));
             let Ok(response) = timeout_at(deadline, exchange).await else {
-                self.link.distrust_idle();
+                if let Route::Direct(link) = &self.route {
+                    link.distrust_idle();
+                }
                 return Err(self.no_answer(self.timeout));
             };
             let response = response?;
             let left = deadline.saturating_duration_since(Instant::now());
-            match retry_delay(&response).filter(|_| !is_watch) {
+            match retry_delay(&response).filter(|_| !is_streaming) {
                 Some(delay) if delay < left && retries < MAX_RETRIES => sleep(delay).await,
                 _ => return Ok(response),
             }
@@ -145,13 +178,19 @@ impl Transport {
         request: Request<Bytes>,
         identity: Option<&Identity>,
     ) -> Result<Response<Body>, ClusterError> {
-        let streaming = request.extensions().get::<Streaming>().is_some();
-        let link = service_fn(|request| self.link.send(request, identity));
-        let response = Decompression::new(link).oneshot(request).await?;
+        let (streaming, peer) = (request.extensions().get().copied(), self.route.peer());
+        if streaming == Some(Streaming::Verbatim) {
+            let response = self.route.send(request, identity).await?;
+            return Ok(response.map(|body| {
+                body.map_err(move |error| lost(&peer, &error))
+                    .boxed_unsync()
+            }));
+        }
+        let route = service_fn(|request| self.route.send(request, identity));
+        let response = Decompression::new(route).oneshot(request).await?;
         let (parts, body) = response.into_parts();
-        let peer = self.link.peer();
         let broken = move |error: BoxError| body_error(&peer, &*error);
-        let body = if streaming && parts.status.is_success() {
+        let body = if streaming.is_some() && parts.status.is_success() {
             body.map_err(broken).boxed_unsync()
         } else {
             let whole = Limited::new(body, MAX_RESPONSE_MIB << 20).collect().await;
@@ -159,6 +198,26 @@ impl Transport {
             whole.map_err(|never| match never {}).boxed_unsync()
         };
         Ok(Response::from_parts(parts, body))
+    }
+}
+
+impl Route {
+    fn peer(&self) -> String {
+        match self {
+            Self::Direct(link) => link.peer(),
+            Self::Agent(_) => AgentLink::PEER.into(),
+        }
+    }
+
+    async fn send(
+        &self,
+        request: Request<Bytes>,
+        identity: Option<&Identity>,
+    ) -> Result<Response<Incoming>, ClusterError> {
+        match self {
+            Self::Direct(link) => link.send(request, identity).await,
+            Self::Agent(link) => link.send(request).await,
+        }
     }
 }
 
@@ -174,7 +233,7 @@ fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {
         let cause = format!("it is larger than {MAX_RESPONSE_MIB} MiB");
         return ClusterError::malformed(format!("the answer of {peer}"), cause);
     }
-    link::lost(peer, error)
+    lost(peer, error)
 }
 
 #[cfg(test)]

@@ -41,7 +41,7 @@ impl Connection {
         // Newer servers compress each event apart, and the decoder would stop after the first.
         let request = http::Request::get(collection.url(&query))
             .header(ACCEPT_ENCODING, "identity")
-            .extension(Streaming);
+            .extension(Streaming::Watch);
         let action = format!("watch {}", collection.resource);
         let body = self.call(&action, request, Vec::new()).await?.into_body();
         let bytes = body.into_data_stream();

@@ -242,8 +242,17 @@ impl Supervisor {
                     } else {
                         pause.min(period)
                     };
+                    let agent_is_away = error == ClusterError::NoAgent;
                     self.fail(error);
-                    sleep(pause).await;
+                    match self
+                        .connection
+                        .transport()
+                        .agent()
+                        .filter(|_| agent_is_away)
+                    {
+                        Some(agent) => agent.connected().await,
+                        None => sleep(pause).await,
+                    }
                 }
             }
         }

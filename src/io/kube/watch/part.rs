@@ -57,6 +57,7 @@ impl<T: Reduced> Part<T> {
             store: store.clone(),
             collection,
             duties,
+            room: 0,
             version: String::new(),
         };
         let task = tokio::spawn(follower.run().in_current_span());
@@ -79,6 +80,8 @@ struct WatchLoop<T> {
     duties: WatchOptions,
     /// The store has everything up to here.
     version: String,
+    /// How many more bytes of events it takes before it lists again, which bounds the store.
+    room: usize,
 }
 
 impl<T: Reduced> WatchLoop<T> {
@@ -89,6 +92,7 @@ impl<T: Reduced> WatchLoop<T> {
         loop {
             let outcome = match call {
                 Call::List => self.list().await,
+                Call::Watch if self.room == 0 => Outcome::Redefined,
                 Call::Watch => tokio::select! {
                     outcome = self.watch() => outcome,
                     () = definition.notified() => Outcome::Redefined,
@@ -111,6 +115,7 @@ impl<T: Reduced> WatchLoop<T> {
             Ok(listing) => {
                 self.signals.hear();
                 self.version = listing.resource_version;
+                self.room = self.connection.size_limit(&self.collection);
                 self.update(Update::Listed(listing.contents));
                 Outcome::Listed
             }
@@ -133,7 +138,11 @@ impl<T: Reduced> WatchLoop<T> {
             }
             Err(error) => (Duration::ZERO, Err(error)),
         };
-        let error = ended.err();
+        // Another agent may have taken over. If none has, the next request says so.
+        let has_agent = self.connection.transport().agent().is_some();
+        let error = ended
+            .err()
+            .filter(|it| !(has_agent && matches!(it, ClusterError::Disconnected { .. })));
         Outcome::WatchEnded { lasted, error }
     }
 
@@ -144,7 +153,7 @@ impl<T: Reduced> WatchLoop<T> {
         let mut events = pin!(events);
         let mut probation = pin!(sleep(PROVEN_AFTER));
         let mut proven = false;
-        loop {
+        while self.room > 0 {
             tokio::select! {
                 biased;
                 () = &mut probation, if !proven => {
@@ -159,10 +168,14 @@ impl<T: Reduced> WatchLoop<T> {
             // A storm of buffered events must not keep the thread from other clusters.
             tokio::task::consume_budget().await;
         }
+        Ok(())
     }
 
     fn absorb(&mut self, event: Event<T>) {
         self.signals.hear();
+        if let Event::Put(item) | Event::Deleted(item) = &event {
+            self.room = self.room.saturating_sub(item.size);
+        }
         match event {
             Event::Bookmark(version) => self.version = version,
             Event::Put(item) => {
@@ -181,7 +194,7 @@ impl<T: Reduced> WatchLoop<T> {
         let concerns_cluster = error.code() == Some(StatusCode::NOT_FOUND)
             || matches!(
                 error.kind(),
-                UnknownKind::Unreachable | UnknownKind::CredentialRefused
+                UnknownKind::Unreachable | UnknownKind::NoAgent | UnknownKind::CredentialRefused
             );
         self.update(Update::Broken(error));
         if concerns_cluster {

@@ -1,0 +1,121 @@
+//! `--hub` on a command that only reads: the hub does the work, so no kubeconfig is needed.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::args::{Command, Shared};
+use super::client::{HubAddress, HubClient};
+use super::{Error, base, output};
+use crate::decide::drift::UserData;
+use crate::engine::reports::{ReportCommand, ReportRequest};
+use crate::report::Verdict;
+
+/// FLEETWRIGHT_HUB does not set it, or a job that has it for `approve` would stop reading its own checkout.
+#[derive(Clone, Debug, Args)]
+pub struct ThroughHub {
+    /// Ask this hub, rather than the clusters
+    #[arg(long, value_name = "URL")]
+    hub: Option<String>,
+    /// A file with your token for the hub; or put the token in FLEETWRIGHT_HUB_TOKEN
+    #[arg(long, env = "FLEETWRIGHT_HUB_TOKEN_FILE", value_name = "FILE")]
+    hub_token_file: Option<PathBuf>,
+}
+
+pub fn address(command: &Command) -> Option<HubAddress> {
+    let ThroughHub {
+        hub,
+        hub_token_file,
+    } = match command {
+        Command::Status(args) | Command::Doctor(args) => &args.hub,
+        Command::Capacity(args) => &args.read.hub,
+        Command::Compare(args) => &args.read.hub,
+        Command::Placement(args) => &args.read.hub,
+        Command::Drift(args) => &args.hub,
+        Command::Plan(args) => &args.hub,
+        _ => return None,
+    }
+    .clone();
+    Some(HubAddress {
+        hub: hub?,
+        hub_token_file,
+    })
+}
+
+pub async fn run(
+    shared: &Shared,
+    command: &Command,
+    address: &HubAddress,
+) -> Result<Verdict, Error> {
+    if let Some(flag) = unusable_flag(command) {
+        return Err(Error::Usage(format!("{flag} cannot be used with --hub")));
+    }
+    let client = HubClient::new(address, ReportRequest::DEADLINE + shared.clusters.timeout)?;
+    let mut request = ReportRequest {
+        command: ReportCommand::Status,
+        format: shared.output,
+        clusters: shared.clusters.cluster.clone(),
+        selector: shared.clusters.selector.as_ref().map(ToString::to_string),
+    };
+    request.command = match command {
+        Command::Doctor(_) => ReportCommand::Doctor,
+        Command::Drift(args) if args.patch => ReportCommand::DriftPatch,
+        Command::Drift(_) => ReportCommand::Drift,
+        Command::Capacity(args) => ReportCommand::Capacity {
+            by: args.by.iter().map(ToString::to_string).collect(),
+        },
+        Command::Compare(args) => ReportCommand::Compare {
+            objects: args.objects.clone(),
+        },
+        Command::Placement(args) => ReportCommand::Placement(args.query()?),
+        Command::Plan(args) => match args.base.clone() {
+            None => ReportCommand::Plan,
+            Some(rev) => {
+                // The branch's own clusters and labels are the ones to choose from.
+                (request.clusters, request.selector) = Default::default();
+                let discovered = client.get("discovered", &[]).await?;
+                ReportCommand::PlanBase(
+                    shared
+                        .off_thread(move |shared| base::for_hub(shared, &rev, &discovered))
+                        .await?,
+                )
+            }
+        },
+        _ => request.command,
+    };
+    output::printout(
+        Ok(client.post("reports", &json!(request)).await?),
+        shared.output,
+    )
+}
+
+fn unusable_flag(command: &Command) -> Option<&'static str> {
+    let (read, diff, write) = match command {
+        Command::Status(args) | Command::Doctor(args) => (Some(args), None, None),
+        Command::Capacity(args) => (Some(&args.read), None, None),
+        Command::Compare(args) => (Some(&args.read), Some(&args.diff), None),
+        Command::Placement(args) => (Some(&args.read), None, None),
+        Command::Drift(args) => (None, Some(&args.diff), None),
+        Command::Plan(args) => (None, Some(&args.write.diff), Some(&args.write)),
+        _ => return None,
+    };
+    let given = [
+        (
+            "--all-contexts",
+            read.is_some_and(|it| it.contexts.all_contexts),
+        ),
+        (
+            "--show-user-data",
+            diff.is_some_and(|it| it.user_data() == UserData::Text),
+        ),
+        ("--allow", write.is_some_and(|it| !it.allow.is_empty())),
+        (
+            "--max-replaced",
+            write.is_some_and(|it| it.max_replaced.is_some()),
+        ),
+    ];
+    given
+        .into_iter()
+        .find_map(|(flag, is_given)| is_given.then_some(flag))
+}
