@@ -17,13 +17,23 @@ pub struct Hub {
     process: Process,
     pub url: String,
     pub started: Instant,
-    _sandbox: Sandbox,
+    sandbox: Sandbox,
 }
 
 impl Hub {
     pub fn start(fleet: &Fleet) -> Result<Self> {
-        let sandbox = Sandbox::new()?;
-        let mut command = fleet.command(&["hub", "--listen", "127.0.0.1:0"])?;
+        Self::start_in(fleet, Sandbox::new()?, "127.0.0.1:0")
+    }
+
+    /// Kills it, and after `pause` starts another with its address and its data.
+    pub fn restart(self, fleet: &Fleet, pause: Duration) -> Result<Self> {
+        drop(self.process);
+        sleep(pause);
+        Self::start_in(fleet, self.sandbox, self.url.trim_start_matches("http://"))
+    }
+
+    fn start_in(fleet: &Fleet, sandbox: Sandbox, address: &str) -> Result<Self> {
+        let mut command = fleet.command(&["hub", "--listen", address])?;
         command.arg("--data-dir").arg(sandbox.path().join("data"));
         let (started, process) = (Instant::now(), sandbox.spawn("hub", &command)?);
         let url = || {
@@ -42,7 +52,7 @@ impl Hub {
             process,
             url,
             started,
-            _sandbox: sandbox,
+            sandbox,
         })
     }
 

@@ -1,5 +1,6 @@
 //! Measures the built program against its targets. `docs/reference/performance.md` gives the method.
 
+mod agents;
 mod fleet;
 mod hub;
 mod offline;
@@ -24,7 +25,7 @@ const RUNS: usize = 5;
 #[derive(Parser)]
 struct Args {
     /// Which rows to measure
-    #[arg(default_values = ["offline", "placement", "real", "simulated"])]
+    #[arg(default_values = ["offline", "placement", "real", "simulated", "agents"])]
     parts: Vec<Part>,
 }
 
@@ -34,6 +35,7 @@ enum Part {
     Placement,
     Real,
     Simulated,
+    Agents,
     Soak,
 }
 
@@ -46,6 +48,7 @@ fn main() -> Result<()> {
             Part::Placement => placement::run(),
             Part::Real => real::run(),
             Part::Simulated => simulated::run(),
+            Part::Agents => agents::run(),
             Part::Soak => soak::run(),
         })
 }

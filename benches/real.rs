@@ -18,7 +18,8 @@ const CLUSTERS: usize = 20;
 /// Between runs, so that none pays for the last one's aftermath.
 const REST: Duration = Duration::from_secs(1);
 
-pub fn run() -> Result<()> {
+/// With a fleet that they are in step with.
+pub fn servers() -> Result<(Fleet, Vec<Cluster>)> {
     let lab = Lab::start()?;
     let mut servers = Vec::new();
     for _ in 0..CLUSTERS / 4 {
@@ -26,10 +27,14 @@ pub fn run() -> Result<()> {
             Cluster::start_with(&lab, CrdSet::Aws)
         })?);
     }
-    let mut fleet = Fleet::new(CLUSTERS, Form::Overlays);
+    let fleet = Fleet::new(CLUSTERS, Form::Overlays);
     fleet.connect(|cluster| servers[cluster].context())?;
     succeed(&mut fleet.command(&["sync", "--timeout", "2m"])?)?;
+    Ok((fleet, servers))
+}
 
+pub fn run() -> Result<()> {
+    let (mut fleet, servers) = servers()?;
     let sync = median(|| {
         let (commit, _) = fleet.prepare_change();
         fleet.publish(&commit);
@@ -46,37 +51,49 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Both are timed to the last server's watch event.
-fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()> {
-    let (tell, events) = mpsc::channel();
-    for (index, server) in servers.iter().enumerate() {
-        let tell = tell.clone();
-        let text = |piece: &[u8]| String::from_utf8_lossy(piece).into_owned();
-        server.follow(Kind::NODE_POOL, move |piece| {
-            tell.send((index, Instant::now(), text(piece))).is_ok()
-        })?;
+/// Times a write to the last server's watch event.
+pub struct Stopwatch(mpsc::Receiver<(usize, Instant, String)>);
+
+impl Stopwatch {
+    pub fn start(servers: &[Cluster]) -> Result<Self> {
+        let (tell, events) = mpsc::channel();
+        for (index, server) in servers.iter().enumerate() {
+            let tell = tell.clone();
+            let text = |piece: &[u8]| String::from_utf8_lossy(piece).into_owned();
+            server.follow(Kind::NODE_POOL, move |piece| {
+                tell.send((index, Instant::now(), text(piece))).is_ok()
+            })?;
+        }
+        Ok(Self(events))
     }
-    let until_all_have = |value: &str, write: &dyn Fn() -> Result<()>| {
+
+    fn until_all_have(&self, value: &str, write: &dyn Fn() -> Result<()>) -> Result<Duration> {
         sleep(REST);
-        let (start, mut waiting) = (Instant::now(), BTreeSet::from_iter(0..servers.len()));
+        let (start, mut waiting) = (Instant::now(), BTreeSet::from_iter(0..CLUSTERS));
         write()?;
         loop {
-            let (server, time, text) = events.recv_timeout(Duration::from_mins(1))?;
+            let (server, time, text) = self.0.recv_timeout(Duration::from_mins(1))?;
             if text.contains(value) && waiting.remove(&server) && waiting.is_empty() {
-                return anyhow::Ok(time - start);
+                return Ok(time - start);
             }
         }
-    };
+    }
 
-    let hub = Hub::start(fleet)?;
-    hub.until("/api/v1/rollout", |rollout| rollout["state"] == "complete")?;
-    let ours = median(|| {
-        let (commit, value) = fleet.prepare_change();
-        until_all_have(&value, &|| {
-            fleet.publish(&commit);
-            Ok(())
+    pub fn push(&self, fleet: &mut Fleet, hub: &Hub) -> Result<Duration> {
+        hub.until("/api/v1/rollout", |rollout| rollout["state"] == "complete")?;
+        median(|| {
+            let (commit, value) = fleet.prepare_change();
+            self.until_all_have(&value, &|| {
+                fleet.publish(&commit);
+                Ok(())
+            })
         })
-    })?;
+    }
+}
+
+fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()> {
+    let (stopwatch, hub) = (Stopwatch::start(servers)?, Hub::start(fleet)?);
+    let ours = stopwatch.push(fleet, &hub)?;
     let memory = hub.peak_mib()?;
     drop(hub);
 
@@ -85,7 +102,7 @@ fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()>
     let bare = median(|| {
         let (_, value) = fleet.prepare_change();
         let patch = json!({"spec": {"disruption": {"consolidateAfter": serde_json::from_str::<Value>(&value)?}}});
-        until_all_have(&value, &|| {
+        stopwatch.until_all_have(&value, &|| {
             in_parallel(&clients, |it| it.merge_patch(Kind::NODE_POOL, POOL, &patch)).map(drop)
         })
     })?;

@@ -13,10 +13,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use fleetwright_lab::git::Repo;
-use fleetwright_lab::{Process, Sandbox, http, tool};
+use fleetwright_lab::{Process, Sandbox, http, tool, wait_for};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use stage::{KarpenterKind, Stage};
+use story::PRIVATE;
 
 /// Runs the Fleetwright hub over five local API servers, until Ctrl-C.
 #[derive(Parser)]
@@ -57,6 +58,7 @@ async fn main() -> Result<()> {
 
 /// The fields are dropped, and so stopped, from top to bottom.
 struct Demo {
+    _agent: Process,
     hub: Process,
     _stage: Stage,
     repo: Repo,
@@ -103,8 +105,25 @@ impl Demo {
                 .json()
                 .ok()
         };
-        story::tell(&stage, &repo, ask).with_context(|| hub.output())?;
+        wait_for("the hub", || ask("fleet")).with_context(|| hub.output())?;
+
+        eprintln!("Connecting {PRIVATE} through an agent...");
+        let (url, token) = (format!("http://{address}"), sandbox.path().join("token"));
+        let added = command(&["agents", "add", PRIVATE, "--hub", &url]).output()?;
+        std::fs::write(&token, added.stdout)?;
+        let mut agent = command(&[
+            "agent",
+            "--hub",
+            &url,
+            "--cluster",
+            PRIVATE,
+            "--context",
+            PRIVATE,
+        ]);
+        let agent = sandbox.spawn("agent", agent.arg("--token-file").arg(token))?;
+        story::tell(&stage, &repo, ask).with_context(|| hub.output() + &agent.output())?;
         Ok(Self {
+            _agent: agent,
             hub,
             _stage: stage,
             repo,
@@ -117,11 +136,10 @@ impl Demo {
 
     fn guide(&self) -> String {
         let kubectl = tool("kubectl").unwrap_or_else(|_| "kubectl".into());
-        let [fleetwright, kubectl, kubeconfig, origin, fleet, log] = [
+        let [fleetwright, kubectl, kubeconfig, fleet, log] = [
             &self.fleetwright,
             &kubectl,
             &self.kubeconfig,
-            self.repo.origin(),
             self.repo.workdir(),
             self.hub.log(),
         ]
@@ -133,6 +151,7 @@ The dashboard is at http://{address}
 
   prod-ap   The static pool `gpu` churns, since its instance type has sold out
   prod-us   An arm64 node carries the label of a team whose pool says amd64
+  prod-eu   The hub reaches it only through an agent, which dials out
   staging   Someone has edited a pool by hand. Revert it on the Drift page
   prod-*    A new CPU limit has passed the canary. Approve it on the Rollout page
 
@@ -152,7 +171,7 @@ Try these too, in another terminal.
 
 4. Ask on the command line:
 
-   {fleetwright} status --repo {origin} --kubeconfig {kubeconfig}
+   {fleetwright} status --hub http://{address}
 
 The hub logs to {log}. Ctrl-C stops everything and removes these files."#
         )

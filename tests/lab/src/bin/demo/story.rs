@@ -19,6 +19,8 @@ pub const CAST: [(&str, usize); 5] = [
     ("prod-us", 7),
     ("prod-ap", 5),
 ];
+/// It is reached through an agent.
+pub const PRIVATE: &str = "prod-eu";
 const STAGING: usize = 1;
 const PROD_US: usize = 3;
 const PROD_AP: usize = 4;
@@ -78,8 +80,20 @@ pub fn tell(stage: &Stage, repo: &Repo, ask: impl Fn(&str) -> Option<Value>) -> 
         wait_for("the rollout", || ask("rollout").filter(is_done))
     };
     until_at_rest(&repo.git(&["rev-parse", "HEAD"]))?;
+    let (file, name) = (
+        repo.workdir().join("fleet.yaml"),
+        format!("name: {PRIVATE},"),
+    );
+    fs::write(
+        &file,
+        fs::read_to_string(&file)?.replace(&name, &format!("{name} via: agent,")),
+    )?;
+    until_at_rest(&repo.commit(&format!("Reach {PRIVATE} through its agent")))?;
+    let is_linked = |it: &Value| it["agent"]["connected"] == true;
+    wait_for("the agent", || {
+        ask(&format!("clusters/{PRIVATE}")).filter(is_linked)
+    })?;
     eprintln!("Staging some trouble...");
-    let file = repo.workdir().join("fleet.yaml");
     let text = fs::read_to_string(&file)?.replace("cpuLimit: 100", "cpuLimit: 160");
     fs::write(file, text.replace("cpuLimit: 800", "cpuLimit: 1200"))?;
     repo.commit("Raise the CPU limits for the winter sale");
