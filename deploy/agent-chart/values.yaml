@@ -20,7 +20,7 @@ resources:
 
 # The agent must outlive a broken pool, or nothing could roll that back.
 avoidKarpenterNodes: true
-priorityClassName: system-cluster-critical
+priorityClassName: ""
 nodeSelector: {}
 tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}

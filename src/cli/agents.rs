@@ -106,7 +106,7 @@ fn instructions(cluster: &str, hub: &Url) -> String {
     let name = shlex::try_quote(cluster).unwrap_or_default();
     format!(
         "The token is shown only once. With {cluster} as the current context, give it to this on stdin:\n\n  \
-         helm upgrade --install fleetwright-agent {CHART} --namespace fleetwright --create-namespace \
+         helm upgrade --install fleetwright-agent {CHART} --namespace fleetwright --create-namespace --reset-then-reuse-values \
          --set hub={hub} --set-string cluster={name} --set-file token=/dev/stdin"
     )
 }

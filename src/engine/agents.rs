@@ -73,15 +73,17 @@ impl Agents {
     /// Says whether it had a token. The agent is cut off even if the store then fails.
     pub async fn revoke(&self, cluster: &str, by: String) -> Result<bool, StoreError> {
         let mut tokens = self.tokens().await?;
-        let had_any = tokens.counts().any(|(name, _)| name == cluster);
-        if had_any {
-            tokens.revoke(cluster);
+        if tokens.revoke(cluster) {
             self.links.of(cluster).close_unless(|_| false);
             self.record(cluster, Event::AgentRevoked {}, Some(by));
+        } else {
+            // The store may have missed an earlier revocation.
+            let stored = self.store.load::<Tokens>(DOCUMENT).await?;
+            if !stored.unwrap_or_default().revoke(cluster) {
+                return Ok(false);
+            }
         }
-        // In any case, so that a revocation which the store missed can be given again.
-        self.store.save(DOCUMENT, &*tokens).await?;
-        Ok(had_any)
+        self.store.save(DOCUMENT, &*tokens).await.map(|()| true)
     }
 
     /// If this succeeds, the link starts once the caller has answered with an upgrade.
@@ -121,12 +123,6 @@ impl Agents {
         let unavailable = |_| JoinError::Store;
         let mut tokens = self.tokens().await.map_err(unavailable)?;
         let next = tokens.used(hello, hash)?;
-        let present = self.links.of(&hello.cluster).state();
-        if present
-            .is_some_and(|it| it.connected_since.is_some() && !it.hello.is_from_same_cluster(hello))
-        {
-            return Err(JoinError::NameInUse);
-        }
         self.attempts(&hello.cluster, |Attempts { joins, .. }| {
             joins.retain(|at| at.elapsed() < JOIN_WINDOW);
             (joins.len() < MAX_JOINS).then(|| joins.push(Instant::now()))
@@ -151,10 +147,11 @@ impl Agents {
         let (upgraded, name) = (upgrade.await.ok()?, hello.cluster.clone());
         let (version, read_only) = (hello.version.clone(), hello.read_only);
         let link = self.links.of(&name);
+        // Held while the link opens, so that no revocation comes between.
+        let tokens = self.tokens().await.ok().filter(|it| it.has(&name, &hash))?;
         let ended = Arc::clone(&link).open(upgraded, hello, hash).await.ok()?;
-        // Only now, so that a rotation has no gap. This also finds a revocation since `admit`.
-        let tokens = self.tokens.lock().await;
-        link.close_unless(|hash| tokens.iter().any(|it| it.has(&name, hash)));
+        // Only now, so that a rotation has no gap.
+        link.close_unless(|hash| tokens.has(&name, hash));
         drop(tokens);
         self.record(&name, Event::AgentJoined { version, read_only }, None);
         ended.await;

@@ -147,7 +147,7 @@ pub async fn link(
         .map_err(|error| {
             let status = match error {
                 JoinError::UnknownToken => StatusCode::UNAUTHORIZED,
-                JoinError::TokenOfOtherCluster | JoinError::NameInUse => StatusCode::CONFLICT,
+                JoinError::OtherCluster => StatusCode::CONFLICT,
                 JoinError::TooOften => StatusCode::TOO_MANY_REQUESTS,
                 JoinError::Store => StatusCode::SERVICE_UNAVAILABLE,
             };

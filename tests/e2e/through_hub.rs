@@ -73,7 +73,7 @@ fn each_command_gives_through_a_hub_what_it_gives_with_a_kubeconfig() -> Result 
 }
 
 #[test]
-fn a_branch_gets_its_own_nodes_and_workloads_by_wave_and_causes_no_request_but_reads() -> Result {
+fn a_branch_gets_its_own_nodes_and_workloads_by_wave_and_causes_no_write() -> Result {
     let fleet = Fleet::<2>::start(WAVES)?;
     let (project, prod) = (&fleet.project, &fleet.clusters[1]);
     prod.create(&deployment("shop", 0, &json!({})))?;
@@ -116,7 +116,15 @@ fn a_branch_gets_its_own_nodes_and_workloads_by_wave_and_causes_no_request_but_r
         "{tainted}"
     );
     assert_eq!(tainted.cluster("prod")["changes"][0]["hold"], "strands");
-    assert_eq!(named(&tainted.json()["waves"], "canary")["replaced"], 2);
+    let waves = tainted.json()["waves"].take();
+    assert_eq!(
+        [
+            &waves[0]["replaced"],
+            &waves[1]["replaced"],
+            &waves[1]["held"]
+        ],
+        [2, 0, 2]
+    );
 
     project.put(&with_spec(labelled)).put(&with(
         class("general"),
@@ -124,12 +132,41 @@ fn a_branch_gets_its_own_nodes_and_workloads_by_wave_and_causes_no_request_but_r
     ));
     let told = plan("markdown").exits(1).says("| prod | 1 of 1 | 2 |");
     assert!(!told.stdout.contains("s3cr3t"), "{told}");
+    assert!(writes(prod, mark).iter().all(|it| it.starts_with("record")));
+    // The hub itself sends dry runs only of the pool, whose change awaits approval.
     let requests = prod.requests_since(mark)?;
     assert!(
         requests
             .iter()
-            .all(|it| it.verb != "patch" || it.name != "general"),
+            .all(|it| it.name != "general" || it.verb != "patch"),
         "{requests:?}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_branch_that_stops_ignoring_a_field_counts_the_nodes_that_this_replaces() -> Result {
+    let fleet = Fleet::<1>::start("drift: {ignore: [{kind: EC2NodeClass, path: spec.tags}]}")?;
+    let (project, dev) = (&fleet.project, &fleet.clusters[0]);
+    dev.merge_patch(
+        Kind::EC2_NODE_CLASS,
+        "general",
+        &json!({"spec": {"tags": {"a": "b"}}}),
+    )?;
+    fleet.stand_ins[0].settle()?;
+    let hub = project.hub_with_tokens();
+    hub.await_report("rollout", |it| it["state"] == "complete");
+    project.configure("");
+    let planned = as_viewer(
+        project,
+        &hub,
+        &["plan", "--base", "origin/main", "-o", "json"],
+    )
+    .exits(1);
+    assert_eq!(
+        planned.cluster("dev")["changes"][0]["nodes"]["replaced"],
+        2,
+        "{planned}"
     );
     Ok(())
 }

@@ -18,8 +18,8 @@ const MAX_WORD: usize = 64;
 pub struct Hello {
     pub cluster: String,
     pub version: String,
-    /// That of the NodePool CRD, which our roles can read. `None` where Karpenter is not installed.
-    pub uid: Option<String>,
+    /// That of the NodePool CRD, which our roles can read.
+    pub uid: String,
     #[serde(default)]
     pub read_only: bool,
 }
@@ -31,11 +31,7 @@ impl Hello {
             let is_plain = |it: char| it.is_ascii_alphanumeric() || ".+-".contains(it);
             (1..=MAX_WORD).contains(&text.len()) && text.chars().all(is_plain)
         };
-        is_cluster_name(&self.cluster) && is_word(&self.version) && self.uid.iter().all(is_word)
-    }
-
-    pub fn is_from_same_cluster(&self, other: &Self) -> bool {
-        self.uid.is_some() && self.uid == other.uid
+        is_cluster_name(&self.cluster) && is_word(&self.version) && is_word(&self.uid)
     }
 }
 

@@ -10,15 +10,16 @@ use super::Hello;
 /// For one cluster.
 const MAX_TOKENS: usize = 4;
 
-/// By cluster, oldest first. Only the first of each can have been used.
+/// By the cluster's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tokens(BTreeMap<String, Vec<Token>>);
+pub struct Tokens(BTreeMap<String, Entry>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Token {
-    sha256: TokenHash,
-    /// Of the first cluster that used it. Otherwise a copy in another cluster would be given this
-    /// one's pools whenever it dialled first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Entry {
+    /// Oldest first. Only the first can have been used.
+    sha256: Vec<TokenHash>,
+    /// Of the first cluster that joined. Otherwise an agent that was installed in the wrong cluster
+    /// would be given this one's pools whenever it dialled first.
     uid: Option<String>,
 }
 
@@ -33,11 +34,9 @@ pub enum JoinError {
     )]
     UnknownToken,
     #[error(
-        "this token was first used in a different cluster. If the cluster or its NodePool CRD was made anew, `fleetwright agents add` gives another"
+        "a different cluster has joined under this name. If the cluster or its NodePool CRD was made anew, run `fleetwright agents revoke`, and then `agents add`"
     )]
-    TokenOfOtherCluster,
-    #[error("an agent in a different cluster is connected under this name")]
-    NameInUse,
+    OtherCluster,
     #[error("agents of this name have joined too often in the last minute")]
     TooOften,
     #[error("the hub cannot use its store")]
@@ -53,37 +52,43 @@ impl TokenHash {
 impl Tokens {
     /// The earlier ones go on working until this one is used, so that a rotation has no gap.
     pub fn add(&mut self, cluster: &str, sha256: TokenHash) {
-        let tokens = self.0.entry(cluster.into()).or_default();
-        tokens.push(Token { sha256, uid: None });
+        let tokens = &mut self.0.entry(cluster.into()).or_default().sha256;
+        tokens.push(sha256);
         if tokens.len() > MAX_TOKENS {
             tokens.remove(1);
         }
     }
 
-    pub fn revoke(&mut self, cluster: &str) {
-        self.0.remove(cluster);
+    /// Says whether it had any.
+    pub fn revoke(&mut self, cluster: &str) -> bool {
+        self.0.remove(cluster).is_some()
     }
 
     /// Each cluster, and how many it has.
     pub fn counts(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.0.iter().map(|(name, all)| (name.as_str(), all.len()))
+        self.0
+            .iter()
+            .map(|(name, all)| (name.as_str(), all.sha256.len()))
     }
 
     pub fn has(&self, cluster: &str, hash: &TokenHash) -> bool {
-        let mut tokens = self.0.get(cluster).into_iter().flatten();
-        tokens.any(|it| it.sha256 == *hash)
+        self.0
+            .get(cluster)
+            .is_some_and(|it| it.sha256.contains(hash))
     }
 
     /// Gives the tokens as they are once this one has been used, if that changes them.
     pub fn used(&self, hello: &Hello, hash: &TokenHash) -> Result<Option<Self>, JoinError> {
-        let tokens = self.0.get(&hello.cluster).map_or(&[][..], Vec::as_slice);
-        let position = tokens.iter().position(|it| it.sha256 == *hash);
-        let mut left = tokens[position.ok_or(JoinError::UnknownToken)?..].to_vec();
-        if left[0].uid.is_some() && left[0].uid != hello.uid {
-            return Err(JoinError::TokenOfOtherCluster);
+        let entry = self.0.get(&hello.cluster).ok_or(JoinError::UnknownToken)?;
+        let position = entry.sha256.iter().position(|it| it == hash);
+        let left = Entry {
+            sha256: entry.sha256[position.ok_or(JoinError::UnknownToken)?..].to_vec(),
+            uid: Some(hello.uid.clone()),
+        };
+        if entry.uid.is_some() && entry.uid != left.uid {
+            return Err(JoinError::OtherCluster);
         }
-        left[0].uid.clone_from(&hello.uid);
-        Ok((left != tokens).then(|| {
+        Ok((left != *entry).then(|| {
             let mut next = self.clone();
             next.0.insert(hello.cluster.clone(), left);
             next
@@ -99,7 +104,7 @@ mod tests {
         let hello = Hello {
             cluster: cluster.into(),
             version: "1".into(),
-            uid: Some(uid.to_owned()).filter(|it| !it.is_empty()),
+            uid: uid.into(),
             read_only: false,
         };
         if let Some(next) = tokens.used(&hello, &TokenHash::of(token))? {
@@ -109,7 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn a_token_serves_one_name_and_the_first_cluster_that_uses_it() {
+    fn a_token_serves_one_name_and_a_name_one_cluster_until_it_is_revoked() {
         let mut tokens = Tokens::default();
         tokens.add("edge", TokenHash::of("s3cr3t"));
         tokens.add("core", TokenHash::of("other"));
@@ -117,15 +122,17 @@ mod tests {
             join(&mut tokens, "s3cr3t", "core", "x"),
             Err(JoinError::UnknownToken)
         );
-        for uid in ["", "x", "x"] {
-            assert_eq!(join(&mut tokens, "s3cr3t", "edge", uid), Ok(()));
-        }
-        for uid in ["y", ""] {
+        assert_eq!(join(&mut tokens, "s3cr3t", "edge", "x"), Ok(()));
+        tokens.add("edge", TokenHash::of("next"));
+        for token in ["s3cr3t", "next"] {
             assert_eq!(
-                join(&mut tokens, "s3cr3t", "edge", uid),
-                Err(JoinError::TokenOfOtherCluster)
+                join(&mut tokens, token, "edge", "y"),
+                Err(JoinError::OtherCluster)
             );
         }
+        tokens.revoke("edge");
+        tokens.add("edge", TokenHash::of("s3cr3t"));
+        assert_eq!(join(&mut tokens, "s3cr3t", "edge", "y"), Ok(()));
         assert!(!serde_json::to_string(&tokens).unwrap().contains("s3cr3t"));
     }
 
@@ -137,14 +144,14 @@ mod tests {
             assert_eq!(join(&mut tokens, "0", "edge", "x"), Ok(()));
         }
         assert_eq!(Vec::from_iter(tokens.counts()), [("edge", MAX_TOKENS)]);
-        assert_eq!(join(&mut tokens, "8", "edge", "rebuilt"), Ok(()));
+        assert_eq!(join(&mut tokens, "8", "edge", "x"), Ok(()));
         assert_eq!(
             join(&mut tokens, "0", "edge", "x"),
             Err(JoinError::UnknownToken)
         );
         tokens.revoke("edge");
         assert_eq!(
-            join(&mut tokens, "8", "edge", "rebuilt"),
+            join(&mut tokens, "8", "edge", "x"),
             Err(JoinError::UnknownToken)
         );
     }

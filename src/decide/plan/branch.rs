@@ -1,7 +1,7 @@
 //! A branch's own changes, laid over a cluster as it is. Whatever else the cluster lacks, or has had
 //! edited, then plays no part in the plan.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 
 use super::changed_fields::{changed_paths, value_at};
 use super::content::Content;
-use super::marks::Marks;
+use super::marks::{Applied, Marks};
 use super::{Action, Change, Desired, Plan, Replies, offline, preview};
 use crate::model::cluster::Observed;
 use crate::model::intervention::{Interventions, is_retiring};
 use crate::model::karpenter::{FieldPath, GroupKind, LiveObject, ObjectId};
+use crate::repo::fleet::Mode;
 use crate::repo::render::{Manifest, Rendered};
 use crate::repo::yaml::Diagnostic;
 
@@ -24,6 +25,7 @@ use crate::repo::yaml::Diagnostic;
 pub struct BranchChange {
     #[schemars(with = "Value")]
     id: ObjectId,
+    /// With none, every field of `after` is a change.
     before: Option<Value>,
     after: Option<Value>,
     ignored: Vec<FieldPath>,
@@ -43,12 +45,21 @@ impl BranchChange {
             .flat_map(|side| side.rendered.objects.keys());
         let change = |id| {
             let (before, after) = (base.and_then(|base| object(base, id)), object(head, id));
-            (before != after || (after.is_none() && retired.contains(id))).then(|| Self {
-                id: id.clone(),
-                before: before.map(|it| it.to_json()),
-                after: after.map(|it| it.to_json()),
-                ignored: head.fleet.ignored_paths(&head.cluster, id),
-            })
+            let ignored = head.fleet.ignored_paths(&head.cluster, id);
+            // What the cluster was free to differ in is now written, so all of the object counts.
+            let is_tightened = base.is_some_and(|base| {
+                let mut before = base.fleet.ignored_paths(&base.cluster, id).into_iter();
+                (base.cluster.mode, head.cluster.mode) == (Mode::Observe, Mode::Manage)
+                    || before.any(|it| !ignored.contains(&it))
+            });
+            (before != after || is_tightened || (after.is_none() && retired.contains(id))).then(
+                || Self {
+                    id: id.clone(),
+                    before: before.filter(|_| !is_tightened).map(|it| it.to_json()),
+                    after: after.map(|it| it.to_json()),
+                    ignored,
+                },
+            )
         };
         BTreeSet::from_iter(ids.chain(&retired))
             .into_iter()
@@ -69,16 +80,20 @@ impl BranchChange {
         let new = parse(&after)?;
         let view = observed.kinds.get(&self.id.kind);
         let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
-        let (Some(before), Some(live), Some(schema)) = (&self.before, live, schema) else {
+        let Some((live, schema)) = live.zip(schema) else {
             return Ok(Some(new));
         };
-        let [old, new] = [parse(before)?, new]
-            .map(|it| json!({"spec": Content::of_manifest(&it).defaulted_spec(schema)}));
-        after["spec"] = Interventions::on(live).beneath(live).into();
-        for path in changed_paths(&old, &new) {
-            if !self.ignored.iter().any(|it| path.starts_with(it)) {
+        let present = json!({"spec": Interventions::on(live).beneath(live)});
+        if let Some(before) = &self.before {
+            let [old, new] = [parse(before)?, new]
+                .map(|it| json!({"spec": Content::of_manifest(&it).defaulted_spec(schema)}));
+            after["spec"] = present["spec"].clone();
+            for path in changed_paths(&old, &new) {
                 path.set(&mut after, value_at(&path, &new));
             }
+        }
+        for path in self.ignored.iter().filter(|it| it.is_within("spec")) {
+            path.set(&mut after, path.get(&present).cloned());
         }
         parse(&after).map(Some)
     }
@@ -92,20 +107,21 @@ pub fn lay_over_live(
 ) -> Result<(), Diagnostic> {
     let is_ours =
         |live: &&LiveObject| Marks::on(live, desired) == Marks::Ours && !is_retiring(live);
-    let ours = BTreeMap::from_iter(
-        observed
-            .objects()
-            .filter(is_ours)
-            .map(|live| (live.id(), live)),
-    );
     let mut rendered = Rendered::default();
-    for (id, live) in &ours {
-        let spec = Interventions::on(live).beneath(live).into();
-        let manifest = Manifest::of_live(live, &spec, &id.to_string())?;
-        rendered.objects.insert(id.clone(), Arc::new(manifest));
+    for live in observed.objects().filter(is_ours) {
+        let (id, applied) = (
+            live.id(),
+            Applied::on(live).map(|it| it.content).unwrap_or_default(),
+        );
+        let object = json!({
+            "apiVersion": live.api_version, "kind": live.kind, "spec": Interventions::on(live).beneath(live),
+            "metadata": {"name": id.name, "labels": applied.labels, "annotations": applied.annotations},
+        });
+        let manifest = Manifest::parse(id.clone(), &object, &id.to_string())?;
+        rendered.objects.insert(id, Arc::new(manifest));
     }
     for change in changes {
-        match change.over(ours.get(&change.id).copied(), observed)? {
+        match change.over(observed.get(&change.id), observed)? {
             Some(manifest) => rendered
                 .objects
                 .insert(change.id.clone(), Arc::new(manifest)),

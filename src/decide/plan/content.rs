@@ -11,7 +11,7 @@ use crate::model::karpenter::{FieldPath, LiveObject, Schema, Step, StringMap};
 use crate::repo::render::Manifest;
 
 /// A spec with its object's labels and annotations.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {
     pub spec: Map<String, Value>,
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]

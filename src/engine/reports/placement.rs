@@ -146,8 +146,9 @@ impl Question {
             .unwrap_or(&live.all)
             .iter()
             .filter(|it| self.is_chosen(it));
-        let workloads =
-            Vec::from_iter(chosen.map(|it| WorkloadPlacement::new(it, scheduler.place(it))));
+        let placed = chosen.map(|it| WorkloadPlacement::new(it, scheduler.place(it)));
+        // This can take seconds, and a hub's runtime has pings to answer.
+        let workloads = tokio::task::block_in_place(|| Vec::from_iter(placed));
         tracing::debug!(millis = start.elapsed().as_millis(), "placed the workloads");
         Ok(ClusterPlacement {
             workloads,

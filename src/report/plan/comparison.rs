@@ -1,5 +1,7 @@
 //! The report of `plan --base`.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{ClusterPlan, layout};
@@ -30,6 +32,8 @@ pub struct WaveImpact {
     replaced: usize,
     maybe_replaced: usize,
     removed: usize,
+    /// At most so many more go once the changes that are held or blocked go ahead.
+    held: usize,
     workloads: usize,
 }
 
@@ -48,6 +52,7 @@ impl Comparison {
                 replaced: nodes.clone().map(|it| it.replaced).sum(),
                 maybe_replaced: nodes.clone().map(|it| it.maybe_replaced).sum(),
                 removed: nodes.map(|it| it.removed).sum(),
+                held: plans.iter().map(|it| held_nodes(it)).sum(),
                 workloads: plans.iter().map(|it| it.workloads.len()).sum(),
                 clusters: members,
                 name,
@@ -76,6 +81,19 @@ impl Comparison {
     }
 }
 
+/// A pool and its class can replace the same nodes.
+fn held_nodes(plan: &ClusterPlan) -> usize {
+    let stopped = plan
+        .changes
+        .iter()
+        .filter(|it| it.is_stopped)
+        .flat_map(|it| &it.nodes);
+    let named = stopped
+        .clone()
+        .flat_map(|it| it.names.iter().chain(&it.maybe_names));
+    BTreeSet::from_iter(named).len() + stopped.map(|it| it.removed).sum::<usize>()
+}
+
 pub(super) fn add_waves(page: &mut Page, waves: &[WaveImpact]) {
     if waves.iter().all(|it| it.changed + it.uncounted == 0) {
         return;
@@ -88,7 +106,14 @@ pub(super) fn add_waves(page: &mut Page, waves: &[WaveImpact]) {
             it.clusters.len(),
             uncounted.unwrap_or_default()
         );
-        let figures = [it.replaced, it.maybe_replaced, it.removed, it.workloads].map(thousands);
+        let figures = [
+            it.replaced,
+            it.maybe_replaced,
+            it.removed,
+            it.held,
+            it.workloads,
+        ]
+        .map(thousands);
         [it.name.clone(), clusters]
             .into_iter()
             .chain(figures)
@@ -101,6 +126,7 @@ pub(super) fn add_waves(page: &mut Page, waves: &[WaveImpact]) {
         "NODES REPLACED",
         "MAYBE",
         "REMOVED",
+        "HELD",
         "WORKLOADS",
     ];
     page.table(&header, waves.iter().map(row).collect());

@@ -19,17 +19,27 @@ fn the_printed_command_installs_an_agent_whose_own_account_can_deliver() -> Resu
         .lines()
         .find_map(|it| it.trim().strip_prefix("helm "))
         .unwrap();
-    let mut helm = Command::new(tool("helm")?);
-    helm.env_clear()
-        .env("HOME", home)
-        .current_dir(lab::checkout())
-        .args(printed.split(' '));
-    helm.args(["--kube-context", "dev", "--kubeconfig"])
-        .arg(home.join("admin"));
-    let installed = helm
-        .stdin(std::fs::File::open(home.join("token"))?)
-        .output()?;
-    assert!(installed.status.success(), "{installed:?}");
+    let program = tool("helm")?;
+    let helm = || {
+        let mut helm = Command::new(&program);
+        helm.env_clear()
+            .env("HOME", home)
+            .current_dir(lab::checkout())
+            .args(printed.split(' '));
+        helm.args(["--kube-context", "dev", "--kubeconfig"])
+            .arg(home.join("admin"));
+        helm
+    };
+    let install = |helm: &mut Command| {
+        let installed = helm
+            .stdin(std::fs::File::open(home.join("token"))?)
+            .output()?;
+        anyhow::ensure!(installed.status.success(), "{installed:?}");
+        Ok(())
+    };
+    install(helm().args(["--set", "hubCA=PEM"]))?;
+    // A rotation runs it again, and must keep the other values.
+    install(&mut helm())?;
 
     let get = |api, kind, name| dev.get(Kind::new(api, kind).within("fleetwright"), name);
     let pod = get("apps/v1", "Deployment", "fleetwright-agent")?["spec"]["template"]["spec"].take();
@@ -38,8 +48,7 @@ fn the_printed_command_installs_an_agent_whose_own_account_can_deliver() -> Resu
             .to_string()
             .contains(r#"{"key":"karpenter.sh/nodepool","operator":"DoesNotExist"}"#)
     );
-    let args =
-        "agent --hub https://HUB_ADDRESS --cluster dev --token-file /etc/fleetwright/token/token";
+    let args = "agent --hub https://HUB_ADDRESS --cluster dev --token-file /etc/fleetwright/token/token --hub-ca-file /etc/fleetwright/config/hubCA";
     assert_eq!(
         pod["containers"][0]["args"],
         json!(Vec::from_iter(args.split(' ')))

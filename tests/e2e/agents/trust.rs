@@ -20,10 +20,10 @@ fn a_token_serves_one_name_in_one_cluster_rotates_with_no_gap_and_ends_at_once()
     let mark = other.mark()?;
     Agent::start(hub.url(), "prod", token, other.context()).await_log("no such token");
     Agent::start(hub.url(), "dev", token, other.context())
-        .await_log("first used in a different cluster");
+        .await_log("a different cluster has joined");
     let next = project.add_agent(&hub, "dev");
     Agent::start(hub.url(), "dev", &next, other.context())
-        .await_log("a different cluster is connected");
+        .await_log("a different cluster has joined");
     project
         .operate(&hub, &["agents", "list"])
         .exits(1)

@@ -78,7 +78,7 @@ fn the_cause_is_whatever_explains_the_most() {
         ["warning nodes-not-ready:zone:us-east-1a"]
     );
     assert_eq!(
-        shows(&[("!web c", 5), ("!web a", 1), ("web b", 6)]),
+        shows(&[("!web c", 5), ("!web a", 1), ("web b", 2)]),
         [
             "error nodes-not-ready:zone:us-east-1c",
             "warning nodes-not-ready:zone:us-east-1a"

@@ -105,7 +105,7 @@ impl Agent {
             .append_pair("cluster", &self.cluster)
             .append_pair("version", env!("CARGO_PKG_VERSION"))
             .append_pair("readOnly", &self.read_only.to_string())
-            .extend_pairs(uid.map(|uid| ("uid", uid)));
+            .append_pair("uid", &uid);
         let request = self
             .http
             .get(url)
@@ -131,14 +131,15 @@ impl Agent {
         Err(format!("refused by {hub} ({status}): {text}"))
     }
 
-    async fn cluster_uid(&self) -> Result<Option<String>, ClusterError> {
+    async fn cluster_uid(&self) -> Result<String, ClusterError> {
         let request = Request::get(POOL_CRD).header(ACCEPT, ONLY_METADATA);
         let answer = self
             .api_server
             .call("list customresourcedefinitions", request, Vec::new());
         let list = serde_json::from_slice::<Value>(&read_body(answer.await?).await?);
         let list = list.map_err(|error| ClusterError::malformed("the NodePool CRD", error))?;
-        Ok(list["items"][0]["metadata"]["uid"].as_str().map(Into::into))
+        let uid = list["items"][0]["metadata"]["uid"].as_str();
+        uid.map(Into::into).ok_or(ClusterError::KarpenterMissing)
     }
 
     async fn serve(self: &Arc<Self>, socket: reqwest::Upgraded) -> hyper::Result<()> {

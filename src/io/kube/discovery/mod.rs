@@ -14,6 +14,8 @@ use crate::model::cluster::{ApiKind, ClusterError};
 use crate::model::karpenter::GroupKind;
 use crate::model::karpenter::Provider;
 
+/// Each costs two watches. A cluster with every provider's CRDs has about ten.
+const MAX_KINDS: usize = 24;
 const ACTION: &str = "discover the server's APIs";
 /// Everything in one answer, where the server can. Otherwise it lists only its groups.
 const AGGREGATED_OR_LEGACY: &str = "\
@@ -215,6 +217,10 @@ fn choose(offers: Vec<Offer>, etag: Option<HeaderValue>) -> Result<Served, Clust
     }
     let claims = found.remove(&GroupKind::claim());
     found.retain(|kind, _| kind.role().is_some());
+    if found.len() > MAX_KINDS {
+        let cause = format!("it has more than {MAX_KINDS} kinds of pool, class and overlay");
+        return Err(ClusterError::malformed("the list of APIs", cause));
+    }
     Ok(Served {
         kinds: found.into_values().collect(),
         claims: claims.ok_or_else(|| ClusterError::NotServed("nodeclaims.karpenter.sh".into())),

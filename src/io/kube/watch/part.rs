@@ -191,11 +191,13 @@ impl<T: Reduced> WatchLoop<T> {
 
     fn fail(&self, error: ClusterError) {
         tracing::debug!(resource = self.collection.resource, %error, "watch interrupted");
-        let concerns_cluster = error.code() == Some(StatusCode::NOT_FOUND)
-            || matches!(
-                error.kind(),
-                UnknownKind::Unreachable | UnknownKind::NoAgent | UnknownKind::CredentialRefused
-            );
+        let concerns_cluster = matches!(
+            error.code(),
+            Some(StatusCode::NOT_FOUND | StatusCode::BAD_GATEWAY)
+        ) || matches!(
+            error.kind(),
+            UnknownKind::Unreachable | UnknownKind::NoAgent | UnknownKind::CredentialRefused
+        );
         self.update(Update::Broken(error));
         if concerns_cluster {
             self.signals.doubt.notify_one();
