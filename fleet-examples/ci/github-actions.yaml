@@ -37,7 +37,8 @@ jobs:
           mkdir bin && tar -xzf "$archive" -C bin fleetwright
           echo "$PWD/bin" >> "$GITHUB_PATH"
       - run: fleetwright validate -o github
-      # Exit code 1 only says that there is a change.
+      # Exit code 1 only says that there is a change. To count nodes and workloads too, add
+      # `--hub URL`, with a viewer's token in FLEETWRIGHT_HUB_TOKEN.
       - run: fleetwright plan --base "origin/$GITHUB_BASE_REF" -o markdown > "$RUNNER_TEMP/plan.md" || test $? = 1
       - run: cat "$RUNNER_TEMP/plan.md" >> "$GITHUB_STEP_SUMMARY"
       # A fork's token cannot comment, so its plan is only in the job's summary.
