@@ -55,14 +55,15 @@ fn on_real_servers() -> Result<()> {
         ratio <= 1.3,
     );
     sleep(IDLE);
-    let sizes = agents.iter().map(|it| process::resident_mib(it.id()));
-    let largest = sizes
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .fold(0.0, f64::max);
+    let most = |size: fn(u32) -> Result<f64>| {
+        agents
+            .iter()
+            .try_fold(0.0, |most, it| size(it.id()).map(|size| size.max(most)))
+    };
+    let (largest, anonymous) = (most(process::resident_mib)?, most(process::anonymous_mib)?);
     row(
         "agent memory at rest, the largest of 20",
-        format!("{largest:.1} MiB"),
+        format!("{largest:.1} MiB, {anonymous:.1} of it anonymous"),
         "under 25 MiB",
         largest < 25.0,
     );
@@ -112,7 +113,10 @@ fn start(
     };
     let agents = (0..fleet.clusters).map(agent).collect::<Result<_>>()?;
     until_connected(hub)?;
-    hub.until_in_sync(None)?;
+    hub.until("/api/v1/fleet", |fleet| {
+        let clusters = fleet["clusters"].as_array();
+        clusters.is_some_and(|all| all.iter().all(|it| it["state"] == "in-sync"))
+    })?;
     Ok(agents)
 }
 

@@ -24,7 +24,10 @@ pub fn run() -> Result<()> {
     (0..WORKLOADS).try_for_each(|number| simulator.add_pods(0, &pod(number), PODS_EACH))?;
 
     let mut command = fleet.command(&["placement", "--timeout", "2m"])?;
-    command.env("FLEETWRIGHT_LOG", "fleetwright::cli::placement=debug");
+    command.env(
+        "FLEETWRIGHT_LOG",
+        "fleetwright::engine::reports::placement=debug",
+    );
     let mut child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -20,6 +20,11 @@ pub fn resident_mib(process: u32) -> Result<f64> {
     memory(process, "VmRSS:")
 }
 
+/// The part of that which no file backs, and which the kernel therefore cannot reclaim.
+pub fn anonymous_mib(process: u32) -> Result<f64> {
+    memory(process, "RssAnon:")
+}
+
 fn memory(process: u32, name: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
     let kib = status

@@ -48,7 +48,7 @@ pub async fn run(
     command: &Command,
     address: &HubAddress,
 ) -> Result<Verdict, Error> {
-    if let Some(flag) = unusable_flag(command) {
+    if let Some(flag) = unusable_flag(shared, command) {
         return Err(Error::Usage(format!("{flag} cannot be used with --hub")));
     }
     let client = HubClient::new(address, ReportRequest::DEADLINE + shared.clusters.timeout)?;
@@ -90,7 +90,7 @@ pub async fn run(
     )
 }
 
-fn unusable_flag(command: &Command) -> Option<&'static str> {
+fn unusable_flag(shared: &Shared, command: &Command) -> Option<&'static str> {
     let (read, diff, write) = match command {
         Command::Status(args) | Command::Doctor(args) => (Some(args), None, None),
         Command::Capacity(args) => (Some(&args.read), None, None),
@@ -100,7 +100,9 @@ fn unusable_flag(command: &Command) -> Option<&'static str> {
         Command::Plan(args) => (None, Some(&args.write.diff), Some(&args.write)),
         _ => return None,
     };
+    let reads_git = matches!(command, Command::Plan(args) if args.base.is_some());
     let given = [
+        ("--rev", shared.repository.rev.is_some() && !reads_git),
         (
             "--all-contexts",
             read.is_some_and(|it| it.contexts.all_contexts),

@@ -75,6 +75,7 @@ impl Agents {
         let mut tokens = self.tokens().await?;
         if tokens.revoke(cluster) {
             self.links.of(cluster).close_unless(|_| false);
+            self.attempts(cluster, |it| it.refusal = None);
             self.record(cluster, Event::AgentRevoked {}, Some(by));
         } else {
             // The store may have missed an earlier revocation.

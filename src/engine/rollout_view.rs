@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ClusterView;
-use crate::decide::rollout::{Outcome, ReleaseKey};
+use crate::decide::rollout::{Outcome, Phase, ReleaseKey};
 use crate::report::{ClusterPlan, RolloutReport};
 
 /// The report, with the plans that its ids stand for. They are of one moment, so that what is
@@ -44,7 +44,8 @@ impl RolloutView {
                 )
             };
             let plan = view.previews.get(self.targets.get(name)?).cloned();
-            plan.or_else(|| cluster.is_due.then(unread))
+            // A paused cluster is no part of the approval, and asks for its own later.
+            plan.or_else(|| (cluster.is_due && cluster.state != Phase::Paused).then(unread))
         };
         clusters.filter_map(plan).collect()
     }

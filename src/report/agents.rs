@@ -57,7 +57,10 @@ impl AgentStatus {
     }
 
     pub fn refusal(&self) -> Option<String> {
-        Some(format!("An agent was refused: {}.", self.refused.as_ref()?))
+        Some(format!(
+            "An agent was refused in the last minute: {}.",
+            self.refused.as_ref()?
+        ))
     }
 }
 

@@ -167,6 +167,11 @@ fn direct_commands_need_no_hub_and_the_next_one_records_them_and_says_when_they_
             .all(|it| !it.contains("patch nodepools"))
     );
     assert_eq!(requirements(), narrowed);
+    assert!(
+        hub.get("/clusters/prod")
+            .body
+            .contains(&format!("web: zone {} is avoided", zone.text()))
+    );
     fleet.stand_ins[1].settle()?;
     project
         .operate(&hub, &["zone", "restore", zone.text()])

@@ -58,6 +58,9 @@ fn each_command_gives_through_a_hub_what_it_gives_with_a_kubeconfig() -> Result 
     as_viewer(project, &hub, &["drift", "--show-user-data"])
         .exits(2)
         .says("cannot be used with --hub");
+    as_viewer(project, &hub, &["drift", "--rev", "next"])
+        .exits(2)
+        .says("--rev cannot be used");
     let mut anonymous = fleetwright(project.repo.workdir());
     Run::of(anonymous.args(["status", "--hub", hub.url()]))
         .exits(2)

@@ -34,7 +34,7 @@ pub enum JoinError {
     )]
     UnknownToken,
     #[error(
-        "a different cluster has joined under this name. If the cluster or its NodePool CRD was made anew, run `fleetwright agents revoke`, and then `agents add`"
+        "a different cluster has joined under this name. If that was the wrong one, or has been rebuilt, run `fleetwright agents revoke`, and then `agents add`"
     )]
     OtherCluster,
     #[error("agents of this name have joined too often in the last minute")]

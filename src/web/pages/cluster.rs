@@ -1,5 +1,7 @@
 //! One cluster: what is wrong with it, what it runs, and what has happened to it.
 
+use std::collections::BTreeMap;
+
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
@@ -69,6 +71,12 @@ fn content(
     let foreign: Vec<_> = foreign
         .map(|it| format!("{}/{}", it.kind, it.name))
         .collect();
+    let mut interventions = BTreeMap::<_, Vec<_>>::new();
+    for pool in &status.pools {
+        for what in &pool.interventions {
+            interventions.entry(what).or_default().push(&pool.name);
+        }
+    }
     let none = |what| match status.error {
         Some(_) => format!("No {what} is known, since not all of the cluster can be read."),
         None => format!("It has no {what}."),
@@ -99,6 +107,12 @@ fn content(
             @if !plan.changes.is_empty() || !plan.findings.is_empty() || !plan.server_warnings.is_empty() {
                 h2 { "Plan" }
                 div .card { (ClusterPlan::page(std::slice::from_ref(plan)).to_markup()) }
+            }
+        }
+        section #interventions {
+            @if !interventions.is_empty() {
+                h2 { "In force" }
+                div .card { @for (what, pools) in &interventions { p { (list(pools, 5)) ": " (with_code(what)) } } }
             }
         }
         h2 { "Pools" }

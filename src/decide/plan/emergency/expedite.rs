@@ -116,3 +116,29 @@ pub fn edits(
     }
     Ok(edits)
 }
+
+/// `id` is the start of a commit's.
+pub fn cancellations(id: &str, ours: &[&LiveObject], act: &Act) -> Result<Edits, String> {
+    let mut edits = Edits::new();
+    for live in ours {
+        let mut expedites = Interventions::on(live).expedites.into_iter();
+        match expedites.find(|it| it.commit.starts_with(id)) {
+            Some(Expedite {
+                has_landed: true, ..
+            }) => {
+                return Err(format!(
+                    "its own revision has {id:.7} now, so there is nothing to cancel: revert the commit, and expedite the revert"
+                ));
+            }
+            Some(Expedite { commit, .. }) => drop(edits.insert(
+                live.id(),
+                Edit::Cancel {
+                    commit,
+                    act: act.clone(),
+                },
+            )),
+            None => {}
+        }
+    }
+    Ok(edits)
+}

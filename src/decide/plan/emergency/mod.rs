@@ -72,17 +72,7 @@ impl Emergency {
                 renders,
                 descendants,
             } => expedite::edits(renders, descendants, &ours, observed, &act)?,
-            Self::CancelExpedite(id) => each(&ours, |present| {
-                let commit = present
-                    .expedites
-                    .into_iter()
-                    .find(|it| it.commit.starts_with(id))?
-                    .commit;
-                Some(Edit::Cancel {
-                    commit,
-                    act: act.clone(),
-                })
-            }),
+            Self::CancelExpedite(id) => expedite::cancellations(id, &ours, &act)?,
         };
         let desired = |edits: Edits| {
             let rendered = render(&ours, &edits)?;

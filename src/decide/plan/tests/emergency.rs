@@ -304,6 +304,8 @@ fn an_expedite_brings_only_its_commits_fields_and_comes_back_with_a_rollback() {
         0
     );
 
+    let too_late = prepare(&server, &later, &Emergency::CancelExpedite("fix".into()));
+    assert!(too_late.unwrap_err().contains("nothing to cancel"));
     server.sync(&first, &[]);
     assert_eq!(state(&server), [json!(900), Value::Null]);
     run(&mut server, &first, &Emergency::CancelExpedite("fi".into()));
