@@ -26,6 +26,8 @@ case "${1:-} $#" in
     expect_line "deploy/$chart/Chart.yaml" "version: $version"
     expect_line "deploy/$chart/Chart.yaml" "appVersion: $version"
   done
+  # Helm reads no file outside a chart.
+  diff -r "$root/deploy/rbac" "$root/deploy/agent-chart/roles" >&2 || fail "deploy/agent-chart/roles must be a copy of deploy/rbac"
   expect_line fleet-examples/ci/github-actions.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line fleet-examples/ci/gitlab-ci.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line CHANGELOG.md "## $version"
@@ -40,7 +42,7 @@ case "${1:-} $#" in
   ;;
 "chart 3")
   for chart in chart agent-chart; do
-    cp -RL "$root/deploy/$chart" "$scratch"
+    cp -R "$root/deploy/$chart" "$scratch"
     sed -i "s|^  repository: \"\"|  repository: $2|" "$scratch/$chart/values.yaml"
     helm package "$scratch/$chart" --destination "$3"
   done
