@@ -48,7 +48,8 @@ fn a_plan_names_the_claims_that_the_controller_then_marks() -> Result {
         let nodes = project.run(&["plan"]).exits(1).change(changed.name())["nodes"].take();
         let forecast: Names = serde_json::from_value(nodes[key].clone())?;
         assert_eq!(forecast.len(), count, "{changed}: {nodes}");
-        project.run(&["sync"]).exits(0);
+        // Each workload is tied to its zone, so a narrower pool strands it.
+        project.run(&["sync", "--allow", "strands"]).exits(0);
         wait_until("the forecast to be marked", || {
             Ok(drifted(&dev)?.is_superset(&forecast))
         })?;
