@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::field::value_text;
 use super::page::plain;
 use super::{Page, Tone};
-use crate::decide::drift::{UserData, is_user_data};
+use crate::decide::drift::UserData;
 use crate::decide::plan::user_data_digest;
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::{How, Input, Origin};
@@ -25,7 +25,7 @@ pub struct Explanation {
 impl Explanation {
     pub fn new(cluster: &str, id: &ObjectId, mut fields: Vec<Origin>, user_data: UserData) -> Self {
         if user_data == UserData::Digest {
-            let secret = fields.iter_mut().filter(|field| is_user_data(&field.path));
+            let secret = fields.iter_mut().filter(|field| field.path.is_user_data());
             secret.for_each(hide);
         }
         Self {

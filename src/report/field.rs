@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::page::printable;
-use crate::decide::drift::{FieldReport, is_user_data};
+use crate::decide::drift::FieldReport;
 use crate::model::karpenter::{FieldPath, Step};
 
 impl FieldReport {
@@ -16,7 +16,7 @@ impl FieldReport {
     /// Whether it shows digests in place of `userData`.
     pub fn is_digest(&self) -> bool {
         let mut values = self.live.iter().chain(&self.desired);
-        is_user_data(&self.path)
+        self.path.is_user_data()
             && values.all(|value| {
                 value
                     .as_str()

@@ -5,7 +5,7 @@ mod field;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::field::{FieldReport, UserData, hide_user_data, is_user_data};
+pub use self::field::{FieldReport, UserData, hide_user_data};
 use crate::decide::plan::{Standing, State, Survey};
 use crate::model::cluster::describe_unknown;
 use crate::model::intervention::Interventions;

@@ -37,6 +37,7 @@ mod strands;
 mod survey;
 mod uncapped;
 mod update;
+mod user_data;
 mod widening;
 mod workloads;
 
@@ -59,4 +60,5 @@ pub use offline::between;
 pub use request::unsaved_fields;
 pub use stale::{later_revisions, marked_revisions};
 pub use survey::{Field, Standing, State, Survey};
+pub use user_data::digest_user_data;
 pub use workloads::{AffectedWorkload, WorkloadEffect};

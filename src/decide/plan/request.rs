@@ -9,12 +9,12 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value, json};
 
-use super::content::{Content, user_data_digest};
+use super::content::Content;
 use super::marks::{
     ADMITTED, APPLIED, Admitted, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME,
     ROLLED_BACK, last_revision,
 };
-use super::{Desired, Field, Standing};
+use super::{Desired, Field, Standing, digest_user_data};
 use crate::model::audit::{self, LoggedField, LoggedWrite, Operation, SyncRun};
 use crate::model::cluster::{ApiKind, Request};
 use crate::model::humanize::shorten;
@@ -74,13 +74,11 @@ fn logged(desired: &Desired, standing: &Standing) -> Option<LoggedWrite> {
     };
     let field = |field: &Field| {
         let brief = |value: &Option<Value>| {
+            let value = digest_user_data(&field.path, value.as_ref()?);
             let text = value
-                .as_ref()
-                .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from))?;
-            Some(match field.path.is_within("spec.userData") {
-                true => user_data_digest(&text),
-                false => shorten(&text, MAX_LOGGED_VALUE),
-            })
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from);
+            Some(shorten(&text, MAX_LOGGED_VALUE))
         };
         LoggedField {
             path: field.path.to_string(),

@@ -55,6 +55,12 @@ impl FieldPath {
         self.starts_with(other) || other.starts_with(self)
     }
 
+    /// Misspelt or misplaced, it holds the same secrets.
+    pub fn is_user_data(&self) -> bool {
+        let named = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case("userdata");
+        (self.steps().iter()).any(|step| matches!(step, Step::Key(key) if named(key)))
+    }
+
     /// Whether this lies at or below a dotted pattern, in which `*` stands for any one step.
     pub fn is_within(&self, pattern: &str) -> bool {
         let mut steps = self.0.iter();

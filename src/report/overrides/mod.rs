@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::format::unprintable;
 use super::{Format, Page, Printout, Section, Verdict};
 use crate::decide::drift::ClusterDrift;
-use crate::decide::drift::{UserData, is_user_data};
+use crate::decide::drift::UserData;
 use crate::decide::plan::{Field, State, Survey};
 use crate::model::cluster::Observed;
 use crate::model::humanize::list;
@@ -60,7 +60,7 @@ impl HandEdits {
             return edits;
         }
         let is_secret = |field: &&Field| {
-            user_data == UserData::Digest && field.live.is_some() && is_user_data(&field.path)
+            user_data == UserData::Digest && field.live.is_some() && field.path.is_user_data()
         };
         let no_defaults = Schema::default();
         for (id, standing) in survey

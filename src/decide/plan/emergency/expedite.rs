@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Edits;
-use crate::decide::plan::Desired;
 use crate::decide::plan::changed_fields::{changed_paths, value_at};
 use crate::decide::plan::content::Content;
 use crate::decide::plan::marks::{Applied, last_revision};
+use crate::decide::plan::{Desired, digest_user_data};
 use crate::model::audit::Act;
 use crate::model::cluster::Observed;
 use crate::model::humanize::shorten;
@@ -93,8 +93,13 @@ pub fn edits(
                 .any(|own| known.iter().any(|known| agree(own, known)))
             {
                 let show = |object| {
-                    value_at(&path, object)
-                        .map_or("nothing".into(), |it| shorten(&it.to_string(), MAX_SHOWN))
+                    // `spec.userData` is its digest here already.
+                    let hide = |it: Value| match path.is_within("spec.userData") {
+                        true => it,
+                        false => digest_user_data(&path, &it),
+                    };
+                    let value = value_at(&path, object).map(hide);
+                    value.map_or("nothing".into(), |it| shorten(&it.to_string(), MAX_SHOWN))
                 };
                 return Err(format!(
                     "{id}: {path}: {name} builds on a commit that this cluster lacks. It changes the field from {}, and the cluster has {}",

@@ -557,3 +557,29 @@ fn a_pool_avoids_the_zone_as_soon_as_its_own_class_has_another() {
     assert_eq!(requirements_with(&["b", "c"]), narrowed);
     assert_eq!(requirements_with(&[]), narrowed);
 }
+
+#[test]
+fn user_data_under_another_key_is_in_no_log_of_writes_and_no_refusal() {
+    let with_secret = |text: &str| {
+        [
+            with(class("general"), "/spec/metadata/user-data", text),
+            pool("web"),
+        ]
+    };
+    let git = at("first", false, &with_secret("s3cr3t-1"));
+    let mut server = Server::synced(&git);
+    let [first, second, third] = ["s3cr3t-1", "s3cr3t-2", "s3cr3t-3"].map(with_secret);
+    let refusal = prepare(&server, &git, &expedite(&second, &third)).unwrap_err();
+    run(&mut server, &git, &expedite(&first, &second));
+    let log = field(
+        &server,
+        GENERAL,
+        "/metadata/annotations/fleetwright.dev~1writes",
+    );
+    for text in [refusal, log.to_string()] {
+        assert!(
+            text.contains("sha256:") && !text.contains("s3cr3t"),
+            "{text}"
+        );
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::code::Severity;
 use crate::model::humanize::count;
-use crate::model::karpenter::{FieldPath, Step};
+use crate::model::karpenter::FieldPath;
 use crate::repo::validate::{Code, Problem};
 
 const MAX_QUOTE: usize = 100;
@@ -48,9 +48,7 @@ impl Place<'_> {
 
     /// Quotes a short scalar, unless it could be part of a boot script.
     pub fn describe(&self, value: &Value) -> String {
-        let is_user_data =
-            |step: &Step| matches!(step, Step::Key(key) if key.eq_ignore_ascii_case("userData"));
-        let private = self.path().steps().iter().any(is_user_data);
+        let private = self.path().is_user_data();
         match value {
             Value::Null => "null".into(),
             Value::Object(_) => "a map".into(),
