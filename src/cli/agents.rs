@@ -97,7 +97,7 @@ pub async fn run(shared: &Shared, args: &AgentsArgs) -> Result<Verdict, Error> {
     Ok(Verdict::Clean)
 }
 
-/// The token is no argument, which would stay in the shell's history.
+/// The commands omit the token, to keep it out of the shell's history.
 fn instructions(cluster: &str, hub: &Url) -> String {
     let hub = match outbound::is_loopback(hub) {
         true => "https://HUB_ADDRESS".into(),

@@ -41,14 +41,14 @@ enum ZoneAction {
         #[command(flatten)]
         lasting: Lasting,
         #[command(flatten)]
-        how: How,
+        options: Options,
     },
     /// Let pools launch in the zone again. No node is replaced
     Restore {
         /// Its name or id
         zone: String,
         #[command(flatten)]
-        how: How,
+        options: Options,
     },
 }
 
@@ -69,11 +69,11 @@ pub struct ExpediteArgs {
     )]
     allow: Vec<HoldKind>,
     #[command(flatten)]
-    how: How,
+    options: Options,
 }
 
 #[derive(Debug, Args)]
-struct How {
+struct Options {
     #[command(flatten)]
     reason: Reason,
     /// Go straight to the clusters, with the repository and a kubeconfig, rather than through the hub
@@ -93,19 +93,25 @@ enum Route {
 }
 
 pub async fn zone(shared: &Shared, args: &ZoneArgs) -> Result<Verdict, Error> {
-    let (command, lasts, how) = match &args.action {
-        ZoneAction::Avoid { zone, lasting, how } => (
+    let (command, lasts, options) = match &args.action {
+        ZoneAction::Avoid {
+            zone,
+            lasting,
+            options,
+        } => (
             EmergencyCommand::AvoidZone { zone: zone.clone() },
             lasting.time,
-            how,
+            options,
         ),
-        ZoneAction::Restore { zone, how } => (
+        ZoneAction::Restore { zone, options } => (
             EmergencyCommand::RestoreZone { zone: zone.clone() },
             None,
-            how,
+            options,
         ),
     };
-    how.run(shared, &args.operator, command, lasts, &[]).await
+    options
+        .run(shared, &args.operator, command, lasts, &[])
+        .await
 }
 
 pub async fn expedite(
@@ -114,7 +120,7 @@ pub async fn expedite(
     args: &ExpediteArgs,
 ) -> Result<Verdict, Error> {
     // A checkout may be on the hotfix's own branch, and the expedite would then never end.
-    if args.how.direct && !args.cancel && shared.repository.repo.is_none() {
+    if args.options.direct && !args.cancel && shared.repository.repo.is_none() {
         let usage =
             "with --direct, name the branch that the fleet follows: --repo URL [--rev BRANCH]";
         return Err(Error::Usage(usage.into()));
@@ -123,12 +129,12 @@ pub async fn expedite(
         (true, commit) => EmergencyCommand::CancelExpedite { commit },
         (false, commit) => EmergencyCommand::Expedite { commit },
     };
-    args.how
+    args.options
         .run(shared, operator, command, None, &args.allow)
         .await
 }
 
-impl How {
+impl Options {
     async fn run(
         &self,
         shared: &Shared,

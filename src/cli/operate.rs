@@ -28,7 +28,7 @@ enum Action {
     /// Show each wave's revision, and what each cluster waits for
     Status,
     /// Give no cluster, or only not these, a new revision. Karpenter goes on replacing nodes: see `freeze`
-    Pause(Brake),
+    Pause(TimedClusters),
     /// End the pause of the rollout, or of these clusters; or else lift a halt, and try the revision again
     Resume(Clusters),
     /// Let the rollout go on without the proof of these clusters, or of a wave that has no managed one
@@ -44,7 +44,7 @@ enum Action {
         reason: Reason,
     },
     /// Stop Karpenter from replacing drifted nodes in these clusters
-    Freeze(Brake),
+    Freeze(TimedClusters),
     /// End a freeze
     Unfreeze(Clusters),
 }
@@ -62,7 +62,7 @@ struct Clusters {
 }
 
 #[derive(Debug, Args)]
-struct Brake {
+struct TimedClusters {
     #[command(flatten)]
     clusters: Clusters,
     #[command(flatten)]
@@ -138,10 +138,10 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
                 "this is for the whole rollout, so it takes no --cluster or -l".into(),
             ));
         }
-        Action::Pause(Brake { clusters, .. }) if is_whole(clusters) => Command::Pause {
+        Action::Pause(TimedClusters { clusters, .. }) if is_whole(clusters) => Command::Pause {
             clusters: Vec::new(),
         },
-        Action::Pause(Brake { clusters, .. }) => Command::Pause {
+        Action::Pause(TimedClusters { clusters, .. }) => Command::Pause {
             clusters: chosen(clusters)?,
         },
         Action::Resume(clusters) if is_whole(clusters) => Command::Resume { only: None },
@@ -168,7 +168,7 @@ pub async fn rollout(shared: &Shared, args: &RolloutArgs) -> Result<Verdict, Err
         Action::Skip(clusters) => Command::Skip {
             clusters: chosen(clusters)?,
         },
-        Action::Freeze(Brake { clusters, .. }) => Command::Freeze {
+        Action::Freeze(TimedClusters { clusters, .. }) => Command::Freeze {
             clusters: chosen(clusters)?,
         },
         Action::Unfreeze(clusters) => Command::Unfreeze {

@@ -45,7 +45,7 @@ fn by_hash(observed: &Observed) -> Option<Releases> {
 
 fn by_crd(observed: &Observed) -> Option<Releases> {
     let view = observed.kinds.get(&GroupKind::pool())?;
-    let root = view.crd.as_ref().ok()?.schema(&view.api.version)?;
+    let root = view.schema()?;
     let at = |path: &str| {
         path.split('.').try_fold(root, |schema: &Schema, name| {
             let schema = schema.items.as_deref().unwrap_or(schema);

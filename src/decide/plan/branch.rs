@@ -13,7 +13,7 @@ use super::changed_fields::{changed_paths, value_at};
 use super::content::Content;
 use super::marks::{Applied, Marks};
 use super::{Action, Change, Desired, Plan, Replies, offline, preview};
-use crate::model::cluster::Observed;
+use crate::model::cluster::{KindView, Observed};
 use crate::model::intervention::{Interventions, is_retiring};
 use crate::model::karpenter::{FieldPath, GroupKind, LiveObject, ObjectId};
 use crate::repo::fleet::Mode;
@@ -79,7 +79,7 @@ impl BranchChange {
         };
         let new = parse(&after)?;
         let view = observed.kinds.get(&self.id.kind);
-        let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+        let schema = view.and_then(KindView::schema);
         let Some((live, schema)) = live.zip(schema) else {
             return Ok(Some(new));
         };

@@ -15,7 +15,7 @@ use super::content::Content;
 use super::manager::last_writer;
 use super::marks::{Admitted, Applied, Marks, last_revision};
 use super::{Desired, lasting};
-use crate::model::cluster::{Observed, Unknown};
+use crate::model::cluster::{KindView, Observed, Unknown};
 use crate::model::intervention::{Edit, Interventions};
 use crate::model::karpenter::{
     Difference, Effect, FieldPath, LiveObject, ObjectId, Schema, SpecChange, differences,
@@ -172,7 +172,7 @@ fn stand<'a>(
     let live = objects.and_then(|objects| objects.get(&manifest.id.name));
     let Some((view, live)) = view.zip(live) else {
         let wanted = Content::of_manifest(manifest);
-        let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+        let schema = view.and_then(KindView::schema);
         let no_defaults = Schema::default();
         let (schema, lasting) = (
             schema.unwrap_or(&no_defaults),

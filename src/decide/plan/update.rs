@@ -115,7 +115,7 @@ fn admission(
     let reply = context.replies.get(&dry_run.key);
     let stored = reply.and_then(|reply| {
         let view = context.observed.kinds.get(&standing.id.kind)?;
-        let schema = view.crd.as_ref().ok()?.schema(&view.api.version)?;
+        let schema = view.schema()?;
         Stored::of(standing, reply.stored.as_ref().ok()?.as_deref()?, schema)
     });
     let admission = Admission {

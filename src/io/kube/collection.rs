@@ -13,7 +13,7 @@ const PAGE_SIZE: usize = 500;
 /// Ends a list that a faulty server would page for ever.
 const MAX_PAGES: usize = 2000;
 
-/// The JSON of one list through an agent. That of 5,000 Nodes is about half of it.
+/// The most JSON that one list may hold, through an agent.
 const MAX_FROM_AGENT: usize = 128 << 20;
 /// Little of a pod is kept, and a cluster can have 150,000.
 const MAX_PODS_FROM_AGENT: usize = 2 << 30;
@@ -112,7 +112,7 @@ struct PageMetadata {
 }
 
 impl Connection {
-    /// In bytes. Another team may run an agent, and must not be able to fill the hub's memory.
+    /// In bytes. Another team may run an agent, so the hub limits what it accepts from one.
     pub(super) fn size_limit(&self, collection: &Collection) -> usize {
         match self.transport().agent() {
             None => usize::MAX,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::HealthSignals;
-use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, is_old_version};
+use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, Schema, is_old_version};
 use crate::model::workload::Workloads;
 
 /// Something is either known or unknown with a cause. Unknown is never the same as empty.
@@ -72,6 +72,13 @@ pub struct KindView {
     pub crd: Knowledge<Arc<Crd>>,
     /// By name.
     pub objects: Knowledge<BTreeMap<String, Arc<LiveObject>>>,
+}
+
+impl KindView {
+    /// That of the version that we read, if the CRD could be read.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.crd.as_ref().ok()?.schema(&self.api.version)
+    }
 }
 
 /// A cluster that answered and serves NodePools. One that did not is an [`Unknown`] as a whole.

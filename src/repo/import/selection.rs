@@ -70,7 +70,7 @@ impl<'a> ImportSelection<'a> {
 
 fn schema_of<'a>(observed: &'a Observed, id: &ObjectId) -> Option<&'a Schema> {
     let view = observed.kinds.get(&id.kind)?;
-    view.crd.as_ref().ok()?.schema(&view.api.version)
+    view.schema()
 }
 
 fn reason_to_leave(live: &LiveObject, observed: &Observed, except: &[String]) -> Option<String> {

@@ -39,7 +39,7 @@ pub struct Desired {
 pub struct Ancestry {
     /// Whether the revision has each expedited one.
     pub has: BTreeMap<String, bool>,
-    /// Those that the hub's branch lacks, and those with which `sync` went back on it.
+    /// Those that the hub's branch lacks, and older ones that `sync` wrote over newer ones.
     pub outside: BTreeSet<String>,
     /// Those of the branch that `sync` wrote ahead of the cluster's own revision.
     pub ahead: BTreeSet<String>,

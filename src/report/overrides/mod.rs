@@ -13,7 +13,7 @@ use super::{Format, Page, Printout, Section, Verdict};
 use crate::decide::drift::ClusterDrift;
 use crate::decide::drift::UserData;
 use crate::decide::plan::{Field, State, Survey};
-use crate::model::cluster::Observed;
+use crate::model::cluster::{KindView, Observed};
 use crate::model::humanize::list;
 use crate::model::karpenter::Schema;
 use crate::repo::fleet::Selector;
@@ -79,7 +79,7 @@ impl HandEdits {
                 .withheld
                 .extend((!secret.is_empty()).then(|| id.to_string()));
             let view = observed.kinds.get(&id.kind);
-            let schema = view.and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+            let schema = view.and_then(KindView::schema);
             let paths: Vec<_> = shown.iter().map(|field| &field.path).collect();
             let in_git = manifest.to_json();
             let edited = capture::edited(&in_git, live, &paths, schema.unwrap_or(&no_defaults));
@@ -122,7 +122,6 @@ impl Overrides {
         }
     }
 
-    /// Ready to paste, and empty if nothing was edited.
     /// For `drift --patch`, with the clusters that the edits are from.
     pub fn printout<'a>(
         &self,
@@ -148,6 +147,7 @@ impl Overrides {
         })
     }
 
+    /// Ready to paste, and empty if nothing was edited.
     pub fn to_yaml(&self) -> Result<String, serde_saphyr::SerializeError> {
         let notes = self.left_out.iter();
         let mut text: String = notes.map(|note| format!("# Left out: {note}.\n")).collect();

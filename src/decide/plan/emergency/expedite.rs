@@ -11,7 +11,7 @@ use crate::decide::plan::content::Content;
 use crate::decide::plan::marks::{Applied, last_revision};
 use crate::decide::plan::{Desired, digest_user_data};
 use crate::model::audit::Act;
-use crate::model::cluster::Observed;
+use crate::model::cluster::{KindView, Observed};
 use crate::model::humanize::shorten;
 use crate::model::intervention::{Edit, Expedite, Interventions};
 use crate::model::karpenter::{LiveObject, ObjectId, PoolSpec, differences};
@@ -59,10 +59,7 @@ pub fn edits(
                 lacks(&class)
             ));
         }
-        let schema = observed
-            .kinds
-            .get(&id.kind)
-            .and_then(|view| view.crd.as_ref().ok()?.schema(&view.api.version));
+        let schema = observed.kinds.get(&id.kind).and_then(KindView::schema);
         let schema = schema.ok_or_else(|| format!("the CRD of {id} cannot be read"))?;
         let [old, new] = [old, new].map(|it| Content::of_manifest(it));
         let object = |content: &Content| json!({"spec": content.defaulted_spec(schema)});

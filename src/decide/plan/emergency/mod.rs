@@ -82,19 +82,19 @@ impl Emergency {
                 ..desired
             })
         };
-        let (desired, as_it_is) = (desired(edits)?, desired(Edits::new())?);
+        let edited = desired(edits)?;
         let mut findings = Vec::new();
         if matches!(self, Self::Expedite { .. }) {
             // What is wrong already must not keep a hotfix out.
-            let known = validate::check(&as_it_is, Against::Live(observed));
-            findings = validate::check(&desired, Against::Live(observed));
+            let known = validate::check(&desired(Edits::new())?, Against::Live(observed));
+            findings = validate::check(&edited, Against::Live(observed));
             findings.retain(|it| {
                 known
                     .iter()
                     .all(|old| (&old.object, &old.message) != (&it.object, &it.message))
             });
         }
-        Ok((desired, findings))
+        Ok((edited, findings))
     }
 
     /// A zone's commands only show what the holds `strands` and `uncapped` are about: its nodes are

@@ -57,7 +57,7 @@ impl<T: Reduced> Part<T> {
             store: store.clone(),
             collection,
             duties,
-            room: 0,
+            bytes_left: 0,
             version: String::new(),
         };
         let task = tokio::spawn(follower.run().in_current_span());
@@ -81,7 +81,7 @@ struct WatchLoop<T> {
     /// The store has everything up to here.
     version: String,
     /// How many more bytes of events it takes before it lists again, which bounds the store.
-    room: usize,
+    bytes_left: usize,
 }
 
 impl<T: Reduced> WatchLoop<T> {
@@ -92,7 +92,7 @@ impl<T: Reduced> WatchLoop<T> {
         loop {
             let outcome = match call {
                 Call::List => self.list().await,
-                Call::Watch if self.room == 0 => Outcome::Redefined,
+                Call::Watch if self.bytes_left == 0 => Outcome::Redefined,
                 Call::Watch => tokio::select! {
                     outcome = self.watch() => outcome,
                     () = definition.notified() => Outcome::Redefined,
@@ -115,7 +115,7 @@ impl<T: Reduced> WatchLoop<T> {
             Ok(listing) => {
                 self.signals.hear();
                 self.version = listing.resource_version;
-                self.room = self.connection.size_limit(&self.collection);
+                self.bytes_left = self.connection.size_limit(&self.collection);
                 self.update(Update::Listed(listing.contents));
                 Outcome::Listed
             }
@@ -153,7 +153,7 @@ impl<T: Reduced> WatchLoop<T> {
         let mut events = pin!(events);
         let mut probation = pin!(sleep(PROVEN_AFTER));
         let mut proven = false;
-        while self.room > 0 {
+        while self.bytes_left > 0 {
             tokio::select! {
                 biased;
                 () = &mut probation, if !proven => {
@@ -174,7 +174,7 @@ impl<T: Reduced> WatchLoop<T> {
     fn absorb(&mut self, event: Event<T>) {
         self.signals.hear();
         if let Event::Put(item) | Event::Deleted(item) = &event {
-            self.room = self.room.saturating_sub(item.size);
+            self.bytes_left = self.bytes_left.saturating_sub(item.size);
         }
         match event {
             Event::Bookmark(version) => self.version = version,
