@@ -37,6 +37,8 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  # Optional: the instance types and prices in Karpenter's metrics.
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["karpenter:http-metrics"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

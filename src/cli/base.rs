@@ -11,7 +11,7 @@ use crate::decide::plan::{self, branch::BranchChange};
 use crate::engine::discovery;
 use crate::engine::reports::{Branch, BranchCluster};
 use crate::io::helm;
-use crate::model::snapshot::FileError;
+use crate::model::snapshot::{FileError, Snapshot};
 use crate::repo::fleet::{Discovered, FLEET_FILE, Fleet, LAST_WAVE};
 use crate::repo::render::Desired;
 use crate::repo::validate::schema::Schemas;
@@ -19,9 +19,10 @@ use crate::repo::validate::{self, Against, Finding};
 use crate::repo::yaml::{Diagnostic, Node};
 use crate::report::{ClusterPlan, Comparison, FindingReport, Verdict};
 
-/// The renders of a branch, and of its merge base with `rev`.
-struct Renders<'a> {
-    rev: &'a str,
+/// The renders of a change, and of what it is based on.
+pub struct Renders {
+    /// As messages call the base.
+    base_name: String,
     fleet: Arc<Fleet>,
     notices: Vec<String>,
     schemas: Schemas,
@@ -31,85 +32,102 @@ struct Renders<'a> {
 
 pub fn run(shared: &Shared, rev: &str, user_data: UserData) -> Result<Verdict, Error> {
     let renders = Renders::read(shared, rev, &Arc::new(discovery::inventory(&shared.roster)))?;
-    let compare = |target: &Target| {
-        let name = &target.cluster.name;
-        let plan = |(base, head, findings): (_, _, Vec<_>)| {
-            let changes = plan::between(base, head, &renders.schemas.of(name), &findings);
-            ClusterPlan::offline(name, &changes, &findings, user_data)
-        };
-        renders
-            .validated(target)
-            .map_or_else(|cause| ClusterPlan::failed(name, cause), plan)
-    };
-    let comparison = Comparison {
-        clusters: renders.head.iter().map(compare).collect(),
-        waves: Vec::new(),
-        notices: renders.notices,
-    };
-    output::printout(comparison.printout(shared.output), shared.output)
+    output::printout(
+        renders.offline(user_data).printout(shared.output),
+        shared.output,
+    )
 }
 
-pub fn for_hub(shared: &Shared, rev: &str, discovered: &Arc<Discovered>) -> Result<Branch, Error> {
-    let renders = Renders::read(shared, rev, discovered)?;
-    let render = |target: &Target| {
-        let name = target.cluster.name.clone();
-        match renders.validated(target) {
-            Ok((base, head, findings)) => BranchCluster {
-                name,
-                error: None,
-                is_new: base.is_none(),
-                findings: FindingReport::above_info(&findings),
-                changes: BranchChange::all(base, head),
-            },
-            Err(cause) => BranchCluster {
-                name,
-                error: Some(cause),
-                ..Default::default()
-            },
-        }
-    };
-    let (fleet, mut waves) = (&renders.fleet, BTreeMap::<_, (String, Vec<_>)>::new());
-    for Target { cluster, .. } in &renders.head {
-        if let Some(rollout) = &fleet.rollout {
-            let position = rollout.wave_of(cluster);
-            let name = rollout.waves.get(position).map_or(LAST_WAVE, |it| &it.name);
-            let (_, members) = waves
-                .entry(position)
-                .or_insert_with(|| (name.into(), Vec::new()));
-            members.push(cluster.name.clone());
+impl Renders {
+    pub fn offline(&self, user_data: UserData) -> Comparison {
+        let compare = |target: &Target| {
+            let name = &target.cluster.name;
+            let plan = |(base, head, findings): (_, _, Vec<_>)| {
+                let changes = plan::between(base, head, &self.schemas.of(name), &findings);
+                ClusterPlan::offline(name, &changes, &findings, user_data)
+            };
+            self.validated(target)
+                .map_or_else(|cause| ClusterPlan::failed(name, cause), plan)
+        };
+        Comparison {
+            clusters: self.head.iter().map(compare).collect(),
+            waves: Vec::new(),
+            notices: self.notices.clone(),
         }
     }
-    let retire = fleet
-        .document
-        .get("retire")
-        .and_then(Node::as_list)
-        .unwrap_or_default();
-    Ok(Branch {
-        fleet: fleet.name.clone(),
-        retire: retire.iter().map(Node::to_json).collect(),
-        waves: waves.into_values().collect(),
-        renders: renders.head.iter().map(render).collect(),
-        notices: renders.notices,
-    })
-}
 
-impl<'a> Renders<'a> {
-    fn read(shared: &Shared, rev: &'a str, discovered: &Arc<Discovered>) -> Result<Self, Error> {
+    pub fn for_hub(&self) -> Branch {
+        let render = |target: &Target| {
+            let name = target.cluster.name.clone();
+            match self.validated(target) {
+                Ok((base, head, findings)) => BranchCluster {
+                    name,
+                    error: None,
+                    is_new: base.is_none(),
+                    findings: FindingReport::above_info(&findings),
+                    changes: BranchChange::all(base, head),
+                },
+                Err(cause) => BranchCluster {
+                    name,
+                    error: Some(cause),
+                    ..Default::default()
+                },
+            }
+        };
+        let (fleet, mut waves) = (&self.fleet, BTreeMap::<_, (String, Vec<_>)>::new());
+        for Target { cluster, .. } in &self.head {
+            if let Some(rollout) = &fleet.rollout {
+                let position = rollout.wave_of(cluster);
+                let name = rollout.waves.get(position).map_or(LAST_WAVE, |it| &it.name);
+                let (_, members) = waves
+                    .entry(position)
+                    .or_insert_with(|| (name.into(), Vec::new()));
+                members.push(cluster.name.clone());
+            }
+        }
+        let retire = fleet
+            .document
+            .get("retire")
+            .and_then(Node::as_list)
+            .unwrap_or_default();
+        Branch {
+            fleet: fleet.name.clone(),
+            retire: retire.iter().map(Node::to_json).collect(),
+            waves: waves.into_values().collect(),
+            renders: self.head.iter().map(render).collect(),
+            notices: self.notices.clone(),
+        }
+    }
+
+    /// Of the repository's revision, against its merge base with `rev`.
+    pub fn read(shared: &Shared, rev: &str, discovered: &Arc<Discovered>) -> Result<Self, Error> {
         let source = shared.source()?;
         source.deepen()?;
-        let snapshot = source.snapshot()?;
-        let fleet = Arc::new(Fleet::load_with(&snapshot, discovered)?);
-        let head = shared.render(&snapshot, &fleet)?;
-        let schemas = Schemas::saved(&snapshot)?.unwrap_or_else(Schemas::built_in);
-
-        let merge_base = source.merge_base(snapshot.revision(), rev)?;
-        let snapshot = merge_base.snapshot;
+        let head = source.snapshot()?;
+        let merge_base = source.merge_base(head.revision(), rev)?;
         if merge_base.is_behind_base {
             output::note(&format!(
                 "note: comparing with the merge base, {}; `{rev}` has later commits",
-                snapshot.revision().short()
+                merge_base.snapshot.revision().short()
             ));
         }
+        Self::between(
+            shared,
+            (&merge_base.snapshot, &format!("the base, `{rev}`")),
+            &head,
+            discovered,
+        )
+    }
+
+    pub fn between(
+        shared: &Shared,
+        (snapshot, base_name): (&Snapshot, &str),
+        head: &Snapshot,
+        discovered: &Arc<Discovered>,
+    ) -> Result<Self, Error> {
+        let fleet = Arc::new(Fleet::load_with(head, discovered)?);
+        let schemas = Schemas::saved(head)?.unwrap_or_else(Schemas::built_in);
+        let head = shared.render(head, &fleet)?;
         let (mut base, mut notices) = (BTreeMap::new(), Vec::new());
         let file = snapshot
             .base()
@@ -117,17 +135,17 @@ impl<'a> Renders<'a> {
             .and_then(|path| snapshot.read(&path));
         // The revision that starts a fleet is compared with nothing.
         if !matches!(file, Err(FileError::NotFound(_))) {
-            let before = Fleet::load_with(&snapshot, discovered);
+            let before = Fleet::load_with(snapshot, discovered);
             let before = Arc::new(
-                before.map_err(|fault| fault.with_help(format!("that is in the base, `{rev}`")))?,
+                before.map_err(|fault| fault.with_help(format!("that is in {base_name}")))?,
             );
             let clusters = Vec::from_iter(&before.clusters);
             let names = clusters.iter().map(|cluster| cluster.name.clone());
-            base.extend(names.zip(Desired::render(&snapshot, &before, &clusters, helm::run)));
+            base.extend(names.zip(Desired::render(snapshot, &before, &clusters, helm::run)));
             notices.extend(fleet.notices_since(&before));
         }
         Ok(Self {
-            rev,
+            base_name: base_name.into(),
             fleet,
             notices,
             schemas,
@@ -147,8 +165,7 @@ impl<'a> Renders<'a> {
             .get(&target.cluster.name)
             .map(Result::as_ref)
             .transpose();
-        let base =
-            base.map_err(|fault| format!("the base, `{}`, does not render: {fault}", self.rev))?;
+        let base = base.map_err(|fault| format!("{}, does not render: {fault}", self.base_name))?;
         let schemas = self.schemas.of(&target.cluster.name);
         let against = base.map_or(Against::Offline(&schemas), |base| {
             Against::Base(&schemas, base)

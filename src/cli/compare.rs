@@ -21,7 +21,7 @@ pub async fn run(shared: &Shared, args: &CompareArgs) -> Result<Verdict, Error> 
     let sights = contexts::read(contexts::choose(shared, &args.read.contexts).await?).await?;
     let read = sights
         .iter()
-        .map(|(target, observed)| (target.own_name(&sights), observed));
+        .map(|(target, observed)| (contexts::own_name(target, &sights), observed));
     let report = ComparisonReport::of(read, &args.objects, args.diff.user_data());
     output::printout(
         report.and_then(|it| it.printout(shared.output)),

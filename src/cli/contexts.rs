@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::args::{ContextArgs, Shared};
 use super::{Error, fanout};
-use crate::io::kube::{Connection, Kubeconfigs, Scope};
+pub use crate::engine::reports::Target;
+use crate::io::kube::{Kubeconfigs, Scope};
 use crate::model::cluster::{Knowledge, Observed};
 use crate::repo::fleet::names::cluster_name;
 use crate::repo::fleet::{Cluster, FLEET_FILE, Fleet};
@@ -14,33 +15,21 @@ type Member = Option<(Arc<Fleet>, Cluster)>;
 /// Each with its context.
 pub type Members = Vec<(String, Member)>;
 
-pub struct Target {
-    pub name: String,
-    /// Its place in a fleet, if it has one.
-    pub member: Member,
-    pub connection: Knowledge<Connection>,
-}
-
 /// A cluster, and its pools, classes and overlays.
 pub type Sight = (Target, Knowledge<Observed>);
 
-impl Target {
-    /// Its name in its fleet, or the one that it would be given in a fleet of all these.
-    pub fn own_name<'a>(&'a self, all: &'a [Sight]) -> &'a str {
-        match self.member {
-            Some(_) => &self.name,
-            None => cluster_name(&self.name, all.iter().map(|(it, _)| it.name.as_str())),
-        }
+/// A cluster's name in its fleet, or the one that it would be given in a fleet of all these.
+pub fn own_name<'a>(target: &'a Target, all: &'a [Sight]) -> &'a str {
+    match target.member {
+        Some(_) => &target.name,
+        None => cluster_name(&target.name, all.iter().map(|(it, _)| it.name.as_str())),
     }
 }
 
 pub async fn read(targets: Vec<Target>) -> Result<Vec<Sight>, Error> {
     let task = |target: Target| {
         (target.name.clone(), async move {
-            let observed = match &target.connection {
-                Ok(connection) => connection.observe(Scope::Config).await,
-                Err(unknown) => Err(unknown.clone()),
-            };
+            let observed = target.observe(Scope::Config).await;
             (target, observed)
         })
     };
@@ -89,6 +78,10 @@ fn connect(shared: &Shared, kubeconfigs: &Kubeconfigs, members: Members) -> Vec<
         }
         .map_err(Into::into),
         name: (member.as_ref()).map_or(context, |(_, cluster)| cluster.name.clone()),
+        labels: member
+            .as_ref()
+            .map(|(_, it)| it.labels.clone())
+            .unwrap_or_default(),
         member,
     };
     members.into_iter().map(target).collect()

@@ -75,7 +75,7 @@ fn enrol(sights: &[Sight], were_named: bool) -> (Vec<Member<'_>>, Vec<ClusterImp
     let (mut members, mut lines) = (Vec::new(), Vec::new());
     let mut seen = BTreeMap::new();
     for (target, observed) in sights {
-        let name = target.own_name(sights);
+        let name = contexts::own_name(target, sights);
         let (mut error, mut skipped) = (None, None);
         match observed {
             Err(unknown) if unknown.kind == UnknownKind::KarpenterMissing && !were_named => {

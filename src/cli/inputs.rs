@@ -1,6 +1,7 @@
 //! From the shared flags to a fleet, its chosen clusters and their renders.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::args::Shared;
@@ -36,6 +37,16 @@ impl Shared {
                 usage("--rev and --path need --repo; for the repository here, add `--repo .`")
             }
             (folder, None) => Ok(Origin::Folder(folder.clone().unwrap_or_else(|| ".".into()))),
+        }
+    }
+
+    /// The fleet's folder, for a command that writes there.
+    pub fn checkout(&self, command: &str) -> Result<PathBuf, Error> {
+        match self.origin()? {
+            Origin::Folder(folder) => Ok(folder),
+            Origin::Git { .. } => Err(Error::Usage(format!(
+                "`{command}` writes files, so it needs a checkout: use --fleet, not --repo"
+            ))),
         }
     }
 

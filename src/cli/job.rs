@@ -290,7 +290,7 @@ impl Job {
         Scene {
             plan: &self.plan,
             observed: &self.cluster.observed,
-            catalog: self.cluster.desired.fleet.catalog.as_deref(),
+            catalogs: self.cluster.desired.catalogs(),
             now: Timestamp::now(),
         }
     }

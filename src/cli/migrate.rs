@@ -1,15 +1,13 @@
 //! `migrate`: files of v1beta1 to v1. It needs no fleet and no cluster.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
-use tempfile::NamedTempFile;
 
 use super::args::{Format, Shared};
 use super::manifest_files::{STDIN, read};
-use super::{Error, output};
+use super::{Error, file_writer, output};
 use crate::model::humanize::count;
 use crate::repo::migrate::{Choices, Migrated, Migration, Note, migrate};
 use crate::report::Verdict;
@@ -52,7 +50,11 @@ pub fn run(shared: &Shared, args: &MigrateArgs) -> Result<Verdict, Error> {
     let migration = migrate(&files, &choices).map_err(io::Error::other);
     let migration = migration.map_err(Error::io("write the result as YAML"))?;
     if args.write {
-        write(&migration.files)?;
+        let files = migration
+            .files
+            .iter()
+            .map(|it| (PathBuf::from(&it.path), it.text.as_bytes()));
+        file_writer::replace_all(&Vec::from_iter(files))?;
     }
     if shared.output == Format::Json {
         output::json(&migration)?;
@@ -69,26 +71,6 @@ pub fn run(shared: &Shared, args: &MigrateArgs) -> Result<Verdict, Error> {
         true => Verdict::Found,
         false => Verdict::Clean,
     })
-}
-
-/// All are written aside before any is replaced: a `kubelet` must not leave its pool and fail to
-/// reach its class.
-fn write(files: &[Migrated]) -> Result<(), Error> {
-    let failed = |path: &str| Error::io(format!("write `{path}`"));
-    let stage = |Migrated { path, text }: &Migrated| {
-        let real = fs::canonicalize(path)?;
-        let mut aside = NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
-        aside.write_all(text.as_bytes())?;
-        fs::set_permissions(&aside, real.metadata()?.permissions())?;
-        Ok((aside.into_temp_path(), real))
-    };
-    let staged = files
-        .iter()
-        .map(|file| stage(file).map_err(failed(&file.path)));
-    for (file, (aside, real)) in files.iter().zip(staged.collect::<Result<Vec<_>, _>>()?) {
-        (aside.persist(real).map_err(io::Error::from)).map_err(failed(&file.path))?;
-    }
-    Ok(())
 }
 
 fn print(Migration { files, notes }: &Migration, written: bool) -> Result<(), Error> {

@@ -6,6 +6,7 @@ mod answers;
 mod args;
 mod base;
 mod capacity;
+mod catalog;
 mod client;
 mod compare;
 mod contexts;
@@ -15,12 +16,15 @@ mod emergency;
 mod error;
 mod explain;
 mod fanout;
+mod file_writer;
 mod history;
 mod hub;
+mod image_update;
 mod import;
 mod init;
 mod inputs;
 mod inspect;
+mod inventory;
 mod job;
 mod manifest_files;
 mod migrate;
@@ -46,8 +50,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::report::Verdict;
 pub use args::Cli;
-use args::{Command, Format, SchemasCommand};
+use args::{CatalogCommand, Command, Format, SchemasCommand};
 use error::Error;
+use inventory::ImagesCommand;
 
 /// Runs the `fleetwright` program with this process's arguments. Call it before starting threads.
 pub fn run() -> ExitCode {
@@ -64,15 +69,20 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
     // Said before anything is done, since `sync` has written by the time it prints.
     match (shared.output, command) {
         (Format::Github, Command::Validate(_))
-        | (Format::Csv, Command::Capacity(_) | Command::History(_)) => {}
+        | (Format::Csv, Command::Capacity(_) | Command::Get(_) | Command::History(_)) => {}
         (Format::Csv, _) => {
             return Err(Error::Usage(
-                "only `capacity` and `history` have `-o csv`".into(),
+                "only `capacity`, `get` and `history` have `-o csv`".into(),
             ));
         }
         (Format::Github, _) => return Err(Error::Usage("only `validate` has `-o github`".into())),
         (Format::Markdown | Format::Html, Command::Drift(args)) if args.patch => {
             return Err(Error::Usage("`drift --patch` prints YAML or JSON".into()));
+        }
+        (_, Command::Images(args)) if args.command.is_some() && args.has_flags_of_its_own() => {
+            return Err(Error::Usage(
+                "give the flags of `images update` after `update`".into(),
+            ));
         }
         (Format::Markdown | Format::Html, Command::Migrate(_)) => {
             return Err(Error::Usage("`migrate` prints YAML or JSON".into()));
@@ -127,6 +137,17 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Release(args) => process::run_once(release::run(shared, args)),
         Command::Status(args) => process::run_once(status::run(shared, &args.contexts)),
         Command::Capacity(args) => process::run_once(capacity::run(shared, args)),
+        Command::Images(args) => match &args.command {
+            Some(ImagesCommand::Update(args)) => process::run_once(image_update::run(shared, args)),
+            None => process::run_once(inventory::run(shared, &args.read.contexts, args.query())),
+        },
+        Command::Versions(args) => {
+            process::run_once(inventory::run(shared, &args.read.contexts, args.query()))
+        }
+        Command::Get(args) => {
+            process::run_once(inventory::run(shared, &args.read.contexts, args.query()))
+        }
+        Command::Catalog(CatalogCommand::Pull) => process::run_once(catalog::pull(shared)),
         Command::History(args) => process::run_once(history::run(shared, args)),
         Command::Rollout(args) => process::run_once(operate::rollout(shared, args)),
         Command::Approve(args) => process::run_once(operate::approve(shared, args)),

@@ -61,7 +61,7 @@ async fn live_targets(shared: &Shared, args: &PlacementArgs) -> Result<Vec<Targe
         .await?
         .into_iter();
     let target = |it: contexts::Target| Target {
-        catalog: it.member.and_then(|(fleet, _)| fleet.catalog.clone()),
+        fleet: it.member.map(|(fleet, _)| fleet),
         name: it.name,
         connection: it.connection,
         desired: None,
@@ -83,11 +83,7 @@ async fn git_targets(shared: &Shared) -> Result<Vec<Target>, Error> {
                 .map_err(Into::into),
             Err(error) => Err(Unknown::new(UnknownKind::Configuration, error.to_string())),
         },
-        catalog: it
-            .desired
-            .as_ref()
-            .ok()
-            .and_then(|it| it.fleet.catalog.clone()),
+        fleet: it.desired.as_ref().ok().map(|it| Arc::clone(&it.fleet)),
         name: it.cluster.name,
         desired: Some(it.desired.map(Arc::new).map_err(|fault| fault.to_string())),
     };

@@ -1,15 +1,12 @@
 //! `schemas pull`, which saves the clusters' CRDs beside `fleet.yaml`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::args::Shared;
+use super::file_writer::SavedFolder;
 use super::{Error, fanout, output};
-use crate::io::git::Origin;
 use crate::model::cluster::Knowledge;
 use crate::model::karpenter::Crd;
 use crate::repo::fleet::{Cluster, Fleet};
@@ -21,11 +18,7 @@ use crate::report::{ClusterPull, PullState, Verdict};
 type Answer = (String, Knowledge<Vec<Arc<Crd>>>);
 
 pub async fn pull(shared: &Shared) -> Result<Verdict, Error> {
-    let Origin::Folder(root) = shared.origin()? else {
-        let message =
-            "`schemas pull` writes files, so it needs a checkout: use --fleet, not --repo";
-        return Err(Error::Usage(message.into()));
-    };
+    let root = shared.checkout("schemas pull")?;
     let (_, fleet) = shared.off_thread(Shared::fleet).await?;
     let connector = shared.connector();
     let kubeconfigs = connector.load_for(&fleet.clusters)?;
@@ -42,9 +35,7 @@ pub async fn pull(shared: &Shared) -> Result<Verdict, Error> {
 }
 
 fn save(shared: &Shared, root: &Path, answers: Vec<Answer>) -> Result<Vec<ClusterPull>, Error> {
-    // Pulls of different clusters take turns with the record, where the file system has locks.
-    let _turn = File::open(root).and_then(|root| root.lock().map(|()| root));
-    let folder = Folder::within(root)?;
+    let folder = SavedFolder::open(root, SAVED_FOLDER)?;
     let (snapshot, fleet) = shared.fleet()?;
     let earlier = Record::read(&snapshot)?;
     let mut update = Update {
@@ -54,7 +45,13 @@ fn save(shared: &Shared, root: &Path, answers: Vec<Answer>) -> Result<Vec<Cluste
     let mut report: Vec<_> = answers.into_iter().map(|one| update.take(one)).collect();
     report.extend(update.drop_departed(&fleet));
     if earlier.is_some() || !update.record.clusters.is_empty() {
-        folder.store(&update)?;
+        let (record, index) = (&update.record, update.record.to_text()?);
+        let copies = update
+            .copies
+            .values()
+            .map(|(_, copy)| (copy.name.as_str(), copy.text.as_bytes()));
+        let is_unused = |name: &str| SavedCopy::is_name(name) && !record.uses(name);
+        folder.store(copies.chain([(Record::FILE, index.as_bytes())]), is_unused)?;
     }
     Ok(report)
 }
@@ -78,11 +75,9 @@ impl Update {
             });
         let clusters = &mut self.record.clusters;
         let state = match &names {
-            Ok(names) => match clusters.insert(name.clone(), names.clone()) {
-                None => PullState::Added,
-                Some(earlier) if earlier == *names => PullState::Unchanged,
-                Some(_) => PullState::Updated,
-            },
+            Ok(names) => {
+                PullState::of(clusters.insert(name.clone(), names.clone()).as_ref(), names)
+            }
             Err(_) => PullState::Failed,
         };
         ClusterPull {
@@ -114,65 +109,5 @@ impl Update {
             schemas: BTreeSet::new(),
         };
         departed.map(removed).collect()
-    }
-}
-
-/// The folder of saved schemas, which need not exist yet.
-struct Folder(PathBuf);
-
-impl Folder {
-    /// A repository can hold a symlink to anywhere, so none may lie on the way.
-    fn within(root: &Path) -> Result<Self, Error> {
-        let mut path = root.to_owned();
-        for name in Path::new(SAVED_FOLDER) {
-            path.push(name);
-            if path.is_symlink() {
-                let message = format!("`{}` is a symlink, so nothing was written", path.display());
-                return Err(Error::Usage(message));
-            }
-        }
-        Ok(Self(path))
-    }
-
-    /// In this order, the record names only copies that exist, wherever we are stopped.
-    fn store(&self, Update { record, copies }: &Update) -> Result<(), Error> {
-        let failed = |verb: &str, path: &Path| Error::io(format!("{verb} `{}`", path.display()));
-        let write = |name: &str, text: &str| {
-            let path = self.0.join(name);
-            self.replace(&path, text).map_err(failed("write", &path))
-        };
-        fs::create_dir_all(&self.0).map_err(failed("create", &self.0))?;
-        for (_, copy) in copies.values() {
-            write(&copy.name, &copy.text)?;
-        }
-        write(Record::FILE, &record.to_text()?)?;
-        self.remove_unused(record).map_err(failed("tidy", &self.0))
-    }
-
-    /// Renaming is atomic, and replaces a symlink rather than its target.
-    fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
-        let is_file = fs::symlink_metadata(path).is_ok_and(|found| found.is_file());
-        if is_file && fs::read(path)? == text.as_bytes() {
-            return Ok(());
-        }
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(&self.0)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    }
-
-    fn remove_unused(&self, record: &Record) -> io::Result<()> {
-        for entry in fs::read_dir(&self.0)? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let unused = |name| SavedCopy::is_name(name) && !record.uses(name);
-            if name.to_str().is_some_and(unused) && entry.file_type()?.is_file() {
-                fs::remove_file(entry.path())?;
-            }
-        }
-        Ok(())
     }
 }

@@ -17,12 +17,9 @@ const AFTER_A_ROLL: SignedDuration = SignedDuration::from_hours(24);
 pub async fn run(shared: &Shared, args: &ContextArgs) -> Result<Verdict, Error> {
     let task = |target: Target| {
         (target.name.clone(), async move {
-            let member = target.member.as_ref();
-            let policy = member.map_or_else(Policy::default, |(fleet, cluster)| {
-                Policy::of(fleet, cluster)
-            });
+            let policy = target.policy();
             let (dead, now) = (DeadClaims::default(), Timestamp::now());
-            let (observed, raised) = match observe(target.connection, policy, now).await {
+            let (observed, raised) = match observe(target.connection.clone(), policy, now).await {
                 Ok((observed, raised)) => (Ok(observed), raised),
                 Err(unknown) => (Err(unknown), Vec::new()),
             };

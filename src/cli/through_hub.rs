@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::args::{Command, Shared};
+use super::args::{Command, ReadArgs, Shared};
 use super::client::{HubAddress, HubClient};
 use super::{Error, base, output};
 use crate::decide::drift::UserData;
@@ -23,24 +23,35 @@ pub struct ThroughHub {
     hub_token_file: Option<PathBuf>,
 }
 
-pub fn address(command: &Command) -> Option<HubAddress> {
-    let ThroughHub {
-        hub,
-        hub_token_file,
-    } = match command {
-        Command::Status(args) | Command::Doctor(args) => &args.hub,
-        Command::Capacity(args) => &args.read.hub,
-        Command::Compare(args) => &args.read.hub,
-        Command::Placement(args) => &args.read.hub,
-        Command::Drift(args) => &args.hub,
-        Command::Plan(args) => &args.hub,
-        _ => return None,
+impl ThroughHub {
+    pub fn address(&self) -> Option<HubAddress> {
+        Some(HubAddress {
+            hub: self.hub.clone()?,
+            hub_token_file: self.hub_token_file.clone(),
+        })
     }
-    .clone();
-    Some(HubAddress {
-        hub: hub?,
-        hub_token_file,
-    })
+}
+
+pub fn address(command: &Command) -> Option<HubAddress> {
+    match command {
+        Command::Drift(args) => args.hub.address(),
+        Command::Plan(args) => args.hub.address(),
+        other => read_args(other)?.hub.address(),
+    }
+}
+
+/// Of a command that needs no repository.
+fn read_args(command: &Command) -> Option<&ReadArgs> {
+    match command {
+        Command::Status(args) | Command::Doctor(args) => Some(args),
+        Command::Capacity(args) => Some(&args.read),
+        Command::Compare(args) => Some(&args.read),
+        Command::Placement(args) => Some(&args.read),
+        Command::Images(args) if args.command.is_none() => Some(&args.read),
+        Command::Versions(args) => Some(&args.read),
+        Command::Get(args) => Some(&args.read),
+        _ => None,
+    }
 }
 
 pub async fn run(
@@ -64,7 +75,11 @@ pub async fn run(
         Command::Drift(_) => ReportCommand::Drift,
         Command::Capacity(args) => ReportCommand::Capacity {
             by: args.by.iter().map(ToString::to_string).collect(),
+            month: args.month.clone(),
         },
+        Command::Images(args) => ReportCommand::Inventory(args.query()),
+        Command::Versions(args) => ReportCommand::Inventory(args.query()),
+        Command::Get(args) => ReportCommand::Inventory(args.query()),
         Command::Compare(args) => ReportCommand::Compare {
             objects: args.objects.clone(),
         },
@@ -77,7 +92,9 @@ pub async fn run(
                 let discovered = client.get("discovered", &[]).await?;
                 ReportCommand::PlanBase(
                     shared
-                        .off_thread(move |shared| base::for_hub(shared, &rev, &discovered))
+                        .off_thread(move |shared| {
+                            Ok(base::Renders::read(shared, &rev, &discovered)?.for_hub())
+                        })
                         .await?,
                 )
             }
@@ -91,15 +108,13 @@ pub async fn run(
 }
 
 fn unusable_flag(shared: &Shared, command: &Command) -> Option<&'static str> {
-    let (read, diff, write) = match command {
-        Command::Status(args) | Command::Doctor(args) => (Some(args), None, None),
-        Command::Capacity(args) => (Some(&args.read), None, None),
-        Command::Compare(args) => (Some(&args.read), Some(&args.diff), None),
-        Command::Placement(args) => (Some(&args.read), None, None),
-        Command::Drift(args) => (None, Some(&args.diff), None),
-        Command::Plan(args) => (None, Some(&args.write.diff), Some(&args.write)),
-        _ => return None,
+    let (diff, write) = match command {
+        Command::Compare(args) => (Some(&args.diff), None),
+        Command::Drift(args) => (Some(&args.diff), None),
+        Command::Plan(args) => (Some(&args.write.diff), Some(&args.write)),
+        _ => (None, None),
     };
+    let read = read_args(command);
     let reads_git = matches!(command, Command::Plan(args) if args.base.is_some());
     let given = [
         ("--rev", shared.repository.rev.is_some() && !reads_git),

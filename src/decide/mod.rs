@@ -5,6 +5,7 @@ pub mod capacity;
 pub mod compare;
 pub mod drift;
 pub mod health;
+pub mod inventory;
 pub mod placement;
 pub mod plan;
 pub mod rollout;

@@ -192,7 +192,7 @@ impl EmergencyRun {
             scene: Scene {
                 plan: &plan,
                 observed: &observed,
-                catalog: desired.fleet.catalog.as_deref(),
+                catalogs: desired.catalogs(),
                 now: Timestamp::now(),
             },
             warnings: &outcome.warnings,

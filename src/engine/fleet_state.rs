@@ -13,6 +13,7 @@ use super::agents::Agents;
 use super::commands::{CommandError, Request};
 use super::inbox::Inbox;
 use super::meters::EngineMetrics;
+use super::usage_recorder::UsageRecorder;
 use super::{AncestryCache, ClusterView, EmergencyRun, EmergencyTarget, FetchTrigger, RolloutView};
 use crate::decide::capacity::Series;
 use crate::decide::rollout::{Command, RolloutEvent};
@@ -36,6 +37,7 @@ use crate::report::{AgentStatus, InterventionReport};
 pub struct FleetState {
     pub store: Store,
     pub agents: Arc<Agents>,
+    pub usage: UsageRecorder,
     /// How the recent commits stand. It may have no receiver, so `send` would fail: replace it.
     pub commit_statuses: watch::Sender<Vec<CommitStatus>>,
     commit_status_error: Option<watch::Receiver<Option<String>>>,
@@ -118,6 +120,7 @@ impl FleetState {
         let changes = watch::Sender::default();
         Self {
             agents: Arc::new(Agents::new(store.clone(), changes.clone())),
+            usage: UsageRecorder::new(store.clone()),
             store,
             meters: EngineMetrics::default(),
             commit_statuses: watch::Sender::default(),

@@ -44,6 +44,7 @@ mod standby;
 mod statuses;
 mod supervisor;
 mod sync;
+mod usage_recorder;
 mod validation_cache;
 mod view;
 mod worker;
@@ -271,7 +272,10 @@ impl Hub {
                 trigger,
             )),
             alerts::run(self.senders, &self.fleet_state, &stop),
-            capacity_sampler::run(&self.fleet_state, &stop),
+            futures::future::join(
+                capacity_sampler::run(&self.fleet_state, &stop),
+                self.fleet_state.usage.run(&self.fleet_state, &stop),
+            ),
         );
         let result = tokio::select! {
             _ = work => Ok(()),

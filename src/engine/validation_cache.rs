@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{Crd, LiveObject, Role};
+use crate::model::karpenter::{Crd, LiveObject, Minor, Role};
 use crate::repo::render::Desired;
 use crate::repo::validate::{self, Against, Finding};
 
@@ -22,6 +22,7 @@ struct Basis {
     specs: Vec<(String, i64)>,
     /// Their subnets and images change with no new generation.
     classes: Vec<Arc<LiveObject>>,
+    kubernetes: Option<Minor>,
 }
 
 impl ValidationCache {
@@ -35,6 +36,7 @@ impl ValidationCache {
             desired: Arc::clone(desired),
             crds: readable.map(|view| view.crd.clone().ok()).collect(),
             specs: specs.collect(),
+            kubernetes: observed.kubernetes(),
             classes: classes
                 .flat_map(|(_, view)| &view.objects)
                 .flat_map(|objects| objects.values().cloned())
@@ -66,7 +68,7 @@ impl Basis {
                 .collect()
         };
         Arc::ptr_eq(&self.desired, &other.desired)
-            && self.specs == other.specs
+            && (&self.specs, self.kubernetes) == (&other.specs, other.kubernetes)
             && (self.classes.iter().zip(&other.classes)).all(|(a, b)| a.status == b.status)
             && addresses(self) == addresses(other)
     }

@@ -15,7 +15,7 @@ use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
 use crate::io::kube::Connection;
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::model::intervention::Timed;
-use crate::model::karpenter::{ObjectId, StringMap};
+use crate::model::karpenter::{Catalog, ObjectId, StringMap};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::{Mode, Via};
 use crate::repo::render::Desired;
@@ -35,6 +35,7 @@ pub struct ClusterView {
     pub status: ClusterStatus,
     /// `None` where its claims cannot be read.
     pub totals: Option<Totals>,
+    pub prices: Option<Catalog>,
     /// What its findings were made from.
     pub sight: Option<Coverage>,
     pub reachability: Reachability,
@@ -124,11 +125,14 @@ impl ClusterView {
         now: Timestamp,
     ) -> Self {
         let name = &assignment.cluster.name;
-        let followed = assignment.desired.as_ref().or(assignment.newest.as_ref());
         let assessment = health::assess(observed, assignment.policy(), dead, raised, now);
         let holds_until = assessment.holds_until;
         let status = ClusterStatus::new(name, assessment);
-        let catalog = followed.and_then(|desired| desired.fleet.catalog.as_deref());
+        let catalogs = assignment.policy().catalogs();
+        let prices = observed
+            .as_ref()
+            .ok()
+            .and_then(|it| it.catalogs(catalogs).prices());
         let claims = observed
             .as_ref()
             .ok()
@@ -149,12 +153,9 @@ impl ClusterView {
                 .map(|desired| desired.revision.clone()),
             drift: ClusterDrift::failed(name, &cause),
             plan: ClusterPlan::failed(name, &cause),
-            totals: claims.map(|claims| {
-                claims
-                    .values()
-                    .map(|claim| Totals::of(claim, catalog))
-                    .sum()
-            }),
+            totals: claims
+                .map(|claims| claims.values().map(|claim| Totals::of(claim, prices)).sum()),
+            prices: prices.cloned(),
             sight: Coverage::of(observed, &status.findings),
             reachability: Reachability::Lost(cause),
             previews: BTreeMap::new(),
@@ -175,7 +176,7 @@ impl ClusterView {
             let scene = Scene {
                 plan,
                 observed,
-                catalog,
+                catalogs,
                 now,
             };
             ClusterPlan::new(name, Run::pending(scene, findings), UserData::Digest)
@@ -209,7 +210,11 @@ impl ClusterView {
         };
         view.reachability = Reachability::Seen(Arc::new(observer.observe()));
         let mut pools = view.status.pools.iter();
-        let is_idle = view.status.findings.is_empty()
+        let is_idle = view
+            .status
+            .findings
+            .iter()
+            .all(|it| it.code == health::Code::OldImage)
             && pools.all(|pool| pool.interventions.is_empty())
             && (plans.all()).all(|planned| planned.plan.changes.is_empty());
         view.unchanged_until = is_idle.then_some(holds_until);

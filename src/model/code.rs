@@ -70,6 +70,8 @@ pub enum Code {
     ControllerDown,
     /// Nodes that worked are no longer Ready.
     NodesNotReady,
+    /// A NodeClass uses an image family that the cluster's Kubernetes version does not have.
+    UnsupportedImageFamily,
     /// A NodeClass is not Ready, or is being deleted while still in use.
     ClassNotReady,
     /// A static pool keeps creating and deleting NodeClaims that never launch.
@@ -116,6 +118,10 @@ pub enum Code {
     CheckFailed,
     /// A pool is close to one of its limits.
     NearLimit,
+    /// This release of Karpenter does not support the cluster's Kubernetes version.
+    KarpenterTooOld,
+    /// Nodes run an image that was released longer ago than `health.imageMaxAge`.
+    OldImage,
 }
 
 impl Code {
@@ -143,6 +149,7 @@ impl Code {
             | Self::KarpenterMissing
             | Self::ControllerDown
             | Self::NodesNotReady
+            | Self::UnsupportedImageFamily
             | Self::ClassNotReady
             | Self::ClaimChurn
             | Self::LaunchFailing
@@ -175,8 +182,9 @@ impl Code {
             | Self::NodeRepairBlocked
             | Self::TerminationStuck
             | Self::ReplacementStalled
+            | Self::KarpenterTooOld
             | Self::NearLimit => Severity::Warning,
-            Self::FloatingImage | Self::InstanceTypes => Severity::Info,
+            Self::FloatingImage | Self::InstanceTypes | Self::OldImage => Severity::Info,
         }
     }
 }

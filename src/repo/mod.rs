@@ -2,6 +2,7 @@
 
 pub mod expression;
 pub mod fleet;
+pub mod image_pins;
 pub mod import;
 pub mod migrate;
 pub mod render;

@@ -1,16 +1,17 @@
 //! The capacity report: nodes, their resources and their cost.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::csv_cell::inert;
-use super::format::unprintable;
 use super::page::{Cell, plain};
-use super::{Format, Page, Printout, Tone, Verdict};
-use crate::decide::capacity::{Tally, Totals};
-use crate::model::humanize::{amount, count, list, thousands};
+use super::{Format, Page, Printout, Tone, Verdict, csv_cell, notes};
+use crate::decide::capacity::{ESTIMATE, Subtotal, Tally, Totals};
+use crate::model::humanize::{amount, count, thousands};
+use crate::model::karpenter::{CatalogSource, Price};
+
+const HOW_TO_GET_PRICES: &str = "To get prices, apply deploy/rbac/observe.yaml where Karpenter runs in the cluster, \
+    or name a table with a `usd-per-hour` column as `catalog:` in fleet.yaml.";
 
 /// The report of `capacity`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,22 +32,34 @@ pub struct Group {
     #[serde(flatten)]
     pub totals: Totals,
     pub spot_share: Option<f64>,
+    /// The part of the cost that no pod requests.
+    pub idle_usd_per_hour: Option<Price>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Counted {
     pub name: String,
     pub error: Option<String>,
+    /// Where its prices come from.
+    pub prices: Option<CatalogSource>,
+    pub unpriced_because: Option<String>,
+    pub idle_unknown_because: Option<String>,
+}
+
+pub(super) fn key_cell(value: &Option<String>) -> Cell {
+    value.as_ref().map_or(Tone::Quiet.on("(none)"), plain)
 }
 
 impl Capacity {
     pub fn new(tally: Tally, clusters: Vec<Counted>) -> Self {
-        let group = |(key, totals): (_, Totals)| Group {
+        let group = |(key, Subtotal { totals, idle }): (_, Subtotal)| Group {
+            idle_usd_per_hour: idle,
             key,
             totals,
             spot_share: totals.spot_share(),
         };
-        let total = group((Vec::new(), tally.groups.values().copied().sum()));
+        let total = group((Vec::new(), tally.total));
         let mut groups: Vec<_> = tally.groups.into_iter().map(group).collect();
         groups.sort_by_key(|group| Reverse(group.totals.vcpu));
         Self {
@@ -64,10 +77,9 @@ impl Capacity {
                 self.verdict(),
             ));
         }
-        let csv = self.to_csv().map_err(unprintable)?;
         Ok(Printout {
             errors: self.omissions().collect(),
-            ..Printout::new(String::from_utf8_lossy(&csv).into(), self.verdict())
+            ..Printout::new(self.to_csv()?, self.verdict())
         })
     }
 
@@ -80,32 +92,50 @@ impl Capacity {
 
     /// The clusters that are not counted, with each cause told once.
     pub fn omissions(&self) -> impl Iterator<Item = String> {
-        let mut causes = BTreeMap::<_, Vec<_>>::new();
-        for Counted { name, error } in &self.clusters {
-            error
-                .iter()
-                .for_each(|error| causes.entry(error).or_default().push(name));
-        }
-        causes.into_iter().map(|(cause, names)| {
-            let cause = cause.replace(char::is_control, " ");
-            format!("{} could not be counted: {cause}", list(names, 4))
+        let causes = notes::shared(self.clusters.iter().map(|it| (&it.name, &it.error)));
+        causes.map(|(cause, names)| {
+            format!(
+                "{names} could not be counted: {}",
+                cause.replace(char::is_control, " ")
+            )
         })
+    }
+
+    /// Where the prices come from, and why any are missing.
+    fn cost_notes(&self) -> Vec<String> {
+        let clusters = || self.clusters.iter().filter(|it| it.error.is_none());
+        let sources = notes::shared(clusters().map(|it| (&it.name, it.prices)));
+        let mut notes = Vec::from_iter(sources.map(|(source, names)| {
+            format!(
+                "In {names}, cost is from {}: {ESTIMATE}.",
+                source.describe()
+            )
+        }));
+        let no_idle = notes::shared(clusters().map(|it| (&it.name, &it.idle_unknown_because)));
+        notes.extend(
+            no_idle.map(|(cause, names)| format!("The idle cost leaves out {names}: {cause}.")),
+        );
+        let unpriced = notes::shared(clusters().map(|it| (&it.name, &it.unpriced_because)));
+        let unpriced = Vec::from_iter(
+            unpriced.map(|(cause, names)| format!("No prices in {names}: {cause}.")),
+        );
+        let advice = (!unpriced.is_empty()).then(|| HOW_TO_GET_PRICES.into());
+        notes.into_iter().chain(unpriced).chain(advice).collect()
     }
 
     pub fn page(&self) -> Page {
         let cost = self.total.totals.cost;
         let priced = cost.usd_per_hour.is_some();
         let figures = [
-            "Nodes", "vCPU", "Memory", "GPUs", "Spot", "USD/hour", "Unpriced",
+            "Nodes", "vCPU", "Memory", "GPUs", "Spot", "USD/hour", "Unpriced", "Idle",
         ];
-        let shown = if priced { 7 } else { 5 };
+        let shown =
+            5 + 2 * usize::from(priced) + usize::from(self.total.idle_usd_per_hour.is_some());
         let header = self.by.iter().map(String::as_str);
         let header: Vec<_> = header.chain(figures.into_iter().take(shown)).collect();
         let row = |group: &Group| {
-            let value =
-                |value: &Option<String>| value.as_ref().map_or(Tone::Quiet.on("(none)"), plain);
             let figures = group.cells().into_iter().take(shown);
-            group.key.iter().map(value).chain(figures).collect()
+            group.key.iter().map(key_cell).chain(figures).collect()
         };
         let mut page = Page::default();
         page.table(&header, self.groups.iter().map(row).collect());
@@ -121,18 +151,23 @@ impl Capacity {
             summary += &format!(": {vcpu} vCPU, {memory} of memory, {gpus}, {spot} spot");
         }
         summary.extend(cost.describe().map(|cost| format!("; {cost}")));
+        summary.extend(
+            self.total
+                .idle_usd_per_hour
+                .map(|idle| format!("; {idle} of that is idle")),
+        );
         page.paragraph(plain(summary + "."));
+        self.cost_notes()
+            .into_iter()
+            .for_each(|note| page.paragraph(Tone::Quiet.on(note)));
         page
     }
 
     /// One row for each group, with plain numbers, and no total to be summed twice.
-    pub fn to_csv(&self) -> csv::Result<Vec<u8>> {
-        let mut out = csv::Writer::from_writer(Vec::new());
-        let figures =
-            "nodes,vcpu,memory-gib,gpus,spot-nodes,spot-share,usd-per-hour,unpriced-nodes";
-        let header = self.by.iter().map(|by| inert(by));
-        out.write_record(header.chain(figures.split(',').map(String::from)))?;
-        for group in &self.groups {
+    pub fn to_csv(&self) -> Result<String, String> {
+        let figures = "nodes,vcpu,memory-gib,gpus,spot-nodes,spot-share,usd-per-hour,unpriced-nodes,idle-usd-per-hour";
+        let header = self.by.iter().map(String::as_str).chain(figures.split(','));
+        let row = |group: &Group| {
             let Totals { cost, .. } = group.totals;
             let rounded = |number: f64| (number * 1e3).round() / 1e3;
             let figures = [
@@ -144,18 +179,22 @@ impl Capacity {
                 group.spot_share.map(rounded),
                 cost.usd_per_hour.map(|price| price.dollars()),
                 Some(cost.unpriced_nodes as f64),
+                group.idle_usd_per_hour.map(Price::dollars),
             ];
             let figures = figures.map(|figure| figure.map(|n| n.to_string()).unwrap_or_default());
-            let key = group.key.iter();
-            let key = key.map(|value| inert(value.as_deref().unwrap_or_default()));
-            out.write_record(key.chain(figures))?;
-        }
-        Ok(out.into_inner().map_err(|error| error.into_error())?)
+            group
+                .key
+                .iter()
+                .map(|it| it.clone().unwrap_or_default())
+                .chain(figures)
+                .collect()
+        };
+        csv_cell::table(header, self.groups.iter().map(row))
     }
 }
 
 impl Group {
-    fn texts(&self) -> [String; 7] {
+    fn texts(&self) -> [String; 8] {
         let Totals { cost, .. } = self.totals;
         let percent = |share: f64| format!("{:.0}%", share * 100.0);
         [
@@ -166,10 +205,13 @@ impl Group {
             self.spot_share.map(percent).unwrap_or_default(),
             (cost.usd_per_hour.map(|price| price.to_string())).unwrap_or_default(),
             thousands(cost.unpriced_nodes),
+            self.idle_usd_per_hour
+                .map(|price| price.to_string())
+                .unwrap_or_default(),
         ]
     }
 
-    fn cells(&self) -> [Cell; 7] {
+    fn cells(&self) -> [Cell; 8] {
         self.texts().map(plain)
     }
 }
@@ -206,14 +248,17 @@ mod tests {
         let table = b"node.kubernetes.io/instance-type,usd-per-hour\nm5.xlarge,0.192\ng5.xlarge,\n";
         let mut tally = Tally::new(by.split(',').map(|by| by.parse().unwrap()).collect());
         let labels = [("env".into(), "prod".into())].into();
-        tally.add(
-            (cluster, &labels),
-            &claims,
-            Some(&Catalog::parse(table).unwrap()),
-        );
+        tally.add(crate::decide::capacity::ClusterNodes {
+            name: cluster,
+            labels: &labels,
+            claims: &claims.each_ref(),
+            prices: Some(&Catalog::parse(table).unwrap()),
+            requests: None,
+        });
         let counted = |name: &str, error: Option<&str>| Counted {
             name: name.into(),
             error: error.map(String::from),
+            ..Counted::default()
         };
         Capacity::new(
             tally,
@@ -232,7 +277,7 @@ mod tests {
              ml    prod       (none)  1      4     15.5Gi  1     0%              1\n\n\
              edge could not be counted: no answer\n\n\
              3 nodes in 1 cluster: 12 vCPU, 47.5Gi of memory, 1 GPU, 33% spot; \
-             $0.38 an hour at list price, and 1 node unpriced.\n"
+             about $0.38 an hour, and 1 node unpriced.\n"
         );
     }
 
@@ -245,8 +290,8 @@ mod tests {
             ("a;=1", "a =1"),
             ("a,\"b\"", "\"a,\"\"b\"\"\""),
         ] {
-            let csv = String::from_utf8(report("cluster", name).to_csv().unwrap()).unwrap();
-            let row = format!("{cell},3,12,47.5,1,1,0.333,0.384,1");
+            let csv = report("cluster", name).to_csv().unwrap();
+            let row = format!("{cell},3,12,47.5,1,1,0.333,0.384,1,");
             assert_eq!(csv.lines().nth(1), Some(row.as_str()));
         }
     }

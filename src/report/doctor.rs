@@ -61,8 +61,10 @@ impl ClusterChecks {
                 .push(it.verb);
         }
         let rules = verbs.into_iter().map(|((group, resource, name), verbs)| {
-            let name =
-                String::from_iter(name.iter().map(|name| format!(" resourceNames: [{name}],")));
+            let name = String::from_iter(
+                name.iter()
+                    .map(|name| format!(" resourceNames: [\"{name}\"],")),
+            );
             format!(
                 "- {{apiGroups: [\"{group}\"], resources: [{resource}],{name} verbs: [{}]}}",
                 verbs.join(", ")

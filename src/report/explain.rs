@@ -7,8 +7,8 @@ use super::field::value_text;
 use super::page::plain;
 use super::{Page, Tone};
 use crate::decide::drift::UserData;
-use crate::decide::plan::user_data_digest;
 use crate::model::karpenter::ObjectId;
+use crate::model::karpenter::user_data_digest;
 use crate::repo::render::{How, Input, Origin};
 
 /// How much of a value a line shows.

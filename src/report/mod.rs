@@ -12,18 +12,22 @@ mod field;
 mod findings;
 mod format;
 mod history;
+mod images;
 mod import;
 mod intervention;
+mod listing;
 mod notes;
 mod overrides;
 mod page;
 mod placement;
 mod plan;
 mod pool;
+mod pull;
 mod release;
 mod rollout;
-mod schemas;
 mod status;
+mod usage;
+mod versions;
 
 use serde::Serialize;
 
@@ -35,17 +39,21 @@ pub use explain::Explanation;
 pub use findings::{FindingReport, SharedFinding, Validation};
 pub use format::{Format, Printout};
 pub use history::{History, StoreStatus};
+pub use images::{ClusterImages, ImageReport};
 pub use import::{ClusterImport, Imported, LeftOut};
 pub use intervention::{ClusterIntervention, InterventionReport};
+pub use listing::{ClusterListing, Listing};
 pub use overrides::{HandEdits, Overrides};
 pub use page::{BASE_STYLE, Page, Tone, with_code};
 pub use placement::{ClusterPlacement, WorkloadPlacement};
 pub use plan::{ClusterPlan, Comparison, Progress, Run};
 pub use pool::{BudgetSpan, NodeReport};
+pub use pull::{CatalogPull, ClusterPull, PullState};
 pub use release::{ClusterRelease, ObjectRelease, ReleaseState};
 pub use rollout::{ClusterRollout, RolloutReport, RolloutState, ShownPlan, WaveReport};
-pub use schemas::{ClusterPull, PullState};
 pub use status::ClusterStatus;
+pub use usage::{ClusterHours, UsageGroup, UsageReport};
+pub use versions::ClusterVersions;
 
 /// How a command ends, as `kubectl diff` does. The worst of its clusters counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -59,6 +59,12 @@ pub enum Command {
     Status(ReadArgs),
     /// Total the nodes, vCPU, memory, GPUs, spot share and cost
     Capacity(CapacityArgs),
+    /// Show the images that each class resolves and its nodes run, or update their pins
+    Images(super::inventory::ImagesArgs),
+    /// Show each cluster's versions, and what blocks an upgrade
+    Versions(super::inventory::VersionsArgs),
+    /// List nodes, pools or classes across clusters
+    Get(super::inventory::GetArgs),
     /// Follow Git and watch the clusters continuously, with a dashboard and an API
     Hub(Box<HubArgs>),
     /// Connect a cluster to a hub that cannot reach it
@@ -87,6 +93,15 @@ pub enum Command {
     /// Keep the clusters' CRDs in the repository, for `validate`
     #[command(subcommand)]
     Schemas(SchemasCommand),
+    /// Keep the clusters' instance types and prices in the repository, for offline use
+    #[command(subcommand)]
+    Catalog(CatalogCommand),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum CatalogCommand {
+    /// Save what each cluster's Karpenter publishes under .fleetwright/catalog
+    Pull,
 }
 
 #[derive(Debug, Subcommand)]
@@ -234,7 +249,7 @@ impl DiffArgs {
 
 #[derive(Debug, Args)]
 pub struct CapacityArgs {
-    /// cluster, pool, instance-type, zone or label:KEY (a node's, or else its cluster's); or several
+    /// cluster, pool, instance-type, zone, label:KEY (a node's, or else its cluster's), namespace or workload-label:KEY; or several
     #[arg(
         long,
         env = "FLEETWRIGHT_BY",
@@ -243,6 +258,9 @@ pub struct CapacityArgs {
         value_delimiter = ','
     )]
     pub by: Vec<By>,
+    /// Total the node-hours and dollars that the hub has recorded in this month, as in 2030-01
+    #[arg(long, value_name = "YYYY-MM", requires = "hub")]
+    pub month: Option<String>,
     #[command(flatten)]
     pub read: ReadArgs,
 }

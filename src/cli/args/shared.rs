@@ -15,7 +15,7 @@ use crate::report::Format;
 
 #[derive(Clone, Debug, Args)]
 pub struct Shared {
-    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity` and `history`
+    /// The form of the result; `render` prints YAML for `table`, `html` is one whole file, `github` is for `validate`, and `csv` for `capacity`, `get` and `history`
     #[arg(
         short,
         long,

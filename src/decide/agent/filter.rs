@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
+use crate::model::karpenter::Controller;
 use crate::repo::yaml::{self, Diagnostic};
 
 const ROLES: &str = concat!(
@@ -112,12 +113,25 @@ impl RequestFilter {
         Ok(checked)
     }
 
-    /// `None` for any shape of path that we never ask for, such as a namespace's or a subresource's.
+    /// `None` for any shape of path that we never ask for, such as another subresource's.
     fn allows(&self, method: &str, path: &str, query: &Query) -> Option<bool> {
         let segments = Vec::from_iter(path.strip_prefix('/')?.split('/'));
         let (group, rest) = match &segments[..] {
+            // The roles allow any path behind this port, and we need only one.
+            [
+                "api",
+                "v1",
+                "namespaces",
+                namespace,
+                "services",
+                Controller::METRICS_SERVICE,
+                "proxy",
+                "metrics",
+            ] => {
+                return Some(method == "GET" && is_plain(namespace) && query.is_empty());
+            }
             all if !all.iter().copied().all(is_plain) => return None,
-            ["apis"] | ["apis", _, _] => return Some(method == "GET"),
+            ["version" | "apis"] | ["apis", _, _] => return Some(method == "GET"),
             ["api", "v1", rest @ ..] => ("", rest),
             ["apis", group, _, rest @ ..] => (*group, rest),
             _ => return None,
@@ -187,6 +201,8 @@ mod tests {
         for line in [
             "GET /apis",
             "GET /apis/karpenter.sh/v1",
+            "GET /version",
+            "GET /api/v1/namespaces/karpenter/services/karpenter:http-metrics/proxy/metrics",
             "GET POOLS/web",
             "GET /api/v1/pods?fieldSelector=status.phase%3DPending&watch=true&resourceVersion=1",
             "GET /apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3Dkarpenter-leader-election&limit=500",
@@ -215,6 +231,9 @@ mod tests {
             "GET /api/v1/secrets",
             "GET /api/v1/namespaces/default/secrets/db",
             "GET /api/v1/watch/secrets",
+            "GET /api/v1/namespaces/karpenter/services/karpenter:http-metrics/proxy/debug/pprof/heap",
+            "GET /api/v1/namespaces/../services/karpenter:http-metrics/proxy/metrics",
+            "GET /api/v1/namespaces/vault/services/vault:http/proxy/metrics",
             "GET /api/v1/%73ecrets",
             "GET /api/v1/pods/../secrets",
             "GET /api/v1/Secrets",

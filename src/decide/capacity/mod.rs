@@ -1,8 +1,12 @@
 //! What Karpenter's nodes add up to, and what they cost.
 
+mod requests;
 mod series;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod usage;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 use std::ops::AddAssign;
@@ -11,8 +15,14 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::karpenter::{Catalog, Claim, Price, Quantity, StringMap, label};
+use crate::model::karpenter::{Catalog, Claim, Price, Quantity, label};
+pub use requests::{NodeRequests, Requests};
 pub use series::{Sample, Series};
+pub use tally::{ClusterNodes, Subtotal, Tally};
+pub use usage::{DailyUsage, NamespaceShares, Usage, UsageGroups};
+
+/// Said wherever a cost is shown.
+pub const ESTIMATE: &str = "an estimate, without discounts or commitments";
 
 /// What to total by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,19 +33,35 @@ pub enum By {
     Zone,
     /// A claim's label, or else its cluster's.
     Label(String),
+    Namespace,
+    /// A pod's label.
+    WorkloadLabel(String),
+}
+
+impl By {
+    fn is_of_pods(&self) -> bool {
+        matches!(self, Self::Namespace | Self::WorkloadLabel(_))
+    }
 }
 
 impl FromStr for By {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match (text, text.strip_prefix("label:")) {
+        match (
+            text,
+            text.split_once(':').filter(|(_, key)| !key.is_empty()),
+        ) {
             ("cluster", _) => Ok(Self::Cluster),
             ("pool", _) => Ok(Self::Pool),
             ("instance-type", _) => Ok(Self::InstanceType),
             ("zone", _) => Ok(Self::Zone),
-            (_, Some(key)) if !key.is_empty() => Ok(Self::Label(key.into())),
-            _ => Err("expected cluster, pool, instance-type, zone or label:KEY"),
+            ("namespace", _) => Ok(Self::Namespace),
+            (_, Some(("label", key))) => Ok(Self::Label(key.into())),
+            (_, Some(("workload-label", key))) => Ok(Self::WorkloadLabel(key.into())),
+            _ => Err(
+                "expected cluster, pool, instance-type, zone, label:KEY, namespace or workload-label:KEY",
+            ),
         }
     }
 }
@@ -48,6 +74,8 @@ impl fmt::Display for By {
             Self::InstanceType => f.write_str("instance-type"),
             Self::Zone => f.write_str("zone"),
             Self::Label(key) => write!(f, "label:{key}"),
+            Self::Namespace => f.write_str("namespace"),
+            Self::WorkloadLabel(key) => write!(f, "workload-label:{key}"),
         }
     }
 }
@@ -66,7 +94,7 @@ pub struct Totals {
     pub cost: Cost,
 }
 
-/// What some nodes cost at list price, whether or not they are spot.
+/// What some nodes cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
@@ -77,17 +105,16 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(claim: &Claim, catalog: Option<&Catalog>) -> Self {
-        let name = label::value(&claim.metadata.labels, label::INSTANCE_TYPE);
-        let price = catalog.zip(name).and_then(|(all, name)| all.price(name));
+        let price = catalog.and_then(|it| it.price_of(claim));
         Self {
             usd_per_hour: price,
             unpriced_nodes: usize::from(price.is_none()),
         }
     }
 
-    /// `$1.92 an hour at list price, and 2 nodes unpriced`.
+    /// `about $1.92 an hour, and 2 nodes unpriced`.
     pub fn describe(self) -> Option<String> {
-        let priced = format!("{} an hour at list price", self.usd_per_hour?);
+        let priced = format!("about {} an hour", self.usd_per_hour?);
         Some(match self.unpriced_nodes {
             0 => priced,
             nodes => format!(
@@ -105,16 +132,46 @@ impl Totals {
             return Self::default();
         }
         let resources = claim.status.capacity.keys();
-        let gpus = resources.filter(|resource| label::name(resource) == "gpu");
+        let Requests { vcpu, memory, gpus } =
+            Requests::of(resources.map(|it| (it, claim.capacity(it))));
         let capacity_type = label::value(&claim.metadata.labels, label::CAPACITY_TYPE);
         Self {
             nodes: 1,
-            vcpu: claim.capacity("cpu"),
-            memory: claim.capacity("memory"),
-            gpus: gpus.map(|resource| claim.capacity(resource)).sum(),
+            vcpu,
+            memory,
+            gpus,
             spot_nodes: usize::from(capacity_type == Some("spot")),
             cost: Cost::of(claim, catalog),
         }
+    }
+
+    fn resources(self) -> Requests {
+        let Self {
+            vcpu, memory, gpus, ..
+        } = self;
+        Requests { vcpu, memory, gpus }
+    }
+
+    /// What some pods take of one node.
+    fn part(mut self, requests: Requests, share: f64) -> Self {
+        Requests {
+            vcpu: self.vcpu,
+            memory: self.memory,
+            gpus: self.gpus,
+        } = requests;
+        self.cost.usd_per_hour = self.cost.usd_per_hour.map(|it| it.share(share));
+        self
+    }
+
+    fn without(mut self, part: Self) -> Self {
+        self.vcpu = self.vcpu.saturating_sub(part.vcpu);
+        self.memory = self.memory.saturating_sub(part.memory);
+        self.gpus = self.gpus.saturating_sub(part.gpus);
+        self.cost.usd_per_hour = self
+            .cost
+            .usd_per_hour
+            .map(|it| it.minus(part.cost.usd_per_hour.unwrap_or_default()));
+        self
     }
 
     /// Of the nodes, from 0 to 1.
@@ -148,43 +205,5 @@ impl Sum for Totals {
             sum += item;
             sum
         })
-    }
-}
-
-/// Totals by the value of each dimension, which is `None` where a node lacks the label.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Tally {
-    pub by: Vec<By>,
-    pub groups: BTreeMap<Vec<Option<String>>, Totals>,
-}
-
-impl Tally {
-    pub fn new(by: Vec<By>) -> Self {
-        let groups = BTreeMap::new();
-        Self { by, groups }
-    }
-
-    pub fn add<'a>(
-        &mut self,
-        (cluster, cluster_labels): (&str, &StringMap),
-        claims: impl IntoIterator<Item = &'a Claim>,
-        catalog: Option<&Catalog>,
-    ) {
-        // A cluster with no nodes has a row of zeros, to tell it from one that was not read.
-        if self.by == [By::Cluster] {
-            self.groups.entry(vec![Some(cluster.into())]).or_default();
-        }
-        for claim in claims.into_iter().filter(|claim| claim.is_launched()) {
-            let of_node = |key| label::value(&claim.metadata.labels, key);
-            let values = self.by.iter().map(|by| match by {
-                By::Cluster => Some(cluster),
-                By::Pool => claim.pool(),
-                By::InstanceType => of_node(label::INSTANCE_TYPE),
-                By::Zone => of_node(label::ZONE),
-                By::Label(key) => of_node(key).or(cluster_labels.get(key).map(String::as_str)),
-            });
-            let key = values.map(|value| value.map(String::from)).collect();
-            *self.groups.entry(key).or_default() += Totals::of(claim, catalog);
-        }
     }
 }

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::decide::plan::{Field, digest_user_data};
-use crate::model::karpenter::{DateTime, Effect, FieldPath};
+use crate::decide::plan::Field;
+use crate::model::karpenter::{DateTime, Effect, FieldPath, digest_user_data};
 
 /// How to show `userData`, which often holds secrets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -54,6 +54,7 @@ fn explains(error: Code, (code, cause): (Code, &str), is_the_same_object: bool) 
         Code::PodsPending if detail == name_of(Refusal::Limits) => error == Code::AtLimit,
         Code::PodsPending => EXCLUDES_POOL.contains(&error),
         Code::ClassNotReady | Code::PoolNotReady if detail == "unreported" => is_down,
+        Code::ClassNotReady => error == Code::UnsupportedImageFamily && is_the_same_object,
         // A class that is not there has no finding.
         Code::PoolNotReady => {
             error == Code::ClassNotReady

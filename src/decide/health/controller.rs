@@ -7,7 +7,7 @@ use super::{Code, Finding, Policy, Severity};
 use crate::model::cluster::{Unknown, UnknownKind};
 use crate::model::karpenter::{ConditionStatus, GroupKind, Lease, ObjectId, Provider, Stage};
 
-fn whole_cluster() -> ObjectId {
+pub fn whole_cluster() -> ObjectId {
     GroupKind::new("", "Cluster").named("*")
 }
 

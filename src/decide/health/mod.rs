@@ -26,9 +26,9 @@ mod policy;
 mod pool;
 mod readiness;
 mod replacement;
+mod software;
 mod termination;
 mod text;
-mod version;
 
 #[cfg(test)]
 pub mod tests;
@@ -37,8 +37,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::decide::inventory::{ClassImages, KarpenterVersion};
 use crate::model::cluster::{Knowledge, Observed, Unknown};
 pub use crate::model::code::{Code, Severity};
+use crate::model::karpenter::Text;
 #[cfg(test)]
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
@@ -71,6 +73,8 @@ pub struct Assessment {
     pub health: Health,
     /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
     pub karpenter_version: Option<String>,
+    pub kubernetes_version: Option<Text>,
+    pub classes: Vec<ClassImages>,
     pub pools: Vec<Pool>,
     /// Worst first, and causes before their consequences.
     pub findings: Vec<Finding>,
@@ -95,6 +99,8 @@ pub fn assess(
             return Assessment {
                 health: Health::Unknown,
                 karpenter_version: None,
+                kubernetes_version: None,
+                classes: Vec::new(),
                 pools: Vec::new(),
                 findings: finish(finding.into_iter().collect(), policy, &[]),
                 unknown: vec![unknown.clone()],
@@ -103,9 +109,14 @@ pub fn assess(
         }
     };
     let facts = ClusterIndex::gather(observed, dead, policy.settings(), now)
-        .with_waiting_pods(policy.catalog());
+        .with_waiting_pods(observed.catalogs(policy.catalogs()).instance_types());
     let secrets = text::secrets(observed);
+    let classes = ClassImages::all(observed, |time| {
+        facts.older(time, facts.settings.image_max_age)
+    });
+    let karpenter = KarpenterVersion::of(observed);
     let mut findings = raised;
+    findings.extend(software::findings(&facts, &classes, karpenter.as_ref()));
     findings.extend(controller::findings(&facts));
     findings.extend(readiness::findings(&facts));
     findings.extend(not_ready::findings(&facts));
@@ -134,7 +145,9 @@ pub fn assess(
     let summarise = |pool| Pool::of(observed, pool, &secrets);
     Assessment {
         health,
-        karpenter_version: version::of(observed),
+        karpenter_version: karpenter.map(|it| it.to_string()),
+        kubernetes_version: observed.kubernetes_version.clone(),
+        classes,
         pools: facts.pools.values().map(summarise).collect(),
         findings,
         unknown,

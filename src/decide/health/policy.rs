@@ -1,7 +1,7 @@
 //! What the repository says about one cluster's health.
 
 use super::{Finding, Severity};
-use crate::model::karpenter::{Catalog, ObjectId};
+use crate::model::karpenter::{Catalogs, ObjectId};
 use crate::repo::fleet::{Cluster, Fleet, Guardrail, HealthSettings};
 
 /// A fleet's thresholds, checks and guardrails. The default is for a cluster with no repository.
@@ -18,8 +18,10 @@ impl<'a> Policy<'a> {
             .map_or(&HealthSettings::DEFAULT, |(fleet, _)| &fleet.health)
     }
 
-    pub(super) fn catalog(self) -> Option<&'a Catalog> {
-        self.0?.0.catalog.as_deref()
+    pub fn catalogs(self) -> Catalogs<'a> {
+        self.0
+            .map(|(fleet, cluster)| fleet.catalogs(&cluster.name))
+            .unwrap_or_default()
     }
 
     pub(super) fn has_fleet(self) -> bool {

@@ -13,9 +13,9 @@ use super::zones::Zones;
 use super::{Obstacle, Rejection, Setting};
 use crate::model::humanize::{amount, list};
 use crate::model::karpenter::{
-    Claim, ConditionStatus, Constraint, GroupKind, Instance, Launchable, Operator, POOL_LABEL,
-    PoolSpec, Provider, Quantity, Requirement, Requirements, Resources, Role, Taint, Text, fact,
-    label,
+    CatalogSource, Claim, ConditionStatus, Constraint, GroupKind, Instance, Launchable, Operator,
+    POOL_LABEL, PoolSpec, Provider, Quantity, Requirement, Requirements, Resources, Role, Taint,
+    Text, fact, label,
 };
 use crate::model::workload::{Needs, Term, Variant, Workload};
 
@@ -543,9 +543,10 @@ fn running_types<'a>(
     pool: &Launchable<'_>,
     claims: impl Iterator<Item = &'a Claim>,
 ) -> BTreeMap<&'a str, (Instance, &'a Claim)> {
+    // A running node tells more than Karpenter's metrics do, such as its GPUs.
+    let given = pool.catalog.filter(|it| it.source == CatalogSource::Fleet);
     let is_described = |name| {
-        (pool.catalog.and_then(|it| it.get(name)))
-            .is_some_and(|it| it.number(fact::MEMORY).is_some())
+        (given.and_then(|it| it.get(name))).is_some_and(|it| it.number(fact::MEMORY).is_some())
     };
     let of_provider = |claim: &&Claim| {
         (claim.spec.node_class_ref.iter()).all(|class| class.kind.group == pool.provider.group)

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::model::intervention::Interventions;
-use crate::model::karpenter::{FieldPath, LiveObject, Schema, Step, StringMap};
+use crate::model::karpenter::{FieldPath, LiveObject, Schema, Step, StringMap, user_data_digest};
 use crate::repo::render::Manifest;
 
 /// A spec with its object's labels and annotations.
@@ -137,11 +136,6 @@ fn defaulted(spec: Map<String, Value>, schema: &Schema) -> Value {
         schema.apply_defaults(&mut spec);
     }
     spec
-}
-
-/// How `userData` appears wherever its text must not.
-pub fn user_data_digest(user_data: &str) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(user_data)))
 }
 
 fn key_of(step: &Step) -> Option<&str> {

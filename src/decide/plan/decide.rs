@@ -9,7 +9,7 @@ use super::{
     strands, uncapped, update,
 };
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{ObjectId, PoolSpec};
+use crate::model::karpenter::{Catalog, ObjectId, PoolSpec};
 use crate::repo::fleet::Mode;
 use crate::repo::validate::Finding;
 
@@ -33,7 +33,13 @@ pub struct Context<'a> {
     pub now: Timestamp,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub(super) fn catalog(&self) -> Option<&'a Catalog> {
+        self.observed
+            .catalogs(self.desired.catalogs())
+            .instance_types()
+    }
+
     pub(super) fn allows(&self, id: &ObjectId, hold: HoldKind) -> bool {
         let is_for_it =
             |consent: &Consent| consent.hold == hold && consent.object == id.to_string();

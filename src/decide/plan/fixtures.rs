@@ -242,6 +242,8 @@ impl Server {
             nodes: Ok(self.all(&GroupKind::new("", "Node"))),
             health_signals: HealthSignals::unread(),
             workloads: Some(Ok(Arc::new(Workloads::of(&self.workloads())))),
+            kubernetes_version: None,
+            catalog: None,
         }
     }
 

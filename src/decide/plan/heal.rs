@@ -49,12 +49,7 @@ fn risk_of_reverting(context: Context<'_>, standing: &Standing) -> Option<&'stat
         .spec_applied
         .as_ref()
         .or(standing.spec_after.as_ref())?;
-    let forecast = Forecast::of_spec(
-        context.observed,
-        &standing.id,
-        reverted,
-        context.desired.fleet.catalog.as_deref(),
-    );
+    let forecast = Forecast::of_spec(context.observed, &standing.id, reverted, context.catalog());
     if !forecast.is_ok_and(|forecast| forecast.disrupted() == 0) {
         return Some("would replace or remove nodes");
     }

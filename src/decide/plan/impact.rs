@@ -16,8 +16,7 @@ use crate::decide::placement::{Scheduler, Setting, Verdict, live_specs};
 use crate::model::cluster::Observed;
 use crate::model::humanize::{amount, count, list};
 use crate::model::karpenter::{
-    Allowance, Catalog, Claim, DateTime, GroupKind, LiveObject, PoolSpec, Quantity, Requirements,
-    label, parse_duration,
+    Allowance, Catalogs, Claim, DateTime, GroupKind, LiveObject, PoolSpec, Quantity, parse_duration,
 };
 use crate::model::workload::Workload;
 
@@ -46,7 +45,8 @@ pub struct Impact {
 pub struct Scene<'a> {
     pub plan: &'a Plan,
     pub observed: &'a Observed,
-    pub catalog: Option<&'a Catalog>,
+    /// The repository's.
+    pub catalogs: Catalogs<'a>,
     pub now: Timestamp,
 }
 
@@ -101,7 +101,8 @@ impl<'a> Scene<'a> {
                 blockers.extend(no_room.filter(|_| !self.others_have_room(pool, &drifting)));
             }
         }
-        let totals = going.iter().map(|claim| Totals::of(claim, self.catalog));
+        let prices = self.observed.catalogs(self.catalogs).prices();
+        let totals = going.iter().map(|claim| Totals::of(claim, prices));
         let totals: Totals = totals.sum();
         Impact {
             pool: pool.metadata.name.clone(),
@@ -160,7 +161,7 @@ impl<'a> Scene<'a> {
         let scheduler = Scheduler::new(Setting {
             specs: &specs,
             observed: self.observed,
-            catalog: self.catalog,
+            catalog: self.observed.catalogs(self.catalogs).instance_types(),
             workloads: &workloads.all,
             weighs_status: true,
         });
@@ -222,30 +223,6 @@ impl<'a> Scene<'a> {
                 after.describe()
             )
         })
-    }
-
-    /// What a change to `replicas` adds to the bill or takes off it, where the pool names its
-    /// instance types and each has a price.
-    pub fn cost_of_replicas(self, change: &Change) -> Option<String> {
-        let own = self.plan.survey.objects.get(&change.id)?;
-        let spec = PoolSpec(own.spec_after.as_ref()?);
-        let before = own
-            .live
-            .as_ref()
-            .and_then(|live| PoolSpec(&live.spec).replicas());
-        let (before, after) = (before.unwrap_or(0), spec.replicas()?);
-        let requirements = Requirements::of_pool(spec);
-        let types = requirements.get(label::INSTANCE_TYPE)?.listed()?;
-        let prices = types.iter().map(|name| self.catalog?.price(name));
-        let prices: BTreeSet<_> = prices.collect::<Option<_>>()?;
-        let nodes = Some(after.abs_diff(before)).filter(|nodes| *nodes > 0)?;
-        let cost = match (prices.first()?.times(nodes), prices.last()?.times(nodes)) {
-            (least, most) if least == most => least.to_string(),
-            (least, most) => format!("{least} to {most}"),
-        };
-        let way = if after > before { "more" } else { "less" };
-        let nodes = count(nodes, "node");
-        Some(format!("{nodes} {way}: {cost} an hour {way} at list price"))
     }
 
     /// Limits that the change puts below what the pool uses now.

@@ -14,11 +14,12 @@ use super::marks::{
     ADMITTED, APPLIED, Admitted, Applied, CLUSTER, FLEET_LABEL, Marks, REVISION, REVISION_TIME,
     ROLLED_BACK, last_revision,
 };
-use super::{Desired, Field, Standing, digest_user_data};
+use super::{Desired, Field, Standing};
 use crate::model::audit::{self, LoggedField, LoggedWrite, Operation, SyncRun};
 use crate::model::cluster::{ApiKind, Request};
 use crate::model::humanize::shorten;
 use crate::model::intervention::{self, Goal, Interventions, Stages, merged, patch_between};
+use crate::model::karpenter::digest_user_data;
 use crate::model::karpenter::{Difference, FieldPath, LiveObject, Schema, StringMap, differences};
 use crate::model::owner;
 

@@ -87,12 +87,7 @@ fn change(context: Context<'_>, standing: &Standing, action: Action, next: Next)
         fields: standing.fields.clone(),
         forecast: match cannot_launch {
             true => Ok(Forecast::default()),
-            false => Forecast::of_spec(
-                context.observed,
-                &standing.id,
-                after,
-                context.desired.fleet.catalog.as_deref(),
-            ),
+            false => Forecast::of_spec(context.observed, &standing.id, after, context.catalog()),
         },
         widenings: widenings(&standing.fields, [before, after], &zones),
         ..Change::new(standing.id.clone(), action, next)

@@ -64,7 +64,7 @@ pub fn outcomes(
         Scheduler::new(Setting {
             specs,
             observed: context.observed,
-            catalog: context.desired.fleet.catalog.as_deref(),
+            catalog: context.catalog(),
             workloads: &workloads.all,
             // A pool that is full today still has to fit its workloads tomorrow.
             weighs_status: false,

@@ -50,7 +50,10 @@ impl WorkloadCache {
         if is_current || !plan.needs_workloads() {
             return false;
         }
-        let read = connection.workloads().await.map(Arc::new);
+        // Placement goes by the catalogue, so no hold may depend on whether that has come yet.
+        let (read, catalog) = tokio::join!(connection.workloads(), connection.catalog());
+        let read = read.map(Arc::new);
+        observed.catalog = catalog.ok();
         *self.last() = Some((Instant::now(), read));
         self.attach(observed);
         true

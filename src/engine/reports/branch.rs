@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::each;
+use super::Concurrency;
 use crate::decide::drift::UserData;
 use crate::decide::plan::Scene;
 use crate::decide::plan::branch::{self, BranchChange};
@@ -64,7 +64,7 @@ impl Branch {
         // The branch's rules have been applied to its changes.
         fleet.drift.ignore.clear();
         let fleet = Arc::new(fleet);
-        let clusters = each(self.renders, |render| {
+        let clusters = Concurrency::Hub.each(self.renders, |render| {
             let view = views
                 .iter()
                 .find(|it| it.status.name == render.name)
@@ -134,7 +134,7 @@ impl BranchCluster {
         let scene = Scene {
             plan: &plan,
             observed: &observed,
-            catalog: fleet.catalog.as_deref(),
+            catalogs: desired.catalogs(),
             now,
         };
         Ok(ClusterPlan::new(

@@ -1,30 +1,27 @@
 //! The commands that only read. Each runs in a hub for `--hub`, and else in the command's own process.
 
 mod branch;
+pub mod capacity;
 pub mod doctor;
+pub mod inventory;
 pub mod placement;
+mod target;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 
 pub use self::branch::{Branch, BranchCluster};
+pub use self::target::{Concurrency, Target};
 use super::fleet_state::latest_render;
 use super::{ClusterView, FleetState};
-use crate::decide::capacity::{By, Tally};
+use crate::decide::capacity::By;
 use crate::decide::drift::UserData;
 use crate::io::kube::Scope;
 use crate::repo::fleet::{Discovered, Selection, Selector};
-use crate::report::{
-    Capacity, ComparisonReport, Counted, DoctorReport, Format, Overrides, Printout,
-};
-
-/// A viewer can ask for every pod of every cluster, which must not starve the hub's own work.
-static READS: Semaphore = Semaphore::const_new(16);
+use crate::report::{ComparisonReport, DoctorReport, Format, Overrides, Printout};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReportRequest {
@@ -45,8 +42,14 @@ pub enum ReportCommand {
     DriftPatch,
     Plan,
     PlanBase(Branch),
-    Capacity { by: Vec<String> },
-    Compare { objects: Vec<String> },
+    Capacity {
+        by: Vec<String>,
+        month: Option<String>,
+    },
+    Inventory(inventory::Query),
+    Compare {
+        objects: Vec<String>,
+    },
     Placement(placement::Query),
     Doctor,
 }
@@ -68,6 +71,14 @@ impl ReportRequest {
             names: self.clusters,
             selector: selector.map_err(|error| error.to_string())?,
         };
+        if let ReportCommand::Capacity {
+            by,
+            month: Some(month),
+        } = &self.command
+        {
+            let usage = capacity::of_month(fleet_state, month, dimensions(by)?, &selection).await?;
+            return usage.printout(self.format);
+        }
         let chosen = selection.among(views, |it| (&it.status.name, &it.labels));
         let (chosen, format) = (chosen.map_err(|error| error.to_string())?, self.format);
         let needs_git = match &self.command {
@@ -92,7 +103,13 @@ impl ReportRequest {
             }
             ReportCommand::Plan => format.report(chosen.iter().map(|it| it.plan.clone()).collect()),
             ReportCommand::PlanBase(branch) => branch.compare(views).await?.printout(format),
-            ReportCommand::Capacity { by } => capacity(&by, &chosen)?.printout(format),
+            ReportCommand::Capacity { by, .. } => capacity::of_views(dimensions(&by)?, &chosen)
+                .await?
+                .printout(format),
+            ReportCommand::Inventory(query) => {
+                let targets = Vec::from_iter(chosen.iter().map(|it| Target::of_view(it)));
+                query.answer(targets, Concurrency::Hub, format).await
+            }
             ReportCommand::Compare { objects } => {
                 compare(&objects, &chosen).await?.printout(format)
             }
@@ -102,14 +119,18 @@ impl ReportRequest {
                     .map(|it| placement::Target::of_view(it, query.live));
                 let targets = Vec::from_iter(targets);
                 let question = Arc::new(query.read().map_err(|fault| fault.to_string())?);
-                let answers = each(targets, |target| Arc::clone(&question).answer(target)).await?;
+                let answers = Concurrency::Hub
+                    .each(targets, |target| Arc::clone(&question).answer(target))
+                    .await?;
                 question.printout(answers, format)
             }
             ReportCommand::Doctor => {
                 let targets = chosen
                     .iter()
                     .map(|it| doctor::Target::of_view(it, fleet_state));
-                let clusters = each(Vec::from_iter(targets), doctor::Target::check).await?;
+                let clusters = Concurrency::Hub
+                    .each(Vec::from_iter(targets), doctor::Target::check)
+                    .await?;
                 DoctorReport {
                     checks: Vec::new(),
                     clusters,
@@ -139,61 +160,8 @@ pub fn discovered(views: &[Arc<ClusterView>]) -> Arc<Discovered> {
     latest_render(views).map_or_else(Arc::default, |it| Arc::clone(&it.fleet.discovered))
 }
 
-/// Each in a task of its own, which ends if the caller gives up.
-async fn each<I, T, F>(items: Vec<I>, read: impl Fn(I) -> F) -> Result<Vec<T>, String>
-where
-    T: Send + 'static,
-    F: Future<Output = T> + Send + 'static,
-{
-    let spawn = |work: F| {
-        tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async {
-            let _turn = READS.acquire().await;
-            work.await
-        }))
-    };
-    let results = join_all(Vec::from_iter(items.into_iter().map(read).map(spawn))).await;
-    results
-        .into_iter()
-        .collect::<Result<_, _>>()
-        .map_err(|error| error.to_string())
-}
-
-fn capacity(by: &[String], views: &[&Arc<ClusterView>]) -> Result<Capacity, String> {
-    let by = by
-        .iter()
-        .map(|it| it.parse())
-        .collect::<Result<Vec<By>, _>>()?;
-    let (mut tally, mut counted) = (Tally::new(by), Vec::new());
-    for ClusterView {
-        status,
-        labels,
-        cluster_objects: objects,
-        ..
-    } in views.iter().map(|it| &***it)
-    {
-        let catalog = objects
-            .desired
-            .as_ref()
-            .and_then(|it| it.fleet.catalog.as_deref());
-        if let Some(claims) = &objects.claims {
-            tally.add(
-                (&status.name, labels),
-                claims.iter().map(AsRef::as_ref),
-                catalog,
-            );
-        }
-        let unread = || {
-            status
-                .error
-                .clone()
-                .unwrap_or("its NodeClaims cannot be read".into())
-        };
-        counted.push(Counted {
-            name: status.name.clone(),
-            error: objects.claims.is_none().then(unread),
-        });
-    }
-    Ok(Capacity::new(tally, counted))
+fn dimensions(names: &[String]) -> Result<Vec<By>, &'static str> {
+    names.iter().map(|it| it.parse()).collect()
 }
 
 async fn compare(
@@ -201,7 +169,9 @@ async fn compare(
     views: &[&Arc<ClusterView>],
 ) -> Result<ComparisonReport, String> {
     let connections = Vec::from_iter(views.iter().map(|it| it.connection.clone()));
-    let observed = each(connections, async |it| it?.observe(Scope::Config).await).await?;
+    let observed = Concurrency::Hub
+        .each(connections, async |it| it?.observe(Scope::Config).await)
+        .await?;
     let names = views.iter().map(|it| it.status.name.as_str());
     ComparisonReport::of(names.zip(&observed), objects, UserData::Digest)
 }

@@ -14,8 +14,8 @@ use crate::decide::plan::{State, Survey};
 use crate::engine::ClusterView;
 use crate::io::kube::{Connection, Scope};
 use crate::model::cluster::{HealthSignals, Knowledge, Observed, Unknown, UnknownKind};
-use crate::model::karpenter::Catalog;
 use crate::model::workload::{Sources, Workload, Workloads};
+use crate::repo::fleet::Fleet;
 use crate::repo::render::Desired;
 use crate::repo::workloads;
 use crate::repo::yaml::Diagnostic;
@@ -36,7 +36,8 @@ pub struct Query {
 pub struct Target {
     pub name: String,
     pub connection: Knowledge<Connection>,
-    pub catalog: Option<Arc<Catalog>>,
+    /// For its catalogues.
+    pub fleet: Option<Arc<Fleet>>,
     /// With none, its own pools count.
     pub desired: Option<Result<Arc<Desired>, String>>,
 }
@@ -63,7 +64,7 @@ impl Target {
         Self {
             name: view.status.name.clone(),
             connection: view.connection.clone(),
-            catalog: desired.as_ref().and_then(|it| it.fleet.catalog.clone()),
+            fleet: desired.as_ref().map(|it| Arc::clone(&it.fleet)),
             desired: (!live).then(|| view.render()),
         }
     }
@@ -123,9 +124,13 @@ impl Question {
         };
         let (live, asked) = self.workloads(sources, live);
         notes.extend(live.omissions());
-        if target.catalog.is_none() {
-            let note = "there is no instance catalogue, so the only instance types known \
-                        are those that pools name or nodes run";
+        let of_repository = target.fleet.as_ref().map(|it| it.catalogs(&target.name));
+        let catalog = observed
+            .catalogs(of_repository.unwrap_or_default())
+            .instance_types();
+        if catalog.is_none() {
+            let note = "there is no instance catalogue, so the only instance types known are those that pools name \
+                or nodes run: `doctor` shows the permission that reads Karpenter's, and `catalog pull` saves it";
             notes.push(note.into());
         }
 
@@ -137,7 +142,7 @@ impl Question {
         let scheduler = Scheduler::new(Setting {
             specs: &specs,
             observed: &observed,
-            catalog: target.catalog.as_deref(),
+            catalog,
             workloads: &live.all,
             weighs_status: true,
         });
@@ -192,7 +197,8 @@ impl Question {
 
 async fn read(connection: &Knowledge<Connection>) -> Knowledge<(Observed, Sources, Workloads)> {
     let connection = connection.as_ref().map_err(Clone::clone)?;
-    let observed = connection.observe(Scope::Config).await?;
+    let mut observed = connection.observe(Scope::Config).await?;
+    observed.catalog = connection.catalog().await.ok();
     let crds = observed
         .kinds
         .values()
@@ -218,6 +224,8 @@ fn unread(why: Unknown) -> Observed {
         nodes: Err(why),
         health_signals: HealthSignals::unread(),
         workloads: None,
+        kubernetes_version: None,
+        catalog: None,
     }
 }
 

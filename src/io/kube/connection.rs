@@ -13,6 +13,7 @@ use serde::Deserialize;
 use super::access::{Cluster, User};
 use super::agent::AgentLinks;
 use super::auth::Reread;
+use super::catalog::CatalogCache;
 use super::transport::{Body, ProxyVariables, Transport};
 use crate::io::fence::Fence;
 use crate::io::outbound::retry_after;
@@ -23,6 +24,7 @@ use crate::model::cluster::ClusterError;
 pub struct Connection {
     transport: Arc<Transport>,
     pub(super) fence: Fence,
+    pub(super) catalog: Arc<CatalogCache>,
 }
 
 impl Connection {
@@ -36,6 +38,7 @@ impl Connection {
         Ok(Self {
             transport: Arc::new(Transport::new(cluster, user, reread, variables, timeout)?),
             fence: Fence::default(),
+            catalog: Arc::default(),
         })
     }
 
@@ -47,6 +50,7 @@ impl Connection {
         Ok(Self {
             transport: Arc::new(Transport::through(agents.of(cluster), timeout)?),
             fence: Fence::default(),
+            catalog: Arc::default(),
         })
     }
 

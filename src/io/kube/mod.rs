@@ -9,6 +9,7 @@
 mod access;
 mod agent;
 mod auth;
+mod catalog;
 mod cluster_discovery;
 mod collection;
 mod connection;

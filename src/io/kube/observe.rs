@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
+use serde::Deserialize;
 
 use super::Connection;
 use super::collection::Collection;
@@ -11,7 +12,8 @@ use super::reduced::{Reduced, decode};
 use crate::model::cluster::{
     ApiKind, ClusterError, HealthSignals, KindView, Knowledge, Observed, Unknown, UnknownKind,
 };
-use crate::model::karpenter::{Crd, Node};
+use crate::model::humanize::shorten;
+use crate::model::karpenter::{Crd, Node, Text};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +45,13 @@ impl Connection {
                 Scope::Config | Scope::All => HealthSignals::unread(),
             }
         };
-        let (kinds, claims, nodes, health_signals) =
-            tokio::join!(kinds, claims, nodes, health_signals);
+        let (kinds, claims, nodes, health_signals, version) = tokio::join!(
+            kinds,
+            claims,
+            nodes,
+            health_signals,
+            self.kubernetes_version()
+        );
         let by_kind = kinds.into_iter().map(|view| (view.api.kind.clone(), view));
         Ok(Observed {
             kinds: by_kind.collect(),
@@ -52,7 +59,23 @@ impl Connection {
             nodes,
             health_signals,
             workloads: None,
+            kubernetes_version: version.ok(),
+            catalog: self.catalog.known(),
         })
+    }
+
+    /// Every user may read it.
+    pub async fn kubernetes_version(&self) -> Knowledge<Text> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            git_version: String,
+        }
+        let body = self.get("get the server's version", "/version").await?;
+        let version = serde_json::from_slice::<Version>(&body);
+        let version =
+            version.map_err(|error| ClusterError::malformed("the server's version", error))?;
+        Ok(shorten(&version.git_version, 64).as_str().into())
     }
 
     /// The CRD of every kind that we deliver, and nothing else.

@@ -17,9 +17,10 @@ impl Connection {
             name,
             ..
         } = permission;
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "name": name}},
+            "spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name}},
         });
         let head = http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
         let answer = self.call(

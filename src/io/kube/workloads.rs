@@ -32,16 +32,24 @@ impl Connection {
 
     /// Adds the cluster's pods to the rest.
     pub async fn workloads_of(&self, sources: &Sources) -> Knowledge<Workloads> {
-        let (mut indexer, pods) = (Indexer::new(sources), Collection::pods());
+        let mut indexer = Indexer::new(sources);
+        self.for_each_pod(|pod| indexer.add(pod)).await?;
+        Ok(indexer.finish())
+    }
+
+    /// They are never all in memory.
+    pub async fn for_each_pod(&self, mut take: impl FnMut(&Pod)) -> Knowledge<()> {
+        let pods = Collection::pods();
         let listing = self.list_in_pages::<Pod>(&pods, |page| {
             std::mem::take(&mut page.objects)
                 .values()
-                .for_each(|pod| indexer.add(pod));
+                .for_each(|pod| take(pod));
         });
-        match listing.await?.contents.gap(&pods.resource) {
-            Some(error) => Err(error.into()),
-            None => Ok(indexer.finish()),
-        }
+        listing
+            .await?
+            .contents
+            .gap(&pods.resource)
+            .map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// All but the pods.

@@ -13,7 +13,7 @@ use super::{Kinds, Location, Retention, StoreError, Term, migrations};
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Deleting more at once would keep other writes waiting.
 const PRUNED_AT_ONCE: i64 = 5_000;
-const ROWS_PER_INSERT: usize = 100;
+pub(super) const ROWS_PER_INSERT: usize = 100;
 pub(super) const COLUMNS: &str = "id, micros, cluster, pool, kind, actor, summary, details";
 
 const SAVE_DOCUMENT: &str = "INSERT INTO documents (name, body) VALUES ($1, $2)
@@ -106,7 +106,7 @@ impl Database {
     }
 
     /// Gives the number of rows that it changed.
-    async fn execute(&self, statement: Statement) -> Result<u64, StoreError> {
+    pub(super) async fn execute(&self, statement: Statement) -> Result<u64, StoreError> {
         in_time(async {
             let mut transaction = self.begin_write().await?;
             let changed = transaction.execute(statement).await?;
@@ -186,7 +186,7 @@ impl Database {
 }
 
 /// An `INSERT` of this many rows, whose values are still to be bound.
-fn insert(table: &str, columns: &str, rows: usize, on_conflict: &str) -> Statement {
+pub(super) fn insert(table: &str, columns: &str, rows: usize, on_conflict: &str) -> Statement {
     let width = columns.split(',').count();
     let row = |row: usize| {
         let places = (1..=width).map(|column| format!("${}", row * width + column));

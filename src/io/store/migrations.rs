@@ -6,7 +6,7 @@ use super::StoreError;
 use super::sql::{Pool, Statement};
 
 /// Add to the end, and never change one that has been released.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     "
     CREATE TABLE timeline (
         id BIGINT NOT NULL UNIQUE,
@@ -28,6 +28,9 @@ const MIGRATIONS: [&str; 2] = [
     "
     CREATE TABLE writer (term BIGINT NOT NULL, lease TEXT NOT NULL);
     INSERT INTO writer (term, lease) VALUES (0, '');
+",
+    "
+    CREATE TABLE daily_usage (day TEXT NOT NULL, cluster TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (day, cluster));
 ",
 ];
 

@@ -15,6 +15,7 @@ mod query;
 mod queue;
 mod sql;
 mod term;
+mod usage;
 mod writer;
 
 #[cfg(test)]

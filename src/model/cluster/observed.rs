@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::HealthSignals;
-use crate::model::karpenter::{Claim, Crd, GroupKind, LiveObject, Node, Schema, is_old_version};
+use crate::model::karpenter::{
+    Catalog, Claim, Crd, GroupKind, LiveObject, Node, Schema, Text, is_old_version,
+};
 use crate::model::workload::Workloads;
 
 /// Something is either known or unknown with a cause. Unknown is never the same as empty.
@@ -93,6 +95,10 @@ pub struct Observed {
     pub health_signals: HealthSignals,
     /// They are read only when a plan needs them.
     pub workloads: Option<Knowledge<Arc<Workloads>>>,
+    /// The control plane's, as in `v1.34.3-eks-3025e55`.
+    pub kubernetes_version: Option<Text>,
+    /// What its Karpenter has published, if that has been read.
+    pub catalog: Option<Catalog>,
 }
 
 impl ApiKind {

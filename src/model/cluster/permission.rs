@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ApiKind;
-use crate::model::karpenter::{GroupKind, Lease};
+use crate::model::karpenter::{Controller, GroupKind, Lease};
 
 /// In the order in which they are worth having.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -15,11 +15,13 @@ pub enum Purpose {
     Version,
     /// Without it, plans and `placement` go by pods alone.
     Workloads,
+    /// Without it, prices and instance types come from the repository alone.
+    Prices,
 }
 
 impl Purpose {
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Version | Self::Workloads)
+        matches!(self, Self::Version | Self::Workloads | Self::Prices)
     }
 }
 
@@ -85,6 +87,13 @@ impl Permission {
             FOLLOW,
         );
         need(Purpose::Version, "apps", "deployments", None, FOLLOW);
+        need(
+            Purpose::Prices,
+            "",
+            "services/proxy",
+            Some(Controller::METRICS_SERVICE),
+            &["get"],
+        );
         for (group, resource) in [
             ("apps", "statefulsets"),
             ("apps", "daemonsets"),

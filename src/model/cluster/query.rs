@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Knowledge, Observed};
-use crate::model::karpenter::{Claim, GroupKind, LiveObject, Node, ObjectId, PoolSpec};
+use crate::model::karpenter::{
+    Catalogs, Claim, GroupKind, LiveObject, Minor, Node, ObjectId, PoolSpec, Role,
+};
 use crate::model::workload::Workloads;
 
 impl Observed {
@@ -29,6 +31,28 @@ impl Observed {
         let view = self.kinds.get(&GroupKind::pool()).into_iter();
         let known = view.flat_map(|view| &view.objects);
         known.flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    /// The classes that could be read.
+    pub fn classes(&self) -> impl Iterator<Item = &LiveObject> {
+        let views = self
+            .kinds
+            .iter()
+            .filter(|(kind, _)| kind.role() == Some(Role::Class));
+        let known = views.flat_map(|(_, view)| &view.objects);
+        known.flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    pub fn kubernetes(&self) -> Option<Minor> {
+        Minor::of(self.kubernetes_version.as_deref()?)
+    }
+
+    /// Adds its own to those of the repository.
+    pub fn catalogs<'a>(&'a self, of_repository: Catalogs<'a>) -> Catalogs<'a> {
+        Catalogs {
+            published: self.catalog.as_ref(),
+            ..of_repository
+        }
     }
 
     /// The object, if it exists and its kind could be read.

@@ -35,6 +35,8 @@ pub struct Controller {
 
 impl Controller {
     pub const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
+    /// The Service and port of Karpenter's chart, as the API server's proxy and RBAC name them.
+    pub const METRICS_SERVICE: &str = "karpenter:http-metrics";
 }
 
 impl From<Value> for Controller {

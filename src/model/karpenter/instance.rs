@@ -21,7 +21,7 @@ pub mod fact {
 }
 
 /// One instance type, or several that have these facts in common.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Instance {
     /// As in `m5.large` or `family m5`.
     pub title: String,

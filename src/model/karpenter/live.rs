@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::hash::Stamp;
 use super::{
-    Claim, Condition, Conditions, GroupKind, ObjectId, Quantity, Requirement, StringMap, label,
+    Claim, Condition, ConditionStatus, Conditions, GroupKind, ObjectId, Quantity, Requirement,
+    StringMap, label,
 };
 
 /// A live NodePool, NodeClass or NodeOverlay.
@@ -88,6 +89,7 @@ pub struct Image {
     #[serde(alias = "sourceImage")]
     pub id: String,
     pub name: Option<String>,
+    pub deprecated: bool,
     /// What an instance type needs to boot it. The same in most clusters.
     requirements: ArcIntern<Value>,
 }
@@ -161,6 +163,12 @@ impl LiveObject {
         let counted: Quantity = running.map(|claim| claim.capacity(resource)).sum();
         let reported = self.status.resources.get(resource);
         counted.max(reported.and_then(Quantity::from_json).unwrap_or_default())
+    }
+
+    /// Of its present spec.
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready")
+            .is_some_and(|it| it.status == ConditionStatus::True)
     }
 
     /// The condition, if it speaks of the present spec.

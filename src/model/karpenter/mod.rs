@@ -11,6 +11,7 @@ mod duration;
 mod effect;
 mod event;
 mod hash;
+mod image;
 mod instance;
 mod kind;
 pub mod label;
@@ -30,9 +31,11 @@ mod requirements;
 mod shared;
 mod taint;
 mod time;
+mod user_data;
+mod version;
 
 pub use budget::{Allowance, Budgets, Reason, WEEK};
-pub use catalog::{Catalog, Price};
+pub use catalog::{Catalog, CatalogSource, Catalogs, Price};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use controller::{Controller, Lease};
 pub use crd::{Constraints, Crd, ListType, Schema, ValidationRule, ValueType};
@@ -42,6 +45,7 @@ pub use duration::parse_duration;
 pub use effect::{Effect, SpecChange};
 pub use event::Event;
 pub use hash::{KNOWN_VERSION, pool_hash};
+pub use image::{ImageRelease, ImageTerm, Pin, PinKind};
 pub use instance::{Instance, fact};
 pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
@@ -58,6 +62,8 @@ pub use requirements::{Constraint, Operator, Requirement, Requirements};
 pub use shared::{Lookup, Pairs, Text};
 pub use taint::{Taint, Toleration};
 pub use time::DateTime;
+pub use user_data::{digest_user_data, user_data_digest};
+pub use version::{FamilySupport, Minor};
 
 /// Labels or annotations.
 pub type StringMap = std::collections::BTreeMap<String, String>;

@@ -141,9 +141,18 @@ pub struct Node {
 
 /// A node's `status`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
     pub conditions: Conditions,
+    pub node_info: ArcIntern<NodeInfo>,
+}
+
+/// What a kubelet says of its software.
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeInfo {
+    kubelet_version: String,
+    os_image: String,
 }
 
 impl Node {
@@ -157,6 +166,14 @@ impl Node {
 
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL)
+    }
+
+    pub fn kubelet_version(&self) -> Option<&str> {
+        Some(self.status.node_info.kubelet_version.as_str()).filter(|it| !it.is_empty())
+    }
+
+    pub fn os_image(&self) -> Option<&str> {
+        Some(self.status.node_info.os_image.as_str()).filter(|it| !it.is_empty())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -62,6 +62,13 @@ impl Quantity {
     }
 
     /// For ratios and display, where rounding does no harm.
+    /// Stops at zero.
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            nanos: self.nanos.saturating_sub(other.nanos).max(0),
+        }
+    }
+
     pub fn to_f64(self) -> f64 {
         self.nanos as f64 / NANO as f64
     }

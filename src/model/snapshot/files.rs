@@ -24,7 +24,7 @@ struct Shared {
 }
 
 /// Every answer given so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Answers {
     pub files: BTreeMap<RepoPath, Result<Arc<[u8]>, FileError>>,
     pub listings: BTreeMap<RepoPath, Result<Vec<RepoPath>, FileError>>,
@@ -56,6 +56,16 @@ impl Snapshot {
     #[cfg(test)]
     pub fn of<'a, C: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'a str, C)>) -> Self {
         Self::in_memory(files).unwrap()
+    }
+
+    /// A copy in which these files differ. It has only the answers that have been given so far.
+    pub fn with_files(&self, files: impl Iterator<Item = (RepoPath, Arc<[u8]>)>) -> Self {
+        let copy = Self::new(self.revision().clone(), self.base().clone(), None);
+        *copy.answers() = self.answers().clone();
+        copy.answers()
+            .files
+            .extend(files.map(|(path, bytes)| (path, Ok(bytes))));
+        copy
     }
 
     pub fn revision(&self) -> &Revision {

@@ -20,7 +20,7 @@ pub struct Pod {
     pub node: Option<Text>,
     pub is_deleting: bool,
     pub state: PodState,
-    pub(super) labels: ArcIntern<Pairs>,
+    pub labels: ArcIntern<Pairs>,
     pub(super) volume_claims: Box<[Text]>,
     /// Until when `do-not-disrupt` protects it.
     pub(super) protected_until: Option<Box<Timestamp>>,

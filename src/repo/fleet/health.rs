@@ -6,6 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::karpenter::parse_duration;
+use crate::model::period::parse_lasting;
 
 /// When a running cluster gets a finding. Times are written as `90s`, `5m` or `1h30m`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -70,6 +71,10 @@ pub struct HealthSettings {
     #[serde(deserialize_with = "time")]
     #[schemars(with = "String")]
     pub termination_stuck_after: SignedDuration,
+    /// How long after its release a node image counts as old. By default, 90d.
+    #[serde(deserialize_with = "age")]
+    #[schemars(with = "String")]
+    pub image_max_age: SignedDuration,
 }
 
 impl HealthSettings {
@@ -89,6 +94,7 @@ impl HealthSettings {
         not_initialized_after: SignedDuration::from_mins(15),
         replacement_stalled_after: SignedDuration::from_mins(15),
         termination_stuck_after: SignedDuration::from_mins(15),
+        image_max_age: SignedDuration::from_hours(90 * 24),
     };
 }
 
@@ -105,6 +111,11 @@ fn time<'de, D: Deserializer<'de>>(from: D) -> Result<SignedDuration, D::Error> 
         .ok_or_else(|| {
             Error::custom("expected a time like 90s or 5m: above zero, and at most 720h")
         })
+}
+
+fn age<'de, D: Deserializer<'de>>(from: D) -> Result<SignedDuration, D::Error> {
+    let age = parse_lasting(&String::deserialize(from)?).map_err(Error::custom)?;
+    SignedDuration::try_from(age).map_err(Error::custom)
 }
 
 fn several<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {

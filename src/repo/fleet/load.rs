@@ -8,7 +8,7 @@ use super::file::{API_VERSION, FleetFile, KIND, OverrideEntry, PatchEntry};
 use super::names::{LABEL_RULE, is_label_value, is_object_name};
 use super::{
     Discovered, FLEET_FILE, Fleet, Guardrail, Override, Patch, PatchSource, Retire, Rollout,
-    clusters,
+    clusters, saved_catalog,
 };
 use crate::model::karpenter::Catalog;
 use crate::model::snapshot::{FileError, RepoPath, Snapshot};
@@ -75,7 +75,8 @@ impl Fleet {
             guardrails: file.guardrails,
             rollout: file.rollout,
             health: file.health,
-            catalog: catalog.map(|(_, catalog)| Arc::new(catalog)),
+            catalog: catalog.map(|(_, catalog)| catalog),
+            saved_catalogs: saved_catalog::load(snapshot)?,
             document: root,
             own_files,
         })

@@ -12,16 +12,17 @@ pub mod names;
 mod notices;
 mod pattern;
 mod rollout;
+mod saved_catalog;
 mod selection;
 mod selector;
 mod starter;
 mod value_file;
 mod window;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::karpenter::{Catalog, FieldPath, ObjectId, StringMap};
+use crate::model::karpenter::{Catalog, Catalogs, FieldPath, ObjectId, StringMap};
 use crate::model::snapshot::RepoPath;
 use crate::repo::yaml::{Location, Node};
 
@@ -30,6 +31,7 @@ pub use file::{Drift, Heal, Mode, Policy, Retire, Target, Via};
 pub use guardrail::{Guardrail, Rule};
 pub use health::HealthSettings;
 pub use rollout::{Approval, LAST_WAVE, OnFailure, Rollout};
+pub use saved_catalog::CatalogIndex;
 pub use selection::{Selection, SelectionError};
 pub use selector::Selector;
 pub use starter::starter;
@@ -62,7 +64,9 @@ pub struct Fleet {
     pub health: HealthSettings,
     /// All of `fleet.yaml`, as written.
     pub document: Node,
-    pub catalog: Option<Arc<Catalog>>,
+    pub catalog: Option<Catalog>,
+    /// By cluster, from `catalog pull`.
+    saved_catalogs: BTreeMap<String, Catalog>,
     /// `fleet.yaml`, the cluster files and the patches, which a policy's folder may also hold.
     pub own_files: BTreeSet<RepoPath>,
 }
@@ -106,6 +110,15 @@ pub enum PatchSource {
 }
 
 impl Fleet {
+    /// Those that the repository has for a cluster.
+    pub fn catalogs(&self, cluster: &str) -> Catalogs<'_> {
+        Catalogs {
+            given: self.catalog.as_ref(),
+            published: None,
+            saved: self.saved_catalogs.get(cluster),
+        }
+    }
+
     /// The maps of values that apply to a cluster, lowest first.
     pub fn value_layers<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Node> {
         let overrides = self

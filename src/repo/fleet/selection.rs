@@ -29,7 +29,7 @@ impl Selection {
         self.includes_named((&cluster.name, &cluster.labels))
     }
 
-    fn includes_named(&self, (name, labels): (&String, &StringMap)) -> bool {
+    pub fn includes_named(&self, (name, labels): (&String, &StringMap)) -> bool {
         (self.names.is_empty() || self.names.contains(name))
             && (self.selector.iter()).all(|it| it.matches_named(name, labels))
     }

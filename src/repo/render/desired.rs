@@ -7,7 +7,7 @@ use super::chart::{Job, Outcome};
 use super::{Rendered, Renderer, values};
 use crate::model::audit::SyncRun;
 use crate::model::intervention::Edit;
-use crate::model::karpenter::ObjectId;
+use crate::model::karpenter::{Catalogs, ObjectId};
 use crate::model::snapshot::{Revision, Snapshot};
 use crate::repo::expression::{self, Scope};
 use crate::repo::fleet::{Cluster, Fleet};
@@ -63,6 +63,10 @@ impl Desired {
             sync_run: None,
             emergency: None,
         }
+    }
+
+    pub fn catalogs(&self) -> Catalogs<'_> {
+        self.fleet.catalogs(&self.cluster.name)
     }
 
     /// The `cluster` and `values` that its expressions read.

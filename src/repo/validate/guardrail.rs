@@ -48,7 +48,7 @@ impl<'a> Guardrails<'a> {
     }
 
     fn unproved(&self, pool: &Subject<'_>, required: &Requirement) -> Option<(FieldPath, String)> {
-        let catalog = self.desired.fleet.catalog.as_deref();
+        let catalog = self.desired.catalogs().instance_types();
         let why = proves(PoolSpec(&pool.spec), required, catalog).err()?;
         let requirements = FieldPath::of(&["spec", "template", "spec", "requirements"]);
         let path = requirements.then(Step::Entry(required.key.clone()));

@@ -123,7 +123,7 @@ fn meaning(
             let around = against.surroundings(manifest, all);
             problems.extend(pool::check(
                 manifest,
-                desired.fleet.catalog.as_deref(),
+                desired.catalogs().instance_types(),
                 around,
             ));
             // A malformed budget reads as zero, which would be a second finding for one fault.

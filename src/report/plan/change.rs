@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use crate::decide::drift::{FieldReport, UserData};
 use crate::decide::plan::{
-    Action, Change, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene,
+    Action, Change, CostChange, Fate, Field, Forecast, Hold, HoldKind, Impact, Next, Scene,
 };
 use crate::model::humanize::{count, list, name_of};
-use crate::model::karpenter::Effect;
+use crate::model::karpenter::{Effect, ImageTerm};
 use crate::report::Tone;
 
 /// What became of a change.
@@ -64,6 +64,8 @@ pub struct ChangeReport {
     /// `None` where it may touch nodes, and those were not read.
     pub nodes: Option<Nodes>,
     pub pools: Vec<Impact>,
+    /// An estimate. `None` where it changes no cost, or that cannot be bounded.
+    pub cost_change: Option<CostChange>,
     pub renamed_to: Option<String>,
     pub warnings: Vec<String>,
     /// Whether its nodes are left out of the cluster's count.
@@ -115,6 +117,7 @@ impl ChangeReport {
             fields,
             nodes: change.forecast.as_ref().ok().map(Nodes::of),
             pools: Vec::new(),
+            cost_change: None,
             renamed_to: change.renamed_to.as_ref().map(|id| id.name.clone()),
             warnings: warnings(change),
             is_stopped: !change.next.is_intended(),
@@ -127,7 +130,7 @@ impl ChangeReport {
         self.warnings.extend(scene.disruption_warnings(change));
         self.warnings.extend(scene.limits_below_use(change));
         self.warnings.extend(scene.releases(change));
-        self.warnings.extend(scene.cost_of_replicas(change));
+        self.cost_change = scene.cost_change(change);
         let uncounted = change.forecast.as_ref().err();
         self.warnings
             .extend(uncounted.map(|cause| format!("its nodes cannot be counted: {cause}")));
@@ -196,10 +199,7 @@ fn outcome(change: &Change) -> (Progress, Option<String>) {
 
 fn warnings(change: &Change) -> Vec<String> {
     let new_image = |field: &Field| {
-        let selects_image = ["spec.amiSelectorTerms", "spec.imageSelectorTerms"]
-            .iter()
-            .any(|path| field.path.is_within(path));
-        selects_image && field.effect == Effect::CloudLookup
+        ImageTerm::is_within_selector(&field.path) && field.effect != Effect::ReplacesNone
     };
     let shrinks = |field: &Field| {
         let [before, after] = [&field.live, &field.desired]

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{ChangeReport, ClusterPlan, Nodes};
+use crate::decide::capacity::ESTIMATE;
 use crate::decide::drift::FieldReport;
-use crate::decide::plan::{Action, Impact};
+use crate::decide::plan::{Action, CostChange, Impact};
 use crate::model::humanize::{amount, count, list, name_of, thousands};
 use crate::model::karpenter::Effect;
 use crate::report::page::{Cell, plain};
@@ -85,6 +86,7 @@ impl<'a> Group<'a> {
         let nodes = self.members.iter().flat_map(|(_, change)| &change.nodes);
         details.extend(describe_nodes(nodes).map(|text| Tone::Warn.on(format!("it {text}"))));
         details.extend(self.pool_lines());
+        details.extend(self.describe_cost().map(plain));
         details.extend(self.remarks(Tone::Warn, |change| {
             change.pools.iter().flat_map(blockers).collect()
         }));
@@ -120,6 +122,15 @@ impl<'a> Group<'a> {
             field_line(field, &place.unwrap_or_default())
         };
         variants.into_iter().map(line).collect()
+    }
+
+    pub fn describe_cost(&self) -> Option<String> {
+        let known = Vec::from_iter(self.members.iter().filter_map(|(_, it)| it.cost_change));
+        let part = (known.len() < self.members.len())
+            .then(|| format!(" in {} of them", count(known.len(), "cluster")));
+        let sum: CostChange = known.iter().copied().sum();
+        (!known.is_empty())
+            .then(|| format!("it costs {sum}{}: {ESTIMATE}", part.unwrap_or_default()))
     }
 
     fn pool_lines(&self) -> Vec<Cell> {

@@ -32,7 +32,7 @@ fn planned(name: &str, objects: &[Value]) -> ClusterPlan {
     let scene = Scene {
         plan: &server.plan(&desired("", objects), &[]),
         observed: &server.observed(),
-        catalog: None,
+        catalogs: Default::default(),
         now: NOW,
     };
     ClusterPlan::new(name, Run::pending(scene, &[]), UserData::Digest)
@@ -132,7 +132,10 @@ fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas()
     let scene = Scene {
         plan: &server.plan(&desired("", &objects), &[]),
         observed: &server.observed(),
-        catalog: Some(&catalog),
+        catalogs: crate::model::karpenter::Catalogs {
+            given: Some(&catalog),
+            ..Default::default()
+        },
         now: NOW,
     };
     let text = printed(&[ClusterPlan::new(
@@ -141,8 +144,8 @@ fn a_catalogue_with_prices_gives_the_cost_of_nodes_that_go_and_of_new_replicas()
         UserData::Digest,
     )]);
     for expected in [
-        "$0.20 an hour at list price, and 1 node unpriced;",
-        "10 nodes more: $0.80 to $1.00 an hour more at list price",
+        "about $0.20 an hour, and 1 node unpriced;",
+        "it costs $0.80 to $1.00 an hour more: an estimate",
     ] {
         assert!(text.contains(expected), "{text}");
     }
@@ -153,7 +156,7 @@ fn pending(name: &str, server: &Server, objects: &[Value]) -> ClusterPlan {
     let scene = Scene {
         plan: &server.plan(&desired("", objects), &[]),
         observed: &server.observed(),
-        catalog: None,
+        catalogs: Default::default(),
         now: NOW,
     };
     ClusterPlan::new(name, Run::pending(scene, &[]), UserData::Digest)
@@ -232,4 +235,55 @@ fn a_full_pool_stalls_only_if_no_other_has_room_for_its_pods() {
     };
     assert!(stalls(&[class.clone(), full.clone()]));
     assert!(!stalls(&[class, full, open]));
+}
+
+#[test]
+fn new_requirements_give_the_change_in_cost_at_karpenters_prices() {
+    let rows = "instance-type,cpu,memory-mib,zone,capacity-type,usd-per-hour,available\n\
+        m5.large,2,8192,a,on-demand,0.1,true\nm5.large,2,8192,a,spot,0.04,true\nm5.large,2,8192,b,spot,0.03,true\n\
+        m6g.large,2,8192,a,spot,0.02,true\nm6g.medium,1,4096,a,spot,0.01,true\n";
+    let requiring = |arch: &str, capacity_type: &str| {
+        let entry = |key, value| json!({"key": key, "operator": "In", "values": [value]});
+        let entries = [
+            entry("kubernetes.io/arch", arch),
+            entry("karpenter.sh/capacity-type", capacity_type),
+        ];
+        desired(
+            "",
+            &[
+                class("general"),
+                with(pool("web"), "/spec/template/spec/requirements", entries),
+            ],
+        )
+    };
+    let mut server = Server::synced(&requiring("amd64", "spot"));
+    for _ in 0..10 {
+        let labels = json!({"node.kubernetes.io/instance-type": "m5.large", "topology.kubernetes.io/zone": "a", "karpenter.sh/capacity-type": "spot"});
+        let claim = server.launch("web", 1);
+        server.edit(&claim, "/metadata/labels", labels);
+    }
+    let mut observed = server.observed();
+    observed.catalog = crate::model::karpenter::Catalog::of_saved(rows.as_bytes()).ok();
+    for (after, expected) in [
+        (requiring("amd64", "on-demand"), "$0.60 an hour more"),
+        (requiring("arm64", "spot"), "$0.20 an hour less"),
+    ] {
+        let scene = Scene {
+            plan: &server.plan(&after, &[]),
+            observed: &observed,
+            catalogs: Default::default(),
+            now: NOW,
+        };
+        let text = printed(&[ClusterPlan::new(
+            "prod",
+            Run::pending(scene, &[]),
+            UserData::Digest,
+        )]);
+        assert!(
+            text.contains(&format!(
+                "it costs {expected}: an estimate, without discounts"
+            )),
+            "{text}"
+        );
+    }
 }

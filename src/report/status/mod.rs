@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::{Page, Section, Tone, Verdict};
 use crate::decide::health::{Assessment, Finding, Health, Pool, Severity};
+use crate::decide::inventory::ClassImages;
 use crate::model::cluster::describe_unknown;
-use crate::model::karpenter::ConditionStatus;
+use crate::model::karpenter::{ConditionStatus, Text};
 
 /// One cluster of the status report.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -20,6 +21,11 @@ pub struct ClusterStatus {
     pub health: Health,
     /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
     pub karpenter_version: Option<String>,
+    /// The control plane's.
+    pub kubernetes_version: Option<Text>,
+    /// The report of `images` has these.
+    #[serde(skip)]
+    pub classes: Vec<ClassImages>,
     /// What could not be read.
     pub error: Option<String>,
     pub pools: Vec<Pool>,
@@ -32,6 +38,8 @@ impl ClusterStatus {
             name: name.into(),
             health: assessment.health,
             karpenter_version: assessment.karpenter_version,
+            kubernetes_version: assessment.kubernetes_version,
+            classes: assessment.classes,
             error: describe_unknown(&assessment.unknown),
             pools: assessment.pools,
             findings: assessment.findings,

@@ -5,6 +5,8 @@ use crate::model::karpenter::GroupKind;
 
 fn cluster(number: usize, findings: Vec<Finding>) -> ClusterStatus {
     ClusterStatus {
+        kubernetes_version: None,
+        classes: Vec::new(),
         name: format!("prod-{number:03}"),
         health: if findings.is_empty() {
             Health::Healthy

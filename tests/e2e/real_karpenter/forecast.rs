@@ -42,7 +42,7 @@ fn a_plan_names_the_claims_that_the_controller_then_marks() -> Result {
             3,
         ),
         (class_with(json!({"tags": {"team": "web"}})), "names", 4),
-        (class_with(image), "maybeNames", 4),
+        (class_with(image), "names", 4),
     ] {
         project.put(&changed).push();
         let nodes = project.run(&["plan"]).exits(1).change(changed.name())["nodes"].take();

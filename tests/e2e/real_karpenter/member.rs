@@ -48,6 +48,10 @@ impl Member {
         Ok(in_parallel(names, Self::start)?.try_into().ok().unwrap())
     }
 
+    pub fn restart_karpenter(&mut self, name: &str) -> Result {
+        self.karpenter.restart(&self.cluster, name)
+    }
+
     pub fn cloud(&self) -> &Cloud {
         self.karpenter.cloud()
     }

@@ -8,6 +8,7 @@ mod emergencies;
 mod environment;
 mod forecast;
 mod health;
+mod images;
 mod member;
 mod retirement;
 mod rollout;

@@ -77,10 +77,17 @@ impl Project {
         } else {
             format!("clusters: [{}]\n", self.clusters.join(", "))
         };
+        // The lab's image has a fixed date, and so grows old.
+        let checks = match settings.lines().any(|line| line.starts_with("checks:")) {
+            true => "",
+            false => "checks: {old-image: ignore}\n",
+        };
         let header =
             "apiVersion: fleetwright.dev/v1\nkind: Fleet\nname: acme\npolicies: [{path: policies}]";
-        self.repo
-            .write("fleet.yaml", format!("{header}\n{clusters}{settings}\n"));
+        self.repo.write(
+            "fleet.yaml",
+            format!("{header}\n{clusters}{settings}\n{checks}"),
+        );
         self
     }
 

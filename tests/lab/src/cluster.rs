@@ -7,6 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::audit::AuditLog;
@@ -273,6 +274,21 @@ impl Cluster {
 
     pub(crate) fn requests_by(&self, users: &[User], mark: Mark) -> Result<Vec<Request>> {
         self.0.audit.since(mark, users)
+    }
+
+    /// Stores an object as it is, without the server's validation.
+    pub(crate) fn put_in_etcd(&self, key: &str, object: &Value) -> Result<()> {
+        let [key, value] = [format!("/{}/{key}", self.0.name), object.to_string()]
+            .map(|it| BASE64_STANDARD.encode(it));
+        let url = format!("{}/v3/kv/put", self.0.lab.etcd_url);
+        let answer = crate::http(
+            "POST",
+            &url,
+            &[],
+            &json!({"key": key, "value": value}).to_string(),
+        )?;
+        ensure!(answer.is_success(), "etcd answered {answer:?}");
+        Ok(())
     }
 
     pub(crate) fn lab(&self) -> &Lab {

@@ -16,7 +16,7 @@ use crate::{Api, Process, Sandbox, User, audit, http, tool};
 /// lease theirs with [`clusters`](crate::clusters) instead.
 pub struct Lab {
     _etcd: Process,
-    etcd_url: String,
+    pub(crate) etcd_url: String,
     pub(crate) pki: Pki,
     pub(crate) client: Client,
     pub(crate) sandbox: Sandbox,

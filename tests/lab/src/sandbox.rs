@@ -136,6 +136,11 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    pub(crate) fn kill(&mut self) {
+        // Waiting closes stdin first, which is the watchdog's cue.
+        let _ = self.child.wait();
+    }
+
     /// How the program ended, if it has.
     pub fn exited(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
@@ -158,7 +163,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Waiting closes stdin first, which is the watchdog's cue.
-        let _ = self.child.wait();
+        self.kill();
     }
 }

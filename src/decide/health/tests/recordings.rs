@@ -60,12 +60,15 @@ fn healthy_clusters_and_rolls_have_no_error_at_any_moment_and_end_with_no_findin
         "bad-release-in-roll",
         "widened-consolidates",
     ] {
-        let mut world = replay(name, |world, findings| {
+        let world = replay(name, |world, findings| {
             for findings in [findings, once(world)] {
                 assert_eq!(errors(&findings).next(), None, "{name} at {}", world.now);
             }
         });
-        world.shows([]);
+        // The lab's image is named for a date long before the recordings.
+        let mut left = world.assess().findings;
+        left.retain(|it| it.code != Code::OldImage);
+        assert_eq!(left, [], "{name}");
     }
 }
 

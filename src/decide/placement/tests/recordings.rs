@@ -92,3 +92,28 @@ fn with_no_catalogue_no_pool_that_the_controller_chose_is_ruled_out() {
     });
     assert!(certain * 2 > pods, "most are still judged: {certain}");
 }
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn with_the_catalogue_that_the_controller_publishes_no_verdict_is_wrong() {
+    let page = std::fs::read_to_string(fleetwright_lab::reference().join("recordings/metrics.txt"))
+        .unwrap();
+    let (catalog, mut certain) = (Catalog::of_metrics(&page).unwrap(), 0);
+    let pods = replay(catalog.as_ref(), |case, placement, recorded| {
+        if placement.verdict != Verdict::Unknown {
+            assert_eq!(
+                placement.pool.is_some(),
+                !recorded["pool"].is_null(),
+                "{case}: {placement:?}"
+            );
+            certain += 1;
+        }
+        assert!(
+            recorded["pool"]
+                .as_str()
+                .is_none_or(|it| placement.in_pool(it).unwrap().is_ok()),
+            "{case}"
+        );
+    });
+    assert!(certain * 10 > pods * 9, "nearly all are judged: {certain}");
+}

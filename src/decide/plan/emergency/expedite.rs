@@ -6,14 +6,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Edits;
+use crate::decide::plan::Desired;
 use crate::decide::plan::changed_fields::{changed_paths, value_at};
 use crate::decide::plan::content::Content;
 use crate::decide::plan::marks::{Applied, last_revision};
-use crate::decide::plan::{Desired, digest_user_data};
 use crate::model::audit::Act;
 use crate::model::cluster::{KindView, Observed};
 use crate::model::humanize::shorten;
 use crate::model::intervention::{Edit, Expedite, Interventions};
+use crate::model::karpenter::digest_user_data;
 use crate::model::karpenter::{LiveObject, ObjectId, PoolSpec, differences};
 
 const MAX_SHOWN: usize = 80;

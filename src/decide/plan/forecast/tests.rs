@@ -8,7 +8,7 @@ use crate::decide::plan::fixtures::{Server, class, desired, id_of, pool, with};
 use crate::model::cluster::{Unknown, UnknownKind};
 use crate::model::karpenter::pool_hash;
 
-const LOOK_UPS: [&str; 3] = ["AMIDrift", "SubnetDrift", "SecurityGroupDrift"];
+const LOOK_UPS: [&str; 2] = ["SubnetDrift", "SecurityGroupDrift"];
 
 /// What the real controller did after one change.
 #[derive(Deserialize)]

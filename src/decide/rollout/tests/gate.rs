@@ -125,7 +125,7 @@ fn tagged() -> [Value; 2] {
 
 #[test]
 fn no_drifted_claim_a_second_after_the_write_proves_nothing() {
-    let image = json!([{"alias": "al2023@v20260202"}]);
+    let image = json!([{"alias": "al2023@latest"}]);
     let new_image = [
         with(class("general"), "/spec/amiSelectorTerms", image),
         pool("web"),

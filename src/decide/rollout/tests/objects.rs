@@ -204,7 +204,7 @@ fn exempt_pools_need_no_scout() {
 #[test]
 fn an_empty_pool_goes_to_an_operator_only_when_all_else_is_proved_and_has_soaked() {
     let mut rig = Rig::new("", pools([pool("a"), pool("b"), pool("web")]));
-    let image = json!([{"alias": "al2023@v20260202"}]);
+    let image = json!([{"alias": "al2023@latest"}]);
     let general = with(class("general"), "/spec/amiSelectorTerms", image);
     rig.commit(|_| vec![general.clone(), labelled("a"), labelled("b"), pool("web")]);
     rig.run(8);

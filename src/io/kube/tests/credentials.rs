@@ -165,7 +165,7 @@ async fn basic_auth_and_a_path_prefix_are_on_every_request() {
     read_whole(&connect(context)).await;
     for request in server.requests() {
         assert!(
-            request.uri.to_string().starts_with("/k8s/clusters/c-1/api"),
+            request.uri.to_string().starts_with("/k8s/clusters/c-1/"),
             "{}",
             request.uri
         );

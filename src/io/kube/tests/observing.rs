@@ -62,10 +62,10 @@ async fn pools_claims_and_karpenters_nodes_are_read() {
     let config = connection.observe(Scope::Config).await.unwrap();
     assert_eq!(config.nodes.unwrap_err().kind, UnknownKind::OutOfScope);
     let requests = cluster.requests_since(mark).unwrap();
-    let (discovery, claims) = (1, 1);
+    let (discovery, version, claims) = (1, 1, 1);
     assert_eq!(
         requests.len(),
-        discovery + claims + 2 * config.kinds.len(),
+        discovery + version + claims + 2 * config.kinds.len(),
         "{requests:?}"
     );
 }

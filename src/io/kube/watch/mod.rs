@@ -25,16 +25,18 @@ use tracing::Instrument;
 
 use self::part::{Part, WatchOptions};
 use self::parts::Parts;
+use super::catalog::CatalogCache;
 use super::collection::Collection;
 use super::discovery::Served;
 use super::{Connection, Packed, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
-use crate::model::karpenter::{Claim, ObjectId};
+use crate::model::karpenter::{Claim, ObjectId, Text};
 use crate::model::workload::Pod;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
 const REDISCOVER_AFTER: std::ops::Range<u64> = 13_000..15_000;
+const REREAD_VERSION_AFTER: Duration = Duration::from_mins(5);
 /// However many parts fail, discovery runs no more often than this.
 const MIN_REDISCOVERY: Duration = Duration::from_millis(250);
 
@@ -47,6 +49,7 @@ const MAX_TURN: Duration = Duration::from_secs(1);
 pub struct Watch {
     view: Arc<Mutex<View>>,
     signals: Arc<Signals>,
+    catalog: Arc<CatalogCache>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -69,6 +72,7 @@ struct Signals {
     /// A part failed in a way that may concern the whole cluster.
     doubt: Notify,
     heard: Mutex<Option<Timestamp>>,
+    kubernetes_version: Mutex<Option<Text>>,
 }
 
 impl Signals {
@@ -141,11 +145,14 @@ impl Connection {
             view: view.clone(),
             signals: signals.clone(),
             served: None,
+            version_due: Instant::now(),
+            catalog_task: None,
         };
         let task = tokio::spawn(supervisor.run_until(cancel).in_current_span());
         Watch {
             view,
             signals,
+            catalog: Arc::clone(&self.catalog),
             _task: AbortOnDropHandle::new(task),
         }
     }
@@ -175,10 +182,15 @@ impl Watch {
 
     /// The present view. `None` only until every part has had its first answer or failure.
     pub fn picture(&self) -> Option<WatchSnapshot> {
-        match lock(&self.view).settled()? {
-            Ok(parts) => parts.picture(),
-            Err(unknown) => Some(WatchSnapshot::of_nothing(unknown.clone())),
+        let mut picture = match lock(&self.view).settled()? {
+            Ok(parts) => parts.picture()?,
+            Err(unknown) => WatchSnapshot::of_nothing(unknown.clone()),
+        };
+        if let Ok(observed) = &mut picture.observed {
+            observed.kubernetes_version = lock(&self.signals.kubernetes_version).clone();
+            observed.catalog = self.catalog.known();
         }
+        Some(picture)
     }
 
     #[cfg(test)]
@@ -209,6 +221,9 @@ struct Supervisor {
     signals: Arc<Signals>,
     /// What the running parts were started for.
     served: Option<Served>,
+    version_due: Instant,
+    /// It starts once the cluster has answered.
+    catalog_task: Option<AbortOnDropHandle<()>>,
 }
 
 impl Supervisor {
@@ -225,10 +240,14 @@ impl Supervisor {
             match self.connection.discover(self.served.as_ref()).await {
                 Ok(served) => {
                     failures = 0;
+                    if self.served.is_none() || self.version_due <= Instant::now() {
+                        Box::pin(self.read_version()).await;
+                    }
                     match self.served {
                         Some(_) => self.follow(served),
                         None => FIRST_READS.take(self.read_first(served)).await,
                     }
+                    self.follow_catalog();
                     sleep(MIN_REDISCOVERY).await;
                     timeout_at(on_the_beat(period), self.signals.doubt.notified())
                         .await
@@ -256,6 +275,27 @@ impl Supervisor {
                 }
             }
         }
+    }
+
+    async fn read_version(&mut self) {
+        self.version_due = Instant::now() + REREAD_VERSION_AFTER;
+        if let Ok(version) = self.connection.kubernetes_version().await
+            && lock(&self.signals.kubernetes_version).replace(version.clone()) != Some(version)
+        {
+            self.signals.changed.notify_one();
+        }
+    }
+
+    fn follow_catalog(&mut self) {
+        self.catalog_task.get_or_insert_with(|| {
+            let (connection, signals) = (self.connection.clone(), self.signals.clone());
+            let follow = async move {
+                connection
+                    .follow_catalog(|| signals.changed.notify_one())
+                    .await
+            };
+            AbortOnDropHandle::new(tokio::spawn(follow.in_current_span()))
+        });
     }
 
     async fn read_first(&mut self, served: Served) {

@@ -99,6 +99,8 @@ impl Parts {
             nodes: self.built_in.nodes.store().knowledge()?,
             health_signals: self.built_in.health_signals()?,
             workloads: None,
+            kubernetes_version: None,
+            catalog: None,
         });
         Some(WatchSnapshot { observed, packed })
     }

@@ -1,6 +1,8 @@
-//! A list of EC2 instance types that the user supplies.
+//! EC2 instance types and their prices, as the user supplies them or Karpenter publishes them.
 
+mod choice;
 mod describe;
+mod offering;
 mod price;
 mod table;
 #[cfg(test)]
@@ -8,17 +10,54 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use super::{Constraint, Instance};
+use internment::ArcIntern;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Claim, Constraint, Instance, label};
+pub use choice::Catalogs;
+use offering::ON_DEMAND;
+pub use offering::Offering;
 pub use price::Price;
 
 /// EC2 has about a thousand. Each takes some kilobytes of memory.
 const MAX_TYPES: usize = 5000;
 
-/// EC2's instance types and their facts.
+/// Cheap to clone. Clusters that agree on their types, or on their offerings, share one copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Catalog {
+    pub source: CatalogSource,
+    types: ArcIntern<InstanceTypes>,
+    /// By instance type. A user's catalogue has none, but may give each type one price.
+    offerings: ArcIntern<Vec<Offering>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CatalogSource {
+    /// `catalog:` in `fleet.yaml`.
+    Fleet,
+    /// The metrics of the cluster's Karpenter.
+    Karpenter,
+    /// What `catalog pull` saved of those.
+    Saved,
+}
+
+impl CatalogSource {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Fleet => "the list prices of `catalog:`",
+            Self::Karpenter => "Karpenter's prices by zone and capacity type",
+            Self::Saved => "the saved prices by zone and capacity type",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct InstanceTypes {
+    has_prices: bool,
     /// In the order of their names.
-    types: Vec<Instance>,
+    all: Vec<Instance>,
     /// By fact and then by value, the positions of the types that have it. A pool's requirement is
     /// thus tried once for each value, not for each type.
     index: BTreeMap<String, BTreeMap<Option<String>, Vec<usize>>>,
@@ -66,27 +105,22 @@ impl Catalog {
         }
         types.sort_by(|a, b| a.title.cmp(&b.title));
         types.dedup();
-        Ok(Self::indexed(types))
-    }
-
-    fn indexed(types: Vec<Instance>) -> Self {
-        let mut index = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for (position, instance) in types.iter().enumerate() {
-            for (fact, value) in &instance.facts {
-                let values = index.entry(fact.clone()).or_default();
-                values.entry(value.clone()).or_default().push(position);
-            }
-        }
-        Self { types, index }
+        Ok(Self {
+            source: CatalogSource::Fleet,
+            types: InstanceTypes::indexed(types),
+            offerings: ArcIntern::default(),
+        })
     }
 
     pub fn types(&self) -> &[Instance] {
-        &self.types
+        &self.types.all
     }
 
     pub fn get(&self, name: &str) -> Option<&Instance> {
-        let position = self.types.binary_search_by_key(&name, |found| &found.title);
-        self.types.get(position.ok()?)
+        let position = self
+            .types()
+            .binary_search_by_key(&name, |found| &found.title);
+        self.types().get(position.ok()?)
     }
 
     /// A type's list price, where the catalogue gives one.
@@ -94,19 +128,66 @@ impl Catalog {
         self.get(name)?.price
     }
 
+    pub fn offerings(&self, name: &str) -> &[Offering] {
+        let start = self
+            .offerings
+            .partition_point(|it| it.instance_type.as_str() < name);
+        let end = self
+            .offerings
+            .partition_point(|it| it.instance_type.as_str() <= name);
+        &self.offerings[start..end]
+    }
+
+    /// Karpenter counts a reservation as free, since it is paid for already. It is paid at the on-demand price.
+    pub fn price_of(&self, claim: &Claim) -> Option<Price> {
+        let value = |key| label::value(&claim.metadata.labels, key);
+        let name = value(label::INSTANCE_TYPE)?;
+        if self.source == CatalogSource::Fleet {
+            return self.price(name);
+        }
+        let zone = value(label::ZONE)?;
+        let capacity_type = Some(value(label::CAPACITY_TYPE)?)
+            .filter(|it| *it != "reserved")
+            .unwrap_or(ON_DEMAND);
+        let mut offerings = self.offerings(name).iter();
+        Some(
+            offerings
+                .find(|it| it.zone == zone && it.capacity_type == capacity_type)?
+                .price,
+        )
+    }
+
     /// The types that no known fact rules out, given constraints by fact.
     pub(super) fn matching<'a>(
         &self,
         constraints: impl Iterator<Item = (&'a str, &'a Constraint)>,
     ) -> Vec<&Instance> {
-        let mut left: Vec<_> = self.types.iter().map(Some).collect();
+        let mut left: Vec<_> = self.types().iter().map(Some).collect();
         for (fact, constraint) in constraints {
-            for (value, positions) in self.index.get(fact).into_iter().flatten() {
+            for (value, positions) in self.types.index.get(fact).into_iter().flatten() {
                 if !constraint.allows(value.as_deref()) {
                     positions.iter().for_each(|&position| left[position] = None);
                 }
             }
         }
         left.into_iter().flatten().collect()
+    }
+}
+
+impl InstanceTypes {
+    fn indexed(all: Vec<Instance>) -> ArcIntern<Self> {
+        let mut index = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for (position, instance) in all.iter().enumerate() {
+            for (fact, value) in &instance.facts {
+                let values = index.entry(fact.clone()).or_default();
+                values.entry(value.clone()).or_default().push(position);
+            }
+        }
+        let has_prices = all.iter().any(|it| it.price.is_some());
+        ArcIntern::new(Self {
+            has_prices,
+            all,
+            index,
+        })
     }
 }

@@ -10,7 +10,7 @@ const MILLIONTHS: f64 = 1e6;
 const HIGHEST: f64 = 1e6;
 
 /// US dollars an hour, in millionths, so that sums are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
 #[schemars(with = "f64")]
 pub struct Price(u64);
 
@@ -26,20 +26,29 @@ impl Price {
             _ => number.replacen(',', ".", 1),
         };
         match number.parse::<f64>() {
-            Ok(dollars @ 0.0..HIGHEST) => {
-                let price = Self((dollars * MILLIONTHS).round() as u64);
-                Ok(Some(price).filter(|price| price.0 > 0))
-            }
+            Ok(dollars @ 0.0..HIGHEST) => Ok(Self::of_dollars(dollars)),
             _ => Err(expected),
         }
     }
 
-    pub fn plus(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
+    /// `None` for zero, and for what is no price.
+    pub fn of_dollars(dollars: f64) -> Option<Self> {
+        let price = Self((dollars * MILLIONTHS).round() as u64);
+        (price.0 > 0 && dollars < HIGHEST).then_some(price)
     }
 
-    pub fn times(self, nodes: usize) -> Self {
-        Self(self.0.saturating_mul(nodes as u64))
+    /// A part of it, from 0 to 1.
+    pub fn share(self, share: f64) -> Self {
+        Self((self.0 as f64 * share.clamp(0.0, 1.0)).round() as u64)
+    }
+
+    /// Stops at zero.
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 
     pub fn dollars(self) -> f64 {

@@ -179,3 +179,37 @@ fn a_catalogue_has_a_limit_on_its_types() {
     let refusal = "line 5002: there are more instance types than the limit of 5000";
     assert_eq!(table(5001).unwrap_err().to_string(), refusal);
 }
+
+#[test]
+#[cfg_attr(not(reference), ignore = "needs ../shared/reference")]
+fn the_real_controllers_metrics_give_sizes_and_prices_that_outlast_a_file() {
+    let page = std::fs::read_to_string(fleetwright_lab::reference().join("recordings/metrics.txt"))
+        .unwrap();
+    let catalog = Catalog::of_metrics(&page).unwrap().unwrap();
+    let instance = catalog.get("c6g.2xlarge").unwrap();
+    assert_eq!(
+        [fact::CPU, fact::MEMORY].map(|it| instance.number(it)),
+        [Some(8), Some(16384)]
+    );
+    assert_eq!(
+        [fact::ARCH, "gpu-count"].map(|it| instance.fact(it)),
+        [Some(Some("arm64")), None]
+    );
+    assert_eq!(catalog.price("c5.2xlarge"), Price::of_dollars(0.34));
+    assert_eq!(
+        catalog.offerings("c5.2xlarge").len(),
+        6,
+        "no reservation is on offer"
+    );
+
+    let saved = String::from_utf8(catalog.to_saved().unwrap()).unwrap();
+    let read =
+        Catalog::of_saved(format!("\u{feff}{}", saved.replace('\n', "\r\n")).as_bytes()).unwrap();
+    assert!(
+        std::ptr::eq(&*read.types, &*catalog.types)
+            && std::ptr::eq(&*read.offerings, &*catalog.offerings)
+    );
+
+    let of_standby = Vec::from_iter(page.lines().filter(|it| !it.contains("offering"))).join("\n");
+    assert_eq!(Catalog::of_metrics(&of_standby), Ok(None));
+}

@@ -31,6 +31,8 @@ pub const AUTO_MODE: Provider = Provider {
     min_vcpus: 2,
     excluded_sizes: &["nano", "micro", "small"],
     is_linux_only: true,
+    image_family: |_| Some("Bottlerocket"),
+    follows_kubernetes: |_| true,
     ..EC2
 };
 

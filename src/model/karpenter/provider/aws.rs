@@ -4,10 +4,12 @@ use serde_json::{Map, Value};
 
 use super::{Names, Provider, ZoneFormat};
 use crate::model::karpenter::crd::extend::reserve_domain;
+use crate::model::karpenter::image::date_of_digits;
 use crate::model::karpenter::label::{CAPACITY_TYPE, ZONE, ZONE_ID};
 use crate::model::karpenter::name_parts::{is_word, split_after_number, split_while};
 use crate::model::karpenter::{
-    Effect, GIB, Instance, Launchable, MIB, NodeSize, Quantity, Resources, SpecChange, fact,
+    Effect, FamilySupport, GIB, ImageRelease, ImageTerm, Instance, Launchable, MIB, Minor,
+    NodeSize, Pin, PinKind, Quantity, Resources, SpecChange, fact,
 };
 
 /// What holds for any provider that launches EC2 instances.
@@ -39,6 +41,7 @@ pub(super) const EC2: Provider = Provider {
     vcpus,
     min_memory,
     devices,
+    image_release,
     node_group_labels: &[
         "alpha.eksctl.io/nodegroup-name",
         "eks.amazonaws.com/capacityType",
@@ -74,6 +77,35 @@ pub const AWS: Provider = Provider {
     class_effect,
     hashed_as_text,
     hash_releases: &[("v3", 0..=0), ("v4", 1..=11), ("v5", 12..=u32::MAX)],
+    family_support,
+    // Even a pinned alias stands for one image of each Kubernetes version.
+    follows_kubernetes: |spec| ImageTerm::all(spec).any(|term| term.alias_family().is_some()),
+    compatibility: &[
+        (Minor(0, 32), Minor(1, 23)..=Minor(1, 28)),
+        (Minor(0, 34), Minor(1, 23)..=Minor(1, 29)),
+        (Minor(0, 37), Minor(1, 23)..=Minor(1, 30)),
+        (Minor(1, 0), Minor(1, 25)..=Minor(1, 31)),
+        (Minor(1, 2), Minor(1, 25)..=Minor(1, 32)),
+        (Minor(1, 5), Minor(1, 26)..=Minor(1, 33)),
+        (Minor(1, 6), Minor(1, 26)..=Minor(1, 34)),
+        (Minor(1, 9), Minor(1, 26)..=Minor(1, 35)),
+        (Minor(1, 13), Minor(1, 26)..=Minor(1, 36)),
+        (Minor(1, 14), Minor(1, 26)..=Minor(1, 36)),
+    ],
+    drifting_releases: &[(
+        Minor(1, 12),
+        "it adds the cluster's CA bundle to each class's hash",
+    )],
+    dropped_annotations: &[
+        (
+            Minor(1, 1),
+            "compatibility.karpenter.sh/v1beta1-kubelet-conversion",
+        ),
+        (
+            Minor(1, 1),
+            "compatibility.karpenter.k8s.aws/v1beta1-ubuntu",
+        ),
+    ],
     ..EC2
 };
 
@@ -161,12 +193,57 @@ pub fn ami_family(spec: &Value) -> &str {
         .unwrap_or("Custom")
 }
 
+/// Only an alias is bound to the images that EKS publishes. Anyone can build their own of a family.
+fn family_support(spec: &Value) -> Option<FamilySupport> {
+    let (family, first, last, successor) =
+        match ImageTerm::all(spec).find_map(|it| it.alias_family())? {
+            "al2" => (
+                "Amazon Linux 2",
+                Minor(1, 0),
+                Minor(1, 32),
+                "`al2023` or `bottlerocket`",
+            ),
+            "windows2025" => ("Windows Server 2025", Minor(1, 35), Minor::MAX, ""),
+            _ => return None,
+        };
+    Some(FamilySupport {
+        family,
+        first,
+        last,
+        successor,
+    })
+}
+
+/// Of an AMI's name, or of the name that its nodes give their operating system.
+fn image_release(name: &str) -> Option<ImageRelease> {
+    // A Bottlerocket name ends in a commit id, which can be eight digits too.
+    let is_release = |word: &&str| match Pin::parse(word) {
+        Some(pin) if pin.kind == PinKind::Date => {
+            !name.starts_with("bottlerocket") && date_of_digits(pin.text).is_some()
+        }
+        pin => pin.is_some(),
+    };
+    let version = name.rsplit(['-', ' ', '/']).find(is_release)?;
+    let date = match Vec::from_iter(version.trim_start_matches('v').split('.'))[..] {
+        [.., digits] if digits.len() == 8 => date_of_digits(digits),
+        [year, month, day] => date_of_digits(&format!("{year}{month:0>2}{day:0>2}")),
+        _ => None,
+    };
+    Some(ImageRelease {
+        version: version.into(),
+        date,
+    })
+}
+
 fn class_effect(change: SpecChange<'_>, field: &str) -> Effect {
     let new_family = ami_family(change.before) != ami_family(change.after);
     match field {
         "kubelet" => kubelet_effect(change),
         _ if change.hashes_alike(field, ZERO_IS_ABSENT) => Effect::ReplacesNone,
         "amiFamily" | "amiSelectorTerms" if new_family => Effect::ReplacesAll,
+        "amiSelectorTerms" if ImageTerm::pins_differ(change.before, change.after) => {
+            Effect::ReplacesAll
+        }
         "amiFamily" | "ipPrefixCount" => Effect::ReplacesNone,
         "subnetSelectorTerms" | "capacityReservationSelectorTerms" if only_adds(change, field) => {
             Effect::ReplacesNone

@@ -2,9 +2,12 @@
 
 use super::{Names, PlatformLabels, Provider, ZoneFormat};
 use crate::model::karpenter::crd::extend::reserve_domain;
+use crate::model::karpenter::image::date_of_digits;
 use crate::model::karpenter::label::{CAPACITY_TYPE, ZONE};
 use crate::model::karpenter::name_parts::{is_word, split_while};
-use crate::model::karpenter::{Effect, Instance, SpecChange, fact};
+use crate::model::karpenter::{
+    Effect, FamilySupport, ImageRelease, Instance, Minor, SpecChange, fact,
+};
 
 pub const AZURE: Provider = Provider {
     name: "Karpenter on Azure",
@@ -59,6 +62,16 @@ pub const AZURE: Provider = Provider {
     },
     class_effect,
     hash_releases: &[("v3", 6..=u32::MAX)],
+    image_release,
+    family_support: |spec| {
+        (spec["imageFamily"] == "Ubuntu2404").then_some(FamilySupport {
+            family: "Ubuntu2404",
+            first: Minor(1, 32),
+            last: Minor(1, 38),
+            successor: "`Ubuntu`",
+        })
+    },
+    follows_kubernetes: |_| true,
     ..Provider::UNKNOWN
 };
 
@@ -111,6 +124,16 @@ fn class_effect(change: SpecChange<'_>, field: &str) -> Effect {
         _ if HASHED.contains(&field) => Effect::ReplacesAll,
         _ => Effect::Unknown,
     }
+}
+
+/// An id ends in a version such as `202601.07.0`: the year and month, the day, and a patch number.
+fn image_release(id: &str) -> Option<ImageRelease> {
+    let version = id.rsplit(['/', '-']).next()?;
+    let (day, _patch) = version.rsplit_once('.')?;
+    Some(ImageRelease {
+        date: Some(date_of_digits(&day.replace('.', ""))?),
+        version: version.into(),
+    })
 }
 
 /// `westeurope-1`.

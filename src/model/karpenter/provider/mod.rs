@@ -21,7 +21,10 @@ use serde_json::Value;
 
 use super::instance::fact;
 use super::label::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, REGION, WINDOWS_BUILD, ZONE, ZONE_ID};
-use super::{Effect, Instance, Launchable, NodeSize, PoolSpec, Resources, SpecChange, label};
+use super::{
+    Effect, FamilySupport, ImageRelease, Instance, Launchable, Minor, NodeSize, PoolSpec,
+    Resources, SpecChange, label,
+};
 
 const CORE_LABELS: [&str; 7] = [
     ARCH,
@@ -104,6 +107,20 @@ pub struct Provider {
     pub hashed_as_text: fn(Option<&str>) -> Option<&'static str>,
     /// The minor releases of Karpenter 1 that stamp each version of that hash.
     pub hash_releases: &'static [(&'static str, RangeInclusive<u32>)],
+
+    /// What an image's name or id says of its release.
+    pub image_release: fn(&str) -> Option<ImageRelease>,
+    /// The family of a class's images, if only some versions of Kubernetes have it.
+    pub family_support: fn(&Value) -> Option<FamilySupport>,
+    /// Whether a class's images change with the control plane's minor version.
+    pub follows_kubernetes: fn(&Value) -> bool,
+    /// Releases of Karpenter in order, each with the Kubernetes versions that it and those up to the
+    /// next support. The last is the newest release that we know.
+    pub compatibility: &'static [(Minor, RangeInclusive<Minor>)],
+    /// The releases that may replace every node, and why.
+    pub drifting_releases: &'static [(Minor, &'static str)],
+    /// The annotations that must be gone before a release.
+    pub dropped_annotations: &'static [(Minor, &'static str)],
 }
 
 /// Labels that belong to the managed Kubernetes service, so that the provider refuses them.
@@ -173,6 +190,12 @@ impl Provider {
         class_effect: |_, _| Effect::Unknown,
         hashed_as_text: |_| None,
         hash_releases: &[],
+        image_release: |_| None,
+        family_support: |_| None,
+        follows_kubernetes: |_| false,
+        compatibility: &[],
+        drifting_releases: &[],
+        dropped_annotations: &[],
     };
 
     /// By the group of the pool's class.
@@ -266,6 +289,30 @@ impl Provider {
             OS => Some(&["linux", "windows"]),
             _ => (self.validated_values)(key),
         }
+    }
+
+    /// The Kubernetes versions that a release of Karpenter supports, if we know the release.
+    pub fn supported_kubernetes(&self, karpenter: Minor) -> Option<&'static RangeInclusive<Minor>> {
+        self.compatibility
+            .last()
+            .filter(|(newest, _)| karpenter <= *newest)?;
+        Some(
+            &self
+                .compatibility
+                .iter()
+                .rfind(|(first, _)| *first <= karpenter)?
+                .1,
+        )
+    }
+
+    /// The oldest release of Karpenter that supports a version of Kubernetes.
+    pub fn first_karpenter_for(&self, kubernetes: Minor) -> Option<Minor> {
+        Some(
+            self.compatibility
+                .iter()
+                .find(|(_, range)| range.contains(&kubernetes))?
+                .0,
+        )
     }
 
     pub fn zone_format(&self, key: &str) -> Option<&'static ZoneFormat> {

@@ -97,6 +97,26 @@ impl Karpenter {
         controller::metrics(self.sandbox.path())
     }
 
+    /// The same for a [`MetricsService`](crate::MetricsService). While the controller is down, the page is empty.
+    pub fn metrics_reader(&self) -> impl Fn() -> String + Send + Sync + use<> {
+        let folder = self.sandbox.path().to_owned();
+        move || controller::metrics(&folder).unwrap_or_default()
+    }
+
+    /// Replaces the controller with a new one, which has nothing cached.
+    pub fn restart(&mut self, cluster: &Cluster, name: &str) -> Result<()> {
+        self.controller.process.kill();
+        for socket in ["4566.sock", "6443.sock", "metrics.sock"] {
+            std::fs::remove_file(self.sandbox.path().join(socket)).ok();
+        }
+        cluster.delete(
+            Kind::LEASE.within("kube-system"),
+            "karpenter-leader-election",
+        )?;
+        self.controller = Controller::start(&self.sandbox, cluster, name, &self.cloud)?;
+        Ok(())
+    }
+
     /// The controller, for its log.
     pub fn process(&self) -> &Process {
         &self.controller.process

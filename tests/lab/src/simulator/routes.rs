@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
@@ -63,6 +63,25 @@ pub fn answer(
     };
     let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
     let (api_version, rest) = match &segments[..] {
+        ["version"] => {
+            return Ok(reply(
+                200,
+                json!({"gitVersion": format!("v{}.0", crate::aws::KUBERNETES_VERSION)}).to_string(),
+            ));
+        }
+        [
+            "api",
+            "v1",
+            "namespaces",
+            _,
+            "services",
+            _,
+            "proxy",
+            "metrics",
+        ] => {
+            static PAGE: LazyLock<String> = LazyLock::new(crate::price_metrics);
+            return Ok(reply(200, PAGE.as_str()));
+        }
         ["apis"] => return Ok(discover(fleet, head)),
         ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
         ["api", version, rest @ ..] => ((*version).into(), rest),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::decide::{World, Write};
 use super::requirement::{ARCH, OS, Requirements, ZONE};
-use super::{class, machine, pool};
+use super::{class, image, machine, pool};
 use crate::Kind;
 use crate::object::{Conditions, Json, Labels, owner_reference};
 
@@ -77,7 +77,10 @@ pub fn drift(world: &World, claim: &Value) -> Option<&'static str> {
         return Some("RequirementsDrifted");
     }
     let class = world.class(pool::class_ref(pool))?;
-    outdates(class::stamp(class)).then_some("NodeClassDrift")
+    let by_image = image::is_outdated(class, claim).then_some("AMIDrift");
+    outdates(class::stamp(class))
+        .then_some("NodeClassDrift")
+        .or(by_image)
 }
 
 /// The next stage. `chosen` is the reason, if the claim has just been picked for disruption.
@@ -160,7 +163,10 @@ fn status(world: &World, claim: &Value, chosen: Option<&str>) -> Value {
     let mut status = json!({"conditions": conditions.finish(&START_UP)});
     if !claim.is("Launched") {
         status["providerID"] = provider_id(claim).into();
-        status["imageID"] = "lab-image".into();
+        let image = world
+            .class(&claim["spec"]["nodeClassRef"])
+            .and_then(|it| image::for_claim(it, claim));
+        status["imageID"] = image.unwrap_or("lab-image".into()).into();
         status["capacity"] = capacity(claim);
         status["allocatable"] = capacity(claim);
     }
@@ -198,7 +204,7 @@ fn new_node(claim: &Value, now: &str) -> Value {
         "status": {
             "capacity": claim["status"]["capacity"],
             "allocatable": claim["status"]["allocatable"],
-            "nodeInfo": {"architecture": labels[ARCH], "operatingSystem": labels[OS]},
+            "nodeInfo": {"architecture": labels[ARCH], "operatingSystem": labels[OS], "kubeletVersion": format!("v{}.0", crate::aws::KUBERNETES_VERSION)},
             "conditions": [{
                 "type": "Ready", "status": "True", "reason": "KubeletReady",
                 "lastHeartbeatTime": now, "lastTransitionTime": now,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::decide::{World, Write};
-use super::hash;
+use super::{hash, image};
 use crate::Kind;
 use crate::object::{Conditions, Json, Labels, quantity};
 
@@ -75,7 +75,8 @@ pub fn reconcile(world: &World, class: &Value) -> Vec<Write> {
     CONDITIONS
         .iter()
         .for_each(|condition| conditions.set_true(condition));
-    let status = json!({"conditions": conditions.finish(&CONDITIONS)});
+    let status =
+        json!({"conditions": conditions.finish(&CONDITIONS), "amis": image::resolve(class)});
     let writes = [
         Write::finalizer(KIND, class, FINALIZER, true),
         Write::annotations(KIND, class, &stamp(class)),

@@ -77,6 +77,40 @@ pub fn capacity(labels: &Labels) -> Value {
     capacity
 }
 
+/// The series that Karpenter publishes of instance types, with made-up prices.
+pub fn price_metrics() -> String {
+    let mut page = String::new();
+    for name in catalogue(&Requirements::of(&Value::Null)) {
+        let Some(labels) = aws_type(&name) else {
+            continue;
+        };
+        let number = |fact| {
+            labels
+                .get(&format!("{AWS}{fact}"))
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0.0_f64)
+        };
+        let on_demand =
+            0.0365 * number("cpu") + 0.003 * number("memory") / 1024.0 + 0.8 * number("gpu-count");
+        let mut add = |series: &str, more: &str, value: f64| {
+            page += &format!(
+                "karpenter_cloudprovider_instance_type_{series}{{instance_type=\"{name}\"{more}}} {value}\n"
+            );
+        };
+        add("cpu_cores", "", number("cpu"));
+        add("memory_bytes", "", number("memory") * 1024.0 * 1024.0);
+        for (zone, spot) in [("a", 0.4), ("b", 0.45), ("c", 0.35)] {
+            for (capacity_type, share) in [("on-demand", 1.0), ("spot", spot)] {
+                let offering =
+                    format!(",capacity_type=\"{capacity_type}\",zone=\"us-east-1{zone}\"");
+                add("offering_available", &offering, 1.0);
+                add("offering_price_estimate", &offering, on_demand * share);
+            }
+        }
+    }
+    page
+}
+
 /// Type names, smallest first.
 fn catalogue(requirements: &Requirements) -> Vec<String> {
     let (family, size) = (format!("{AWS}family"), format!("{AWS}size"));

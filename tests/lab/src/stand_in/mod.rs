@@ -8,6 +8,7 @@ mod class;
 mod cloud;
 mod decide;
 mod hash;
+mod image;
 mod machine;
 mod pool;
 mod populate;
@@ -28,6 +29,7 @@ use tokio::task::JoinSet;
 
 pub(crate) use self::decide::World;
 use self::decide::{Memory, Write, decide};
+pub use self::machine::price_metrics;
 pub(crate) use self::populate::populate;
 use crate::{Api, Kind, Response, lock, net, wait::DEADLINE};
 

@@ -1,4 +1,4 @@
-//! The report of `schemas pull`: what was saved for each cluster.
+//! The reports of `schemas pull` and `catalog pull`: what was saved for each cluster.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use super::page::plain;
 use super::{Page, Section, Tone, Verdict};
 use crate::model::humanize::{count, name_of, tally};
 
-/// One cluster of the report.
+/// One cluster of `schemas pull`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ClusterPull {
     pub name: String,
@@ -17,6 +17,17 @@ pub struct ClusterPull {
     pub error: Option<String>,
     /// The files that its record now names.
     pub schemas: BTreeSet<String>,
+}
+
+/// One cluster of `catalog pull`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CatalogPull {
+    pub name: String,
+    pub state: PullState,
+    pub error: Option<String>,
+    pub file: Option<String>,
+    pub instance_types: Option<usize>,
 }
 
 /// What became of a cluster's record.
@@ -30,6 +41,46 @@ pub enum PullState {
     Removed,
     /// Any earlier record is kept.
     Failed,
+}
+
+impl PullState {
+    pub fn of<T: PartialEq>(before: Option<&T>, after: &T) -> Self {
+        match before {
+            None => Self::Added,
+            Some(before) if before == after => Self::Unchanged,
+            Some(_) => Self::Updated,
+        }
+    }
+}
+
+impl Section for CatalogPull {
+    fn verdict(&self) -> Verdict {
+        self.error
+            .as_ref()
+            .map_or(Verdict::Clean, |_| Verdict::Incomplete)
+    }
+
+    fn page(clusters: &[Self]) -> Page {
+        let row = |it: &Self| {
+            vec![
+                plain(&it.name),
+                Tone::from(it.state).on(name_of(it.state)),
+                plain(
+                    it.instance_types
+                        .map(|it| it.to_string())
+                        .unwrap_or_default(),
+                ),
+                plain(it.file.as_deref().unwrap_or_default()),
+            ]
+        };
+        let mut page = Page::default();
+        page.table(
+            &["Cluster", "Record", "Instance types", "File"],
+            clusters.iter().map(row).collect(),
+        );
+        super::notes::add_errors(&mut page, clusters.iter().map(|it| (&it.name, &it.error)));
+        page
+    }
 }
 
 impl From<PullState> for Tone {
@@ -66,11 +117,7 @@ impl Section for ClusterPull {
             &["Cluster", "Record", "Schemas"],
             clusters.iter().map(row).collect(),
         );
-        for cluster in clusters {
-            if let Some(error) = &cluster.error {
-                page.paragraph(Tone::Bad.on(format!("{}: {error}", cluster.name)));
-            }
-        }
+        super::notes::add_errors(&mut page, clusters.iter().map(|it| (&it.name, &it.error)));
         let distinct: BTreeSet<_> = clusters.iter().flat_map(|one| &one.schemas).collect();
         page.paragraph(plain(format!(
             "{}: {}. {}.",

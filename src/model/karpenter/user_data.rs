@@ -1,9 +1,14 @@
 //! Replaces user data with its digest, wherever a value is shown or logged.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use super::user_data_digest;
-use crate::model::karpenter::{FieldPath, Step};
+use super::{FieldPath, Step};
+
+/// How `userData` appears wherever its text must not.
+pub fn user_data_digest(user_data: &str) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(user_data)))
+}
 
 /// A whole map can differ, with user data somewhere inside it.
 pub fn digest_user_data(path: &FieldPath, value: &Value) -> Value {
