@@ -28,7 +28,7 @@ lint-scripts:
 	tests/lab/install-program.sh shellcheck
 	tests/lab/install-program.sh actionlint
 	target/lab/bin/shellcheck .ci/run deploy/*.sh tests/*.sh tests/lab/*.sh
-	target/lab/bin/actionlint -shellcheck target/lab/bin/shellcheck .github/workflows/*.yaml fleet-examples/ci/github-actions.yaml
+	target/lab/bin/actionlint -shellcheck target/lab/bin/shellcheck .github/workflows/*.yaml fleet-examples/ci/github-*.yaml
 
 # Simulated clusters to add. The demo falls back on these too, so it does not need `tools`.
 SIMULATED := 0

@@ -29,6 +29,7 @@ case "${1:-} $#" in
   # Helm reads no file outside a chart.
   diff -r "$root/deploy/rbac" "$root/deploy/agent-chart/roles" >&2 || fail "deploy/agent-chart/roles must be a copy of deploy/rbac"
   expect_line fleet-examples/ci/github-actions.yaml "  FLEETWRIGHT_VERSION: v$version"
+  expect_line fleet-examples/ci/github-image-update.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line fleet-examples/ci/gitlab-ci.yaml "  FLEETWRIGHT_VERSION: v$version"
   expect_line CHANGELOG.md "## $version"
   ;;

@@ -73,7 +73,9 @@ fn the_ci_examples_install_a_released_archive_and_refuse_a_damaged_one() -> Resu
     package(releases.path(), &["binary", "program", &files])?.exits(0);
 
     let (github, gitlab) = (example("github-actions.yaml")?, example("gitlab-ci.yaml")?);
+    let scheduled = example("github-image-update.yaml")?;
     let scripts = [
+        &named(&scheduled["jobs"]["update"]["steps"], "Install Fleetwright")["run"],
         &named(&github["jobs"]["deliver"]["steps"], "Install Fleetwright")["run"],
         &gitlab["default"]["before_script"][0],
     ];
