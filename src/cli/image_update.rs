@@ -18,6 +18,7 @@ use crate::engine::discovery;
 use crate::engine::reports::inventory::Query;
 use crate::engine::reports::{Concurrency, ReportCommand, ReportRequest};
 use crate::io::helm;
+use crate::model::code::Severity;
 use crate::model::humanize::list;
 use crate::model::karpenter::ObjectId;
 use crate::model::snapshot::{RepoPath, Snapshot};
@@ -86,6 +87,8 @@ pub async fn run(shared: &Shared, args: &UpdateArgs) -> Result<Verdict, Error> {
         Ok((rewrite, renders))
     };
     let (Rewrite { files, edits, .. }, renders) = shared.off_thread(prepare).await?;
+    let offline = renders.offline(UserData::Digest);
+    let is_invalid = offline.clusters.iter().flat_map(|it| &it.findings).any(|it| it.severity == Severity::Error);
     let plan = match hub {
         Some(hub) => {
             ask(
@@ -96,8 +99,7 @@ pub async fn run(shared: &Shared, args: &UpdateArgs) -> Result<Verdict, Error> {
             )
             .await?
         }
-        None => renders
-            .offline(UserData::Digest)
+        None => offline
             .printout(shared.output)
             .map_err(Error::Usage)?,
     };
@@ -121,6 +123,7 @@ pub async fn run(shared: &Shared, args: &UpdateArgs) -> Result<Verdict, Error> {
     // A change is what was asked for, and so is nothing found.
     Ok(match output::printout(Ok(plan), shared.output)? {
         Verdict::Incomplete => Verdict::Incomplete,
+        _ if is_invalid => Verdict::Found,
         Verdict::Clean | Verdict::Found => Verdict::Clean,
     })
 }

@@ -11,6 +11,9 @@ use crate::decide::inventory::{ClassImages, ImageUse};
 use crate::model::humanize::{count, list, thousands};
 use crate::model::karpenter::{Minor, Text};
 
+/// Other clouds' ids have the version in them.
+const AMI: &str = "ami-";
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ImageReport {
     pub clusters: Vec<ClusterImages>,
@@ -40,7 +43,26 @@ impl ImageReport {
             all.filter(|it| it.resolved)
                 .map(|it| (it.id.clone(), it.clone())),
         );
+        let by_name = wanted
+            .as_ref()
+            .filter(|it| !it.starts_with(AMI) && !named.contains_key(&Text::from(it.as_str())));
         for cluster in &mut clusters {
+            let images = cluster.classes.iter().flat_map(|it| &it.images);
+            let nameless =
+                images.filter(|it| it.id.starts_with(AMI) && !named.contains_key(&it.id));
+            let doubts = by_name.map(|name| {
+                (
+                    name,
+                    Vec::from_iter(nameless.filter(|it| !it.is_called(name)).map(|it| &it.id)),
+                )
+            });
+            if let Some((name, ids)) = doubts.filter(|(_, ids)| !ids.is_empty()) {
+                let doubt = format!(
+                    "nodes run {}, which no class resolves, so it may be `{name}`: ask by id",
+                    list(ids, 5)
+                );
+                cluster.error.get_or_insert(doubt);
+            }
             for class in &mut cluster.classes {
                 for image in class.images.iter_mut().filter(|it| !it.resolved) {
                     if let Some(known) = named.get(&image.id) {
@@ -48,6 +70,7 @@ impl ImageReport {
                         *image = ImageUse {
                             nodes: image.nodes,
                             resolved: false,
+                            superseded: image.superseded,
                             kubelets,
                             ..known.clone()
                         };
@@ -108,7 +131,7 @@ impl ImageReport {
                 "{nodes}: {} on an old image, {} on a deprecated one, {} on one that their class has left.",
                 thousands(self.nodes(|it| it.old)),
                 thousands(self.nodes(|it| it.deprecated)),
-                thousands(self.nodes(|it| !it.resolved)),
+                thousands(self.nodes(|it| it.superseded)),
             ),
         }));
         page
@@ -161,10 +184,7 @@ fn rows(cluster: &ClusterImages, class: &ClassImages) -> Vec<Vec<Cell>> {
 pub fn remarks(control_plane: Option<&str>, class: &ClassImages, image: &ImageUse) -> Vec<String> {
     let marks = [
         (!class.pinned && image.resolved, "floats"),
-        (
-            !image.resolved && class.images.iter().any(|it| it.resolved),
-            "superseded",
-        ),
+        (image.superseded, "superseded"),
         (image.deprecated, "deprecated"),
         (image.old, "old"),
     ];
@@ -179,4 +199,38 @@ pub fn remarks(control_plane: Option<&str>, class: &ClassImages, image: &ImageUs
     marks
         .chain(skew.map(|it| format!("control plane is {it}")))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::karpenter::GroupKind;
+
+    #[test]
+    fn an_image_whose_name_is_lost_may_be_the_version_that_is_asked_for() {
+        let verdict = |wanted: &str| {
+            let left = ImageUse {
+                id: "ami-0a".into(),
+                nodes: 2,
+                ..ImageUse::default()
+            };
+            let id = GroupKind::new("karpenter.k8s.aws", "EC2NodeClass").named("general");
+            let class = ClassImages {
+                id,
+                family: None,
+                selector: String::new(),
+                pinned: true,
+                images: vec![left],
+            };
+            let cluster = ClusterImages {
+                classes: vec![class],
+                ..ClusterImages::default()
+            };
+            ImageReport::new(vec![cluster], Some(wanted.into()))
+                .printout(Format::Json)
+                .unwrap()
+                .exit_code
+        };
+        assert_eq!(["v20260101", "ami-0a", "ami-0b"].map(verdict), [2, 1, 0]);
+    }
 }

@@ -124,8 +124,8 @@ fn every_public_manifest_that_the_server_accepts_syncs_and_then_shows_no_drift()
         let project = Project::new(&[("dev", &dev)]);
         project.remove("general").remove("web");
         // Some files hold a pool whose class is in another, and some a placeholder that the server
-        // takes and Karpenter would not.
-        project.configure("checks: {missing-class: warning, invalid-pool: warning}");
+        // takes and Karpenter would not, or an image family of another Kubernetes.
+        project.configure("checks: {missing-class: warning, invalid-pool: warning, unsupported-image-family: warning}");
         project
             .repo
             .write("policies/public.yaml", &text)

@@ -67,7 +67,7 @@ fn importing_and_syncing_the_public_manifests_changes_no_generation_and_leaves_n
     // The pools' classes have been renamed, and some hold placeholders that Karpenter would refuse.
     manage(
         &project,
-        "checks: {missing-class: warning, invalid-pool: warning}\n",
+        "checks: {missing-class: warning, invalid-pool: warning, unsupported-image-family: warning}\n",
     )?;
     let sync = bare(
         &project,

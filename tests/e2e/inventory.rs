@@ -122,3 +122,13 @@ fn karpenter_1_1_and_amazon_linux_2_are_findings_on_kubernetes_1_34() -> Result 
         .says("supports Kubernetes up to 1.32, not 1.34");
     Ok(())
 }
+
+#[test]
+fn an_old_kubelet_outside_karpenter_blocks_an_upgrade() -> Result {
+    let cluster = lab::cluster()?;
+    let project = Project::synced(&cluster);
+    let status = json!({"nodeInfo": {"kubeletVersion": "v1.31.9"}});
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "system"}, "status": status}))?;
+    project.read(&["versions", "--to-kubernetes", "1.35"]).exits(1).says("outside Karpenter: the kubelet v1.31.9 on 1 node");
+    Ok(())
+}

@@ -223,12 +223,13 @@ fn an_image_that_no_node_has_run_stays_on_the_canary_when_the_data_is_lost() -> 
     let hub = fleet.project.hub();
     hub.await_report("rollout", |rollout| rollout["state"] == "complete");
     let in_prod = fleet.clusters[1].mark()?;
+    fleet.stand_ins[0].pause_replacing();
     fleet.commit(json!({"amiSelectorTerms": [{"alias": "al2023@v20300202"}]}));
-    await_state(&hub, "dev", "proving");
+    await_state(&hub, "dev", "replacing");
 
     drop(hub);
     std::fs::remove_dir_all(fleet.project.home.path().join("data"))?;
-    await_state(&fleet.project.hub(), "dev", "proving");
+    await_state(&fleet.project.hub(), "dev", "replacing");
     assert_eq!(writes(&fleet.clusters[1], in_prod), NO_WRITES);
     Ok(())
 }

@@ -47,12 +47,10 @@ fn old_image(class: &ClassImages, limit: SignedDuration) -> Option<Finding> {
         oldest.released?,
         list(titles, 3)
     );
-    let advice = match (oldest.resolved, class.pinned) {
-        (true, true) => "Raise the pin in Git.",
-        (true, false) => "The class resolves nothing newer. Check its image selector.",
-        (false, _) => {
-            "The class has a newer image. Find out what keeps these nodes from being replaced."
-        }
+    let advice = match (oldest.superseded, class.pinned) {
+        (true, _) => "The class has a newer image. Find out what keeps these nodes from being replaced.",
+        (false, true) => "Raise the pin in Git.",
+        (false, false) => "No newer image is known. Check the class's image selector, and the pool's `expireAfter`.",
     };
     let finding = Code::OldImage.on(&class.id, Code::OldImage.severity(), message);
     Some(

@@ -35,6 +35,8 @@ pub struct ImageUse {
     pub nodes: usize,
     /// Whether new nodes get it.
     pub resolved: bool,
+    /// Whether its class is known to resolve others instead.
+    pub superseded: bool,
     pub deprecated: bool,
     pub old: bool,
     /// Its nodes, by the version of their kubelet.
@@ -109,7 +111,9 @@ impl ClassImages {
             }
         }
         let mut images = Vec::from_iter(images.into_values());
+        let resolves_any = images.iter().any(|it| it.resolved);
         for image in &mut images {
+            image.superseded = resolves_any && !image.resolved;
             let alias = live.filter(|_| image.resolved).and_then(resolved_alias);
             let names = [Some(image.id.as_str()), image.name.as_deref(), alias];
             let release = names.into_iter().flatten().find_map(provider.image_release);

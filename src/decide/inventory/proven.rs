@@ -29,8 +29,8 @@ pub struct ImagePods<'a> {
     claims: HashMap<&'a str, &'a Claim>,
     /// A pod that has been unready since before this has failed.
     started_by: Timestamp,
-    /// By image id.
-    healthy: BTreeSet<Text>,
+    /// The ids of the images on which each has such a pod.
+    ready: BTreeMap<WorkloadId, BTreeSet<Text>>,
     failing: BTreeMap<WorkloadId, BTreeSet<Text>>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> ImagePods<'a> {
         Self {
             claims: observed.claims_by_node(),
             started_by: now.checked_sub(time_to_start).unwrap_or(now),
-            healthy: BTreeSet::new(),
+            ready: BTreeMap::new(),
             failing: BTreeMap::new(),
             observed,
         }
@@ -63,9 +63,7 @@ impl<'a> ImagePods<'a> {
             return;
         };
         if *is_ready {
-            // A DaemonSet's pod runs on a node that can run nothing else.
-            self.healthy
-                .extend((!pod.workload.is_bound_to_nodes()).then_some(image));
+            self.ready.entry((*pod.workload).clone()).or_default().insert(image);
         } else if error.is_some() || *restarts > 0 || since.is_some_and(|it| it < self.started_by) {
             self.failing
                 .entry((*pod.workload).clone())
@@ -94,6 +92,7 @@ impl<'a> ImagePods<'a> {
                 }
             }
         }
+        let superseded = BTreeSet::from_iter(classes.iter().flat_map(|it| &it.images).filter(|it| it.superseded).map(|it| &it.id));
         let newest = families.into_iter().filter_map(|(family, mut versions)| {
             let (_, images) = versions.pop_last()?;
             Some(ProvenImage {
@@ -104,13 +103,13 @@ impl<'a> ImagePods<'a> {
                     .map(String::from)
                     .collect(),
                 version: images.first()?.version.clone()?,
-                refusal: self.refusal(&images.iter().map(|it| &it.id).collect()),
+                refusal: self.refusal(&images.iter().map(|it| &it.id).collect(), &superseded),
             })
         });
         newest.collect()
     }
 
-    fn refusal(&self, ids: &BTreeSet<&Text>) -> Option<String> {
+    fn refusal(&self, ids: &BTreeSet<&Text>, superseded: &BTreeSet<&Text>) -> Option<String> {
         let claims = self.observed.claims.iter().flat_map(BTreeMap::values);
         let claims = Vec::from_iter(claims.filter(|it| {
             it.is_running()
@@ -131,12 +130,14 @@ impl<'a> ImagePods<'a> {
             .iter()
             .filter(|it| !is_ready(it) && (is_late(it) || self.observed.is_dead(it)));
         let unready = Vec::from_iter(unready.map(|it| it.display_name()));
-        // One that fails on another image too says nothing of this one.
-        let failing = self
-            .failing
-            .iter()
-            .filter(|(_, on)| on.iter().all(|id| ids.contains(id)));
-        let failing = Vec::from_iter(failing.map(|(workload, _)| workload));
+        let has = |pods: &BTreeMap<WorkloadId, BTreeSet<Text>>, workload, images: &BTreeSet<&Text>| {
+            pods.get(workload).is_some_and(|on| on.iter().any(|id| images.contains(id)))
+        };
+        // One that was broken on the earlier images says nothing of this one.
+        let was_broken = |it| has(&self.failing, it, superseded) && !has(&self.ready, it, superseded);
+        let failing = Vec::from_iter(self.failing.keys().filter(|it| has(&self.failing, *it, ids) && !was_broken(*it)));
+        // A DaemonSet's pod runs on a node that can run nothing else.
+        let is_used = self.ready.keys().any(|it| !it.is_bound_to_nodes() && has(&self.ready, it, ids));
         if claims.is_empty() {
             Some("no node runs it yet".into())
         } else if !unready.is_empty() {
@@ -147,7 +148,7 @@ impl<'a> ImagePods<'a> {
         } else if !failing.is_empty() {
             Some(format!("pods fail on its nodes: {}", list(failing, 3)))
         } else {
-            (!ids.iter().any(|id| self.healthy.contains(*id)))
+            (!is_used)
                 .then(|| "no workload has a Ready pod on its nodes yet".into())
         }
     }

@@ -61,12 +61,39 @@ fn a_class_lists_what_it_resolves_and_what_its_nodes_still_run() {
             "group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "general", "family": "AL2023", "selector": "al2023@latest", "pinned": false,
             "images": [
                 {"id": "ami-0a", "name": "Amazon Linux 2023.9.20290601", "version": "2023.9.20290601", "released": "2029-06-01",
-                 "nodes": 1, "resolved": false, "deprecated": false, "old": true, "kubelets": {"v1.31.9": 1}},
+                 "nodes": 1, "resolved": false, "superseded": true, "deprecated": false, "old": true, "kubelets": {"v1.31.9": 1}},
                 {"id": "ami-0b", "name": "amazon-eks-node-al2023-x86_64-standard-1.34-v20300101", "version": "v20300101", "released": "2030-01-01",
-                 "nodes": 1, "resolved": true, "deprecated": true, "old": false, "kubelets": {"v1.34.2": 1}},
+                 "nodes": 1, "resolved": true, "superseded": false, "deprecated": true, "old": false, "kubelets": {"v1.34.2": 1}},
             ],
         }])
     );
+}
+
+#[test]
+fn a_class_that_names_no_image_has_superseded_none() {
+    let mut server = floating();
+    server.edit(CLASS, "/status/amis", json!([]));
+    let classes = ClassImages::all(&server.observed(), |_| false);
+    assert_eq!(Vec::from_iter(classes[0].images.iter().map(|it| it.superseded)), [false; 2]);
+}
+
+#[test]
+fn a_name_is_rewritten_only_where_the_version_is_all_that_changes() {
+    let changes = |name: &str, to: &str| {
+        let update = NewImage::parse(to)?.choose(&[desired("", &[selecting(json!({"name": name}))])], |_| true)?;
+        Ok::<_, String>(update.changes.len())
+    };
+    assert_eq!(changes("our-base-v1.49.0", "v1.52.0"), Ok(1));
+    for (name, to) in [
+        ("bottlerocket-aws-k8s-1.34-x86_64-v1.49.0-713f44ce", "v1.52.0"),
+        ("bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-47438798", "v20260202"),
+        ("bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-20250101", "v20260202"),
+        ("ubuntu-eks-1.30.2-hardened", "v1.52.0"),
+        ("our-build-47438798", "v20260202"),
+        ("our-base-v20260101", "v20261399"),
+    ] {
+        assert!(changes(name, to).is_err(), "{name}");
+    }
 }
 
 fn proven(server: &Server) -> Vec<ProvenImage> {
@@ -106,6 +133,8 @@ fn an_image_is_proved_only_by_healthy_pods_on_its_own_nodes() {
     );
     server.put(crashing("web-1"));
     assert_eq!(refusal(&server), "", "it fails on the old image too");
+    server.put(with(pod("api", "web-1", json!({})), "/metadata/name", "api-ready"));
+    assert_eq!(refusal(&server), "pods fail on its nodes: Deployment shop/api", "it can run on the old image");
     server.edit("Node/web-0", "/status/conditions", json!([]));
     assert_eq!(refusal(&server), "some of its nodes are not Ready: web-0");
     server.remove("NodeClaim/web-0");
@@ -173,7 +202,7 @@ fn upgrade(observed: &Observed, kubernetes: &str, karpenter: &str) -> Upgrade {
         kubernetes: Minor::of(kubernetes),
         karpenter: Minor::of(karpenter),
     };
-    Upgrade::of(observed, &ClassImages::all(observed, |_| false), target)
+    Upgrade::of(observed, &ClassImages::all(observed, |_| false), &Ok(Vec::new()), target)
 }
 
 #[test]

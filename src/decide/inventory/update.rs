@@ -40,7 +40,7 @@ impl NewImage {
         let (family, version) = text
             .rsplit_once('@')
             .map_or((None, text), |(family, version)| (Some(family), version));
-        let pin = Pin::parse(version).ok_or_else(|| {
+        let pin = Pin::parse(version).filter(|it| it.is_plausible()).ok_or_else(|| {
             format!(
                 "`{text}` is not a version like v20260202 or bottlerocket@v1.52.0, nor an AMI's id"
             )
@@ -70,7 +70,7 @@ impl NewImage {
                     .extend([place.class.to_string()])
             };
             let Some((old, (new, refusal))) = term
-                .pin()
+                .replaceable_pin()
                 .and_then(|old| Some((old, self.for_term(term, old)?)))
             else {
                 return keep(format!("`{term}` is a pin of another family or form"));

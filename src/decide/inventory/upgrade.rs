@@ -1,14 +1,16 @@
 //! What stands in the way of a newer Kubernetes or Karpenter, and which nodes it will replace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ClassImages, KarpenterVersion};
-use crate::model::cluster::Observed;
+use crate::model::cluster::{Knowledge, Observed};
 use crate::model::humanize::count;
-use crate::model::karpenter::{Minor, Provider};
+use crate::model::karpenter::{Minor, Node, Provider, Text};
 
 /// How many minor versions a kubelet may be behind the control plane.
 const MAX_KUBELET_SKEW: u32 = 3;
@@ -69,7 +71,7 @@ pub fn too_old(
 }
 
 impl Upgrade {
-    pub fn of(observed: &Observed, classes: &[ClassImages], target: UpgradeTarget) -> Self {
+    pub fn of(observed: &Observed, classes: &[ClassImages], other_nodes: &Knowledge<Vec<Arc<Node>>>, target: UpgradeTarget) -> Self {
         let (mut upgrade, running) = (Self::default(), KarpenterVersion::of(observed));
         let Some(present) = observed.kubernetes() else {
             upgrade
@@ -79,6 +81,7 @@ impl Upgrade {
         };
         if let Some(to) = target.kubernetes.filter(|to| *to != present) {
             upgrade.check_kubernetes(observed, classes, present, to);
+            upgrade.check_other_nodes(other_nodes, to);
         }
         if let Some(to) = target.karpenter {
             upgrade.check_karpenter(observed, classes, running.as_ref(), to);
@@ -109,13 +112,7 @@ impl Upgrade {
         }
         for class in classes {
             let (id, provider) = (&class.id, Provider::of_class_kind(&class.id.kind.kind));
-            let kubelets = class.images.iter().flat_map(|it| &it.kubelets);
-            let behind = kubelets.filter(|(version, _)| {
-                Minor::of(version).is_some_and(|it| it.1.saturating_add(MAX_KUBELET_SKEW) < to.1)
-            });
-            self.blockers.extend(behind.map(|(version, nodes)| {
-                format!("{id}: the kubelet {version} on {} would be over {MAX_KUBELET_SKEW} minor versions behind: replace them first", count(*nodes, "node"))
-            }));
+            self.check_kubelets(id, class.images.iter().flat_map(|it| &it.kubelets), to);
             let Some(live) = observed.get(id) else {
                 continue;
             };
@@ -137,6 +134,22 @@ impl Upgrade {
                 self.warnings.push(format!("{id}: its selector does not follow the control plane, so its nodes keep their kubelet until you change it"));
             }
         }
+    }
+
+    fn check_other_nodes(&mut self, nodes: &Knowledge<Vec<Arc<Node>>>, to: Minor) {
+        let mut kubelets = BTreeMap::<Text, usize>::new();
+        for version in nodes.iter().flatten().filter_map(|it| it.kubelet_version()) {
+            *kubelets.entry(version.into()).or_default() += 1;
+        }
+        self.check_kubelets("outside Karpenter", kubelets.iter(), to);
+        self.unknown.extend(nodes.as_ref().err().map(ToString::to_string));
+    }
+
+    fn check_kubelets<'a>(&mut self, whose: impl Display, kubelets: impl Iterator<Item = (&'a Text, &'a usize)>, to: Minor) {
+        let behind = kubelets.filter(|(version, _)| Minor::of(version).is_some_and(|it| it.1.saturating_add(MAX_KUBELET_SKEW) < to.1));
+        self.blockers.extend(behind.map(|(version, nodes)| {
+            format!("{whose}: the kubelet {version} on {} would be over {MAX_KUBELET_SKEW} minor versions behind: replace them first", count(*nodes, "node"))
+        }));
     }
 
     fn check_karpenter(

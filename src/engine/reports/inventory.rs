@@ -175,10 +175,11 @@ impl Target {
         );
         let status = ClusterStatus::new(&self.name, assessment);
         let asked = observed.ok().filter(|_| to != UpgradeTarget::default());
-        ClusterVersions::new(
-            &status,
-            asked.map(|it| Upgrade::of(&it, &status.classes, to)),
-        )
+        let others = match (&self.connection, to.kubernetes) {
+            (Ok(connection), Some(_)) => connection.other_nodes().await,
+            _ => Ok(Vec::new()),
+        };
+        ClusterVersions::new(&status, asked.map(|it| Upgrade::of(&it, &status.classes, &others, to)))
     }
 
     /// An object that the filter cannot judge is an error, since leaving it out would answer "no".

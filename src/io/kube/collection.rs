@@ -68,6 +68,10 @@ impl Collection {
         Self::built_in("/api/v1", "nodes").with_labels(POOL_LABEL)
     }
 
+    pub fn other_nodes() -> Self {
+        Self::built_in("/api/v1", "nodes").with_labels(&format!("!{POOL_LABEL}"))
+    }
+
     /// Those that have not finished.
     pub fn pods() -> Self {
         Self::built_in("/api/v1", "pods")

@@ -78,6 +78,15 @@ impl Connection {
         Ok(shorten(&version.git_version, 64).as_str().into())
     }
 
+    /// Those that Karpenter did not launch.
+    pub async fn other_nodes(&self) -> Knowledge<Vec<Arc<Node>>> {
+        Ok(self
+            .read_all(Collection::other_nodes())
+            .await?
+            .into_values()
+            .collect())
+    }
+
     /// The CRD of every kind that we deliver, and nothing else.
     pub async fn crds(&self) -> Knowledge<Vec<Arc<Crd>>> {
         let served = self.discover(None).await?;

@@ -62,6 +62,11 @@ impl<'a> Pin<'a> {
             .find_map(Self::parse)
     }
 
+    /// Eight digits may be a build's number or a commit's id.
+    pub fn is_plausible(self) -> bool {
+        self.kind != PinKind::Date || date_of_digits(self.text).is_some()
+    }
+
     /// Orders two of one kind by age. Ids have no order.
     pub fn numbers(self) -> Vec<u64> {
         self.text.split('.').flat_map(str::parse).collect()
@@ -147,6 +152,19 @@ impl<'a> ImageTerm<'a> {
             "id" => Pin::parse(self.text()),
             _ => Pin::within(self.text()),
         }
+    }
+
+    /// Its pin, if another version in that place would still name an image.
+    pub fn replaceable_pin(&self) -> Option<Pin<'a>> {
+        let pin = self.pin().filter(|it| it.is_plausible())?;
+        let words = Vec::from_iter(self.text().split('-'));
+        let is_release = |word: &str| Pin::parse(word).is_some_and(|it| it.kind == PinKind::Release);
+        // Each Bottlerocket release has its own commit id, and a bare `1.30.2` may be Kubernetes' version.
+        let has_commit = words.array_windows().any(|[before, word]| {
+            is_release(before) && before.starts_with('v') && word.len() == 8 && word.bytes().all(|it| it.is_ascii_hexdigit())
+        });
+        let is_bare = pin.kind == PinKind::Release && words.contains(&pin.text);
+        (self.field != "name" || !(has_commit || is_bare)).then_some(pin)
     }
 
     /// Whether a term by name would select this image, if its pin were that one.
