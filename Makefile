@@ -27,6 +27,10 @@ lint: lint-scripts
 lint-scripts:
 	tests/lab/install-program.sh shellcheck
 	tests/lab/install-program.sh actionlint
+	tests/lab/install-program.sh tsc
+	tests/lab/install-program.sh biome
+	target/lab/bin/tsc --allowJs --checkJs --noEmit --strict --target es2023 --module es2022 --moduleDetection force src/web/assets/dashboard.js
+	target/lab/bin/biome lint --error-on-warnings --skip=style/noDescendingSpecificity src/web/assets src/report/page/base.css
 	target/lab/bin/shellcheck .ci/run deploy/*.sh tests/*.sh tests/lab/*.sh
 	target/lab/bin/actionlint -shellcheck target/lab/bin/shellcheck .github/workflows/*.yaml fleet-examples/ci/github-*.yaml
 

@@ -253,7 +253,9 @@ impl Route {
             }
             Self::Direct(source, newest, targets) => {
                 let report = run.run(Arc::clone(source), newest.clone(), targets.clone());
-                report.await.map_err(Error::Usage)
+                Ok(InterventionReport::new(
+                    &report.await.map_err(Error::Usage)?,
+                ))
             }
         }
     }

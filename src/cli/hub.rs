@@ -79,6 +79,7 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
             access,
             tls,
             webhook_secret,
+            banner: args.banner.clone(),
             stop: stop.clone(),
         };
         tokio::spawn(web::serve(listener, site));

@@ -88,7 +88,11 @@ pub async fn run(shared: &Shared, args: &UpdateArgs) -> Result<Verdict, Error> {
     };
     let (Rewrite { files, edits, .. }, renders) = shared.off_thread(prepare).await?;
     let offline = renders.offline(UserData::Digest);
-    let is_invalid = offline.clusters.iter().flat_map(|it| &it.findings).any(|it| it.severity == Severity::Error);
+    let is_invalid = offline
+        .clusters
+        .iter()
+        .flat_map(|it| &it.findings)
+        .any(|it| it.severity == Severity::Error);
     let plan = match hub {
         Some(hub) => {
             ask(
@@ -99,9 +103,7 @@ pub async fn run(shared: &Shared, args: &UpdateArgs) -> Result<Verdict, Error> {
             )
             .await?
         }
-        None => offline
-            .printout(shared.output)
-            .map_err(Error::Usage)?,
+        None => offline.printout(shared.output).map_err(Error::Usage)?,
     };
     if !args.dry_run {
         let files = files

@@ -16,7 +16,7 @@ use crate::decide::rollout::Phase;
 use crate::io::notify::alert::{AlertSender, Problem, Report, Reports, Source};
 use crate::model::code::Severity;
 use crate::model::humanize::name_of;
-use crate::model::intervention::Timed;
+use crate::model::intervention::{InForce, InForceKind};
 use crate::report::StoreStatus;
 use crate::report::{RolloutReport, WaveReport};
 
@@ -69,33 +69,44 @@ fn of_cluster(view: &ClusterView) -> Option<Report> {
         sight: view.sight.clone()?,
         explained: explained.map(|finding| finding.cause.clone()).collect(),
         problems: (causes.into_iter().map(Problem::from))
-            .chain(view.timed.iter().filter_map(overdue))
+            .chain(view.in_force.iter().filter_map(overdue))
             .collect(),
     })
 }
 
 /// An error, since a receiver gets no warnings by default and the operator asked to be told.
-fn overdue(timed: &Timed) -> Option<Problem> {
-    (timed.until <= Timestamp::now()).then(|| Problem {
-        cause: format!("intervention-overdue:{}", timed.cause),
+fn overdue(held: &InForce) -> Option<Problem> {
+    let (cause, command) = match &held.kind {
+        InForceKind::Pause => ("pause".into(), "rollout resume".into()),
+        InForceKind::Freeze => ("freeze".into(), "rollout unfreeze".into()),
+        InForceKind::AvoidedZone(zone) => (format!("zone:{zone}"), format!("zone restore {zone}")),
+        InForceKind::Expedite(_) => return None,
+    };
+    (held.act.until? <= Timestamp::now()).then(|| Problem {
+        cause: format!("intervention-overdue:{cause}"),
         code: "intervention-overdue".into(),
         severity: Severity::Error,
         object: "NodePool/*".into(),
+        headline: "An intervention has outlasted its time".into(),
         message: format!(
             "its time has run out, and it is still in force: {}",
-            timed.description
+            held.description
         ),
         evidence: Vec::new(),
         advice: format!(
-            "End it with `fleetwright {}`, or give it again with a new `--for`.",
-            timed.command
+            "End it with `fleetwright {command}`, or give it again with a new `--for`."
         ),
     })
 }
 
 fn of_store(status: StoreStatus) -> Report {
     let advice = "Watching, delivery and alerts go on, but history is not being stored.";
-    let problem = hub_problem("store-failing", Severity::Error, status.error, advice);
+    let problem = hub_problem(
+        ("store-failing", "The hub cannot write to its store"),
+        Severity::Error,
+        status.error,
+        advice,
+    );
     of_hub(problem)
 }
 
@@ -109,25 +120,28 @@ fn of_source(source: &SourceView) -> Option<Report> {
     };
     let faults = [
         (
-            "git-fetch-failing",
+            ("git-fetch-failing", "The hub cannot fetch the repository"),
             fetch_severity,
             &source.fetch_error,
             "No new commit is delivered. Check the Git server, the token, the commit's signature and the hub's disk.",
         ),
         (
-            "fleet-file-invalid",
+            ("fleet-file-invalid", "The newest fleet.yaml cannot be used"),
             Severity::Error,
             &source.error,
             "Every cluster stays on its last good commit. Push a fix to fleet.yaml.",
         ),
         (
-            "kubeconfig-unreadable",
+            (
+                "kubeconfig-unreadable",
+                "The hub cannot read its kubeconfig",
+            ),
             Severity::Warning,
             &source.kubeconfig_error,
             "The hub goes on with what the kubeconfig last said.",
         ),
         (
-            "discovery-failing",
+            ("discovery-failing", "The search for clusters is failing"),
             Severity::Warning,
             &source.discovery_error,
             "The clusters that were found stay, but new clusters and new credentials are missed.",
@@ -140,7 +154,7 @@ fn of_source(source: &SourceView) -> Option<Report> {
 }
 
 fn hub_problem(
-    code: &str,
+    (code, headline): (&str, &str),
     severity: Severity,
     error: Option<String>,
     advice: &str,
@@ -150,6 +164,7 @@ fn hub_problem(
         code: code.into(),
         severity,
         object: "hub".into(),
+        headline: headline.into(),
         message: error?,
         evidence: Vec::new(),
         advice: advice.into(),
@@ -166,11 +181,12 @@ fn of_hub(problems: impl IntoIterator<Item = Problem>) -> Report {
 
 /// A halt is an error. A wave that waits for a person is a warning.
 fn of_rollout(report: &RolloutReport) -> Report {
-    let problem = |code: &str, about: String, severity, message| Problem {
+    let problem = |(code, headline): (&str, &str), about: String, severity, message| Problem {
         cause: format!("{code}:{about}"),
         code: code.into(),
         severity,
         object: "rollout".into(),
+        headline: headline.into(),
         message,
         evidence: Vec::new(),
         advice: "`fleetwright rollout status` says what can be done.".into(),
@@ -187,7 +203,7 @@ fn of_rollout(report: &RolloutReport) -> Report {
                 .collect(),
             object: halt.cluster.clone().unwrap_or_default(),
             ..problem(
-                "rollout-halted",
+                ("rollout-halted", "The rollout has halted"),
                 halt.revision.clone(),
                 Severity::Error,
                 halt.headline(),
@@ -209,7 +225,7 @@ fn of_rollout(report: &RolloutReport) -> Report {
         Some(Problem {
             evidence: vec![reason],
             ..problem(
-                "rollout-waiting",
+                ("rollout-waiting", "The rollout waits for a person"),
                 format!("{}:{}", wave.name, name_of(state)),
                 Severity::Warning,
                 wave.headline(),
@@ -229,11 +245,11 @@ fn of_rollout(report: &RolloutReport) -> Report {
         .map(|act| ("the rollout", act))
         .chain(own);
     let pauses = pauses.filter_map(|(what, act)| {
-        overdue(&Timed {
-            until: act.until?,
-            cause: "pause".into(),
-            description: format!("{} paused {what}{}", act.by, act.note()),
-            command: "rollout resume".into(),
+        let description = format!("{} paused {what}{}", act.by, act.note());
+        overdue(&InForce {
+            kind: InForceKind::Pause,
+            act: act.clone(),
+            description,
         })
     });
     let pauses = pauses.map(|it| Problem {

@@ -1,10 +1,11 @@
 //! The objects behind one cluster's reports, for the pages that are made only when asked for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::io::kube::Packed;
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{Claim, LiveObject};
+use crate::model::karpenter::{Claim, LiveObject, ObjectId};
 use crate::repo::render::Desired;
 use crate::report::HandEdits;
 
@@ -14,6 +15,8 @@ pub struct ClusterObjects {
     pub(super) packed: Vec<Arc<Packed>>,
     /// `None` where they cannot be read.
     pub claims: Option<Vec<Arc<Claim>>>,
+    /// The Nodes that are not Ready. `None` where Nodes cannot be read.
+    pub unready_nodes: Option<BTreeSet<String>>,
     /// The render that it is compared with.
     pub desired: Option<Arc<Desired>>,
     pub edits: HandEdits,
@@ -25,9 +28,19 @@ impl ClusterObjects {
         Self {
             packed: Vec::new(),
             claims: claims.map(|all| all.values().cloned().collect()),
+            unready_nodes: observed.and_then(|it| it.nodes.as_ref().ok()).map(|all| {
+                all.iter()
+                    .filter(|(_, it)| !it.is_ready())
+                    .map(|(name, _)| name.clone())
+                    .collect()
+            }),
             desired,
             edits: HandEdits::default(),
         }
+    }
+
+    pub fn object(&self, id: &ObjectId) -> Option<LiveObject> {
+        self.packed.iter().find(|it| it.id() == *id)?.unpack().ok()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = LiveObject> {

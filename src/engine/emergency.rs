@@ -22,7 +22,7 @@ use crate::model::humanize::{digest, list};
 use crate::model::snapshot::Revision;
 use crate::model::suggest;
 use crate::repo::fleet::{Cluster, Fleet, Mode};
-use crate::report::{ClusterIntervention, ClusterPlan, InterventionReport, Run};
+use crate::report::{ClusterIntervention, ClusterPlan, Run};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
@@ -69,7 +69,7 @@ impl EmergencyRun {
         source: Arc<Source>,
         newest: Revision,
         mut targets: Vec<EmergencyTarget>,
-    ) -> Result<InterventionReport, String> {
+    ) -> Result<Vec<ClusterIntervention>, String> {
         self.check()?;
         targets.retain(|it| it.cluster.mode == Mode::Manage);
         if targets.is_empty() {
@@ -97,7 +97,7 @@ impl EmergencyRun {
         };
         match reports.iter().all(is_idle) {
             true => Err(self.command.nothing_to_do(&reports)),
-            false => Ok(InterventionReport::new(&reports)),
+            false => Ok(reports),
         }
     }
 

@@ -13,13 +13,14 @@ use super::agents::Agents;
 use super::commands::{CommandError, Request};
 use super::inbox::Inbox;
 use super::meters::EngineMetrics;
+use super::pod_sampler::PodSampler;
 use super::usage_recorder::UsageRecorder;
 use super::{AncestryCache, ClusterView, EmergencyRun, EmergencyTarget, FetchTrigger, RolloutView};
 use crate::decide::capacity::Series;
 use crate::decide::rollout::{Command, RolloutEvent};
 use crate::engine::discovery::DiscoveryError;
 use crate::io::check::Checks;
-use crate::io::git::SourceError;
+use crate::io::git::{Origin, SourceError};
 use crate::io::kube::KubeconfigError;
 use crate::io::notify::alert::Counters;
 use crate::io::notify::commit_status::CommitStatus;
@@ -30,7 +31,7 @@ use crate::model::snapshot::Revision;
 use crate::repo::fleet::{Cluster, Discovered, Fleet, Via};
 use crate::repo::render::Desired;
 use crate::repo::yaml::Diagnostic;
-use crate::report::{AgentStatus, InterventionReport};
+use crate::report::{AgentStatus, ClusterIntervention};
 
 /// The hub's present state.
 #[derive(Debug)]
@@ -38,6 +39,7 @@ pub struct FleetState {
     pub store: Store,
     pub agents: Arc<Agents>,
     pub usage: UsageRecorder,
+    pub pods: PodSampler,
     /// How the recent commits stand. It may have no receiver, so `send` would fail: replace it.
     pub commit_statuses: watch::Sender<Vec<CommitStatus>>,
     commit_status_error: Option<watch::Receiver<Option<String>>>,
@@ -59,7 +61,8 @@ pub struct FleetState {
 /// What workers and commands need of Git.
 #[derive(Debug)]
 pub(super) struct Repository {
-    pub origin: String,
+    /// Only a hub shows it.
+    pub origin: Option<Origin>,
     pub ancestry: Arc<AncestryCache>,
     /// Only a hub that follows a branch has one.
     pub branch: Option<FetchTrigger>,
@@ -101,7 +104,7 @@ fn revision_id<S: serde::Serializer>(
 }
 
 /// Its fleet is the newest that rendered.
-pub(super) fn latest_render<'a>(
+pub fn latest_render<'a>(
     views: impl IntoIterator<Item = &'a Arc<ClusterView>>,
 ) -> Option<&'a Arc<Desired>> {
     let renders = views.into_iter().flat_map(|it| &it.cluster_objects.desired);
@@ -121,6 +124,7 @@ impl FleetState {
         Self {
             agents: Arc::new(Agents::new(store.clone(), changes.clone())),
             usage: UsageRecorder::new(store.clone()),
+            pods: PodSampler::default(),
             store,
             meters: EngineMetrics::default(),
             commit_statuses: watch::Sender::default(),
@@ -133,7 +137,7 @@ impl FleetState {
             changes,
             series: watch::Sender::default(),
             source: watch::Sender::new(SourceView {
-                origin: repository.origin.clone(),
+                origin: repository.origin.iter().map(ToString::to_string).collect(),
                 ..SourceView::default()
             }),
             clusters: watch::Sender::new(None),
@@ -143,6 +147,10 @@ impl FleetState {
 
     pub fn source(&self) -> SourceView {
         self.source.borrow().clone()
+    }
+
+    pub fn commit_url(&self, id: &str) -> Option<url::Url> {
+        self.repository.origin.as_ref()?.commit_url(id)
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -221,7 +229,7 @@ impl FleetState {
         &self,
         run: &EmergencyRun,
         names: &[String],
-    ) -> Result<InterventionReport, String> {
+    ) -> Result<Vec<ClusterIntervention>, String> {
         let views = self.clusters().unwrap_or_default();
         let views = BTreeMap::from_iter(views.iter().map(|it| (&it.status.name, it)));
         // A cluster that has never rendered is in an emergency like any other.

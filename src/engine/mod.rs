@@ -29,6 +29,7 @@ mod inbox;
 mod intervention_writer;
 mod meters;
 mod pins;
+mod pod_sampler;
 mod pod_watcher;
 mod positions;
 mod record_writer;
@@ -78,7 +79,7 @@ use controller::{Releases, RolloutController};
 pub use election::Election;
 pub use emergency::{EmergencyCommand, EmergencyRun, EmergencyTarget};
 use fleet_state::Repository;
-pub use fleet_state::{FleetState, SourceView};
+pub use fleet_state::{FleetState, SourceView, latest_render};
 pub use git_poller::FetchTrigger;
 use git_poller::{GitPoller, Triggers};
 pub use grant::Grant;
@@ -88,6 +89,7 @@ use release_cache::Start;
 pub use rollout_view::RolloutView;
 pub use standby::Standby;
 pub use sync::{SyncConfig, SyncEngine};
+pub use usage_recorder::{DayTotals, today};
 pub use view::ClusterView;
 
 /// Operators' commands that can wait for the rollout controller.
@@ -170,7 +172,7 @@ impl Hub {
         let senders = AlertSender::for_each(operator.alerts, &store);
         let (source, triggers) = (Arc::new(config.source()?), Triggers::new());
         let repository = Repository {
-            origin: config.origin.to_string(),
+            origin: Some(config.origin.clone()),
             ancestry: Arc::new(AncestryCache::new(Arc::clone(&source))),
             branch: matches!(config.origin, Origin::Git { .. }).then(|| triggers.sender()),
         };

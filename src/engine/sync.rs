@@ -56,7 +56,7 @@ impl SyncEngine {
             store.map_err(|error| HubError::Store(Location::in_memory(), error))?;
         let fleet_state = Arc::new(FleetState::new(
             Repository {
-                origin: String::new(),
+                origin: None,
                 ancestry: Arc::new(AncestryCache::new(Arc::clone(&config.source))),
                 branch: None,
             },

@@ -5,40 +5,45 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{ClusterView, FleetState};
-use crate::decide::capacity::{By, ClusterNodes, DailyUsage, NamespaceShares, NodeRequests};
+use super::FleetState;
+use crate::decide::capacity::{By, DailyUsage, UsageGroups};
 use crate::io::store::{Store, StoreError};
+use crate::repo::fleet::Selector;
 
 const ACCRUE_EVERY: Duration = Duration::from_mins(1);
 const SAVE_EVERY: usize = 5;
 /// After a longer pause the process was suspended, and knows nothing of the time between.
 const MAX_STEP: Duration = Duration::from_mins(5);
-const READ_PODS_EVERY: Duration = Duration::from_hours(1);
-const LOOK_FOR_DUE_CLUSTERS: Duration = Duration::from_secs(5);
-const POD_LISTS_AT_ONCE: usize = 4;
 const LAST_SAVE: Duration = Duration::from_secs(3);
 const KEPT_MONTHS: i32 = 13;
+const MAX_CACHED_DAYS: usize = 200;
 
 /// By cluster.
 pub type Day = BTreeMap<String, DailyUsage>;
 
-/// When a cluster's pods were last listed, and what they showed.
-type PodList = (Instant, Option<Arc<NamespaceShares>>);
+/// One day of some clusters.
+#[derive(Debug, Default)]
+pub struct DayTotals {
+    pub groups: UsageGroups,
+    /// For how long the hub ran.
+    pub seconds: f64,
+    /// Those that could not be read for some of that time.
+    pub clusters_unknown: usize,
+}
 
 #[derive(Debug)]
 pub struct UsageRecorder {
     store: Store,
     unsaved: Mutex<Unsaved>,
-    /// By cluster.
-    shares: watch::Sender<HashMap<String, PodList>>,
+    /// By day, dimension and selector. A page asks again each second, and a past day never changes.
+    past: Mutex<HashMap<(Date, String), Arc<DayTotals>>>,
 }
 
 /// Whole days, so that saving one twice does no harm.
@@ -61,7 +66,7 @@ impl UsageRecorder {
         Self {
             store,
             unsaved: Mutex::new(unsaved),
-            shares: watch::Sender::default(),
+            past: Mutex::default(),
         }
     }
 
@@ -76,8 +81,11 @@ impl UsageRecorder {
                 }
             }
         };
-        stop.run_until_cancelled(futures::future::join(accrue, self.follow_pods(fleet_state)))
-            .await;
+        stop.run_until_cancelled(futures::future::join(
+            accrue,
+            fleet_state.pods.run(fleet_state),
+        ))
+        .await;
         let last = async {
             self.accrue(fleet_state).await;
             self.save().await
@@ -85,8 +93,31 @@ impl UsageRecorder {
         timeout(LAST_SAVE, last).await.ok();
     }
 
-    pub fn shares(&self, cluster: &str) -> Option<Arc<NamespaceShares>> {
-        self.shares.borrow().get(cluster)?.1.clone()
+    pub async fn totals(
+        &self,
+        day: Date,
+        by: &By,
+        selector: &Selector,
+    ) -> Result<Arc<DayTotals>, StoreError> {
+        let (key, is_past) = ((day, format!("{by} {selector}")), day < today());
+        if let Some(totals) = self.past.lock().await.get(&key) {
+            return Ok(Arc::clone(totals));
+        }
+        let (recorded, mut totals) = (self.of_day(day).await?, DayTotals::default());
+        for (name, usage) in recorded
+            .iter()
+            .filter(|(name, it)| selector.matches_named(name, &it.labels))
+        {
+            usage.add_to(&mut totals.groups, name, std::slice::from_ref(by));
+            totals.seconds = totals.seconds.max(usage.seconds + usage.unknown_seconds);
+            totals.clusters_unknown += usize::from(usage.unknown_seconds > MAX_STEP.as_secs_f64());
+        }
+        let (totals, mut past) = (Arc::new(totals), self.past.lock().await);
+        if past.len() >= MAX_CACHED_DAYS {
+            past.clear();
+        }
+        past.extend(is_past.then(|| (key, Arc::clone(&totals))));
+        Ok(totals)
     }
 
     pub async fn of_day(&self, day: Date) -> Result<Day, StoreError> {
@@ -113,12 +144,14 @@ impl UsageRecorder {
             .as_secs_f64();
         let day = unsaved.days.entry(date).or_default();
         for view in fleet_state.clusters().unwrap_or_default() {
-            let (usage, shares) = (
+            let (usage, pods) = (
                 day.entry(view.status.name.clone()).or_default(),
-                self.shares(&view.status.name),
+                fleet_state.pods.last(&view.status.name),
             );
             if view
-                .with_nodes(None, |nodes| usage.add(nodes, shares.as_deref(), seconds))
+                .with_nodes(None, |nodes| {
+                    usage.add(nodes, pods.as_ref().map(|it| &it.shares), seconds)
+                })
                 .is_none()
             {
                 usage.labels.clone_from(&view.labels);
@@ -137,76 +170,5 @@ impl UsageRecorder {
         self.store
             .prune_usage(today.first_of_month().saturating_sub(KEPT_MONTHS.months()))
             .await
-    }
-
-    /// Only where there is a cost to share out.
-    async fn follow_pods(&self, fleet_state: &FleetState) {
-        loop {
-            let mut due = fleet_state.clusters().unwrap_or_default();
-            self.shares.send_modify(|all| {
-                all.retain(|_, (read, shares)| {
-                    read.elapsed() < 2 * READ_PODS_EVERY
-                        && (shares.is_some() || read.elapsed() < MAX_STEP)
-                })
-            });
-            due.retain(|view| {
-                let is_due = self
-                    .shares
-                    .borrow()
-                    .get(&view.status.name)
-                    .is_none_or(|(read, _)| read.elapsed() > READ_PODS_EVERY);
-                is_due && view.totals.is_some_and(|it| it.cost.usd_per_hour.is_some())
-            });
-            let read =
-                stream::iter(due).for_each_concurrent(POD_LISTS_AT_ONCE, |view| async move {
-                    let shares = read_shares(&view).await.map(Arc::new);
-                    self.shares.send_modify(|all| {
-                        drop(all.insert(view.status.name.clone(), (Instant::now(), shares)))
-                    });
-                });
-            read.await;
-            sleep(LOOK_FOR_DUE_CLUSTERS).await;
-        }
-    }
-}
-
-async fn read_shares(view: &ClusterView) -> Option<NamespaceShares> {
-    let requests = view.read_requests(&[By::Namespace]).await?;
-    view.with_nodes(Some(&requests), NamespaceShares::of)
-}
-
-impl ClusterView {
-    /// Lists its pods.
-    pub async fn read_requests(&self, by: &[By]) -> Option<NodeRequests> {
-        let mut requests = NodeRequests::new(by);
-        self.connection
-            .as_ref()
-            .ok()?
-            .for_each_pod(|pod| requests.add(pod))
-            .await
-            .ok()?;
-        Some(requests)
-    }
-
-    /// `None` where its claims cannot be read.
-    pub fn with_nodes<T>(
-        &self,
-        requests: Option<&NodeRequests>,
-        read: impl FnOnce(ClusterNodes<'_>) -> T,
-    ) -> Option<T> {
-        let claims = Vec::from_iter(
-            self.cluster_objects
-                .claims
-                .as_ref()?
-                .iter()
-                .map(AsRef::as_ref),
-        );
-        Some(read(ClusterNodes {
-            name: &self.status.name,
-            labels: &self.labels,
-            claims: &claims,
-            prices: self.prices.as_ref(),
-            requests,
-        }))
     }
 }

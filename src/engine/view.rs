@@ -14,7 +14,7 @@ use crate::decide::plan::{Plan, Scene};
 use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
 use crate::io::kube::Connection;
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
-use crate::model::intervention::Timed;
+use crate::model::intervention::InForce;
 use crate::model::karpenter::{Catalog, ObjectId, StringMap};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::{Mode, Via};
@@ -47,9 +47,8 @@ pub struct ClusterView {
     /// An error while it does not answer, so that a command need not wait for it.
     pub(super) connection: Knowledge<Connection>,
     /// Why the newest revision does not render.
-    fault: Option<String>,
-    /// Its freezes and avoided zones that were given an end.
-    pub(super) timed: Vec<Timed>,
+    pub fault: Option<String>,
+    pub in_force: Vec<InForce>,
     /// If it has nothing to report or do: until when time alone cannot change that.
     pub(super) unchanged_until: Option<Timestamp>,
 }
@@ -71,7 +70,7 @@ pub struct Plans {
 }
 
 impl Plans {
-    pub const WAITS: &str = "the rollout has not brought it here: see `fleetwright rollout status`";
+    pub const WAITS: &str = "the rollout has not brought it here yet";
 
     pub fn all(&self) -> impl Iterator<Item = &Planned> {
         let others = self.newest.iter().chain(self.previews.values());
@@ -104,8 +103,13 @@ impl ClusterView {
     /// Whether a reader would see no difference.
     pub(super) fn reads_as(&self, other: &Self) -> bool {
         (&self.status, &self.drift, &self.plan) == (&other.status, &other.drift, &other.plan)
-            && (self.totals, &self.revision, &self.labels)
-                == (other.totals, &other.revision, &other.labels)
+            && (self.totals, &self.revision, &self.labels, &self.in_force)
+                == (
+                    other.totals,
+                    &other.revision,
+                    &other.labels,
+                    &other.in_force,
+                )
     }
 
     pub(super) fn connecting(assignment: &Assignment) -> Self {
@@ -163,7 +167,7 @@ impl ClusterView {
             fault: assignment.fault.clone(),
             unchanged_until: None,
             connection: Err(observed.as_ref().err().cloned().unwrap_or_else(unanswered)),
-            timed: observed.as_ref().map(Timed::all_on).unwrap_or_default(),
+            in_force: observed.as_ref().map(InForce::all_on).unwrap_or_default(),
             cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),
             status,
         };

@@ -438,6 +438,10 @@ impl Worker {
         if let (Some(connection), Ok(_)) = (&self.connection, observed) {
             view.connection = Ok(connection.clone());
         }
+        if observed.is_err() {
+            // None of it ends because the cluster is out of reach.
+            view.in_force.clone_from(&self.view.borrow().in_force);
+        }
         let view = Arc::new(view);
         let before = self.view.send_replace(Arc::clone(&view));
         // A worker that has been stopped may have a successor.

@@ -1,7 +1,12 @@
 //! The stable names of findings, which `fleet.yaml`, the checks and the reports all speak in.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::humanize::name_of;
 
 /// How much a finding matters.
 // Sorts worst first.
@@ -23,11 +28,11 @@ pub enum Severity {
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     // In the repository.
-    /// `fleet.yaml` or a file that it names cannot be read or rendered.
+    /// A file cannot be read or rendered.
     Render,
     /// A manifest or a cluster uses a Karpenter API older than v1.
     OldApi,
-    /// The API server would refuse the object, because it does not match its CRD.
+    /// The object does not match its CRD.
     Schema,
     /// Karpenter would reject the pool's labels, taints, requirements or budget schedule.
     InvalidPool,
@@ -35,34 +40,34 @@ pub enum Code {
     Unsatisfiable,
     /// The object breaks one of the fleet's guardrails.
     Guardrail,
-    /// The pool refers to a NodeClass that the repository does not give its cluster.
+    /// The pool's NodeClass is not in Git for this cluster.
     MissingClass,
-    /// A label key looks like a misspelt well-known label, or belongs to another provider.
+    /// A label key is misspelt, or belongs to another provider.
     UnknownLabel,
     /// A zone is malformed, or pools in one cluster require different regions.
     WrongZone,
-    /// At some time of the week, no budget limits how many nodes Karpenter disrupts.
+    /// At times, no budget limits how many nodes Karpenter disrupts.
     UncappedBudget,
     /// A budget or limit stops Karpenter from ever replacing drifted nodes.
     BlockedBudget,
-    /// Pods that select one pool's custom label can get nodes from another pool.
+    /// Pods that select one pool can get another pool's nodes.
     OverlappingPools,
-    /// A static pool allows too few instance types or zones to withstand a shortage.
+    /// A static pool allows too few instance types or zones.
     NarrowStaticPool,
-    /// The image is not pinned, so a new image replaces nodes without a commit.
+    /// An unpinned image can replace nodes without a commit.
     FloatingImage,
-    /// `userData` is malformed or too large, or has a leftover placeholder.
+    /// The user data is malformed, too large or unfinished.
     UserData,
-    /// A Bottlerocket class puts its largest disk on a device that pods cannot use.
+    /// Pods cannot use the Bottlerocket class's largest disk.
     UnusedDisk,
     /// YAML reads an unquoted value differently from how it is written.
     AmbiguousValue,
-    /// A key or value contains an invisible character, such as a zero-width space.
+    /// A key or value contains an invisible character.
     InvisibleCharacter,
-    /// Reports how many instance types in the catalogue meet the pool's requirements.
+    /// How many instance types meet the pool's requirements.
     InstanceTypes,
     // In a cluster.
-    /// The cluster does not respond, or has no usable context or credential.
+    /// The cluster cannot be reached.
     Unreachable,
     /// The cluster does not serve the NodePool API.
     KarpenterMissing,
@@ -70,9 +75,9 @@ pub enum Code {
     ControllerDown,
     /// Nodes that worked are no longer Ready.
     NodesNotReady,
-    /// A NodeClass uses an image family that the cluster's Kubernetes version does not have.
+    /// This Kubernetes version has no image of the class's family.
     UnsupportedImageFamily,
-    /// A NodeClass is not Ready, or is being deleted while still in use.
+    /// A NodeClass is not Ready, or is being deleted.
     ClassNotReady,
     /// A static pool keeps creating and deleting NodeClaims that never launch.
     ClaimChurn,
@@ -86,9 +91,9 @@ pub enum Code {
     RegistrationFailing,
     /// A node has joined the cluster but does not finish initializing.
     NodeNotInitialized,
-    /// Pods that ran well on older nodes fail on nodes of the current spec.
+    /// Pods that ran on older nodes fail on new ones.
     PodsFailingOnNewNodes,
-    /// New nodes are drifted as soon as they launch, so replacement never ends.
+    /// New nodes are drifted at launch, so replacement never ends.
     DriftedAtBirth,
     /// A running node breaks a pool's requirements or a guardrail.
     NonconformingNode,
@@ -102,7 +107,7 @@ pub enum Code {
     PoolNotReady,
     /// Karpenter rejects a NodeOverlay and ignores all of it.
     OverlayRejected,
-    /// A static pool has fewer nodes than its `replicas`.
+    /// A static pool has fewer nodes than its replicas.
     StaticPoolShort,
     /// Pods have been unschedulable for too long.
     PodsPending,
@@ -110,21 +115,29 @@ pub enum Code {
     ReplacementStalled,
     /// The cluster has no NodePool.
     NoPools,
-    /// Another writer keeps changing an object back, so the hub has stopped writing it.
+    /// Another writer keeps changing an object back.
     WriteConflict,
-    /// The hub could not write an intervention, such as a freeze, to a pool.
+    /// A freeze or other intervention could not be written.
     InterventionFailed,
-    /// One of a wave's `checks` failed, which fails the cluster's gate.
+    /// One of the wave's checks failed.
     CheckFailed,
     /// A pool is close to one of its limits.
     NearLimit,
-    /// This release of Karpenter does not support the cluster's Kubernetes version.
+    /// Karpenter is too old for the cluster's Kubernetes version.
     KarpenterTooOld,
-    /// Nodes run an image that was released longer ago than `health.imageMaxAge`.
+    /// Nodes run an old image.
     OldImage,
 }
 
 impl Code {
+    /// Its doc comment, with no full stop.
+    pub fn headline(self) -> &'static str {
+        static ALL: LazyLock<BTreeMap<String, String>> =
+            LazyLock::new(|| Code::descriptions().into_iter().collect());
+        ALL.get(&name_of(self))
+            .map_or("", |it| it.trim_end_matches('.'))
+    }
+
     /// Each code's name, with its doc comment.
     pub fn descriptions() -> Vec<(String, String)> {
         let schema = schemars::schema_for!(Self).to_value();
@@ -185,6 +198,24 @@ impl Code {
             | Self::KarpenterTooOld
             | Self::NearLimit => Severity::Warning,
             Self::FloatingImage | Self::InstanceTypes | Self::OldImage => Severity::Info,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_has_a_short_headline_in_plain_text() {
+        for (name, _) in Code::descriptions() {
+            let headline = serde_json::from_value::<Code>(name.into())
+                .unwrap()
+                .headline();
+            assert!(
+                (4..=12).contains(&headline.split(' ').count()) && !headline.contains('`'),
+                "{headline}"
+            );
         }
     }
 }

@@ -91,12 +91,6 @@ impl Origin {
             .chain(earlier)
             .collect()
     }
-
-    pub fn text(&self) -> String {
-        self.value
-            .as_ref()
-            .map_or_else(|| "(removed)".into(), value_text)
-    }
 }
 
 fn input(input: &Input) -> String {

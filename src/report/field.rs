@@ -4,13 +4,23 @@ use serde_json::Value;
 
 use super::page::printable;
 use crate::decide::drift::FieldReport;
-use crate::model::karpenter::{FieldPath, Step};
+use crate::model::karpenter::{Effect, FieldPath, Step};
 
 impl FieldReport {
     /// The live value and Git's, for people.
     pub fn texts(&self) -> [String; 2] {
         let mut texts = texts(&self.path, [self.live.as_ref(), self.desired.as_ref()]).into_iter();
         [(); 2].map(|()| texts.next().unwrap_or_default())
+    }
+
+    pub fn describe_effect(&self) -> Option<&'static str> {
+        match self.effect {
+            Effect::ReplacesAll => Some("replaces all nodes"),
+            Effect::ReplacesUnmatched => Some("replaces nodes that no longer match"),
+            Effect::CloudLookup => Some("depends on a cloud look-up"),
+            Effect::Unknown => Some("effect unknown for this provider"),
+            Effect::ReplacesNone => None,
+        }
     }
 
     /// Whether it shows digests in place of `userData`.
@@ -36,7 +46,7 @@ impl FieldReport {
 
 /// A field's values, for people. Strings get quotes only where nothing else would tell two apart,
 /// as with `"1"` and `1`.
-pub(super) fn texts<'a>(
+pub fn texts<'a>(
     path: &FieldPath,
     values: impl IntoIterator<Item = Option<&'a Value>>,
 ) -> Vec<String> {

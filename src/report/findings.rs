@@ -29,6 +29,9 @@ pub struct FindingReport {
     /// The text of the line, for a file that could not be read or rendered.
     #[serde(skip)]
     source: Option<String>,
+    /// The end of `message`.
+    #[serde(skip)]
+    help: Option<String>,
 }
 
 /// One finding, and the clusters that have it.
@@ -68,12 +71,24 @@ impl FindingReport {
             line: position.map(|at| at.line),
             column: position.and_then(|at| at.column),
             code: finding.code,
+            help: finding.help.as_ref().map(ToString::to_string),
             kind: object.map(|id| id.kind.to_string()),
             name: object.map(|id| id.name.clone()),
             message: finding.message.clone() + &member.into_iter().chain(help).collect::<String>(),
             source: (location.filter(|_| finding.code == Code::Render))
                 .map(|at| at.quoted_line().trim().chars().take(200).collect()),
         }
+    }
+
+    /// What is wrong, and what to do.
+    pub fn cause_and_fix(&self) -> (&str, Option<&str>) {
+        let apart = self.help.as_deref().and_then(|help| {
+            Some((
+                self.message.strip_suffix(help)?.strip_suffix("; ")?,
+                Some(help),
+            ))
+        });
+        apart.unwrap_or((&self.message, None))
     }
 
     /// `policies/web.yaml:12 NodePool/web`, or as much of that as it has.
@@ -132,6 +147,7 @@ impl SharedFinding {
             plain(name_of(finding.code)),
             plain(finding.place()),
         ];
+        let (cause, fix) = finding.cause_and_fix();
         let source = finding
             .source
             .iter()
@@ -139,8 +155,11 @@ impl SharedFinding {
         let clusters = self.describe_clusters().map(|text| Tone::Quiet.on(text));
         page.item(
             title,
-            source
-                .chain([plain(&finding.message)])
+            [plain(finding.code.headline())]
+                .into_iter()
+                .chain(source)
+                .chain([plain(cause)])
+                .chain(fix.map(|it| Tone::Good.on(format!("fix: {it}"))))
                 .chain(clusters)
                 .collect::<Vec<_>>(),
         );

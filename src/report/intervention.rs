@@ -67,7 +67,8 @@ impl ClusterIntervention {
         }
     }
 
-    fn zone_lines(&self, zone: &ZoneImpact) -> Vec<Cell> {
+    /// What avoiding the zone leaves to the operator.
+    pub fn zone_lines(&self, zone: &ZoneImpact) -> Vec<Cell> {
         let left = zone
             .left_alone
             .iter()

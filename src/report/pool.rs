@@ -54,13 +54,9 @@ impl NodeReport {
                 .collect(),
         }
     }
-
-    pub fn is_settled(&self) -> bool {
-        self.registered && !self.leaving && self.drift.is_none() && self.breaks.is_empty()
-    }
 }
 
-/// How many drifted nodes may go at once, through a stretch of time.
+/// How many nodes may go at once, through a stretch of time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct BudgetSpan {
     #[schemars(with = "DateTime")]
@@ -73,12 +69,12 @@ pub struct BudgetSpan {
 
 impl BudgetSpan {
     /// Seven days from the start of today, in UTC as Karpenter's schedules are.
-    pub fn week(pool: PoolSpec<'_>, nodes: usize, now: Timestamp) -> Vec<Self> {
+    pub fn week(pool: PoolSpec<'_>, reason: Reason, nodes: usize, now: Timestamp) -> Vec<Self> {
         let midnight = now.as_second() - now.as_second().rem_euclid(24 * 3600);
         let start = Timestamp::from_second(midnight).unwrap_or(now);
         let week = start..start.checked_add(WEEK).unwrap_or(start);
         let mut spans: Vec<Self> = Vec::new();
-        for (piece, allowed) in Budgets::of(pool, Reason::Drifted).timeline(nodes, week) {
+        for (piece, allowed) in Budgets::of(pool, reason).timeline(nodes, week) {
             let nodes = match allowed {
                 Allowance::Nodes(nodes) => Some(nodes),
                 Allowance::Unlimited => None,
@@ -106,7 +102,7 @@ mod tests {
         let office = json!({"nodes": "0", "schedule": "0 9 * * mon-fri", "duration": "8h"});
         let spec = json!({"disruption": {"budgets": [office]}});
         let monday_noon = "2024-01-01T12:00:00Z".parse().unwrap();
-        let week = BudgetSpan::week(PoolSpec(&spec), 10, monday_noon);
+        let week = BudgetSpan::week(PoolSpec(&spec), Reason::Drifted, 10, monday_noon);
         let hours =
             |span: &BudgetSpan| (span.until.duration_since(span.from).as_hours(), span.nodes);
         let week: Vec<_> = week.iter().map(hours).collect();

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::decide::health::{Finding, causes, group_by_cause};
+use crate::decide::rollout::Phase;
 use crate::engine::ClusterView;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::{count, name_of};
@@ -19,6 +20,7 @@ pub struct AttentionItem<'a> {
     pub severity: Severity,
     /// A finding's code; or `unknown`, `not-delivered`, `held`, `drifted`, or a rollout's state.
     pub what: String,
+    pub headline: &'static str,
     pub object: Option<String>,
     /// One cluster's words stand for all.
     pub message: String,
@@ -27,6 +29,8 @@ pub struct AttentionItem<'a> {
     pub clusters: BTreeSet<&'a str>,
     /// The page that shows more, where that is not a cluster's own.
     pub page: Option<&'static str>,
+    /// Of its findings, if it has any.
+    pub cause: Option<&'a str>,
 }
 
 pub fn concerns<'a>(
@@ -43,7 +47,7 @@ pub fn concerns<'a>(
             let object = Some(change.id());
             Some(AttentionItem {
                 object,
-                ..AttentionItem::new(severity, what, change.reason())
+                ..AttentionItem::new(severity, what, change.cause())
             })
         })
     };
@@ -51,7 +55,7 @@ pub fn concerns<'a>(
         .chain(shared(views, unknown))
         .chain(stopped(
             Severity::Error,
-            "not-delivered",
+            ("not-delivered", "A change cannot be delivered"),
             &[Progress::Invalid, Progress::Failed],
         ))
         .chain(rollout.into_iter().flat_map(|it| of_rollout(it, views)))
@@ -63,10 +67,16 @@ pub fn concerns<'a>(
 }
 
 impl AttentionItem<'_> {
-    fn new(severity: Severity, what: &str, message: impl Into<String>) -> Self {
+    fn new(
+        severity: Severity,
+        (what, headline): (&str, &'static str),
+        message: impl Into<String>,
+    ) -> Self {
         Self {
             severity,
             what: what.into(),
+            headline,
+            cause: None,
             object: None,
             message: message.into(),
             since: None,
@@ -85,10 +95,11 @@ fn findings(views: &[Arc<ClusterView>]) -> impl Iterator<Item = AttentionItem<'_
     groups.into_iter().map(|group| AttentionItem {
         object: Some(group.lead.object.to_string()),
         since: group.since(),
+        cause: Some(&group.lead.cause),
         clusters: group.clusters(),
         ..AttentionItem::new(
             group.lead.severity,
-            &name_of(group.lead.code),
+            (&name_of(group.lead.code), group.lead.headline),
             &group.lead.message,
         )
     })
@@ -122,8 +133,13 @@ fn shared<'a>(
 fn unknown<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     let error = view.drift.error.as_ref().or(view.status.error.as_ref())?;
     let is_told = |it: &Finding| matches!(it.code, Code::Unreachable | Code::KarpenterMissing);
-    (!view.status.findings.iter().any(is_told))
-        .then(|| AttentionItem::new(Severity::Error, "unknown", error))
+    (!view.status.findings.iter().any(is_told)).then(|| {
+        AttentionItem::new(
+            Severity::Error,
+            ("unknown", "Part of the cluster's state is unknown"),
+            error,
+        )
+    })
 }
 
 fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
@@ -142,7 +158,11 @@ fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
         object: Some(format!("{}/{}", object.kind, object.name)),
         since: field.time,
         page: Some("/drift"),
-        ..AttentionItem::new(Severity::Warning, "drifted", message)
+        ..AttentionItem::new(
+            Severity::Warning,
+            ("drifted", "An object was changed outside Git"),
+            message,
+        )
     })
 }
 
@@ -157,7 +177,11 @@ fn held<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     Some(AttentionItem {
         object: Some(change.id()),
         page: Some("/rollout"),
-        ..AttentionItem::new(Severity::Warning, "held", change.reason())
+        ..AttentionItem::new(
+            Severity::Warning,
+            ("held", "A change waits for your consent"),
+            change.cause(),
+        )
     })
 }
 
@@ -166,18 +190,26 @@ fn of_rollout<'a>(
     rollout: &'a RolloutReport,
     views: &[Arc<ClusterView>],
 ) -> Vec<AttentionItem<'a>> {
-    let concern = |severity, what: &str, message: String| AttentionItem {
+    let concern = |severity, what: (&str, &'static str), message: String| AttentionItem {
         page: Some("/rollout"),
         ..AttentionItem::new(severity, what, message)
     };
-    let stopped = (rollout.error.iter())
-        .map(|error| concern(Severity::Error, "rollout-stopped", error.clone()));
+    let stopped = (rollout.error.iter()).map(|error| {
+        concern(
+            Severity::Error,
+            (
+                "rollout-stopped",
+                "The newest commit is not being rolled out",
+            ),
+            error.clone(),
+        )
+    });
     let halts = rollout.halts.iter().map(|halt| AttentionItem {
         since: Some(halt.since),
         clusters: halt.cluster.as_deref().into_iter().collect(),
         ..concern(
             Severity::Error,
-            "rollout-halted",
+            ("rollout-halted", "The rollout has halted"),
             format!("{}: {}", halt.headline(), halt.reason),
         )
     });
@@ -185,7 +217,7 @@ fn of_rollout<'a>(
         since: Some(act.at),
         ..concern(
             Severity::Warning,
-            "rollout-paused",
+            ("rollout-paused", "The rollout is paused"),
             format!("{} paused the rollout", act.by),
         )
     });
@@ -199,7 +231,14 @@ fn of_rollout<'a>(
             object: Some("Rollout".into()),
             ..concern(
                 Severity::Warning,
-                &name_of(cluster.state),
+                (
+                    &name_of(cluster.state),
+                    match cluster.state {
+                        Phase::AwaitingApproval => "The rollout waits for your approval",
+                        Phase::NeedsOperator => "The rollout waits for your decision",
+                        _ => "The rollout is blocked",
+                    },
+                ),
                 cluster.reason.clone(),
             )
         });

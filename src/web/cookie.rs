@@ -1,4 +1,4 @@
-//! The hub's two cookies. No script can read them, and no other site's form can send them.
+//! The hub's cookies. No script can read those that it sets, and no other site's form can send them.
 
 use std::time::Duration;
 
@@ -8,6 +8,9 @@ use http::{HeaderMap, HeaderName, header};
 pub const SESSION: Cookie = Cookie("fleetwright-session", super::access::LIFETIME);
 /// A sign-in that has gone to the OIDC provider.
 pub const ATTEMPT: Cookie = Cookie("fleetwright-sign-in", Duration::from_mins(10));
+
+/// The page's script sets this one, to an IANA name.
+pub const TIME_ZONE: Cookie = Cookie("fleetwright-time-zone", Duration::ZERO);
 
 /// Its name, and how long it lasts.
 pub struct Cookie(&'static str, Duration);

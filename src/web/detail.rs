@@ -15,7 +15,8 @@ use crate::decide::health::{Finding, Pool};
 use crate::decide::plan::State;
 use crate::engine::{ClusterView, FleetState};
 use crate::model::karpenter::{
-    ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Requirements, Role, StringMap,
+    ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Reason, Requirements, Role,
+    StringMap,
 };
 use crate::model::suggest;
 use crate::repo::fleet::Mode;
@@ -147,10 +148,7 @@ impl<'a> PoolDetail<'a> {
     ) -> Result<Self, Refusal> {
         let view = find(views, cluster)?;
         let id = GroupKind::pool().named(name);
-        let live = view
-            .cluster_objects
-            .objects()
-            .find(|object| object.id() == id);
+        let live = view.cluster_objects.object(&id);
         let manifest = (view.cluster_objects.desired.as_ref())
             .and_then(|it| render::explain(it, &id, &FieldPath::default()));
         if live.is_none() && manifest.is_none() {
@@ -174,6 +172,7 @@ impl<'a> PoolDetail<'a> {
         let budget = spec.zip(nodes.as_ref()).map(|(spec, nodes)| {
             BudgetSpan::week(
                 spec,
+                Reason::Drifted,
                 nodes.iter().filter(|node| node.registered).count(),
                 now,
             )

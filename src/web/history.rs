@@ -17,7 +17,7 @@ use crate::model::suggest;
 use crate::repo::fleet::Selector;
 use crate::report::History;
 
-pub const PARAMETERS: [(&str, &str); 9] = [
+pub const PARAMETERS: [(&str, &str); 10] = [
     ("cluster", "Only these clusters, with commas between"),
     ("selector", "Only the clusters whose labels match"),
     ("pool", "Only these pools"),
@@ -28,6 +28,7 @@ pub const PARAMETERS: [(&str, &str); 9] = [
     ),
     ("since", "A time, a date, or an age such as `2h`"),
     ("until", "The same"),
+    ("order", "`newest` first, as by default, or `oldest`"),
     ("limit", "The most entries to give"),
     ("cursor", "The `next` of the page before"),
 ];
@@ -72,13 +73,13 @@ fn parse(
     let (mut query, mut selector) = (Query::default(), None);
     for (name, value) in parameters {
         let wrong = |why: &str| format!("`{name}` is wrong: {why}");
-        let values = || value.split(',').map(String::from);
+        let values = || value.split(',').map(|it| it.trim().to_owned());
         match name.as_str() {
             "cluster" => query.clusters.extend(values()),
             "pool" => query.pools.extend(values()),
             "kind" => query.kinds.extend(values()),
             // A name can have a comma in it.
-            "actor" => query.actors.push(value.clone()),
+            "actor" => query.actors.push(value.trim().into()),
             "selector" => {
                 let parsed = value.parse::<Selector>();
                 selector = Some(parsed.map_err(|error| wrong(&error.to_string()))?);
@@ -86,6 +87,13 @@ fn parse(
             "since" => query.since = Some(parse_moment(value, now).map_err(wrong)?),
             "until" => query.until = Some(parse_moment(value, now).map_err(wrong)?),
             "cursor" => query.after = Some(value.parse().map_err(wrong)?),
+            "order" => {
+                query.is_oldest_first = match value.as_str() {
+                    "newest" => false,
+                    "oldest" => true,
+                    _ => return Err(wrong("expected `newest` or `oldest`")),
+                }
+            }
             "limit" => {
                 let allowed = |limit: &u16| (1..=Query::LARGEST_PAGE).contains(limit);
                 let expected = || wrong(&format!("expected 1 to {}", Query::LARGEST_PAGE));

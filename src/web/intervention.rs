@@ -46,6 +46,6 @@ pub async fn command(
     };
     let report = visit.fleet_state.intervene(&run, &request.clusters).await;
     report
-        .map(Json)
+        .map(|it| Json(InterventionReport::new(&it)))
         .map_err(|why| refuse(StatusCode::BAD_REQUEST, why))
 }

@@ -48,5 +48,7 @@ pub struct WebState {
     pub access: Access,
     pub tls: Option<Tls>,
     pub webhook_secret: Option<SecretString>,
+    /// Shown on every page.
+    pub banner: Option<String>,
     pub stop: CancellationToken,
 }

@@ -38,7 +38,12 @@ const LARGEST_REPORT_REQUEST: usize = 16 << 20;
 pub const DEADLINE: Duration = Duration::from_secs(30);
 
 const SCRIPT: &str = include_str!("assets/dashboard.js");
-const STYLE: &str = include_str!("assets/dashboard.css");
+const STYLE: [&str; 4] = [
+    BASE_STYLE,
+    include_str!("assets/layout.css"),
+    include_str!("assets/components.css"),
+    include_str!("assets/graphics.css"),
+];
 
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -70,8 +75,15 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     get("/clusters/{cluster}", pages::cluster::page, "A cluster's page"),
     get("/clusters/{cluster}/pools/{pool}", pages::pool::page, "A pool's page"),
     get("/drift", pages::drift::page, "The Drift page"),
+    get("/findings", pages::findings::page, "The Findings page"),
     get("/history", pages::history::page, "The History page"),
+    get("/images", pages::images::page, "The Images page"),
+    get("/nodes", pages::nodes::page, "The Nodes page"),
+    get("/pools", pages::pools::page, "The Pools page"),
+    get("/pools/{pool}", pages::pools::across_clusters, "A pool in every cluster"),
     get("/rollout", pages::rollout::page, "The Rollout page"),
+    post("/rollout/preview", pages::emergency::preview, "What an emergency command would do, for its dialog").text("text/html"),
+    get("/search", pages::search::page, "The Search page"),
 
     get("/api/v1/agents", agents::list, "Each agent's version and link").json::<AgentList>(),
     post("/api/v1/agents", agents::command, "Make or revoke an agent's token").json::<agents::AgentAnswer>().takes::<agents::AgentCommand>(),
@@ -96,7 +108,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     post("/sign-out", sign_in::sign_out, "End this session").text("text/plain").role(Some(Role::Viewer)),
 
     // None of these tells anything of the fleet.
-    asset("/dashboard.css", "text/css; charset=utf-8", [BASE_STYLE, STYLE].concat()).role(None),
+    asset("/dashboard.css", "text/css; charset=utf-8", STYLE.concat()).role(None),
     asset("/dashboard.js", "text/javascript; charset=utf-8", SCRIPT.into()).role(None),
     get(LINK_PATH, agents::link, "An agent's WebSocket, with its own token").text("text/plain").query(&agents::LINK_PARAMETERS).role(None),
     get("/healthz", "ok\n", "Whether the process serves").text("text/plain").role(None),

@@ -72,7 +72,20 @@ impl Tls {
 pub async fn serve(listener: TcpListener, site: WebState) {
     let site = Arc::new(site);
     let serve = serve_routes(&listener, routes::router(&site), site.tls.as_ref());
-    site.stop.run_until_cancelled(serve).await;
+    let (access, store) = (&site.access, &site.fleet_state.store);
+    // Before the first request, which would else be sent to sign in.
+    timeout(Duration::from_secs(2), access.store_sessions(store))
+        .await
+        .ok();
+    let follow_revocations = async {
+        while !access.is_open() {
+            sleep(Duration::from_secs(1)).await;
+            access.store_sessions(store).await;
+        }
+    };
+    site.stop
+        .run_until_cancelled(futures::future::join(serve, follow_revocations))
+        .await;
 }
 
 /// The next connection that there is a place for.

@@ -47,7 +47,7 @@ pub async fn with_token(
     Form(query): Form<SignInQuery>,
 ) -> Response {
     let session = site.access.sign_in_with_token(query.token.trim(), from);
-    conclude(&site, &headers, &query.next, session)
+    conclude(&site, &headers, &query.next, session).await
 }
 
 pub async fn with_provider(
@@ -90,7 +90,7 @@ pub async fn callback(
         (Some(attempt), None) => oidc.finish(attempt, &callback.state, &callback.code).await,
     };
     let response = match user {
-        Ok(user) => conclude(&site, &headers, next, site.access.sign_in_vouched(user)),
+        Ok(user) => conclude(&site, &headers, next, site.access.sign_in_vouched(user)).await,
         Err(error) => {
             tracing::warn!(%from, "a sign-in failed: {error}");
             refuse(&site, StatusCode::FORBIDDEN, next, &error)
@@ -102,11 +102,12 @@ pub async fn callback(
 pub async fn sign_out(State(site): State<Arc<WebState>>, headers: HeaderMap) -> Response {
     if let Some(id) = cookie::SESSION.read(&headers) {
         site.access.sign_out(&id);
+        site.access.store_sessions(&site.fleet_state.store).await;
     }
     (StatusCode::NO_CONTENT, [cookie::SESSION.clear()]).into_response()
 }
 
-fn conclude(
+async fn conclude(
     site: &WebState,
     headers: &HeaderMap,
     next: &str,
@@ -114,6 +115,7 @@ fn conclude(
 ) -> Response {
     match session {
         Ok(id) => {
+            site.access.store_sessions(&site.fleet_state.store).await;
             let cookie = cookie::SESSION.set(&id, is_secure(site, headers));
             ([cookie], Redirect::to(own_page(next))).into_response()
         }

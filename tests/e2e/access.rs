@@ -15,7 +15,7 @@ const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded")
 const PAUSE: &str = r#"{"action": "pause", "by": "someone else"}"#;
 
 /// The status for nobody, for a viewer and for an operator.
-const TABLE: [(&str, &str, [u16; 3]); 37] = [
+const TABLE: [(&str, &str, [u16; 3]); 44] = [
     ("GET", "/", [303, 200, 200]),
     ("GET", "/capacity", [303, 200, 200]),
     ("GET", "/clusters/{cluster}", [303, 200, 200]),
@@ -23,6 +23,13 @@ const TABLE: [(&str, &str, [u16; 3]); 37] = [
     ("GET", "/drift", [303, 200, 200]),
     ("GET", "/history", [303, 200, 200]),
     ("GET", "/rollout", [303, 200, 200]),
+    ("GET", "/findings", [303, 200, 200]),
+    ("GET", "/images", [303, 200, 200]),
+    ("GET", "/nodes", [303, 200, 200]),
+    ("GET", "/pools", [303, 200, 200]),
+    ("GET", "/pools/{pool}", [303, 200, 200]),
+    ("GET", "/search", [303, 200, 200]),
+    ("POST", "/rollout/preview", [401, 403, 422]),
     ("GET", "/api/v1/agents", [401, 200, 200]),
     ("POST", "/api/v1/agents", [401, 403, 422]),
     ("GET", "/api/v1/agents/link", [400; 3]),
@@ -246,6 +253,11 @@ fn a_token_taken_out_of_the_file_stops_working_and_so_do_its_sessions() -> Resul
     };
     wait_for("the session to end", || (by_cookie() == 401).then_some(()))?;
     assert_eq!([bearing(&hub, OPERATOR), bearing(&hub, VIEWER)], [401, 200]);
+    fs::write(&file, format!("on-call operator {OPERATOR}"))?;
+    wait_for("the token to work again", || {
+        (bearing(&hub, OPERATOR) == 200).then_some(())
+    })?;
+    assert_eq!(by_cookie(), 401);
 
     fs::write(&file, format!("wall-screen {VIEWER}"))?;
     wait_for("a spoilt file to admit nobody", || {
@@ -253,6 +265,25 @@ fn a_token_taken_out_of_the_file_stops_working_and_so_do_its_sessions() -> Resul
     })?;
     assert!(hub.log().contains("line 1: expected three words") && !hub.log().contains(VIEWER));
     Ok(())
+}
+
+#[test]
+fn a_session_outlives_a_killed_hub_and_a_sign_out_does_too() {
+    let project = lonely();
+    let hub = project.hub_with_tokens();
+    let (kept, ended) = (session(&hub, OPERATOR), session(&hub, OPERATOR));
+    let sign_out = |hub: &Hub, (cookie, proof): &(String, String)| {
+        hub.post(
+            "/sign-out",
+            &[("Cookie", cookie), ("X-CSRF-Token", proof)],
+            "",
+        )
+        .status
+    };
+    assert_eq!(sign_out(&hub, &ended), 204);
+    drop(hub);
+    let hub = project.hub_with_tokens();
+    assert_eq!([&ended, &kept].map(|it| sign_out(&hub, it)), [401, 204]);
 }
 
 #[test]

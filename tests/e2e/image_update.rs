@@ -166,6 +166,9 @@ fn a_pin_that_is_computed_or_shared_with_a_cluster_that_is_not_chosen_changes_no
 #[test]
 fn a_version_that_a_guardrail_forbids_fails_the_command() {
     let rule = "guardrails: [{name: approved, kind: EC2NodeClass, rule: \"object.spec.amiSelectorTerms[0].alias.endsWith('0101')\", message: not approved}]";
-    let folder = Folder::new(&format!("policies: [{{path: policies}}]\n{rule}"), &[("policies/class.yaml", &class_yaml("al2023@v<PIN>"))]);
+    let folder = Folder::new(
+        &format!("policies: [{{path: policies}}]\n{rule}"),
+        &[("policies/class.yaml", &class_yaml("al2023@v<PIN>"))],
+    );
     folder.update(&[]).exits(1).says("not approved");
 }

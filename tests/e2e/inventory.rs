@@ -129,6 +129,9 @@ fn an_old_kubelet_outside_karpenter_blocks_an_upgrade() -> Result {
     let project = Project::synced(&cluster);
     let status = json!({"nodeInfo": {"kubeletVersion": "v1.31.9"}});
     cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "system"}, "status": status}))?;
-    project.read(&["versions", "--to-kubernetes", "1.35"]).exits(1).says("outside Karpenter: the kubelet v1.31.9 on 1 node");
+    project
+        .read(&["versions", "--to-kubernetes", "1.35"])
+        .exits(1)
+        .says("outside Karpenter: the kubelet v1.31.9 on 1 node");
     Ok(())
 }

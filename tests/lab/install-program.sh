@@ -70,6 +70,21 @@ with_apt() {
         link "$(command -v "$program")"
 }
 
+# The package's own launcher works only in an activated environment.
+typescript_from_conda_forge() {
+    from_conda_forge typescript || return 1
+    printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$home/bin/node" "$home/lib/node_modules/typescript/bin/tsc" >"$home/run"
+    chmod +x "$home/run" && link "$home/run"
+}
+
+# It is one script for the browser, from its makers' package.
+axe_from_npm() {
+    have npm || from_conda_forge nodejs || have "$home/bin/npm" || return 1
+    mkdir -p "$home" && cd "$home" || return 1
+    PATH="$PATH:$home/bin" npm pack --silent axe-core@4.14.1 >&2 && tar -xzf axe-core-*.tgz &&
+        chmod +x package/axe.min.js && link "$home/package/axe.min.js"
+}
+
 from_path() {
     case $program in
     # From 1.21 on, Go fetches the release that a go.mod asks for.
@@ -88,7 +103,9 @@ install() {
     go) from_conda_forge go-nocgo ;;
     # The package that brought the API server has these too, if that came from conda-forge.
     kube-controller-manager | kube-scheduler) link "$lab/conda/bin/$program" || from_conda_forge kubernetes-server=1.34 ;;
-    actionlint | cargo-deny | kustomize | openssl | prometheus | shellcheck | socat) from_conda_forge "$program" ;;
+    tsc) typescript_from_conda_forge ;;
+    axe-core) axe_from_npm ;;
+    actionlint | biome | cargo-deny | kustomize | openssl | prometheus | shellcheck | socat) from_conda_forge "$program" ;;
     postgres) link "$(find /usr/lib/postgresql -name postgres 2>/dev/null | sort | tail -n 1)" || from_conda_forge postgresql ;;
     nginx) debian_lists && unpack nginx && link "$home/usr/sbin/nginx" ;;
     pgbouncer) pgbouncer_from_debian ;;

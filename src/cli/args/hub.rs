@@ -15,6 +15,9 @@ pub struct HubArgs {
     /// Where to serve the dashboard and API; beyond loopback, it needs --tokens-file or OIDC
     #[arg(long, env = "FLEETWRIGHT_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = address)]
     pub listen: SocketAddr,
+    /// A line of text to show at the top of every page
+    #[arg(long, env = "FLEETWRIGHT_BANNER", value_name = "TEXT")]
+    pub banner: Option<String>,
     /// Who may use the hub: a line of `NAME viewer|operator TOKEN` for each
     #[arg(long, env = "FLEETWRIGHT_TOKENS_FILE", value_name = "FILE")]
     pub tokens_file: Option<PathBuf>,

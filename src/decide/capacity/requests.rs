@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::AddAssign;
 
-use super::By;
-use crate::model::karpenter::{GIB, Quantity, Text, label};
+use super::{By, Totals};
+use crate::model::karpenter::{Claim, GIB, Quantity, Text, label};
 use crate::model::workload::Pod;
 
 /// What a core and a GPU cost, in GiB of memory. No cloud prices them apart, so these are the usual ratios.
@@ -82,6 +82,23 @@ impl NodeRequests {
             .or_default()
             .entry(values.collect())
             .or_default() += Requests::of(requests);
+    }
+
+    /// The percentage of the node's scarcest resource that is requested.
+    pub fn fullness(&self, claim: &Claim) -> u8 {
+        let (has, mut used) = (Totals::of(claim, None).resources(), Requests::default());
+        self.on(claim.display_name(), has)
+            .for_each(|(_, it, _)| used += it);
+        let pairs = [
+            (used.vcpu, has.vcpu),
+            (used.memory, has.memory),
+            (used.gpus, has.gpus),
+        ];
+        let shares = pairs
+            .into_iter()
+            .filter(|(_, has)| *has > Quantity::ZERO)
+            .map(|(used, has)| used.to_f64() / has.to_f64());
+        (shares.fold(0.0, f64::max).min(1.0) * 100.0).round() as u8
     }
 
     /// Each group of the node's pods, with its share of the node. The shares add up to at most 1.

@@ -24,7 +24,7 @@ pub fn unread(unknown: &Unknown, policy: Policy<'_>, now: Timestamp) -> Option<F
         UnknownKind::NoAgent => (
             "agent",
             "its agent is not connected",
-            "Read the agent's log, and `fleetwright agents list`. `agents add` makes a token for a new one.",
+            "Read the agent's log. `fleetwright agents list` shows its link, and `agents add` makes a token for a new one.",
         ),
         UnknownKind::NeedsHub => (
             "needs-hub",

@@ -23,6 +23,9 @@ pub struct Finding {
     /// A pool or class wherever that makes sense, since claims, nodes and pods come and go.
     #[serde(flatten)]
     pub object: ObjectId,
+    /// The same for every finding of its code.
+    pub headline: &'static str,
+    /// The cause, as it is here.
     pub message: String,
     #[schemars(with = "Option<DateTime>")]
     pub since: Option<Timestamp>,
@@ -44,6 +47,7 @@ impl Code {
             code: self,
             severity,
             object: id.clone(),
+            headline: self.headline(),
             message,
             since: None,
             evidence: Vec::new(),
@@ -58,6 +62,14 @@ impl Finding {
     /// The moment after each write, until Karpenter has seen it. If it lasts, it becomes an error.
     pub fn is_routine(&self) -> bool {
         self.severity == Severity::Warning && self.cause.ends_with(":unreported")
+    }
+
+    /// For a reader who is not at a terminal. A command always has a sentence of its own.
+    pub fn advice_without_commands(&self) -> String {
+        let sentences = self.advice.split_inclusive(". ");
+        String::from_iter(sentences.filter(|it| !it.contains("`fleetwright ")))
+            .trim_end()
+            .into()
     }
 
     /// Narrows the cause.

@@ -21,6 +21,7 @@ mod moved_pods;
 mod no_capacity;
 mod not_ready;
 mod pending;
+mod pending_workload;
 mod pods;
 mod policy;
 mod pool;
@@ -51,6 +52,7 @@ pub use finding::Finding;
 pub use group::{CauseGroup, group_by_cause};
 use index::{ClusterIndex, PoolIndex};
 pub use moved_pods::{MovedPods, PodBaseline, PodHistory, is_rolling};
+pub use pending_workload::PendingWorkload;
 pub use policy::Policy;
 pub use pool::{Pool, Usage};
 
@@ -76,6 +78,7 @@ pub struct Assessment {
     pub kubernetes_version: Option<Text>,
     pub classes: Vec<ClassImages>,
     pub pools: Vec<Pool>,
+    pub pending: Vec<PendingWorkload>,
     /// Worst first, and causes before their consequences.
     pub findings: Vec<Finding>,
     /// What could not be read.
@@ -102,6 +105,7 @@ pub fn assess(
                 kubernetes_version: None,
                 classes: Vec::new(),
                 pools: Vec::new(),
+                pending: Vec::new(),
                 findings: finish(finding.into_iter().collect(), policy, &[]),
                 unknown: vec![unknown.clone()],
                 holds_until: now,
@@ -149,6 +153,7 @@ pub fn assess(
         kubernetes_version: observed.kubernetes_version.clone(),
         classes,
         pools: facts.pools.values().map(summarise).collect(),
+        pending: PendingWorkload::all(&facts, &findings),
         findings,
         unknown,
         holds_until: facts.clock.holds_until(),

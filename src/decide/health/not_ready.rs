@@ -133,7 +133,7 @@ fn describe<'a>(
                 String::from_iter(zone_id.map(|id| format!(" ({id})")))
             ),
             format!(
-                "If the zone is down, `fleetwright zone avoid {zone} --reason TEXT` keeps new nodes out of it."
+                "If the zone is down, avoid it, so that new nodes launch elsewhere. Run `fleetwright zone avoid {zone} --reason TEXT`."
             ),
         ),
         Group::Pool(pool) => (

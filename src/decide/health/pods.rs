@@ -30,6 +30,8 @@ pub struct Prospects {
     pub pools: Vec<String>,
     /// Why no pool fits, if none does.
     pub stranded: Option<String>,
+    /// Every pool, with why it does not fit.
+    pub rejections: Vec<(String, Option<String>)>,
 }
 
 impl Prospects {
@@ -44,6 +46,16 @@ impl Prospects {
         (placement.verdict != Verdict::NotKarpenter).then(|| {
             Rc::new(Self {
                 pools: pools.map(|(name, _)| (*name).into()).collect(),
+                rejections: placement
+                    .pools
+                    .iter()
+                    .map(|(name, fit)| {
+                        (
+                            (*name).into(),
+                            fit.as_ref().err().map(|it| it.reason.clone()),
+                        )
+                    })
+                    .collect(),
                 stranded: (placement.verdict == Verdict::Stranded).then(|| placement.why_not()),
             })
         })

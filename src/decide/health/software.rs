@@ -48,9 +48,13 @@ fn old_image(class: &ClassImages, limit: SignedDuration) -> Option<Finding> {
         list(titles, 3)
     );
     let advice = match (oldest.superseded, class.pinned) {
-        (true, _) => "The class has a newer image. Find out what keeps these nodes from being replaced.",
+        (true, _) => {
+            "The class has a newer image. Find out what keeps these nodes from being replaced."
+        }
         (false, true) => "Raise the pin in Git.",
-        (false, false) => "No newer image is known. Check the class's image selector, and the pool's `expireAfter`.",
+        (false, false) => {
+            "No newer image is known. Check the class's image selector, and the pool's `expireAfter`."
+        }
     };
     let finding = Code::OldImage.on(&class.id, Code::OldImage.severity(), message);
     Some(

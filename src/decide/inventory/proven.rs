@@ -63,7 +63,10 @@ impl<'a> ImagePods<'a> {
             return;
         };
         if *is_ready {
-            self.ready.entry((*pod.workload).clone()).or_default().insert(image);
+            self.ready
+                .entry((*pod.workload).clone())
+                .or_default()
+                .insert(image);
         } else if error.is_some() || *restarts > 0 || since.is_some_and(|it| it < self.started_by) {
             self.failing
                 .entry((*pod.workload).clone())
@@ -92,7 +95,13 @@ impl<'a> ImagePods<'a> {
                 }
             }
         }
-        let superseded = BTreeSet::from_iter(classes.iter().flat_map(|it| &it.images).filter(|it| it.superseded).map(|it| &it.id));
+        let superseded = BTreeSet::from_iter(
+            classes
+                .iter()
+                .flat_map(|it| &it.images)
+                .filter(|it| it.superseded)
+                .map(|it| &it.id),
+        );
         let newest = families.into_iter().filter_map(|(family, mut versions)| {
             let (_, images) = versions.pop_last()?;
             Some(ProvenImage {
@@ -130,14 +139,24 @@ impl<'a> ImagePods<'a> {
             .iter()
             .filter(|it| !is_ready(it) && (is_late(it) || self.observed.is_dead(it)));
         let unready = Vec::from_iter(unready.map(|it| it.display_name()));
-        let has = |pods: &BTreeMap<WorkloadId, BTreeSet<Text>>, workload, images: &BTreeSet<&Text>| {
-            pods.get(workload).is_some_and(|on| on.iter().any(|id| images.contains(id)))
-        };
+        let has =
+            |pods: &BTreeMap<WorkloadId, BTreeSet<Text>>, workload, images: &BTreeSet<&Text>| {
+                pods.get(workload)
+                    .is_some_and(|on| on.iter().any(|id| images.contains(id)))
+            };
         // One that was broken on the earlier images says nothing of this one.
-        let was_broken = |it| has(&self.failing, it, superseded) && !has(&self.ready, it, superseded);
-        let failing = Vec::from_iter(self.failing.keys().filter(|it| has(&self.failing, *it, ids) && !was_broken(*it)));
+        let was_broken =
+            |it| has(&self.failing, it, superseded) && !has(&self.ready, it, superseded);
+        let failing = Vec::from_iter(
+            self.failing
+                .keys()
+                .filter(|it| has(&self.failing, *it, ids) && !was_broken(*it)),
+        );
         // A DaemonSet's pod runs on a node that can run nothing else.
-        let is_used = self.ready.keys().any(|it| !it.is_bound_to_nodes() && has(&self.ready, it, ids));
+        let is_used = self
+            .ready
+            .keys()
+            .any(|it| !it.is_bound_to_nodes() && has(&self.ready, it, ids));
         if claims.is_empty() {
             Some("no node runs it yet".into())
         } else if !unready.is_empty() {
@@ -148,8 +167,7 @@ impl<'a> ImagePods<'a> {
         } else if !failing.is_empty() {
             Some(format!("pods fail on its nodes: {}", list(failing, 3)))
         } else {
-            (!is_used)
-                .then(|| "no workload has a Ready pod on its nodes yet".into())
+            (!is_used).then(|| "no workload has a Ready pod on its nodes yet".into())
         }
     }
 }

@@ -74,20 +74,35 @@ fn a_class_that_names_no_image_has_superseded_none() {
     let mut server = floating();
     server.edit(CLASS, "/status/amis", json!([]));
     let classes = ClassImages::all(&server.observed(), |_| false);
-    assert_eq!(Vec::from_iter(classes[0].images.iter().map(|it| it.superseded)), [false; 2]);
+    assert_eq!(
+        Vec::from_iter(classes[0].images.iter().map(|it| it.superseded)),
+        [false; 2]
+    );
 }
 
 #[test]
 fn a_name_is_rewritten_only_where_the_version_is_all_that_changes() {
     let changes = |name: &str, to: &str| {
-        let update = NewImage::parse(to)?.choose(&[desired("", &[selecting(json!({"name": name}))])], |_| true)?;
+        let update = NewImage::parse(to)?
+            .choose(&[desired("", &[selecting(json!({"name": name}))])], |_| {
+                true
+            })?;
         Ok::<_, String>(update.changes.len())
     };
     assert_eq!(changes("our-base-v1.49.0", "v1.52.0"), Ok(1));
     for (name, to) in [
-        ("bottlerocket-aws-k8s-1.34-x86_64-v1.49.0-713f44ce", "v1.52.0"),
-        ("bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-47438798", "v20260202"),
-        ("bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-20250101", "v20260202"),
+        (
+            "bottlerocket-aws-k8s-1.34-x86_64-v1.49.0-713f44ce",
+            "v1.52.0",
+        ),
+        (
+            "bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-47438798",
+            "v20260202",
+        ),
+        (
+            "bottlerocket-aws-k8s-1.34-x86_64-v1.51.0-20250101",
+            "v20260202",
+        ),
         ("ubuntu-eks-1.30.2-hardened", "v1.52.0"),
         ("our-build-47438798", "v20260202"),
         ("our-base-v20260101", "v20261399"),
@@ -133,8 +148,16 @@ fn an_image_is_proved_only_by_healthy_pods_on_its_own_nodes() {
     );
     server.put(crashing("web-1"));
     assert_eq!(refusal(&server), "", "it fails on the old image too");
-    server.put(with(pod("api", "web-1", json!({})), "/metadata/name", "api-ready"));
-    assert_eq!(refusal(&server), "pods fail on its nodes: Deployment shop/api", "it can run on the old image");
+    server.put(with(
+        pod("api", "web-1", json!({})),
+        "/metadata/name",
+        "api-ready",
+    ));
+    assert_eq!(
+        refusal(&server),
+        "pods fail on its nodes: Deployment shop/api",
+        "it can run on the old image"
+    );
     server.edit("Node/web-0", "/status/conditions", json!([]));
     assert_eq!(refusal(&server), "some of its nodes are not Ready: web-0");
     server.remove("NodeClaim/web-0");
@@ -202,7 +225,12 @@ fn upgrade(observed: &Observed, kubernetes: &str, karpenter: &str) -> Upgrade {
         kubernetes: Minor::of(kubernetes),
         karpenter: Minor::of(karpenter),
     };
-    Upgrade::of(observed, &ClassImages::all(observed, |_| false), &Ok(Vec::new()), target)
+    Upgrade::of(
+        observed,
+        &ClassImages::all(observed, |_| false),
+        &Ok(Vec::new()),
+        target,
+    )
 }
 
 #[test]

@@ -71,7 +71,12 @@ pub fn too_old(
 }
 
 impl Upgrade {
-    pub fn of(observed: &Observed, classes: &[ClassImages], other_nodes: &Knowledge<Vec<Arc<Node>>>, target: UpgradeTarget) -> Self {
+    pub fn of(
+        observed: &Observed,
+        classes: &[ClassImages],
+        other_nodes: &Knowledge<Vec<Arc<Node>>>,
+        target: UpgradeTarget,
+    ) -> Self {
         let (mut upgrade, running) = (Self::default(), KarpenterVersion::of(observed));
         let Some(present) = observed.kubernetes() else {
             upgrade
@@ -142,11 +147,19 @@ impl Upgrade {
             *kubelets.entry(version.into()).or_default() += 1;
         }
         self.check_kubelets("outside Karpenter", kubelets.iter(), to);
-        self.unknown.extend(nodes.as_ref().err().map(ToString::to_string));
+        self.unknown
+            .extend(nodes.as_ref().err().map(ToString::to_string));
     }
 
-    fn check_kubelets<'a>(&mut self, whose: impl Display, kubelets: impl Iterator<Item = (&'a Text, &'a usize)>, to: Minor) {
-        let behind = kubelets.filter(|(version, _)| Minor::of(version).is_some_and(|it| it.1.saturating_add(MAX_KUBELET_SKEW) < to.1));
+    fn check_kubelets<'a>(
+        &mut self,
+        whose: impl Display,
+        kubelets: impl Iterator<Item = (&'a Text, &'a usize)>,
+        to: Minor,
+    ) {
+        let behind = kubelets.filter(|(version, _)| {
+            Minor::of(version).is_some_and(|it| it.1.saturating_add(MAX_KUBELET_SKEW) < to.1)
+        });
         self.blockers.extend(behind.map(|(version, nodes)| {
             format!("{whose}: the kubelet {version} on {} would be over {MAX_KUBELET_SKEW} minor versions behind: replace them first", count(*nodes, "node"))
         }));

@@ -119,7 +119,9 @@ impl Hold {
             HoldKind::Adopt => format!("to take it over, {allow}"),
             HoldKind::Identity => format!("if the context is right, {allow}"),
             HoldKind::Overwrite => format!("put the edit in Git, or to revert it {allow}"),
-            HoldKind::Retire => format!("list `{name}` under `retire:` in fleet.yaml, or {allow}"),
+            HoldKind::Retire => {
+                format!("add `- name: {name}` under `retire:` in fleet.yaml, or {allow}")
+            }
             HoldKind::Empty => format!("if the cluster should have nothing, {allow}"),
             HoldKind::Uncapped => format!("give the pool a budget, or {allow}"),
             HoldKind::Strands => format!(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::gate::NodeCounts;
+use super::gate::GateProgress;
 use super::observation::{Delivery, Detail, Preview};
 use super::{Act, Halt, Inherited, Observation, Phase, Reachability, Record, ReleaseKey, Wait};
 use crate::decide::plan::Consent;
@@ -28,7 +28,7 @@ pub struct Member {
     pub reachability: Reachability,
     /// At a gate or in a rollback: how it last stood, and since when no node has gone.
     #[serde(skip)]
-    pub progress: Option<(Wait, NodeCounts, Timestamp)>,
+    pub progress: Option<(Wait, GateProgress, Timestamp)>,
 }
 
 /// An operator's order, which the cluster's pools show once it is carried out.

@@ -38,7 +38,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::model::audit::Act;
 pub use command::{Command, Refusal, Stop};
 pub use event::{EventKind, RolloutEvent};
-pub use gate::{CheckResult, CheckVerdict};
+pub use gate::{CheckResult, CheckVerdict, Condition};
 pub use halt::{Cause, Halt};
 pub use member::Freeze;
 use member::Member;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::observation::Delivery;
 use super::{
-    Act, Freeze, Halt, Held, Order, Record, ReleaseKey, RollbackPlan, RolloutEvent, SaveStep, Step,
-    Wait, Wanted,
+    Act, Condition, Freeze, Halt, Held, Order, Record, ReleaseKey, RollbackPlan, RolloutEvent,
+    SaveStep, Step, Wait, Wanted,
 };
 use crate::model::humanize::digest;
 
@@ -68,6 +68,7 @@ pub struct ClusterProgress {
     pub next: Option<Wait>,
     pub revision: Option<String>,
     pub last_good: Option<String>,
+    pub waits_for: Option<Condition>,
     pub replaced: usize,
     pub remaining: usize,
     pub approved_by: Option<String>,
@@ -363,6 +364,7 @@ impl Step<'_> {
                 .map(|(id, _)| id.clone())
                 .or(revision.map(|key| key.commit().into())),
             last_good: good.map(|key| key.commit().into()),
+            waits_for: counts.waits_for,
             replaced: counts.replaced,
             remaining: counts.remaining,
             approved_by: record.and_then(|it| Some(it.approval.as_ref()?.act.by.clone())),

@@ -179,7 +179,10 @@ impl Target {
             (Ok(connection), Some(_)) => connection.other_nodes().await,
             _ => Ok(Vec::new()),
         };
-        ClusterVersions::new(&status, asked.map(|it| Upgrade::of(&it, &status.classes, &others, to)))
+        ClusterVersions::new(
+            &status,
+            asked.map(|it| Upgrade::of(&it, &status.classes, &others, to)),
+        )
     }
 
     /// An object that the filter cannot judge is an error, since leaving it out would answer "no".

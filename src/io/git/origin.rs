@@ -43,6 +43,25 @@ impl Origin {
         }
     }
 
+    /// The page of a commit on the forge. All but Bitbucket have it at this path.
+    pub fn commit_url(&self, id: &str) -> Option<Url> {
+        let mut url = self
+            .web_url()
+            .filter(|_| id.len() >= 40 && id.bytes().all(|it| it.is_ascii_hexdigit()))?;
+        let page = if url.host_str() == Some("bitbucket.org") {
+            "commits"
+        } else {
+            "commit"
+        };
+        let path = format!(
+            "{}/{page}/{id}",
+            url.path().trim_end_matches('/').trim_end_matches(".git")
+        );
+        url.set_path(&path);
+        url.set_query(None);
+        Some(url)
+    }
+
     /// The repository's web address, without credentials. A server that is reached over SSH is
     /// taken to serve HTTPS under the same name. `None` for what is on this machine.
     pub fn web_url(&self) -> Option<Url> {
@@ -259,6 +278,36 @@ mod tests {
             ("", "refused"),
         ] {
             assert_eq!(kind(url), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_commit_links_to_its_forge_with_no_credential() {
+        let id = "0123456789abcdef0123456789abcdef01234567";
+        for (url, expected) in [
+            (
+                "https://me:s3cr3t@git.test/acme/fleet.git",
+                "https://git.test/acme/fleet/commit/",
+            ),
+            (
+                "git@github.com:acme/fleet.git",
+                "https://github.com/acme/fleet/commit/",
+            ),
+            (
+                "ssh://git@bitbucket.org/acme/fleet",
+                "https://bitbucket.org/acme/fleet/commits/",
+            ),
+        ] {
+            let origin = Origin::Git {
+                url: url.into(),
+                rev: None,
+                path: None,
+            };
+            assert_eq!(
+                origin.commit_url(id).unwrap().as_str(),
+                format!("{expected}{id}")
+            );
+            assert_eq!(origin.commit_url(&format!("{id}-dirty")), None);
         }
     }
 }

@@ -52,6 +52,10 @@ impl Packed {
         Ok(live)
     }
 
+    pub fn id(&self) -> ObjectId {
+        self.shell.id()
+    }
+
     pub(super) fn id_and_version(&self) -> (ObjectId, String) {
         let version = &self.shell.metadata.resource_version;
         (self.shell.id(), version.clone())

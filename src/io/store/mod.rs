@@ -122,7 +122,7 @@ impl Store {
         Some(read.unwrap_or_default())
     }
 
-    /// One page of the timeline, newest first, and where the next one starts.
+    /// One page of the timeline, and where the next one starts.
     pub async fn history(
         &self,
         query: &Query,

@@ -76,6 +76,7 @@ pub struct Query {
     pub until: Option<Timestamp>,
     pub after: Option<Cursor>,
     pub limit: u16,
+    pub is_oldest_first: bool,
 }
 
 impl Default for Query {
@@ -89,6 +90,7 @@ impl Default for Query {
             until: None,
             after: None,
             limit: 100,
+            is_oldest_first: false,
         }
     }
 }
@@ -105,10 +107,15 @@ impl Query {
         ]
     }
 
-    /// Its parameters are the start, the end's time and id, the limit, and then the lists' values.
+    /// Its parameters are the far end, the near end's time and id, the limit, and then the lists' values.
     fn statement(&self) -> AssertSqlSafe<String> {
+        let (far, near, order) = if self.is_oldest_first {
+            ("<", ">", "ASC")
+        } else {
+            (">=", "<", "DESC")
+        };
         let mut sql = format!(
-            "SELECT {COLUMNS} FROM timeline WHERE micros >= $1 AND (micros, id) < ($2, $3)"
+            "SELECT {COLUMNS} FROM timeline WHERE micros {far} $1 AND (micros, id) {near} ($2, $3)"
         );
         let mut places = (5..).map(|number| format!("${number}"));
         for (column, values) in self.lists() {
@@ -117,7 +124,9 @@ impl Query {
                 sql += &format!(" AND {column} IN ({})", places.join(", "));
             }
         }
-        AssertSqlSafe(sql + " ORDER BY micros DESC, id DESC LIMIT $4")
+        AssertSqlSafe(format!(
+            "{sql} ORDER BY micros {order}, id {order} LIMIT $4"
+        ))
     }
 }
 
@@ -154,12 +163,16 @@ impl Database {
     ) -> Result<(Vec<Record>, Option<Cursor>), StoreError> {
         let until = query.until.unwrap_or(Timestamp::MAX).as_microsecond();
         let after = query.after.map(|cursor| (cursor.micros, cursor.id));
-        let (end, end_id) = after.into_iter().fold((until, i64::MIN), Ord::min);
+        let since = query.since.unwrap_or(Timestamp::MIN).as_microsecond();
+        let (far, (near, near_id)) = match query.is_oldest_first {
+            true => (until, after.into_iter().fold((since, i64::MIN), Ord::max)),
+            false => (since, after.into_iter().fold((until, i64::MIN), Ord::min)),
+        };
         // One more than is wanted tells whether there is another page.
         let mut select = Statement::new(query.statement())
-            .integer(query.since.unwrap_or(Timestamp::MIN).as_microsecond())
-            .integer(end)
-            .integer(end_id)
+            .integer(far)
+            .integer(near)
+            .integer(near_id)
             .integer(i64::from(query.limit) + 1);
         for value in query.lists().into_iter().flat_map(|(_, values)| values) {
             select = select.text(value);

@@ -3,7 +3,7 @@
 
 mod command;
 mod expedite;
-mod timed;
+mod in_force;
 mod zone;
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::command::Edit;
 pub use self::expedite::Expedite;
-pub use self::timed::Timed;
+pub use self::in_force::{InForce, InForceKind};
 pub use self::zone::{AvoidedZone, Narrowing, Zones, zones_of};
 use crate::model::audit::Act;
 use crate::model::humanize::{count, list};

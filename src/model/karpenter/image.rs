@@ -158,10 +158,14 @@ impl<'a> ImageTerm<'a> {
     pub fn replaceable_pin(&self) -> Option<Pin<'a>> {
         let pin = self.pin().filter(|it| it.is_plausible())?;
         let words = Vec::from_iter(self.text().split('-'));
-        let is_release = |word: &str| Pin::parse(word).is_some_and(|it| it.kind == PinKind::Release);
+        let is_release =
+            |word: &str| Pin::parse(word).is_some_and(|it| it.kind == PinKind::Release);
         // Each Bottlerocket release has its own commit id, and a bare `1.30.2` may be Kubernetes' version.
         let has_commit = words.array_windows().any(|[before, word]| {
-            is_release(before) && before.starts_with('v') && word.len() == 8 && word.bytes().all(|it| it.is_ascii_hexdigit())
+            is_release(before)
+                && before.starts_with('v')
+                && word.len() == 8
+                && word.bytes().all(|it| it.is_ascii_hexdigit())
         });
         let is_bare = pin.kind == PinKind::Release && words.contains(&pin.text);
         (self.field != "name" || !(has_commit || is_bare)).then_some(pin)

@@ -26,7 +26,7 @@ pub struct HandEdits {
     cluster: String,
     patches: Vec<ProposedPatch>,
     /// The objects whose `userData` was edited too.
-    withheld: Vec<String>,
+    pub withheld: Vec<String>,
 }
 
 /// Entries for the end of `overrides:` in `fleet.yaml`.
@@ -152,12 +152,21 @@ impl Overrides {
         let notes = self.left_out.iter();
         let mut text: String = notes.map(|note| format!("# Left out: {note}.\n")).collect();
         if !self.overrides.is_empty() {
-            text += "# Put these after any other overrides in fleet.yaml.\noverrides:\n";
-            for line in yaml::to_string(&self.overrides)?.split_inclusive('\n') {
-                text.extend([if line == "\n" { "" } else { "  " }, line]);
-            }
+            text += "# If fleet.yaml has `overrides:` already, add only the entries, at its end.\noverrides:\n";
+            text += &self.entries()?;
         }
         Ok(text)
+    }
+
+    /// The items of the list, indented.
+    pub fn entries(&self) -> Result<String, serde_saphyr::SerializeError> {
+        let text = yaml::to_string(&self.overrides)?;
+        let lines = text
+            .split_inclusive('\n')
+            .filter(|_| !self.overrides.is_empty());
+        Ok(lines
+            .flat_map(|line| [if line == "\n" { "" } else { "  " }, line])
+            .collect())
     }
 }
 

@@ -68,6 +68,9 @@ pub struct ChangeReport {
     pub cost_change: Option<CostChange>,
     pub renamed_to: Option<String>,
     pub warnings: Vec<String>,
+    /// The reason for each of `holds`, without the way to consent.
+    #[serde(skip)]
+    hold_reasons: Vec<String>,
     /// Whether its nodes are left out of the cluster's count.
     #[serde(skip)]
     pub(super) is_stopped: bool,
@@ -113,6 +116,7 @@ impl ChangeReport {
             state,
             hold: holds.first().map(|hold| hold.kind),
             holds: holds.iter().map(|hold| hold.kind).collect(),
+            hold_reasons: holds.iter().map(|hold| hold.reason.clone()).collect(),
             message,
             fields,
             nodes: change.forecast.as_ref().ok().map(Nodes::of),
@@ -143,6 +147,23 @@ impl ChangeReport {
 
     pub fn reason(&self) -> &str {
         self.message.as_deref().unwrap_or_default()
+    }
+
+    /// The same, for a page on which consent is a button.
+    pub fn cause(&self) -> String {
+        match &self.hold_reasons[..] {
+            [] => self.reason().into(),
+            reasons => reasons.join(". Also, "),
+        }
+    }
+
+    pub fn stalls(&self) -> Vec<String> {
+        let blockers = self.pools.iter().flat_map(|it| {
+            it.blockers
+                .iter()
+                .map(|blocker| format!("pool {} will stall: {blocker}", it.pool))
+        });
+        blockers.collect()
     }
 
     /// `done`, or `held (adopt)`.

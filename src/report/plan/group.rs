@@ -20,8 +20,9 @@ const MAX_VARIANT_CLUSTERS: usize = 10;
 
 /// The same fields of the same object, in the same state. Their values may differ by cluster.
 pub struct Group<'a> {
-    first: &'a ChangeReport,
-    members: Vec<(&'a str, &'a ChangeReport)>,
+    pub first: &'a ChangeReport,
+    /// Each with its cluster.
+    pub members: Vec<(&'a str, &'a ChangeReport)>,
 }
 
 impl<'a> Group<'a> {
@@ -87,9 +88,7 @@ impl<'a> Group<'a> {
         details.extend(describe_nodes(nodes).map(|text| Tone::Warn.on(format!("it {text}"))));
         details.extend(self.pool_lines());
         details.extend(self.describe_cost().map(plain));
-        details.extend(self.remarks(Tone::Warn, |change| {
-            change.pools.iter().flat_map(blockers).collect()
-        }));
+        details.extend(self.remarks(Tone::Warn, ChangeReport::stalls));
         details.extend(self.remarks(Tone::Warn, |change| change.warnings.clone()));
         details.extend(self.remarks(change.tone(), |change| {
             change.message.iter().cloned().collect()
@@ -100,9 +99,19 @@ impl<'a> Group<'a> {
         );
     }
 
-    /// A line for each way in which the clusters change one field. None is left out, since the
-    /// rarest is often the mistake.
+    /// None is left out, since the rarest is often the mistake.
     fn field_lines(&self, index: usize) -> Vec<Cell> {
+        let variants = self.variants(index);
+        let varies = variants.len() > 1;
+        let line = |(field, clusters): (&FieldReport, Vec<&str>)| {
+            let place = varies.then(|| format!(" in {}", list(clusters, MAX_VARIANT_CLUSTERS)));
+            field_line(field, &place.unwrap_or_default())
+        };
+        variants.into_iter().map(line).collect()
+    }
+
+    /// Each way in which the clusters change one field, with those clusters.
+    pub fn variants(&self, index: usize) -> Vec<(&'a FieldReport, Vec<&'a str>)> {
         let mut variants = BTreeMap::new();
         for (cluster, change) in &self.members {
             let Some(field) = change.fields.get(index) else {
@@ -116,12 +125,7 @@ impl<'a> Group<'a> {
         variants.sort_by_key(|(field, clusters)| {
             (field.newly_allows.is_none(), clusters.first().copied())
         });
-        let varies = variants.len() > 1;
-        let line = |(field, clusters): (&FieldReport, Vec<&str>)| {
-            let place = varies.then(|| format!(" in {}", list(clusters, MAX_VARIANT_CLUSTERS)));
-            field_line(field, &place.unwrap_or_default())
-        };
-        variants.into_iter().map(line).collect()
+        variants
     }
 
     pub fn describe_cost(&self) -> Option<String> {
@@ -157,7 +161,7 @@ impl<'a> Group<'a> {
     }
 
     /// Each distinct remark once, naming its clusters unless it is true of all.
-    fn remarks(&self, tone: Tone, of: impl Fn(&ChangeReport) -> Vec<String>) -> Vec<Cell> {
+    pub fn shared(&self, of: impl Fn(&ChangeReport) -> Vec<String>) -> Vec<String> {
         let mut remarks = BTreeMap::<_, Vec<_>>::new();
         for (cluster, change) in &self.members {
             of(change)
@@ -168,11 +172,15 @@ impl<'a> Group<'a> {
         remarks.sort_by_key(|(_, clusters)| Reverse(clusters.len()));
         let line = |(remark, clusters): (String, Vec<_>)| match clusters.len() == self.members.len()
         {
-            true => tone.on(remark),
-            false => tone.on(format!("{}: {remark}", list(clusters, 3))),
+            true => remark,
+            false => format!("{}: {remark}", list(clusters, 3)),
         };
+        remarks.into_iter().map(line).collect()
+    }
+
+    fn remarks(&self, tone: Tone, of: impl Fn(&ChangeReport) -> Vec<String>) -> Vec<Cell> {
         cut(
-            remarks.into_iter().map(line).collect(),
+            self.shared(of).into_iter().map(|it| tone.on(it)).collect(),
             MAX_REMARKS,
             "further remark",
         )
@@ -180,13 +188,7 @@ impl<'a> Group<'a> {
 }
 
 fn field_line(field: &FieldReport, place: &str) -> Cell {
-    let effect = match field.effect {
-        Effect::ReplacesAll => " (replaces all nodes)",
-        Effect::ReplacesUnmatched => " (replaces nodes that no longer match)",
-        Effect::CloudLookup => " (depends on a cloud look-up)",
-        Effect::Unknown => " (effect unknown for this provider)",
-        Effect::ReplacesNone => "",
-    };
+    let effect = String::from_iter(field.describe_effect().map(|it| format!(" ({it})")));
     let (tone, wider) = match &field.newly_allows {
         Some(values) => (Tone::Warn, format!(", which newly allows {values}")),
         None => (Tone::Plain, String::new()),
@@ -195,12 +197,6 @@ fn field_line(field: &FieldReport, place: &str) -> Cell {
     let changed = if field.is_digest() { "changed, " } else { "" };
     let text = format!("{path}{place}: {changed}{live} → {desired}{wider}{effect}");
     tone.on(text).verbatim()
-}
-
-fn blockers(pool: &Impact) -> impl Iterator<Item = String> {
-    pool.blockers
-        .iter()
-        .map(|blocker| format!("pool {} will stall: {blocker}", pool.pool))
 }
 
 fn cut(mut lines: Vec<Cell>, most: usize, noun: &str) -> Vec<Cell> {

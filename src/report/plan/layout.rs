@@ -71,7 +71,7 @@ fn add_server_warnings(page: &mut Page, clusters: &[ClusterPlan]) {
 }
 
 /// What a reviewer most needs to know. `None` if nothing changes.
-fn headline(clusters: &[ClusterPlan]) -> Option<String> {
+pub(super) fn headline(clusters: &[ClusterPlan]) -> Option<String> {
     let changing: Vec<_> = clusters
         .iter()
         .filter(|cluster| !cluster.changes.is_empty())

@@ -23,6 +23,7 @@ use crate::model::karpenter::{GroupKind, ObjectId};
 use crate::repo::validate::Finding;
 pub use change::{ChangeReport, Nodes, Progress};
 pub use comparison::Comparison;
+pub use group::{Group as ChangeGroup, describe_nodes};
 
 /// What was done to a cluster, and what is left.
 #[derive(Clone, Copy, Debug)]
@@ -187,6 +188,16 @@ impl ClusterPlan {
             message: message.clone(),
         };
         self.server_warnings.extend(warnings.iter().map(warning));
+    }
+
+    /// What a reviewer most needs to know of the plans, in a few sentences.
+    pub fn headline(clusters: &[Self]) -> String {
+        Vec::from_iter(
+            [workloads::headline(clusters), layout::headline(clusters)]
+                .into_iter()
+                .flatten(),
+        )
+        .join(" ")
     }
 
     /// From a comparison of two revisions.

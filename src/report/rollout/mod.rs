@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::decide::rollout::{Act, Cause, Halt, Held, Outcome, Phase, Release, ReleaseKey, Rules};
+use crate::decide::rollout::{
+    Act, Cause, Condition, Halt, Held, Outcome, Phase, Release, ReleaseKey, Rules,
+};
 use crate::model::karpenter::{DateTime, StringMap};
 use crate::model::snapshot::Revision;
 use crate::repo::yaml::Diagnostic;
@@ -107,6 +109,9 @@ pub struct ClusterRollout {
     #[serde(rename = "due")]
     pub is_due: bool,
     pub skipped: bool,
+    /// For a cluster at its gate, the first condition that it has not met.
+    #[serde(default)]
+    pub waits_for: Option<Condition>,
     pub replaced: usize,
     pub remaining: usize,
     pub approved_by: Option<String>,
@@ -142,6 +147,7 @@ impl RolloutReport {
                 last_good: progress.last_good,
                 is_due: progress.is_due,
                 skipped: progress.is_skipped,
+                waits_for: progress.waits_for,
                 replaced: progress.replaced,
                 remaining: progress.remaining,
                 approved_by: progress.approved_by,

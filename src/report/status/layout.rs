@@ -132,7 +132,7 @@ fn add_clusters(page: &mut Page, clusters: &[ClusterStatus]) {
 
 fn add_cause(page: &mut Page, group: &CauseGroup<'_>, most_examples: usize) {
     let clusters = group.clusters();
-    let code = name_of(group.lead.code);
+    let code = format!("{} ({})", group.lead.headline, name_of(group.lead.code));
     page.heading(match (clusters.len(), group.since()) {
         (1, _) => code,
         (many, None) => format!("{code}, in {}", count(many, "cluster")),

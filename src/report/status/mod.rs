@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Page, Section, Tone, Verdict};
-use crate::decide::health::{Assessment, Finding, Health, Pool, Severity};
+use crate::decide::health::{Assessment, Finding, Health, PendingWorkload, Pool, Severity};
 use crate::decide::inventory::ClassImages;
 use crate::model::cluster::describe_unknown;
 use crate::model::karpenter::{ConditionStatus, Text};
@@ -26,6 +26,8 @@ pub struct ClusterStatus {
     /// The report of `images` has these.
     #[serde(skip)]
     pub classes: Vec<ClassImages>,
+    #[serde(skip)]
+    pub pending: Vec<PendingWorkload>,
     /// What could not be read.
     pub error: Option<String>,
     pub pools: Vec<Pool>,
@@ -42,6 +44,7 @@ impl ClusterStatus {
             classes: assessment.classes,
             error: describe_unknown(&assessment.unknown),
             pools: assessment.pools,
+            pending: assessment.pending,
             findings: assessment.findings,
         }
     }

@@ -7,6 +7,7 @@ fn cluster(number: usize, findings: Vec<Finding>) -> ClusterStatus {
     ClusterStatus {
         kubernetes_version: None,
         classes: Vec::new(),
+        pending: Vec::new(),
         name: format!("prod-{number:03}"),
         health: if findings.is_empty() {
             Health::Healthy

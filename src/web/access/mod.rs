@@ -14,22 +14,27 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
 use ring::rand::SystemRandom;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::io::reload::Reloading;
+use crate::io::store::Store;
 pub use oidc::{Attempt, Oidc, OidcError};
 pub use sessions::LIFETIME;
 use sessions::{SessionOwner, Sessions};
 use tokens::Tokens;
 
+const DOCUMENT: &str = "sessions";
 /// So that strangers cannot flood the log.
 const WARN_EVERY: Duration = Duration::from_mins(1);
 
 /// Each may do all that the one before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Viewer,
@@ -37,7 +42,7 @@ pub enum Role {
 }
 
 /// A person or a program whose credential has been checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     pub name: String,
     pub role: Role,
@@ -80,8 +85,8 @@ pub enum SignInError {
 }
 
 /// What is kept of a secret. Looking one up in a map gives nothing away by its timing.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint([u8; 32]);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "hex")] [u8; 32]);
 
 impl Fingerprint {
     pub fn of(secret: &str) -> Self {
@@ -93,6 +98,8 @@ pub struct Access {
     tokens: Option<Reloading<Tokens>>,
     pub oidc: Option<Oidc>,
     sessions: Mutex<Sessions>,
+    /// As the store has them. `None` until they have been read.
+    stored: tokio::sync::Mutex<Option<Sessions>>,
     /// When an unknown token was last logged.
     warned: Mutex<Option<Instant>>,
 }
@@ -106,6 +113,7 @@ impl Access {
             tokens: tokens_file.map(open).transpose()?,
             oidc,
             sessions: Mutex::default(),
+            stored: Default::default(),
             warned: Mutex::default(),
         })
     }
@@ -132,12 +140,55 @@ impl Access {
     }
 
     pub fn by_session(&self, id: &str) -> Option<Caller> {
-        let (holder, csrf) = lock(&self.sessions).find(id, Instant::now())?;
-        let user = match holder {
-            SessionOwner::Token(token) => self.owner_of(token).ok()?,
-            SessionOwner::Vouched(user) => user,
+        let owner = lock(&self.sessions).find(id, Timestamp::now())?;
+        let user = self.user_of(&owner);
+        if user == Err(SignInError::UnknownToken) {
+            self.sign_out(id);
+        }
+        let csrf = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(format!("csrf {id}")));
+        Some(Caller::Session {
+            user: user.ok()?,
+            csrf,
+        })
+    }
+
+    /// Reads the stored sessions once, and stores any change. The store reports its own faults.
+    pub async fn store_sessions(&self, store: &Store) {
+        let mut stored = self.stored.lock().await;
+        if stored.is_none() {
+            let Ok(document) = store.load(DOCUMENT).await else {
+                return;
+            };
+            let read: Sessions = document
+                .and_then(|it| serde_json::from_value(it).ok())
+                .unwrap_or_default();
+            lock(&self.sessions).merge(stored.insert(read).clone());
+        }
+        let present = {
+            let mut sessions = lock(&self.sessions);
+            sessions.prune(
+                |it| self.user_of(it) == Err(SignInError::UnknownToken),
+                Timestamp::now(),
+            );
+            sessions.clone()
         };
-        Some(Caller::Session { user, csrf })
+        if stored.as_ref() != Some(&present) && store.save(DOCUMENT, &present).await.is_ok() {
+            *stored = Some(present);
+        }
+    }
+
+    fn user_of(&self, owner: &SessionOwner) -> Result<User, SignInError> {
+        match owner {
+            SessionOwner::Token(token) => self.owner_of(*token),
+            SessionOwner::Vouched { user, settings } if *settings == self.oidc_settings() => {
+                Ok(user.clone())
+            }
+            SessionOwner::Vouched { .. } => Err(SignInError::UnknownToken),
+        }
+    }
+
+    fn oidc_settings(&self) -> String {
+        self.oidc.iter().map(Oidc::digest).collect()
     }
 
     /// Gives the new session's id.
@@ -148,7 +199,13 @@ impl Access {
 
     /// Gives the new session's id.
     pub fn sign_in_vouched(&self, user: User) -> Result<String, SignInError> {
-        self.start(&user, SessionOwner::Vouched(user.clone()))
+        self.start(
+            &user,
+            SessionOwner::Vouched {
+                user: user.clone(),
+                settings: self.oidc_settings(),
+            },
+        )
     }
 
     pub fn sign_out(&self, id: &str) {
@@ -156,8 +213,8 @@ impl Access {
     }
 
     fn start(&self, user: &User, holder: SessionOwner) -> Result<String, SignInError> {
-        let (id, csrf) = (random()?, random()?);
-        lock(&self.sessions).start(&id, holder, csrf, Instant::now());
+        let id = random()?;
+        lock(&self.sessions).start(&id, holder, Timestamp::now());
         tracing::info!(name = user.name, role = ?user.role, "signed in");
         Ok(id)
     }

@@ -23,7 +23,7 @@ use super::claims::{self, GroupSource};
 use super::{Fingerprint, User};
 use crate::io::config::OidcSettings;
 use crate::io::outbound;
-use crate::model::humanize::shorten;
+use crate::model::humanize::{digest, shorten};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Anyone can begin a sign-in, and that must not flood the provider. Its keys change too.
@@ -83,6 +83,18 @@ impl Oidc {
             settings,
             discovered: Mutex::default(),
         })
+    }
+
+    /// Of all that decides who gets which role.
+    pub fn digest(&self) -> String {
+        let it = &self.settings;
+        digest(&(
+            &it.issuer,
+            &it.client_id,
+            &it.groups_claim,
+            &it.operators,
+            &it.viewers,
+        ))
     }
 
     pub fn hub_url(&self) -> &Url {

@@ -1,105 +1,119 @@
-//! The fleet's capacity, now and over time.
+//! The fleet's capacity and cost over time.
 
-use std::cmp::Reverse;
-
-use axum::extract::Query;
 use axum::response::Response;
+use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::chart::Chart;
-use super::frame::PageRequest;
-use super::parts::{card_of, cluster_link};
+use super::components::chart::{Chart, Reading};
+use super::components::text::{dollars, number};
+use super::components::widgets::{choices, unread};
+use super::{PageRequest, cost};
 use crate::decide::capacity::Sample;
-use crate::model::humanize::{amount, count, thousands};
-use crate::web::detail::{CapacityDetail, ClusterTotals};
+use crate::decide::timeline::Record;
+use crate::io::store::Query;
+use crate::web::Refusal;
 
-const RANGES: [(&str, u16); 4] = [("Hour", 1), ("Day", 24), ("Week", 168), ("30 days", 720)];
-const MAX_ROWS: usize = 50;
-
-type Reading = fn(&Sample) -> Option<f64>;
-
-/// Each with its unit.
-const LEVELS: [(&str, &str, Reading); 4] = [
-    ("Nodes", "", |it| Some(it.nodes as f64)),
-    ("vCPU", "", |it| Some(it.vcpu)),
-    ("Spot share", "%", |it| {
-        (it.nodes > 0).then(|| 100.0 * it.spot_nodes as f64 / it.nodes as f64)
-    }),
-    ("Dollars an hour, at list price", "", |it| it.usd_per_hour),
+const RANGES: [(&str, &str); 4] = [
+    ("1", "Hour"),
+    ("24", "Day"),
+    ("168", "Week"),
+    ("720", "30 days"),
 ];
-const RATES: [(&str, &str, Reading); 2] = [
-    ("Mean time from claim to ready", " s", |it| {
-        (it.launches > 0).then(|| it.launch_seconds as f64 / it.launches as f64)
-    }),
-    ("Failed launches a minute", "", |it| {
+const USUAL_HOURS: u16 = 168;
+const MAX_COMMITS: u16 = 100;
+
+/// A title, and how values are written and read.
+type Measure = (&'static str, fn(f64) -> String, Reading);
+
+const CHARTS: [Measure; 6] = [
+    ("Nodes", number, |it| Some(it.nodes as f64)),
+    ("vCPU", number, |it| Some(it.vcpu)),
+    ("Cost an hour", dollars, |it| it.usd_per_hour),
+    (
+        "Spot share",
+        |it| format!("{it:.0}%"),
+        |it| (it.nodes > 0).then(|| 100.0 * it.spot_nodes as f64 / it.nodes as f64),
+    ),
+    (
+        "Mean time from claim to ready",
+        |it| format!("{it:.0} s"),
+        |it| (it.launches > 0).then(|| it.launch_seconds as f64 / it.launches as f64),
+    ),
+    ("Failed launches a minute", number, |it| {
         (it.seconds > 0).then(|| 60.0 * it.failures as f64 / it.seconds as f64)
     }),
 ];
 
-#[derive(Deserialize)]
-pub struct Range {
-    hours: Option<u16>,
+pub async fn page(request: PageRequest) -> Response {
+    let content = content(&request).await;
+    request.page("Capacity", content)
 }
 
-pub async fn page(visit: PageRequest, Query(range): Query<Range>) -> Response {
-    let hours = range.hours.unwrap_or(24);
-    let content = CapacityDetail::of(&visit.fleet_state).map(|capacity| content(capacity, hours));
-    visit.page("Capacity", content)
-}
-
-fn content(capacity: CapacityDetail, hours: u16) -> Markup {
-    let CapacityDetail {
-        now,
-        mut samples,
-        mut clusters,
-    } = capacity;
-    samples.retain(|it| now.time.duration_since(it.time).as_hours() < hours.into());
+async fn content(request: &PageRequest) -> Result<Markup, Refusal> {
+    let (views, given) = (request.views()?, request.url.get("hours"));
+    let asked = given.parse().ok().filter(|it| (1..=720).contains(it));
+    let hours: u16 = asked.unwrap_or(USUAL_HOURS);
+    let since = |hours: u16| {
+        request
+            .now
+            .checked_sub(SignedDuration::from_hours(hours.into()))
+            .unwrap_or(request.now)
+    };
+    let query = Query {
+        kinds: vec!["commit".into()],
+        since: Some(since(hours.max(USUAL_HOURS))),
+        limit: MAX_COMMITS,
+        ..Query::default()
+    };
+    // The frame says when the store fails.
+    let commits = request
+        .fleet_state
+        .store
+        .history(&query)
+        .await
+        .map(|it| it.0)
+        .unwrap_or_default();
+    let now = Sample::of(request.now, views.iter().map(|view| view.totals));
+    let series = request.fleet_state.series();
+    let mut samples = Vec::from_iter(
+        series
+            .0
+            .iter()
+            .filter(|it| it.time >= since(hours))
+            .copied(),
+    );
     samples.push(now);
-    clusters.sort_by_key(|it| it.totals.map(|sum| Reverse(sum.nodes)));
-    let header = ["Cluster", "Nodes", "vCPU", "Memory", "GPUs", "Spot", "Cost"];
-    let charts = LEVELS
-        .iter()
-        .chain(&RATES)
-        .map(|(title, unit, read)| Chart::new(title, unit, &samples, *read));
-    html! {
-        h1 { "Capacity" }
-        nav .links aria-label="Time range" {
-            @for (name, range) in RANGES {
-                a href={ "?hours=" (range) } aria-current=[(range == hours).then_some("true")] { (name) }
-            }
+    let breakdown = cost::panels(request, &views, hours.max(USUAL_HOURS) / 24, &commits).await;
+    Ok(html! {
+        div .title { h1 { "Capacity and cost" } (choices(&request.url, ("Time range", "hours", ""), &hours.to_string(), RANGES)) }
+        @if asked.is_none() && !given.is_empty() { p .banner.is-warn { "The range must be 1 to 720 hours, so a week is shown." } }
+        (unread(now.clusters_unknown))
+        div #charts .charts { @for chart in CHARTS { (level(request, chart, since(hours), &samples, &commits)) } }
+        p .note.row {
+            span { "The whole fleet. A dotted line leaves out a cluster that was unknown, and a gap is when the hub was down. Upright lines are commits." }
+            @if samples.len() == 1 { span { "The hub takes a sample each minute." } }
         }
-        section #doubts {
-            @if now.clusters_unknown > 0 {
-                p .banner { "These figures leave out " (count(now.clusters_unknown, "cluster")) " whose nodes cannot be read." }
-            }
-            @if now.usd_per_hour.is_none() { p .quiet { "Cost needs a " code { "catalog:" } " with prices in fleet.yaml." } }
-            @if samples.len() == 1 { p .empty { "The hub takes a sample each minute. The charts begin with its first." } }
-        }
-        div #charts .columns { @for chart in charts { (chart) } }
-        h2 { "By cluster" }
-        (card_of(&header, clusters.iter().take(MAX_ROWS).map(row), "No clusters yet."))
-        @if clusters.len() > MAX_ROWS {
-            p .quiet { "The unread and the largest, of " (count(clusters.len(), "cluster")) ". " code { "fleetwright capacity" } " has all." }
-        }
-    }
+        (breakdown)
+    })
 }
 
-fn row(cluster: &ClusterTotals) -> Markup {
+fn level(
+    request: &PageRequest,
+    (title, format, read): Measure,
+    since: Timestamp,
+    samples: &[Sample],
+    commits: &[Record],
+) -> Markup {
+    let chart = Chart {
+        request,
+        span: since..request.now,
+        commits,
+        format,
+    };
     html! {
-        tr {
-            td { (cluster_link(&cluster.name)) }
-            @match cluster.totals {
-                None => td .bad colspan="6" { "unknown" },
-                Some(sum) => {
-                    td { (thousands(sum.nodes)) }
-                    td { (amount("cpu", sum.vcpu)) }
-                    td { (amount("memory", sum.memory)) }
-                    td { (amount("gpu", sum.gpus)) }
-                    td { @if let Some(share) = sum.spot_share() { ((share * 100.0).round()) "%" } }
-                    td .wide { (sum.cost.describe().unwrap_or_default()) }
-                }
-            }
+        figure .panel {
+            figcaption { (title) @if let Some(last) = samples.iter().rev().take(2).find_map(read) { strong { (format(last)) } } }
+            @if samples.iter().any(|it| read(it).is_some()) { (chart.line(samples, read)) } @else { p .empty { "Nothing is known for this time." } }
         }
     }
 }

@@ -1,190 +1,189 @@
 //! One cluster: what is wrong with it, what it runs, and what has happened to it.
 
-use std::collections::BTreeMap;
-
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::parts::{
-    self, badge, card_of, encoded, figure, pool_url, ready_badge, state_badge, usage,
-};
-use super::{PageRequest, drift, history};
-use crate::decide::health::Pool;
-use crate::decide::plan;
+use super::components::list::List;
+use super::components::text::dollars;
+use super::components::widgets::{Badge, count_link, figure};
+use super::components::{consent, finding, node_map, plan, timeline};
+use super::links::{nodes_url, pool_url, url};
+use super::{PageRequest, drift, pools};
+use crate::decide::health::PendingWorkload;
+use crate::decide::plan::State;
 use crate::engine::ClusterView;
 use crate::io::store::Query;
-use crate::model::humanize::{amount, list, thousands};
+use crate::model::humanize::{amount, count, list};
 use crate::repo::fleet::Mode;
-use crate::report::{ClusterPlan, RolloutReport, Section, with_code};
-use crate::web::detail::{self, Class, ClusterDetail};
+use crate::report::RolloutReport;
+use crate::web::detail::{self, ClusterDetail};
 
-const RECENT: u16 = 15;
+const RECENT: u16 = 10;
 
-pub async fn page(visit: PageRequest, Path(name): Path<String>) -> Response {
-    let fleet_state = &visit.fleet_state;
+pub async fn page(request: PageRequest, Path(name): Path<String>) -> Response {
+    let store = &request.fleet_state.store;
     let query = Query {
         clusters: vec![name.clone()],
         limit: RECENT,
         ..Query::default()
     };
-    let timeline = match fleet_state.store.history(&query).await {
-        Ok((entries, _)) => history::entries(&entries),
-        Err(error) => html! { p .banner { (fleet_state.store.describe(&error)) } },
+    let recent = match store.history(&query).await {
+        Ok((entries, _)) => timeline::entries(&request, &entries),
+        Err(error) => html! { p .banner { (store.describe(&error)) } },
     };
-    let content = detail::views(fleet_state).and_then(|views| {
-        let (view, rollout) = (detail::find(&views, &name)?, fleet_state.rollout());
-        Ok(content(
-            view,
-            &ClusterDetail::of(view, fleet_state),
-            rollout.as_ref().map(|it| &it.report),
-            &timeline,
-        ))
-    });
-    visit.page(&name, content)
+    let content = request
+        .views()
+        .and_then(|views| Ok(content(&request, detail::find(&views, &name)?, &recent)));
+    request.page(&name, content)
 }
 
-fn content(
-    view: &ClusterView,
-    cluster: &ClusterDetail<'_>,
-    rollout: Option<&RolloutReport>,
-    timeline: &Markup,
-) -> Markup {
-    let (name, status, plan) = (cluster.name, cluster.status, cluster.plan);
-    // The two reports usually fail for one reason.
-    let errors = cluster
-        .drift
-        .error
-        .iter()
-        .chain(status.error.iter().filter(|error| {
-            cluster
-                .drift
-                .error
-                .as_ref()
-                .is_none_or(|all| !all.contains(*error))
-        }));
-    let foreign = cluster
+fn content(request: &PageRequest, view: &ClusterView, recent: &Markup) -> Markup {
+    let (cluster, rollout) = (
+        ClusterDetail::of(view, &request.fleet_state),
+        request.fleet_state.rollout(),
+    );
+    let (name, status, report) = (
+        cluster.name,
+        cluster.status,
+        rollout.as_ref().map(|it| &it.report),
+    );
+    let none = if status.error.is_some() {
+        "None is known, since not all of the cluster can be read."
+    } else {
+        "It has none."
+    };
+    let has_plan = !view.plan.changes.is_empty()
+        || !view.plan.findings.is_empty()
+        || !view.plan.server_warnings.is_empty();
+    let unmanaged = view
         .drift
         .objects
         .iter()
-        .filter(|it| it.state == plan::State::Unmanaged);
-    let foreign: Vec<_> = foreign
-        .map(|it| format!("{}/{}", it.kind, it.name))
-        .collect();
-    let mut interventions = BTreeMap::<_, Vec<_>>::new();
-    for pool in &status.pools {
-        for what in &pool.interventions {
-            interventions.entry(what).or_default().push(&pool.name);
-        }
-    }
-    let none = |what| match status.error {
-        Some(_) => format!("No {what} is known, since not all of the cluster can be read."),
-        None => format!("It has no {what}."),
-    };
+        .filter(|it| it.state == State::Unmanaged);
     html! {
-        h1 { (name) }
-        p .links.quiet {
-            @if cluster.mode == Mode::Observe { span { "observed only" } }
-            @if let Some(version) = &status.karpenter_version { span { "Karpenter " (version) } }
-            @if let Some(agent) = &cluster.agent { span { (agent.describe()) } }
-            @for (key, value) in cluster.labels {
-                a href={ "/?selector=" (encoded(&format!("{key}={value}"))) } { (key) "=" (value) }
+        div .title {
+            h1 { a href="/" { "Fleet" } span .quiet { " / " } (name) " " (Badge::from(status.health)) }
+            p .row.note {
+                @if cluster.mode == Mode::Observe { span { "observed only" } }
+                @if let Some(agent) = &cluster.agent { span { (agent.describe()) } }
+                @for (key, value) in cluster.labels { a .tag href=(url("/", [("selector", &*format!("{key}={value}"))])) { (key) "=" (value) } }
             }
         }
-        (figures(view, rollout))
-        section #findings {
-            @for error in errors { p .banner { (with_code(error)) } }
-            @if let Some(refusal) = cluster.agent.as_ref().and_then(|it| it.refusal()) { p .banner { (with_code(&refusal)) } }
-            @for finding in &status.findings { (parts::finding(name, finding)) }
+        (errors(request, view))
+        @if let Some(refusal) = cluster.agent.as_ref().and_then(|it| it.refusal()) { p .banner { (request.prose(&refusal)) } }
+        (figures(request, view, report))
+        (node_map::panel(request, view, ""))
+        (finding::of_clusters(request, status.findings.iter().map(|it| (name, it)), ""))
+        (pending(request, name, status.pending.iter()))
+        (pools::list(request, "Pools", status.pools.iter().map(|it| (view, it)), false).or_else(none).table())
+        (List::new(request, "classes", "Classes", &cluster.classes)
+            .column("Class", |it| format!("{}/{}", it.kind, it.name))
+            .column("Ready", |it| Badge::from(it.ready))
+            .column("Pools", |it| it.pools.clone())
+            .column("Images", |it| it.images.clone()).shown_as(|it| html! { a href=(url("/images", [("q", name)])) { (list(&it.images, 2)) } })
+            .or_else(none)
+            .table())
+        (interventions(request, view))
+        @if let Some(rollout) = &rollout { (consent::holds(request, rollout, Some(name))) }
+        @if view.drift.faults().any(|it| it.state == State::Drifted) {
+            section #drift .panel { div .heading { h2 { "Differences from Git" } } (drift::differences(request, view, report)) }
         }
-        section #drift {
-            @if cluster.drift.faults().next().is_some() {
-                h2 { "Differences from Git" }
-                div .card { (drift::differences(view, rollout)) }
-            }
+        @if has_plan {
+            section #plan .panel { div .heading { h2 { "Plan for the newest commit" } } (plan::whole(request, "plan", std::slice::from_ref(&view.plan))) }
         }
-        section #plan {
-            @if !plan.changes.is_empty() || !plan.findings.is_empty() || !plan.server_warnings.is_empty() {
-                h2 { "Plan" }
-                div .card { (ClusterPlan::page(std::slice::from_ref(plan)).to_markup()) }
-            }
+        (List::new(request, "unmanaged", "Not in Git, and left alone", unmanaged).column("Kind", |it| &it.kind).column("Name", |it| &it.name).table())
+        section #recent .panel {
+            div .heading { h2 { "Recent history" } a href=(url("/history", [("cluster", name)])) { "All of it" } }
+            (recent)
         }
-        section #interventions {
-            @if !interventions.is_empty() {
-                h2 { "In force" }
-                div .card { @for (what, pools) in &interventions { p { (list(pools, 5)) ": " (with_code(what)) } } }
-            }
-        }
-        h2 { "Pools" }
-        (card_of(
-            &["Pool", "Ready", "Git", "Class", "Nodes", "CPU", "Memory", "Other limits"],
-            status.pools.iter().map(|pool| pool_row(view, pool)),
-            &none("pool"),
-        ))
-        h2 { "Classes" }
-        (card_of(&["Class", "Ready", "Pools", "Images"], cluster.classes.iter().map(class_row), &none("class")))
-        section #foreign {
-            @if !foreign.is_empty() {
-                h2 { "Not ours" }
-                p .card { "These are not in Git, and are left alone: " (list(foreign, 50)) "." }
-            }
-        }
-        h2 { "Timeline " small { a href={ "/history?cluster=" (encoded(name)) } { "All of it" } } }
-        (timeline)
     }
 }
 
-fn figures(view: &ClusterView, rollout: Option<&RolloutReport>) -> Markup {
-    let mut clusters = rollout.into_iter().flat_map(RolloutReport::clusters);
-    let standing = clusters
-        .find(|it| it.name == view.status.name)
+/// The two reports usually fail for one reason.
+pub(super) fn errors(request: &PageRequest, view: &ClusterView) -> Markup {
+    let is_new = |error: &&String| {
+        view.drift
+            .error
+            .as_ref()
+            .is_none_or(|all| !all.contains(*error))
+    };
+    let lost = view
+        .status
+        .findings
+        .iter()
+        .find(|it| it.code == crate::model::code::Code::Unreachable)
+        .and_then(|it| it.since);
+    html! {
+        @for error in view.drift.error.iter().chain(view.status.error.iter().filter(is_new)) {
+            p .banner { (request.prose(error)) @if let Some(time) = lost { " (since " (request.time(time)) ")" } }
+        }
+    }
+}
+
+fn figures(request: &PageRequest, view: &ClusterView, rollout: Option<&RolloutReport>) -> Markup {
+    let (name, status) = (&view.status.name, &view.status);
+    let standing = rollout
+        .into_iter()
+        .flat_map(RolloutReport::clusters)
+        .find(|it| it.name == *name)
         .map(|it| it.describe());
-    let standing = standing.filter(|words| !words.is_empty());
+    let kubernetes = status.kubernetes_version.as_deref().unwrap_or("Unknown");
     html! {
         dl .figures {
-            (figure("Health", badge(view.status.health.into(), view.status.health)))
-            (figure("Against Git", html! {
-                (badge(view.drift.state.tone(), view.drift.state))
-                @if let Some(words) = standing { small { a href="/rollout" { (words) } } }
-            }))
-            (figure("Revision", html! {
-                @match &view.revision {
-                    Some(revision) => { code { (revision.short()) } small { (revision.subject.as_deref().unwrap_or_default()) } }
-                    None => "none yet",
-                }
-            }))
-            (figure("Nodes", html! {
-                @match view.totals {
-                    Some(sum) => { (thousands(sum.nodes)) small { (amount("cpu", sum.vcpu)) " vCPU, " (amount("memory", sum.memory)) } }
-                    None => "unknown",
-                }
-            }))
+            (figure("Sync", Badge::from(view.drift.state), html! { @if let Some(words) = standing.filter(|it| !it.is_empty()) { a href="/rollout" { (request.prose(&words)) } } }))
+            @match &view.revision {
+                Some(revision) => (figure("Revision", request.commit(&revision.id), revision.subject.as_deref().unwrap_or_default())),
+                None => (figure("Revision", "None yet", "")),
+            }
+            @match view.totals {
+                Some(sum) => (figure("Nodes", count_link(sum.nodes, &nodes_url(name, "")), html! {
+                    (amount("cpu", sum.vcpu)) " vCPU, " (amount("memory", sum.memory))
+                    @if let Some(price) = sum.cost.usd_per_hour { ", " (dollars(price.dollars())) " an hour" }
+                })),
+                None => (figure("Nodes", "Unknown", "")),
+            }
+            (figure("Kubernetes", kubernetes, html! { "Karpenter " (status.karpenter_version.as_deref().unwrap_or("unknown")) }))
         }
     }
 }
 
-fn pool_row(view: &ClusterView, pool: &Pool) -> Markup {
-    html! {
-        tr id={ "pool-" (pool.name) } {
-            td { a .name href=(pool_url(&view.status.name, &pool.name)) { (pool.name) } }
-            td { (ready_badge(pool.ready)) }
-            td { (state_badge(view.drift.pool(&pool.name).map(|it| it.state))) }
-            td { (pool.class.as_deref().unwrap_or_default()) }
-            td { (pool.describe_nodes()) }
-            td { (usage(pool, "cpu")) }
-            td { (usage(pool, "memory")) }
-            td { (pool.describe_other_limits()) }
-        }
-    }
+pub(super) fn pending<'a>(
+    request: &'a PageRequest,
+    cluster: &str,
+    all: impl Iterator<Item = &'a PendingWorkload>,
+) -> Markup {
+    List::new(request, "pending", "Pending workloads", all)
+        .column("Workload", |it| it.id.to_string())
+        .column("Pods", |it| it.pods)
+        .column("Since", |it| it.since)
+        .column("Pools", |it| Vec::from_iter(it.pools.iter().map(|(pool, why)| format!("{pool}: {}", why.as_deref().unwrap_or("fits"))))).hidden()
+        .per_page(5)
+        .cards(|it| html! {
+            div .entry {
+                h3 { (it.id.to_string()) " " small { (count(it.pods, "pod")) @if let Some(since) = it.since { ", pending since " (request.time(since)) } } }
+                @if it.pools.is_empty() { p { "The cluster has no pool." } } @else {
+                    dl .explanation {
+                        @for (pool, why) in &it.pools {
+                            dt { a href=(pool_url(cluster, pool)) { (pool) } }
+                            dd { (request.prose(why.as_deref().unwrap_or("fits, so Karpenter should launch a node"))) }
+                        }
+                    }
+                }
+            }
+        })
 }
 
-fn class_row(class: &Class) -> Markup {
-    html! {
-        tr {
-            td { (class.kind) "/" (class.name) }
-            td { (ready_badge(class.ready)) }
-            td { (list(&class.pools, 5)) }
-            td { code { (list(&class.images, 3)) } }
-        }
-    }
+fn interventions(request: &PageRequest, view: &ClusterView) -> Markup {
+    let rows = view
+        .status
+        .pools
+        .iter()
+        .flat_map(|pool| pool.interventions.iter().map(move |it| (pool, it)));
+    List::new(request, "interventions", "In force", rows)
+        .column("Pool", |(pool, _)| &pool.name)
+        .linked(|(pool, _)| pool_url(&view.status.name, &pool.name))
+        .column("What", |(_, it)| it)
+        .shown_as(|(_, it)| html! { div .prose { (request.prose(it)) } })
+        .table()
 }

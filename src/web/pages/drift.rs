@@ -2,73 +2,93 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use axum::extract::Query;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::consent;
-use super::filter::{Filter, Views};
-use super::frame::PageRequest;
-use super::parts::{ago, badge, cluster_link, pool_url, state_badge, table};
+use super::PageRequest;
+use super::components::cluster_filter::{ClusterFilter, Facet};
+use super::components::cluster_map::legend;
+use super::components::list::List;
+use super::components::widgets::{Badge, bar};
+use super::components::{consent, diff};
+use super::links::{cluster_link, cluster_url, pool_url, url};
+use super::request::Views;
 use crate::decide::drift::{DriftState, FieldReport, ObjectDrift};
-use crate::decide::plan::{self, HoldKind};
+use crate::decide::plan::{HoldKind, State};
 use crate::engine::ClusterView;
-use crate::model::humanize::{count, name_of, tally};
+use crate::model::humanize::list;
 use crate::model::karpenter::GroupKind;
-use crate::report::{Overrides, RolloutReport, Tone, with_code};
-use crate::web::detail;
+use crate::report::{Overrides, RolloutReport};
 
-const FEWEST_ROWS: usize = 12;
-const MAX_ROWS: usize = 60;
-const MAX_COLUMNS: usize = 16;
-const MAX_OPEN: usize = 5;
+const MAX_COLUMNS: usize = 12;
 
-pub async fn page(visit: PageRequest, Query(filter): Query<Filter>) -> Response {
-    let rollout = visit.fleet_state.rollout();
-    let rollout = rollout.as_ref().map(|view| &view.report);
-    let content = detail::views(&visit.fleet_state).map(|all| content(&all, &filter, rollout));
-    visit.page("Drift", content)
+pub async fn page(request: PageRequest) -> Response {
+    let content = request.views().map(|all| content(&request, &all));
+    request.page("Drift", content)
 }
 
-fn content(all: &Views, filter: &Filter, rollout: Option<&RolloutReport>) -> Markup {
-    let mut views = filter.apply(all);
-    views.sort_by_key(|view| view.drift.state);
-    // Rows that are all well would only push the differences off the screen.
-    let unwell = views
-        .iter()
-        .filter(|view| view.drift.state != DriftState::InSync);
-    let shown = &views[..unwell.count().clamp(FEWEST_ROWS, MAX_ROWS).min(views.len())];
-    let differing = shown
-        .iter()
-        .filter(|view| view.drift.state != DriftState::InSync);
+fn content(request: &PageRequest, all: &Views) -> Markup {
+    let (filter, rollout) = (
+        ClusterFilter::new(request, all),
+        request.fleet_state.rollout(),
+    );
+    let mut views = Vec::from_iter(filter.chosen.iter().map(AsRef::as_ref));
+    views.sort_by_key(|it: &&ClusterView| it.drift.state);
+    let states = Vec::from_iter(views.iter().map(|it| Facet::Sync.of(it, request.now)));
+    let differing = List::new(
+        request,
+        "drift",
+        "Clusters that differ",
+        views
+            .iter()
+            .copied()
+            .filter(|it| it.drift.state != DriftState::InSync),
+    )
+    .column("Cluster", |it| &it.drift.name)
+    .column("State", |it| Badge::from(it.drift.state))
+    .column("Objects", |it| {
+        Vec::from_iter(
+            it.drift
+                .faults()
+                .map(|it| format!("{}/{}", it.kind, it.name)),
+        )
+    })
+    .hidden()
+    .column("Fields", |it| {
+        Vec::from_iter(
+            it.drift
+                .faults()
+                .flat_map(|it| &it.fields)
+                .map(|it| it.path.to_string()),
+        )
+    })
+    .hidden()
+    .per_page(10)
+    .cards(|view| {
+        html! {
+            div .entry id={ "drift-" (view.drift.name) } {
+                h3 { (cluster_link(&view.drift.name)) " " (Badge::from(view.drift.state)) }
+                @if let Some(error) = &view.drift.error { p .banner { (request.prose(error)) } }
+                (differences(request, view, rollout.as_ref().map(|it| &it.report)))
+            }
+        }
+    });
     html! {
-        h1 { "Drift" }
-        p .quiet {
-            @if !views.is_empty() { (tally(views.iter().map(|view| view.drift.state))) ". " }
-            "Drifted means changed in the cluster. Behind means that Git has moved on."
+        div .title { h1 { "Drift" } (filter.form("", None)) }
+        div .panel {
+            (bar(states.chunk_by(|a, b| a == b).rev().map(|it| (&it[0].class, it.len() as f64))))
+            (legend(states.iter(), |it| request.url.with(&[("sync", &it.name)])))
+            p .note { "Drifted means changed in the cluster. Behind means that Git has moved on." }
         }
-        (filter.form(all, &views, false))
-        section #matrix {
-            @if views.is_empty() { p .empty { "No cluster to compare." } } @else { div .card { (matrix(shown)) } }
-            @if shown.len() < views.len() {
-                p .quiet { "The " (shown.len()) " furthest from Git, of " (count(views.len(), "cluster")) ". Filter to see others." }
-            }
-        }
-        @for (index, view) in differing.enumerate() {
-            details .card id={ "drift-" (view.drift.name) } open[index < MAX_OPEN] {
-                summary { strong { (view.drift.name) } " " (badge(view.drift.state.tone(), view.drift.state)) }
-                @if let Some(error) = &view.drift.error { p .banner { (with_code(error)) } }
-                (differences(view, rollout))
-            }
-        }
+        (matrix(request, &views))
+        (differing)
     }
 }
 
-fn matrix(views: &[Arc<ClusterView>]) -> Markup {
+fn matrix(request: &PageRequest, views: &[&ClusterView]) -> Markup {
     let pool_kind = GroupKind::pool().kind;
-    let mut pools = BTreeMap::<_, (plan::State, usize)>::new();
+    let mut pools = BTreeMap::<_, (State, usize)>::new();
     for object in views
         .iter()
         .flat_map(|view| &view.drift.objects)
@@ -81,74 +101,105 @@ fn matrix(views: &[Arc<ClusterView>]) -> Markup {
     }
     let mut columns = Vec::from_iter(pools);
     columns.sort_by_key(|(_, (worst, clusters))| (*worst, Reverse(*clusters)));
-    let mut columns: Vec<_> = columns
-        .into_iter()
-        .take(MAX_COLUMNS)
-        .map(|(name, _)| name)
-        .collect();
+    let mut columns = Vec::from_iter(columns.into_iter().take(MAX_COLUMNS).map(|(name, _)| name));
     columns.sort_unstable();
-    let row = |view: &Arc<ClusterView>| {
-        let drift = &view.drift;
-        let rest = drift
+    let mut matrix = List::new(
+        request,
+        "matrix",
+        "Clusters and pools",
+        views.iter().copied(),
+    )
+    .column("Cluster", |it| &it.drift.name)
+    .linked(|it| cluster_url(&it.drift.name))
+    .column("In all", |it| Badge::from(it.drift.state));
+    for &pool in &columns {
+        matrix = matrix
+            .column(pool, move |it| {
+                it.drift.pool(pool).map(|it| Badge::from(Some(it.state)))
+            })
+            .linked(move |it| pool_url(&it.drift.name, pool));
+    }
+    let worst_other = |view: &ClusterView| {
+        let others = view
+            .drift
             .objects
             .iter()
             .filter(|it| it.kind != pool_kind || !columns.contains(&it.name.as_str()));
-        html! {
-            tr {
-                th scope="row" { (cluster_link(&drift.name)) }
-                td { (badge(drift.state.tone(), drift.state)) }
-                @for pool in &columns {
-                    td {
-                        @if let Some(object) = drift.pool(pool) {
-                            a href=(pool_url(&drift.name, pool)) { (state_badge(Some(object.state))) }
-                        }
-                    }
-                }
-                td { @if let Some(worst) = rest.map(|it| it.state).min() { (state_badge(Some(worst))) } }
-            }
-        }
+        others
+            .map(|it| it.state)
+            .min()
+            .map(|it| Badge::from(Some(it)))
     };
-    let header = [&["Cluster", "In all"], &columns[..], &["Other objects"]].concat();
-    table(&header, views.iter().map(row))
+    matrix
+        .column("Other objects", worst_other)
+        .per_page(10)
+        .or_else("No cluster to compare.")
+        .table()
 }
 
 /// Each object that differs, and the ways to make it the same again.
-pub fn differences(view: &ClusterView, rollout: Option<&RolloutReport>) -> Markup {
-    let patch = Overrides::new(std::slice::from_ref(&view.cluster_objects.edits)).to_yaml();
-    let patch = patch.ok().filter(|text| !text.is_empty());
+pub(super) fn differences(
+    request: &PageRequest,
+    view: &ClusterView,
+    rollout: Option<&RolloutReport>,
+) -> Markup {
     html! {
         @for object in view.drift.faults() {
-            h3 { (object.kind) "/" (object.name) " " (state_badge(Some(object.state))) }
-            @if !object.fields.is_empty() {
-                (table(&["Field", "Git", "Cluster", "Changed by", "Taking Git's value"], object.fields.iter().map(field_row)))
+            p { strong { (object.kind) "/" (object.name) } " " (Badge::from(Some(object.state))) }
+            @for it in &object.fields { (field(request, it)) }
+            @if let Some(words) = absence(object.state) {
+                p .note { (words) " " a href=(url("/rollout", [("clusters.cluster", &*view.drift.name)]) + "#clusters") { "See what it waits for" } }
             }
-            @if let Some(revert) = revert(view, object, rollout) { p .links { (revert) } }
+            @if let Some(button) = revert(view, object, rollout) { (button) }
         }
-        @if let Some(patch) = patch {
-            details id={ "patch-" (view.drift.name) } {
-                summary { "Keep the edits: the patch for Git" }
-                pre { (patch) }
-                button .copy type="button" { "Copy the patch" }
-            }
-        }
+        (patch(view))
     }
 }
 
-fn field_row(field: &FieldReport) -> Markup {
+fn absence(state: State) -> Option<&'static str> {
+    match state {
+        State::Missing => Some("It is in Git, and has not been created."),
+        State::Orphaned => Some("It has left Git, and has not been deleted."),
+        _ => None,
+    }
+}
+
+fn field(request: &PageRequest, field: &FieldReport) -> Markup {
     let [live, desired] = field.texts();
-    html! {
-        tr .stacked {
-            td .whole { code { (field.path.to_string()) } }
-            td data-label="Git" { code .git { (desired) } }
-            td data-label="Cluster" { code .live { (live) } }
-            td data-label="by" {
-                @if field.drifted {
-                    (field.manager.as_deref().unwrap_or("not recorded"))
-                    @if let Some(time) = field.time { ", " (ago(time)) }
-                } @else { span class=(Tone::Quiet.class()) { "Git" } }
+    diff::field(
+        &field.path.to_string(),
+        [&live, &desired],
+        ["cluster", "Git"],
+        &html! {
+            @if field.drifted {
+                small { "changed by " (field.manager.as_deref().unwrap_or("an unknown writer")) @if let Some(time) = field.time { ", " (request.ago(time)) } }
             }
-            td .tight { (name_of(field.effect).replace('-', " ")) }
+            @if let Some(effect) = field.describe_effect() { small .warn { "Git's value " (effect) } }
+        },
+    )
+}
+
+/// Exactly the text that `fleet.yaml` lacks.
+fn patch(view: &ClusterView) -> Markup {
+    let edits = &view.cluster_objects.edits;
+    let entries = Overrides::new(std::slice::from_ref(edits))
+        .entries()
+        .unwrap_or_default();
+    let has_list = view
+        .cluster_objects
+        .desired
+        .as_ref()
+        .is_some_and(|it| !it.fleet.overrides.is_empty());
+    html! {
+        @if !entries.is_empty() {
+            details id={ "patch-" (view.drift.name) } {
+                summary { "Keep the edits: the patch for Git" }
+                p .note { @if has_list { "Add this as the last entry of " code { "overrides:" } ", indented like the others." } @else { "Add this to fleet.yaml." } }
+                pre tabindex="0" { @if !has_list { "overrides:\n" } (entries) }
+                button .copy type="button" { "Copy the patch" }
+            }
         }
+        @if !edits.withheld.is_empty() { p .note { "The user data of " (list(&edits.withheld, 5)) " was edited too. It can hold secrets, so no patch is shown for it." } }
     }
 }
 

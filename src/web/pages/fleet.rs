@@ -1,186 +1,244 @@
-//! The first page: what needs attention, then the totals, then every cluster.
+//! The first page: the verdict, the totals, the rollout, and a map of every cluster.
 
-use std::collections::BTreeMap;
-
-use axum::extract::Query;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::filter::{Filter, Views};
-use super::frame::PageRequest;
-use super::parts::{ago, badge, cluster_links, cluster_url, figure};
-use crate::decide::drift::DriftState;
+use super::PageRequest;
+use super::components::chart::sparkline;
+use super::components::cluster_filter::{ClusterFilter, Facet};
+use super::components::cluster_map::{self, legend};
+use super::components::list::List;
+use super::components::text::{capitalized, dollars};
+use super::components::widgets::{Badge, bar, count_link, figure};
+use super::components::{finding, pipeline};
+use super::links::{cluster_links, cluster_url, nodes_url, url};
+use super::request::Views;
+use crate::decide::capacity::Totals;
 use crate::decide::health::Health;
-use crate::engine::FleetState;
-use crate::model::humanize::{amount, count, tally, thousands};
+use crate::model::humanize::{count, name_of, thousands};
 use crate::model::snapshot::Revision;
-use crate::report::{RolloutReport, Tone, with_code};
-use crate::web::attention::AttentionItem;
-use crate::web::detail;
-use crate::web::overview::{Brief, Overview};
+use crate::report::{RolloutReport, Tone};
+use crate::web::attention::{self, AttentionItem};
 
-const MAX_CONCERNS: usize = 6;
-/// A larger group shows only this many of its worst, and none that is well. The rest fold away.
-const MAX_TILES: usize = 30;
-
-pub async fn page(visit: PageRequest, Query(filter): Query<Filter>) -> Response {
-    let content =
-        detail::views(&visit.fleet_state).map(|all| content(&visit.fleet_state, &all, &filter));
-    visit.page("Fleet", content)
+pub async fn page(request: PageRequest) -> Response {
+    let content = request.views().map(|all| content(&request, &all));
+    request.page("Fleet", content)
 }
 
-fn content(fleet_state: &FleetState, all: &Views, filter: &Filter) -> Markup {
-    let (views, rollout) = (filter.apply(all), fleet_state.rollout());
+fn content(request: &PageRequest, all: &Views) -> Markup {
+    let (filter, rollout) = (
+        ClusterFilter::new(request, all),
+        request.fleet_state.rollout(),
+    );
     let rollout = rollout.as_ref().map(|view| &view.report);
-    let fleet = Overview::of(fleet_state.source(), &views, rollout);
-    let (concerns, more) = (fleet.attention).split_at(fleet.attention.len().min(MAX_CONCERNS));
-    html! {
-        h1 { (fleet.source.fleet.as_deref().unwrap_or("Fleet")) }
-        p .quiet {
-            @if let Some(revision) = &fleet.source.revision {
-                code { (revision.short()) } " " (revision.subject.as_deref().unwrap_or_default()) " · "
-            }
-            (fleet.source.origin)
-        }
-        section #attention aria-label="Needs attention" {
-            @for concern in concerns { (concern) }
-            @if !more.is_empty() {
-                details #more-concerns { summary { (more.len()) " more" } @for concern in more { (concern) } }
-            }
-            @if all.is_empty() {
-                p .empty { "No clusters yet. List them under " code { "clusters:" } " in fleet.yaml." }
-            } @else if views.is_empty() {
-                p .empty { "No cluster matches." }
-            } @else if concerns.is_empty() {
-                p .card.issue.is-good {
-                    (badge(Tone::Good, "well")) " Nothing needs attention in " (count(views.len(), "cluster")) "."
-                }
-            }
-        }
-        (totals(&fleet))
-        (filter.form(all, &views, true))
-        @for ((_, name), members) in groups(&fleet.clusters, &filter.by, rollout) { (group(&name, members)) }
-    }
-}
-
-impl maud::Render for AttentionItem<'_> {
-    fn render(&self) -> Markup {
-        let tone = Tone::from(self.severity);
-        html! {
-            article class={ "card issue is-" (tone.class()) } {
-                p .links {
-                    (badge(tone, &self.what)) (cluster_links(self.clusters.iter().copied()))
-                    @if let Some(since) = self.since { small .quiet { "began " (ago(since)) } }
-                }
-                p {
-                    @if let Some(object) = &self.object { strong { (object) } ": " }
-                    (with_code(&self.message))
-                    @if let Some(page) = self.page { " · " a .tight href=(page) { "See the " (page.trim_start_matches('/')) } }
-                }
-            }
-        }
-    }
-}
-
-fn totals(fleet: &Overview<'_>) -> Markup {
-    let (sum, clusters) = (&fleet.totals, fleet.clusters.iter());
-    let uncounted = clusters.clone().filter(|it| it.nodes.is_none()).count();
-    let nodes = html! {
-        (thousands(sum.nodes))
-        small {
-            (amount("cpu", sum.vcpu)) " vCPU"
-            @if let Some(share) = sum.spot_share() { ", " ((share * 100.0).round()) "% spot" }
-            @if uncounted > 0 { "; " (count(uncounted, "cluster")) " not counted" }
-        }
-    };
-    let share = |well: usize, all: String| {
-        html! { (thousands(well)) " of " (thousands(fleet.clusters.len())) small { (all) } }
-    };
-    let (health, sync) = (
-        clusters.clone().map(|it| it.health),
-        clusters.map(|it| it.state),
+    let concerns = attention::concerns(&filter.chosen, rollout);
+    let (tone, words) = verdict(
+        filter.chosen.iter().map(|it| it.status.health),
+        concerns.len(),
     );
     html! {
+        div class={ "verdict is-" (tone.class()) } {
+            h1 { (words) }
+            p .row.note {
+                @if filter.is_narrowed() { a href="/" { "Filtered, of " (count(all.len(), "cluster")) } }
+                @if !concerns.is_empty() { a href="#attention" { (count(concerns.len(), "thing")) " to look at" } }
+            }
+        }
+        (totals(request, &filter))
+        div .split {
+            (cluster_map::panel(request, &filter, rollout))
+            @if let Some(report) = rollout { (rollout_panel(request, report)) }
+            (attention_list(request, &concerns))
+        }
+        (clusters(request, &filter))
+    }
+}
+
+fn verdict(clusters: impl Iterator<Item = Health> + Clone, concerns: usize) -> (Tone, String) {
+    let Some(worst) = clusters.clone().min() else {
+        return (Tone::Quiet, "No clusters".into());
+    };
+    let (all, some) = (
+        clusters.clone().count(),
+        clusters.filter(|it| *it == worst).count(),
+    );
+    let is = if some == 1 { "is" } else { "are" };
+    let words = format!(
+        "{} of {} {is} {}",
+        thousands(some),
+        count(all, "cluster"),
+        name_of(worst)
+    );
+    match worst {
+        Health::Healthy if concerns > 0 => (
+            Tone::Warn,
+            format!("{words}, but the fleet needs attention"),
+        ),
+        _ => (worst.into(), words),
+    }
+}
+
+fn totals(request: &PageRequest, filter: &ClusterFilter<'_>) -> Markup {
+    let views = &filter.chosen;
+    let sum: Totals = views.iter().filter_map(|it| it.totals).sum();
+    let uncounted = views.iter().filter(|it| it.totals.is_none()).count();
+    let shares = |name: &str, facet: Facet, good: &str| {
+        let mut all = Vec::from_iter(views.iter().map(|it| facet.of(it, request.now)));
+        all.sort();
+        let link = |value: &str| request.url.with(&[(facet.names().0, value)]) + "#clusters";
+        let value = html! { (count_link(all.iter().filter(|it| it.name == good).count(), &link(good))) small { " of " (thousands(all.len())) } };
+        let parts = all
+            .chunk_by(|a, b| a == b)
+            .rev()
+            .map(|it| (&it[0].class, it.len() as f64));
+        figure(
+            name,
+            value,
+            html! { (bar(parts)) (legend(all.iter().filter(|it| it.name != good), |it| link(&it.name))) },
+        )
+    };
+    // The samples are of the whole fleet.
+    let series = request.fleet_state.series();
+    let trend = |read| {
+        sparkline(
+            if filter.is_narrowed() { &[] } else { &series.0 },
+            read,
+            request.now,
+        )
+    };
+    let cost = sum
+        .cost
+        .usd_per_hour
+        .map_or("Unknown".into(), |it| dollars(it.dollars()));
+    html! {
         dl #totals .figures {
-            (figure("Healthy", share(health.clone().filter(|it| *it == Health::Healthy).count(), tally(health))))
-            (figure("In sync", share(sync.clone().filter(|it| *it == DriftState::InSync).count(), tally(sync))))
-            (figure("Nodes", nodes))
-            @if let Some(price) = sum.cost.usd_per_hour {
-                (figure("An hour, at list price", html! {
-                    (price.to_string())
-                    @if sum.cost.unpriced_nodes > 0 { small { (count(sum.cost.unpriced_nodes, "node")) " unpriced" } }
-                }))
-            }
+            (shares("Healthy", Facet::Health, "healthy"))
+            (shares("In sync", Facet::Sync, "in-sync"))
+            (figure("Nodes", count_link(sum.nodes, &filter.link("/nodes", &[])), html! {
+                (trend(|it| Some(it.nodes as f64)))
+                (thousands(sum.vcpu.to_f64() as usize)) " vCPU"
+                @if let Some(share) = sum.spot_share() { ", " a href=(filter.link("/nodes", &[("nodes.capacity-type", "spot")])) { ((share * 100.0).round()) "% spot" } }
+                @if uncounted > 0 { span .bad { "; " (count(uncounted, "cluster")) " not counted" } }
+            }))
+            (figure("Cost an hour", html! { a href=(request.url.with(&[("clusters.sort", "-hourly-cost")]) + "#clusters") { (cost) } }, html! {
+                (trend(|it| it.usd_per_hour))
+                @if sum.cost.unpriced_nodes > 0 { (count(sum.cost.unpriced_nodes, "node")) " with no price" } @else { "An estimate" }
+            }))
         }
     }
 }
 
-/// By their place on the page, and their heading.
-fn groups<'a>(
-    clusters: &'a [Brief<'a>],
-    label: &str,
-    rollout: Option<&RolloutReport>,
-) -> BTreeMap<(usize, String), Vec<&'a Brief<'a>>> {
-    let place = |wave| rollout?.waves.iter().position(|it| it.name == wave);
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for cluster in clusters {
-        let key = match (cluster.labels.get(label), cluster.wave) {
-            (Some(value), _) => (0, format!("{label}={value}")),
-            (None, _) if !label.is_empty() => (1, format!("No {label}")),
-            (None, Some(wave)) => (place(wave).unwrap_or_default(), format!("Wave {wave}")),
-            (None, None) => (usize::MAX, "Clusters".into()),
+fn rollout_panel(request: &PageRequest, report: &RolloutReport) -> Markup {
+    html! {
+        section #rollout .panel {
+            div .heading { h2 { a href="/rollout" { "Rollout" } } (super::rollout::state(report)) }
+            p .subject { (request.commit(&report.revision)) " " (report.subject.as_deref().unwrap_or_default()) }
+            (pipeline::brief(report))
+            p .note.origin { "From " (request.fleet_state.source().origin) }
+        }
+    }
+}
+
+fn attention_list(request: &PageRequest, concerns: &[AttentionItem<'_>]) -> Markup {
+    let card = |it: &AttentionItem<'_>| {
+        let more = match (it.cause, it.page) {
+            (Some(cause), _) => url("/findings", [("findings.cause", cause)]),
+            (_, Some(page)) => page.into(),
+            _ => url("/drift", [("drift.sort", "state")]),
         };
-        groups.entry(key).or_default().push(cluster);
-    }
-    groups
+        let about = html! {
+            (cluster_links(it.clusters.iter().copied(), &more))
+            @if let Some(object) = it.object.as_ref().filter(|it| it.contains('/') && !it.ends_with('*')) { span { (object) } }
+            @if let Some(since) = it.since { span { (request.ago(since)) } }
+        };
+        let body = html! { p .brief { (request.prose(&capitalized(&it.message))) } a href=(more) { @if it.cause.is_some() { "Evidence and fix" } @else { "Details" } } };
+        finding::card(it.severity, it.headline, &about, &body)
+    };
+    List::new(request, "attention", "Needs attention", concerns)
+        .column("Severity", |it| Badge::from(it.severity))
+        .column("Since", |it| it.since)
+        .column("Code", |it| &it.what)
+        .column("Headline", |it| it.headline)
+        .hidden()
+        .column("Message", |it| &it.message)
+        .hidden()
+        .column("Clusters", |it| {
+            Vec::from_iter(it.clusters.iter().map(ToString::to_string))
+        })
+        .hidden()
+        .per_page(6)
+        .or_else("Nothing needs attention.")
+        .cards(card)
 }
 
-fn group(name: &str, mut members: Vec<&Brief<'_>>) -> Markup {
-    members.sort_by_key(|it| (tone(it) != Tone::Bad, it.health, it.state));
-    let unwell = members.iter().filter(|it| tone(it) != Tone::Good).count();
-    let (shown, folded) = members.split_at(match members.len() {
-        all @ ..=MAX_TILES => all,
-        _ => unwell.min(MAX_TILES),
-    });
-    html! {
-        section id={ "group-" (name) } {
-            h2 { (name) " " small .quiet { (count(members.len(), "cluster")) } }
-            div .tiles { @for cluster in shown { (tile(cluster)) } }
-            @if !folded.is_empty() {
-                details id={ "rest-" (name) } {
-                    summary {
-                        (thousands(folded.len())) @if !shown.is_empty() { " more" } ": "
-                        (tally(folded.iter().map(|it| it.health))) "; " (tally(folded.iter().map(|it| it.state)))
-                    }
-                    div .tiles { @for cluster in folded { (tile(cluster)) } }
-                }
-            }
-        }
-    }
+fn clusters(request: &PageRequest, filter: &ClusterFilter<'_>) -> Markup {
+    let mut views = Vec::from_iter(&filter.chosen);
+    views.sort_by_key(|it| (it.status.health, it.drift.state));
+    List::new(request, "clusters", "All clusters", views)
+        .column("Cluster", |it| &it.status.name)
+        .linked(|it| cluster_url(&it.status.name))
+        .column("Health", |it| Badge::from(it.status.health))
+        .column("Sync", |it| Badge::from(it.drift.state))
+        .column("Revision", |it| it.revision.as_ref().map(Revision::short))
+        .shown_as(
+            |it| html! { @if let Some(revision) = &it.revision { (request.commit(&revision.id)) } },
+        )
+        .column("Nodes", |it| it.totals.map(|it| it.nodes))
+        .linked(|it| nodes_url(&it.status.name, ""))
+        .column("vCPU", |it| it.totals.map(|it| it.vcpu.to_f64()))
+        .column("Hourly cost", |it| {
+            it.totals.and_then(|it| it.cost.usd_per_hour)
+        })
+        .column("Kubernetes", |it| it.status.kubernetes_version.as_deref())
+        .column("Karpenter", |it| it.status.karpenter_version.as_ref())
+        .column("Labels", |it| {
+            Vec::from_iter(
+                it.labels
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}")),
+            )
+        })
+        .table()
 }
 
-fn tone(cluster: &Brief<'_>) -> Tone {
-    match (cluster.health, cluster.state) {
-        (Health::Failing | Health::Unknown, _) | (_, DriftState::Unknown) => Tone::Bad,
-        (Health::Healthy, DriftState::InSync) => Tone::Good,
-        _ => Tone::Warn,
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn tile(cluster: &Brief<'_>) -> Markup {
-    html! {
-        a id={ "cluster-" (cluster.name) } class={ "tile is-" (tone(cluster).class()) } href=(cluster_url(cluster.name)) {
-            strong { (cluster.name) }
-            span {
-                (badge(cluster.health.into(), cluster.health))
-                @if cluster.health != Health::Unknown || cluster.state != DriftState::Unknown {
-                    " " (badge(cluster.state.tone(), cluster.state))
-                }
-            }
-            small .quiet {
-                @if let Some(nodes) = cluster.nodes { (count(nodes, "node")) " " }
-                @if let Some(revision) = cluster.revision { code { (Revision::shorten(revision)) } }
-            }
+    #[test]
+    fn the_verdict_is_green_only_when_all_is_known_and_well() {
+        use Health::*;
+        for (clusters, concerns, tone, words) in [
+            (
+                &[Healthy, Healthy][..],
+                0,
+                Tone::Good,
+                "2 of 2 clusters are healthy",
+            ),
+            (
+                &[Healthy],
+                1,
+                Tone::Warn,
+                "1 of 1 cluster is healthy, but the fleet needs attention",
+            ),
+            (
+                &[Healthy, Unknown, Degraded],
+                0,
+                Tone::Bad,
+                "1 of 3 clusters is unknown",
+            ),
+            (
+                &[Failing, Unknown, Failing],
+                2,
+                Tone::Bad,
+                "2 of 3 clusters are failing",
+            ),
+            (&[], 0, Tone::Quiet, "No clusters"),
+        ] {
+            assert_eq!(
+                verdict(clusters.iter().copied(), concerns),
+                (tone, words.into())
+            );
         }
     }
 }

@@ -1,20 +1,26 @@
-//! The dashboard's pages. `maud` escapes all text, and nothing here opts out of that.
+//! The dashboard's pages. `maud` escapes all text. Only the charts opt out, and they are given no user's text.
 
 pub mod capacity;
-mod chart;
 pub mod cluster;
-mod consent;
+mod components;
+mod cost;
 pub mod drift;
-mod filter;
+pub mod emergency;
+pub mod findings;
 pub mod fleet;
 mod frame;
 pub mod history;
-mod parts;
+pub mod images;
+mod links;
+pub mod nodes;
 pub mod pool;
+pub mod pools;
+mod request;
 pub mod rollout;
+pub mod search;
 mod sign_in;
-mod week;
 
-pub use frame::{PageRequest, not_found};
-pub use parts::encoded;
+pub use frame::not_found;
+pub use links::encoded;
+pub use request::PageRequest;
 pub use sign_in::sign_in;

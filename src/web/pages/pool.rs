@@ -1,168 +1,150 @@
 //! One pool of one cluster.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use axum::extract::Path;
 use axum::response::Response;
-use jiff::Timestamp;
 use maud::{Markup, html};
+use serde_json::json;
 
-use super::parts::{
-    self, ago, badge, card_of, cluster_link, figure, pool_url, ready_badge, state_badge, usage,
-};
-use super::{PageRequest, week};
-use crate::model::humanize::{count, list, thousands};
+use super::components::list::List;
+use super::components::widgets::{Badge, badge, figure, usage};
+use super::components::{budgets, finding, node_map};
+use super::links::{cluster_link, encoded, nodes_url};
+use super::{PageRequest, cluster, nodes};
+use crate::engine::ClusterView;
+use crate::model::humanize::count;
+use crate::model::karpenter::{FieldPath, GroupKind, LiveObject, PoolSpec};
 use crate::repo::render::Origin;
-use crate::report::{NodeReport, Tone};
-use crate::web::detail::{self, PoolDetail, Sibling};
+use crate::report::{Tone, value_texts};
+use crate::web::detail::{self, PoolDetail};
 
-const MAX_ROWS: usize = 50;
-
-pub async fn page(visit: PageRequest, Path((cluster, name)): Path<(String, String)>) -> Response {
-    let content = detail::views(&visit.fleet_state).and_then(|views| {
-        let now = Timestamp::now();
-        Ok(content(PoolDetail::of(&views, &cluster, &name, now)?, now))
-    });
-    visit.page(&format!("{name} in {cluster}"), content)
+/// A field that Git sets, or that differs from Git.
+struct Field<'a> {
+    path: &'a FieldPath,
+    origin: Option<&'a Origin>,
+    git: String,
+    live: Option<String>,
+    difference: Option<Badge>,
 }
 
-fn content(mut pool: PoolDetail<'_>, now: Timestamp) -> Markup {
-    pool.elsewhere.sort_by_key(|other| other.state);
-    let siblings = pool.elsewhere.iter().take(MAX_ROWS);
+pub async fn page(request: PageRequest, Path((cluster, name)): Path<(String, String)>) -> Response {
+    let content = request.views().and_then(|views| {
+        let pool = PoolDetail::of(&views, &cluster, &name, request.now)?;
+        Ok(content(&request, detail::find(&views, &cluster)?, &pool))
+    });
+    request.page(&format!("{name} in {cluster}"), content)
+}
+
+fn content(request: &PageRequest, view: &ClusterView, pool: &PoolDetail<'_>) -> Markup {
+    let live = view
+        .cluster_objects
+        .object(&GroupKind::pool().named(pool.name));
+    let joined = pool
+        .nodes
+        .as_ref()
+        .map(|all| all.iter().filter(|it| it.registered).count());
     html! {
-        h1 { (cluster_link(pool.cluster)) span .quiet { " / " } (pool.name) }
+        div .title {
+            h1 { (cluster_link(pool.cluster)) span .quiet { " / " } (pool.name) " " @if let Some(status) = pool.status { (Badge::from(status.ready)) } }
+            a .button href={ "/pools/" (encoded(pool.name)) } { "Compare with " (count(pool.elsewhere.len(), "other cluster")) }
+        }
+        (cluster::errors(request, view))
+        @for what in pool.status.iter().flat_map(|it| &it.interventions) { p .banner.is-warn { (request.prose(what)) } }
         dl .figures {
-            (figure("State", html! {
-                @if let Some(status) = pool.status { (ready_badge(status.ready)) " " }
-                (state_badge(pool.state))
-                @for what in pool.status.iter().flat_map(|it| &it.interventions) { small { (what) } }
-            }))
+            (figure("Sync", Badge::from(pool.state), html! { @if let Some(it) = &view.revision { "The cluster follows " (request.commit(&it.id)) } }))
             @if let Some(status) = pool.status {
-                (figure("Nodes", status.describe_nodes()))
-                (figure("CPU", usage(status, "cpu")))
-                (figure("Memory", usage(status, "memory")))
+                (figure("Nodes", html! { a href=(nodes_url(pool.cluster, pool.name)) { (status.describe_nodes()) } }, status.describe_other_limits()))
+                (figure("CPU", usage(status, "cpu"), ""))
+                (figure("Memory", usage(status, "memory"), ""))
             }
         }
-        section #findings { @for finding in &pool.findings { (parts::finding(pool.cluster, finding)) } }
-        h2 { "Nodes" }
-        section #nodes {
-            @match &pool.nodes {
-                None => p .empty { "Its nodes are not known: the pool or its claims cannot be read in the cluster." },
-                Some(all) if all.is_empty() => p .empty { "It has no nodes. Karpenter launches one when a pod needs it." },
-                Some(all) => (nodes(all)),
-            }
-        }
-        section #budget {
-            @if !pool.budget.is_empty() {
-                h2 { "Drifted nodes that may go at once" }
-                div .card { (week::calendar(&pool.budget, now)) }
-            }
-        }
-        h2 { "Rendered from Git" }
-        (card_of(&["Field", "Value", "Set by"], pool.manifest.iter().map(field_row), "This pool is not in Git."))
-        h2 { "In other clusters" }
-        (card_of(
-            &["Cluster", "Git", "Ready", "Nodes", "CPU"],
-            siblings.map(|other| sibling_row(pool.name, other)),
-            "No other cluster is known to have a pool of this name.",
-        ))
-        (left_out(pool.elsewhere.len(), "cluster"))
+        (node_map::panel(request, view, pool.name))
+        (finding::of_clusters(request, pool.findings.iter().map(|it| (pool.cluster, *it)), ""))
+        (cluster::pending(request, pool.cluster, view.status.pending.iter()))
+        (spec(request, view, pool, live.as_ref()))
+        @if let Some((live, joined)) = live.as_ref().zip(joined) { (budgets::panels(request, PoolSpec(&live.spec), joined)) }
+        (nodes::list(request, nodes::of(view).filter(|(_, it)| it.pool() == Some(pool.name))).table())
     }
 }
 
-fn nodes(all: &[NodeReport]) -> Markup {
-    let mut listed: Vec<_> = all.iter().collect();
-    listed.sort_by_key(|node| {
-        (
-            node.breaks.is_empty(),
-            node.is_settled(),
-            Reverse(node.created),
-        )
+fn spec(
+    request: &PageRequest,
+    view: &ClusterView,
+    pool: &PoolDetail<'_>,
+    live: Option<&LiveObject>,
+) -> Markup {
+    let object = live.map(|it| {
+        let metadata =
+            json!({"labels": it.metadata.labels, "annotations": it.metadata.annotations});
+        json!({"metadata": metadata, "spec": it.spec})
     });
-    let header = ["Node", "State", "Type", "Zone", "Capacity", "Created"];
-    html! {
-        div .columns {
-            (spread("By instance type", all, |node| &node.instance_type))
-            (spread("By zone", all, |node| &node.zone))
-            (spread("By capacity type", all, |node| &node.capacity_type))
+    let differing = view.drift.pool(pool.name).map_or(&[][..], |it| &it.fields);
+    let difference = |path: &FieldPath| {
+        let field = differing.iter().find(|it| it.path.overlaps(path))?;
+        Some(if field.drifted {
+            badge(Tone::Bad, "drifted")
+        } else {
+            badge(Tone::Warn, "behind")
+        })
+    };
+    let settings = pool.manifest.iter().filter(|it| {
+        !["apiVersion", "kind", "metadata.name"]
+            .iter()
+            .any(|path| it.path.matches(path))
+    });
+    let in_git = settings.map(|origin| {
+        let mut values = vec![
+            origin.value.as_ref(),
+            object.as_ref().and_then(|it| origin.path.get(it)),
+        ];
+        values.dedup();
+        let texts = value_texts(&origin.path, values);
+        let (git, live) = (
+            texts.first().cloned().unwrap_or_default(),
+            object.as_ref().and(texts.last().cloned()),
+        );
+        Field {
+            path: &origin.path,
+            origin: Some(origin),
+            git,
+            live,
+            difference: difference(&origin.path),
         }
-        (card_of(&header, listed.into_iter().take(MAX_ROWS).map(node_row), ""))
-        (left_out(all.len(), "node"))
-    }
-}
-
-fn spread(title: &str, nodes: &[NodeReport], value: fn(&NodeReport) -> &Option<String>) -> Markup {
-    const MOST: usize = 8;
-    let mut counts = BTreeMap::<_, usize>::new();
-    for node in nodes {
-        *counts
-            .entry(value(node).as_deref().unwrap_or("not launched"))
-            .or_default() += 1;
-    }
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|(_, nodes)| Reverse(*nodes));
-    let rest = counts.split_off(counts.len().min(MOST));
-    counts
-        .extend((!rest.is_empty()).then(|| ("others", rest.iter().map(|(_, nodes)| nodes).sum())));
-    html! {
-        div .card {
-            h3 { (title) }
-            div .bars {
-                @for (name, number) in counts {
-                    span { (name) } progress value=(number) max=(nodes.len()) aria-hidden="true" {} span { (thousands(number)) }
-                }
+    });
+    let added = differing
+        .iter()
+        .filter(|it| {
+            pool.manifest
+                .iter()
+                .all(|origin| !origin.path.overlaps(&it.path))
+        })
+        .map(|it| {
+            let [live, git] = it.texts();
+            Field {
+                path: &it.path,
+                origin: None,
+                git,
+                live: Some(live),
+                difference: difference(&it.path),
             }
-        }
-    }
-}
-
-fn node_row(node: &NodeReport) -> Markup {
-    html! {
-        tr {
-            td .tight { code { (node.name) } }
-            td {
-                @if !node.breaks.is_empty() { (badge(Tone::Bad, format!("breaks {}", list(&node.breaks, 2)))) " " }
-                @if let Some(reason) = &node.drift { (badge(Tone::Warn, reason)) " " }
-                @if !node.registered { (badge(Tone::Warn, "not joined")) " " }
-                @if node.leaving { (badge(Tone::Quiet, "leaving")) }
-                @if node.is_settled() { span .quiet { "joined" } }
-            }
-            @for value in [&node.instance_type, &node.zone, &node.capacity_type] {
-                td .tight { (value.as_deref().unwrap_or_default()) }
-            }
-            td { @if let Some(time) = node.created { (ago(time)) } }
-        }
-    }
-}
-
-fn field_row(field: &Origin) -> Markup {
-    html! {
-        tr .stacked {
-            td .whole { code { (field.path.to_string()) } }
-            td { code { (field.text()) } }
-            td .quiet { span .tight { (field.place.to_string()) } @for step in field.steps() { br; small { (step) } } }
-        }
-    }
-}
-
-fn sibling_row(name: &str, other: &Sibling<'_>) -> Markup {
-    html! {
-        tr {
-            td { a .name href=(pool_url(other.cluster, name)) { (other.cluster) } }
-            td { (state_badge(other.state)) }
-            @match other.status {
-                Some(pool) => { td { (ready_badge(pool.ready)) } td { (pool.describe_nodes()) } td { (usage(pool, "cpu")) } }
-                None => td colspan="3" {},
-            }
-        }
-    }
-}
-
-fn left_out(all: usize, noun: &str) -> Markup {
-    html! {
-        @if all > MAX_ROWS {
-            p .quiet { "The " (MAX_ROWS) " that most need attention, of " (count(all, noun)) ". The API has all." }
-        }
-    }
+        });
+    let mut fields = Vec::from_iter(in_git.chain(added));
+    fields.sort_by_key(|it| it.difference.is_none());
+    let revision = view
+        .drift
+        .revision
+        .as_deref()
+        .map(crate::model::snapshot::Revision::shorten);
+    let title = format!(
+        "Live values beside Git{}",
+        String::from_iter(revision.map(|it| format!(" at {it}")))
+    );
+    List::new(request, "spec", &title, &fields)
+        .column("Field", |it| it.path.to_string()).shown_as(|it| html! { code .path { (it.path.to_string()) } })
+        .column("Git", |it| &it.git).shown_as(|it| html! { code .path { (it.git) } })
+        .column("Live", |it| it.live.as_ref()).shown_as(|it| html! { code .path.differs[it.difference.is_some()] { (it.live.as_deref().unwrap_or("unknown")) } })
+        .column("Difference", |it| it.difference.clone())
+        .column("Set by", |it| it.origin.map(|it| it.place.to_string()))
+        .shown_as(|it| html! { @if let Some(origin) = it.origin { div .prose.quiet { (origin.place.to_string()) @for step in origin.steps() { br; small { (step) } } } } })
+        .or_else("This pool is not in Git.")
+        .table()
 }

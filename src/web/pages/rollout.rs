@@ -1,92 +1,82 @@
 //! The waves as a pipeline, what each gate waits for, and the operator's buttons.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::consent;
-use super::frame::PageRequest;
-use super::parts::{action, ago, badge, cluster_link, table};
-use crate::decide::plan::HoldKind;
+use super::components::list::List;
+use super::components::widgets::{Badge, action, badge, share_bar};
+use super::components::{consent, finding, pipeline, plan};
+use super::links::{cluster_links, cluster_url};
+use super::request::Views;
+use super::{PageRequest, emergency};
 use crate::decide::rollout::{Command, Phase, Stop};
-use crate::engine::{ClusterView, RolloutView};
-use crate::model::humanize::{count, list, tally, thousands};
+use crate::engine::{RolloutView, latest_render};
+use crate::model::code::Severity;
+use crate::model::humanize::{count, thousands};
 use crate::model::snapshot::Revision;
-use crate::report::{
-    ClusterPlan, ClusterRollout, RolloutReport, Section, Tone, WaveReport, with_code,
-};
+use crate::repo::fleet::Mode;
+use crate::report::{ClusterRollout, RolloutReport, SharedFinding, Tone, WaveReport};
 
-const MAX_ROWS: usize = 25;
-const MAX_HOLDS: usize = 10;
+const MAX_PROBLEMS: usize = 10;
 
-pub async fn page(visit: PageRequest) -> Response {
-    let clusters = visit.fleet_state.clusters().unwrap_or_default();
-    let content =
-        crate::web::rollout::view(&visit.fleet_state).map(|view| content(&view, &clusters));
-    visit.page("Rollout", content)
+pub async fn page(request: PageRequest) -> Response {
+    let views = request.views().unwrap_or_default();
+    let content = crate::web::rollout::view(&request.fleet_state)
+        .map(|view| content(&request, &view, &views));
+    request.page("Rollout", content)
 }
 
-fn content(view: &RolloutView, live: &[Arc<ClusterView>]) -> Markup {
-    let report = &view.report;
-    let held = Vec::from_iter(report.clusters().filter(|it| !it.held.is_empty()));
-    let unread = report
+fn unread(report: &RolloutReport) -> usize {
+    report
         .clusters()
         .filter(|it| it.state == Phase::Unreachable)
-        .count();
-    let is_doubtful = report.is_complete() && unread > 0;
-    let tone = if is_doubtful {
-        Tone::Warn
-    } else {
-        report.state.into()
-    };
+        .count()
+}
+
+/// It is not green while a cluster cannot be read.
+pub(super) fn state(report: &RolloutReport) -> Badge {
+    badge(
+        if report.is_complete() && unread(report) > 0 {
+            Tone::Warn
+        } else {
+            report.state.into()
+        },
+        report.state,
+    )
+}
+
+fn content(request: &PageRequest, view: &RolloutView, views: &Views) -> Markup {
+    let report = &view.report;
+    let observed = views
+        .iter()
+        .filter(|it| it.mode == Mode::Observe)
+        .map(|it| it.status.name.as_str());
+    let settings = latest_render(views)
+        .and_then(|it| it.fleet.rollout.as_ref())
+        .map_or(&[][..], |it| &it.waves);
     html! {
-        h1 { "Rollout " (badge(tone, report.state)) }
-        p .quiet {
-            code { (Revision::shorten(&report.revision)) } " " (report.subject.as_deref().unwrap_or_default())
-            @if report.nodes_replacing > 0 {
-                " · " (count(report.nodes_replacing, "node")) " to be replaced"
-                @if let Some(most) = report.max_nodes_replacing { ", of " (thousands(most)) " allowed at once" }
-            }
-        }
-        (controls(report, view.rollback(live)))
-        section #stops {
-            @if is_doubtful { p .banner { "Nothing is left to deliver, but " (count(unread, "cluster")) " cannot be read." } }
-            @if let Some(error) = &report.error { p .banner { strong { "The newest revision is not rolled out: " } (with_code(error)) "." } }
-            @for halt in &report.halts {
-                article .card.issue.is-bad {
-                    p { strong { (halt.headline()) } " " span .quiet { (ago(halt.since)) } }
-                    p { (with_code(&halt.reason)) }
-                    @for said in &halt.evidence { blockquote { (said) } }
-                    @if halt.rolls_back && halt.nodes_again > 0 { p { "The rollback replaces up to " (count(halt.nodes_again, "node")) " again." } }
-                }
-            }
-            @if !report.gated {
-                p .empty { "Each commit goes to every cluster at once. For waves and gates, add " code { "rollout:" } " to fleet.yaml." }
-            }
-        }
-        ol #pipeline .pipeline { @for wave in &report.waves { (stage(wave)) } }
-        @for wave in &report.waves {
-            section id={ "wave-" (wave.name) } {
-                h2 { "Wave " (wave.name) }
-                (approval(view, wave))
-                @if wave.needs_skip {
-                    @let skip = Command::Skip { clusters: vec![wave.name.clone()] };
-                    p .banner {
-                        "No managed cluster can prove the change, so the later waves wait. "
-                        (action("Skip", &format!("Go on with no proof from wave {}?", wave.name), &skip))
+        div .title {
+            div {
+                h1 { "Rollout " (state(report)) }
+                p .subject {
+                    (request.commit(&report.revision)) " " (report.subject.as_deref().unwrap_or_default())
+                    @if report.nodes_replacing > 0 {
+                        " · " a href="?clusters.sort=-remaining#clusters" { (count(report.nodes_replacing, "node")) } " to be replaced"
+                        @if let Some(most) = report.max_nodes_replacing { ", of " (thousands(most)) " allowed at once" }
                     }
                 }
-                (clusters(wave, report.gated))
             }
+            (controls(report, view.rollback(views)))
         }
-        @for cluster in held.iter().take(MAX_HOLDS) {
-            @if let Some(view) = view.cluster(&cluster.name) { (holds(view, cluster)) }
-        }
-        @if held.len() > MAX_HOLDS {
-            p .quiet { "The first " (MAX_HOLDS) " of " (count(held.len(), "cluster")) " with held changes. The next appear as you settle these." }
-        }
+        div #stops { (stops(request, report)) (problems(request, views)) }
+        (emergency::in_force(request, views))
+        (pipeline::whole(request, report, settings, &observed.collect()))
+        @for wave in &report.waves { (approval(request, view, wave)) }
+        (consent::holds(request, view, None))
+        (clusters(request, report))
+        (emergency::forms(views))
     }
 }
 
@@ -94,10 +84,9 @@ fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup 
     // With an error, the revision on the page is one that the rollout never took up.
     let revision = report.error.is_none().then(|| report.revision.clone());
     html! {
-        p #controls .links {
-            @if let Some(act) = &report.paused {
+        p #controls .row {
+            @if report.paused.is_some() {
                 (action("Resume", "End the pause?", &Command::Resume { only: Some(Stop::Pause) }))
-                span { "Paused by " (act.by) ", " (ago(act.at)) (act.note()) "." }
             } @else {
                 (action("Pause", "Give no cluster a new revision? Karpenter goes on replacing nodes.", &Command::Pause { clusters: Vec::new() }))
                 @if !report.halts.is_empty() {
@@ -107,105 +96,118 @@ fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup 
             @if let Some((id, text)) = rollback {
                 (action("Roll back", &format!("{text} Roll back?"), &Command::Rollback { revision, plan: Some(id.into()) }))
             }
+            a .button.operator href="#emergency" { "Emergency" }
         }
     }
 }
 
-fn stage(wave: &WaveReport) -> Markup {
-    let sum = |part: fn(&ClusterRollout) -> usize| wave.clusters.iter().map(part).sum::<usize>();
-    let tone = Tone::from(wave.state);
-    // After a rollback, the wave's target is not what it runs.
-    let revisions = wave.clusters.iter().filter_map(|it| it.revision.as_deref());
-    let revisions = BTreeSet::from_iter(revisions.map(Revision::shorten));
+fn stops(request: &PageRequest, report: &RolloutReport) -> Markup {
     html! {
-        li class={ "card is-" (tone.class()) } {
-            p { a .name href={ "#wave-" (wave.name) } { (wave.name) } " " (badge(tone, wave.state)) }
-            p .quiet {
-                @if !revisions.is_empty() { code { (list(revisions, 2)) } " · " }
-                @if wave.clusters.is_empty() { "no clusters" }
-                (tally(wave.clusters.iter().map(|cluster| cluster.state)))
-            }
-            (progress(sum(|it| it.replaced), sum(|it| it.remaining)))
+        @if report.is_complete() && unread(report) > 0 {
+            p .banner { "Nothing is left to deliver, but " a href="?clusters.state=unreachable#clusters" { (count(unread(report), "cluster")) } " cannot be read." }
         }
+        @if let Some(error) = &report.error { p .banner { strong { "The newest revision is not rolled out: " } (request.prose(error)) "." } }
+        @for halt in &report.halts {
+            @let again = (halt.rolls_back && halt.nodes_again > 0).then(|| format!("The rollback replaces up to {} again. ", count(halt.nodes_again, "node")));
+            @let fix = again.unwrap_or_default() + "Push a fix, or revert the commit in Git.";
+            div .panel { (finding::card(Severity::Error, &halt.headline(), &request.ago(halt.since), &finding::explanation(request, &halt.reason, &halt.evidence, &fix))) }
+        }
+        @if !report.gated { p .note { "Each commit goes to every cluster at once. For waves and gates, add " code { "rollout:" } " to fleet.yaml." } }
     }
 }
 
-fn progress(replaced: usize, remaining: usize) -> Markup {
-    let all = replaced + remaining;
+/// Those of later waves too, so that they are seen before anything is approved.
+fn problems(request: &PageRequest, views: &Views) -> Markup {
+    let mut unrendered = BTreeMap::<_, Vec<_>>::new();
+    for view in views {
+        view.fault.iter().for_each(|fault| {
+            unrendered
+                .entry(fault)
+                .or_default()
+                .push(view.status.name.as_str())
+        });
+    }
+    let errors = views.iter().map(|view| {
+        let errors = view
+            .plan
+            .findings
+            .iter()
+            .filter(|it| it.severity == Severity::Error);
+        (view.status.name.as_str(), errors.cloned().collect())
+    });
+    let errors = SharedFinding::merge(errors);
     html! {
-        @if all > 0 {
-            span .usage {
-                progress value=(replaced) max=(all) aria-hidden="true" {}
-                (thousands(replaced)) " of " (count(all, "node")) " replaced"
+        @if unrendered.len() + errors.len() > 0 {
+            section #problems .panel {
+                div .heading { h2 { "Errors in the newest commit " small { (unrendered.len() + errors.len()) } } }
+                @for (fault, clusters) in unrendered.iter().take(MAX_PROBLEMS) {
+                    @let about = cluster_links(clusters.iter().copied(), "/drift");
+                    (finding::card(Severity::Error, "The commit does not render for some clusters", &about, &finding::explanation(request, fault, &[], "")))
+                }
+                @for error in errors.iter().take(MAX_PROBLEMS) { (finding::of_repository(request, error)) }
+                @if unrendered.len().max(errors.len()) > MAX_PROBLEMS { p .note { "These are the first. Each cluster's page has all of its own." } }
             }
         }
     }
 }
 
-fn approval(view: &RolloutView, wave: &WaveReport) -> Markup {
+fn approval(request: &PageRequest, view: &RolloutView, wave: &WaveReport) -> Markup {
     let Some(id) = &wave.plan else {
         return html! {};
     };
+    let plans = view.plans_of_wave(&wave.name);
     let command = Command::ApproveWave {
         wave: wave.name.clone(),
         plan: id.clone(),
     };
-    let question = format!("Approve plan {id} for wave {}?", wave.name);
+    let question = format!(
+        "Approve plan {id} for {} of wave {}? {}",
+        count(plans.len(), "cluster"),
+        wave.name,
+        crate::report::ClusterPlan::headline(&plans)
+    );
     html! {
-        div .card.issue.is-warn id={ "plan-" (id) } {
-            p { strong { "This plan awaits approval" } " " code .quiet { (id) } }
-            (ClusterPlan::page(&view.plans_of_wave(&wave.name)).to_markup())
-            p { (action(&format!("Approve wave {}", wave.name), &question, &command)) }
+        section id={ "plan-" (wave.name) } .panel.approval {
+            div .heading {
+                h2 { "Wave " (wave.name) " awaits approval " small { "plan " (id) } }
+                (action(&format!("Approve wave {}", wave.name), &question, &command))
+            }
+            (plan::whole(request, &format!("plan-{}", wave.name), &plans))
         }
     }
 }
 
-fn clusters(wave: &WaveReport, is_gated: bool) -> Markup {
-    let mut clusters: Vec<_> = wave.clusters.iter().collect();
-    clusters.sort_by_key(|cluster| cluster.state);
-    let row = |cluster: &&ClusterRollout| {
-        let is_stuck = matches!(cluster.state, Phase::NeedsOperator | Phase::Unreachable);
-        let skip = Command::Skip {
-            clusters: vec![cluster.name.clone()],
-        };
-        html! {
-            tr .stacked {
-                td { (cluster_link(&cluster.name)) }
-                td { (badge(cluster.state.into(), cluster.state)) }
-                td { code { (cluster.revision.as_deref().map(Revision::shorten).unwrap_or_default()) } }
-                td { (progress(cluster.replaced, cluster.remaining)) }
-                td .wide.whole {
-                    (with_code(&cluster.describe()))
-                    @if is_gated && is_stuck && cluster.is_due && !cluster.skipped {
-                        " " (action("Skip", &format!("Go on without the proof of {}?", cluster.name), &skip))
-                    }
-                }
-            }
-        }
-    };
-    html! {
-        div .card {
-            (table(&["Cluster", "State", "Revision", "Nodes", "Detail"], clusters.iter().take(MAX_ROWS).map(row)))
-            @if clusters.len() > MAX_ROWS {
-                p .quiet { "The " (MAX_ROWS) " that most need attention, of " (count(clusters.len(), "cluster")) "." }
-            }
-        }
-    }
+fn clusters(request: &PageRequest, report: &RolloutReport) -> Markup {
+    let mut rows = Vec::from_iter(
+        report
+            .waves
+            .iter()
+            .flat_map(|wave| wave.clusters.iter().map(move |it| (wave, it))),
+    );
+    rows.sort_by_key(|(_, it)| it.state);
+    List::new(request, "clusters", "Clusters", rows)
+        .column("Cluster", |(_, it)| &it.name).linked(|(_, it)| cluster_url(&it.name))
+        .column("Wave", |(wave, _)| &wave.name)
+        .column("State", |(_, it)| Badge::from(it.state))
+        .column("Revision", |(_, it)| it.revision.as_deref().map(Revision::shorten))
+        .shown_as(|(_, it)| html! { @if let Some(id) = &it.revision { (request.commit(id)) } })
+        .column("Remaining", |(_, it)| it.remaining).shown_as(|(_, it)| html! {
+            @let all = it.replaced + it.remaining;
+            @if all > 0 { span .usage { (share_bar(it.replaced as f64 / all as f64, "is-plain")) (it.remaining) " of " (count(all, "node")) } }
+        })
+        .column("Detail", |(_, it)| it.describe()).shown_as(|(_, it)| html! { div .prose { (request.prose(&it.describe())) " " (own_actions(it, report.gated)) } })
+        .table()
 }
 
-fn holds(view: &ClusterView, cluster: &ClusterRollout) -> Markup {
+fn own_actions(cluster: &ClusterRollout, is_gated: bool) -> Markup {
+    let (name, is_stuck) = (
+        &cluster.name,
+        matches!(cluster.state, Phase::NeedsOperator | Phase::Unreachable),
+    );
     html! {
-        section id={ "held-" (cluster.name) } {
-            h2 { "Held in " (cluster_link(&cluster.name)) }
-            div .card {
-                (ClusterPlan::page(view.held.as_slice()).to_markup())
-                @for held in &cluster.held {
-                    @for hold in HoldKind::APPROVABLE {
-                        @let label = format!("Allow {hold} of {}", held.object);
-                        @if let Some(button) = consent::button(view, held, *hold, &label) { p .links { (button) } }
-                    }
-                }
-            }
+        @if is_gated && is_stuck && cluster.is_due && !cluster.skipped {
+            (action("Skip", &format!("Go on without the proof of {name}?"), &Command::Skip { clusters: vec![name.clone()] }))
         }
+        @if cluster.paused.is_some() { (action("Resume", &format!("End the pause of {name}?"), &Command::ResumeClusters { clusters: vec![name.clone()] })) }
     }
 }

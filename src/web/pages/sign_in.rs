@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::frame::document;
-use super::parts::encoded;
+use super::links::encoded;
 use crate::report::with_code;
 use crate::web::access::Access;
 

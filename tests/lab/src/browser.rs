@@ -111,6 +111,30 @@ impl Browser {
             .map(drop)
     }
 
+    /// Sets the time zone of the pages that are opened from now on.
+    pub fn set_time_zone(&self, name: &str) -> Result<()> {
+        self.devtools(
+            "Emulation.setTimezoneOverride",
+            &json!({"timezoneId": name}),
+        )
+        .map(drop)
+    }
+
+    /// Presses the Back button.
+    pub fn back(&self) -> Result<()> {
+        self.call("back", &json!({})).map(drop)
+    }
+
+    /// Each rule of axe-core that the page breaks, with the elements that break it.
+    pub fn accessibility_violations(&self) -> Result<Vec<String>> {
+        let checker = std::fs::read_to_string(tool("axe-core")?)?;
+        let describe = "it => `${it.id}: ${it.nodes.map(node => `${node.target} (${node.failureSummary})`).slice(0, 3)}`";
+        let found = self.run(&format!(
+            "{checker};return window.axe.run().then(found => found.violations.map({describe}))"
+        ))?;
+        Ok(serde_json::from_value(found)?)
+    }
+
     /// What is in view, as PNG.
     pub fn screenshot(&self) -> Result<Vec<u8>> {
         let shot = self.devtools("Page.captureScreenshot", &json!({}))?;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::checks::{CheckResult, CheckVerdict};
-pub use self::verdict::{Evidence, NodeCounts, Verdict};
+pub use self::verdict::{Condition, Evidence, GateProgress, Verdict};
 use super::observation::{Detail, ErrorKey, FieldChange, Node, Preview};
 use super::record::Tested;
 use super::{Halt, ReleaseKey};

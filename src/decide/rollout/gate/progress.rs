@@ -1,6 +1,6 @@
 //! Follows each cluster that is at its gate or in a rollback.
 
-use super::{Evidence, Gate, NodeCounts, Verdict};
+use super::{Evidence, Gate, GateProgress, Verdict};
 use crate::decide::rollout::observation::Delivery;
 use crate::decide::rollout::record::{State, Transition};
 use crate::decide::rollout::{EventKind, Observation, Phase, Record, Step, Wait};
@@ -38,7 +38,7 @@ impl Step<'_> {
         name: &str,
         gate: Option<Gate>,
         verdict: Verdict,
-        counts: NodeCounts,
+        counts: GateProgress,
     ) {
         let key = self
             .record(name)
@@ -78,7 +78,7 @@ impl Step<'_> {
     }
 
     /// With the gate as it is to be remembered. `None` for a cluster at rest.
-    fn judge(&self, name: &str) -> Option<(Option<Gate>, Verdict, NodeCounts)> {
+    fn judge(&self, name: &str) -> Option<(Option<Gate>, Verdict, GateProgress)> {
         let record = self.record(name).filter(|_| self.is_managed(name))?;
         let mut gate = record.state.gate().cloned();
         let last = self
@@ -86,11 +86,14 @@ impl Step<'_> {
             .progress
             .as_ref()
             .map(|(_, counts, _)| *counts);
-        let forecast = || NodeCounts {
+        let forecast = || GateProgress {
             load: self.member(name).load(),
-            ..NodeCounts::default()
+            ..GateProgress::default()
         };
-        let mut counts = last.unwrap_or_else(forecast);
+        let mut counts = GateProgress {
+            waits_for: None,
+            ..last.unwrap_or_else(forecast)
+        };
         let verdict = match (&record.state, &mut gate) {
             (State::Pending(_), Some(gate)) => self.judge_pending(name, record, gate, &mut counts),
             (State::Failed(_), _) => Ok(Verdict::Wait(record.halt.as_ref()?.status())),
@@ -129,7 +132,7 @@ impl Step<'_> {
         name: &str,
         record: &Record,
         gate: &mut Gate,
-        counts: &mut NodeCounts,
+        counts: &mut GateProgress,
     ) -> Result<Verdict, Wait> {
         let (rules, member, now) = (self.world.rules, self.member(name), self.world.now);
         let seen = self.under_release(name, record)?;
@@ -171,7 +174,7 @@ impl Step<'_> {
         &self,
         name: &str,
         record: &Record,
-        counts: &mut NodeCounts,
+        counts: &mut GateProgress,
     ) -> Result<Wait, Wait> {
         let rolling_back = |(phase, reason): Wait| {
             (
@@ -204,10 +207,11 @@ impl Step<'_> {
             .filter(|node| node.drifted && node.initialized)
             .count();
         let total = (counts.replaced + counts.remaining).max(remaining);
-        *counts = NodeCounts {
+        *counts = GateProgress {
             replaced: total - remaining,
             remaining,
             load: remaining,
+            waits_for: None,
         };
         let mut reason = String::from_iter(
             record

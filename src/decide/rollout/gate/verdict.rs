@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Gate, Proof};
 use crate::decide::rollout::observation::{Delivery, Detail, Error, Node};
@@ -31,16 +33,34 @@ pub struct Evidence<'a> {
     /// The share of nodes to wait for, in percent.
     pub threshold: usize,
     /// As they were last counted.
-    pub counts: NodeCounts,
+    pub counts: GateProgress,
     pub now: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NodeCounts {
+pub struct GateProgress {
     pub replaced: usize,
     pub remaining: usize,
     /// With those that may be marked yet.
     pub load: usize,
+    /// The first that is not met.
+    pub waits_for: Option<Condition>,
+}
+
+/// What a gate needs, in the order in which it waits for them.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "GateCondition")]
+pub enum Condition {
+    ObjectsReady,
+    OldNodesReplaced,
+    NewNodeInitialized,
+    PodsReady,
+    NoNewErrors,
+    /// With the wave's checks.
+    Soaked,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,21 +73,42 @@ pub enum Verdict {
 
 impl Gate {
     /// Notes in the gate what it must remember of this observation.
-    pub fn judge(&mut self, evidence: Evidence<'_>) -> (Verdict, NodeCounts) {
+    pub fn judge(&mut self, evidence: Evidence<'_>) -> (Verdict, GateProgress) {
         self.note_writes(evidence);
         self.note_errors(evidence);
-        let counts = self.count_nodes(evidence);
+        let mut counts = self.count_nodes(evidence);
         let errors = [self.new_errors(evidence), evidence.failed_checks()].concat();
         if !errors.is_empty() {
             return (Verdict::Fail(errors), counts);
         }
-        let wait = (self.wait_for_objects(evidence))
-            .or_else(|| self.wait_for_old_nodes(evidence, counts))
-            .or_else(|| self.wait_for_new_nodes(evidence))
-            .or_else(|| self.wait_for_consolidation(evidence))
-            .or_else(|| self.wait_for_pods(evidence))
-            .or_else(|| self.wait_for_errors(evidence))
-            .or_else(|| self.soak(evidence));
+        let of = |condition: Condition| move |wait| (condition, wait);
+        let (condition, wait) = (self
+            .wait_for_objects(evidence)
+            .map(of(Condition::ObjectsReady)))
+        .or_else(|| {
+            self.wait_for_old_nodes(evidence, counts)
+                .map(of(Condition::OldNodesReplaced))
+        })
+        .or_else(|| {
+            self.wait_for_new_nodes(evidence)
+                .map(of(Condition::NewNodeInitialized))
+        })
+        .or_else(|| {
+            self.wait_for_consolidation(evidence)
+                .map(of(Condition::NewNodeInitialized))
+        })
+        .or_else(|| self.wait_for_pods(evidence).map(of(Condition::PodsReady)))
+        .or_else(|| {
+            self.wait_for_errors(evidence)
+                .map(of(Condition::NoNewErrors))
+        })
+        .or_else(|| self.soak(evidence).map(of(Condition::Soaked)))
+        .unzip();
+        // A pool with no node is asked about last, but has proved nothing.
+        let unproved = self
+            .unprovable(evidence.detail)
+            .map(|_| Condition::NewNodeInitialized);
+        counts.waits_for = condition.map(|it| unproved.map_or(it, |earlier| earlier.min(it)));
         let verdict = wait.map_or(Verdict::Pass, |(phase, mut reason)| {
             if self.restarts > 1 {
                 reason += &format!(
@@ -116,7 +157,7 @@ impl Gate {
         })
     }
 
-    fn count_nodes(&self, evidence: Evidence<'_>) -> NodeCounts {
+    fn count_nodes(&self, evidence: Evidence<'_>) -> GateProgress {
         let remaining = self.awaited(evidence).count();
         let known = evidence.counts.replaced + evidence.counts.remaining;
         let total = self.replaces.max(known).max(remaining);
@@ -128,10 +169,11 @@ impl Gate {
         } else {
             0
         };
-        NodeCounts {
+        GateProgress {
             replaced: total - remaining,
             remaining,
             load: remaining.saturating_add(possible),
+            waits_for: None,
         }
     }
 
@@ -174,7 +216,7 @@ impl Gate {
             .then(|| (phase, format!("waits for {} to be Ready", list(unready, 3))))
     }
 
-    fn wait_for_old_nodes(&self, evidence: Evidence<'_>, counts: NodeCounts) -> Option<Wait> {
+    fn wait_for_old_nodes(&self, evidence: Evidence<'_>, counts: GateProgress) -> Option<Wait> {
         let total = counts.replaced + counts.remaining;
         if counts.replaced.saturating_mul(100) >= total.saturating_mul(evidence.threshold) {
             return None;

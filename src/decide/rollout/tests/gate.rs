@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::decide::health::{Finding, PodHistory, Policy};
 use crate::decide::plan::fixtures::{NOW, Server, class, desired, plan, pool, with};
-use crate::decide::rollout::gate::{Evidence, Gate, NodeCounts, Verdict};
+use crate::decide::rollout::gate::{Evidence, Gate, GateProgress, Verdict};
 use crate::decide::rollout::*;
 use crate::model::cluster::Observed;
 use crate::model::code::{Code, Severity};
@@ -68,7 +68,7 @@ impl Watched {
             checks: &Vec::from_iter(self.checks.keys().cloned()),
             consolidation_wait: SignedDuration::from_mins(1),
             threshold: self.threshold,
-            counts: NodeCounts::default(),
+            counts: GateProgress::default(),
             now,
         });
         match verdict {

@@ -52,6 +52,7 @@ pub fn alertmanager(messages: &[Message], dashboard: Option<&Url>, now: Timestam
             },
             "annotations": {
                 "summary": message.summary(),
+                "headline": message.headline,
                 "description": findings.join("\n"),
                 "advice": message.advice,
                 "clusters": message.clusters.join(", "),
@@ -85,7 +86,7 @@ fn slack(message: &Message, dashboard: Option<&Url>) -> Value {
         (Status::Firing, severity) => ("🟡", name_of(severity)),
     };
     let title = format!("{mark} {state}: {}", message.summary());
-    let mut texts = vec![title.clone()];
+    let mut texts = vec![format!("{title}\n{}", message.headline)];
     if let Some(ended) = message.ends_at {
         texts.push(format!(
             "It lasted {}.",
@@ -96,7 +97,7 @@ fn slack(message: &Message, dashboard: Option<&Url>) -> Value {
         texts.extend(shown.map(Instance::describe));
         let more = message.clusters.len().saturating_sub(MAX_SLACK_INSTANCES);
         texts.extend((more > 0).then(|| format!("And {}.", count(more, "more cluster"))));
-        texts.extend((!message.advice.is_empty()).then(|| message.advice.clone()));
+        texts.extend((!message.advice.is_empty()).then(|| format!("Fix: {}", message.advice)));
     }
     let mut footer = vec![plain(&format!("Fleet {} · {}", message.fleet, message.key))];
     footer.extend(dashboard.map(

@@ -24,6 +24,8 @@ pub struct Message {
     pub fleet: String,
     pub cause: String,
     pub code: String,
+    #[serde(default)]
+    pub headline: String,
     pub severity: Severity,
     /// The severity that it was told with before, if it has got worse.
     pub escalated_from: Option<Severity>,

@@ -97,6 +97,8 @@ pub struct Problem {
     pub code: String,
     pub severity: Severity,
     pub object: String,
+    #[serde(default)]
+    pub headline: String,
     pub message: String,
     pub evidence: Vec<String>,
     pub advice: String,
@@ -109,6 +111,7 @@ impl From<&Finding> for Problem {
             code: name_of(finding.code),
             severity: finding.severity,
             object: finding.object.to_string(),
+            headline: finding.headline.into(),
             message: finding.message.clone(),
             evidence: finding.evidence.clone(),
             advice: finding.advice.clone(),

@@ -238,6 +238,7 @@ impl Alert {
             fleet: fleet.into(),
             cause: lead.cause.clone(),
             code: lead.code.clone(),
+            headline: lead.headline.clone(),
             severity,
             escalated_from: None,
             starts_at: self.started,

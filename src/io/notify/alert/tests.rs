@@ -118,6 +118,7 @@ fn problem(cause: &str) -> Problem {
         object: "NodePool/web".into(),
         message: "it is full".into(),
         evidence: Vec::new(),
+        headline: "Something is wrong".into(),
         advice: String::new(),
     }
 }

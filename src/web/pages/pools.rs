@@ -1,0 +1,236 @@
+//! The fleet's pools by name, and one pool across all its clusters.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use axum::extract::Path;
+use axum::response::Response;
+use http::StatusCode;
+use maud::{Markup, html};
+use serde_json::{Value, json};
+
+use super::PageRequest;
+use super::components::cluster_filter::ClusterFilter;
+use super::components::diff;
+use super::components::list::List;
+use super::components::widgets::{Badge, unread, usage};
+use super::links::{cluster_links, encoded, nodes_url, pool_url};
+use super::request::Views;
+use crate::decide::health::Pool;
+use crate::engine::ClusterView;
+use crate::model::humanize::{count, digest};
+use crate::model::karpenter::{GroupKind, differences};
+use crate::report::value_texts;
+use crate::web::Refusal;
+
+pub type Row<'a> = (&'a ClusterView, &'a Pool);
+
+/// The clusters in which a pool has the same live spec.
+struct Variant<'a> {
+    id: String,
+    object: Value,
+    members: Vec<Row<'a>>,
+}
+
+pub async fn page(request: PageRequest) -> Response {
+    let content = request.views().map(|all| by_name(&request, &all));
+    request.page("Pools", content)
+}
+
+pub async fn across_clusters(request: PageRequest, Path(name): Path<String>) -> Response {
+    let content = request
+        .views()
+        .and_then(|all| compared(&request, &all, &name));
+    request.page(&format!("Pool {name}"), content)
+}
+
+fn by_name(request: &PageRequest, all: &Views) -> Markup {
+    let filter = ClusterFilter::new(request, all);
+    let mut names = BTreeMap::<&str, Vec<Row<'_>>>::new();
+    for view in &filter.chosen {
+        view.pool_names().for_each(|name| {
+            names.entry(name).or_default();
+        });
+        view.status
+            .pools
+            .iter()
+            .for_each(|pool| names.entry(&pool.name).or_default().push((view, pool)));
+    }
+    let link = |name: &str| filter.link(&format!("/pools/{}", encoded(name)), &[]);
+    let pools = List::new(
+        request,
+        "pools",
+        "Pools by name",
+        names.iter().map(|(name, all)| (*name, all.as_slice())),
+    )
+    .column("Pool", |(name, _)| name)
+    .linked(|(name, _)| link(name))
+    .column("Clusters", |(_, all)| all.len())
+    .linked(|(name, _)| link(name) + "#pools")
+    .column("Ready", |(_, all)| {
+        all.iter()
+            .map(|it| Badge::from(it.1.ready))
+            .min_by_key(Badge::rank)
+    })
+    .column("Sync", |(name, _)| {
+        let expected = filter
+            .chosen
+            .iter()
+            .filter(|view| view.pool_names().any(|it| it == name));
+        expected
+            .map(|it| Badge::from(it.drift.pool(name).map(|it| it.state)))
+            .min_by_key(Badge::rank)
+    })
+    .column("Nodes", |(_, all)| {
+        all.iter().map(|it| it.1.nodes).sum::<Option<usize>>()
+    })
+    .linked(|(name, _)| filter.link("/nodes", &[("nodes.pool", name)]))
+    .column("To be replaced", |(_, all)| {
+        all.iter()
+            .map(|it| it.1.drifted_nodes)
+            .sum::<Option<usize>>()
+    })
+    .linked(|(name, _)| filter.link("/nodes", &[("nodes.pool", name), ("nodes.drifted", "yes")]))
+    .column("vCPU", |(_, all)| {
+        all.iter().filter_map(|it| cores(it.1)).sum::<f64>()
+    })
+    .or_else("No pool is known.")
+    .table();
+    html! {
+        div .title { h1 { "Pools" } (filter.form("", None)) }
+        (unread(filter.chosen.iter().filter(|it| it.status.error.is_some()).count()))
+        p .note { "Ready and Sync are those of each pool's worst cluster." }
+        (pools)
+    }
+}
+
+fn compared(request: &PageRequest, all: &Views, name: &str) -> Result<Markup, Refusal> {
+    if all
+        .iter()
+        .all(|view| view.pool_names().all(|it| it != name))
+    {
+        return Err((
+            StatusCode::NOT_FOUND,
+            format!("no cluster is known to have a pool `{name}`"),
+        ));
+    }
+    let filter = ClusterFilter::new(request, all);
+    let variants = variants(&filter.chosen, name);
+    let ids = BTreeMap::from_iter(variants.iter().flat_map(|it| {
+        it.members
+            .iter()
+            .map(|(view, _)| (&view.status.name, &it.id))
+    }));
+    let expected = filter
+        .chosen
+        .iter()
+        .filter(|view| view.pool_names().any(|it| it == name))
+        .map(|it| &it.status.name);
+    let lacking = Vec::from_iter(
+        expected
+            .filter(|it| !ids.contains_key(it))
+            .map(String::as_str),
+    );
+    let specs = List::new(request, "specs", "Different specs", &variants)
+        .column("Size", |it| it.members.len())
+        .column("Spec", |it| &it.id)
+        .hidden()
+        .column("Clusters", |it| {
+            Vec::from_iter(it.members.iter().map(|it| it.0.status.name.clone()))
+        })
+        .hidden()
+        .per_page(10)
+        .or_else("None of these clusters is known to have it.")
+        .cards(|it| variant(request, it, &variants[0]));
+    let members = list(
+        request,
+        "Clusters",
+        variants.iter().flat_map(|it| &it.members).copied(),
+        true,
+    );
+    Ok(html! {
+        div .title { h1 { a href="/pools" { "Pools" } span .quiet { " / " } (name) } (filter.form("", None)) }
+        (unread(filter.chosen.iter().filter(|it| it.status.error.is_some()).count()))
+        @if !lacking.is_empty() { p .banner.row { "It is in Git, and not known to exist in" (cluster_links(lacking.iter().copied(), "/drift")) } }
+        (specs)
+        (members.column("Spec", |(view, _)| ids.get(&view.status.name).copied()).table())
+    })
+}
+
+/// The commonest first.
+fn variants<'a>(views: &'a Views, name: &str) -> Vec<Variant<'a>> {
+    let (id, mut variants) = (GroupKind::pool().named(name), BTreeMap::new());
+    for view in views {
+        let Some((live, pool)) = view
+            .cluster_objects
+            .object(&id)
+            .zip(view.status.pools.iter().find(|it| it.name == name))
+        else {
+            continue;
+        };
+        let (id, object) = (
+            digest(&live.spec)[..6].to_owned(),
+            json!({"spec": live.spec}),
+        );
+        variants
+            .entry(object.to_string())
+            .or_insert(Variant {
+                id,
+                object,
+                members: Vec::new(),
+            })
+            .members
+            .push((view, pool));
+    }
+    let mut variants = Vec::from_iter(variants.into_values());
+    variants.sort_by_key(|it| Reverse(it.members.len()));
+    variants
+}
+
+fn variant(request: &PageRequest, it: &Variant<'_>, commonest: &Variant<'_>) -> Markup {
+    let all = request
+        .url
+        .with(&[("pools.spec", &it.id), ("pools.page", "")])
+        + "#pools";
+    html! {
+        div .entry {
+            h3 { a href=(all) { (count(it.members.len(), "cluster")) } " " small { "spec " (it.id) @if it.id == commonest.id { ", the commonest" } } }
+            p .row { @for (view, pool) in it.members.iter().take(8) { a href=(pool_url(&view.status.name, &pool.name)) { (view.status.name) } } @if it.members.len() > 8 { "…" } }
+            @for field in differences(&commonest.object, &it.object) {
+                @if let [usual, own] = &value_texts(&field.path, [field.before.as_ref(), field.after.as_ref()])[..] {
+                    (diff::field(&field.path.to_string(), [usual, own], ["commonest", "here"], &html! {}))
+                }
+            }
+        }
+    }
+}
+
+/// Each row is named for its cluster, or else for its pool.
+pub(super) fn list<'a>(
+    request: &'a PageRequest,
+    title: &str,
+    rows: impl Iterator<Item = Row<'a>>,
+    by_cluster: bool,
+) -> List<'a, Row<'a>> {
+    let used = |resource: &'static str| {
+        move |(_, pool): Row<'a>| pool.usage.get(resource).map(|it| it.used.to_f64())
+    };
+    List::new(request, "pools", title, rows)
+        .column(if by_cluster { "Cluster" } else { "Pool" }, move |(view, it)| if by_cluster { &view.status.name } else { &it.name })
+        .linked(|(view, it)| pool_url(&view.status.name, &it.name))
+        .column("Ready", |(_, it)| Badge::from(it.ready))
+        .column("Sync", sync)
+        .column("Class", |(_, it)| it.class.as_ref())
+        .column("Nodes", |(_, it)| it.nodes).shown_as(|(view, it)| html! { a href=(nodes_url(&view.status.name, &it.name)) { (it.describe_nodes()) } })
+        .column("CPU", used("cpu")).shown_as(|(_, it)| usage(it, "cpu"))
+        .column("Memory", used("memory")).shown_as(|(_, it)| usage(it, "memory"))
+        .column("Other limits", |(_, it)| Some(it.describe_other_limits()).filter(|it| !it.is_empty()))
+}
+
+fn sync((view, pool): Row<'_>) -> Badge {
+    view.drift.pool(&pool.name).map(|it| it.state).into()
+}
+
+fn cores(pool: &Pool) -> Option<f64> {
+    Some(pool.usage.get("cpu")?.used.to_f64())
+}
