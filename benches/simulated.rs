@@ -12,6 +12,23 @@ use crate::fleet::{Fleet, Form, POOL, name};
 use crate::hub::Hub;
 use crate::{median, on_every_core, row, succeed, timed, under};
 
+const PAGES: [&str; 15] = [
+    "/",
+    "/?colour=image&by=health",
+    "/findings",
+    "/rollout",
+    "/drift",
+    "/pools",
+    "/nodes",
+    "/nodes?nodes.sort=zone",
+    "/nodes?nodes.q=spot",
+    "/capacity",
+    "/capacity?by=pool&hours=720",
+    "/images",
+    "/history",
+    "/search?q=ip-",
+    "/search?q=nothing",
+];
 const EDITS: usize = 300;
 /// Long enough for all that the hub does by the clock.
 const AT_REST: Duration = Duration::from_mins(1);
@@ -60,6 +77,36 @@ impl Scene {
             measured,
             "none, none, under 5%",
             writes + lists == 0 && share < 5.0,
+        );
+        Ok(())
+    }
+
+    /// The slowest and the largest of all pages.
+    fn pages(&self) -> Result<()> {
+        let cluster = format!("/clusters/{}", name(0));
+        let own = [
+            format!("{cluster}/pools/{POOL}"),
+            format!("/pools/{POOL}"),
+            cluster,
+        ];
+        let (mut slowest, mut largest) = ((Duration::ZERO, ""), (0, ""));
+        for path in PAGES.into_iter().chain(own.iter().map(String::as_str)) {
+            let page = self.hub.get(path)?;
+            ensure!(!page.contains("Nothing to show"), "{path} is refused");
+            let time = median(|| timed(|| self.hub.get(path).map(drop)))?;
+            eprintln!("{path}: {time:.0?}, {} KB", page.len() / 1000);
+            (slowest, largest) = (slowest.max((time, path)), largest.max((page.len(), path)));
+        }
+        under(
+            &format!("the slowest page, 1,000 clusters ({})", slowest.1),
+            slowest.0,
+            Duration::from_millis(200),
+        );
+        row(
+            &format!("the largest page ({})", largest.1),
+            format!("{} KB", largest.0 / 1000),
+            "under 300 KB",
+            largest.0 < 300_000,
         );
         Ok(())
     }
@@ -125,11 +172,7 @@ pub fn run() -> Result<()> {
         edits[EDITS * 99 / 100],
         Duration::from_millis(50),
     );
-    under(
-        "the Fleet page, 1,000 clusters",
-        median(|| timed(|| large.hub.get("/").map(drop)))?,
-        Duration::from_millis(100),
-    );
+    large.pages()?;
     large.at_rest("hub at rest, silent clusters")?;
     large.simulator.start_heartbeats()?;
     // A Lease that appears is news.

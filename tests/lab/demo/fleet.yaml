@@ -1,7 +1,7 @@
 apiVersion: fleetwright.dev/v1
 kind: Fleet
 name: acme
-values: {cpuLimit: 100}
+values: {cpuLimit: 100, image: v20260101}
 clusters:
   - {name: dev, labels: {env: dev, region: eu}}
   - {name: staging, labels: {env: staging, region: eu}}
@@ -15,7 +15,9 @@ policies:
   - {path: gpu.yaml, clusters: "env=prod,region=ap"}
 overrides:
   - clusters: env=prod
-    values: {cpuLimit: 800}
+    values: {cpuLimit: 800, image: v20260101}
+  - clusters: env=prod,region=ap
+    values: {image: v20260101}
   - clusters: env=edge
     values: {cpuLimit: 256}
 rollout:

@@ -4,7 +4,7 @@ metadata:
   name: default
 spec:
   role: KarpenterNodeRole-${{ cluster.name }}
-  amiSelectorTerms: [{alias: al2023@v20260101}]
+  amiSelectorTerms: [{alias: "al2023@${{ values.image }}"}]
   subnetSelectorTerms: [{tags: {karpenter.sh/discovery: "${{ cluster.name }}"}}]
   securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: "${{ cluster.name }}"}}]
   tags: {owner: platform}

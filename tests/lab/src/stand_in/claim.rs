@@ -26,11 +26,14 @@ pub fn capacity(claim: &Value) -> Value {
 }
 
 /// A new claim for a pool, if its class is ready and some machine suits it.
-pub fn new(world: &World, pool: &Value, suffix: &str) -> Option<Value> {
+pub fn new(world: &World, pool: &Value, suffix: &str, varies: bool) -> Option<Value> {
     let class = pool::ready_class(world, pool).ok()?;
     let template = &pool["spec"]["template"];
 
-    let mut labels = machine::choose(&Requirements::of(pool))?;
+    let mut labels = varies
+        .then(|| machine::any(pool))
+        .flatten()
+        .or_else(|| machine::choose(&Requirements::of(pool)))?;
     labels.extend(template["metadata"]["labels"].strings());
     labels.insert(POOL_LABEL.into(), pool.name().into());
     labels.insert(class::LABEL.into(), class.name().into());

@@ -16,6 +16,7 @@ pub struct Cloud {
     pub sold_out: BTreeSet<String>,
     /// A machine whose `userData` holds this never joins.
     pub fatal_user_data: Option<String>,
+    pub varies: bool,
     stillborn: BTreeSet<String>,
 }
 

@@ -58,6 +58,28 @@ pub fn choose(requirements: &Requirements) -> Option<Labels> {
     Some(labels)
 }
 
+/// One of a random size, in a random zone, if the pool allows that.
+pub fn any(pool: &Value) -> Option<Labels> {
+    let mut narrowed = pool.clone();
+    let requirements = narrowed["spec"]["template"]["spec"]["requirements"].as_array_mut()?;
+    let is_typed = requirements.iter().any(|it| it["key"] == INSTANCE_TYPE);
+    for (key, values) in [
+        (ZONE.into(), ["us-east-1a", "us-east-1b", "us-east-1c"]),
+        (
+            format!("{AWS}size"),
+            if is_typed {
+                ["xlarge"; 3]
+            } else {
+                ["large", "xlarge", "2xlarge"]
+            },
+        ),
+    ] {
+        requirements
+            .push(json!({"key": key, "operator": "In", "values": [fastrand::choice(values)]}));
+    }
+    choose(&Requirements::of(&narrowed))
+}
+
 /// The resources of the machine with these labels.
 pub fn capacity(labels: &Labels) -> Value {
     let number = |name: &str| -> f64 {

@@ -85,6 +85,11 @@ impl StandIn {
         self.0.send(Order::Paused(false));
     }
 
+    /// From now on, new machines differ in size and zone, as far as their pools allow.
+    pub fn vary_machines(&self) {
+        self.0.send(Order::Vary);
+    }
+
     /// The cloud has no more of an instance type. A static pool then churns, and never settles.
     pub fn sell_out(&self, instance_type: &str) {
         self.0.send(Order::SellOut(instance_type.into()));
@@ -135,6 +140,7 @@ enum Order {
     Look,
     Demand(String, usize),
     Paused(bool),
+    Vary,
     SellOut(String),
     FatalUserData(String),
     Settle(Sender<()>),
@@ -156,6 +162,7 @@ fn run(api: &Api, inbox: &Receiver<Order>) {
                 match order {
                     Order::Look => {}
                     Order::Demand(pool, nodes) => drop(memory.demand.insert(pool, nodes)),
+                    Order::Vary => memory.cloud.varies = true,
                     Order::Paused(paused) => memory.paused = paused,
                     Order::SellOut(name) => drop(memory.cloud.sold_out.insert(name)),
                     Order::FatalUserData(text) => memory.cloud.fatal_user_data = Some(text),

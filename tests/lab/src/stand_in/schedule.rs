@@ -113,7 +113,13 @@ impl<'a> Scheduler<'a, '_> {
 
     /// Adds a claim, if the pool can have one.
     fn launch(&mut self, pool: &Value) -> bool {
-        let claim = claim::new(self.world, pool, &self.memory.next_suffix()).filter(|claim| {
+        let claim = claim::new(
+            self.world,
+            pool,
+            &self.memory.next_suffix(),
+            self.memory.cloud.varies,
+        )
+        .filter(|claim| {
             // Only a static pool asks for what is known to be sold out.
             let asks = pool::replicas(pool).is_some() || self.memory.cloud.has_stock_for(claim);
             asks && self.within_limits(pool, claim)

@@ -1,6 +1,8 @@
 //! Runs the real hub over a small fleet with something to show, until interrupted.
 
 mod member;
+mod past;
+mod pods;
 mod screenshots;
 mod stage;
 mod story;
@@ -13,11 +15,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use fleetwright_lab::git::Repo;
-use fleetwright_lab::{Process, Sandbox, http, tool, wait_for};
+use fleetwright_lab::{Json, Process, Sandbox, http, tool, wait_for, wait_minutes_for};
+use serde_json::Value;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use stage::{KarpenterKind, Stage};
 use story::PRIVATE;
+
+const BANNER: &str = "This is a demo. Its prices, its workloads and its past week are made up.";
 
 /// Runs the Fleetwright hub over five local API servers, until Ctrl-C.
 #[derive(Parser)]
@@ -60,7 +65,7 @@ async fn main() -> Result<()> {
 struct Demo {
     _agent: Process,
     hub: Process,
-    _stage: Stage,
+    stage: Stage,
     repo: Repo,
     _sandbox: Sandbox,
     fleetwright: PathBuf,
@@ -77,7 +82,7 @@ impl Demo {
         let (sandbox, stage) = (Sandbox::new()?, Stage::set(args.karpenter, args.simulated)?);
         let kubeconfig = sandbox.path().join("kubeconfig");
         stage.contexts.write(&kubeconfig)?;
-        let repo = story::repository(args.simulated)?;
+        let repo = story::repository(args.simulated, args.karpenter)?;
         let command = |words: &[&str]| {
             let mut command = Command::new(&fleetwright);
             command.args(words).args(["--repo", "origin.git"]);
@@ -97,14 +102,31 @@ impl Demo {
 
         eprintln!("Starting the hub...");
         let address = free_address(args.listen)?;
-        let mut hub = command(&["hub", "--listen", &address.to_string()]);
-        let hub = sandbox.spawn("hub", hub.arg("--data-dir").arg(sandbox.path().join("hub")))?;
+        let (mut command_of_hub, data) = (
+            command(&["hub", "--listen", &address.to_string(), "--banner", BANNER]),
+            sandbox.path().join("hub"),
+        );
+        command_of_hub.arg("--data-dir").arg(&data);
         let ask = |route: &str| {
             http("GET", &format!("http://{address}/api/v1/{route}"), &[], "")
                 .ok()?
                 .json()
                 .ok()
         };
+        // A first run makes the store, and says what the past is to lead up to.
+        let first = sandbox.spawn("first-hub", &command_of_hub)?;
+        let is_priced = |it: &Value| {
+            it["clusters"]
+                .items()
+                .iter()
+                .all(|it| it["totals"]["usdPerHour"].is_number())
+        };
+        let capacity = wait_minutes_for("the prices", || Ok(ask("capacity").filter(is_priced)))
+            .with_context(|| first.output())?;
+        let fleet = wait_for("the fleet", || ask("fleet"))?;
+        drop(first);
+        past::make_up(&data.join("store.sqlite"), &capacity, &fleet)?;
+        let hub = sandbox.spawn("hub", &command_of_hub)?;
         wait_for("the hub", || ask("fleet")).with_context(|| hub.output())?;
 
         eprintln!("Connecting {PRIVATE} through an agent...");
@@ -125,7 +147,7 @@ impl Demo {
         Ok(Self {
             _agent: agent,
             hub,
-            _stage: stage,
+            stage,
             repo,
             _sandbox: sandbox,
             fleetwright,
@@ -184,8 +206,13 @@ The hub logs to {log}. Ctrl-C stops everything and removes these files."#
                 _ = interrupt.recv() => return Ok(()),
                 _ = terminate.recv() => return Ok(()),
                 _ = hangup.recv() => return Ok(()),
-                () = tokio::time::sleep(Duration::from_secs(1)) => {}
+                () = tokio::time::sleep(Duration::from_secs(3)) => {}
             }
+            // A node can go while its pods are being made. The next round mends that.
+            self.stage
+                .cast
+                .iter()
+                .for_each(|it| drop(it.follow_nodes()));
             if let Some(status) = self.hub.exited()? {
                 bail!("the hub ended ({status}):\n{}", self.hub.output());
             }

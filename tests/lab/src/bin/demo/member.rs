@@ -1,7 +1,9 @@
 //! One of the demo's clusters, and whatever launches its nodes.
 
 use anyhow::Result;
-use fleetwright_lab::{Api, Json, Karpenter, Kind, StandIn, deployment, wait_minutes_for};
+use fleetwright_lab::{
+    Api, Json, Karpenter, Kind, MetricsService, StandIn, deployment, wait_minutes_for,
+};
 use serde_json::Value;
 
 pub enum Provisioner {
@@ -12,6 +14,8 @@ pub enum Provisioner {
 pub struct Member {
     pub api: Api,
     pub provisioner: Provisioner,
+    /// A simulated cluster serves its own.
+    pub prices: Option<MetricsService>,
 }
 
 /// A Deployment, each of whose pods takes a node.
@@ -47,6 +51,21 @@ impl Member {
                 deployments.iter().all(is_ready) && claims.iter().all(|it| it.is("Initialized"));
             Ok(is_settled.then_some(()))
         })
+    }
+
+    /// The stand-in has no scheduler.
+    pub fn follow_nodes(&self) -> Result<()> {
+        match (&self.provisioner, &self.prices) {
+            (Provisioner::StandIn(_), Some(_)) => crate::pods::follow_nodes(&self.api),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn add_pending_job(&self) -> Result<()> {
+        match (&self.provisioner, &self.prices) {
+            (Provisioner::StandIn(_), Some(_)) => crate::pods::add_pending(&self.api),
+            _ => Ok(()),
+        }
     }
 
     pub fn sell_out(&self, instance_type: &str) {

@@ -6,14 +6,20 @@ use std::path::Path;
 use anyhow::Result;
 use fleetwright_lab::Browser;
 
-const PAGES: [(&str, &str); 7] = [
+const PAGES: [(&str, &str); 13] = [
     ("fleet", "/"),
+    ("findings", "/findings"),
+    ("rollout", "/rollout"),
+    ("drift", "/drift"),
     ("cluster", "/clusters/prod-ap"),
     ("pool", "/clusters/prod-us/pools/general"),
-    ("drift", "/drift"),
-    ("rollout", "/rollout"),
+    ("pools", "/pools"),
+    ("pool-everywhere", "/pools/general"),
+    ("nodes", "/nodes"),
     ("capacity", "/capacity"),
+    ("images", "/images"),
     ("history", "/history"),
+    ("search", "/search?q=pay"),
 ];
 const TALLEST: u32 = 2400;
 
@@ -24,7 +30,7 @@ pub fn take(hub: &str, folder: &Path) -> Result<()> {
         browser.open(&format!("{hub}{path}"))?;
         browser.await_text("#live", "Live")?;
         for (size, width) in [("wide", 1280), ("narrow", 390)] {
-            browser.emulate(width, TALLEST, false)?;
+            browser.emulate(width, 720, false)?;
             let height =
                 serde_json::from_value::<u32>(browser.run("return document.body.scrollHeight")?)?;
             for (scheme, is_dark) in [("light", false), ("dark", true)] {
@@ -33,6 +39,9 @@ pub fn take(hub: &str, folder: &Path) -> Result<()> {
                     folder.join(format!("{name}-{size}-{scheme}.png")),
                     browser.screenshot()?,
                 )?;
+                for violation in browser.accessibility_violations()? {
+                    eprintln!("{name}, {size}, {scheme}: {violation}");
+                }
             }
         }
     }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap::ValueEnum;
 use fleetwright_lab::{
-    Api, Cluster, CrdSet, Karpenter, Kubeconfig, Lab, Simulator, in_parallel, tool,
+    Api, Cluster, CrdSet, Karpenter, Kubeconfig, Lab, MetricsService, Simulator, in_parallel,
+    price_metrics, tool,
 };
 
 use crate::member::{Member, Provisioner};
@@ -38,6 +39,7 @@ impl Stage {
                 return Ok(Member {
                     api: simulator.api(extras + index),
                     provisioner: Provisioner::StandIn(stand_in),
+                    prices: None,
                 });
             };
             let provisioner = match karpenter {
@@ -45,7 +47,20 @@ impl Stage {
                 KarpenterKind::Real => Provisioner::Real(Box::new(Karpenter::start(server, name)?)),
             };
             let api = Api::clone(server);
-            Ok(Member { api, provisioner })
+            let prices = match &provisioner {
+                Provisioner::StandIn(stand_in) => {
+                    stand_in.vary_machines();
+                    MetricsService::start(server, price_metrics)?
+                }
+                Provisioner::Real(karpenter) => {
+                    MetricsService::start(server, karpenter.metrics_reader())?
+                }
+            };
+            Ok(Member {
+                api,
+                provisioner,
+                prices: Some(prices),
+            })
         })?;
         let mut contexts = Kubeconfig::default();
         for (index, (name, _)) in CAST.into_iter().enumerate() {

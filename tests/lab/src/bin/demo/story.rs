@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fleetwright_lab::git::Repo;
 use fleetwright_lab::{Json, Kind, checkout, wait_for};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::member::{Member, Workload};
-use crate::stage::Stage;
+use crate::stage::{KarpenterKind, Stage};
 
 /// The clusters of `tests/lab/demo/fleet.yaml`, and the replicas of [`SHOP`] in each.
 pub const CAST: [(&str, usize); 5] = [
@@ -21,6 +22,8 @@ pub const CAST: [(&str, usize); 5] = [
 ];
 /// It is reached through an agent.
 pub const PRIVATE: &str = "prod-eu";
+/// In days, for each pin of that file in turn.
+const IMAGE_AGES: [i64; 3] = [11, 46, 124];
 const STAGING: usize = 1;
 const PROD_US: usize = 3;
 const PROD_AP: usize = 4;
@@ -45,9 +48,22 @@ pub fn extra_name(number: usize) -> String {
     format!("edge-{number:03}")
 }
 
-pub fn repository(extras: usize) -> Result<Repo> {
+pub fn repository(extras: usize, karpenter: KarpenterKind) -> Result<Repo> {
     let repo = Repo::new();
     copy(&checkout().join("tests/lab/demo"), repo.workdir())?;
+    // The real controller's cloud has only the image that the file names.
+    if matches!(karpenter, KarpenterKind::StandIn) {
+        let mut text = fs::read_to_string(repo.workdir().join("fleet.yaml"))?;
+        for days in IMAGE_AGES {
+            let released = Timestamp::now() - SignedDuration::from_hours(24 * days);
+            text = text.replacen(
+                "image: v20260101",
+                &released.strftime("image: 'v%Y%m%d'").to_string(),
+                1,
+            );
+        }
+        repo.write("fleet.yaml", text);
+    }
     let extra = |number| {
         let region = ["eu", "us", "ap"][number % 3];
         json!({"name": extra_name(number), "labels": {"env": "edge", "region": region}})
@@ -70,7 +86,8 @@ pub fn launch(stage: &Stage) -> Result<()> {
         member.deploy(&CHECKOUT, replicas / 2)?;
     }
     (0..stage.extras).try_for_each(|extra| stage.simulator.populate(extra, 3 + extra % 7))?;
-    stage.cast.iter().try_for_each(Member::settle)
+    stage.cast.iter().try_for_each(Member::settle)?;
+    stage.cast.iter().try_for_each(Member::follow_nodes)
 }
 
 /// `ask` reads a route of the hub's API.
@@ -117,6 +134,7 @@ pub fn tell(stage: &Stage, repo: &Repo, ask: impl Fn(&str) -> Option<Value>) -> 
         .merge_patch(Kind::NODE_POOL, "general", &edit)?;
     stage.cast[PROD_US].deploy(&LEDGER, 1)?;
     stage.cast[PROD_AP].sell_out("g5.xlarge");
+    stage.cast[PROD_AP].add_pending_job()?;
     let api = &stage.cast[PROD_AP].api;
     // Two nodes are lost, and cannot be bought back. For just one, Karpenter retries slowly.
     let claims = api.list(Kind::NODE_CLAIM)?;
