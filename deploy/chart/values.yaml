@@ -28,6 +28,8 @@ discovery:
 replicas: 1
 database:
   secretKey: ""           # the key of the Secret that holds a postgres:// URL
+# A hub for each, with `replicas` replicas. They need a database.
+shards: []                # {name: eu, selector: region=eu, host: eu.fleet.example.com}; no Ingress without a host
 # Not used with a database: each replica then keeps its clone in an emptyDir.
 volume:
   # auto: a claim if a key below is set or the cluster can bind one, and otherwise an emptyDir.

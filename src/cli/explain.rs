@@ -29,6 +29,7 @@ pub struct ExplainArgs {
 pub fn run(shared: &Shared, args: &ExplainArgs) -> Result<Verdict, Error> {
     let (snapshot, fleet) = shared.fleet()?;
     let selection = Selection {
+        shards: None,
         names: vec![args.name.clone()],
         selector: None,
     };

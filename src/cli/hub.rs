@@ -33,9 +33,12 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
         args.webhook_secret_file.as_deref(),
         "FLEETWRIGHT_WEBHOOK_SECRET",
     )?;
-    let config = config(shared, args)?;
+    let mut config = config(shared, args)?;
     let operator = (args.config.as_deref()).map(|file| OperatorConfig::load(file, &config.origin));
     let mut operator = operator.transpose()?.unwrap_or_default();
+    config.selection.shards = operator
+        .choose_shard(args.shard.as_deref())
+        .map_err(Error::Usage)?;
     let (access, tls) = protection(args, &mut operator).map_err(Error::Usage)?;
     let (fence, _lock) = (config.fence.clone(), engine::lock(&config.data_dir)?);
     let (listener, address) = listen(args.listen).await?;
@@ -107,7 +110,7 @@ fn config(shared: &Shared, args: &HubArgs) -> Result<Config, Error> {
     let database = args
         .database
         .as_deref()
-        .map(|url| Location::postgres(url, lease))
+        .map(|url| Location::postgres(url, lease).map(|it| it.of_shard(args.shard.clone())))
         .transpose();
     let database = database.map_err(|why| Error::Usage(format!("cannot use --database: {why}")))?;
     Ok(Config {

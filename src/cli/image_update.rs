@@ -189,6 +189,7 @@ async fn evidence(
     from: &str,
 ) -> Result<Evidence, Error> {
     let selection = Selection {
+        shards: None,
         names: chosen.iter().cloned().chain([from.into()]).collect(),
         selector: None,
     };

@@ -52,6 +52,7 @@ impl Shared {
 
     pub fn selection(&self) -> Selection {
         Selection {
+            shards: None,
             names: self.clusters.cluster.clone(),
             selector: self.clusters.selector.clone(),
         }

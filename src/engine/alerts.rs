@@ -14,8 +14,8 @@ use super::{ClusterView, FleetState};
 use crate::decide::health::{Coverage, causes};
 use crate::decide::rollout::Phase;
 use crate::io::notify::alert::{AlertSender, Problem, Report, Reports, Source};
-use crate::model::code::Severity;
-use crate::model::humanize::name_of;
+use crate::model::code::{Code, Severity};
+use crate::model::humanize::{list, name_of};
 use crate::model::intervention::{InForce, InForceKind};
 use crate::report::StoreStatus;
 use crate::report::{RolloutReport, WaveReport};
@@ -55,9 +55,17 @@ fn reports(fleet_state: &FleetState) -> Option<Reports> {
             Source::Hub("rollout".into()),
             fleet_state.rollout().map(|view| of_rollout(&view.report)),
         )]);
+    let shard = fleet_state.shards.as_ref().map(|it| format!("/{}", it.own));
+    let of_shards = shard.iter().map(|_| {
+        (
+            Source::Hub("shards".into()),
+            fleet_state.elsewhere().map(|it| of_shards(&it)),
+        )
+    });
     Some(Reports {
-        fleet: source.fleet?,
-        sources: sources.collect(),
+        sources: sources.chain(of_shards).collect(),
+        // Or one shard would resolve an alert that another still has.
+        fleet: source.fleet? + &shard.unwrap_or_default(),
     })
 }
 
@@ -97,6 +105,30 @@ fn overdue(held: &InForce) -> Option<Problem> {
             "End it with `fleetwright {command}`, or give it again with a new `--for`."
         ),
     })
+}
+
+/// No shard watches these clusters, so every running shard reports them.
+fn of_shards(elsewhere: &[Arc<ClusterView>]) -> Report {
+    let problem = |code: Code| {
+        let found = elsewhere.iter().filter_map(|view| {
+            Some((
+                &view.status.name,
+                view.status.findings.iter().find(|it| it.code == code)?,
+            ))
+        });
+        let (names, findings): (Vec<_>, Vec<_>) = found.unzip();
+        let first = Problem::from(*findings.first()?);
+        Some(Problem {
+            object: "hub".into(),
+            evidence: vec![list(names, 10)],
+            ..first
+        })
+    };
+    of_hub(
+        [Code::NoShard, Code::SeveralShards, Code::ShardSilent]
+            .into_iter()
+            .filter_map(problem),
+    )
 }
 
 fn of_store(status: StoreStatus) -> Report {

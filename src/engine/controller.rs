@@ -1,5 +1,6 @@
 //! Drives the rollout: gives it the workers' observations, and hands its orders to the workers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,12 +15,12 @@ use super::rollout_store::{self, Saved};
 use super::statuses::Statuses;
 use super::{FetchTrigger, FleetState, RolloutView};
 use crate::decide::rollout::{
-    Command, EventKind, Job, Outcome, Reachability, Rollout, RolloutEvent, Rules, World,
+    Command, EventKind, Job, Outcome, Reachability, Rollout, RolloutEvent, Rules, ShardLoad, World,
 };
 use crate::decide::timeline;
-use crate::io::store::StoreError;
+use crate::io::store::{Store, StoreError};
 use crate::model::audit::Act;
-use crate::repo::fleet::{Mode, Selection};
+use crate::repo::fleet::{Mode, Selection, Shards};
 use crate::report::RolloutReport;
 
 /// Soaks end and windows open with time alone.
@@ -137,7 +138,7 @@ impl RolloutController {
             }
             self.views.insert(name, view);
         }
-        let events = self.step();
+        let events = self.step().await;
         self.rest = (start.elapsed() * 9).min(WHILE_ROLLING);
         // A replica that takes over must not go back to an older commit.
         let is_urgent = self.saved_newest.as_deref() != self.newest_commit();
@@ -167,7 +168,7 @@ impl RolloutController {
         };
         let done = self.rollout.apply(world, command, act)?;
         self.record(&done);
-        let followed = self.step().unwrap_or_default();
+        let followed = self.step().await.unwrap_or_default();
         self.save().await;
         self.publish();
         Ok([done, followed])
@@ -179,13 +180,19 @@ impl RolloutController {
     }
 
     /// `None` if nothing has changed.
-    fn step(&mut self) -> Option<Vec<RolloutEvent>> {
+    async fn step(&mut self) -> Option<Vec<RolloutEvent>> {
         let (cache, rules) = self.basis.as_ref()?;
-        self.outcome = self.rollout.step(World {
+        let world = World {
             rules,
             history: &cache.history,
             now: Timestamp::now(),
-        })?;
+        };
+        self.outcome = match &self.selection.shards {
+            None => self.rollout.step(world)?,
+            Some(shards) => {
+                step_in_turn(&mut self.rollout, world, shards, &self.fleet_state.store).await?
+            }
+        };
         let events = std::mem::take(&mut self.outcome.events);
         if !events.is_empty() {
             // An event can leave something for the next step.
@@ -286,6 +293,27 @@ impl RolloutController {
 
     fn newest_commit(&self) -> Option<&str> {
         Some(&self.basis.as_ref()?.0.history.newest.revision.id)
+    }
+}
+
+/// A step counts only once the other shards can see what it started.
+async fn step_in_turn(
+    rollout: &mut Rollout,
+    world: World<'_>,
+    shards: &Shards,
+    store: &Store,
+) -> Option<Outcome> {
+    let exchange = store.exchange("load", |all: &BTreeMap<String, ShardLoad>| {
+        let mut next = rollout.clone();
+        let (load, outcome) = next.step_among(world, shards, all);
+        (load, (next, outcome))
+    });
+    match exchange.await {
+        Ok((next, outcome)) => {
+            *rollout = next;
+            outcome
+        }
+        Err(error) => rollout.step_alone(world, store.describe(&error)),
     }
 }
 

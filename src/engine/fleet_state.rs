@@ -28,7 +28,7 @@ use crate::io::store::Store;
 use crate::model::audit::Act;
 use crate::model::karpenter::DateTime;
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::{Cluster, Discovered, Fleet, Via};
+use crate::repo::fleet::{Cluster, Discovered, Fleet, Shards, Via};
 use crate::repo::render::Desired;
 use crate::repo::yaml::Diagnostic;
 use crate::report::{AgentStatus, ClusterIntervention};
@@ -54,6 +54,11 @@ pub struct FleetState {
     /// Anything that a page shows has changed.
     pub(super) changes: watch::Sender<()>,
     pub(super) series: watch::Sender<Arc<Series>>,
+    /// The newest that could be read.
+    pub(super) fleet: watch::Sender<Option<Arc<Fleet>>>,
+    pub shards: Option<Shards>,
+    /// The clusters that are not this shard's. `None` until they are known.
+    elsewhere: watch::Sender<Option<Vec<Arc<ClusterView>>>>,
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
 }
@@ -119,6 +124,7 @@ impl FleetState {
         commit_status_error: Option<watch::Receiver<Option<String>>>,
         requests: mpsc::Sender<Request>,
         checks: Arc<Checks>,
+        shards: Option<Shards>,
     ) -> Self {
         let changes = watch::Sender::default();
         Self {
@@ -140,6 +146,9 @@ impl FleetState {
                 origin: repository.origin.iter().map(ToString::to_string).collect(),
                 ..SourceView::default()
             }),
+            fleet: watch::Sender::new(None),
+            elsewhere: watch::Sender::new(shards.is_none().then(Vec::new)),
+            shards,
             clusters: watch::Sender::new(None),
             repository,
         }
@@ -190,6 +199,29 @@ impl FleetState {
             view
         };
         Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
+    }
+
+    /// With those of the other shards, of which only a summary is known.
+    pub fn whole_fleet(&self) -> Option<Vec<Arc<ClusterView>>> {
+        let mut views = [self.clusters()?, self.elsewhere()?].concat();
+        // For a moment, one that changes shards is in both.
+        views.sort_by(|a, b| a.status.name.cmp(&b.status.name));
+        views.dedup_by(|a, b| a.status.name == b.status.name);
+        Some(views)
+    }
+
+    pub fn elsewhere(&self) -> Option<Vec<Arc<ClusterView>>> {
+        self.elsewhere.borrow().clone()
+    }
+
+    pub(super) fn show_elsewhere(&self, views: Vec<Arc<ClusterView>>) {
+        let before = self
+            .elsewhere
+            .send_replace(Some(views.clone()))
+            .unwrap_or_default();
+        if before.len() != views.len() || before.iter().zip(&views).any(|(a, b)| !a.reads_as(b)) {
+            self.changed();
+        }
     }
 
     pub fn agent_of(&self, view: &ClusterView) -> Option<AgentStatus> {
@@ -344,6 +376,7 @@ impl FleetState {
             source.error = fleet.err().map(ToString::to_string);
             if let Ok(fleet) = fleet {
                 source.fleet = Some(fleet.name.clone());
+                self.fleet.send_replace(Some(Arc::clone(fleet)));
             }
         });
         self.changed();

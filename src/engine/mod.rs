@@ -41,6 +41,7 @@ mod requeue;
 mod retry;
 mod rollout_store;
 mod rollout_view;
+mod shard_summaries;
 mod standby;
 mod statuses;
 mod supervisor;
@@ -57,6 +58,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -128,7 +130,7 @@ pub enum HubError {
     #[error("another hub is using the data directory `{}`", .0.display())]
     DataDirInUse(PathBuf),
     #[error("cannot use {0}: {1}")]
-    Store(Location, StoreError),
+    Store(Box<Location>, StoreError),
     #[error(transparent)]
     Source(#[from] SourceError),
     #[error(transparent)]
@@ -168,7 +170,7 @@ impl Hub {
             ConnectionRegistry::open(config.connector.clone(), config.fence.clone())?;
         let location = config.store.clone();
         let store = Store::open(location.clone(), operator.retention, config.fence.clone()).await;
-        let (store, writer) = store.map_err(|error| HubError::Store(location, error))?;
+        let (store, writer) = store.map_err(|error| HubError::Store(location.into(), error))?;
         let senders = AlertSender::for_each(operator.alerts, &store);
         let (source, triggers) = (Arc::new(config.source()?), Triggers::new());
         let repository = Repository {
@@ -187,6 +189,7 @@ impl Hub {
             error,
             commands,
             Arc::new(operator.checks),
+            config.selection.shards.clone(),
         ));
         registry.agents = Some(Arc::clone(&fleet_state.agents.links));
         if !config.writes {
@@ -274,7 +277,13 @@ impl Hub {
                 trigger,
             )),
             alerts::run(self.senders, &self.fleet_state, &stop),
-            futures::future::join(
+            futures::future::join3(
+                stop.run_until_cancelled(OptionFuture::from(
+                    self.fleet_state
+                        .shards
+                        .as_ref()
+                        .map(|it| shard_summaries::run(&self.fleet_state, it)),
+                )),
                 capacity_sampler::run(&self.fleet_state, &stop),
                 self.fleet_state.usage.run(&self.fleet_state, &stop),
             ),

@@ -21,7 +21,7 @@ impl Standby {
     /// Fails where leading would, so that a mistaken upgrade stops at its first replica.
     pub async fn prepare(config: &Config) -> Result<Self, HubError> {
         let checked = config.store.check().await;
-        checked.map_err(|error| HubError::Store(config.store.clone(), error))?;
+        checked.map_err(|error| HubError::Store(config.store.clone().into(), error))?;
         let mut standby = Self {
             source: Arc::new(config.source()?),
             poll: config.poll,

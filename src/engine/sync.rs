@@ -53,7 +53,7 @@ impl SyncEngine {
         )
         .await;
         let (store, writer) =
-            store.map_err(|error| HubError::Store(Location::in_memory(), error))?;
+            store.map_err(|error| HubError::Store(Location::in_memory().into(), error))?;
         let fleet_state = Arc::new(FleetState::new(
             Repository {
                 origin: None,
@@ -65,6 +65,7 @@ impl SyncEngine {
             None,
             mpsc::channel(1).0,
             config.checks,
+            None,
         ));
         let ((publish, caches), (wants, wanted)) =
             (watch::channel(None), watch::channel(Default::default()));

@@ -11,13 +11,13 @@ use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{self, Coverage, DeadClaims, Finding};
 use crate::decide::plan::{Plan, Scene};
-use crate::decide::rollout::{Observer, Reachability, ReleaseKey, WorkerState};
+use crate::decide::rollout::{Observer, Order, Reachability, ReleaseKey, WorkerState};
 use crate::io::kube::Connection;
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
 use crate::model::intervention::InForce;
 use crate::model::karpenter::{Catalog, ObjectId, StringMap};
 use crate::model::snapshot::Revision;
-use crate::repo::fleet::{Mode, Via};
+use crate::repo::fleet::{Cluster, Mode, Via};
 use crate::repo::render::Desired;
 use crate::repo::validate;
 use crate::report::{ClusterPlan, ClusterStatus, HandEdits, Run};
@@ -110,6 +110,21 @@ impl ClusterView {
                     &other.labels,
                     &other.in_force,
                 )
+    }
+
+    /// Of a cluster that has no worker here.
+    pub(super) fn unread(cluster: &Cluster, cause: &str) -> Self {
+        let mut view = Self::connecting(&Assignment {
+            cluster: cluster.clone(),
+            order: Order::default(),
+            desired: None,
+            newest: None,
+            fault: None,
+            previews: BTreeMap::new(),
+            grant: None,
+        });
+        (view.status.error, view.drift.error) = (Some(cause.into()), Some(cause.into()));
+        view
     }
 
     pub(super) fn connecting(assignment: &Assignment) -> Self {

@@ -69,6 +69,12 @@ pub enum Code {
     // In a cluster.
     /// The cluster cannot be reached.
     Unreachable,
+    /// No shard selects the cluster.
+    NoShard,
+    /// More than one shard selects the cluster.
+    SeveralShards,
+    /// The cluster's shard has stopped reporting.
+    ShardSilent,
     /// The cluster does not serve the NodePool API.
     KarpenterMissing,
     /// The Karpenter controller is not running.
@@ -159,6 +165,9 @@ impl Code {
             | Self::Guardrail
             | Self::InvisibleCharacter
             | Self::Unreachable
+            | Self::NoShard
+            | Self::SeveralShards
+            | Self::ShardSilent
             | Self::KarpenterMissing
             | Self::ControllerDown
             | Self::NodesNotReady

@@ -52,7 +52,7 @@ pub use pool::{BudgetSpan, NodeReport};
 pub use pull::{CatalogPull, ClusterPull, PullState};
 pub use release::{ClusterRelease, ObjectRelease, ReleaseState};
 pub use rollout::{ClusterRollout, RolloutReport, RolloutState, ShownPlan, WaveReport};
-pub use status::ClusterStatus;
+pub use status::{ClusterStatus, ShardLink};
 pub use usage::{ClusterHours, UsageGroup, UsageReport};
 pub use versions::ClusterVersions;
 

@@ -41,20 +41,20 @@ pub struct Document<'a, T> {
 }
 
 pub async fn drift(State(site): State<Arc<WebState>>) -> Response {
-    document(&site, |view| &view.drift)
+    document(&site, site.fleet_state.clusters(), |view| &view.drift)
 }
 
 pub async fn plan(State(site): State<Arc<WebState>>) -> Response {
-    document(&site, |view| &view.plan)
+    document(&site, site.fleet_state.clusters(), |view| &view.plan)
 }
 
 pub async fn status(State(site): State<Arc<WebState>>) -> Response {
-    document(&site, |view| &view.status)
+    document(&site, site.fleet_state.whole_fleet(), |view| &view.status)
 }
 
 pub async fn fleet(State(site): State<Arc<WebState>>) -> Result<Response, Refusal> {
     let (views, rollout) = (
-        detail::views(&site.fleet_state)?,
+        detail::whole_fleet(&site.fleet_state)?,
         site.fleet_state.rollout(),
     );
     let rollout = rollout.as_ref().map(|view| &view.report);
@@ -101,8 +101,12 @@ pub async fn discovered(
     )?)))
 }
 
-fn document<T: Serialize>(site: &WebState, part: impl Fn(&ClusterView) -> &T) -> Response {
-    let Some(views) = site.fleet_state.clusters() else {
+fn document<T: Serialize>(
+    site: &WebState,
+    views: Option<Vec<Arc<ClusterView>>>,
+    part: impl Fn(&ClusterView) -> &T,
+) -> Response {
+    let Some(views) = views else {
         return STARTING.into_response();
     };
     let document = Document {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::decide::drift::DriftState;
 use crate::decide::health::{Finding, causes, group_by_cause};
 use crate::decide::rollout::Phase;
 use crate::engine::ClusterView;
@@ -132,7 +133,16 @@ fn shared<'a>(
 
 fn unknown<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
     let error = view.drift.error.as_ref().or(view.status.error.as_ref())?;
-    let is_told = |it: &Finding| matches!(it.code, Code::Unreachable | Code::KarpenterMissing);
+    let is_told = |it: &Finding| {
+        matches!(
+            it.code,
+            Code::Unreachable
+                | Code::KarpenterMissing
+                | Code::NoShard
+                | Code::SeveralShards
+                | Code::ShardSilent
+        )
+    };
     (!view.status.findings.iter().any(is_told)).then(|| {
         AttentionItem::new(
             Severity::Error,
@@ -143,6 +153,19 @@ fn unknown<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
 }
 
 fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
+    let what = ("drifted", "An object was changed outside Git");
+    if let Some(shard) = view
+        .status
+        .shard
+        .as_ref()
+        .filter(|_| view.drift.state == DriftState::Drifted)
+    {
+        return Some(AttentionItem::new(
+            Severity::Warning,
+            what,
+            format!("the shard `{}` has the details", shard.name),
+        ));
+    }
     let faults = view.drift.faults();
     let mut fields = faults.flat_map(|it| it.fields.iter().map(move |field| (it, field)));
     let (object, field) = fields.find(|(_, field)| field.drifted)?;
@@ -158,11 +181,7 @@ fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
         object: Some(format!("{}/{}", object.kind, object.name)),
         since: field.time,
         page: Some("/drift"),
-        ..AttentionItem::new(
-            Severity::Warning,
-            ("drifted", "An object was changed outside Git"),
-            message,
-        )
+        ..AttentionItem::new(Severity::Warning, what, message)
     })
 }
 

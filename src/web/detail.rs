@@ -93,6 +93,12 @@ pub fn views(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Refusal>
         .ok_or((STARTING.0, STARTING.1.into()))
 }
 
+pub fn whole_fleet(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Refusal> {
+    fleet_state
+        .whole_fleet()
+        .ok_or((STARTING.0, STARTING.1.into()))
+}
+
 pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a ClusterView, Refusal> {
     let view = views.iter().find(|view| view.status.name == name);
     view.map(AsRef::as_ref).ok_or_else(|| {

@@ -211,6 +211,10 @@ fn values_that_cannot_work_are_refused() -> Result {
     for (values, refusal) in [
         (json!({"replicas": 2}), "needs database.secretKey"),
         (json!({"replica": 2}), "replica"),
+        (
+            json!({"shards": [{"name": "eu", "selector": "a=b"}]}),
+            "shards need database.secretKey",
+        ),
         (json!({"repo": ""}), "repo"),
         (
             json!({"discovery": {"from": ["cluster-api"]}}),
@@ -273,6 +277,36 @@ fn discovery_may_list_secrets_only_where_it_looks() -> Result {
         assert_eq!(of("ClusterRole")?.len(), cluster_roles);
         assert!(of("Deployment")?[0].to_string().contains(flag), "{flag}");
     }
+    Ok(())
+}
+
+#[test]
+fn each_shard_gets_a_hub_with_its_own_lease_and_address() -> Result {
+    let values = json!({"database": {"secretKey": "database"}, "shards": [
+        {"name": "eu", "selector": "region=eu", "host": "eu.invalid"}, {"name": "us", "selector": "region!=eu"},
+    ]});
+    let of = |kind| rendered(values.clone(), kind);
+    let (deployments, services) = (of("Deployment")?, of("Service")?);
+    assert_eq!((deployments.len(), of("Ingress")?.len()), (2, 1));
+    for ((deployment, service), name) in deployments.iter().zip(&services).zip(["eu", "us"]) {
+        let flags = format!(r#""--lease","default/fleetwright-{name}","--shard","{name}""#);
+        assert!(deployment.to_string().contains(&flags), "{deployment}");
+        assert_eq!(service["spec"]["selector"]["fleetwright.dev/shard"], name);
+        assert_eq!(
+            service["spec"]["selector"],
+            deployment["spec"]["selector"]["matchLabels"]
+        );
+    }
+    assert_eq!(
+        of("Role")?[0]["rules"][1]["resourceNames"],
+        json!(["fleetwright-eu", "fleetwright-us"])
+    );
+    let config: Value =
+        serde_saphyr::from_str(of("ConfigMap")?[0]["data"]["config.yaml"].as_str().unwrap())?;
+    assert_eq!(
+        config["shards"],
+        json!([{"name": "eu", "selector": "region=eu", "url": "https://eu.invalid"}, {"name": "us", "selector": "region!=eu"}])
+    );
     Ok(())
 }
 

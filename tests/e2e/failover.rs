@@ -9,34 +9,13 @@ use crate::support::*;
 
 const WAVES: &str = "rollout: {waves: [{name: canary, clusters: env=dev}, {name: prod, approval: required, maxParallel: 1}]}";
 
-/// Gives a way to start replicas, whose Lease is in the first cluster.
 fn replicas<const N: usize>(fleet: &Fleet<N>, lease_seconds: &str) -> Result<impl Fn(&str) -> Hub> {
-    let (home, database) = (&fleet.clusters[0], lab::database()?);
-    home.grant(&json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}))?;
-    let context = home.context().token(&home.token(User::Restricted));
-    Kubeconfig::default()
-        .with("home", context)
-        .write(fleet.project.home.path().join("management"))?;
+    let start = fleet.hubs_on_one_database()?;
     Ok(move |name: &str| {
-        let mut command = fleet
-            .project
-            .command(&["hub", "--poll", "1h", "--data-dir", name]);
-        command.args([
-            "--kubeconfig",
-            "kubeconfig",
-            "--kubeconfig",
-            "management",
-            "--management-context",
-            "home",
-        ]);
-        Hub::start(command.args([
-            "--database",
-            &database,
-            "--lease",
-            "default/hub",
-            "--lease-seconds",
-            lease_seconds,
-        ]))
+        start(
+            name,
+            &["--lease", "default/hub", "--lease-seconds", lease_seconds],
+        )
     })
 }
 

@@ -46,6 +46,7 @@ mod removal;
 mod rollout;
 mod rollout_memory;
 mod schemas;
+mod shards;
 mod stale;
 mod status;
 mod support;

@@ -1,10 +1,33 @@
+{{- /* Each hub's name, shard and host: one for each shard, or else the only one. */}}
+{{- define "fleetwright.hubs" -}}
+{{- range .Values.shards }}
+- {name: "{{ $.Release.Name }}-{{ .name }}", shard: {{ quote .name }}, host: {{ .host | default "" | quote }}}
+{{- else }}
+- {name: {{ quote .Release.Name }}, shard: "", host: {{ quote .Values.ingress.host }}}
+{{- end }}
+{{- end }}
+
+{{- /* The objects of one hub have it as `.Hub`. */}}
 {{- define "fleetwright.selector" -}}
 app.kubernetes.io/name: fleetwright
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- with (.Hub).shard }}
+fleetwright.dev/shard: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "fleetwright.config" -}}
+{{- $shards := list }}
+{{- $scheme := ternary "http" "https" (eq (toString .Values.ingress.tls) "false") }}
+{{- range .Values.shards }}
+{{- $address := ternary dict (dict "url" (printf "%s://%v" $scheme .host)) (empty .host) }}
+{{- $shards = append $shards (merge (pick . "name" "selector") $address) }}
+{{- end }}
+{{- toYaml (merge (ternary dict (dict "shards" $shards) (empty $shards)) .Values.config) }}
 {{- end }}
 
 {{- define "fleetwright.metadata" -}}
-name: {{ .Release.Name | quote }}
+name: {{ (.Hub).name | default .Release.Name | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "fleetwright.selector" . | nindent 2 }}

@@ -4,4 +4,4 @@ metadata:
   {{- include "fleetwright.metadata" . | nindent 2 }}
 data:
   config.yaml: |
-    {{- toYaml .Values.config | nindent 4 }}
+    {{- include "fleetwright.config" . | nindent 4 }}

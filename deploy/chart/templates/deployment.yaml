@@ -5,6 +5,15 @@
 {{- if not (or (get .Values.secretFiles "tokens-file") .Values.config.oidc) }}
 {{- fail "the hub needs a way to sign in: set secretFiles.tokens-file or config.oidc" }}
 {{- end }}
+{{- if and .Values.shards (not $shared) }}
+{{- fail "shards need database.secretKey" }}
+{{- end }}
+{{- if and .Values.shards .Values.ingress.host }}
+{{- fail "with shards, give each its own host, and no ingress.host" }}
+{{- end }}
+{{- range include "fleetwright.hubs" . | fromYamlArray }}
+{{- with dict "Hub" . "Values" $.Values "Release" $.Release "Chart" $.Chart "Capabilities" $.Capabilities }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,7 +32,7 @@ spec:
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
         # The config file is read only at the start.
-        fleetwright.dev/config: {{ toYaml .Values.config | sha256sum | quote }}
+        fleetwright.dev/config: {{ include "fleetwright.config" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
@@ -78,7 +87,11 @@ spec:
             - "{{ .Values.listen.address }}:{{ .Values.listen.probePort }}"
             {{- if $shared }}
             - --lease
-            - "{{ .Release.Namespace }}/{{ .Release.Name }}"
+            - "{{ .Release.Namespace }}/{{ .Hub.name }}"
+            {{- end }}
+            {{- with .Hub.shard }}
+            - --shard
+            - {{ quote . }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -150,3 +163,5 @@ spec:
               {{- include "fleetwright.selector" . | nindent 14 }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+{{- end }}
+{{- end }}

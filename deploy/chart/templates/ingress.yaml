@@ -1,4 +1,6 @@
-{{- if .Values.ingress.host }}
+{{- range include "fleetwright.hubs" . | fromYamlArray }}
+{{- with dict "Hub" . "Values" $.Values "Release" $.Release "Chart" $.Chart "Capabilities" $.Capabilities }}
+{{- if .Hub.host }}
 {{- /* Also where it is absent, as after `helm upgrade --reuse-values`. */}}
 {{- $tls := ne (toString .Values.ingress.tls) "false" }}
 {{- $annotations := deepCopy .Values.ingress.annotations }}
@@ -9,6 +11,7 @@
   "kubernetes.io/ingress.allow-http" "false"
   "traefik.ingress.kubernetes.io/router.tls" "true") }}
 {{- end }}
+---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -20,15 +23,17 @@ spec:
   {{- end }}
   {{- if $tls }}
   tls:
-    - secretName: {{ .Values.ingress.tlsSecret | default (printf "%s-tls" .Release.Name) | quote }}
-      hosts: [{{ quote .Values.ingress.host }}]
+    - secretName: {{ .Values.ingress.tlsSecret | default (printf "%s-tls" .Hub.name) | quote }}
+      hosts: [{{ quote .Hub.host }}]
   {{- end }}
   rules:
-    - host: {{ quote .Values.ingress.host }}
+    - host: {{ quote .Hub.host }}
       http:
         paths:
           - path: /
             pathType: Prefix
             backend:
-              service: {name: {{ quote .Release.Name }}, port: {name: http}}
+              service: {name: {{ quote .Hub.name }}, port: {name: http}}
+{{- end }}
+{{- end }}
 {{- end }}

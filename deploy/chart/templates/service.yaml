@@ -1,3 +1,6 @@
+{{- range include "fleetwright.hubs" . | fromYamlArray }}
+{{- with dict "Hub" . "Values" $.Values "Release" $.Release "Chart" $.Chart "Capabilities" $.Capabilities }}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -7,3 +10,5 @@ spec:
     {{- include "fleetwright.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 80, targetPort: http}
+{{- end }}
+{{- end }}

@@ -1,4 +1,7 @@
+{{- range include "fleetwright.hubs" . | fromYamlArray }}
+{{- with dict "Hub" . "Values" $.Values "Release" $.Release "Chart" $.Chart "Capabilities" $.Capabilities }}
 {{- if .Values.serviceMonitor.tokenKey }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -14,6 +17,8 @@ spec:
         credentials: {name: {{ quote .Values.secret }}, key: {{ quote .Values.serviceMonitor.tokenKey }}}
       # Every replica gives the leader's figures, so they must count as one target.
       relabelings:
-        - {targetLabel: __address__, replacement: "{{ .Release.Name }}.{{ .Release.Namespace }}.svc:80"}
+        - {targetLabel: __address__, replacement: "{{ .Hub.name }}.{{ .Release.Namespace }}.svc:80"}
         - {action: labeldrop, regex: pod}
+{{- end }}
+{{- end }}
 {{- end }}

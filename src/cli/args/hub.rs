@@ -56,6 +56,9 @@ pub struct HubArgs {
         requires = "database"
     )]
     pub lease: Option<LeaseName>,
+    /// Look after only this shard of the fleet, as `shards:` in --config describes it
+    #[arg(long, env = "FLEETWRIGHT_SHARD", value_name = "NAME", requires_all = ["database", "config"])]
+    pub shard: Option<String>,
     /// How long the others wait for a leader that has gone silent
     #[arg(long, env = "FLEETWRIGHT_LEASE_SECONDS", value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u64).range(3..=3600))]
     pub lease_seconds: u64,

@@ -13,7 +13,7 @@ use std::ops::AddAssign;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::karpenter::{Catalog, Claim, Price, Quantity, label};
 pub use requests::{NodeRequests, Requests};
@@ -81,7 +81,7 @@ impl fmt::Display for By {
 }
 
 /// The sum of some nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Totals {
     pub nodes: usize,
@@ -95,7 +95,7 @@ pub struct Totals {
 }
 
 /// What some nodes cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
     /// Of the nodes that have a price. `None` if none has.

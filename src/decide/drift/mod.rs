@@ -3,7 +3,7 @@
 mod field;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::field::{FieldReport, UserData, hide_user_data};
 use crate::decide::plan::{Standing, State, Survey};
@@ -12,7 +12,9 @@ use crate::model::intervention::Interventions;
 use crate::model::snapshot::Revision;
 
 /// How a cluster stands against Git, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum DriftState {
     Unknown,

@@ -36,7 +36,7 @@ pub mod tests;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::decide::inventory::{ClassImages, KarpenterVersion};
 use crate::model::cluster::{Knowledge, Observed, Unknown};
@@ -46,6 +46,7 @@ use crate::model::karpenter::Text;
 pub use churn::Churn;
 pub use churn::{StaticPool, static_pools};
 pub use consequence::causes;
+pub use controller::whole_cluster;
 pub use coverage::Coverage;
 pub use dead_claims::DeadClaims;
 pub use finding::Finding;
@@ -57,7 +58,9 @@ pub use policy::Policy;
 pub use pool::{Pool, Usage};
 
 /// The verdict on a cluster, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Health {
     /// It answers, and has a finding of severity `error`.

@@ -8,6 +8,7 @@ use super::observation::{FieldChange, Preview};
 use super::record::{Transition, Version};
 use super::rules::Wave;
 use super::scouts::Scouts;
+use super::shards::{WaveLoad, is_moving};
 use super::unrecorded::changes_between;
 use super::{EventKind, Halt, Phase, Position, Record, Release, Render, Step, Wait};
 use crate::model::humanize::{count, list};
@@ -28,6 +29,8 @@ struct Queue<'a> {
     /// The nodes that await replacement in the fleet.
     load: usize,
     scouts: Scouts,
+    /// What the other shards add to those.
+    elsewhere: WaveLoad,
 }
 
 impl<'a> Step<'a> {
@@ -110,7 +113,7 @@ impl<'a> Step<'a> {
         let records = || {
             wave.clusters
                 .iter()
-                .filter(|name| self.is_managed(name))
+                .filter(|name| self.is_managed(name) && !self.is_elsewhere(name))
                 .filter_map(|name| Some((name, self.record(name)?)))
         };
         let pause = self.pause_of(position).filter(|pause| !pause.ended);
@@ -127,17 +130,31 @@ impl<'a> Step<'a> {
         };
         // A later wave's stuck cluster does not count, since its fix has to come through this wave.
         let load = rules.clusters().filter(|name| {
-            rules.position_of(name) <= Some(position)
-                || self
-                    .member(name)
-                    .phase()
-                    .is_none_or(|it| it.is_moving() || it == Phase::Halted)
+            !self.is_elsewhere(name)
+                && (rules.position_of(name) <= Some(position)
+                    || is_moving(self.member(name).phase()))
+        });
+        let unshared = self
+            .rollout
+            .other_shards
+            .as_ref()
+            .and_then(|it| it.as_ref().err());
+        let unshared = unshared.map(|why| {
+            (
+                Phase::Blocked,
+                format!("what the other shards are doing is unknown: {why}"),
+            )
         });
         Queue {
             position,
             wave,
             target,
-            stop: self.bar(target).map(|bar| (Phase::Halted, bar)).or(paused),
+            stop: self
+                .bar(target)
+                .map(|bar| (Phase::Halted, bar))
+                .or(paused)
+                .or(unshared),
+            elsewhere: self.load_elsewhere(position),
             is_unsure: is_placing
                 || rules
                     .clusters_from(position)
@@ -174,6 +191,9 @@ impl<'a> Step<'a> {
             return Err((Phase::Queued, self.waits_for_wave(queue.position)));
         }
         self.member(name).seen()?;
+        if self.is_elsewhere(name) {
+            return Err((Phase::Queued, "it is not this shard's to write".into()));
+        }
         if rules.read_only.contains(name) {
             return Err((
                 Phase::Blocked,
@@ -390,13 +410,17 @@ impl<'a> Step<'a> {
             return queued(format!("the next window opens at {opens:.0}"));
         }
         let has_place = queue.busy.contains(name);
-        if !has_place && !queue.failed.is_empty() {
-            return queued(format!("{} must pass first", list(&queue.failed, 2)));
+        let failed = list(
+            queue.failed.iter().copied().chain(&queue.elsewhere.failed),
+            2,
+        );
+        if !has_place && !failed.is_empty() {
+            return queued(format!("{failed} must pass first"));
         }
         if let Some(max) = queue
             .wave
             .max_parallel
-            .filter(|max| !has_place && queue.busy.len() >= *max)
+            .filter(|max| !has_place && queue.busy.len() + queue.elsewhere.at_gate >= *max)
         {
             return queued(format!("maxParallel is {max}"));
         }
@@ -405,7 +429,10 @@ impl<'a> Step<'a> {
             .member(name)
             .phase()
             .is_some_and(|phase| phase.needs_help());
-        let elsewhere = queue.load.saturating_sub(self.member(name).load());
+        let elsewhere = queue
+            .load
+            .saturating_sub(self.member(name).load())
+            .saturating_add(queue.elsewhere.nodes);
         let is_over = |max| {
             elsewhere > 0 && preview.at_risk > 0 && elsewhere.saturating_add(preview.at_risk) > max
         };

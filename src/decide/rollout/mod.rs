@@ -24,6 +24,7 @@ mod release;
 mod rollback;
 mod rules;
 mod scouts;
+mod shards;
 mod unrecorded;
 mod waves;
 
@@ -50,6 +51,7 @@ pub use record::{Approval, Pause, Record};
 pub use release::{History, Position, Release, ReleaseKey, Render, Wanted};
 pub use rollback::RollbackPlan;
 pub use rules::{Job, Rules};
+pub use shards::ShardLoad;
 pub use unrecorded::Inherited;
 use waves::WaveState;
 
@@ -81,6 +83,9 @@ pub struct Rollout {
     /// Until when the last outcome holds, unless the progress of one of those changes.
     #[serde(skip)]
     valid_until: Option<Timestamp>,
+    /// `None` unless this driver is one shard of several.
+    #[serde(skip)]
+    other_shards: Option<shards::OtherShards>,
 }
 
 /// All that a decision depends on, besides the clusters.

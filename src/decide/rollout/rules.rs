@@ -60,6 +60,14 @@ impl Rules {
             positions.insert(cluster.name.clone(), position);
             read_only.extend((!selection.includes(cluster)).then(|| cluster.name.clone()));
         }
+        // A share of a wave is one of all its clusters, whichever shards have them.
+        let mut sizes = Vec::from_iter(members.iter().map(BTreeSet::len));
+        let unread = newest
+            .fleet
+            .clusters
+            .iter()
+            .filter(|it| selection.shards.is_some() && !positions.contains_key(&it.name));
+        unread.for_each(|it| sizes[rollout.wave_of(it)] += 1);
         let rest = Wave {
             name: if rollout.waves.is_empty() {
                 "all"
@@ -70,12 +78,12 @@ impl Rules {
             clusters: members.pop().unwrap_or_default(),
             ..Wave::default()
         };
-        let waves = rollout.waves.into_iter().zip(members);
-        let waves = waves.map(|(wave, clusters)| Wave {
+        let waves = rollout.waves.into_iter().zip(members).zip(sizes);
+        let waves = waves.map(|((wave, clusters), size)| Wave {
             name: wave.name.into_inner(),
             soak: wave.soak,
             checks: wave.checks.iter().map(|name| name.to_string()).collect(),
-            max_parallel: wave.max_parallel.map(|max| max.of(clusters.len())),
+            max_parallel: wave.max_parallel.map(|max| max.of(size)),
             needs_approval: wave.approval == Approval::Required,
             windows: wave.windows,
             clusters,

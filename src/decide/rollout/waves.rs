@@ -126,7 +126,8 @@ impl<'a> Step<'a> {
             .filter_map(|name| self.record(name));
         let pauses = records
             .flat_map(|record| &record.pause)
-            .chain(&self.rollout.pause);
+            .chain(&self.rollout.pause)
+            .chain(self.pauses_elsewhere());
         pauses.max_by_key(|pause| (pause.act.at, !pause.ended))
     }
 

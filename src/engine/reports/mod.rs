@@ -68,6 +68,7 @@ impl ReportRequest {
             .map(|text| text.parse::<Selector>())
             .transpose();
         let selection = Selection {
+            shards: None,
             names: self.clusters,
             selector: selector.map_err(|error| error.to_string())?,
         };

@@ -5,6 +5,7 @@ mod checks;
 mod commit_status;
 mod oidc;
 mod secret;
+mod shards;
 
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,9 @@ use crate::io::git::Origin;
 use crate::io::notify::alert;
 use crate::io::notify::commit_status::GitHost;
 use crate::io::store::Retention;
+use crate::model::humanize::list;
 use crate::model::period::parse_period;
+use crate::repo::fleet::{Shard, Shards};
 use crate::repo::yaml::{self, Diagnostic, Located, Node};
 pub use oidc::OidcSettings;
 use secret::Secrets;
@@ -32,6 +35,7 @@ pub struct OperatorConfig {
     pub checks: Checks,
     pub commit_status: Option<GitHost>,
     pub oidc: Option<OidcSettings>,
+    shards: Vec<Shard>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +46,7 @@ struct File {
     checks: Vec<checks::Entry>,
     commit_status: Option<commit_status::Section>,
     oidc: Option<oidc::Section>,
+    shards: Vec<shards::Entry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,8 +95,39 @@ impl OperatorConfig {
             checks: checks::read(file.checks, secrets)?,
             commit_status: forge.transpose()?,
             oidc: file.oidc.map(|it| it.read(secrets)).transpose()?,
+            shards: shards::read(file.shards)?,
             alerts,
         })
+    }
+
+    /// Makes this the config of one shard. All read the same file, and each has its own address.
+    pub fn choose_shard(&mut self, name: Option<&str>) -> Result<Option<Shards>, String> {
+        let names = list(self.shards.iter().map(|it| &it.name), 10);
+        let own = match (name, self.shards.iter().find(|it| Some(&*it.name) == name)) {
+            (_, Some(own)) => own,
+            (None, _) if self.shards.is_empty() => return Ok(None),
+            (None, _) => {
+                return Err(format!(
+                    "the config file has `shards:`, so give --shard with one of {names}"
+                ));
+            }
+            (Some(name), _) => {
+                return Err(format!(
+                    "the config file has no shard `{name}` under `shards:`"
+                ));
+            }
+        };
+        self.commit_status
+            .iter_mut()
+            .for_each(|it| it.choose_shard(own));
+        if let Some(url) = &own.url {
+            self.alerts.dashboard = Some(url.clone());
+            self.oidc.iter_mut().for_each(|it| it.hub_url = url.clone());
+        }
+        Ok(Some(Shards {
+            own: own.name.clone(),
+            all: self.shards.clone(),
+        }))
     }
 }
 

@@ -104,6 +104,17 @@ fn each_mistake_is_placed_and_explained_and_gives_no_secret_away() {
         ),
         (receiver("url: *s3cr3t"), 3, "invalid YAML"),
         (twice, 4, "two receivers"),
+        (
+            "shards: [{name: EU, selector: a=b}]".into(),
+            1,
+            "lower-case",
+        ),
+        (
+            "shards:\n- {name: a, selector: a=b}\n- {name: a, selector: a=c}".into(),
+            3,
+            "earlier shard",
+        ),
+        ("shards: [{name: a}]".into(), 1, "selector"),
     ] {
         let error = read(&text).unwrap_err();
         assert!(error.starts_with(&format!("hub.yaml:{line}:")), "{error}");
@@ -175,4 +186,28 @@ fn commit_statuses_need_a_repository_and_a_token() {
         );
         assert!(!error.contains(SECRET), "{error}");
     }
+}
+
+#[test]
+fn a_hub_is_a_shard_only_if_both_its_flag_and_its_file_say_so() {
+    let shards = "shards: [{name: eu, selector: region=eu, url: 'https://eu.example'}, {name: us, selector: region=us}]";
+    let choose = |text, name| {
+        read(text)
+            .unwrap()
+            .choose_shard(name)
+            .map(|it| it.map(|it| it.own))
+    };
+    assert_eq!(choose("", None), Ok(None));
+    assert_eq!(choose(shards, Some("us")), Ok(Some("us".into())));
+    assert!(choose(shards, None).unwrap_err().contains("give --shard"));
+    assert!(
+        choose(shards, Some("ap"))
+            .unwrap_err()
+            .contains("no shard `ap`")
+    );
+    assert!(
+        choose("", Some("eu"))
+            .unwrap_err()
+            .contains("no shard `eu`")
+    );
 }

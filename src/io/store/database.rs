@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 
 use super::queue::Batch;
 use super::sql::{Pool, Row, Statement, Transaction};
-use super::{Kinds, Location, Retention, StoreError, Term, migrations};
+use super::{Kinds, Location, Retention, StoreError, Term, migrations, shards};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Deleting more at once would keep other writes waiting.
@@ -33,13 +33,23 @@ impl Database {
             Pool::sqlite(url)?
         } else {
             location.check().await?;
-            Pool::postgres(url)?
+            Pool::postgres(url, location.schema().as_deref())?
         };
         let database = Self {
             pool,
             term: (!location.is_sqlite()).then(|| term.clone()),
         };
         let prepare = async {
+            if let Some(schema) = location.schema() {
+                let mut setup = database.pool.begin().await?;
+                let (lock, table) = (shards::LOCK, shards::TABLE);
+                setup
+                    .run_script(AssertSqlSafe(format!(
+                        "{lock}; {table}; CREATE SCHEMA IF NOT EXISTS {schema}"
+                    )))
+                    .await?;
+                setup.commit().await?;
+            }
             migrations::run(&database.pool).await?;
             if let Some(term) = &database.term {
                 term.begin(&database.pool, &location.lease).await?;
@@ -97,7 +107,7 @@ impl Database {
         in_time(self.pool.fetch(statement)).await
     }
 
-    async fn begin_write(&self) -> Result<Transaction, StoreError> {
+    pub(super) async fn begin_write(&self) -> Result<Transaction, StoreError> {
         let mut transaction = self.pool.begin().await?;
         if let Some(term) = &self.term {
             term.check(&mut transaction).await?;
@@ -198,7 +208,7 @@ pub(super) fn insert(table: &str, columns: &str, rows: usize, on_conflict: &str)
     )))
 }
 
-async fn in_time<T, E: Into<StoreError>>(
+pub(super) async fn in_time<T, E: Into<StoreError>>(
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T, StoreError> {
     let answer = tokio::time::timeout(DEADLINE, call).await;

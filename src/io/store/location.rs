@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::{Connection, PgConnection, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tokio::time::timeout;
 
 use super::StoreError;
@@ -23,6 +23,7 @@ pub struct Location {
     pub(super) file: Option<PathBuf>,
     /// That of the replicas which share it. Empty for a hub that runs alone.
     pub(super) lease: String,
+    pub(super) shard: Option<String>,
 }
 
 impl Location {
@@ -34,6 +35,7 @@ impl Location {
             url: format!("sqlite:{path}?mode=rwc").into(),
             file: Some(file),
             lease: String::new(),
+            shard: None,
         }
     }
 
@@ -43,6 +45,7 @@ impl Location {
             url: IN_MEMORY.into(),
             file: None,
             lease: String::new(),
+            shard: None,
         }
     }
 
@@ -59,10 +62,23 @@ impl Location {
             url: url.into(),
             file: None,
             lease: lease.unwrap_or_default(),
+            shard: None,
         });
         location.ok_or(
             "expected a URL like postgres://USER@HOST/DATABASE, with any password percent-encoded",
         )
+    }
+
+    pub fn of_shard(self, shard: Option<String>) -> Self {
+        Self { shard, ..self }
+    }
+
+    /// Where a shard's own tables are, quoted.
+    pub(super) fn schema(&self) -> Option<String> {
+        Some(format!(
+            "\"shard_{}\"",
+            self.shard.as_ref()?.replace('"', "")
+        ))
     }
 
     pub fn is_shared(&self) -> bool {
@@ -76,9 +92,12 @@ impl Location {
             let options = postgres_options(self.url.expose_secret())?;
             let mut connection = PgConnection::connect_with(&options).await?;
             // Unprepared, so that behind a pooler it needs no transaction.
-            let owner = sqlx::raw_sql("SELECT lease FROM writer")
-                .fetch_one(&mut connection)
-                .await;
+            let owner = sqlx::raw_sql(AssertSqlSafe(format!(
+                "SELECT lease FROM {}writer",
+                String::from_iter(self.schema().map(|it| it + "."))
+            )))
+            .fetch_one(&mut connection)
+            .await;
             connection.close().await?;
             match owner {
                 // A new database.

@@ -13,6 +13,7 @@ mod location;
 mod migrations;
 mod query;
 mod queue;
+mod shards;
 mod sql;
 mod term;
 mod usage;

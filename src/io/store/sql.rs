@@ -3,6 +3,7 @@
 //! A pooler such as PgBouncer may give each transaction another server connection. So no state is
 //! kept in a session: statements are unnamed, and each is prepared and run within one transaction.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::database::HasStatementCache;
@@ -11,8 +12,8 @@ use sqlx::postgres::{PgConnectOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{
-    Database, Encode, FromRow, PgPool, Postgres, Result, SqlSafeStr, SqlStr, Sqlite, SqlitePool,
-    Type,
+    AssertSqlSafe, Database, Encode, FromRow, PgPool, Postgres, Result, SqlSafeStr, SqlStr, Sqlite,
+    SqlitePool, Type,
 };
 
 pub const CONNECT: Duration = Duration::from_secs(10);
@@ -78,7 +79,8 @@ impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow>> Row for T {
 #[derive(Clone, Debug)]
 pub enum Pool {
     Sqlite(SqlitePool),
-    Postgres(PgPool),
+    /// With what begins each transaction.
+    Postgres(PgPool, SqlStr),
 }
 
 pub fn postgres_options(url: &str) -> Result<PgConnectOptions> {
@@ -99,9 +101,16 @@ impl Pool {
         options.connect_lazy(url).map(Self::Sqlite)
     }
 
-    pub fn postgres(url: &str) -> Result<Self> {
+    pub fn postgres(url: &str, schema: Option<&str>) -> Result<Self> {
         let pool = Self::options().connect_lazy_with(postgres_options(url)?);
-        Ok(Self::Postgres(pool))
+        // Or a hub that froze in a transaction would keep its successor waiting.
+        let mut begin =
+            String::from("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'");
+        begin.extend(schema.map(|it| format!("; SET LOCAL search_path = {it}")));
+        Ok(Self::Postgres(
+            pool,
+            AssertSqlSafe(Arc::<str>::from(begin)).into_sql_str(),
+        ))
     }
 
     fn options<DB: Database>() -> PoolOptions<DB> {
@@ -111,11 +120,12 @@ impl Pool {
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        // Or a hub that froze in a transaction would keep its successor waiting.
-        const BOUNDED: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
         match self {
             Self::Sqlite(pool) => pool.begin().await.map(Transaction::Sqlite),
-            Self::Postgres(pool) => pool.begin_with(BOUNDED).await.map(Transaction::Postgres),
+            Self::Postgres(pool, begin) => pool
+                .begin_with(begin.clone())
+                .await
+                .map(Transaction::Postgres),
         }
     }
 
@@ -126,18 +136,22 @@ impl Pool {
         transaction.commit().await.map(|()| rows)
     }
 
-    /// Runs SQL that has no parameters, outside any transaction.
+    /// Runs SQL that has no parameters. On SQLite, that is outside any transaction.
     pub async fn run_script(&self, sql: &'static str) -> Result<()> {
         match self {
             Self::Sqlite(pool) => sqlx::raw_sql(sql).execute(pool).await.map(drop),
-            Self::Postgres(pool) => sqlx::raw_sql(sql).execute(pool).await.map(drop),
+            Self::Postgres(..) => {
+                let mut transaction = self.begin().await?;
+                transaction.run_script(sql).await?;
+                transaction.commit().await
+            }
         }
     }
 
     pub async fn close(&self) {
         match self {
             Self::Sqlite(pool) => pool.close().await,
-            Self::Postgres(pool) => pool.close().await,
+            Self::Postgres(pool, _) => pool.close().await,
         }
     }
 }
@@ -177,7 +191,7 @@ impl Transaction {
     }
 
     /// Runs any number of statements that have no parameters.
-    pub async fn run_script(&mut self, sql: &'static str) -> Result<()> {
+    pub async fn run_script(&mut self, sql: impl SqlSafeStr) -> Result<()> {
         match self {
             Self::Sqlite(open) => sqlx::raw_sql(sql).execute(&mut **open).await.map(drop),
             Self::Postgres(open) => sqlx::raw_sql(sql).execute(&mut **open).await.map(drop),

@@ -1,6 +1,6 @@
 //! The clusters that an operator has chosen on the command line.
 
-use super::{Cluster, Fleet, Selector};
+use super::{Cluster, Fleet, Selector, Shards};
 use crate::model::karpenter::StringMap;
 use crate::model::suggest;
 
@@ -9,6 +9,8 @@ use crate::model::suggest;
 pub struct Selection {
     pub names: Vec<String>,
     pub selector: Option<Selector>,
+    /// For a hub that is one shard of the fleet.
+    pub shards: Option<Shards>,
 }
 
 /// A choice that would leave a command with nothing to do, and so report a false success.
@@ -32,6 +34,7 @@ impl Selection {
     pub fn includes_named(&self, (name, labels): (&String, &StringMap)) -> bool {
         (self.names.is_empty() || self.names.contains(name))
             && (self.selector.iter()).all(|it| it.matches_named(name, labels))
+            && self.shards.iter().all(|it| it.is_own(name, labels))
     }
 
     /// Choosing a cluster does not jump its queue, so those of earlier waves must be read too.

@@ -18,6 +18,9 @@ use crate::model::karpenter::{ConditionStatus, Text};
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub name: String,
+    /// Only for a cluster of another shard. That shard has its `pools`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardLink>,
     pub health: Health,
     /// `1.14.1`, or what can be known: `1.12 to 1.13`, `1.14 or later`.
     pub karpenter_version: Option<String>,
@@ -34,10 +37,17 @@ pub struct ClusterStatus {
     pub findings: Vec<Finding>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct ShardLink {
+    pub name: String,
+    pub url: Option<String>,
+}
+
 impl ClusterStatus {
     pub fn new(name: &str, assessment: Assessment) -> Self {
         Self {
             name: name.into(),
+            shard: None,
             health: assessment.health,
             karpenter_version: assessment.karpenter_version,
             kubernetes_version: assessment.kubernetes_version,

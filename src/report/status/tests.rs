@@ -6,6 +6,7 @@ use crate::model::karpenter::GroupKind;
 fn cluster(number: usize, findings: Vec<Finding>) -> ClusterStatus {
     ClusterStatus {
         kubernetes_version: None,
+        shard: None,
         classes: Vec::new(),
         pending: Vec::new(),
         name: format!("prod-{number:03}"),
@@ -53,7 +54,7 @@ fn one_cause_in_two_hundred_of_five_hundred_clusters_is_said_once() {
     );
     assert_eq!(
         rest,
-        "launch-failing, in 200 clusters since 2030-01-07T12:00:00Z
+        "The cloud provider refuses to launch the pool's NodeClaims (launch-failing), in 200 clusters since 2030-01-07T12:00:00Z
   error prod-300 NodePool/web since 2030-01-07T12:00:00Z
       1 claim could not launch
       > not authorized

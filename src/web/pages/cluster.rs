@@ -22,6 +22,9 @@ use crate::web::detail::{self, ClusterDetail};
 const RECENT: u16 = 10;
 
 pub async fn page(request: PageRequest, Path(name): Path<String>) -> Response {
+    if let Some(owner) = request.redirect_to_owner(&name) {
+        return owner;
+    }
     let store = &request.fleet_state.store;
     let query = Query {
         clusters: vec![name.clone()],
@@ -33,7 +36,7 @@ pub async fn page(request: PageRequest, Path(name): Path<String>) -> Response {
         Err(error) => html! { p .banner { (store.describe(&error)) } },
     };
     let content = request
-        .views()
+        .whole_fleet()
         .and_then(|views| Ok(content(&request, detail::find(&views, &name)?, &recent)));
     request.page(&name, content)
 }
@@ -48,7 +51,7 @@ fn content(request: &PageRequest, view: &ClusterView, recent: &Markup) -> Markup
         cluster.status,
         rollout.as_ref().map(|it| &it.report),
     );
-    let none = if status.error.is_some() {
+    let none = if status.error.is_some() || status.shard.is_some() {
         "None is known, since not all of the cluster can be read."
     } else {
         "It has none."
@@ -66,6 +69,7 @@ fn content(request: &PageRequest, view: &ClusterView, recent: &Markup) -> Markup
             h1 { a href="/" { "Fleet" } span .quiet { " / " } (name) " " (Badge::from(status.health)) }
             p .row.note {
                 @if cluster.mode == Mode::Observe { span { "observed only" } }
+                @if let Some(shard) = &status.shard { span { "The shard " (shard.name) " has the details" } }
                 @if let Some(agent) = &cluster.agent { span { (agent.describe()) } }
                 @for (key, value) in cluster.labels { a .tag href=(url("/", [("selector", &*format!("{key}={value}"))])) { (key) "=" (value) } }
             }

@@ -9,7 +9,7 @@ use super::components::finding;
 use super::components::widgets::unread;
 
 pub async fn page(request: PageRequest) -> Response {
-    let content = request.views().map(|all| {
+    let content = request.whole_fleet().map(|all| {
         let filter = ClusterFilter::new(&request, &all);
         let findings = filter.chosen.iter().flat_map(|view| {
             view.status

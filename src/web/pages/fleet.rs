@@ -21,7 +21,7 @@ use crate::report::{RolloutReport, Tone};
 use crate::web::attention::{self, AttentionItem};
 
 pub async fn page(request: PageRequest) -> Response {
-    let content = request.views().map(|all| content(&request, &all));
+    let content = request.whole_fleet().map(|all| content(&request, &all));
     request.page("Fleet", content)
 }
 
@@ -97,11 +97,15 @@ fn totals(request: &PageRequest, filter: &ClusterFilter<'_>) -> Markup {
             html! { (bar(parts)) (legend(all.iter().filter(|it| it.name != good), |it| link(&it.name))) },
         )
     };
-    // The samples are of the whole fleet.
+    // The samples are of all this hub's clusters, and of no others.
     let series = request.fleet_state.series();
     let trend = |read| {
         sparkline(
-            if filter.is_narrowed() { &[] } else { &series.0 },
+            if filter.is_narrowed() || request.fleet_state.shards.is_some() {
+                &[]
+            } else {
+                &series.0
+            },
             read,
             request.now,
         )

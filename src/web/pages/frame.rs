@@ -160,6 +160,12 @@ impl PageRequest {
         let store = state.store.status();
         html! {
             @if let Some(text) = &self.banner { p .banner.is-plain { (text) } }
+            @if let Some(shards) = &state.shards {
+                p .banner.is-plain.row {
+                    span { "This is the shard " strong { (shards.own) } ". Fleet and Findings cover every shard, and the other pages only this one." }
+                    @for other in shards.others() { @if let Some(url) = &other.url { a href=(url) { (other.name) } } }
+                }
+            }
             @if let Some(error) = &source.fetch_error {
                 p .banner {
                     strong { "The repository cannot be read, so newer commits may exist. " } (error)

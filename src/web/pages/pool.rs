@@ -27,6 +27,9 @@ struct Field<'a> {
 }
 
 pub async fn page(request: PageRequest, Path((cluster, name)): Path<(String, String)>) -> Response {
+    if let Some(owner) = request.redirect_to_owner(&cluster) {
+        return owner;
+    }
     let content = request.views().and_then(|views| {
         let pool = PoolDetail::of(&views, &cluster, &name, request.now)?;
         Ok(content(&request, detail::find(&views, &cluster)?, &pool))

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::FromRequestParts;
+use axum::response::{IntoResponse, Redirect, Response};
 use http::StatusCode;
 use http::request::Parts;
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use maud::{Markup, html};
 
 use super::links::url;
 use crate::engine::{ClusterView, FleetState};
+use crate::model::code::Code;
 use crate::web::access::Caller;
 use crate::web::{Refusal, WebState, cookie, detail};
 
@@ -61,6 +63,39 @@ impl FromRequestParts<Arc<WebState>> for PageRequest {
 impl PageRequest {
     pub(super) fn views(&self) -> Result<Views, Refusal> {
         detail::views(&self.fleet_state)
+    }
+
+    /// To this same page on the shard that has the cluster, if that is another and can answer.
+    pub(super) fn redirect_to_owner(&self, cluster: &str) -> Option<Response> {
+        let view = self
+            .fleet_state
+            .elsewhere()?
+            .into_iter()
+            .find(|it| it.status.name == cluster)?;
+        let is_silent = view
+            .status
+            .findings
+            .iter()
+            .any(|it| it.code == Code::ShardSilent);
+        let owner = view
+            .status
+            .shard
+            .as_ref()
+            .filter(|_| !is_silent)?
+            .url
+            .as_ref()?;
+        Some(
+            Redirect::to(&format!(
+                "{}{}",
+                owner.trim_end_matches('/'),
+                self.url.with(&[])
+            ))
+            .into_response(),
+        )
+    }
+
+    pub(super) fn whole_fleet(&self) -> Result<Views, Refusal> {
+        detail::whole_fleet(&self.fleet_state)
     }
 }
 

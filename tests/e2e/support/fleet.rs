@@ -1,6 +1,6 @@
 //! Clusters with nodes, to roll changes out to.
 
-use fleetwright_lab::{self as lab, Cluster, Kind, StandIn};
+use fleetwright_lab::{self as lab, Cluster, Kind, Kubeconfig, StandIn, User};
 use serde_json::{Value, json};
 
 use super::{Hub, Project, Result, class, with};
@@ -42,6 +42,27 @@ impl<const N: usize> Fleet<N> {
             stand_ins,
             clusters,
             project,
+        })
+    }
+
+    /// Gives a way to start hubs, by data directory and flags. Their Leases are in the first cluster.
+    pub fn hubs_on_one_database(&self) -> Result<impl Fn(&str, &[&str]) -> Hub> {
+        let (home, database) = (&self.clusters[0], lab::database()?);
+        home.grant(&json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}))?;
+        let context = home.context().token(&home.token(User::Restricted));
+        Kubeconfig::default()
+            .with("home", context)
+            .write(self.project.home.path().join("management"))?;
+        Ok(move |name: &str, flags: &[&str]| {
+            let mut command = self
+                .project
+                .command(&["hub", "--poll", "1h", "--data-dir", name]);
+            command.args(["--kubeconfig", "kubeconfig", "--kubeconfig", "management"]);
+            Hub::start(
+                command
+                    .args(["--management-context", "home", "--database", &database])
+                    .args(flags),
+            )
         })
     }
 

@@ -5,5 +5,6 @@ mod objects;
 mod recordings;
 mod rig;
 mod seeded;
+mod shards;
 mod site;
 mod waves;

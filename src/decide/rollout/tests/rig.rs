@@ -32,6 +32,8 @@ pub struct Rig {
     pub withdrawn: Vec<Arc<Release>>,
     pub events: Vec<RolloutEvent>,
     pub now: Timestamp,
+    /// What the shards' database has, by shard. `None` while it is down.
+    pub loads: Option<BTreeMap<String, ShardLoad>>,
 }
 
 /// A hub, or a run of `sync`.
@@ -67,6 +69,13 @@ impl Driver {
 
     /// As the Git poller does, it gives only what was asked for.
     fn read_git(&mut self, git: &[Arc<Release>], withdrawn: &[Arc<Release>], now: Timestamp) {
+        let of_shard = |it: &Arc<Release>| {
+            self.selection
+                .shards
+                .as_ref()
+                .map_or(Arc::clone(it), |_| self.narrowed(it))
+        };
+        let git = &Vec::from_iter(git.iter().map(of_shard));
         let (tip, wanted) = (git.last().unwrap(), &self.outcome.wanted);
         let newest = self.job.as_ref().map_or(tip, |(_, commit)| commit);
         let mut history = History {
@@ -97,6 +106,18 @@ impl Driver {
             self.history = Some(history);
             self.rollout.invalidate();
         }
+    }
+
+    /// A shard renders only the clusters that it reads.
+    fn narrowed(&self, release: &Release) -> Arc<Release> {
+        let read = self.selection.with_earlier_waves(&release.fleet);
+        let mut desired = release.desired.clone();
+        desired.retain(|name, _| read.iter().any(|it| it.name == *name));
+        Arc::new(Release::of(
+            &release.revision,
+            release.fleet.clone(),
+            desired,
+        ))
     }
 
     fn with_world<T>(
@@ -140,6 +161,7 @@ impl Rig {
             withdrawn: Vec::new(),
             events: Vec::new(),
             now: NOW,
+            loads: Some(BTreeMap::new()),
         };
         rig.commit(objects);
         for (name, site) in &mut rig.sites {
@@ -401,7 +423,17 @@ impl Rig {
                 }
             }
             driver.read_git(&self.git, &self.withdrawn, self.now);
-            if let Some(mut outcome) = driver.with_world(self.now, Rollout::step) {
+            let shards = driver.selection.shards.clone();
+            let step = |rollout: &mut Rollout, world: World<'_>| match (&shards, &mut self.loads) {
+                (None, _) => rollout.step(world),
+                (Some(_), None) => rollout.step_alone(world, "the database is down".into()),
+                (Some(shards), Some(loads)) => {
+                    let (load, outcome) = rollout.step_among(world, shards, loads);
+                    has_changed |= loads.insert(shards.own.clone(), load.clone()) != Some(load);
+                    outcome
+                }
+            };
+            if let Some(mut outcome) = driver.with_world(self.now, step) {
                 self.events.append(&mut outcome.events);
                 (driver.outcome, has_changed) = (outcome, true);
                 driver.decisions += 1;

@@ -9,11 +9,12 @@ use super::*;
 async fn a_watch_follows_every_part_with_no_further_list() {
     let cluster = cluster().unwrap();
     let connection = connect(cluster.context());
+    // The server may log a list after its answer has been read, so the first ones count too.
+    let mark = cluster.mark().unwrap();
     let watch = connection.watch(CancellationToken::new());
     assert!(watch.observed().is_none());
     assert!(is_whole(&until(&watch, Result::ok).await));
 
-    let mark = cluster.mark().unwrap();
     for object in [pool("general"), claim("general-1"), node("one")] {
         cluster.create(&object).unwrap();
     }
@@ -27,10 +28,14 @@ async fn a_watch_follows_every_part_with_no_further_list() {
     };
     let watched = until(&watch, |view| view.ok().filter(has_all)).await;
     let requests = cluster.requests_since(mark).unwrap();
-    assert!(
-        requests.iter().all(|request| request.verb != "list"),
-        "{requests:?}"
+    let lists = Vec::from_iter(
+        requests
+            .iter()
+            .filter(|it| it.verb == "list")
+            .map(|it| &it.uri),
     );
+    let distinct = std::collections::BTreeSet::from_iter(&lists).len();
+    assert!(distinct > 0 && distinct == lists.len(), "{lists:?}");
     assert!(watched == read_whole(&connection).await);
 }
 

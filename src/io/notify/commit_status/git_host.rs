@@ -14,6 +14,7 @@ use url::Url;
 use super::{CommitState, CommitStatus};
 use crate::io::git::github_api;
 use crate::io::outbound;
+use crate::repo::fleet::Shard;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -123,6 +124,12 @@ impl GitHostKind {
 }
 
 impl GitHost {
+    /// Each shard has a status of its own, or the last to post would speak for all.
+    pub fn choose_shard(&mut self, shard: &Shard) {
+        self.settings.context += &format!("/{}", shard.name);
+        self.settings.dashboard = shard.url.clone().or(self.settings.dashboard.take());
+    }
+
     pub fn new(settings: Settings) -> Result<Self, String> {
         let client = outbound::client(&settings.api, DEADLINE)?;
         Ok(Self { settings, client })

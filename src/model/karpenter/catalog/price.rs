@@ -3,7 +3,7 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MILLIONTHS: f64 = 1e6;
 /// Far above any machine's, so that no sum of prices can overflow.
@@ -60,6 +60,12 @@ impl fmt::Display for Price {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = if self.dollars() < 0.1 { 3 } else { 2 };
         write!(f, "${:.digits$}", self.dollars())
+    }
+}
+
+impl<'de> Deserialize<'de> for Price {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self((f64::deserialize(from)? * 1e6).round() as u64))
     }
 }
 
