@@ -1,6 +1,6 @@
 //! A list that the URL sorts, filters and pages, and that can be saved as CSV.
 //!
-//! For the list `nodes`, the parameters are `nodes.q` (text in any column), `nodes.COLUMN` (an
+//! For the list `nodes`, the parameters are `nodes.q` (words in any column of text), `nodes.COLUMN` (an
 //! exact value), `nodes.sort` (a column, with `-` for descending), `nodes.page` and `csv=nodes`.
 
 use std::cmp::Ordering;
@@ -142,7 +142,7 @@ impl<'a, Row: Copy> List<'a, Row> {
             let cells = |row: &Row| {
                 self.columns
                     .iter()
-                    .map(|it| (it.value)(*row).text())
+                    .map(|it| (it.value)(*row).into_text())
                     .collect()
             };
             let keys = Vec::from_iter(self.columns.iter().map(Column::key));
@@ -217,7 +217,7 @@ impl<'a, Row: Copy> List<'a, Row> {
             Value::Time(time) => self.request.ago(time),
             Value::Number(value) => number(value).render(),
             Value::Dollars(value) => dollars(value).render(),
-            other => other.text().render(),
+            other => other.into_text().render(),
         };
         html! { @match &column.link { Some(link) => a href=(link(row)) { (value) }, None => (value) } }
     }
@@ -259,7 +259,16 @@ impl<'a, Row: Copy> List<'a, Row> {
     }
 }
 
-impl<Row> Column<'_, Row> {
+impl<Row: Copy> Column<'_, Row> {
+    /// Numbers and times are shown rounded, so a word would match digits that nobody sees.
+    fn has_text(&self, rows: &[Row]) -> bool {
+        let mut values = rows.iter().map(|row| (self.value)(*row));
+        matches!(
+            values.find(|it| *it != Value::Missing),
+            Some(Value::Text(_) | Value::Texts(_) | Value::Badge(_))
+        )
+    }
+
     fn key(&self) -> String {
         self.name.to_lowercase().replace(' ', "-")
     }
@@ -292,10 +301,11 @@ fn select<Row: Copy>(
         .to_lowercase()
         .split_whitespace()
     {
+        let of_text = Vec::from_iter(columns.iter().filter(|it| it.has_text(&rows)));
         rows.retain(|row| {
-            columns
+            of_text
                 .iter()
-                .any(|it| (it.value)(*row).text().to_lowercase().contains(word))
+                .any(|it| (it.value)(*row).into_text().to_lowercase().contains(word))
         });
     }
     let (key, is_descending) = sorting(url, id);
@@ -317,9 +327,9 @@ fn select<Row: Copy>(
 }
 
 impl Value {
-    fn text(&self) -> String {
+    fn into_text(self) -> String {
         match self {
-            Self::Text(text) | Self::Badge(Badge { word: text, .. }) => text.clone(),
+            Self::Text(text) | Self::Badge(Badge { word: text, .. }) => text,
             Self::Texts(texts) => texts.join(", "),
             Self::Number(value) | Self::Dollars(value) => ((value * 1e6).round() / 1e6).to_string(),
             Self::Time(time) => format!("{time:.0}"),
@@ -330,7 +340,7 @@ impl Value {
     fn is(&self, wanted: &str) -> bool {
         match self {
             Self::Texts(texts) => texts.iter().any(|it| it == wanted),
-            other => other.text() == wanted,
+            other => other.clone().into_text() == wanted,
         }
     }
 
@@ -342,7 +352,7 @@ impl Value {
             (Self::Badge(a), Self::Badge(b)) => (a.rank(), &a.word).cmp(&(b.rank(), &b.word)),
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
             (Self::Time(a), Self::Time(b)) => a.cmp(b),
-            _ => self.text().cmp(&other.text()),
+            _ => self.clone().into_text().cmp(&other.clone().into_text()),
         }
     }
 }
