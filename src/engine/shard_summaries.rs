@@ -69,6 +69,13 @@ struct Heard {
 
 pub async fn run(fleet_state: &FleetState, shards: &Shards) {
     let (mut shared, mut heard, started) = (String::new(), BTreeMap::new(), Instant::now());
+    // The hub is not ready until the first round is done.
+    fleet_state
+        .fleet
+        .subscribe()
+        .wait_for(Option::is_some)
+        .await
+        .ok();
     loop {
         // The store reports its own faults. Meanwhile the others fall silent.
         share(fleet_state, &mut shared).await;

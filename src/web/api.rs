@@ -129,7 +129,7 @@ pub async fn metrics(State(site): State<Arc<WebState>>) -> Response {
 /// Ready once the clusters are known, whether or not they answer.
 pub async fn ready(State(site): State<Arc<WebState>>) -> (StatusCode, &'static str) {
     site.fleet_state
-        .clusters()
+        .whole_fleet()
         .map_or(STARTING, |_| (StatusCode::OK, "ok\n"))
 }
 

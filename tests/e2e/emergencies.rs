@@ -170,7 +170,7 @@ fn direct_commands_need_no_hub_and_the_next_one_records_them_and_says_when_they_
     assert!(
         hub.get("/clusters/prod")
             .body
-            .contains(&format!("web: zone {} is avoided", zone.text()))
+            .contains(&format!("Zone {} avoided in prod", zone.text()))
     );
     fleet.stand_ins[1].settle()?;
     project

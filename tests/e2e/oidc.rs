@@ -80,7 +80,7 @@ fn a_browser_signs_in_gets_its_groups_role_and_lands_where_it_was_going() -> Res
         browser.open(&format!("{}/rollout", hub.url()))?;
         browser.click("#oidc")?;
         browser.await_text("#user", shown)?;
-        browser.await_text("#controls ~ section h2", "Wave")?;
+        browser.await_text("h1", "Rollout")?;
         assert_eq!(browser.text("#controls button")? == "Pause", can_pause);
         browser.click("#sign-out")?;
         browser.await_text("#oidc", "Sign in")?;

@@ -136,7 +136,7 @@ fn all_contexts_needs_no_repository_groups_causes_and_writes_nothing() -> Result
 
     let two = run(&["--all-contexts", "--cluster", "east,west"]).exits(1);
     let two = two
-        .says("at-limit, in 2 clusters")
+        .says("one of its limits (at-limit), in 2 clusters")
         .says("no node for 1 pod (cart)")
         .says("fix: Raise `limits.cpu`");
     assert!(
