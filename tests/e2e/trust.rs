@@ -362,16 +362,8 @@ fn https_goes_through_a_proxy_to_a_server_with_a_private_authority() -> Result {
     }));
     let mut command = project.bare_command();
     command.args(["render", "--repo", &server.url(), "--git-proxy", &proxy]);
-    Run::of(command.env("FLEETWRIGHT_TIMEOUT", "5s"))
-        .exits(2)
-        .says("--git-ca-file");
-    Run::of(
-        command
-            .env_remove("FLEETWRIGHT_TIMEOUT")
-            .arg("--git-ca-file")
-            .arg(server.ca_file()),
-    )
-    .exits(0);
+    Run::of(&mut command).exits(2).says("--git-ca-file");
+    Run::of(command.arg("--git-ca-file").arg(server.ca_file())).exits(0);
     assert!(*tunnels.lock().unwrap() >= 2);
     Ok(())
 }

@@ -138,6 +138,7 @@ fn in_session<T>(
     request: &Request,
     talk: impl FnOnce(&Session<'_>) -> Result<T, GitError>,
 ) -> Result<T, GitError> {
+    super::https::check_behind_proxy(&request.remote, &request.options)?;
     let session = Session {
         request,
         credentials: Credentials::load(&request.remote, &request.options)?,

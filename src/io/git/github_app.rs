@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::{Certificate, Client, Proxy, RequestBuilder};
+use reqwest::RequestBuilder;
 use ring::rand::SystemRandom;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivateKeyDer;
@@ -18,7 +18,8 @@ use url::Url;
 
 use super::credentials::{GitOptions, read_secret};
 use super::error::GitError;
-use super::{lock, settings};
+use super::https::{block_on, client};
+use super::lock;
 use crate::io::outbound;
 use crate::model::humanize::shorten;
 
@@ -68,13 +69,7 @@ impl GitHubApp {
             return Ok(token.clone());
         }
         let proof = self.proof(Timestamp::now())?;
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        let runtime = runtime.map_err(|error| GitError::Thread(error.to_string()))?;
-        let new = runtime
-            .block_on(self.ask(repository, options, &proof))
-            .map_err(GitError::App)?;
+        let new = block_on(self.ask(repository, options, &proof))?.map_err(GitError::App)?;
         Ok(issued.insert((new.token.into(), new.expires_at)).0.clone())
     }
 
@@ -154,20 +149,6 @@ pub fn github_api(repository: &Url) -> Url {
         None => api.set_path("/api/v3"),
     }
     api
-}
-
-/// With the same authority and proxy as the fetch.
-fn client(api: &Url, options: &GitOptions) -> Result<Client, String> {
-    let mut builder = outbound::builder(api, settings::silence());
-    if let Some(file) = &options.ca_file {
-        let pem = std::fs::read(file).map_err(|error| error.to_string())?;
-        builder = builder
-            .tls_certs_merge(Certificate::from_pem_bundle(&pem).map_err(outbound::describe)?);
-    }
-    if let Some(proxy) = options.explicit_proxy(api) {
-        builder = builder.proxy(Proxy::all(proxy).map_err(outbound::describe)?);
-    }
-    builder.build().map_err(outbound::describe)
 }
 
 async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, String> {

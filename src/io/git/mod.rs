@@ -18,6 +18,7 @@ mod folder;
 
 mod github_app;
 mod history;
+mod https;
 mod known_hosts;
 mod merge_base;
 mod openpgp;
