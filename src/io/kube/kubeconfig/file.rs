@@ -49,7 +49,10 @@ pub struct ParseError {
 
 impl File {
     pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
-        let parsed = serde_saphyr::from_slice::<Option<Self>>(bytes);
+        // The default allows about 5,000 of the entries that `aws eks update-kubeconfig` writes.
+        let budget = serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000 };
+        let options = serde_saphyr::options! { budget: budget };
+        let parsed = serde_saphyr::from_slice_with_options::<Option<Self>>(bytes, options);
         parsed
             .map(Option::unwrap_or_default)
             .map_err(|error| ParseError {

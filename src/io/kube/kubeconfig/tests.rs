@@ -252,3 +252,22 @@ fn a_context_with_a_dangling_name_fails_alone() {
         r#"the context "bad" names the user "gone", which no kubeconfig has"#
     );
 }
+
+#[test]
+fn one_file_can_hold_ten_thousand_clusters() {
+    let section = |entry: &str| {
+        String::from_iter((0..10_000).map(|it| format!("- {{name: c{it}, {entry}}}\n")))
+    };
+    let authority = "A".repeat(1500);
+    let text = format!(
+        "clusters:\n{}users:\n{}contexts:\n{}",
+        section(&format!(
+            "cluster: {{server: s, certificate-authority-data: {authority}}}"
+        )),
+        section(
+            "user: {exec: {apiVersion: v, command: aws, args: [--region, r, eks, get-token, --cluster-name, c]}}"
+        ),
+        section("context: {cluster: c0, user: c0}"),
+    );
+    assert_eq!(load(&text).unwrap().contexts().len(), 10_000);
+}
