@@ -171,6 +171,13 @@ impl RolloutController {
         let followed = self.step().await.unwrap_or_default();
         self.save().await;
         self.publish();
+        if let Some(why) = self.rollout.why_alone()
+            && matches!(command, Command::Pause { clusters } if clusters.is_empty())
+        {
+            let message =
+                format!("this shard is paused, but the others may not know ({why}): pause each");
+            return Err(CommandError::Unavailable(message));
+        }
         Ok([done, followed])
     }
 

@@ -113,7 +113,24 @@ impl ReleaseLoader {
         );
         self.pins.set(NEWEST, snapshot, &self.discovered);
         self.offer(Arc::clone(&newest));
+        self.render_for_new_clusters(&newest);
         Ok(newest)
+    }
+
+    /// A label can bring a cluster into the selection, and it may have to go back to an older release.
+    fn render_for_new_clusters(&mut self, newest: &Release) {
+        let lacks_one = |release: &&Arc<Release>| {
+            let mut names = release.fleet.clusters.iter().map(|it| &it.name);
+            names.any(|it| newest.desired.contains_key(it) && !release.desired.contains_key(it))
+        };
+        let cached = self
+            .cache
+            .iter()
+            .flat_map(|it| it.history.releases.values().flatten());
+        let again = Vec::from_iter(cached.filter(lacks_one).filter_map(|it| self.find(&it.key)));
+        if let Some(cache) = &mut self.cache {
+            (cache.history.releases).extend(again.into_iter().map(|it| (it.key.clone(), Some(it))));
+        }
     }
 
     pub fn offer(&mut self, newest: Arc<Release>) {
@@ -270,7 +287,11 @@ impl ReleaseLoader {
             .pins
             .discovered(&pin)
             .unwrap_or_else(|| Arc::clone(&self.discovered));
-        let release = self.render(&snapshot, &discovered).inspect_err(warn).ok()?;
+        let newest = self.cache.as_ref().map(|it| &*it.history.newest);
+        let release = self
+            .render_with(&snapshot, &discovered, newest)
+            .inspect_err(warn)
+            .ok()?;
         self.pins.set(&pin, &snapshot, &discovered);
         Some(Arc::new(Release {
             key: key.clone(),
@@ -283,20 +304,29 @@ impl ReleaseLoader {
         snapshot: &Snapshot,
         discovered: &Arc<Discovered>,
     ) -> Result<Release, Diagnostic> {
-        let choose = |fleet: &Fleet| match self.writes {
-            true => self
-                .selection
-                .with_earlier_waves(fleet)
-                .into_iter()
-                .cloned()
-                .collect(),
-            false => (fleet.clusters.iter())
-                .filter(|cluster| self.selection.includes(cluster))
-                .map(|cluster| Cluster {
-                    mode: Mode::Observe,
-                    ..cluster.clone()
-                })
-                .collect(),
+        self.render_with(snapshot, discovered, None)
+    }
+
+    /// Also for the clusters that `newest` has.
+    fn render_with(
+        &self,
+        snapshot: &Snapshot,
+        discovered: &Arc<Discovered>,
+        newest: Option<&Release>,
+    ) -> Result<Release, Diagnostic> {
+        let choose = |fleet: &Fleet| {
+            let read = self.selection.with_earlier_waves(fleet).into_iter();
+            let read = read.filter(|it| self.writes || self.selection.includes(it));
+            let read = BTreeSet::from_iter(read.map(|it| &it.name));
+            let chosen = fleet.clusters.iter().filter(|it| {
+                read.contains(&it.name)
+                    || newest.is_some_and(|all| all.desired.contains_key(&it.name))
+            });
+            let chosen = chosen.map(|it| Cluster {
+                mode: if self.writes { it.mode } else { Mode::Observe },
+                ..it.clone()
+            });
+            chosen.collect()
         };
         Release::render(snapshot, discovered, helm::run, choose)
     }

@@ -11,16 +11,19 @@ use super::{ClusterView, FleetState};
 use crate::decide::capacity::Totals;
 use crate::decide::drift::DriftState;
 use crate::decide::health::{Finding, Health, whole_cluster};
+use crate::decide::rollout::Phase;
 use crate::model::code::{Code, Severity};
 use crate::model::humanize::{digest, list};
 use crate::model::karpenter::{ObjectId, Text};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::{Cluster, Shard, Shards};
-use crate::report::ShardLink;
+use crate::report::{ClusterRollout, Progress, ShardLink};
 
 const EVERY: Duration = Duration::from_secs(3);
 /// Longer than a failover takes by default.
 const SILENT_AFTER: Duration = Duration::from_secs(30);
+/// A database that hangs must not keep old views on show.
+const LONGEST_ROUND: Duration = Duration::from_secs(10);
 const HEARTBEAT: &str = "heartbeat";
 const SUMMARY: &str = "summary";
 
@@ -28,7 +31,7 @@ const SUMMARY: &str = "summary";
 type Summary = BTreeMap<String, ClusterSummary>;
 
 /// It is small, so that the summary is written and read only when it changes.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Heartbeat {
     time: Timestamp,
     summary: String,
@@ -45,6 +48,7 @@ struct ClusterSummary {
     kubernetes: Option<Text>,
     karpenter: Option<String>,
     findings: Vec<FindingSummary>,
+    stopped: Option<(Severity, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,7 +65,8 @@ struct FindingSummary {
 
 /// What was last read of another shard.
 struct Heard {
-    heartbeat: Heartbeat,
+    time: Timestamp,
+    digest: String,
     summary: Summary,
     /// When its heartbeat last changed, by our own clock. `None` if it was old when first read.
     at: Option<Instant>,
@@ -78,10 +83,13 @@ pub async fn run(fleet_state: &FleetState, shards: &Shards) {
         .ok();
     loop {
         // The store reports its own faults. Meanwhile the others fall silent.
-        share(fleet_state, &mut shared).await;
-        for shard in shards.others() {
-            listen(fleet_state, &shard.name, &mut heard).await;
-        }
+        let listening = async {
+            for shard in shards.others() {
+                listen(fleet_state, &shard.name, &mut heard).await;
+            }
+        };
+        let round = futures::future::join(share(fleet_state, &mut shared), listening);
+        tokio::time::timeout(LONGEST_ROUND, round).await.ok();
         let fleet = fleet_state.fleet.borrow().clone();
         if let Some(fleet) = fleet {
             let others = fleet
@@ -104,14 +112,21 @@ pub async fn run(fleet_state: &FleetState, shards: &Shards) {
 
 async fn share(fleet_state: &FleetState, shared: &mut String) -> Option<()> {
     let views = fleet_state.clusters()?;
-    let summary = Summary::from_iter(
-        views
-            .iter()
-            .map(|it| (it.status.name.clone(), ClusterSummary::of(it))),
-    );
+    let rollout = fleet_state.rollout();
+    let clusters = rollout.iter().flat_map(|it| it.report.clusters());
+    let progress = BTreeMap::from_iter(clusters.map(|it| (&it.name, it)));
+    let summary = Summary::from_iter(views.iter().map(|view| {
+        let name = &view.status.name;
+        (
+            name.clone(),
+            ClusterSummary::of(view, progress.get(name).copied()),
+        )
+    }));
     let (store, digest) = (&fleet_state.store, digest(&summary));
     if *shared != digest {
-        store.share(SUMMARY, &summary).await.ok()?;
+        // A write that is cut short may still have been made.
+        shared.clear();
+        store.share(SUMMARY, &(&digest, &summary)).await.ok()?;
         shared.clone_from(&digest);
     }
     store
@@ -133,25 +148,23 @@ async fn listen(
 ) -> Option<()> {
     let store = &fleet_state.store;
     let heartbeat: Heartbeat = store.shared(shard, HEARTBEAT).await.ok()??;
+    let Heartbeat { time, summary } = heartbeat;
+    let at = match heard.get(shard) {
+        Some(last) if last.time == time => last.at,
+        None if time.duration_until(Timestamp::now()).unsigned_abs() > 2 * EVERY => None,
+        _ => Some(Instant::now()),
+    };
     match heard.get_mut(shard) {
-        Some(last) if last.heartbeat == heartbeat => {}
-        Some(last) if last.heartbeat.summary == heartbeat.summary => {
-            (last.heartbeat, last.at) = (heartbeat, Some(Instant::now()))
-        }
-        last => {
-            let is_fresh = last.is_some()
-                || heartbeat
-                    .time
-                    .duration_until(Timestamp::now())
-                    .unsigned_abs()
-                    < 2 * EVERY;
-            let summary = store.shared(shard, SUMMARY).await.ok()??;
+        Some(last) if last.digest == summary => (last.time, last.at) = (time, at),
+        _ => {
+            let (digest, summary) = store.shared(shard, SUMMARY).await.ok()??;
             heard.insert(
                 shard.into(),
                 Heard {
-                    heartbeat,
+                    time,
+                    digest,
                     summary,
-                    at: is_fresh.then(Instant::now),
+                    at,
                 },
             );
         }
@@ -219,8 +232,31 @@ fn view_of(
     view
 }
 
+/// The worst reason why a change does not reach a cluster. It can be healthy all the same.
+fn why_stopped(
+    view: &ClusterView,
+    progress: Option<&ClusterRollout>,
+) -> Option<(Severity, String)> {
+    let of_plan = view.plan.changes.iter().filter_map(|it| match it.state {
+        Progress::Invalid | Progress::Failed => Some((Severity::Error, it.cause())),
+        Progress::Held => Some((Severity::Warning, it.cause())),
+        _ => None,
+    });
+    let of_rollout = progress
+        .filter(|it| !it.skipped)
+        .and_then(|it| match it.state {
+            Phase::Failed | Phase::RollingBack | Phase::Halted => {
+                Some((Severity::Error, it.reason.clone()))
+            }
+            state => state
+                .awaits_a_person()
+                .then(|| (Severity::Warning, it.reason.clone())),
+        });
+    of_plan.chain(of_rollout).min()
+}
+
 impl ClusterSummary {
-    fn of(view: &ClusterView) -> Self {
+    fn of(view: &ClusterView, progress: Option<&ClusterRollout>) -> Self {
         let finding = |it: &Finding| FindingSummary {
             code: it.code,
             severity: it.severity,
@@ -241,6 +277,7 @@ impl ClusterSummary {
             kubernetes: status.kubernetes_version.clone(),
             karpenter: status.karpenter_version.clone(),
             findings: status.findings.iter().map(finding).collect(),
+            stopped: why_stopped(view, progress),
         }
     }
 
@@ -260,6 +297,7 @@ impl ClusterSummary {
             view.status.kubernetes_version,
             view.status.karpenter_version,
         ) = (self.kubernetes.clone(), self.karpenter.clone());
+        view.stopped_elsewhere.clone_from(&self.stopped);
         view.status.findings = self.findings.iter().map(finding).collect();
         view.revision = self.revision.clone().map(|id| Revision {
             id,

@@ -9,7 +9,7 @@ use super::assign::Assignment;
 use super::cluster_objects::ClusterObjects;
 use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
-use crate::decide::health::{self, Coverage, DeadClaims, Finding};
+use crate::decide::health::{self, Coverage, DeadClaims, Finding, Severity};
 use crate::decide::plan::{Plan, Scene};
 use crate::decide::rollout::{Observer, Order, Reachability, ReleaseKey, WorkerState};
 use crate::io::kube::Connection;
@@ -49,6 +49,8 @@ pub struct ClusterView {
     /// Why the newest revision does not render.
     pub fault: Option<String>,
     pub in_force: Vec<InForce>,
+    /// For another shard's cluster, why a change does not reach it.
+    pub stopped_elsewhere: Option<(Severity, String)>,
     /// If it has nothing to report or do: until when time alone cannot change that.
     pub(super) unchanged_until: Option<Timestamp>,
 }
@@ -103,6 +105,7 @@ impl ClusterView {
     /// Whether a reader would see no difference.
     pub(super) fn reads_as(&self, other: &Self) -> bool {
         (&self.status, &self.drift, &self.plan) == (&other.status, &other.drift, &other.plan)
+            && self.stopped_elsewhere == other.stopped_elsewhere
             && (self.totals, &self.revision, &self.labels, &self.in_force)
                 == (
                     other.totals,
@@ -181,6 +184,7 @@ impl ClusterView {
             held: None,
             fault: assignment.fault.clone(),
             unchanged_until: None,
+            stopped_elsewhere: None,
             connection: Err(observed.as_ref().err().cloned().unwrap_or_else(unanswered)),
             in_force: observed.as_ref().map(InForce::all_on).unwrap_or_default(),
             cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),

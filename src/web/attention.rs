@@ -62,6 +62,11 @@ pub fn concerns<'a>(
         .chain(rollout.into_iter().flat_map(|it| of_rollout(it, views)))
         .chain(shared(views, drifted))
         .chain(shared(views, held))
+        .chain(
+            [Severity::Error, Severity::Warning]
+                .into_iter()
+                .flat_map(|severity| shared(views, move |view| stopped_elsewhere(view, severity))),
+        )
         .collect();
     concerns.sort_by_key(|concern| concern.severity);
     concerns
@@ -183,6 +188,15 @@ fn drifted<'a>(view: &ClusterView) -> Option<AttentionItem<'a>> {
         page: Some("/drift"),
         ..AttentionItem::new(Severity::Warning, what, message)
     })
+}
+
+fn stopped_elsewhere<'a>(view: &ClusterView, severity: Severity) -> Option<AttentionItem<'a>> {
+    let (_, why) = view
+        .stopped_elsewhere
+        .as_ref()
+        .filter(|it| it.0 == severity)?;
+    let what = ("not-delivered", "A change has stopped in another shard");
+    Some(AttentionItem::new(severity, what, why))
 }
 
 /// Config drift is held too, and has been told already.

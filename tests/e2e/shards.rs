@@ -8,10 +8,13 @@ use crate::support::fleet::*;
 use crate::support::*;
 
 /// Gives a way to start a replica, by shard and data directory.
-fn shards(fleet: &Fleet<3>, [a, b]: [&str; 2]) -> Result<impl Fn(&str, &str) -> Hub> {
+fn shards<'a>(
+    fleet: &'a Fleet<3>,
+    [a, b]: [&str; 2],
+) -> Result<impl Fn(&str, &str) -> Hub + use<'a>> {
     let config = json!({"shards": [
-        {"name": "a", "selector": format!("fleetwright.dev/cluster in ({a})"), "url": "http://127.0.0.1:9"},
-        {"name": "b", "selector": format!("fleetwright.dev/cluster in ({b})")},
+        {"name": "a", "selector": a, "url": "http://127.0.0.1:9"},
+        {"name": "b", "selector": b},
     ]});
     std::fs::write(
         fleet.project.home.path().join("config.yaml"),
@@ -36,6 +39,10 @@ fn shards(fleet: &Fleet<3>, [a, b]: [&str; 2]) -> Result<impl Fn(&str, &str) -> 
     })
 }
 
+fn named(clusters: &str) -> String {
+    format!("fleetwright.dev/cluster in ({clusters})")
+}
+
 fn await_finding(hub: &Hub, cluster: &str, code: &str) {
     let status = hub.await_cluster("status", cluster, |it| it["findings"][0]["code"] == code);
     assert_eq!(status["health"], "unknown");
@@ -46,7 +53,7 @@ fn a_change_passes_waves_that_span_two_shards_while_a_leader_is_killed() -> Resu
     let fleet = Fleet::<3>::start(
         "rollout: {waves: [{name: canary, clusters: env=dev}, {name: prod, maxParallel: 1}]}",
     )?;
-    let replica = shards(&fleet, ["dev,prod", "prod-2"])?;
+    let replica = shards(&fleet, [&named("dev,prod"), &named("prod-2")])?;
     let (first, mut second, b) = (
         replica("a", "first"),
         replica("a", "second"),
@@ -87,7 +94,7 @@ fn a_change_passes_waves_that_span_two_shards_while_a_leader_is_killed() -> Resu
     await_one_waiting(&first)?;
     first.signal(Signal::KILL);
     second.await_lead();
-    await_state(&second, "dev", "passed");
+    await_state(&second, "dev", "done");
     await_one_waiting(&second)?;
 
     fleet.stand_ins.iter().for_each(StandIn::resume_replacing);
@@ -109,7 +116,7 @@ fn a_cluster_without_one_live_owner_is_unknown_and_is_not_written() -> Result {
         .project
         .configure("clusters: [{name: dev}, {name: prod}, {name: prod-2}, {name: far}]")
         .push();
-    let replica = shards(&fleet, ["dev,prod", "far,prod"])?;
+    let replica = shards(&fleet, [&named("dev,prod"), &named("far,prod")])?;
     let (a, b) = (replica("a", "a"), replica("b", "b"));
     let tags = json!({"team": "web"});
     a.await_in_sync("dev", &fleet.commit(json!({"tags": tags})));
@@ -118,6 +125,12 @@ fn a_cluster_without_one_live_owner_is_unknown_and_is_not_written() -> Result {
         await_finding(hub, "prod-2", "no-shard");
     }
     b.await_cluster("status", "dev", |it| it["health"] == "healthy");
+    // A healthy cluster that cannot get its change needs attention in every shard.
+    fleet.commit(json!({"noSuchField": true}));
+    b.await_report("fleet", |it| {
+        let mut all = it["attention"].as_array().into_iter().flatten();
+        all.any(|it| it["what"] == "not-delivered" && it["clusters"] == json!(["dev"]))
+    });
     let page = b.send("GET", "/clusters/dev", &[], "");
     assert_eq!(page.headers["location"], "http://127.0.0.1:9/clusters/dev");
 
@@ -125,5 +138,37 @@ fn a_cluster_without_one_live_owner_is_unknown_and_is_not_written() -> Result {
     await_finding(&b, "dev", "shard-silent");
     assert!(b.get("/clusters/dev").body.contains("is silent"));
     assert_eq!(fleet.class_field("tags"), [tags, Value::Null, Value::Null]);
+    Ok(())
+}
+
+#[test]
+fn a_cluster_that_moves_with_a_bad_change_is_rolled_back_by_its_new_shard() -> Result {
+    let fleet = Fleet::<3>::start("")?;
+    let give_prod_to = |shard: &str| {
+        let clusters = [("dev", "a"), ("prod", shard), ("prod-2", "b")];
+        let clusters =
+            clusters.map(|(name, shard)| json!({"name": name, "labels": {"shard": shard}}));
+        let rollout = "{onFailure: rollback, waves: [{name: all}]}";
+        fleet.project.configure(&format!(
+            "clusters: {}\nrollout: {rollout}\nhealth: {{registrationFailingAfter: 3s}}",
+            json!(clusters)
+        ));
+    };
+    give_prod_to("b");
+    let replica = shards(&fleet, ["shard=a", "shard=b"])?;
+    let revision = fleet.commit(json!({"tags": {"team": "web"}}));
+    let (a, b) = (replica("a", "a"), replica("b", "b"));
+    await_complete(&a, &revision);
+    await_complete(&b, &revision);
+
+    give_prod_to("a");
+    fleet.commit(json!({"tags": {"team": "web"}, "userData": FATAL}));
+    for (hub, name) in [(&a, "dev"), (&a, "prod"), (&b, "prod-2")] {
+        hub.await_report("rollout", |it| {
+            let reason = cluster_in(it, name)["reason"].as_str();
+            reason.is_some_and(|it| it.starts_with("rolled back from"))
+        });
+    }
+    assert_eq!(fleet.class_field("userData"), [const { Value::Null }; 3]);
     Ok(())
 }

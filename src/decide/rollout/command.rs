@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::{State, Transition};
-use super::{Act, Approval, Cause, EventKind, Freeze, Pause, Rollout, RolloutEvent, Step, World};
+use super::{
+    Act, Approval, Cause, EventKind, Freeze, Halt, Pause, Rollout, RolloutEvent, Step, World,
+};
 use crate::decide::plan::{Consent, HoldKind};
 use crate::model::humanize::{count, list};
 use crate::model::suggest;
@@ -208,7 +210,7 @@ impl Step<'_> {
 
     /// A pause goes first, so that ending one never retries a bad commit unasked.
     fn resume(&mut self, only: Option<Stop>, act: Act) -> Result<(), Refusal> {
-        let halted = Vec::from_iter(self.halts().map(|(name, _)| name.clone()));
+        let mut halted = Vec::from_iter(self.halts().map(|(name, _)| name.clone()));
         let mut inherited = self.rollout.members.values().flat_map(|it| &it.inherited);
         let is_clear = halted.is_empty() && inherited.all(|it| it.failure.is_none());
         match (only, self.paused().is_some(), is_clear) {
@@ -222,6 +224,20 @@ impl Step<'_> {
                 self.emit(EventKind::Resumed, None, None, format!("resumed{but}"));
             }
             (None | Some(Stop::Halt), _, false) => {
+                let has_failed = |name: &String| {
+                    let halt = self.record(name).and_then(|it| it.halt.as_ref());
+                    halt.is_some_and(Halt::is_failure)
+                };
+                halted.retain(|name| !(has_failed(name) && self.is_judged_elsewhere(name)));
+                if let Some((name, _)) = self.failures_elsewhere().next()
+                    && !halted
+                        .iter()
+                        .any(|it| has_failed(it) && !self.is_elsewhere(it))
+                {
+                    return refuse(format!(
+                        "{name} has failed in another shard: resume there first"
+                    ));
+                }
                 let inherited = self
                     .rollout
                     .members

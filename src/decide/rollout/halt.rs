@@ -69,6 +69,11 @@ impl Fingerprint {
         }
     }
 
+    /// The same fields, in another cluster's render.
+    pub fn taken_of(&self, desired: &Desired) -> Self {
+        Self::of(self.fields.clone(), desired)
+    }
+
     pub fn is_in(&self, desired: &Desired) -> bool {
         Self::digest(&self.fields, desired) == self.digest
     }

@@ -138,6 +138,7 @@ impl Rollout {
         step.take_in_fleet();
         step.judge_gates();
         step.spread_halts();
+        step.follow_failures_elsewhere();
         step.roll_back();
         let is_placing = step.place_unrecorded();
         for position in 0..world.rules.waves.len() {

@@ -174,7 +174,7 @@ impl<'a> Step<'a> {
         let is_checking = matches!(state, Some(State::Pending(gate)) if gate.is_checking);
         let wave = rules
             .position_of(name)
-            .filter(|_| is_checking)
+            .filter(|_| is_checking && !self.is_judged_elsewhere(name))
             .map(|at| &rules.waves[at]);
         let order = Order {
             epoch: member.epoch,

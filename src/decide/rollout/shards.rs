@@ -4,16 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, Outcome, Pause, Phase, Rollout, Rules, Step, World};
-use crate::repo::fleet::Shards;
+use super::record::Transition;
+use super::{Cause, Halt, Outcome, Pause, Phase, Render, Rollout, Step, World};
+use crate::repo::fleet::{OnFailure, Shards};
 
 /// What one shard has under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ShardLoad {
     waves: BTreeMap<String, WaveLoad>,
     /// The latest that it was given.
     pause: Option<Pause>,
+    /// For each release that has failed in it, one such cluster and its halt.
+    failures: BTreeMap<String, Halt>,
+    /// Whether it has ever read all its clusters. Until then, its zeros mean nothing.
+    is_known: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,17 +43,25 @@ impl Rollout {
         shards: &Shards,
         said: &BTreeMap<String, ShardLoad>,
     ) -> (ShardLoad, Option<Outcome>) {
-        let others = shards.others().filter_map(|it| said.get(&it.name).cloned());
-        self.set_other_shards(Ok(others.collect()));
+        let others = shards.others().map(|shard| {
+            let load = said.get(&shard.name).filter(|it| it.is_known).cloned();
+            load.ok_or_else(|| format!("the shard `{}` has yet to read its clusters", shard.name))
+        });
+        self.set_other_shards(others.collect());
         let outcome = self.step(world);
         let before = said.get(&shards.own).cloned().unwrap_or_default();
-        (self.own_load(world.rules, before), outcome)
+        (self.own_load(world, before), outcome)
     }
 
     /// A step of a shard that cannot hear the others, and so starts no cluster.
     pub fn step_alone(&mut self, world: World<'_>, why: String) -> Option<Outcome> {
         self.set_other_shards(Err(why));
         self.step(world)
+    }
+
+    /// Why the last step was made without the other shards, if it was.
+    pub fn why_alone(&self) -> Option<&str> {
+        Some(self.other_shards.as_ref()?.as_ref().err()?)
     }
 
     fn set_other_shards(&mut self, others: OtherShards) {
@@ -59,44 +72,44 @@ impl Rollout {
     }
 
     /// `before` is what this shard last said. That stands until it has read its clusters again.
-    fn own_load(&self, rules: &Rules, before: ShardLoad) -> ShardLoad {
-        let mut waves = BTreeMap::new();
+    fn own_load(&self, world: World<'_>, before: ShardLoad) -> ShardLoad {
+        let (rules, newest) = (world.rules, &world.history.newest);
+        let (mut waves, mut failures) = (BTreeMap::new(), BTreeMap::<_, Halt>::new());
+        let mut has_read_all = true;
         for wave in &rules.waves {
-            let own = wave
-                .clusters
-                .difference(&rules.read_only)
-                .filter_map(|name| Some((name, self.members.get(name)?)));
+            let own = wave.clusters.difference(&rules.read_only);
+            let managed = own.filter(|name| newest.renders_for(name) != Some(&Render::Observed));
             let (mut load, mut is_unread) = (WaveLoad::default(), false);
-            for (name, member) in own {
+            for (name, member) in managed.filter_map(|name| Some((name, self.members.get(name)?))) {
                 let record = member.record.as_deref();
                 is_unread |= member.is_connecting();
                 load.at_gate += usize::from(record.is_some_and(|it| it.state.gate().is_some()));
                 load.nodes += member.load();
-                load.moving_nodes += if is_moving(member.phase()) {
-                    member.load()
-                } else {
-                    0
-                };
-                load.failed.extend(
-                    record
-                        .and_then(|it| it.halt.as_ref())
-                        .is_some_and(Halt::is_failure)
-                        .then(|| name.clone()),
-                );
+                load.moving_nodes += member.load() * usize::from(is_moving(member.phase()));
+                if let Some(halt) =
+                    record.and_then(|it| it.halt.as_ref().filter(|it| it.is_failure()))
+                {
+                    load.failed.insert(name.clone());
+                    if failures.values().all(|it| it.release != halt.release) {
+                        failures.insert(name.clone(), halt.clone());
+                    }
+                }
             }
             if let Some(earlier) = before.waves.get(&wave.name).filter(|_| is_unread) {
-                (load.at_gate, load.nodes) = (
-                    load.at_gate.max(earlier.at_gate),
-                    load.nodes.max(earlier.nodes),
-                );
+                load.at_gate = load.at_gate.max(earlier.at_gate);
+                load.nodes = load.nodes.max(earlier.nodes);
                 load.moving_nodes = load.moving_nodes.max(earlier.moving_nodes);
                 load.failed.extend(earlier.failed.iter().cloned());
             }
+            has_read_all &= !is_unread;
             waves.insert(wave.name.clone(), load);
         }
+        failures.extend(before.failures.into_iter().filter(|_| !has_read_all));
         ShardLoad {
             waves,
             pause: self.pause.clone().or(before.pause),
+            failures,
+            is_known: before.is_known || has_read_all,
         }
     }
 }
@@ -131,6 +144,66 @@ impl Step<'_> {
             }
         }
         sum
+    }
+
+    pub(super) fn failures_elsewhere(&self) -> impl Iterator<Item = (&String, &Halt)> {
+        self.other_shards().flat_map(|it| &it.failures)
+    }
+
+    /// Halts this shard's clusters that are on a release which has failed in another.
+    pub(super) fn follow_failures_elsewhere(&mut self) {
+        let failures = self.failures_elsewhere();
+        for (origin, failure) in Vec::from_iter(failures.map(|(a, b)| (a.clone(), b.clone()))) {
+            for name in self.world.rules.clusters() {
+                if let Some(halt) = self.halt_after(name, &origin, &failure) {
+                    self.edit(name, |record| record.apply(Transition::Halt(halt)));
+                }
+            }
+        }
+    }
+
+    /// `None` unless the cluster got the failed change with that release.
+    fn halt_after(&mut self, name: &str, origin: &str, failure: &Halt) -> Option<Halt> {
+        let record = self.record(name).filter(|it| it.halt.is_none())?;
+        let version =
+            (record.release.as_ref()).filter(|it| it.key == failure.release && !it.skipped)?;
+        if self.is_elsewhere(name) || !self.is_managed(name) {
+            return None;
+        }
+        let (version, previous) = (version.clone(), record.previous.clone());
+        let pools = record.state.gate().map(|it| it.pools()).unwrap_or_default();
+        let change =
+            (failure.change).taken_of(self.want_release_of(name, &version)??.desired_for(name)?);
+        let before = match &previous {
+            Some(previous) => self.want_release_of(name, previous)?,
+            None => None,
+        };
+        let before = before.and_then(|it| it.desired_for(name));
+        if before.is_some_and(|it| change.is_in(it)) {
+            return None;
+        }
+        let (target, cluster) = (before.and(previous), origin.into());
+        Some(Halt {
+            pools,
+            rolls_back: self.world.rules.on_failure == OnFailure::Rollback && target.is_some(),
+            target,
+            ..Halt::new(
+                &failure.release,
+                Cause::FailureIn { cluster },
+                change,
+                failure.since,
+            )
+        })
+    }
+
+    /// Two shards would reach different verdicts, so only the one that opened a gate decides it.
+    pub(super) fn is_judged_elsewhere(&self, name: &str) -> bool {
+        let saved = self
+            .member(name)
+            .seen()
+            .ok()
+            .and_then(|it| it.record.as_ref());
+        self.is_elsewhere(name) && saved.is_some_and(|it| it.state.gate().is_some())
     }
 
     /// Its own shard speaks for it, so it must not be counted twice.

@@ -426,6 +426,13 @@ impl<'a> Step<'a> {
                 .filter(|id| id.is_pool())
                 .map(|id| id.name.clone()),
         );
+        // A shard cannot tell what the other shards' clusters need.
+        if self.rollout.other_shards.is_some() {
+            let pools = objects.keys().filter(|id| id.is_pool());
+            return Ok(pools
+                .map(|id| (id.clone(), [id.name.clone()].into()))
+                .collect());
+        }
         let lagging = self.lagging(position, target)?;
         let needed = lagging.iter().flat_map(|(_, preview)| &preview.to_prove);
         Ok(needed

@@ -102,7 +102,14 @@ impl Step<'_> {
                 .map(Verdict::Wait),
             _ => return None,
         };
-        Some((gate, verdict.unwrap_or_else(Verdict::Wait), counts))
+        let verdict = match verdict.unwrap_or_else(Verdict::Wait) {
+            Verdict::Pass | Verdict::Fail(_) if self.is_judged_elsewhere(name) => {
+                gate = record.state.gate().cloned();
+                Verdict::Wait((Phase::Soaking, "waits for its own shard's verdict".into()))
+            }
+            verdict => verdict,
+        };
+        Some((gate, verdict, counts))
     }
 
     /// An observation of the cluster against the release in its record.

@@ -82,7 +82,85 @@ fn a_failure_in_one_shard_stops_the_rest_of_its_wave_in_the_other() {
     assert_eq!(rig.fail("p1").run(30).user_data(), ["v1", "v1", "v0", "v0"]);
     assert_eq!(
         rig.drivers[1].outcome.clusters["p2"].reason,
-        "p1 must pass first"
+        "halted, since p1 failed on c000001"
+    );
+}
+
+#[test]
+fn a_failure_halts_or_rolls_back_the_clusters_that_have_started_in_the_other_shard() {
+    for (on_failure, left) in [("halt", "v1"), ("rollback", "v0")] {
+        let mut rig = sharded(&format!("onFailure: {on_failure}"));
+        rig.commit(stalled).run(12);
+        assert_eq!(rig.user_data(), ["v1"; 4]);
+        assert_eq!(rig.fail("p3").run(30).user_data(), [left; 4]);
+        for (name, shard) in [("dev", 0), ("p1", 0), ("p2", 1)] {
+            assert_eq!(
+                rig.drivers[shard].outcome.clusters[name].phase,
+                Phase::Halted
+            );
+        }
+
+        let resume = Command::Resume { only: None };
+        let refusal = rig.recover("p3").try_command(&resume).unwrap_err();
+        assert!(
+            refusal
+                .to_string()
+                .starts_with("p3 has failed in another shard")
+        );
+        for _ in 0..2 {
+            rig.drivers.reverse();
+            rig.command(&resume).run(2);
+        }
+        assert_eq!(rig.run(15).user_data(), ["v1"; 4]);
+        assert!(rig.drivers.iter().all(|it| it.outcome.halts.is_empty()));
+    }
+}
+
+#[test]
+fn a_fix_goes_to_the_halted_clusters_of_every_shard() {
+    let mut rig = sharded("");
+    rig.commit(stalled).run(12).fail("p3").run(5);
+    assert_eq!(
+        rig.recover("p3").push("v2", 100).run(40).user_data(),
+        ["v2"; 4]
+    );
+    assert!(rig.drivers.iter().all(|it| it.outcome.is_complete));
+}
+
+#[test]
+fn only_its_own_shard_decides_a_gate() {
+    let mut rig = sharded("");
+    rig.push("v1", 100).run_until("dev", Phase::Soaking);
+    let owner = rig.drivers.remove(0);
+    assert_eq!(rig.run(20).user_data(), ["v1", "v0", "v0", "v0"]);
+    rig.drivers.insert(0, owner);
+    assert_eq!(rig.run(15).user_data(), ["v1"; 4]);
+}
+
+#[test]
+fn a_shard_that_has_never_reported_may_have_a_failure() {
+    let mut rig = Rig::plain("");
+    rig.drivers = vec![shard("a")];
+    assert_eq!(rig.push("v0", 1).run(15).limits(), [100; 4]);
+    assert!(
+        rig.reason("dev")
+            .ends_with("`b` has yet to read its clusters")
+    );
+    rig.drivers.push(shard("b"));
+    assert_eq!(rig.run(15).limits(), [1; 4]);
+}
+
+#[test]
+fn a_stuck_cluster_that_is_only_observed_gives_up_its_place() {
+    let mut rig = sharded(ONE_AT_A_TIME);
+    rig.push("v1", 100)
+        .run_until("p1", Phase::Replacing)
+        .fail("p1")
+        .run(5);
+    rig.clusters[1]["mode"] = "observe".into();
+    assert_eq!(
+        rig.push("v2", 100).run(40).user_data(),
+        ["v2", "v1", "v2", "v2"]
     );
 }
 
