@@ -167,10 +167,11 @@ fn direct_commands_need_no_hub_and_the_next_one_records_them_and_says_when_they_
             .all(|it| !it.contains("patch nodepools"))
     );
     assert_eq!(requirements(), narrowed);
+    let page = hub.get("/clusters/prod").body;
     assert!(
-        hub.get("/clusters/prod")
-            .body
-            .contains(&format!("Zone {} avoided in prod", zone.text()))
+        page.contains("avoided in prod")
+            && page.contains(&format!("zone {} is avoided", zone.text())),
+        "{page}"
     );
     fleet.stand_ins[1].settle()?;
     project

@@ -7,6 +7,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use http::StatusCode;
 use maud::{Markup, html};
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::PageRequest;
@@ -16,10 +17,10 @@ use super::components::list::List;
 use super::components::widgets::{Badge, unread, usage};
 use super::links::{cluster_links, encoded, nodes_url, pool_url};
 use super::request::Views;
-use crate::decide::health::Pool;
+use crate::decide::health::{Finding, Pool, Severity};
 use crate::engine::ClusterView;
 use crate::model::humanize::{count, digest};
-use crate::model::karpenter::{GroupKind, differences};
+use crate::model::karpenter::{GroupKind, Role, differences};
 use crate::report::value_texts;
 use crate::web::Refusal;
 
@@ -28,7 +29,6 @@ pub type Row<'a> = (&'a ClusterView, &'a Pool);
 /// The clusters in which a pool has the same live spec.
 struct Variant<'a> {
     id: String,
-    object: Value,
     members: Vec<Row<'a>>,
 }
 
@@ -67,6 +67,13 @@ fn by_name(request: &PageRequest, all: &Views) -> Markup {
     .linked(|(name, _)| link(name))
     .column("Clusters", |(_, all)| all.len())
     .linked(|(name, _)| link(name) + "#pools")
+    .column("Worst finding", |(_, all)| {
+        all.iter()
+            .copied()
+            .filter_map(worst_finding)
+            .min()
+            .map(Badge::from)
+    })
     .column("Ready", |(_, all)| {
         all.iter()
             .map(|it| Badge::from(it.1.ready))
@@ -158,29 +165,29 @@ fn compared(request: &PageRequest, all: &Views, name: &str) -> Result<Markup, Re
 }
 
 /// The commonest first.
+impl Variant<'_> {
+    /// Made only for those that are shown, since every cluster may have its own.
+    fn object(&self) -> Value {
+        let live = self.members.first().and_then(|(view, pool)| {
+            (view.cluster_objects).object(&GroupKind::pool().named(&pool.name))
+        });
+        json!({"spec": live.map(|it| it.spec)})
+    }
+}
+
 fn variants<'a>(views: &'a Views, name: &str) -> Vec<Variant<'a>> {
     let (id, mut variants) = (GroupKind::pool().named(name), BTreeMap::new());
-    for view in views {
-        let Some((live, pool)) = view
-            .cluster_objects
-            .object(&id)
-            .zip(view.status.pools.iter().find(|it| it.name == name))
-        else {
-            continue;
-        };
-        let (id, object) = (
-            digest(&live.spec)[..6].to_owned(),
-            json!({"spec": live.spec}),
-        );
-        variants
-            .entry(object.to_string())
-            .or_insert(Variant {
-                id,
-                object,
-                members: Vec::new(),
-            })
-            .members
-            .push((view, pool));
+    let found = views.par_iter().filter_map(|view| {
+        let pool = view.status.pools.iter().find(|it| it.name == name)?;
+        let spec = view.cluster_objects.object(&id)?.spec;
+        Some((digest(&spec), (&**view, pool)))
+    });
+    for (digest, member) in Vec::from_par_iter(found) {
+        let variant = variants.entry(digest).or_insert_with_key(|digest| Variant {
+            id: digest[..6].into(),
+            members: Vec::new(),
+        });
+        variant.members.push(member);
     }
     let mut variants = Vec::from_iter(variants.into_values());
     variants.sort_by_key(|it| Reverse(it.members.len()));
@@ -196,7 +203,7 @@ fn variant(request: &PageRequest, it: &Variant<'_>, commonest: &Variant<'_>) -> 
         div .entry {
             h3 { a href=(all) { (count(it.members.len(), "cluster")) } " " small { "spec " (it.id) @if it.id == commonest.id { ", the commonest" } } }
             p .row { @for (view, pool) in it.members.iter().take(8) { a href=(pool_url(&view.status.name, &pool.name)) { (view.status.name) } } @if it.members.len() > 8 { "…" } }
-            @for field in differences(&commonest.object, &it.object) {
+            @for field in differences(&commonest.object(), &it.object()) {
                 @if let [usual, own] = &value_texts(&field.path, [field.before.as_ref(), field.after.as_ref()])[..] {
                     (diff::field(&field.path.to_string(), [usual, own], ["commonest", "here"], &html! {}))
                 }
@@ -218,6 +225,7 @@ pub(super) fn list<'a>(
     List::new(request, "pools", title, rows)
         .column(if by_cluster { "Cluster" } else { "Pool" }, move |(view, it)| if by_cluster { &view.status.name } else { &it.name })
         .linked(|(view, it)| pool_url(&view.status.name, &it.name))
+        .column("Worst finding", |row| worst_finding(row).map(Badge::from))
         .column("Ready", |(_, it)| Badge::from(it.ready))
         .column("Sync", sync)
         .column("Class", |(_, it)| it.class.as_ref())
@@ -225,6 +233,18 @@ pub(super) fn list<'a>(
         .column("CPU", used("cpu")).shown_as(|(_, it)| usage(it, "cpu"))
         .column("Memory", used("memory")).shown_as(|(_, it)| usage(it, "memory"))
         .column("Other limits", |(_, it)| Some(it.describe_other_limits()).filter(|it| !it.is_empty()))
+}
+
+/// Karpenter calls a pool Ready even while it can launch nothing.
+fn worst_finding((view, pool): Row<'_>) -> Option<Severity> {
+    let is_about_it = |it: &&Finding| match it.object.is_pool() {
+        true => it.object.name == pool.name,
+        false => {
+            it.object.role() == Some(Role::Class) && pool.class.as_ref() == Some(&it.object.name)
+        }
+    };
+    let findings = view.status.findings.iter().filter(is_about_it);
+    findings.map(|it| it.severity).min()
 }
 
 fn sync((view, pool): Row<'_>) -> Badge {

@@ -143,6 +143,12 @@ fn every_count_leads_to_what_it_counts_and_every_list_to_its_end() -> Result {
         browser.click(&format!("{list} [rel=next]"))?;
         browser.await_text(list, "edge-11")?;
     }
+    // Karpenter calls a pool Ready though it is at its limit.
+    rig.open("/pools")?;
+    assert_eq!(
+        rig.csv("#pools")?[1].split(',').take(4).collect::<Vec<_>>(),
+        ["web", "39", "warning", "ready"]
+    );
     rig.open("/findings?findings.code=unreachable")?
         .await_text("#findings .finding", "The cluster cannot be reached")?;
     browser.await_text("#findings .explanation", "Evidence")?;

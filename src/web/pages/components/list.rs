@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
+use rayon::prelude::*;
 
 use super::text::{dollars, number};
 use super::widgets::{Badge, chip};
@@ -44,13 +45,13 @@ pub struct List<'a, Row> {
 
 struct Column<'a, Row> {
     name: String,
-    value: Box<dyn Fn(Row) -> Value + 'a>,
+    value: Box<dyn Fn(Row) -> Value + Sync + 'a>,
     link: Option<Box<dyn Fn(Row) -> String + 'a>>,
     cell: Option<Box<dyn Fn(Row) -> Markup + 'a>>,
     is_hidden: bool,
 }
 
-impl<'a, Row: Copy> List<'a, Row> {
+impl<'a, Row: Copy + Send + Sync> List<'a, Row> {
     /// The rows come in their usual order.
     pub fn new(
         request: &'a PageRequest,
@@ -70,7 +71,11 @@ impl<'a, Row: Copy> List<'a, Row> {
         }
     }
 
-    pub fn column<V: Into<Value>>(mut self, name: &str, value: impl Fn(Row) -> V + 'a) -> Self {
+    pub fn column<V: Into<Value>>(
+        mut self,
+        name: &str,
+        value: impl Fn(Row) -> V + Sync + 'a,
+    ) -> Self {
         let value = Box::new(move |row| value(row).into());
         self.columns.push(Column {
             name: name.into(),
@@ -281,7 +286,7 @@ fn sorting<'u>(url: &'u PageUrl, id: &str) -> (&'u str, bool) {
 }
 
 /// The rows that the URL asks for, in its order.
-fn select<Row: Copy>(
+fn select<Row: Copy + Send + Sync>(
     url: &PageUrl,
     id: &str,
     columns: &[Column<'_, Row>],
@@ -301,17 +306,15 @@ fn select<Row: Copy>(
         .to_lowercase()
         .split_whitespace()
     {
-        let of_text = Vec::from_iter(columns.iter().filter(|it| it.has_text(&rows)));
-        rows.retain(|row| {
-            of_text
-                .iter()
-                .any(|it| (it.value)(*row).into_text().to_lowercase().contains(word))
-        });
+        let of_text = columns.iter().filter(|it| it.has_text(&rows));
+        let of_text = Vec::from_iter(of_text.map(|it| &it.value));
+        let matches = |row: &Row| of_text.iter().any(|value| value(*row).has_word(word));
+        rows = rows.into_par_iter().filter(matches).collect();
     }
     let (key, is_descending) = sorting(url, id);
-    if let Some(column) = columns.iter().find(|it| it.key() == key) {
-        let mut keyed = Vec::from_iter(rows.iter().map(|row| ((column.value)(*row), *row)));
-        keyed.sort_by(|(a, _), (b, _)| {
+    if let Some(Column { value, .. }) = columns.iter().find(|it| it.key() == key) {
+        let mut keyed = Vec::from_par_iter(rows.par_iter().map(|row| (value(*row), *row)));
+        keyed.par_sort_by(|(a, _), (b, _)| {
             let order = if is_descending {
                 b.compare(a)
             } else {
@@ -335,6 +338,16 @@ impl Value {
             Self::Time(time) => format!("{time:.0}"),
             Self::Missing => String::new(),
         }
+    }
+
+    /// `word` is in lower case.
+    fn has_word(self, word: &str) -> bool {
+        let mut text = self.into_text();
+        match text.is_ascii() {
+            true => text.make_ascii_lowercase(),
+            false => text = text.to_lowercase(),
+        }
+        text.contains(word)
     }
 
     fn is(&self, wanted: &str) -> bool {
@@ -414,7 +427,8 @@ mod tests {
             ("", "prod-eu lost Prod dev"),
             ("a.sort=ready-nodes", "prod-eu dev Prod lost"),
             ("a.sort=-ready-nodes", "Prod prod-eu dev lost"),
-            ("a.q=+PROD+9", "prod-eu"),
+            ("a.q=+PROD+eu", "prod-eu"),
+            ("a.q=9", ""),
             ("a.name=Prod", "Prod"),
             ("a.ready-nodes=9&a.sort=name", "dev prod-eu"),
             ("b.name=dev&a.sort=nothing", "prod-eu lost Prod dev"),
