@@ -266,7 +266,7 @@ impl Job {
             workloads: Arc::clone(&self.workloads),
             newer: self.revisions.newer.clone(),
             judged: self.revisions.judged.clone(),
-            agreed: self.is_agreed.then(|| self.plan.clone()),
+            agreed: self.is_agreed.then(|| self.plan.without_objects()),
             outcome: None.into(),
         }
     }

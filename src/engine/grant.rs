@@ -55,7 +55,7 @@ impl Grant {
         let mut outcome = self.outcome();
         let earlier = outcome.take().unwrap_or_default();
         *outcome = left.map(|plan| Outcome {
-            plan: plan.clone(),
+            plan: plan.without_objects(),
             lost: None,
             ..earlier
         });

@@ -3,73 +3,203 @@
 use std::sync::Arc;
 
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{Crd, LiveObject, Minor, Role};
-use crate::repo::render::Desired;
-use crate::repo::validate::{self, Against, Finding};
+use crate::model::karpenter::{Crd, LiveObject, Minor, ObjectId, Role, Status};
+use crate::repo::render::{Desired, Manifest};
+use crate::repo::validate::{self, Against, Finding, Problem, Verdicts};
 
 /// The assigned revision, the newest, and those between that a rollout asks about.
 const MAX_KEPT: usize = 4;
 
 /// The last validations, newest last. Most events are about nodes, and change nothing here.
 #[derive(Debug, Default)]
-pub struct ValidationCache(Vec<(Basis, Arc<[Finding]>)>);
+pub struct ValidationCache(Vec<Validation>);
 
 #[derive(Debug)]
-struct Basis {
+struct Validation {
     desired: Arc<Desired>,
-    crds: Vec<Option<Arc<Crd>>>,
-    /// Each object's uid and generation.
-    specs: Vec<(String, i64)>,
-    /// Their subnets and images change with no new generation.
-    classes: Vec<Arc<LiveObject>>,
+    basis: Basis,
+    /// For each object of the render, in order.
+    verdicts: Box<[Option<Vec<Problem>>]>,
+    findings: Arc<[Finding]>,
+}
+
+/// What a validation reads of the cluster.
+#[derive(Debug, PartialEq)]
+struct Basis {
+    /// For each object of the render, in order.
+    objects: Box<[Option<Version>]>,
+    shared: Shared,
+}
+
+/// What any pool's verdict can depend on.
+#[derive(Debug, PartialEq)]
+struct Shared {
+    /// For each kind, whether its objects can be read too.
+    crds: Box<[(bool, Option<SameCrd>)]>,
+    /// All but the pools. A class's subnets and images change with no new generation.
+    others: Box<[(Version, Option<Status>)]>,
     kubernetes: Option<Minor>,
+}
+
+/// An object's uid and generation.
+type Version = (Box<str>, i64);
+
+/// Equal CRDs share one allocation, so addresses are enough.
+#[derive(Debug)]
+struct SameCrd(Arc<Crd>);
+
+impl PartialEq for SameCrd {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl ValidationCache {
     pub fn on(&mut self, desired: &Arc<Desired>, observed: &Observed) -> Arc<[Finding]> {
-        let readable = observed.kinds.values().filter(|view| view.objects.is_ok());
-        let specs = observed
-            .objects()
-            .map(|live| (live.metadata.uid.clone(), live.metadata.generation));
-        let classes = (observed.kinds.iter()).filter(|(kind, _)| kind.role() == Some(Role::Class));
-        let basis = Basis {
-            desired: Arc::clone(desired),
-            crds: readable.map(|view| view.crd.clone().ok()).collect(),
-            specs: specs.collect(),
-            kubernetes: observed.kubernetes(),
-            classes: classes
-                .flat_map(|(_, view)| &view.objects)
-                .flat_map(|objects| objects.values().cloned())
-                .collect(),
-        };
-        if let Some((_, findings)) = self.0.iter().find(|(known, _)| known.is(&basis)) {
-            return Arc::clone(findings);
+        let basis = Basis::of(desired, observed);
+        let is_same_render = |known: &Validation| Arc::ptr_eq(&known.desired, desired);
+        if let Some(known) = (self.0.iter()).find(|it| is_same_render(it) && it.basis == basis) {
+            return Arc::clone(&known.findings);
         }
-        let findings: Arc<[Finding]> = validate::check(desired, Against::Live(observed)).into();
+        let standing = self.0.iter().flat_map(|it| it.standing(desired, &basis));
+        let mut verdicts = Verdicts::from_iter(standing);
+        let findings = validate::check_with(desired, Against::Live(observed), &mut verdicts);
+        let findings = Arc::<[Finding]>::from(findings);
         // A render that only this still holds will never be asked about again.
-        let is_live = |known: &Basis| {
-            Arc::strong_count(&known.desired) > 1 && !Arc::ptr_eq(&known.desired, desired)
-        };
-        self.0.retain(|(known, _)| is_live(known));
+        (self.0).retain(|it| Arc::strong_count(&it.desired) > 1 && !is_same_render(it));
         self.0.drain(..(self.0.len() + 1).saturating_sub(MAX_KEPT));
-        self.0.push((basis, Arc::clone(&findings)));
+        let ids = desired.rendered.objects.keys();
+        self.0.push(Validation {
+            desired: Arc::clone(desired),
+            basis,
+            verdicts: ids.map(|id| verdicts.remove(id)).collect(),
+            findings: Arc::clone(&findings),
+        });
         findings
     }
 }
 
 impl Basis {
-    /// Equal CRDs share one allocation, so addresses are enough.
-    fn is(&self, other: &Self) -> bool {
-        let addresses = |basis: &Self| -> Vec<_> {
-            basis
-                .crds
-                .iter()
-                .map(|crd| crd.as_ref().map(Arc::as_ptr))
-                .collect()
+    fn of(desired: &Desired, observed: &Observed) -> Self {
+        let version =
+            |live: &LiveObject| (live.metadata.uid.as_str().into(), live.metadata.generation);
+        let crds = observed.kinds.values();
+        let crds = crds.map(|it| (it.objects.is_ok(), it.crd.clone().ok().map(SameCrd)));
+        let kinds = observed.kinds.iter();
+        let others = kinds.filter(|(kind, _)| kind.role() != Some(Role::Pool));
+        let others = others.flat_map(|(kind, view)| {
+            let is_class = kind.role() == Some(Role::Class);
+            let objects = view.objects.iter().flat_map(|all| all.values());
+            objects.map(move |live| (version(live), is_class.then(|| live.status.clone())))
+        });
+        let ids = desired.rendered.objects.keys();
+        Self {
+            objects: ids.map(|id| observed.get(id).map(version)).collect(),
+            shared: Shared {
+                crds: crds.collect(),
+                others: others.collect(),
+                kubernetes: observed.kubernetes(),
+            },
+        }
+    }
+}
+
+impl Validation {
+    /// Its verdicts that also hold for another render and state. A pool's does not depend on other
+    /// pools, and most commits and writes change one pool.
+    fn standing(&self, desired: &Desired, basis: &Basis) -> Vec<(ObjectId, Vec<Problem>)> {
+        fn others(render: &Desired) -> impl Iterator<Item = &Arc<Manifest>> {
+            render
+                .rendered
+                .objects
+                .values()
+                .filter(|it| !it.id.is_pool())
+        }
+        let own = &*self.desired;
+        if self.basis.shared != basis.shared
+            || own.catalogs().instance_types() != desired.catalogs().instance_types()
+            || !others(own).eq(others(desired))
+        {
+            return Vec::new();
+        }
+        let before = own.rendered.objects.values().zip(&self.basis.objects);
+        let after = desired.rendered.objects.values().zip(&basis.objects);
+        let ignored = |render: &Desired, id| render.fleet.ignored_paths(&render.cluster, id);
+        let same = before
+            .zip(after)
+            .zip(&self.verdicts)
+            .filter(|((before, after), _)| {
+                let id = &before.0.id;
+                id.is_pool() && before == after && ignored(own, id) == ignored(desired, id)
+            });
+        same.filter_map(|(((pool, _), _), verdict)| Some((pool.id.clone(), verdict.clone()?)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::decide::plan::fixtures::{Server, class, desired, pool, with};
+
+    #[test]
+    fn it_finds_what_a_whole_validation_finds_whatever_has_changed() {
+        let budgets = |nodes| {
+            with(
+                pool("web"),
+                "/spec/disruption",
+                json!({"budgets": [{"nodes": nodes}]}),
+            )
         };
-        Arc::ptr_eq(&self.desired, &other.desired)
-            && (&self.specs, self.kubernetes) == (&other.specs, other.kubernetes)
-            && (self.classes.iter().zip(&other.classes)).all(|(a, b)| a.status == b.status)
-            && addresses(self) == addresses(other)
+        let windows = with(
+            class("general"),
+            "/spec/amiSelectorTerms",
+            json!([{"alias": "windows2022@latest"}]),
+        );
+        let linux = json!([{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]);
+        let batch = with(pool("batch"), "/spec/template/spec/requirements", linux);
+        let renders = [
+            vec![class("general"), batch.clone(), budgets("10%")],
+            vec![class("general"), batch.clone(), budgets("0")],
+            vec![windows, batch.clone(), budgets("0")],
+            vec![batch, budgets("0")],
+            vec![class("general"), budgets("10%")],
+        ]
+        .map(|objects| Arc::new(desired("", &objects)));
+        let clusters = [Server::default(), Server::synced(&renders[0])].map(|it| it.observed());
+        let (mut cache, mut results) = (ValidationCache::default(), Vec::new());
+        for observed in &clusters {
+            for render in renders.iter().chain(renders.iter().rev()) {
+                let whole = validate::check(render, Against::Live(observed));
+                assert_eq!(cache.on(render, observed)[..], whole);
+                results.push(whole);
+            }
+        }
+        assert!(
+            results[..5].windows(2).all(|it| it[0] != it[1]),
+            "{results:#?}"
+        );
+    }
+
+    #[test]
+    fn a_change_to_one_pool_leaves_the_verdicts_on_the_others() {
+        let render = |weight| {
+            desired(
+                "",
+                &[
+                    class("general"),
+                    pool("batch"),
+                    with(pool("web"), "/spec/weight", weight),
+                ],
+            )
+        };
+        let (before, after, mut cache) =
+            (Arc::new(render(1)), render(2), ValidationCache::default());
+        let observed = Server::synced(&before).observed();
+        cache.on(&before, &observed);
+        let standing = cache.0[0].standing(&after, &Basis::of(&after, &observed));
+        assert!(standing.iter().map(|(id, _)| &id.name).eq(["batch"]));
     }
 }

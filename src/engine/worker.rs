@@ -25,7 +25,7 @@ use super::write_backoff::WriteBackoff;
 use super::{ClusterView, FleetState, Grant};
 use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
-use crate::decide::rollout::{Order, SaveStep, WorkerState, record_on};
+use crate::decide::rollout::{Order, Reachability, SaveStep, WorkerState, record_on};
 use crate::engine::delivery::{
     Delivery, DryRuns, Failure, Outcome, Purpose, WorkloadCache, await_echo,
 };
@@ -63,6 +63,8 @@ pub struct Worker {
     workloads: Arc<WorkloadCache>,
     /// About the last write of each object.
     server_warnings: Vec<(ObjectId, String)>,
+    /// Whether the last pass published a view.
+    has_shown: bool,
 }
 
 impl Worker {
@@ -99,6 +101,7 @@ impl Worker {
                 .map_or_else(Arc::default, |it| Arc::clone(&it.workloads)),
             dry_runs: grant.map_or_else(Arc::default, |it| Arc::clone(&it.dry_runs)),
             server_warnings: Vec::new(),
+            has_shown: false,
         }
     }
 
@@ -145,6 +148,7 @@ impl Worker {
     /// Reports and delivers once. Gives the longest time until the next pass.
     async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
         let assignment = self.assignments.borrow_and_update().clone();
+        watch.mark_seen();
         let deleted = watch.take_deleted_claims();
         if !assignment.order.is_read_only {
             self.recorder.removed(&deleted);
@@ -234,7 +238,15 @@ impl Worker {
         raised.extend(fights);
         raised.extend(self.intervention_writer.findings());
         raised.extend(self.record_writer.findings());
-        self.show(&assignment, &picture, Some(&plans), raised);
+        // Assessing a cluster costs more than a write, and is done again straight after it.
+        let writes_first = has_writes
+            && holder.is_none()
+            && plans.own.plan.only_follows_git()
+            && matches!(self.view.borrow().reachability, Reachability::Seen(_))
+            && std::mem::take(&mut self.has_shown);
+        if !writes_first {
+            self.show(&assignment, &picture, Some(&plans), raised);
+        }
         let Ok(known) = &picture.observed else {
             return REASSESS;
         };
@@ -279,7 +291,7 @@ impl Worker {
             grant
                 .filter(|_| delivers_own)
                 .inspect(|grant| grant.add(outcome));
-            if has_changed {
+            if has_changed || writes_first {
                 return Duration::ZERO;
             }
         }
@@ -443,6 +455,7 @@ impl Worker {
             view.in_force.clone_from(&self.view.borrow().in_force);
         }
         let view = Arc::new(view);
+        self.has_shown = true;
         let before = self.view.send_replace(Arc::clone(&view));
         // A worker that has been stopped may have a successor.
         if !self.stop.is_cancelled() {

@@ -8,6 +8,7 @@ pub mod dead_nodes;
 pub mod humanize;
 pub mod intervention;
 pub mod karpenter;
+pub mod memo;
 pub mod owner;
 pub mod period;
 pub mod snapshot;

@@ -131,9 +131,9 @@ impl Totals {
         if !claim.is_launched() {
             return Self::default();
         }
-        let resources = claim.status.capacity.keys();
-        let Requests { vcpu, memory, gpus } =
-            Requests::of(resources.map(|it| (it, claim.capacity(it))));
+        let resources = claim.status.capacity.iter();
+        let resources = resources.filter_map(|(name, it)| Some((name, Quantity::parse(it)?)));
+        let Requests { vcpu, memory, gpus } = Requests::of(resources);
         let capacity_type = label::value(&claim.metadata.labels, label::CAPACITY_TYPE);
         Self {
             nodes: 1,

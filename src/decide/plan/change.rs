@@ -285,6 +285,29 @@ impl Plan {
         changes.filter_map(|change| Some((change, change.admission.dry_run.as_ref()?)))
     }
 
+    /// A copy that does not keep the cluster's objects in memory.
+    pub fn without_objects(&self) -> Self {
+        Self {
+            survey: Survey {
+                objects: BTreeMap::new(),
+                unread: self.survey.unread.clone(),
+                unknown: self.survey.unknown.clone(),
+            },
+            changes: self.changes.clone(),
+            held: self.held.clone(),
+            hold: self.hold.clone(),
+        }
+    }
+
+    /// Whether it only brings a commit's changes to our own objects, and undoes nobody's edit.
+    pub fn only_follows_git(&self) -> bool {
+        self.changes.iter().all(|change| {
+            change.action == Action::Update
+                && matches!(change.next, Next::Write(_))
+                && change.fields.iter().all(|field| !field.drifted)
+        })
+    }
+
     /// The requests that can be sent on what is known now.
     pub fn writes(&self) -> impl Iterator<Item = (&Change, &Write)> {
         self.changes.iter().filter_map(|change| match &change.next {

@@ -46,14 +46,6 @@ impl Content {
         }
     }
 
-    pub fn has_its_metadata_on(&self, live: &LiveObject) -> bool {
-        let is_within = |ours: &StringMap, all: &StringMap| {
-            ours.iter().all(|(key, value)| all.get(key) == Some(value))
-        };
-        is_within(&self.labels, &live.metadata.labels)
-            && is_within(&self.annotations, &live.metadata.annotations)
-    }
-
     pub fn under(self, interventions: &Interventions) -> Self {
         Self {
             spec: interventions.lay_over(self.spec),

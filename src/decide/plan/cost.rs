@@ -27,7 +27,7 @@ impl Scene<'_> {
             .filter(|_| change.id.is_pool())?;
         let prices = self.observed.catalogs(self.catalogs).prices()?;
         let (spec, live) = (
-            PoolSpec(own.spec_after.as_ref()?),
+            PoolSpec(own.spec_after()?),
             own.live.as_ref().map(|it| PoolSpec(&it.spec)),
         );
         let after = Launchable::of_pool(spec, Some(prices));

@@ -45,10 +45,7 @@ pub fn overwrite_hold(context: Context<'_>, standing: &Standing) -> Option<Hold>
 
 /// Judges the revert alone. What a commit adds to the same write was asked for.
 fn risk_of_reverting(context: Context<'_>, standing: &Standing) -> Option<&'static str> {
-    let reverted = standing
-        .spec_applied
-        .as_ref()
-        .or(standing.spec_after.as_ref())?;
+    let reverted = standing.spec_applied.as_ref().or(standing.spec_after())?;
     let forecast = Forecast::of_spec(context.observed, &standing.id, reverted, context.catalog());
     if !forecast.is_ok_and(|forecast| forecast.disrupted() == 0) {
         return Some("would replace or remove nodes");

@@ -77,7 +77,7 @@ impl<'a> Scene<'a> {
             .objects
             .get(&change.id)
             .filter(|_| change.id.is_pool());
-        let spec = own.and_then(|own| own.spec_after.as_ref());
+        let spec = own.and_then(|own| own.spec_after());
         let spec =
             spec.unwrap_or_else(|| spec_once_done(&self.plan.survey, &self.plan.changes, pool));
         let mut pace = Pace::of(pool, spec, self.observed, self.now);
@@ -207,7 +207,7 @@ impl<'a> Scene<'a> {
     /// Drifted nodes that a looser budget sets going.
     pub fn releases(self, change: &Change) -> Option<String> {
         let own = self.plan.survey.objects.get(&change.id)?;
-        let (pool, after) = own.live.as_deref().zip(own.spec_after.as_ref())?;
+        let (pool, after) = own.live.as_deref().zip(own.spec_after())?;
         let [before, after] =
             [&pool.spec, after].map(|spec| Pace::of(pool, spec, self.observed, self.now));
         let drifted = change
@@ -234,7 +234,7 @@ impl<'a> Scene<'a> {
             .get(&change.id)
             .filter(|_| change.id.is_pool());
         let Some((pool, after)) =
-            standing.and_then(|own| own.live.as_deref().zip(own.spec_after.as_ref()))
+            standing.and_then(|own| own.live.as_deref().zip(own.spec_after()))
         else {
             return Vec::new();
         };

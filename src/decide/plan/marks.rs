@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::Desired;
 use super::content::Content;
@@ -13,7 +12,9 @@ use crate::model::audit::{self, LoggedWrite, Operation};
 use crate::model::cluster::{FIELD_MANAGER, Observed};
 use crate::model::humanize::digest;
 use crate::model::intervention::Interventions;
-use crate::model::karpenter::{Difference, FieldPath, LiveObject, StringMap};
+use crate::model::karpenter::{Difference, FieldPath, LiveObject, StringMap, user_data_digest};
+use crate::repo::render::Manifest;
+use crate::repo::yaml::Node;
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
@@ -152,8 +153,8 @@ impl Applied {
         }
     }
 
-    /// Whether the mark is, to the letter, the one that we would write for this content.
-    pub fn is_exactly(live: &LiveObject, content: &Content) -> bool {
+    /// Whether the mark is, to the letter, the one that we would write for this manifest.
+    pub fn is_exactly(live: &LiveObject, manifest: &Manifest) -> bool {
         /// In the order of the keys of a JSON value.
         #[derive(Serialize)]
         struct Mark<'a> {
@@ -162,14 +163,25 @@ impl Applied {
             #[serde(skip_serializing_if = "StringMap::is_empty")]
             labels: &'a StringMap,
             name: &'a str,
-            spec: &'a Map<String, Value>,
+            spec: BTreeMap<&'a str, Field<'a>>,
         }
-        let content = content.digested();
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        enum Field<'a> {
+            Given(&'a Node),
+            Digest(String),
+        }
+        let fields = manifest.tree().get("spec").and_then(Node::as_map);
+        let fields = fields.into_iter().flatten().map(|(name, field)| {
+            let user_data = field.value.as_str().filter(|_| &**name == "userData");
+            let digest = user_data.map(user_data_digest).map(Field::Digest);
+            (&**name, digest.unwrap_or(Field::Given(&field.value)))
+        });
         let mark = serde_json::to_string(&Mark {
-            annotations: &content.annotations,
-            labels: &content.labels,
+            annotations: &manifest.annotations,
+            labels: &manifest.labels,
             name: &live.metadata.name,
-            spec: &content.spec,
+            spec: fields.collect(),
         });
         mark.is_ok_and(|mark| live.metadata.annotations.get(APPLIED) == Some(&mark))
     }

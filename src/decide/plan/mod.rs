@@ -37,6 +37,7 @@ mod stale;
 mod strands;
 mod survey;
 mod uncapped;
+mod unchanged;
 mod update;
 mod widening;
 mod workloads;

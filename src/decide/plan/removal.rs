@@ -59,7 +59,7 @@ fn leaving<'a>(context: Context<'a>, survey: &'a Survey) -> impl Iterator<Item =
             Marks::OtherCluster(_) => renamed && live.metadata.labels.contains_key(FLEET_LABEL),
             Marks::None | Marks::OtherFleet(_) => false,
         };
-        (ours && standing.wanted.is_none() && !live.is_deleting()).then_some(live)
+        (ours && !standing.is_in_git() && !live.is_deleting()).then_some(live)
     })
 }
 
@@ -101,7 +101,7 @@ fn successor(desired: &Desired, survey: &Survey, pool: &LiveObject) -> Option<Ob
         };
         let is_new = other.state == State::Missing;
         let came_with_this_commit = is_new || other.live.as_deref().is_some_and(revision);
-        came_with_this_commit.then_some((&other.id, other.spec_after.as_ref()?, is_new))
+        came_with_this_commit.then_some((&other.id, other.spec_after()?, is_new))
     });
     rename::successor(&Interventions::on(pool).beneath(pool).into(), pools)
 }

@@ -90,7 +90,7 @@ fn unready(context: Context<'_>, survey: &Survey, updates: &[Change]) -> Option<
     let in_git = survey
         .objects
         .values()
-        .filter(|standing| standing.wanted.is_some());
+        .filter(|standing| standing.is_in_git());
     let not_ready = in_git
         .filter(|standing| standing.id.role() != Some(Role::Overlay))
         .filter(|standing| !standing.live.as_deref().is_some_and(is_ready))

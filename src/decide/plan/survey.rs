@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::content::Content;
 use super::manager::last_writer;
 use super::marks::{Admitted, Applied, Marks, last_revision};
+use super::unchanged::is_unchanged;
 use super::{Desired, lasting};
 use crate::model::cluster::{KindView, Observed, Unknown};
 use crate::model::intervention::{Edit, Interventions};
@@ -63,7 +64,8 @@ pub struct Standing {
     pub fields: Vec<Field>,
     pub live: Option<Arc<LiveObject>>,
     pub(super) marks: Marks,
-    /// What it should hold: Git's content, with the live values of ignored fields.
+    /// What it should hold: Git's content, with the live values of ignored fields. `None` if it is
+    /// not in Git, or is known to be unchanged.
     pub(super) wanted: Option<Content>,
     /// The interventions that outlast a write from Git.
     pub(super) lasting: Interventions,
@@ -76,9 +78,29 @@ pub struct Standing {
 }
 
 impl Standing {
+    fn as_it_is(live: &Arc<LiveObject>, state: State, marks: Marks) -> Self {
+        Self {
+            id: live.id(),
+            state,
+            fields: Vec::new(),
+            live: Some(Arc::clone(live)),
+            marks,
+            wanted: None,
+            lasting: Interventions::default(),
+            spec_after: None,
+            spec_applied: None,
+            recorded: false,
+        }
+    }
+
+    pub fn is_in_git(&self) -> bool {
+        !matches!(self.state, State::Orphaned | State::Unmanaged)
+    }
+
     /// `None` for an object that is not in Git.
     pub fn spec_after(&self) -> Option<&Value> {
-        self.spec_after.as_ref()
+        let unchanged = self.live.as_ref().filter(|_| self.is_in_git());
+        (self.spec_after.as_ref()).or(unchanged.map(|live| &live.spec))
     }
 }
 
@@ -141,23 +163,12 @@ impl Survey {
                 continue;
             }
             let marks = Marks::on(live, desired);
-            let standing = Standing {
-                id: id.clone(),
-                state: if marks == Marks::Ours {
-                    State::Orphaned
-                } else {
-                    State::Unmanaged
-                },
-                fields: Vec::new(),
-                live: Some(Arc::clone(live)),
-                marks,
-                wanted: None,
-                lasting: Interventions::default(),
-                spec_after: None,
-                spec_applied: None,
-                recorded: false,
+            let state = match marks {
+                Marks::Ours => State::Orphaned,
+                _ => State::Unmanaged,
             };
-            self.objects.insert(id, standing);
+            self.objects
+                .insert(id, Standing::as_it_is(live, state, marks));
         }
     }
 }
@@ -267,7 +278,6 @@ fn compare(
     schema: &Schema,
 ) -> Standing {
     let ignored = desired.fleet.ignored_paths(&desired.cluster, &manifest.id);
-    let in_git = super::final_newline::content(manifest, live, schema);
     let (marks, mut present) = (Marks::on(live, desired), Interventions::on(live));
     let outside = &desired.ancestry.outside;
     // What `sync` applied from another branch says nothing of what this one did.
@@ -277,24 +287,17 @@ fn compare(
         .expedites
         .extract_if(.., |it| outside.contains(&it.commit));
     let is_at_rest = expedites.count() == 0 && present.is_empty() && !is_foreign;
-    // Nearly every object is at rest, and is spared the parsing and the copies below.
-    if ignored.is_empty() && is_at_rest && Applied::is_exactly(live, &in_git) {
-        let spec = in_git.defaulted_spec(schema);
-        if spec == live.spec && in_git.has_its_metadata_on(live) && !live.is_deleting() {
-            return Standing {
-                id: manifest.id.clone(),
-                state: State::InSync,
-                fields: Vec::new(),
-                live: Some(Arc::clone(live)),
-                marks,
-                recorded: true,
-                wanted: Some(in_git),
-                lasting: Interventions::default(),
-                spec_after: Some(spec),
-                spec_applied: None,
-            };
-        }
+    if ignored.is_empty()
+        && is_at_rest
+        && marks == Marks::Ours
+        && is_unchanged(manifest, live, schema)
+    {
+        return Standing {
+            recorded: true,
+            ..Standing::as_it_is(live, State::InSync, marks)
+        };
     }
+    let in_git = super::final_newline::content(manifest, live, schema);
     let applied = Applied::on(live).map(|applied| applied.content);
     let governed: Vec<_> = [&in_git].into_iter().chain(&applied).collect();
     let actual = Content::of_live(live, &governed);

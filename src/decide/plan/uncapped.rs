@@ -22,7 +22,7 @@ pub fn spec_once_done<'a>(
     let after = survey
         .objects
         .get(&id)
-        .and_then(|standing| standing.spec_after.as_ref());
+        .and_then(|standing| standing.spec_after());
     after.filter(|_| lands).unwrap_or(&pool.spec)
 }
 
@@ -38,7 +38,7 @@ pub fn hold_all(context: Context<'_>, survey: &Survey, changes: &mut [Change]) {
             .objects
             .get(&change.id)
             .filter(|_| change.id.is_pool());
-        let own = own.and_then(|standing| standing.spec_after.as_ref());
+        let own = own.and_then(|standing| standing.spec_after());
         let mut drifting = pools_at_risk(context, change);
         drifting.extend(own.and_then(|own| unleashed(context, change, own)));
         let consolidating = change.forecast.iter().flat_map(|it| &it.consolidation);

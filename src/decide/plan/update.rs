@@ -74,7 +74,7 @@ fn has_current_marks(standing: &Standing, live: &LiveObject) -> bool {
 }
 
 fn change(context: Context<'_>, standing: &Standing, action: Action, next: Next) -> Option<Change> {
-    let after = standing.spec_after.as_ref()?;
+    let after = standing.spec_after()?;
     let before = (standing.live.as_ref()).map_or(&Value::Null, |live| &live.spec);
     let class = PoolSpec(after).class();
     let class = class.and_then(|id| context.observed.get(&id));
@@ -168,7 +168,7 @@ fn next(context: Context<'_>, standing: &Standing, api: &ApiKind, request: Reque
         return stop;
     }
     let replicas = |spec| PoolSpec(spec).replicas();
-    let shrinking = live.zip(standing.spec_after.as_ref());
+    let shrinking = live.zip(standing.spec_after());
     let shrinking = shrinking.filter(|(live, after)| replicas(after) < replicas(&live.spec));
     if let Some(first) = shrinking.and_then(|(pool, _)| before_shrinking(context, pool, api)) {
         return first;

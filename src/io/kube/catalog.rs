@@ -1,9 +1,10 @@
 //! Reads the instance types and prices that Karpenter publishes, through the API server's proxy.
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
+use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::collection::{Collection, escape};
@@ -11,7 +12,8 @@ use super::{Connection, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::backoff::Backoff;
 use crate::model::cluster::{Knowledge, Unknown, UnknownKind};
-use crate::model::karpenter::{Catalog, Controller, Lease};
+use crate::model::karpenter::{Catalog, CatalogError, Controller, Lease};
+use crate::model::memo::Memo;
 
 const REFRESH_AFTER: Duration = Duration::from_hours(1);
 const RETRY: Backoff = Backoff::new(Duration::from_secs(15), REFRESH_AFTER);
@@ -113,7 +115,7 @@ impl Connection {
                     ),
                     _ => error.into(),
                 })?;
-            let catalog = Catalog::of_metrics(&String::from_utf8_lossy(&page));
+            let catalog = parse(&encoding_rs::UTF_8.decode(&page).0);
             if let Some(catalog) = catalog
                 .map_err(|it| unknown(format!("cannot read Karpenter's metrics: {}", it.message)))?
             {
@@ -122,4 +124,12 @@ impl Connection {
         }
         Err(unknown("Karpenter's metrics have no offerings: only its leader publishes them, once it has a NodePool".into()))
     }
+}
+
+/// The clusters of a region mostly publish the same series, which are then parsed once.
+fn parse(page: &str) -> Result<Option<Catalog>, CatalogError> {
+    static PARSED: LazyLock<Memo<Result<Option<Catalog>, CatalogError>, 32>> =
+        LazyLock::new(Memo::default);
+    let series = Catalog::series_in(page).fold(Sha256::new(), Sha256::chain_update);
+    PARSED.get(&series.finalize(), || Catalog::of_metrics(page))
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Connection;
-use super::reduced::{Contents, Item, Reduced};
+use super::reduced::{Contents, Item, Reduced, in_one_pass};
 use crate::model::cluster::{ApiKind, ClusterError};
 use crate::model::karpenter::POOL_LABEL;
 
@@ -101,10 +101,11 @@ pub struct Listing<T> {
 
 /// Neither field has a default: JSON that is not a list must not read as an empty one.
 #[derive(Deserialize)]
-struct Page<'a> {
+#[serde(bound = "T: Deserialize<'de>")]
+struct Page<T> {
     metadata: PageMetadata,
-    #[serde(borrow, deserialize_with = "super::access::or_default")]
-    items: Vec<&'a RawValue>,
+    #[serde(deserialize_with = "super::access::or_default")]
+    items: Vec<T>,
 }
 
 #[derive(Deserialize)]
@@ -177,9 +178,20 @@ fn add_page<T: Reduced>(
     contents: &mut Contents<T>,
     body: &[u8],
 ) -> serde_json::Result<PageMetadata> {
-    let page: Page<'_> = serde_json::from_slice(body)?;
-    for json in page.items {
-        contents.put(Item::parse(json.get().as_bytes())?);
+    let whole = in_one_pass::<T, Page<T>>(body).and_then(|Page { metadata, items }| {
+        let items = items.into_iter().map(|object| Item::of(object, 0));
+        Some((metadata, items.collect::<Option<Vec<_>>>()?))
+    });
+    let (metadata, items) = match whole {
+        Some(page) => page,
+        None => {
+            let Page::<&RawValue> { metadata, items } = serde_json::from_slice(body)?;
+            let items = items.iter().map(|json| Item::parse(json.get().as_bytes()));
+            (metadata, items.collect::<Result<_, _>>()?)
+        }
+    };
+    for item in items {
+        contents.put(item);
     }
-    Ok(page.metadata)
+    Ok(metadata)
 }

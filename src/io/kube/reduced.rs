@@ -11,7 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::lock;
 use crate::model::cluster::ClusterError;
-use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, LiveObject, Node};
+use crate::model::karpenter::{
+    Claim, Controller, Crd, Event, Lease, LiveObject, Node, NodeMetadata,
+};
 use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Volume, VolumeClaim};
 
 /// Karpenter renews its Lease every two seconds.
@@ -19,6 +21,10 @@ const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// For the kinds that make up nearly all that a cluster sends. With their own metadata, they are
+    /// read in one pass, and not first split, then named and then parsed.
+    const METADATA: Option<fn(&Self) -> &NodeMetadata> = None;
+
     fn keep(self) -> Arc<Self> {
         Arc::new(self)
     }
@@ -35,6 +41,8 @@ pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
 }
 
 impl Reduced for Claim {
+    const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|claim| &claim.metadata);
+
     fn keep(mut self) -> Arc<Self> {
         self.trim();
         Arc::new(self)
@@ -44,6 +52,8 @@ impl Reduced for Claim {
 impl Reduced for Controller {}
 
 impl Reduced for Node {
+    const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|node| &node.metadata);
+
     fn keep(mut self) -> Arc<Self> {
         self.trim();
         Arc::new(self)
@@ -183,7 +193,24 @@ impl Identifiers {
     }
 }
 
+/// The whole of some JSON in one pass, if its objects allow that. After a fault, the caller reads them one by one.
+pub fn in_one_pass<T: Reduced, Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
+    T::METADATA?;
+    serde_json::from_str(str::from_utf8(json).ok()?).ok()
+}
+
 impl<T: Reduced> Item<T> {
+    /// Of an object that was read [`in_one_pass`].
+    pub fn of(object: T, size: usize) -> Option<Self> {
+        let metadata = T::METADATA?(&object);
+        Some(Self {
+            name: metadata.name.clone(),
+            resource_version: metadata.resource_version.as_ref()?.to_string(),
+            object: Ok(object.keep()),
+            size,
+        })
+    }
+
     /// Fails only if the object cannot even be named.
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         let identifiers = Identifiers::of(json)?;

@@ -38,9 +38,8 @@ pub fn canonical(key: &str) -> &str {
 /// A label's value, under any spelling of its key.
 pub fn value<'a>(labels: &'a impl Lookup, key: &str) -> Option<&'a str> {
     let key = canonical(key);
-    let aliases = ALIASES.iter().filter(|(_, current)| *current == key);
-    let mut spellings = [key].into_iter().chain(aliases.map(|(alias, _)| *alias));
-    spellings.find_map(|key| labels.lookup(key))
+    let mut aliases = ALIASES.iter().filter(|(_, current)| *current == key);
+    (labels.lookup(key)).or_else(|| aliases.find_map(|(alias, _)| labels.lookup(alias)))
 }
 
 /// What comes before a key's `/`. Empty if it has none.

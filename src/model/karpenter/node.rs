@@ -1,5 +1,7 @@
 //! NodeClaims and Nodes, less the fields that we never use: a fleet has a great many of them.
 
+use std::borrow::Cow;
+
 use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -17,6 +19,8 @@ use super::{
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeMetadata {
     pub name: String,
+    /// Only until it is stored, since a new version alone is no change.
+    pub resource_version: Option<Text>,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub labels: Pairs,
@@ -69,6 +73,7 @@ pub struct ClaimStatus {
 
 impl Claim {
     pub fn trim(&mut self) {
+        self.metadata.resource_version = None;
         self.status.conditions.0.shrink_to_fit();
     }
 
@@ -158,9 +163,9 @@ pub struct NodeInfo {
 impl Node {
     /// Drops the conditions and annotations that we never read, which are most of them.
     pub fn trim(&mut self) {
-        let conditions = &mut self.status.conditions.0;
-        conditions.retain(|condition| condition.name == "Ready");
-        conditions.shrink_to_fit();
+        self.metadata.resource_version = None;
+        self.status.conditions.0 =
+            Vec::from(self.status.conditions.get("Ready").cloned().as_slice());
         (self.metadata.annotations).retain(|key| key == DO_NOT_DISRUPT || is_cast_ai_key(key));
     }
 
@@ -194,12 +199,14 @@ fn count_instance_types<'de, D: serde::Deserializer<'de>>(
 ) -> Result<Option<usize>, D::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Entry {
-        key: String,
-        operator: String,
+    struct Entry<'a> {
+        #[serde(borrow)]
+        key: Cow<'a, str>,
+        #[serde(borrow)]
+        operator: Cow<'a, str>,
         values: Option<Vec<IgnoredAny>>,
     }
-    let entries = Option::<Vec<Entry>>::deserialize(deserializer)?.unwrap_or_default();
+    let entries = Option::<Vec<Entry<'de>>>::deserialize(deserializer)?.unwrap_or_default();
     let lists = (entries.into_iter())
         .filter(|entry| entry.key == super::label::INSTANCE_TYPE && entry.operator == "In");
     Ok(lists.filter_map(|entry| Some(entry.values?.len())).min())

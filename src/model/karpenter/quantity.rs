@@ -46,7 +46,10 @@ impl Quantity {
         let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
         let (number, suffix) = text.split_at(digits.unwrap_or(text.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let mantissa: u128 = format!("{whole}{fraction}").parse().ok()?;
+        let mantissa: u128 = match fraction {
+            "" => whole.parse().ok()?,
+            _ => format!("{whole}{fraction}").parse().ok()?,
+        };
         let (binary, decimal) = scale(suffix)?;
         let mantissa = mantissa.checked_mul(1 << binary)?;
         let exponent = i64::from(decimal) + 9 - i64::try_from(fraction.len()).ok()?;

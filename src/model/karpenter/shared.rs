@@ -1,14 +1,15 @@
 //! Text that is kept once, however many objects have it. A hundred thousand nodes have only a few
 //! thousand labels between them.
 
+use std::borrow::{Borrow, Cow};
 use std::fmt;
-use std::ops::Deref;
+use std::hash::{Hash, Hasher};
+use std::ops::{Deref, Range};
 
 use internment::ArcIntern;
 use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
 
 use super::StringMap;
 
@@ -50,21 +51,32 @@ impl fmt::Display for Text {
     }
 }
 
-/// A map that never changes, of labels, annotations or resources. An entry costs one pointer.
+/// A map that never changes, of labels, annotations or resources. The keys of one domain mostly
+/// have the same values on many nodes, so they are kept together, and cost one pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pairs(Box<[ArcIntern<Pair>]>);
+pub struct Pairs(Box<[ArcIntern<Group>]>);
 
-/// A key and its value.
-type Pair = (Box<str>, Box<str>);
+/// Entries whose keys have the same domain.
+#[derive(Debug, PartialEq, Eq)]
+struct Group {
+    /// Each key and value, followed by [`END`]. One can thus be looked up with no allocation.
+    text: Box<str>,
+    ends: Box<[[u32; 2]]>,
+    /// Where its keys have their `/`.
+    slash: Option<usize>,
+}
+
+/// No label can have it, and an annotation's is replaced.
+const END: char = '\0';
 
 impl Pairs {
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by_key(&key, |pair| &pair.0).ok()?;
-        Some(&self.0[index].1)
+        self.0.iter().find_map(|group| group.get(key))
     }
 
+    /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|pair| (&*pair.0, &*pair.1))
+        self.0.iter().flat_map(|group| group.iter())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -72,12 +84,76 @@ impl Pairs {
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
-        self.0 = self
-            .0
-            .iter()
-            .filter(|pair| is_kept(&pair.0))
-            .cloned()
-            .collect();
+        *self = Self::of(self.iter().filter(|(key, _)| is_kept(key)).collect());
+    }
+
+    fn of<S: AsRef<str>>(mut entries: Vec<(S, S)>) -> Self {
+        entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+        let mut text = String::with_capacity(1024);
+        let groups = entries.chunk_by(|a, b| domain(a.0.as_ref()) == domain(b.0.as_ref()));
+        let groups = groups.map(|entries| {
+            text.clear();
+            for part in entries.iter().flat_map(|(key, value)| [key, value]) {
+                text += part.as_ref();
+                text.push(END);
+            }
+            ArcIntern::from_ref(text.as_str())
+        });
+        // Copied, since to shrink a vector in place gives nothing back.
+        Self(Vec::from_iter(groups).as_slice().into())
+    }
+}
+
+impl Group {
+    fn get(&self, key: &str) -> Option<&str> {
+        let (text, key) = (self.text.as_bytes(), key.as_bytes());
+        if self.slash.is_some_and(|at| key.get(at) != Some(&b'/')) {
+            return None;
+        }
+        let mut entries = self.ranges();
+        let (_, value) = entries.find(|(own, _)| text[own.clone()] == *key)?;
+        Some(&self.text[value])
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.ranges()).map(|(key, value)| (&self.text[key], &self.text[value]))
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let mut next = 0;
+        self.ends.iter().map(move |ends| {
+            let [key, value] = ends.map(|it| it as usize);
+            (std::mem::replace(&mut next, value + 1)..key, key + 1..value)
+        })
+    }
+}
+
+/// `None` for a key with no `/`.
+fn domain(key: &str) -> Option<&str> {
+    Some(&key[..key.bytes().position(|byte| byte == b'/')?])
+}
+
+impl From<&str> for Group {
+    fn from(text: &str) -> Self {
+        let ends = text.match_indices(END);
+        let ends = Vec::from_iter(ends.map_while(|(at, _)| u32::try_from(at).ok()));
+        Self {
+            text: text.into(),
+            ends: ends.as_chunks().0.into(),
+            slash: text.split(END).next().and_then(domain).map(str::len),
+        }
+    }
+}
+
+impl Borrow<str> for Group {
+    fn borrow(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Hash for Group {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 
@@ -95,17 +171,24 @@ impl<'de> Visitor<'de> for Pairs {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        let mut pairs = Vec::new();
-        while let Some((key, value)) = map.next_entry()? {
-            // A quantity may be a number.
-            let value = match value {
-                Value::String(text) => text,
-                other => other.to_string(),
-            };
-            pairs.push(ArcIntern::<Pair>::new((key, value.into())));
+        /// A quantity may be a number.
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Scalar<'a> {
+            Text(#[serde(borrow)] Cow<'a, str>),
+            Other(serde_json::Value),
         }
-        pairs.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Ok(Self(pairs.into()))
+        let text = |scalar: Scalar<'de>| match scalar {
+            // JSON has it only as an escape, and text with one is not borrowed.
+            Scalar::Text(Cow::Owned(text)) => text.replace(END, "\u{fffd}").into(),
+            Scalar::Text(text) => text,
+            Scalar::Other(value) => value.to_string().into(),
+        };
+        let mut entries = Vec::with_capacity(32);
+        while let Some((key, value)) = map.next_entry()? {
+            entries.push((text(key), text(value)));
+        }
+        Ok(Self::of(entries))
     }
 }
 
@@ -134,11 +217,13 @@ mod tests {
     fn pairs_are_found_in_whatever_order_they_came_and_are_kept_once() {
         let read = |json| serde_json::from_str::<Pairs>(json).unwrap();
         let (first, second) = (
-            read(r#"{"pods": 58, "a/b": "", "cpu": "2"}"#),
-            read(r#"{"cpu": "2"}"#),
+            read(r#"{"pods": 58, "a/b": "", "cpu": "2", "a/c": "\"\u0000\u00e9"}"#),
+            read(r#"{"cpu": "2", "pods": "58"}"#),
         );
-        let found = ["a/b", "cpu", "pods", "a"].map(|key| first.get(key));
-        assert_eq!(found, [Some(""), Some("2"), Some("58"), None]);
+        let found = ["a/b", "a/c", "cpu", "pods", "a", "2"].map(|key| first.get(key));
+        let expected = ["", "\"\u{fffd}é", "2", "58"].map(Some);
+        assert_eq!(found[..], [&expected[..], &[None, None]].concat());
+        assert!(first.keys().eq(["a/b", "a/c", "cpu", "pods"]));
         assert!(std::ptr::eq(
             first.get("cpu").unwrap(),
             second.get("cpu").unwrap()

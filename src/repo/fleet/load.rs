@@ -62,7 +62,10 @@ impl Fleet {
         let mut clusters = clusters::resolve(entries, file.mode)?;
         discovered.add_to(&mut clusters, file.mode);
         budget.set_clusters(clusters.len());
+        let idle = (file.guardrails.iter()).filter_map(|rule| rule.idle(&clusters));
+        let idle = idle.chain(file.rollout.iter().flat_map(|it| it.idle_waves(&clusters)));
         Ok(Self {
+            notes: idle.collect(),
             name: file.name.into_inner(),
             clusters,
             discovered: Arc::clone(discovered),

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use crate::model::karpenter::{Catalog, Catalogs, FieldPath, ObjectId, StringMap};
 use crate::model::snapshot::RepoPath;
-use crate::repo::yaml::{Location, Node};
+use crate::repo::yaml::{Diagnostic, Location, Node};
 
 pub use discovered::{Discovered, Found};
 pub use file::{Drift, Heal, Mode, Policy, Retire, Target, Via};
@@ -64,6 +64,8 @@ pub struct Fleet {
     pub guardrails: Vec<Guardrail>,
     pub rollout: Option<Rollout>,
     pub health: HealthSettings,
+    /// About the guardrails and waves that select no cluster.
+    pub notes: Vec<Diagnostic>,
     /// All of `fleet.yaml`, as written.
     pub document: Node,
     pub catalog: Option<Catalog>,

@@ -21,9 +21,11 @@ mod user_data;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 pub use crate::model::code::Code;
 use crate::model::code::Severity;
-use crate::model::karpenter::Role;
+use crate::model::karpenter::{ObjectId, Role};
 use crate::repo::render::Desired;
 pub use against::Against;
 pub use finding::Finding;
@@ -56,6 +58,18 @@ pub fn check_fleet(renders: &[&Desired]) -> Vec<Finding> {
 
 /// Every finding about one cluster's render, with the severity that `checks:` gives it.
 pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
+    check_with(desired, against, &mut Verdicts::new())
+}
+
+/// By object, the problems that its schema and Karpenter have with it. These take most of the time.
+pub type Verdicts = BTreeMap<ObjectId, Vec<Problem>>;
+
+/// The same, given the verdicts that are known to stand. It adds the others.
+pub fn check_with(
+    desired: &Desired,
+    against: Against<'_>,
+    verdicts: &mut Verdicts,
+) -> Vec<Finding> {
     let subjects = Vec::from_iter(desired.rendered.objects.values().map(|it| Subject::of(it)));
     let mut findings = Vec::new();
     let mut pools = Vec::new();
@@ -64,8 +78,11 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
         let mut problems: Vec<_> = old_api::of_manifest(manifest).into_iter().collect();
         // The other checks know nothing of the old fields, and would only mislead.
         if problems.is_empty() {
-            problems.extend(against.schema(desired, manifest));
-            problems.extend(meaning(desired, manifest, &subjects, against, &problems));
+            problems.clone_from(verdicts.entry(manifest.id.clone()).or_insert_with(|| {
+                let mut problems = against.schema(desired, manifest);
+                problems.extend(meaning(desired, manifest, &subjects, against, &problems));
+                problems
+            }));
             problems.extend(invisible::check(manifest));
             repeats::remove(&mut problems, desired, &manifest.id);
             problems.extend(guardrails.check(manifest));
@@ -88,13 +105,8 @@ pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
     let is_alpha = |location| desired.rendered.alpha.contains_key(location);
     let notes = desired.rendered.notes.iter();
     let notes = notes.filter(|note| !note.location.as_ref().is_some_and(is_alpha));
+    let notes = notes.chain(&desired.fleet.notes);
     findings.extend(notes.map(|note| Finding::of(Code::Render, Severity::Warning, note)));
-
-    let idle =
-        (desired.fleet.guardrails.iter()).filter_map(|rule| rule.idle(&desired.fleet.clusters));
-    let waves = desired.fleet.rollout.iter();
-    let idle = idle.chain(waves.flat_map(|rollout| rollout.idle_waves(&desired.fleet.clusters)));
-    findings.extend(idle.map(|note| Finding::of(Code::Render, Severity::Warning, &note)));
 
     findings.retain_mut(|finding| {
         let usual = (finding.code, finding.severity);

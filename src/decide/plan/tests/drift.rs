@@ -1,6 +1,5 @@
 use super::*;
-use crate::decide::plan::content::Content;
-use crate::decide::plan::marks::Applied;
+use crate::decide::plan::unchanged::is_unchanged;
 
 /// An object's state, and its differing fields.
 fn standing(server: &Server, git: &Desired, name: &str) -> (State, Vec<String>) {
@@ -201,15 +200,15 @@ fn a_label_set_by_hand_is_drift_once_git_sets_it_otherwise() {
 }
 
 #[test]
-fn the_mark_that_we_write_is_known_without_parsing_it() {
+fn an_object_that_we_wrote_is_known_to_be_unchanged_without_a_full_comparison() {
     let web = with(pool("web"), "/metadata/labels/team", "ads");
     let web = with(web, "/metadata/annotations/note", "hi");
     let git = desired("", &[with(class("general"), "/spec/userData", "echo"), web]);
     let observed = Server::synced(&git).observed();
     for (id, manifest) in &git.rendered.objects {
-        let content = Content::of_manifest(manifest);
+        let schema = observed.kinds[&id.kind].schema().unwrap();
         assert!(
-            Applied::is_exactly(observed.get(id).unwrap(), &content),
+            is_unchanged(manifest, observed.get(id).unwrap(), schema),
             "{id}"
         );
     }

@@ -34,8 +34,13 @@ async fn a_watch_follows_every_part_with_no_further_list() {
             .filter(|it| it.verb == "list")
             .map(|it| &it.uri),
     );
+    // The Leases are read once more, for the namespace of Karpenter's metrics.
     let distinct = std::collections::BTreeSet::from_iter(&lists).len();
-    assert!(distinct > 0 && distinct == lists.len(), "{lists:?}");
+    let leases = lists.iter().filter(|it| it.contains("/leases?")).count();
+    assert!(
+        matches!(leases, 1 | 2) && distinct == lists.len() + 1 - leases,
+        "{lists:?}"
+    );
     assert!(watched == read_whole(&connection).await);
 }
 

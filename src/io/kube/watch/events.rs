@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::io::kube::Connection;
 use crate::io::kube::collection::{Collection, escape};
 use crate::io::kube::connection::Status;
-use crate::io::kube::reduced::{Identifiers, Item, Reduced};
+use crate::io::kube::reduced::{Identifiers, Item, Reduced, in_one_pass};
 use crate::io::kube::transport::Streaming;
 use crate::model::cluster::ClusterError;
 
@@ -67,17 +67,25 @@ fn whole_events<T: Reduced>(
     };
     let mut whole = std::mem::replace(unfinished, chunk[end + 1..].into());
     whole.extend_from_slice(&chunk[..end]);
+    // Nearly always, one object has changed.
+    if let Some(Line {
+        kind: Kind::Added | Kind::Modified,
+        object,
+    }) = in_one_pass::<T, _>(&whole)
+        && let Some(item) = Item::of(object, whole.len())
+    {
+        return vec![Ok(Event::Put(item))];
+    }
     let lines = serde_json::Deserializer::from_slice(&whole).into_iter();
     let parse = |line: serde_json::Result<_>| line.and_then(|line| parse(line, action));
     (lines.map(|line| parse(line).unwrap_or_else(|error| Err(malformed(action, error))))).collect()
 }
 
 #[derive(Deserialize)]
-struct Line<'a> {
+struct Line<T> {
     #[serde(rename = "type")]
     kind: Kind,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: T,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +100,7 @@ enum Kind {
 
 /// The inner error is the server's own.
 fn parse<T: Reduced>(
-    Line { kind, object }: Line<'_>,
+    Line { kind, object }: Line<&RawValue>,
     action: &str,
 ) -> serde_json::Result<Result<Event<T>, ClusterError>> {
     let json = object.get().as_bytes();

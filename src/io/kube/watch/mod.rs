@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::StatusCode;
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -168,6 +169,11 @@ impl Watch {
                 return;
             }
         }
+    }
+
+    /// Call this before reading, so that what is read does not end [`Self::changed`] as well.
+    pub fn mark_seen(&self) {
+        self.signals.changed.notified().now_or_never();
     }
 
     /// Its news ends [`Self::changed`] too.

@@ -66,6 +66,11 @@ impl Catalog {
         Self::of_rows(CatalogSource::Karpenter, rows)
     }
 
+    /// The lines of a page that [`Self::of_metrics`] reads.
+    pub fn series_in(page: &str) -> impl Iterator<Item = &str> {
+        page.lines().filter(|line| line.starts_with(SERIES_PREFIX))
+    }
+
     pub fn of_saved(bytes: &[u8]) -> Result<Self, CatalogError> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let rows = csv::Reader::from_reader(text.as_bytes()).into_deserialize();

@@ -248,9 +248,9 @@ impl Provider {
     pub fn is_custom(&self, key: &str) -> bool {
         let domain = label::domain(key);
         let reserved = ["karpenter.", "karpenter-ibm.", "eks.", "kubernetes.azure."];
-        !self.knows(key)
+        !reserved.iter().any(|start| domain.starts_with(start))
             && key != ZONE_ID
-            && !reserved.iter().any(|start| domain.starts_with(start))
+            && !self.knows(key)
     }
 
     /// The fact of an instance type that a label tells, such as `arch` or `family`.

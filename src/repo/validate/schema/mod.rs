@@ -12,7 +12,6 @@ mod format;
 mod hints;
 mod keywords;
 mod lists;
-mod memo;
 mod metadata;
 mod pattern;
 mod place;

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use crate::model::memo::Memo;
 use crate::repo::expression::{Dialect, Value};
-use crate::repo::validate::schema::memo::Memo;
 use crate::repo::validate::schema::pattern;
 
 pub const SERVER: Dialect = Dialect {

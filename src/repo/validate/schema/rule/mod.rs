@@ -10,9 +10,9 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::compiled::Node;
-use super::memo::Memo;
 use super::place::Place;
 use crate::model::karpenter::{Step, ValidationRule};
+use crate::model::memo::Memo;
 use crate::repo::validate::Problem;
 use program::Program;
 
