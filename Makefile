@@ -42,7 +42,7 @@ demo: $(if $(filter real,$(KARPENTER)),karpenter)
 	cargo build $(CARGO_FLAGS) --bins
 	exec target/debug/demo --fleetwright target/debug/fleetwright --simulated $(SIMULATED) --karpenter $(KARPENTER)
 
-# All rows, or some of: offline placement real simulated agents.
+# All rows, or some of: offline placement real simulated waves agents.
 PARTS :=
 bench: tools
 	cargo build $(CARGO_FLAGS) --release --bins

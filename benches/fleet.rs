@@ -49,6 +49,8 @@ spec:
 pub enum Form {
     Expressions,
     Overlays,
+    /// Expressions, and four waves: a hundredth, a tenth, three tenths and the rest.
+    Waves,
 }
 
 pub struct Fleet {
@@ -75,16 +77,24 @@ impl Fleet {
         let entry = |number| match form {
             Form::Expressions => json!({"name": name(number), "values": values(number)}),
             Form::Overlays => json!({"name": name(number)}),
+            Form::Waves => {
+                let wave = [1, 11, 41].partition_point(|end| *end <= number % 100);
+                json!({"name": name(number), "values": values(number), "labels": {"wave": wave.to_string()}})
+            }
         };
         let path = if form == Form::Overlays {
             "overlays/${{ cluster.name }}"
         } else {
             "base"
         };
-        let file = json!({
+        let mut file = json!({
             "apiVersion": "fleetwright.dev/v1", "kind": "Fleet", "name": "bench",
             "policies": [{"path": path}], "clusters": Value::from_iter((0..clusters).map(entry)),
         });
+        if form == Form::Waves {
+            let wave = |number| json!({"name": format!("wave-{number}"), "clusters": format!("wave={number}")});
+            file["rollout"] = json!({"waves": Value::from_iter((0..4).map(wave))});
+        }
         fleet.repo.write("fleet.yaml", format!("{file:#}"));
         if form == Form::Overlays {
             fleet
@@ -152,7 +162,7 @@ impl Fleet {
 
     fn write_base(&self) {
         let blanks = match self.form {
-            Form::Expressions => [
+            Form::Expressions | Form::Waves => [
                 "${{ cluster.name }}",
                 "${{ values.centre }}",
                 "${{ values.cpu }}",

@@ -98,6 +98,10 @@ impl Hub {
         process::resident_mib(self.process.id())
     }
 
+    pub fn anonymous_mib(&self) -> Result<f64> {
+        process::anonymous_mib(self.process.id())
+    }
+
     pub fn open_files(&self) -> Result<usize> {
         Ok(fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
     }

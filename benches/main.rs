@@ -9,6 +9,7 @@ mod process;
 mod real;
 mod simulated;
 mod soak;
+mod waves;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -25,7 +26,7 @@ const RUNS: usize = 5;
 #[derive(Parser)]
 struct Args {
     /// Which rows to measure
-    #[arg(default_values = ["offline", "placement", "real", "simulated", "agents"])]
+    #[arg(default_values = ["offline", "placement", "real", "simulated", "waves", "agents"])]
     parts: Vec<Part>,
 }
 
@@ -35,6 +36,7 @@ enum Part {
     Placement,
     Real,
     Simulated,
+    Waves,
     Agents,
     Soak,
 }
@@ -48,6 +50,7 @@ fn main() -> Result<()> {
             Part::Placement => placement::run(),
             Part::Real => real::run(),
             Part::Simulated => simulated::run(),
+            Part::Waves => waves::run(),
             Part::Agents => agents::run(),
             Part::Soak => soak::run(),
         })

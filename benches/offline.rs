@@ -45,7 +45,7 @@ pub fn run() -> Result<()> {
         "render, 1,000 clusters, overlays",
         time(&overlays, &["render"])?,
         baseline,
-        50.0,
+        150.0,
     );
 
     let upstream = reference().join("crds/aws-v1.14.1");

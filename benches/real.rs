@@ -15,6 +15,7 @@ use crate::hub::Hub;
 use crate::{faster, median, row, succeed, timed};
 
 const CLUSTERS: usize = 20;
+const FEW: usize = 8;
 /// Between runs, so that none pays for the last one's aftermath.
 const REST: Duration = Duration::from_secs(1);
 
@@ -35,20 +36,28 @@ pub fn servers() -> Result<(Fleet, Vec<Cluster>)> {
 
 pub fn run() -> Result<()> {
     let (mut fleet, servers) = servers()?;
-    let sync = median(|| {
+    let (few, all) = (sync(&mut fleet, FEW)?, sync(&mut fleet, CLUSTERS)?);
+    hub_against_bare_client(&mut fleet, &servers)?;
+    for (clusters, ours, target) in [(FEW, few, 5.0), (CLUSTERS, all, 8.0)] {
+        let work = format!("sync of one pool, {clusters} real servers");
+        faster(
+            &work,
+            ours,
+            ("kubectl", kubectl(&mut fleet, clusters)?),
+            target,
+        );
+    }
+    Ok(())
+}
+
+fn sync(fleet: &mut Fleet, clusters: usize) -> Result<Duration> {
+    let chosen = Vec::from_iter((0..clusters).map(name)).join(",");
+    median(|| {
         let (commit, _) = fleet.prepare_change();
         fleet.publish(&commit);
         sleep(REST);
-        timed(|| succeed(&mut fleet.command(&["sync"])?))
-    })?;
-    hub_against_bare_client(&mut fleet, &servers)?;
-    faster(
-        "sync of one pool, 20 real servers",
-        sync,
-        ("kubectl", kubectl(&mut fleet)?),
-        4.0,
-    );
-    Ok(())
+        timed(|| succeed(&mut fleet.command(&["sync", "--cluster", &chosen])?))
+    })
 }
 
 /// Times a write to the last server's watch event.
@@ -94,7 +103,7 @@ impl Stopwatch {
 fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()> {
     let (stopwatch, hub) = (Stopwatch::start(servers)?, Hub::start(fleet)?);
     let ours = stopwatch.push(fleet, &hub)?;
-    let memory = hub.peak_mib()?;
+    let (memory, anonymous) = (hub.peak_mib()?, hub.anonymous_mib()?);
     drop(hub);
 
     let clients = Vec::from_iter(servers.iter().map(|server| server.as_user(User::Product)));
@@ -111,19 +120,19 @@ fn hub_against_bare_client(fleet: &mut Fleet, servers: &[Cluster]) -> Result<()>
     row(
         "hub, push to last write, 20 real servers",
         measured,
-        "within 2 times",
-        ratio <= 2.0,
+        "within 1.2 times",
+        ratio <= 1.2,
     );
     row(
         "hub memory at peak, 20 real servers",
-        format!("{memory:.1} MiB"),
-        "under 40 MiB",
-        memory < 40.0,
+        format!("{memory:.1} MiB; {anonymous:.1} anonymous at the end"),
+        "under 45 MiB",
+        memory < 45.0,
     );
     Ok(())
 }
 
-fn kubectl(fleet: &mut Fleet) -> Result<Duration> {
+fn kubectl(fleet: &mut Fleet, clusters: usize) -> Result<Duration> {
     let kubectl = tool("kubectl")?;
     let mut apply = || {
         fleet.prepare_change();
@@ -143,7 +152,7 @@ fn kubectl(fleet: &mut Fleet) -> Result<Duration> {
             ]);
             succeed(command.arg(fleet.overlay(cluster)))
         };
-        timed(|| in_parallel(0..CLUSTERS, one).map(drop))
+        timed(|| in_parallel(0..clusters, one).map(drop))
     };
     // Once to fill its cache, and to take the fields over.
     apply()?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, Form, POOL, name};
 use crate::hub::Hub;
-use crate::{median, on_every_core, row, succeed, timed, under};
+use crate::{RUNS, median, on_every_core, row, succeed, timed, under};
 
 const PAGES: [&str; 15] = [
     "/",
@@ -39,17 +39,14 @@ pub struct Scene {
     pub fleet: Fleet,
     pub simulator: Simulator,
     /// Seconds to the full view, and MiB at the peak until then.
-    start: (f64, f64),
+    pub start: (f64, f64),
 }
 
 impl Scene {
-    pub fn set(clusters: usize, nodes_each: usize) -> Result<Self> {
-        let (simulator, fleet) = (
-            Simulator::start(clusters)?,
-            Fleet::new(clusters, Form::Expressions),
-        );
+    pub fn set(clusters: usize, nodes_each: usize, form: Form) -> Result<Self> {
+        let (simulator, fleet) = (Simulator::start(clusters)?, Fleet::new(clusters, form));
         fleet.connect(|cluster| simulator.context(cluster))?;
-        succeed(&mut fleet.command(&["sync", "--timeout", "2m"])?)?;
+        succeed(&mut fleet.command(&["sync", "--all-at-once", "--timeout", "10m"])?)?;
         on_every_core(clusters, |cluster| simulator.populate(cluster, nodes_each))?;
         let hub = Hub::start(&fleet)?;
         hub.until_in_sync(None)?;
@@ -75,14 +72,14 @@ impl Scene {
         row(
             work,
             measured,
-            "none, none, under 5%",
-            writes + lists == 0 && share < 5.0,
+            "none, none, under 4%",
+            writes + lists == 0 && share < 4.0,
         );
         Ok(())
     }
 
     /// The slowest and the largest of all pages.
-    fn pages(&self) -> Result<()> {
+    pub fn pages(&self) -> Result<()> {
         let cluster = format!("/clusters/{}", name(0));
         let own = [
             format!("{cluster}/pools/{POOL}"),
@@ -98,7 +95,10 @@ impl Scene {
             (slowest, largest) = (slowest.max((time, path)), largest.max((page.len(), path)));
         }
         under(
-            &format!("the slowest page, 1,000 clusters ({})", slowest.1),
+            &format!(
+                "the slowest page, {} clusters ({})",
+                self.fleet.clusters, slowest.1
+            ),
             slowest.0,
             Duration::from_millis(200),
         );
@@ -111,7 +111,7 @@ impl Scene {
         Ok(())
     }
 
-    fn push(&mut self) -> Result<Duration> {
+    pub fn push(&mut self) -> Result<Duration> {
         let (commit, _) = self.fleet.prepare_change();
         let (due, start) = (
             self.simulator.counts()?.writes + self.fleet.clusters,
@@ -125,6 +125,19 @@ impl Scene {
         self.hub
             .until("/api/v1/rollout", |rollout| rollout["state"] == "complete")?;
         Ok(done.last_write.duration_since(start).unsigned_abs())
+    }
+
+    pub fn edits(&self) -> Result<()> {
+        let clusters = self.fleet.clusters;
+        let edits = (0..EDITS).map(|_| self.edit(fastrand::usize(..clusters)));
+        let mut edits = edits.collect::<Result<Vec<_>>>()?;
+        edits.sort();
+        under(
+            &format!("hand edit to reported drift, p99, {clusters} clusters"),
+            edits[EDITS * 99 / 100],
+            Duration::from_millis(50),
+        );
+        Ok(())
     }
 
     /// From before the edit is sent until the API shows it.
@@ -144,46 +157,49 @@ impl Scene {
 }
 
 pub fn run() -> Result<()> {
-    let start_of = |clusters, nodes| Scene::set(clusters, nodes).map(|scene| scene.start);
+    let start_of =
+        |clusters, nodes| Scene::set(clusters, nodes, Form::Expressions).map(|scene| scene.start);
     scales(
         "ten times the nodes, 500 to 5,000",
         start_of(1, 500)?,
         start_of(1, 5000)?,
     );
-    let (small, mut large) = (start_of(100, 100)?, Scene::set(1000, 100)?);
+    let (small, mut large) = (
+        start_of(100, 100)?,
+        Scene::set(1000, 100, Form::Expressions)?,
+    );
     scales("ten times the clusters, 100 to 1,000", small, large.start);
-    let seconds = Duration::from_secs;
+    let (seconds, at_start) = (Duration::from_secs, large.hub.cpu_time()?);
     under(
         "hub start to full view, 1,000 clusters, 100,000 nodes",
         Duration::from_secs_f64(large.start.0),
-        seconds(20),
+        seconds(8),
     );
     under(
         "hub, push to last write, 1,000 clusters",
         median(|| large.push())?,
-        seconds(3),
+        Duration::from_millis(1500),
     );
 
-    let edits = (0..EDITS).map(|_| large.edit(fastrand::usize(..1000)));
-    let mut edits = edits.collect::<Result<Vec<_>>>()?;
-    edits.sort();
-    under(
-        "hub, hand edit to reported drift, p99",
-        edits[EDITS * 99 / 100],
-        Duration::from_millis(50),
+    let a_push = (large.hub.cpu_time()? - at_start).div_f64(RUNS as f64);
+    eprintln!(
+        "the hub's CPU time: {at_start:.1?} to start, and {a_push:.1?} for a push and all that follows"
     );
-    large.pages()?;
+
+    large.edits()?;
     large.at_rest("hub at rest, silent clusters")?;
     large.simulator.start_heartbeats()?;
     // A Lease that appears is news.
     sleep(seconds(5));
     large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
+    // Last, since looking at a cluster makes the hub list its pods.
+    large.pages()?;
     let (peak, now) = (large.hub.peak_mib()?, large.hub.resident_mib()?);
     row(
         "hub memory at peak, through all of that",
         format!("{peak:.0} MiB; {now:.0} MiB at rest"),
-        "under 400 MiB",
-        peak < 400.0,
+        "under 250 MiB",
+        peak < 250.0,
     );
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fleetwright_lab::Kind;
 use serde_json::{Value, json};
 
-use crate::fleet::POOL;
+use crate::fleet::{Form, POOL};
 use crate::simulated::Scene;
 
 const CLUSTERS: usize = 100;
@@ -16,7 +16,7 @@ const MINUTES: u32 = 10;
 const WARM_AFTER: usize = 3;
 
 pub fn run() -> Result<()> {
-    let mut scene = Scene::set(CLUSTERS, 20)?;
+    let mut scene = Scene::set(CLUSTERS, 20, Form::Expressions)?;
     scene.simulator.start_heartbeats()?;
     let (start, mut rounds, mut samples) = (Instant::now(), 0, Vec::new());
     for minute in 1..=MINUTES {

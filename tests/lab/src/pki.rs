@@ -12,6 +12,9 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto};
 
 use crate::User;
 
+/// As in k3s. The library's default, P-384, is far slower to verify than what clusters use.
+static ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
+
 /// A certificate and its private key.
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -32,12 +35,12 @@ impl Pki {
     pub fn generate() -> Result<Self> {
         let mut authority = subject("fleetwright-lab", &[])?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         let ca = authority.self_signed(&key)?.pem();
         let issuer = Issuer::new(authority, key);
         let issue = |mut params: CertificateParams, purpose| -> Result<Identity> {
             params.extended_key_usages.push(purpose);
-            let key = KeyPair::generate()?;
+            let key = KeyPair::generate_for(ALGORITHM)?;
             let certificate = params.signed_by(&key, &issuer)?.pem();
             Ok(Identity {
                 certificate,

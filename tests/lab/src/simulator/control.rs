@@ -32,6 +32,10 @@ const LEASE_RENEWAL: Duration = Duration::from_secs(2);
 /// A kubelet reports once in this many renewals.
 const RENEWALS_A_REPORT: usize = 150;
 
+/// A port and a connection for each of 10,000 clusters would pass a usual limit on open files. Further
+/// clusters share the ports, each under a path of its own, as behind Rancher.
+const MOST_PORTS: usize = 5000;
+
 /// The product's requests.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -67,10 +71,16 @@ pub fn listen(clusters: usize) -> Result<Addresses> {
         tls: pki.acceptor()?,
         catalogue,
     });
+    let ports = (0..clusters.min(MOST_PORTS)).map(|port| open(&fleet, port));
+    let mut addresses = ports.collect::<Result<Vec<_>>>()?;
+    for cluster in MOST_PORTS..clusters {
+        addresses.push(format!(
+            "{}/clusters/{cluster}",
+            addresses[cluster % MOST_PORTS]
+        ));
+    }
     Ok(Addresses {
-        clusters: (0..clusters)
-            .map(|port| open(&fleet, port))
-            .collect::<Result<_>>()?,
+        clusters: addresses,
         control: open(&fleet, clusters)?,
         secret: fleet.secret.clone(),
         ca: pki.ca,
@@ -108,7 +118,8 @@ async fn answer(
     port: usize,
     request: http::Request<Incoming>,
 ) -> Result<Reply, Infallible> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    let port = take_cluster(&mut head.uri).unwrap_or(port);
     let body = body.collect().await.unwrap_or_default().to_bytes();
     let reply = match port < fleet.stores.len() {
         true => routes::answer(&fleet, port, &head, &body),
@@ -121,6 +132,14 @@ async fn answer(
     };
     Ok(reply
         .unwrap_or_else(|failure| routes::reply(failure.0, super::status(&failure).to_string())))
+}
+
+fn take_cluster(uri: &mut http::Uri) -> Option<usize> {
+    let rest = uri.path_and_query()?.as_str().strip_prefix("/clusters/")?;
+    let (cluster, rest) = rest.split_at(rest.find('/')?);
+    let cluster = cluster.parse().ok()?;
+    *uri = rest.parse().ok()?;
+    Some(cluster)
 }
 
 fn obey(fleet: &Arc<Fleet>, order: &str, body: &Bytes) -> Result<Value> {

@@ -1,6 +1,6 @@
 //! Light API servers, for when real ones are too heavy: a thousand fit in one process.
 //!
-//! Each has a port of its own, with TLS and HTTP/2. `contract.rs` holds it to the real server in
+//! Each of the first 5,000 has a port of its own, with TLS and HTTP/2. `contract.rs` holds it to the real server in
 //! all that Fleetwright uses. It checks no value against a schema, and has no RBAC.
 
 #[cfg(test)]
