@@ -103,7 +103,7 @@ fn fleetwright() -> Result<Command> {
 fn succeed(command: &mut Command) -> Result<()> {
     let output = command.stdout(Stdio::null()).output()?;
     let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {said}");
+    ensure!(output.status.success(), "{command:?} failed: {said:.2000}");
     Ok(())
 }
 

@@ -1,6 +1,7 @@
-//! Works on every cluster at once, so that none delays another.
+//! Works on many clusters at once, so that a slow one does not delay the others.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use tracing::Instrument;
@@ -12,8 +13,12 @@ use crate::decide::plan::NamedCommits;
 use crate::engine::AncestryCache;
 use crate::io::git::Source;
 use crate::io::kube::{Connection, Scope};
+use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::Observed;
 use crate::repo::render::Desired;
+
+/// With thousands of tasks waiting for a core, answers would be read only after their deadlines.
+static TASKS: ConcurrencyLimiter = ConcurrencyLimiter::new(128, Duration::from_secs(1));
 
 /// A cluster that rendered and answered.
 pub struct Reached {
@@ -30,7 +35,11 @@ where
     F: Future<Output = T> + Send + 'static,
 {
     let spawn = |(name, task): (String, F)| {
-        tokio::spawn(task.instrument(tracing::info_span!("cluster", name)))
+        tokio::spawn(
+            TASKS
+                .take(Box::pin(task))
+                .instrument(tracing::info_span!("cluster", name)),
+        )
     };
     let results = try_join_all(tasks.into_iter().map(spawn)).await;
     results.map_err(|error| Error::io("finish a cluster's task")(error.into()))

@@ -84,6 +84,17 @@ pub fn digest(value: &impl serde::Serialize) -> String {
     hex::encode(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..8])
 }
 
+/// A clause as the start of a sentence.
+pub fn capitalized(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
+}
+
 /// The name that a unit variant has in JSON, so that people and programs read the same word.
 pub fn name_of(variant: impl serde::Serialize) -> String {
     match serde_json::to_value(variant) {

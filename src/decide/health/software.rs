@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{ClusterIndex, Code, Finding};
 use crate::decide::inventory::{ClassImages, KarpenterVersion, too_old};
-use crate::model::humanize::{count, list};
+use crate::model::humanize::{capitalized, count, list};
 use crate::model::karpenter::{Minor, Provider};
 
 pub fn findings(
@@ -29,7 +29,9 @@ pub fn findings(
                         code.severity(),
                         format!("{cause}."),
                     );
-                    finding.because(kubernetes).advising(sentence(&fix))
+                    finding
+                        .because(kubernetes)
+                        .advising(capitalized(&fix) + ".")
                 }),
         );
     }
@@ -72,17 +74,10 @@ fn unsupported_families(
         let support = (Provider::of_class_kind(&class.kind).family_support)(&class.spec)?;
         let ((cause, fix), code) = (support.gap(kubernetes)?, Code::UnsupportedImageFamily);
         let finding = code.on(&class.id(), code.severity(), format!("{cause}."));
-        Some(finding.because(support.family).advising(sentence(&fix)))
+        Some(
+            finding
+                .because(support.family)
+                .advising(capitalized(&fix) + "."),
+        )
     })
-}
-
-fn sentence(clause: &str) -> String {
-    let mut letters = clause.chars();
-    letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .chain(['.'])
-        .collect()
 }

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use serde::Deserialize;
 
 use super::Connection;
 use super::collection::Collection;
-use super::discovery::Served;
 use super::reduced::{Reduced, decode};
-use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{
     ApiKind, ClusterError, HealthSignals, KindView, Knowledge, Observed, Unknown, UnknownKind,
 };
@@ -33,13 +30,7 @@ impl Connection {
     /// Reads the cluster now. A part that fails is unknown alone. Discovery goes first and by
     /// itself, so a silent cluster costs one timeout.
     pub async fn observe(&self, scope: Scope) -> Knowledge<Observed> {
-        /// Each read holds its cluster's lists as text, and a command starts one everywhere.
-        static READS: ConcurrencyLimiter = ConcurrencyLimiter::new(64, Duration::from_secs(1));
         let served = self.discover(None).await?;
-        READS.take(Box::pin(self.read_served(served, scope))).await
-    }
-
-    async fn read_served(&self, served: Served, scope: Scope) -> Knowledge<Observed> {
         let kinds = join_all(served.kinds.into_iter().map(|api| self.read_kind(api)));
         let claims = async { self.read_all(Collection::of(&served.claims?)).await };
         let nodes = async {

@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 
 use super::list::List;
-use super::text::capitalized;
 use super::widgets::Badge;
 use crate::decide::health::Finding;
 use crate::model::code::Severity;
+use crate::model::humanize::capitalized;
 use crate::model::humanize::{list, name_of};
 use crate::report::{SharedFinding, Tone};
 use crate::web::pages::PageRequest;

@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::list::List;
-use super::text::capitalized;
 use super::widgets::badge;
 use super::{diff, finding};
 use crate::decide::drift::FieldReport;
 use crate::decide::plan::{Action, WorkloadEffect};
 use crate::model::code::Severity;
+use crate::model::humanize::capitalized;
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::Effect;
 use crate::report::{ChangeGroup, ChangeReport, ClusterPlan, SharedFinding, Tone, describe_nodes};

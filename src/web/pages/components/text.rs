@@ -69,17 +69,6 @@ fn with_utc(time: Timestamp, text: &str) -> Markup {
     html! { time datetime=(format!("{time:.0}")) title=(time.strftime("%F %T UTC").to_string()) { (text) } }
 }
 
-/// A clause as the start of a sentence.
-pub fn capitalized(clause: &str) -> String {
-    let mut letters = clause.chars();
-    letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .collect()
-}
-
 /// With as many decimals as its size deserves: `0.25`, `12.5`, `1,240`.
 pub fn number(value: f64) -> String {
     match value {
