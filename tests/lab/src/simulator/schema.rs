@@ -42,6 +42,8 @@ impl Catalogue {
         for crd in CrdSet::Aws.load()? {
             let mut crd = Value::clone(&crd);
             crd["metadata"]["resourceVersion"] = "1".into();
+            // An agent knows its cluster by this.
+            crd["metadata"]["uid"] = "simulated".into();
             let spec = &crd["spec"];
             let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
             for version in spec["versions"].as_array().into_iter().flatten() {
