@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Transition;
-use super::{Cause, Halt, Outcome, Pause, Phase, Render, Rollout, Step, World};
+use super::record::{Transition, Version};
+use super::{Cause, Halt, Outcome, Pause, Phase, Release, Render, Rollout, Step, World};
 use crate::repo::fleet::{OnFailure, Shards};
 
 /// What one shard has under way.
@@ -150,7 +150,7 @@ impl Step<'_> {
         self.other_shards().flat_map(|it| &it.failures)
     }
 
-    /// Halts this shard's clusters that are on a release which has failed in another.
+    /// Halts this shard's clusters that have a change which has failed in another.
     pub(super) fn follow_failures_elsewhere(&mut self) {
         let failures = self.failures_elsewhere();
         for (origin, failure) in Vec::from_iter(failures.map(|(a, b)| (a.clone(), b.clone()))) {
@@ -162,27 +162,48 @@ impl Step<'_> {
         }
     }
 
-    /// `None` unless the cluster got the failed change with that release.
+    /// `None` unless the cluster has the failed change, from that release or a later one. It goes
+    /// back to the last release that it passed or, if that has the change too, the failed cluster's.
     fn halt_after(&mut self, name: &str, origin: &str, failure: &Halt) -> Option<Halt> {
+        let (history, now) = (self.world.history, self.world.now);
         let record = self.record(name).filter(|it| it.halt.is_none())?;
-        let version =
-            (record.release.as_ref()).filter(|it| it.key == failure.release && !it.skipped)?;
+        let version = record.release.clone().filter(|it| !it.skipped)?;
         if self.is_elsewhere(name) || !self.is_managed(name) {
             return None;
         }
-        let (version, previous) = (version.clone(), record.previous.clone());
+        let previous = record.previous.clone();
         let pools = record.state.gate().map(|it| it.pools()).unwrap_or_default();
-        let change =
-            (failure.change).taken_of(self.want_release_of(name, &version)??.desired_for(name)?);
-        let before = match &previous {
+        self.outcome.wanted.positions.insert(version.key.clone());
+        let failed = self.load(&failure.release)??;
+        let is_later = history.is_on_branch(&failed.key)
+            && history.position(&version.key) > history.position(&failed.key);
+        if version.key != failed.key && !is_later {
+            return None;
+        }
+        let change = failure.change.taken_of(failed.desired_for(name)?);
+        if !change.is_in(self.want_release_of(name, &version)??.desired_for(name)?) {
+            return None;
+        }
+        let passed = match &previous {
             Some(previous) => self.want_release_of(name, previous)?,
             None => None,
         };
-        let before = before.and_then(|it| it.desired_for(name));
-        if before.is_some_and(|it| change.is_in(it)) {
+        let floor = match &failure.target {
+            Some(target) => self.load(&target.key)?,
+            None => None,
+        };
+        let earlier = [
+            previous.zip(passed),
+            floor.and_then(|it| Some((Version::of(it, name, now)?, it))),
+        ];
+        let has_it =
+            |release: &Release| release.desired_for(name).is_none_or(|it| change.is_in(it));
+        let had_a_release = earlier.iter().any(Option::is_some);
+        let target = earlier.into_iter().flatten().find(|(_, it)| !has_it(it));
+        let (target, cluster) = (target.map(|(version, _)| version), origin.into());
+        if target.is_none() && had_a_release {
             return None;
         }
-        let (target, cluster) = (before.and(previous), origin.into());
         Some(Halt {
             pools,
             rolls_back: self.world.rules.on_failure == OnFailure::Rollback && target.is_some(),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::rig::{BROKEN, Driver, Rig, spec};
+use super::site::Site;
 use super::waves::ONE_AT_A_TIME;
 use crate::decide::rollout::*;
 use crate::repo::fleet::{Shard, Shards};
@@ -117,6 +118,21 @@ fn a_failure_halts_or_rolls_back_the_clusters_that_have_started_in_the_other_sha
 }
 
 #[test]
+fn a_failure_reaches_a_cluster_that_has_passed_a_later_commit_with_the_same_change() {
+    let mut rig = sharded("onFailure: rollback");
+    rig.commit(stalled).run(12);
+    rig.commit(|name| {
+        let mut objects = stalled(name);
+        if name == "dev" {
+            objects[1]["spec"]["limits"]["cpu"] = 200.into();
+        }
+        objects
+    });
+    assert_eq!(rig.run(12).limits()[0], 200);
+    assert_eq!(rig.fail("p3").run(30).user_data(), ["v0"; 4]);
+}
+
+#[test]
 fn a_fix_goes_to_the_halted_clusters_of_every_shard() {
     let mut rig = sharded("");
     rig.commit(stalled).run(12).fail("p3").run(5);
@@ -125,6 +141,15 @@ fn a_fix_goes_to_the_halted_clusters_of_every_shard() {
         ["v2"; 4]
     );
     assert!(rig.drivers.iter().all(|it| it.outcome.is_complete));
+}
+
+#[test]
+fn an_empty_canary_does_not_let_the_other_shards_production_go_first() {
+    let mut rig = Rig::plain("");
+    *rig.site("dev") = Site::default();
+    rig.push("v1", 100).drivers = vec![shard("a"), shard("b")];
+    assert_eq!(rig.run(20).user_data(), ["v1", "v0", "v0", "v0"]);
+    assert_eq!(rig.phase("dev"), Phase::NeedsOperator);
 }
 
 #[test]
