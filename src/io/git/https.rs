@@ -1,6 +1,10 @@
 //! Requests of our own to a Git host, with the same authority and proxy as a fetch.
 
+use std::error::Error;
+use std::io;
+
 use reqwest::{Certificate, Client, Proxy};
+use rustls::CertificateError;
 use url::Url;
 
 use super::credentials::GitOptions;
@@ -8,14 +12,6 @@ use super::error::GitError;
 use super::origin::Remote;
 use super::settings;
 use crate::io::outbound;
-
-/// What rustls says of a certificate that libgit2 would refuse too. Of the two, rustls is the stricter.
-const REFUSALS: [&str; 4] = [
-    "UnknownIssuer",
-    "BadSignature",
-    "certificate expired",
-    "is only valid for",
-];
 
 pub(super) fn client(url: &Url, options: &GitOptions) -> Result<Client, String> {
     let mut builder = outbound::builder(url, settings::silence());
@@ -51,7 +47,28 @@ pub(super) fn check_behind_proxy(remote: &Remote, options: &GitOptions) -> Resul
         return Ok(());
     };
     let answer = block_on(async { client.head(url.origin().ascii_serialization()).send().await })?;
-    let is_untrusted = |cause: &String| REFUSALS.iter().any(|it| cause.contains(it));
-    let refusal = answer.err().map(outbound::describe).filter(is_untrusted);
-    refusal.map_or(Ok(()), |cause| Err(GitError::Certificate(cause)))
+    match answer {
+        Err(error) if is_untrusted(&error) => Err(GitError::Certificate(outbound::describe(error))),
+        _ => Ok(()),
+    }
+}
+
+/// Whether libgit2 would refuse the certificate too. Of the two, rustls is the stricter.
+fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    use CertificateError::*;
+
+    // An `io::Error` leaves the error that it wraps out of its sources.
+    let wrapped = error.downcast_ref().and_then(io::Error::get_ref);
+    match (error.downcast_ref(), wrapped) {
+        (Some(rustls::Error::InvalidCertificate(fault)), _) => match fault {
+            // libgit2 also accepts a name that is only in the subject.
+            NotValidForNameContext { presented, .. } => !presented.is_empty(),
+            UnknownIssuer | BadSignature | ExpiredContext { .. } | NotValidYetContext { .. } => {
+                true
+            }
+            _ => false,
+        },
+        (_, Some(wrapped)) => is_untrusted(wrapped),
+        _ => error.source().is_some_and(is_untrusted),
+    }
 }
