@@ -50,6 +50,7 @@ impl Template {
     pub fn compile(node: &Node, expressions: &Expressions) -> Result<Self, Diagnostic> {
         let compile = |node| Self::compile(node, expressions);
         let shape = match node.data() {
+            _ if !node.has_dollar() => Shape::Fixed,
             Data::String(text) if text.contains(OPEN) => {
                 match <[Part; 1]>::try_from(parts(node, text, expressions)?) {
                     Ok([Part::Hole(hole)]) => Shape::Whole(hole),

@@ -20,7 +20,8 @@ struct Inner {
     spelling: Option<Box<str>>,
     // Summed up as the tree is built, so that neither limits nor look-ups have to walk it.
     size: u32,
-    depth: u32,
+    depth: u16,
+    has_dollar: bool,
     digest: u64,
 }
 
@@ -128,15 +129,23 @@ impl Node {
             }
             Data::Null | Data::Bool(_) | Data::Number(_) => (0, 0),
         };
+        let has_dollar = match &data {
+            Data::String(text) => text.contains('$'),
+            Data::List(items) => items.iter().any(Node::has_dollar),
+            Data::Map(fields) => {
+                (fields.values()).any(|it| it.key.has_dollar() || it.value.has_dollar())
+            }
+            Data::Null | Data::Bool(_) | Data::Number(_) => false,
+        };
         let mut hasher = DefaultHasher::new();
         (&data, &location).hash(&mut hasher);
-        let narrow = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
         let inner = Inner {
             data,
             location,
             spelling: spelling.map(Box::from),
-            size: narrow(size.saturating_add(Self::OVERHEAD)),
-            depth: narrow(depth),
+            size: u32::try_from(size.saturating_add(Self::OVERHEAD)).unwrap_or(u32::MAX),
+            depth: u16::try_from(depth).unwrap_or(u16::MAX),
+            has_dollar,
             digest: hasher.finish(),
         };
         inner.location.budget().add(inner.memory());
@@ -146,6 +155,14 @@ impl Node {
     /// Another value in this one's place.
     pub fn with_data(&self, data: Data) -> Self {
         Self::new(data, self.location().clone())
+    }
+
+    /// The same for a map. If it has these fields already, it stays shared.
+    pub fn with_fields(&self, fields: Fields) -> Self {
+        match self.as_map() == Some(&fields) {
+            true => self.clone(),
+            false => self.with_data(Data::Map(fields)),
+        }
     }
 
     pub fn data(&self) -> &Data {
@@ -178,7 +195,12 @@ impl Node {
 
     /// How many lists and maps deep it goes.
     pub fn depth(&self) -> usize {
-        self.0.depth as usize
+        self.0.depth.into()
+    }
+
+    /// Whether any of its keys and strings has a `$`. Most trees have none, and so no expression.
+    pub fn has_dollar(&self) -> bool {
+        self.0.has_dollar
     }
 
     pub fn is_null(&self) -> bool {

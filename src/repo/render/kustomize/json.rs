@@ -1,9 +1,11 @@
 //! JSON patches. Kustomize allows more than RFC 6902 does, so each operation is first put in the
 //! standard's terms.
 
+use std::borrow::Cow;
+
 use super::resource::put;
 use crate::repo::render::check_limits;
-use crate::repo::render::patch::json::apply_one;
+use crate::repo::render::patch::json::{apply_one, unescape};
 use crate::repo::yaml::{Data, Diagnostic, Node};
 
 pub fn apply(tree: &Node, operations: &[Node]) -> Result<Node, Diagnostic> {
@@ -33,7 +35,7 @@ fn standard(tree: &Node, operation: &Node) -> Result<Option<Node>, Diagnostic> {
             }
         }
     }
-    let mut standard = operation.with_data(Data::Map(fields));
+    let mut standard = operation.with_fields(fields);
     if operation.field("value").is_none() {
         standard = put(&standard, &["value"], Some(operation.with_data(Data::Null)));
     }
@@ -50,14 +52,14 @@ fn standard(tree: &Node, operation: &Node) -> Result<Option<Node>, Diagnostic> {
 /// The pointer with each negative index counted from its list's start, and whether it ends at a
 /// field that a map lacks.
 fn follow(tree: &Node, pointer: &str, inserts: bool) -> (String, bool) {
-    let mut tokens: Vec<String> = pointer.split('/').map(Into::into).collect();
+    let mut tokens = Vec::from_iter(pointer.split('/').map(Cow::from));
     let last = tokens.len() - 1;
     let (mut node, mut is_absent) = (Some(tree), false);
     for (position, token) in tokens.iter_mut().enumerate().skip(1) {
         let is_last = position == last;
         node = match node.map(Node::data) {
             Some(Data::Map(fields)) => {
-                let field = fields.get(&token.replace("~1", "/").replace("~0", "~"));
+                let field = fields.get(&unescape(token));
                 is_absent = is_last && field.is_none();
                 field.map(|field| &field.value)
             }
@@ -65,7 +67,7 @@ fn follow(tree: &Node, pointer: &str, inserts: bool) -> (String, bool) {
                 let places = items.len() + usize::from(inserts && is_last);
                 let back = token.strip_prefix('-').and_then(|back| back.parse().ok());
                 if let Some(index) = back.and_then(|back| places.checked_sub(back)) {
-                    *token = index.to_string();
+                    *token = index.to_string().into();
                 }
                 token.parse().ok().and_then(|index: usize| items.get(index))
             }

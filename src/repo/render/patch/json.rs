@@ -1,5 +1,6 @@
 //! JSON patches (RFC 6902), applied to trees so that every field keeps its place.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -77,15 +78,19 @@ pub fn apply_one(tree: &Node, node: &Node) -> Result<Node, Diagnostic> {
     }
 }
 
-fn tokens(pointer: &Pointer) -> Result<Vec<String>, Diagnostic> {
+fn tokens(pointer: &Pointer) -> Result<Vec<Cow<'_, str>>, Diagnostic> {
     if !pointer.is_empty() && !pointer.starts_with('/') {
         let error = pointer.error(format!("`{}` is not a JSON pointer", **pointer));
         return Err(error.with_help("write it like /spec/limits/cpu"));
     }
-    let tokens = pointer.split('/').skip(1);
-    Ok(tokens
-        .map(|token| token.replace("~1", "/").replace("~0", "~"))
-        .collect())
+    Ok(pointer.split('/').skip(1).map(unescape).collect())
+}
+
+pub fn unescape(token: &str) -> Cow<'_, str> {
+    match token.contains('~') {
+        true => token.replace("~1", "/").replace("~0", "~").into(),
+        false => token.into(),
+    }
 }
 
 fn read<'a>(tree: &'a Node, pointer: &Pointer) -> Result<&'a Node, Diagnostic> {
@@ -112,7 +117,7 @@ fn index(token: &str) -> Option<usize> {
 
 fn edit_at(
     node: &Node,
-    tokens: &[String],
+    tokens: &[Cow<'_, str>],
     edit: Edit<'_>,
     pointer: &Pointer,
 ) -> Result<Node, Diagnostic> {
