@@ -1,12 +1,13 @@
 //! `plan` and `sync`, which differ only in whether the server stores what it is sent.
 
 use std::collections::BTreeSet;
+use std::future::{Ready, ready};
 use std::sync::Arc;
 
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
 use super::fanout::{self, Reached};
 use super::inputs::Target;
-use super::job::{Job, Prepared, Settings, name_of};
+use super::job::{Handover, Job, Prepared, Proposal, Settings, name_of};
 use super::progress::Progress;
 use super::sync_scope::{self, SyncScope};
 use super::waves::Waves;
@@ -42,7 +43,7 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
     let run = Run::new(
         shared,
         &args.write,
-        Settings::real(&args.write, args.wait),
+        Settings::real(&args.write, args.wait, asks),
         asks,
     );
     let SyncScope {
@@ -59,27 +60,37 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
         args,
         source: Arc::clone(&source),
         checks: Arc::clone(&checks),
+        progress: &run.progress,
         newest,
     };
     let synced = match newest {
-        Some(newest) => {
+        Some(newest) if args.all_at_once => {
             sync_scope::check_names(&newest.fleet, args)?;
-            match run.agree_to_waves(Arc::clone(&source), targets).await? {
+            let jobs = run.agree_to_waves(Arc::clone(&source), targets, ready);
+            match jobs.await? {
                 // A halt is recorded only where the change is, so every cluster has a say.
-                Ok(jobs) if args.all_at_once && !jobs.iter().flatten().any(Job::is_stopped) => {
+                Ok(jobs) if !jobs.iter().flatten().any(Job::is_stopped) => {
                     let selection = shared.selection();
-                    let chosen = BTreeSet::from_iter(
-                        selection
-                            .of(&newest.fleet)?
-                            .into_iter()
-                            .map(|it| it.name.as_str()),
-                    );
+                    let chosen = selection.of(&newest.fleet)?.into_iter();
+                    let chosen = BTreeSet::from_iter(chosen.map(|it| it.name.as_str()));
                     let jobs = jobs.into_iter().filter(|job| chosen.contains(name_of(job)));
                     let reports =
                         fanout::each(jobs.map(|job| (name_of(&job).into(), finish(job)))).await?;
                     run.progress.clear();
                     return output::report(reports, shared.output);
                 }
+                Ok(jobs) => {
+                    waves(newest)
+                        .run(jobs.into_iter().map(hand_over).collect())
+                        .await?
+                }
+                Err(reports) => return output::report(reports, shared.output),
+            }
+        }
+        Some(newest) => {
+            sync_scope::check_names(&newest.fleet, args)?;
+            let jobs = run.agree_to_waves(Arc::clone(&source), targets, |it| ready(hand_over(it)));
+            match jobs.await? {
                 Ok(jobs) => waves(newest).run(jobs).await?,
                 Err(reports) => return output::report(reports, shared.output),
             }
@@ -94,7 +105,7 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
                 return output::report(reports, shared.output);
             };
             let mut synced = waves(newest)
-                .run(stopped.into_iter().map(Ok).collect())
+                .run(stopped.into_iter().map(Ok).map(hand_over).collect())
                 .await?;
             synced.clusters.extend(reports);
             synced.clusters.sort_by(|a, b| a.name.cmp(&b.name));
@@ -141,6 +152,9 @@ async fn confirm_uncommitted(files: Option<BTreeSet<RepoPath>>, asks: bool) -> R
     Ok(())
 }
 
+/// The jobs, or their reports if the plan as a whole must not go ahead.
+type Agreed<T> = Result<Vec<Prepared<T>>, Vec<ClusterPlan>>;
+
 struct Run<'a> {
     shared: &'a Shared,
     most: Option<usize>,
@@ -173,8 +187,8 @@ impl<'a> Run<'a> {
         F: Future<Output = T> + Send + 'static,
     {
         // Unless the whole plan must be seen first, no cluster waits for another.
-        let results = if self.is_guarded() {
-            let jobs = self.each(source, targets, std::future::ready).await?;
+        let results = if self.settings.is_guarded {
+            let jobs = self.each(source, targets, ready).await?;
             match self.agree(jobs).await {
                 Ok(jobs) => {
                     fanout::each(
@@ -193,15 +207,16 @@ impl<'a> Run<'a> {
     }
 
     /// The clusters of earlier waves are only read, so they are no part of what is agreed.
-    async fn agree_to_waves(
+    async fn agree_to_waves<T: Proposal + Send + 'static>(
         &self,
         source: Arc<Source>,
         targets: Vec<Target>,
-    ) -> Result<Result<Vec<Prepared>, Vec<ClusterPlan>>, Error> {
+        keep: fn(Prepared) -> Ready<Prepared<T>>,
+    ) -> Result<Agreed<T>, Error> {
         let selection = self.shared.selection();
         let chosen = targets.iter().filter(|it| selection.includes(&it.cluster));
         let chosen = BTreeSet::from_iter(chosen.map(|it| it.cluster.name.clone()));
-        let jobs = self.each(source, targets, std::future::ready).await?;
+        let jobs = self.each(source, targets, keep).await?;
         self.progress.clear();
         let (chosen, read_only): (_, Vec<_>) = jobs
             .into_iter()
@@ -235,20 +250,19 @@ impl<'a> Run<'a> {
         fanout::reach(self.shared, source, targets, work).await
     }
 
-    fn is_guarded(&self) -> bool {
-        self.asks || self.most.is_some()
-    }
-
-    /// Gives the reports instead, if the plan as a whole must not go ahead.
-    async fn agree(&self, jobs: Vec<Prepared>) -> Result<Vec<Prepared>, Vec<ClusterPlan>> {
-        if !self.is_guarded() {
+    async fn agree<T: Proposal>(&self, jobs: Vec<Prepared<T>>) -> Agreed<T> {
+        if !self.settings.is_guarded {
             return Ok(jobs);
         }
         match refusal(&jobs, self.most, self.asks).await {
             Some(reason) => Err(jobs.iter().map(|job| refused(job, &reason)).collect()),
-            None => Ok(jobs.into_iter().map(|job| job.map(Job::agreed)).collect()),
+            None => Ok(jobs),
         }
     }
+}
+
+fn hand_over(prepared: Prepared) -> Prepared<Handover> {
+    prepared.map(Job::hand_over)
 }
 
 async fn finish(prepared: Prepared) -> ClusterPlan {
@@ -266,21 +280,25 @@ async fn finish_unless_stopped(prepared: Prepared) -> Result<ClusterPlan, Box<Jo
     }
 }
 
-fn preview(prepared: &Prepared) -> ClusterPlan {
+fn preview(prepared: &Prepared<impl Proposal>) -> ClusterPlan {
     prepared
         .as_ref()
-        .map_or_else(|report| (**report).clone(), Job::preview)
+        .map_or_else(|report| (**report).clone(), Proposal::preview)
 }
 
-fn refused(prepared: &Prepared, reason: &str) -> ClusterPlan {
+fn refused(prepared: &Prepared<impl Proposal>, reason: &str) -> ClusterPlan {
     let report = preview(prepared);
     let concerned = !report.changes.is_empty();
     report.with_error(concerned.then(|| format!("nothing was written: {reason}")))
 }
 
 /// Why the plan as a whole must not go ahead.
-async fn refusal(jobs: &[Prepared], most: Option<usize>, asks: bool) -> Option<String> {
-    let nodes: Option<usize> = jobs.iter().flatten().map(Job::disrupted).sum();
+async fn refusal(
+    jobs: &[Prepared<impl Proposal>],
+    most: Option<usize>,
+    asks: bool,
+) -> Option<String> {
+    let nodes: Option<usize> = jobs.iter().flatten().map(Proposal::disrupted).sum();
     match (nodes, most) {
         (Some(0), _) => return None,
         (None, Some(_)) => {

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::args::WriteArgs;
 use super::fanout::Reached;
 use super::output;
 use super::progress::Progress;
 use crate::decide::drift::UserData;
-use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan, Scene};
+use crate::decide::plan::{Action, Change, Forecast, HoldKind, Next, Plan};
 use crate::decide::rollout::record_on;
 use crate::engine::delivery::{Delivery, DryRuns, Outcome, WorkloadCache};
 use crate::engine::{Ages, Grant};
@@ -21,18 +19,26 @@ use crate::model::cluster::Observed;
 use crate::repo::fleet::Mode;
 use crate::repo::render::Desired;
 use crate::repo::validate::{self, Against, Finding};
-use crate::report::{ClusterPlan, Run};
+use crate::report::ClusterPlan;
 
 /// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
 const POLL_INTERVAL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
 /// A cluster's job, or the report of why it has none.
-pub type Prepared = Result<Job, Box<ClusterPlan>>;
+pub type Prepared<T = Job> = Result<T, Box<ClusterPlan>>;
 
-pub fn name_of(prepared: &Prepared) -> &str {
+/// What an operator is asked about.
+pub trait Proposal {
+    fn name(&self) -> &str;
+    fn preview(&self) -> ClusterPlan;
+    /// How many nodes it would replace or remove, or might. `None` if they cannot be counted.
+    fn disrupted(&self) -> Option<usize>;
+}
+
+pub fn name_of(prepared: &Prepared<impl Proposal>) -> &str {
     prepared
         .as_ref()
-        .map_or_else(|report| &*report.name, Job::name)
+        .map_or_else(|report| &*report.name, Proposal::name)
 }
 
 /// What the operator asked for.
@@ -41,22 +47,25 @@ pub struct Settings {
     user_data: UserData,
     dry_run: bool,
     waits: bool,
+    /// The operator sees the whole plan first, or has set a bound on it, so it must not grow.
+    pub is_guarded: bool,
 }
 
 impl Settings {
-    pub fn real(args: &WriteArgs, waits: bool) -> Self {
+    pub fn real(args: &WriteArgs, waits: bool, asks: bool) -> Self {
         Self {
             allowed: args.allow.iter().copied().collect(),
             user_data: args.diff.user_data(),
             dry_run: false,
             waits,
+            is_guarded: asks || args.max_replaced.is_some(),
         }
     }
 
     pub fn dry_run(args: &WriteArgs) -> Self {
         Self {
             dry_run: true,
-            ..Self::real(args, false)
+            ..Self::real(args, false, false)
         }
     }
 }
@@ -71,8 +80,46 @@ pub struct Job {
     revisions: Ages,
     dry_runs: Arc<DryRuns>,
     plan: Plan,
-    /// The operator has seen the plan, so it must not grow.
-    is_agreed: bool,
+}
+
+/// All that is kept of a job that the engine carries out. A fleet's jobs would take gigabytes.
+pub struct Handover {
+    pub grant: Arc<Grant>,
+    preview: ClusterPlan,
+    disrupted: Option<usize>,
+}
+
+impl Proposal for Handover {
+    fn name(&self) -> &str {
+        &self.preview.name
+    }
+
+    fn preview(&self) -> ClusterPlan {
+        self.preview.clone()
+    }
+
+    fn disrupted(&self) -> Option<usize> {
+        self.disrupted
+    }
+}
+
+impl Proposal for Job {
+    fn name(&self) -> &str {
+        &self.cluster.desired.cluster.name
+    }
+
+    fn preview(&self) -> ClusterPlan {
+        let (observed, user_data) = (&self.cluster.observed, self.settings.user_data);
+        (self.delivery()).report(observed, &Outcome::of(&self.plan), user_data)
+    }
+
+    fn disrupted(&self) -> Option<usize> {
+        let forecasts = self
+            .plan
+            .disruptions()
+            .map(|change| change.forecast.as_ref().ok());
+        Some(Forecast::combine(forecasts.collect::<Option<Vec<_>>>()?).disrupted())
+    }
 }
 
 impl Job {
@@ -91,7 +138,6 @@ impl Job {
             revisions: Ages::default(),
             dry_runs: Arc::default(),
             plan: Plan::default(),
-            is_agreed: false,
         };
         job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
         if !job.plan.changes.is_empty() && !job.settings.allowed.contains(&HoldKind::Stale) {
@@ -124,72 +170,14 @@ impl Job {
         Ok(job)
     }
 
-    pub fn name(&self) -> &str {
-        &self.cluster.desired.cluster.name
-    }
-
-    pub fn agreed(self) -> Self {
-        Self {
-            is_agreed: true,
-            ..self
-        }
-    }
-
-    /// How many nodes it would replace or remove, or might. `None` if they cannot be counted.
-    pub fn disrupted(&self) -> Option<usize> {
-        let forecasts = self
-            .plan
-            .disruptions()
-            .map(|change| change.forecast.as_ref().ok());
-        Some(Forecast::combine(forecasts.collect::<Option<Vec<_>>>()?).disrupted())
-    }
-
-    pub fn preview(&self) -> ClusterPlan {
-        ClusterPlan::new(
-            self.name(),
-            Run::pending(self.scene(), &self.findings),
-            self.settings.user_data,
-        )
-    }
-
     pub async fn finish(self) -> ClusterPlan {
         let mut outcome = self.deliver(self.cluster.observed.clone()).await;
         if self.settings.waits {
             self.see_through(&mut outcome).await;
         }
-        self.report(&outcome)
-    }
-
-    /// The report on a cluster whose turn did not come, or that was rolled back.
-    pub fn postponed(&self, reason: &str) -> ClusterPlan {
-        let mut left = self.plan.clone();
-        left.postpone(reason);
-        let run = Run {
-            left: &left,
-            ..Run::pending(self.scene(), &self.findings)
-        };
-        ClusterPlan::new(self.name(), run, self.settings.user_data)
-    }
-
-    pub fn report(&self, outcome: &Outcome) -> ClusterPlan {
-        // The server's replies may have changed since the job was prepared.
-        let changes = !self.plan.changes.is_empty();
-        let plan =
-            changes.then(|| (self.delivery()).plan(&self.cluster.observed, &BTreeMap::new()));
-        let run = Run {
-            scene: Scene {
-                plan: plan.as_ref().unwrap_or(&self.plan),
-                ..self.scene()
-            },
-            warnings: &outcome.warnings,
-            findings: &self.findings,
-            written: &outcome.written,
-            dry_run: self.settings.dry_run,
-            left: &outcome.plan,
-            lost: outcome.lost.as_ref(),
-        };
         let grew = !self.is_within_agreement(&outcome.plan);
-        let report = ClusterPlan::new(self.name(), run, self.settings.user_data)
+        let report = (self.delivery())
+            .report(&self.cluster.observed, &outcome, self.settings.user_data)
             .with_error(grew.then(|| format!("{}: run it again", Grant::EXCEEDED)));
         self.progress.finished(&report, self.settings.dry_run);
         report
@@ -241,7 +229,7 @@ impl Job {
     }
 
     fn is_within_agreement(&self, plan: &Plan) -> bool {
-        !self.is_agreed || plan.disrupts_no_more_than(&self.plan)
+        !self.settings.is_guarded || plan.disrupts_no_more_than(&self.plan)
     }
 
     pub fn desired(&self) -> &Desired {
@@ -257,17 +245,22 @@ impl Job {
             && record_on(observed, desired).is_some_and(|it| it.is_stopped())
     }
 
-    pub fn grant(&self) -> Grant {
-        Grant {
-            connection: self.cluster.connection.clone(),
-            dry_runs: Arc::clone(&self.dry_runs),
-            allowed: self.settings.allowed.clone(),
-            sync_run: self.cluster.desired.sync_run.clone(),
-            workloads: Arc::clone(&self.workloads),
-            newer: self.revisions.newer.clone(),
-            judged: self.revisions.judged.clone(),
-            agreed: self.is_agreed.then(|| self.plan.without_objects()),
-            outcome: None.into(),
+    pub fn hand_over(self) -> Handover {
+        Handover {
+            preview: self.preview(),
+            disrupted: self.disrupted(),
+            grant: Arc::new(Grant {
+                connection: self.cluster.connection,
+                dry_runs: self.dry_runs,
+                allowed: self.settings.allowed.clone(),
+                sync_run: self.cluster.desired.sync_run,
+                workloads: self.workloads,
+                newer: self.revisions.newer,
+                judged: self.revisions.judged,
+                agreed: (self.settings.is_guarded).then(|| self.plan.only_disruptions()),
+                user_data: self.settings.user_data,
+                delivered: None.into(),
+            }),
         }
     }
 
@@ -283,15 +276,6 @@ impl Job {
             judged: Some(&self.revisions.judged),
             dry_runs: &self.dry_runs,
             dry_run: self.settings.dry_run,
-        }
-    }
-
-    fn scene(&self) -> Scene<'_> {
-        Scene {
-            plan: &self.plan,
-            observed: &self.cluster.observed,
-            catalogs: self.cluster.desired.catalogs(),
-            now: Timestamp::now(),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::answers::Answers;
 use super::args::{Shared, SyncArgs};
-use super::job::{Prepared, name_of};
+use super::job::{Handover, Prepared, Proposal, name_of};
+use super::progress::Progress;
 use super::progress_log::{ProgressLog, advice};
 use super::{Error, output};
 use crate::decide::plan::HoldKind;
@@ -27,6 +28,7 @@ pub struct Waves<'a> {
     pub source: Arc<Source>,
     pub newest: Arc<Release>,
     pub checks: Arc<Checks>,
+    pub progress: &'a Progress,
 }
 
 /// The report of `sync` in waves.
@@ -59,9 +61,9 @@ impl Synced {
 }
 
 impl Waves<'_> {
-    pub async fn run(self, jobs: Vec<Prepared>) -> Result<Synced, Error> {
+    pub async fn run(self, jobs: Vec<Prepared<Handover>>) -> Result<Synced, Error> {
         let grants = jobs.iter().map(|job| match job {
-            Ok(job) => (job.name().to_owned(), Ok(Arc::new(job.grant()))),
+            Ok(job) => (job.name().to_owned(), Ok(Arc::clone(&job.grant))),
             Err(report) => (
                 report.name.clone(),
                 Err(report.error.clone().unwrap_or_default()),
@@ -91,23 +93,21 @@ impl Waves<'_> {
             .await?;
         let outcome = engine.outcome().clone();
         let rollout = engine.stop().await?;
-        let is_chosen = |job: &Prepared| {
+        let is_chosen = |job: &Prepared<Handover>| {
             outcome
                 .orders
                 .get(name_of(job))
                 .is_none_or(|it| !it.is_read_only)
         };
-        let report = |job: Prepared| {
-            let job = job?;
-            let delivered = grants
-                .get(job.name())
-                .and_then(|it| it.as_ref().ok()?.outcome().take());
+        let report = |job: Handover| {
             let reason = outcome.clusters.get(job.name()).map_or("", |it| &it.reason);
-            Ok(delivered.map_or_else(|| job.postponed(reason), |it| job.report(&it)))
+            let delivered = job.grant.take_report();
+            delivered
+                .inspect(|report| self.progress.finished(report, false))
+                .unwrap_or_else(|| job.preview().postponed(reason))
         };
-        let clusters = jobs.into_iter().filter(is_chosen).map(report);
-        let clusters =
-            clusters.map(|it: Result<_, Box<ClusterPlan>>| it.unwrap_or_else(|report| *report));
+        let clusters = jobs.into_iter().filter(is_chosen);
+        let clusters = clusters.map(|job| job.map_or_else(|report| *report, report));
         Ok(Synced {
             clusters: clusters.collect(),
             rollout,

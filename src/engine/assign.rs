@@ -141,7 +141,7 @@ impl Assignment {
                 Arc::make_mut(&mut desired).sync_run = Some(run);
             }
             for pool in &order.restored {
-                (Arc::make_mut(&mut desired).rendered.objects)
+                (Arc::make_mut(&mut Arc::make_mut(&mut desired).rendered).objects)
                     .insert(pool.id.clone(), Arc::clone(pool));
             }
             desired

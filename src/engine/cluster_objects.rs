@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::assign::Assignment;
 use crate::io::kube::Packed;
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{Claim, LiveObject, ObjectId};
@@ -19,11 +20,13 @@ pub struct ClusterObjects {
     pub unready_nodes: Option<BTreeSet<String>>,
     /// The render that it is compared with.
     pub desired: Option<Arc<Desired>>,
+    /// The one that the rollout has given it.
+    pub(super) followed: Option<Arc<Desired>>,
     pub edits: HandEdits,
 }
 
 impl ClusterObjects {
-    pub(super) fn new(observed: Option<&Observed>, desired: Option<Arc<Desired>>) -> Self {
+    pub(super) fn new(observed: Option<&Observed>, assignment: &Assignment) -> Self {
         let claims = observed.and_then(|known| known.claims.as_ref().ok());
         Self {
             packed: Vec::new(),
@@ -34,7 +37,8 @@ impl ClusterObjects {
                     .map(|(name, _)| name.clone())
                     .collect()
             }),
-            desired,
+            desired: assignment.newest.clone(),
+            followed: assignment.desired.clone(),
             edits: HandEdits::default(),
         }
     }

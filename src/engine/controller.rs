@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::assign::Assigner;
 use super::commands::CommandError;
@@ -26,6 +27,8 @@ use crate::report::RolloutReport;
 /// Soaks end and windows open with time alone.
 const WHILE_ROLLING: Duration = Duration::from_millis(500);
 const AT_REST: Duration = Duration::from_secs(5);
+/// Between two steps, however long one takes.
+const LONGEST_REST: Duration = Duration::from_secs(2);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 /// The controller's end of the Git poller.
@@ -51,6 +54,7 @@ pub struct RolloutController {
     saved_newest: Option<String>,
     /// What the last step was made from.
     basis: Option<(Arc<ReleaseCache>, Rules)>,
+    /// Only those with a plan to approve, or that are only observed.
     views: Views,
     outcome: Outcome,
     /// A thousand busy clusters must not keep it deciding all the time.
@@ -93,14 +97,15 @@ impl RolloutController {
     pub async fn wait(&mut self) {
         let is_idle = self.outcome.is_complete && self.save_at.is_none();
         let (rest, inbox) = (self.rest, &self.fleet_state.inbox);
+        let longest = if is_idle { AT_REST } else { WHILE_ROLLING };
         let news = async {
-            tokio::time::sleep(rest).await;
-            inbox.wake.notified().await;
+            sleep(rest).await;
+            let left = longest.saturating_sub(rest);
+            timeout(left, inbox.wake.notified()).await.ok();
         };
         tokio::select! {
             Ok(()) = self.releases.caches.changed() => {}
             () = news => {}
-            () = tokio::time::sleep(if is_idle { AT_REST } else { WHILE_ROLLING }) => {}
         }
     }
 
@@ -127,27 +132,26 @@ impl RolloutController {
         let start = Instant::now();
         let mut shows_more = false;
         for (name, view) in self.fleet_state.inbox.take() {
-            shows_more |=
-                view.held.is_some() || !view.previews.is_empty() || view.mode == Mode::Observe;
-            if self
-                .views
-                .get(&name)
-                .is_none_or(|last| last.reachability != view.reachability)
-            {
-                self.rollout.observe(&name, view.reachability.clone());
+            self.rollout.observe(&name, view.reachability.clone());
+            if view.held.is_some() || !view.previews.is_empty() || view.mode == Mode::Observe {
+                shows_more = true;
+                self.views.insert(name, view);
+            } else {
+                shows_more |= self.views.remove(&name).is_some();
             }
-            self.views.insert(name, view);
         }
         let events = self.step().await;
-        self.rest = (start.elapsed() * 9).min(WHILE_ROLLING);
+        let deciding = start.elapsed();
         // A replica that takes over must not go back to an older commit.
         let is_urgent = self.saved_newest.as_deref() != self.newest_commit();
         if is_urgent || self.save_at.is_some_and(|time| time <= Instant::now()) {
             self.save().await;
         }
+        let start = Instant::now();
         if events.is_some() || shows_more {
             self.publish();
         }
+        self.rest = ((deciding + start.elapsed()) * 6).min(LONGEST_REST);
         Ok(events.unwrap_or_default())
     }
 
@@ -286,6 +290,11 @@ impl RolloutController {
             return;
         }
         self.saved_newest = self.newest_commit().map(String::from);
+        // A job's store ends with it.
+        if self.job.is_some() {
+            self.save_at = None;
+            return;
+        }
         let saved = Saved {
             rollout: self.rollout.clone(),
             newest: self.saved_newest.clone(),

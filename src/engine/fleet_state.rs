@@ -66,7 +66,7 @@ pub struct FleetState {
 /// What workers and commands need of Git.
 #[derive(Debug)]
 pub(super) struct Repository {
-    /// Only a hub shows it.
+    /// Only a hub has one.
     pub origin: Option<Origin>,
     pub ancestry: Arc<AncestryCache>,
     /// Only a hub that follows a branch has one.
@@ -189,16 +189,28 @@ impl FleetState {
 
     /// By name. `None` until the hub knows which clusters there are.
     pub fn clusters(&self) -> Option<Vec<Arc<ClusterView>>> {
+        let (read, all) = (self.reader(), self.clusters.borrow());
+        Some(all.as_ref()?.iter().map(read).collect())
+    }
+
+    /// One of [`Self::clusters`].
+    pub fn cluster(&self, name: &str) -> Option<Arc<ClusterView>> {
+        let (read, all) = (self.reader(), self.clusters.borrow());
+        let all = all.as_ref()?;
+        let found = all.binary_search_by(|it| it.borrow().status.name.as_str().cmp(name));
+        all.get(found.ok()?).map(read)
+    }
+
+    fn reader(&self) -> impl Fn(&watch::Receiver<Arc<ClusterView>>) -> Arc<ClusterView> {
         let cut_off = self.source.borrow().fetch_error.is_some();
-        let read = |view: &watch::Receiver<Arc<ClusterView>>| {
+        move |view| {
             let mut view = Arc::clone(&view.borrow());
             if cut_off {
                 let doubt = "the repository cannot be read, so Git may have moved on";
                 Arc::make_mut(&mut view).drift = view.drift.clone().doubted(Some(doubt.into()));
             }
             view
-        };
-        Some(self.clusters.borrow().as_ref()?.iter().map(read).collect())
+        }
     }
 
     /// With those of the other shards, of which only a summary is known.
@@ -265,8 +277,9 @@ impl FleetState {
         let views = self.clusters().unwrap_or_default();
         let views = BTreeMap::from_iter(views.iter().map(|it| (&it.status.name, it)));
         // A cluster that has never rendered is in an emergency like any other.
-        let latest = latest_render(views.values().copied())
-            .ok_or("no cluster has rendered yet: use --direct")?;
+        let latest = latest_render(views.values().copied()).ok_or(
+            "the hub has rendered no cluster yet, so only a command with `--direct` can do this",
+        )?;
         let mut targets = Vec::new();
         for name in BTreeSet::from_iter(names) {
             let unknown = || format!("there is no cluster `{name}`");

@@ -39,6 +39,7 @@ mod release_cache;
 pub mod reports;
 mod requeue;
 mod retry;
+mod rollback_preview;
 mod rollout_store;
 mod rollout_view;
 mod shard_summaries;

@@ -67,7 +67,8 @@ fn source(cluster: &str) -> String {
 /// One cluster's. None of its methods waits.
 pub struct TimelineRecorder {
     cluster: String,
-    store: Store,
+    /// `None` in a `sync`, whose history nobody could read.
+    store: Option<Store>,
     pub meters: EngineMetrics,
     /// `None` until the store can say what it has already.
     memory: Option<Memory>,
@@ -78,7 +79,7 @@ impl TimelineRecorder {
     pub fn new(cluster: &str, fleet_state: &FleetState) -> Self {
         Self {
             cluster: cluster.into(),
-            store: fleet_state.store.clone(),
+            store: (fleet_state.repository.origin.is_some()).then(|| fleet_state.store.clone()),
             meters: fleet_state.meters.clone(),
             memory: None,
             deleted: Vec::new(),
@@ -125,7 +126,8 @@ impl TimelineRecorder {
         log_changes(before, view);
         let deleted = std::mem::take(&mut self.deleted);
         if self.memory.is_none()
-            && let Some(stored) = self.store.checkpoint(&source(&self.cluster))
+            && let Some(store) = &self.store
+            && let Some(stored) = store.checkpoint(&source(&self.cluster))
         {
             self.memory = Some(Memory::resume(stored));
         }
@@ -147,9 +149,8 @@ impl TimelineRecorder {
 
     /// Whether time alone would add nothing to the history.
     pub fn is_up_to_date(&self) -> bool {
-        self.memory
-            .as_ref()
-            .is_some_and(|memory| !memory.awaits_time())
+        let memory = self.memory.as_ref();
+        self.store.is_none() || memory.is_some_and(|memory| !memory.awaits_time())
     }
 
     fn record(&mut self, mut entries: Vec<Entry>) {
@@ -157,11 +158,12 @@ impl TimelineRecorder {
             entry.cluster = Some(self.cluster.clone());
             self.meters.note(&entry.event);
         }
-        match &self.memory {
-            Some(memory) => {
-                (self.store).record_up_to(entries, &source(&self.cluster), &memory.checkpoint)
+        match (&self.store, &self.memory) {
+            (Some(store), Some(memory)) => {
+                store.record_up_to(entries, &source(&self.cluster), &memory.checkpoint)
             }
-            None => self.store.record(entries),
+            (Some(store), None) => store.record(entries),
+            (None, _) => {}
         }
     }
 }

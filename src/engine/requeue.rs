@@ -29,12 +29,14 @@ impl Requeue<'_> {
     pub fn rest(self, now: Timestamp) -> Duration {
         let until = |time| Duration::try_from(now.duration_until(time)).unwrap_or_default();
         // A freeze that passes over a paused pool must reach it when the pause ends.
-        let is_idle = !self.has_pending_work && self.order.freeze.is_none();
-        let longest = match self.unchanged_until {
-            _ if self.order.is_at_gate => REASSESS_AT_GATE,
-            Some(time) if is_idle => until(time).clamp(REASSESS, REASSESS_WHEN_CALM),
-            _ => REASSESS,
+        let is_idle =
+            !self.has_pending_work && self.order.freeze.is_none() && self.order.checks.is_none();
+        let (shortest, longest) = match self.order.is_at_gate {
+            true => (REASSESS_AT_GATE, REASSESS),
+            false => (REASSESS, REASSESS_WHEN_CALM),
         };
+        let calm_until = self.unchanged_until.filter(|_| is_idle);
+        let longest = calm_until.map_or(shortest, |time| until(time).clamp(shortest, longest));
         self.due.map_or(longest, |due| until(due).min(longest))
     }
 }
@@ -89,7 +91,15 @@ mod tests {
         ];
         assert_eq!(times.map(unchanged_until), [100, 300, 30, 30, 30]);
         let under = |order| seconds(Requeue { order, ..calm });
-        assert_eq!([&frozen, &at_gate].map(under), [30, 2]);
+        assert_eq!([&frozen, &at_gate].map(under), [30, 30]);
+        let gate_until = |unchanged_until| {
+            seconds(Requeue {
+                order: &at_gate,
+                unchanged_until,
+                ..calm
+            })
+        };
+        assert_eq!([after(7), after(0), None].map(gate_until), [7, 2, 2]);
         let due = |due| seconds(Requeue { due, ..calm });
         assert_eq!([after(7), after(700)].map(due), [7, 100]);
         let has_pending_work = true;

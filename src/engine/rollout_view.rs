@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ClusterView;
-use crate::decide::rollout::{Outcome, Phase, ReleaseKey};
+use crate::decide::rollout::{Outcome, Phase, ReleaseKey, RollbackPlan};
 use crate::report::{ClusterPlan, RolloutReport};
 
 /// The report, with the plans that its ids stand for. They are of one moment, so that what is
@@ -12,6 +12,7 @@ use crate::report::{ClusterPlan, RolloutReport};
 #[derive(Clone, Debug)]
 pub struct RolloutView {
     pub report: RolloutReport,
+    pub(super) rollback: Option<RollbackPlan>,
     targets: BTreeMap<String, ReleaseKey>,
     views: BTreeMap<String, Arc<ClusterView>>,
 }
@@ -26,6 +27,7 @@ impl RolloutView {
         let targets = waves.filter_map(|(wave, it)| Some((wave.name.clone(), it.target.clone()?)));
         Self {
             targets: targets.collect(),
+            rollback: outcome.rollback.clone(),
             report,
             views,
         }
@@ -36,34 +38,21 @@ impl RolloutView {
         let wave = self.report.waves.iter().find(|wave| wave.name == name);
         let clusters = wave.into_iter().flat_map(|wave| &wave.clusters);
         let plan = |cluster: &crate::report::ClusterRollout| {
-            let view = self.views.get(&cluster.name)?;
             let unread = || {
                 ClusterPlan::failed(
                     &cluster.name,
                     format!("its plan cannot be shown: {}", cluster.reason),
                 )
             };
-            let plan = view.previews.get(self.targets.get(name)?).cloned();
+            let (view, target) = (self.views.get(&cluster.name), self.targets.get(name)?);
+            let plan = view.and_then(|it| it.previews.get(target)).cloned();
             // A paused cluster is no part of the approval, and asks for its own later.
             plan.or_else(|| (cluster.is_due && cluster.state != Phase::Paused).then(unread))
         };
         clusters.filter_map(plan).collect()
     }
 
-    /// The id of the rollback's plan, and that plan in words. `clusters` are as they are now.
-    pub fn rollback(&self, clusters: &[Arc<ClusterView>]) -> Option<(&str, String)> {
-        let plan = self.report.rollback.as_ref()?;
-        let nodes = clusters.iter().filter_map(|it| {
-            Some((
-                it.status.name.as_str(),
-                it.cluster_objects.claims.as_ref()?.len(),
-            ))
-        });
-        let nodes = BTreeMap::from_iter(nodes);
-        Some((&plan.plan, plan.describe(|name| nodes.get(name).copied())))
-    }
-
-    /// As it was when the report was made.
+    /// As it was when the report was made, if it had a plan to approve.
     pub fn cluster(&self, name: &str) -> Option<&ClusterView> {
         self.views.get(name).map(Arc::as_ref)
     }

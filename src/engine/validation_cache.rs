@@ -1,6 +1,6 @@
 //! Validates a cluster's assignment again whenever something that it was judged on has changed.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{Crd, LiveObject, Minor, ObjectId, Role, Status};
@@ -16,10 +16,12 @@ pub struct ValidationCache(Vec<Validation>);
 
 #[derive(Debug)]
 struct Validation {
-    desired: Arc<Desired>,
+    /// It must not keep a render that nothing else needs.
+    desired: Weak<Desired>,
     basis: Basis,
     /// For each object of the render, in order.
     verdicts: Box<[Option<Vec<Problem>>]>,
+    between_pools: Option<Vec<(ObjectId, Problem)>>,
     findings: Arc<[Finding]>,
 }
 
@@ -57,26 +59,49 @@ impl PartialEq for SameCrd {
 impl ValidationCache {
     pub fn on(&mut self, desired: &Arc<Desired>, observed: &Observed) -> Arc<[Finding]> {
         let basis = Basis::of(desired, observed);
-        let is_same_render = |known: &Validation| Arc::ptr_eq(&known.desired, desired);
+        let is_same_render = |known: &Validation| known.desired.as_ptr() == Arc::as_ptr(desired);
+        self.0.retain(|it| it.desired.strong_count() > 0);
         if let Some(known) = (self.0.iter()).find(|it| is_same_render(it) && it.basis == basis) {
             return Arc::clone(&known.findings);
         }
         let standing = self.0.iter().flat_map(|it| it.standing(desired, &basis));
-        let mut verdicts = Verdicts::from_iter(standing);
+        let mut earlier = self
+            .0
+            .iter()
+            .filter_map(|it| Some((it, it.desired.upgrade()?)));
+        let alike = earlier.find(|(_, earlier)| has_same_pools(earlier, desired));
+        let mut verdicts = Verdicts {
+            objects: standing.collect(),
+            between_pools: alike.and_then(|(it, _)| it.between_pools.clone()),
+        };
         let findings = validate::check_with(desired, Against::Live(observed), &mut verdicts);
         let findings = Arc::<[Finding]>::from(findings);
-        // A render that only this still holds will never be asked about again.
-        (self.0).retain(|it| Arc::strong_count(&it.desired) > 1 && !is_same_render(it));
+        self.0.retain(|it| !is_same_render(it));
         self.0.drain(..(self.0.len() + 1).saturating_sub(MAX_KEPT));
         let ids = desired.rendered.objects.keys();
+        self.0.reserve_exact(1);
         self.0.push(Validation {
-            desired: Arc::clone(desired),
+            desired: Arc::downgrade(desired),
             basis,
-            verdicts: ids.map(|id| verdicts.remove(id)).collect(),
+            verdicts: ids.map(|id| verdicts.objects.remove(id)).collect(),
+            between_pools: verdicts.between_pools,
             findings: Arc::clone(&findings),
         });
         findings
     }
+}
+
+/// Whether the checks between pools would see no difference.
+fn has_same_pools(a: &Desired, b: &Desired) -> bool {
+    let [a, b] = [a, b].map(|it| &it.rendered.objects);
+    let is_alike = |(a, b): (&Arc<Manifest>, &Arc<Manifest>)| {
+        let is_same = |name: &&str| match [a, b].map(|it| it.spec_field(name)) {
+            [Some(a), Some(b)] => a.same_value(b),
+            [a, b] => a.is_none() && b.is_none(),
+        };
+        a.api_version == b.api_version && validate::COMPARED_FIELDS.iter().all(is_same)
+    };
+    a.keys().eq(b.keys()) && a.values().zip(b.values()).all(is_alike)
 }
 
 impl Basis {
@@ -115,7 +140,9 @@ impl Validation {
                 .values()
                 .filter(|it| !it.id.is_pool())
         }
-        let own = &*self.desired;
+        let Some(own) = &self.desired.upgrade() else {
+            return Vec::new();
+        };
         if self.basis.shared != basis.shared
             || own.catalogs().instance_types() != desired.catalogs().instance_types()
             || !others(own).eq(others(desired))
@@ -181,6 +208,44 @@ mod tests {
             results[..5].windows(2).all(|it| it[0] != it[1]),
             "{results:#?}"
         );
+    }
+
+    #[test]
+    fn pools_are_compared_again_once_a_field_that_ranks_them_has_changed() {
+        let labelled = |name, arch| {
+            let only = json!([{"key": "kubernetes.io/arch", "operator": "In", "values": [arch]}]);
+            let pool = with(pool(name), "/spec/template/spec/requirements", only);
+            with(
+                pool,
+                "/spec/template/metadata",
+                json!({"labels": {"team": "a"}}),
+            )
+        };
+        let renders = [
+            ("/spec/limits/cpu", json!(1000)),
+            ("/spec/weight", json!(9)),
+            ("/spec/replicas", json!(1)),
+            ("/spec/template/metadata", json!({})),
+        ]
+        .map(|(field, value)| {
+            let arm = with(labelled("arm", "arm64"), field, value);
+            Arc::new(desired(
+                "",
+                &[class("general"), arm, labelled("x86", "amd64")],
+            ))
+        });
+        let (observed, mut cache) = (Server::default().observed(), ValidationCache::default());
+        let mut overlaps = Vec::new();
+        for render in &renders {
+            let whole = validate::check(render, Against::Live(&observed));
+            assert_eq!(cache.on(render, &observed)[..], whole);
+            let overlap = whole
+                .iter()
+                .find(|it| it.code == validate::Code::OverlappingPools);
+            overlaps.push(overlap.map(|it| it.message.clone()));
+        }
+        overlaps.dedup();
+        assert_eq!(overlaps.len(), renders.len(), "{overlaps:#?}");
     }
 
     #[test]

@@ -55,6 +55,7 @@ pub struct ClusterView {
     pub(super) unchanged_until: Option<Timestamp>,
 }
 
+#[derive(Clone)]
 pub struct Planned {
     pub plan: Plan,
     pub findings: Arc<[validate::Finding]>,
@@ -187,7 +188,7 @@ impl ClusterView {
             stopped_elsewhere: None,
             connection: Err(observed.as_ref().err().cloned().unwrap_or_else(unanswered)),
             in_force: observed.as_ref().map(InForce::all_on).unwrap_or_default(),
-            cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment.newest.clone()),
+            cluster_objects: ClusterObjects::new(observed.as_ref().ok(), assignment),
             status,
         };
         let (Some(plans), Ok(observed), Some(newest)) = (plans, observed, &assignment.newest)

@@ -35,9 +35,9 @@ use crate::model::cluster::{Knowledge, Observed, WriteError};
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
-/// A delivery holds several copies of its cluster's objects, and a commit starts one everywhere.
-static NEW_ASSIGNMENTS: ConcurrencyLimiter =
-    ConcurrencyLimiter::new(64, Duration::from_millis(500));
+/// A commit or a timer starts a pass everywhere at once, and each holds several copies of its
+/// cluster's objects. Only news from a cluster goes past this queue.
+static PASSES: ConcurrencyLimiter = ConcurrencyLimiter::new(64, Duration::from_millis(500));
 
 const AFTER_NO_ANSWER: Duration = Duration::from_secs(1);
 
@@ -112,16 +112,24 @@ impl Worker {
             self.connection = connection.as_ref().ok().cloned();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
             self.pod_watcher.disconnect();
-            let mut is_limited = false;
+            let mut has_news = true;
             loop {
                 let rest = match &watched {
-                    // Boxed, or the task would keep room for a whole delivery while it rests.
-                    Ok((watch, connection)) if is_limited => {
-                        NEW_ASSIGNMENTS
-                            .take(Box::pin(self.pass(connection, watch)))
-                            .await
+                    Ok((watch, connection)) => {
+                        let news = async {
+                            if !has_news {
+                                watch.changed().await;
+                            }
+                        };
+                        // Boxed, or the task would keep room for a whole delivery while it waits.
+                        let pass = async { Box::pin(self.pass(connection, watch)).await };
+                        let rest = PASSES.take_unless(news, pass).await;
+                        if rest.is_zero() && !has_news {
+                            // The look at its own write queues behind the other clusters' writes.
+                            watch.mark_seen();
+                        }
+                        rest
                     }
-                    Ok((watch, connection)) => Box::pin(self.pass(connection, watch)).await,
                     Err(unknown) => {
                         let assignment = self.assignments.borrow_and_update().clone();
                         let picture = WatchSnapshot::of_nothing(unknown.clone());
@@ -131,14 +139,13 @@ impl Worker {
                 };
                 let news =
                     OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
-                is_limited = tokio::select! {
+                has_news = tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
                     Ok(()) = connections.changed() => break,
-                    Ok(()) = self.assignments.changed() => true,
-                    // The look at its own write queues behind the other clusters' writes.
-                    () = std::future::ready(()), if rest.is_zero() => is_limited,
-                    Some(()) = news => false,
+                    Some(()) = news => true,
+                    Ok(()) = self.assignments.changed() => false,
+                    () = std::future::ready(()), if rest.is_zero() => has_news,
                     () = tokio::time::sleep(rest) => false,
                 };
             }
@@ -233,7 +240,11 @@ impl Worker {
         let expires = plan.expires();
         let delivers_own =
             assignment.desired.is_some() && order.withheld.is_none() && desired.rejected.is_none();
-        grant.inspect(|grant| grant.note(delivers_own.then_some(plan)));
+        match grant {
+            Some(grant) if delivers_own => grant.note(delivery, known, Outcome::of(plan)),
+            Some(grant) => grant.forget(),
+            None => {}
+        }
         plans.worker = worker;
         raised.extend(fights);
         raised.extend(self.intervention_writer.findings());
@@ -284,13 +295,13 @@ impl Worker {
             };
             let start = Instant::now();
             let outcome = delivery
-                .run_from(own.plan, known.clone(), failures, still_wanted)
+                .run_once(own.plan, known.clone(), failures, still_wanted)
                 .await;
             self.recorder.meters.delivered(&outcome, start.elapsed());
             let has_changed = self.conclude(desired, &outcome, watch).await;
             grant
                 .filter(|_| delivers_own)
-                .inspect(|grant| grant.add(outcome));
+                .inspect(|grant| grant.note(delivery, known, outcome));
             if has_changed || writes_first {
                 return Duration::ZERO;
             }
@@ -345,7 +356,7 @@ impl Worker {
         }
         if self
             .dry_runs
-            .refresh(connection, &plan, Purpose::Write)
+            .refresh(connection, &plan, known, Purpose::Write)
             .await
         {
             plan = plan_on(known, &failures);
@@ -369,20 +380,23 @@ impl Worker {
         connection: &Connection,
         known: &mut Observed,
     ) {
-        if let (Some(newest), Some(own)) = (&assignment.newest, &assignment.desired)
-            && !Arc::ptr_eq(newest, own)
-        {
-            let mut planned = self.preview(connection, newest, known).await;
-            planned.plan.postpone(Plans::WAITS);
-            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
-            plans.newest = Some(planned);
-        }
         for (key, desired) in &assignment.previews {
             let planned = self.preview(connection, desired, known).await;
             plans.previews.insert(key.clone(), planned);
         }
-        // The report of a `sync` needs the replies to what it has written.
-        if assignment.grant.is_none() {
+        if let (Some(newest), Some(own)) = (&assignment.newest, &assignment.desired)
+            && !Arc::ptr_eq(newest, own)
+        {
+            let mut previews = assignment.previews.values().zip(plans.previews.values());
+            let mut planned = match previews.find(|(it, _)| Arc::ptr_eq(it, newest)) {
+                Some((_, planned)) => planned.clone(),
+                None => self.preview(connection, newest, known).await,
+            };
+            planned.plan.postpone(Plans::WAITS);
+            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
+            plans.newest = Some(planned);
+        }
+        if !assignment.grant.as_deref().is_some_and(Grant::is_midway) {
             self.dry_runs
                 .retain(plans.all().map(|planned| &planned.plan));
         }

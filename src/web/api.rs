@@ -69,9 +69,11 @@ pub async fn cluster(
     State(site): State<Arc<WebState>>,
     Path(name): Path<String>,
 ) -> Result<Response, Refusal> {
-    let views = detail::views(&site.fleet_state)?;
-    let view = detail::find(&views, &name)?;
-    Ok(Json(ClusterDetail::of(view, &site.fleet_state)).into_response())
+    let view = match site.fleet_state.cluster(&name) {
+        Some(view) => view,
+        None => Arc::clone(detail::find(&detail::views(&site.fleet_state)?, &name)?),
+    };
+    Ok(Json(ClusterDetail::of(&view, &site.fleet_state)).into_response())
 }
 
 pub async fn pool(

@@ -15,7 +15,7 @@ use crate::decide::health::{Finding, Pool};
 use crate::decide::plan::State;
 use crate::engine::{ClusterView, FleetState};
 use crate::model::karpenter::{
-    ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Reason, Requirements, Role,
+    Claim, ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Reason, Requirements, Role,
     StringMap,
 };
 use crate::model::suggest;
@@ -99,13 +99,39 @@ pub fn whole_fleet(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Re
         .ok_or((STARTING.0, STARTING.1.into()))
 }
 
-pub fn find<'a>(views: &'a [Arc<ClusterView>], name: &str) -> Result<&'a ClusterView, Refusal> {
+pub fn find<'a>(
+    views: &'a [Arc<ClusterView>],
+    name: &str,
+) -> Result<&'a Arc<ClusterView>, Refusal> {
     let view = views.iter().find(|view| view.status.name == name);
-    view.map(AsRef::as_ref).ok_or_else(|| {
+    view.ok_or_else(|| {
         let names = views.iter().map(|view| view.status.name.as_str());
         let help = suggest::did_you_mean(name, names).map(|help| format!(" ({help})"));
         let why = format!("no cluster is named `{name}`{}\n", help.unwrap_or_default());
         (StatusCode::NOT_FOUND, why)
+    })
+}
+
+/// Those about the pool, its class or any of its nodes. Karpenter calls a pool Ready even while it
+/// can launch nothing.
+pub fn findings_of_pool<'a>(
+    view: &'a ClusterView,
+    name: &'a str,
+) -> impl Iterator<Item = &'a Finding> {
+    view.status.findings.iter().filter(move |finding| {
+        let (object, mut pools) = (&finding.object, view.status.pools.iter());
+        let is_its_object = match object.role() {
+            Some(Role::Pool) => object.name == name,
+            Some(Role::Class) => {
+                pools.any(|it| it.name == name && it.class.as_ref() == Some(&object.name))
+            }
+            _ => false,
+        };
+        let mut claims = view.cluster_objects.claims.iter().flatten();
+        let is_offender = |claim: &Arc<Claim>| {
+            finding.offenders.contains_key(&claim.metadata.name) && claim.pool() == Some(name)
+        };
+        is_its_object || (!finding.offenders.is_empty() && claims.any(is_offender))
     })
 }
 
@@ -183,16 +209,6 @@ impl<'a> PoolDetail<'a> {
                 now,
             )
         });
-        let concerns = |finding: &&Finding| {
-            let has_offender = nodes
-                .iter()
-                .flatten()
-                .any(|node| finding.offenders.contains_key(&node.claim));
-            has_offender
-                || finding.object == id
-                || spec.and_then(PoolSpec::class).as_ref() == Some(&finding.object)
-        };
-        let findings = view.status.findings.iter().filter(concerns).collect();
         let others = views.iter().filter(|other| other.status.name != cluster);
         let others = others.map(|other| Sibling::of(other, name));
         let Sibling { state, status, .. } = Sibling::of(view, name);
@@ -201,7 +217,7 @@ impl<'a> PoolDetail<'a> {
             name,
             status,
             state,
-            findings,
+            findings: findings_of_pool(view, name).collect(),
             nodes,
             budget: budget.unwrap_or_default(),
             manifest: Explanation::new(

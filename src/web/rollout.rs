@@ -98,8 +98,8 @@ pub async fn plan(
         )
     };
     if subject.rollback {
-        let rollback = view.rollback(&site.fleet_state.clusters().unwrap_or_default());
-        let (plan, text) = rollback.map(|(id, text)| (id.to_owned(), text)).unzip();
+        let rollback = site.fleet_state.preview_rollback().await;
+        let (plan, text) = rollback.map(|it| (it.id, it.text)).unzip();
         return Ok(Json(ShownPlan {
             plan,
             held: Vec::new(),

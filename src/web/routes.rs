@@ -83,6 +83,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     get("/pools/{pool}", pages::pools::across_clusters, "A pool in every cluster"),
     get("/rollout", pages::rollout::page, "The Rollout page"),
     post("/rollout/preview", pages::emergency::preview, "What an emergency command would do, for its dialog").text("text/html"),
+    post("/rollout/rollback", pages::rollout::preview_rollback, "What a rollback would do, for its dialog").text("text/html"),
     get("/search", pages::search::page, "The Search page"),
 
     get("/api/v1/agents", agents::list, "Each agent's version and link").json::<AgentList>(),

@@ -15,7 +15,7 @@ const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded")
 const PAUSE: &str = r#"{"action": "pause", "by": "someone else"}"#;
 
 /// The status for nobody, for a viewer and for an operator.
-const TABLE: [(&str, &str, [u16; 3]); 44] = [
+const TABLE: [(&str, &str, [u16; 3]); 45] = [
     ("GET", "/", [303, 200, 200]),
     ("GET", "/capacity", [303, 200, 200]),
     ("GET", "/clusters/{cluster}", [303, 200, 200]),
@@ -30,6 +30,7 @@ const TABLE: [(&str, &str, [u16; 3]); 44] = [
     ("GET", "/pools/{pool}", [303, 200, 200]),
     ("GET", "/search", [303, 200, 200]),
     ("POST", "/rollout/preview", [401, 403, 422]),
+    ("POST", "/rollout/rollback", [401, 403, 409]),
     ("GET", "/api/v1/agents", [401, 200, 200]),
     ("POST", "/api/v1/agents", [401, 403, 422]),
     ("GET", "/api/v1/agents/link", [400; 3]),

@@ -142,10 +142,18 @@ fn an_operator_freezes_pauses_approves_a_hold_and_rolls_back_with_no_waves() -> 
         .says("spec.weight: 9 → 5");
     await_complete(&hub, &revision);
 
+    let changes = "It changes NodePool/web spec.weight";
+    let dialog = hub.post(
+        "/rollout/rollback",
+        &[("content-type", "application/json")],
+        "{}",
+    );
+    assert!(dialog.body.contains(changes), "{}", dialog.body);
     fleet
         .project
         .operate(&hub, &["rollout", "rollback"])
         .exits(0)
+        .says(changes)
         .says(&tagged[..7]);
     wait_for("the rollback", || (live() == before).then_some(()))?;
     let history = fleet

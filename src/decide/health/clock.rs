@@ -33,6 +33,11 @@ impl Clock {
         is_older
     }
 
+    /// The opposite, for a time whose ageing a watch reports. It sets no time to look again.
+    pub fn is_watched_within(&self, time: Timestamp, limit: SignedDuration) -> bool {
+        self.now.duration_since(time) <= limit
+    }
+
     /// Every answer so far stays the same up to this time.
     pub fn holds_until(&self) -> Timestamp {
         self.holds_until.get()

@@ -102,7 +102,10 @@ fn down(facts: &ClusterIndex<'_>) -> Option<Finding> {
             .is_none_or(|at| at.duration_since(*renewed) <= facts.settings.controller_down_after)
     });
     let since = renewed.or_else(|| unavailable?.last_transition_time);
-    if !facts.older(since, facts.settings.controller_down_after) {
+    let limit = facts.settings.controller_down_after;
+    let is_current = limit > 2 * Lease::ROUTINE_RENEWAL
+        && renewed.is_some_and(|it| facts.clock.is_watched_within(it, Lease::ROUTINE_RENEWAL));
+    if is_current || !facts.older(since, limit) {
         return None;
     }
     let message = "Karpenter is not running, so no node is launched, replaced or removed, \

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use litemap::LiteMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -27,7 +28,8 @@ pub struct Pool {
     pub claims: Option<usize>,
     pub drifted_nodes: Option<usize>,
     /// CPU, memory, and every resource that the pool limits.
-    pub usage: BTreeMap<String, Usage>,
+    #[schemars(with = "BTreeMap<String, Usage>")]
+    pub usage: LiteMap<String, Usage>,
     /// What we have laid over Git for a while.
     pub interventions: Vec<String>,
 }

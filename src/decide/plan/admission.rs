@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::content::Content;
 use super::marks::Admitted;
 use super::{Field, Standing};
-use crate::model::cluster::{ApiKind, FIELD_MANAGER, Request, WriteError};
+use crate::model::cluster::{ApiKind, FIELD_MANAGER, Observed, Request, WriteError};
 use crate::model::humanize::{digest, list};
 use crate::model::intervention::{merged, patch_between};
 use crate::model::karpenter::{
@@ -32,10 +32,17 @@ pub struct DryRunKey(String);
 /// The server's answer to a write.
 #[derive(Clone, Debug)]
 pub struct Reply {
-    /// `None` for a delete.
+    /// `None` for a delete, and for a dry run in which admission played no part.
     pub stored: Result<Option<Arc<LiveObject>>, WriteError>,
     pub warnings: Vec<String>,
     pub time: Timestamp,
+}
+
+impl Reply {
+    /// Whether a plan made with it can differ from one made without.
+    pub fn has_news(&self) -> bool {
+        !matches!(self.stored, Ok(None)) || !self.warnings.is_empty()
+    }
 }
 
 pub type Replies = BTreeMap<DryRunKey, Reply>;
@@ -102,7 +109,8 @@ pub(super) struct Stored {
 
 impl Stored {
     /// `None` if admission plays no part in the object.
-    pub fn of(standing: &Standing, reply: &LiveObject, schema: &Schema) -> Option<Self> {
+    pub fn of(standing: &Standing, reply: &LiveObject, observed: &Observed) -> Option<Self> {
+        let schema = observed.kinds.get(&standing.id.kind)?.schema()?;
         let sent = standing.wanted.clone()?.under(&standing.lasting);
         let saved = Content::of_live(reply, &[&sent]);
         let [before, after] = [&sent, &saved].map(|content| content.to_object(schema));

@@ -128,7 +128,7 @@ pub fn lay_over_live(
             None => rendered.objects.remove(&change.id),
         };
     }
-    desired.rendered = rendered;
+    desired.rendered = rendered.into();
     Ok(())
 }
 

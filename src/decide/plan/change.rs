@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
+use super::admission::Stored;
 use super::marks::Marks;
 use super::{
     Admission, AffectedWorkload, Desired, DryRun, Field, Forecast, Hold, HoldKind, Survey, strands,
 };
-use crate::model::cluster::{ApiKind, Knowledge, Request};
+use crate::model::cluster::{ApiKind, Knowledge, Observed, Request};
 use crate::model::code::Code;
 use crate::model::humanize::digest;
 use crate::model::karpenter::{Effect, FieldPath, LiveObject, ObjectId};
@@ -177,6 +178,15 @@ impl Change {
             })
     }
 
+    /// It reads the same in a report, and takes a tenth of the memory.
+    pub fn without_requests(mut self) -> Self {
+        self.admission.dry_run = None;
+        if self.next.goes_ahead() {
+            self.next = Next::Later;
+        }
+        self
+    }
+
     /// Whether it replaces or removes a node, or may.
     pub fn disrupts(&self) -> bool {
         self.forecast
@@ -285,18 +295,24 @@ impl Plan {
         changes.filter_map(|change| Some((change, change.admission.dry_run.as_ref()?)))
     }
 
-    /// A copy that does not keep the cluster's objects in memory.
-    pub fn without_objects(&self) -> Self {
+    /// Whether admission plays a part in an object, going by what its dry run would store.
+    pub fn is_mutated(&self, id: &ObjectId, stored: &LiveObject, observed: &Observed) -> bool {
+        let standing = self.survey.objects.get(id);
+        standing.is_none_or(|it| Stored::of(it, stored, observed).is_some())
+    }
+
+    /// All that an operator agrees to, in a form that is small enough to keep for a whole fleet.
+    pub fn only_disruptions(&self) -> Self {
+        let changes = self.disruptions().cloned();
         Self {
-            survey: Survey {
-                objects: BTreeMap::new(),
-                unread: self.survey.unread.clone(),
-                unknown: self.survey.unknown.clone(),
-            },
-            changes: self.changes.clone(),
-            held: self.held.clone(),
-            hold: self.hold.clone(),
+            changes: changes.map(Change::without_requests).collect(),
+            ..Self::default()
         }
+    }
+
+    /// Whether all of the cluster was read, and nothing is left to do or to say.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.hold.is_none() && self.survey.unknown.is_empty()
     }
 
     /// Whether it only brings a commit's changes to our own objects, and undoes nobody's edit.

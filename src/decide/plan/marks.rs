@@ -197,6 +197,13 @@ impl Applied {
             name: String,
         }
         let mark = live.metadata.annotations.get(APPLIED);
+        // This is asked many times on each pass, and most marks start with the name.
+        let has_own_name = |mark: &&String| {
+            let rest = mark.strip_prefix(r#"{"name":""#);
+            rest.and_then(|it| it.strip_prefix(&live.metadata.name))
+                .is_some_and(|it| it.starts_with('"'))
+        };
+        let mark = mark.filter(|mark| !has_own_name(mark));
         let named = mark.and_then(|mark| serde_json::from_str::<Named>(mark).ok());
         named.is_some_and(|it| it.name != live.metadata.name)
     }

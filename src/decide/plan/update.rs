@@ -108,11 +108,8 @@ fn admission(
     let request = request::apply(context.desired, api, standing, wanted, &Admitted::default());
     let dry_run = DryRun::of(standing, api.clone(), request);
     let reply = context.replies.get(&dry_run.key);
-    let stored = reply.and_then(|reply| {
-        let view = context.observed.kinds.get(&standing.id.kind)?;
-        let schema = view.schema()?;
-        Stored::of(standing, reply.stored.as_ref().ok()?.as_deref()?, schema)
-    });
+    let stored = reply.and_then(|reply| reply.stored.as_ref().ok()?.as_deref());
+    let stored = stored.and_then(|stored| Stored::of(standing, stored, context.observed));
     let admission = Admission {
         dry_run: Some(dry_run),
         mutations: Vec::new(),

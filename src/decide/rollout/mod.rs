@@ -12,6 +12,7 @@
 mod admission;
 mod command;
 mod event;
+mod freshness;
 mod gate;
 mod halt;
 mod member;
@@ -115,6 +116,11 @@ impl Rollout {
     /// Takes in what a worker last saw.
     pub fn observe(&mut self, name: &str, reachability: Reachability) {
         let member = self.members.entry(name.into()).or_default();
+        if member.reachability == reachability {
+            // The worker has dropped its old copy.
+            member.reachability = reachability;
+            return;
+        }
         let is_only_nodes = member.reachability.differs_only_in_detail(&reachability);
         member.observe(reachability, &self.writer);
         if !(is_only_nodes && self.at_gate.contains(name)) {

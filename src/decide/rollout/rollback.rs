@@ -1,11 +1,13 @@
 //! Returns clusters to an earlier release, after a failure or on an operator's command.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::halt::Fingerprint;
 use super::record::{State, Transition, Version};
-use super::{Cause, EventKind, Halt, Phase, Record, ReleaseKey, Step};
+use super::{Cause, EventKind, Halt, Phase, Record, Release, ReleaseKey, Step};
 use crate::model::humanize::{count, digest};
+use crate::model::karpenter::{ObjectId, differences};
+use crate::repo::render::Desired;
 
 /// What `rollout rollback` would do.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +20,25 @@ impl RollbackPlan {
     pub fn id(&self) -> String {
         let targets = self.clusters.iter().map(|(name, to)| (name, &to.key));
         digest(&(&self.from, Vec::from_iter(targets)))
+    }
+
+    /// What differs between a cluster's render and its target, as in `NodePool/web spec.weight`.
+    /// `None` unless `target` gives the cluster exactly the render that it is to return to.
+    pub fn fields(&self, name: &str, now: &Desired, target: &Release) -> Option<Vec<String>> {
+        let is_exact = target.digest(name) == Some(&self.clusters.get(name)?.digest);
+        let target = target.desired_for(name).filter(|_| is_exact)?;
+        let [now, target] = [now, target].map(|it| &it.rendered.objects);
+        let of_object = |id: &ObjectId| match (now.get(id), target.get(id)) {
+            (Some(now), Some(target)) if now == target => Vec::new(),
+            (Some(now), Some(target)) => {
+                let fields = differences(&now.to_json(), &target.to_json()).into_iter();
+                fields.map(|it| format!("{id} {}", it.path)).collect()
+            }
+            (Some(_), None) => vec![format!("{id} (not in that revision)")],
+            (None, _) => vec![format!("{id} (only in that revision)")],
+        };
+        let ids = BTreeSet::from_iter(now.keys().chain(target.keys()));
+        Some(ids.into_iter().flat_map(of_object).collect())
     }
 }
 

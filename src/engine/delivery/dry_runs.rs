@@ -27,6 +27,8 @@ pub struct DryRuns(Mutex<Replies>);
 pub enum Purpose {
     Write,
     Preview,
+    /// A run whose writes are all dry runs, and which takes these replies as theirs.
+    DryRun,
 }
 
 impl DryRuns {
@@ -34,8 +36,14 @@ impl DryRuns {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Sends those that have no reply, or too old a one. If it sent any, plan again.
-    pub async fn refresh(&self, connection: &Connection, plan: &Plan, purpose: Purpose) -> bool {
+    /// Sends those that have no reply, or too old a one. Says whether that can change the plan.
+    pub async fn refresh(
+        &self,
+        connection: &Connection,
+        plan: &Plan,
+        observed: &Observed,
+        purpose: Purpose,
+    ) -> bool {
         let due: Vec<_> = {
             let (replies, now) = (self.replies(), Timestamp::now());
             let due = |(change, dry_run): &(&Change, &DryRun)| {
@@ -47,10 +55,18 @@ impl DryRuns {
         for (change, DryRun { api, request, .. }) in &due {
             sent.push(write(connection, api, &change.id.name, request, true));
         }
-        let replies = join_all(sent).await;
-        let keys = due.iter().map(|(_, dry_run)| dry_run.key.clone());
-        self.replies().extend(keys.zip(replies));
-        !due.is_empty()
+        let mut has_changed = false;
+        for ((change, dry_run), mut reply) in due.into_iter().zip(join_all(sent).await) {
+            if let Ok(stored) = &mut reply.stored
+                && purpose != Purpose::DryRun
+            {
+                stored.take_if(|it| !plan.is_mutated(&change.id, it, observed));
+            }
+            has_changed |= reply.has_news();
+            let before = self.replies().insert(dry_run.key.clone(), reply);
+            has_changed |= before.is_some_and(|it| it.has_news());
+        }
+        has_changed
     }
 
     /// What a revision would do to a cluster, given no consent.
@@ -64,7 +80,10 @@ impl DryRuns {
     ) -> Plan {
         let preview = || plan::preview(desired, observed, findings, &self.replies(), now);
         let plan = preview();
-        match self.refresh(connection, &plan, Purpose::Preview).await {
+        match self
+            .refresh(connection, &plan, observed, Purpose::Preview)
+            .await
+        {
             true => preview(),
             false => plan,
         }
@@ -74,7 +93,10 @@ impl DryRuns {
     pub fn retain<'a>(&self, plans: impl Iterator<Item = &'a Plan>) {
         let dry_runs = plans.flat_map(Plan::dry_runs);
         let keys: BTreeSet<_> = dry_runs.map(|(_, dry_run)| &dry_run.key).collect();
-        self.replies().retain(|key, _| keys.contains(key));
+        // An emptied map would keep its room.
+        let mut replies = self.replies();
+        let kept = std::mem::take(&mut *replies).into_iter();
+        *replies = kept.filter(|(key, _)| keys.contains(key)).collect();
     }
 }
 

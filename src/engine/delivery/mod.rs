@@ -12,13 +12,17 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::decide::plan::{self, Change, Consent, Context, HoldKind, Phase, Plan, Reply, Write};
+use crate::decide::drift::UserData;
+use crate::decide::plan::{
+    self, Change, Consent, Context, HoldKind, Next, Phase, Plan, Reply, Scene, Write,
+};
 use crate::io::kube::{Connection, Scope, Watch};
 use crate::model::cluster::{Observed, Unknown, WriteError};
 use crate::model::humanize::list;
 use crate::model::karpenter::{LiveObject, ObjectId};
 use crate::repo::render::Desired;
 use crate::repo::validate::Finding;
+use crate::report::{ClusterPlan, Run};
 pub use dry_runs::{DryRuns, Purpose};
 pub use workloads::WorkloadCache;
 
@@ -102,6 +106,14 @@ pub async fn await_echo(
 }
 
 impl Outcome {
+    /// Of a run that has written nothing.
+    pub fn of(plan: &Plan) -> Self {
+        Self {
+            plan: plan.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Takes in a later run on the same cluster.
     pub fn extend(&mut self, later: Self) {
         let mut written = std::mem::take(&mut self.written);
@@ -146,6 +158,32 @@ impl Delivery<'_> {
         earlier: BTreeMap<ObjectId, Failure>,
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
+        self.run_until(|_| false, plan, observed, earlier, still_wanted)
+            .await
+    }
+
+    /// The same, for a worker. It plans again as soon as its watch shows the writes, so this does
+    /// not once the whole plan has been written.
+    pub async fn run_once(
+        self,
+        plan: Plan,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn(&Plan) -> bool,
+    ) -> Outcome {
+        let is_done = Progress::has_written_all;
+        self.run_until(is_done, plan, observed, earlier, still_wanted)
+            .await
+    }
+
+    async fn run_until(
+        self,
+        is_done: fn(&Progress) -> bool,
+        plan: Plan,
+        observed: Observed,
+        earlier: BTreeMap<ObjectId, Failure>,
+        still_wanted: impl Fn(&Plan) -> bool,
+    ) -> Outcome {
         let mut progress = Progress {
             observed,
             fresh: false,
@@ -177,6 +215,10 @@ impl Delivery<'_> {
                     Err(unknown) => progress.outcome.lost = Some(unknown),
                 }
             }
+            if is_done(&progress) {
+                progress.outcome.plan.changes.clear();
+                return progress.outcome;
+            }
             let mut failures = earlier.clone();
             failures.extend(progress.outcome.failures.clone());
             progress.outcome.plan = match progress.outcome.lost {
@@ -196,10 +238,14 @@ impl Delivery<'_> {
         self.workloads.attach(observed);
         let mut plan = self.plan(observed, failures);
         let purpose = match self.dry_run {
-            true => Purpose::Preview,
+            true => Purpose::DryRun,
             false => Purpose::Write,
         };
-        if self.dry_runs.refresh(self.connection, &plan, purpose).await {
+        if self
+            .dry_runs
+            .refresh(self.connection, &plan, observed, purpose)
+            .await
+        {
             plan = self.plan(observed, failures);
         }
         if self
@@ -229,6 +275,27 @@ impl Delivery<'_> {
             replies: &self.dry_runs.replies(),
             now: Timestamp::now(),
         })
+    }
+
+    /// `before` is the cluster as it was before the outcome's writes.
+    pub fn report(self, before: &Observed, outcome: &Outcome, user_data: UserData) -> ClusterPlan {
+        // The server's replies may have changed since the first plan.
+        let first = (!outcome.written.is_empty()).then(|| self.plan(before, &BTreeMap::new()));
+        let run = Run {
+            scene: Scene {
+                plan: first.as_ref().unwrap_or(&outcome.plan),
+                observed: before,
+                catalogs: self.desired.catalogs(),
+                now: Timestamp::now(),
+            },
+            warnings: &outcome.warnings,
+            findings: self.findings,
+            written: &outcome.written,
+            dry_run: self.dry_run,
+            left: &outcome.plan,
+            lost: outcome.lost.as_ref(),
+        };
+        ClusterPlan::new(&self.desired.cluster.name, run, user_data)
     }
 
     async fn send(self, batch: Vec<(Change, Write)>, progress: &mut Progress) -> View {
@@ -294,6 +361,15 @@ enum View {
 }
 
 impl Progress {
+    /// Whether every change took one write, and the server stored that as foreseen.
+    fn has_written_all(&self) -> bool {
+        let is_written = |change: &Change| {
+            matches!(&change.next, Next::Write(write) if write.phase <= Phase::Pools
+                && self.sent.contains(&(change.id.clone(), write.phase)))
+        };
+        self.outcome.failures.is_empty() && self.outcome.plan.changes.iter().all(is_written)
+    }
+
     /// The writes of the earliest phase that has any left. Each is sent only so often, so a run ends.
     fn next_batch(&self) -> Vec<(Change, Write)> {
         let may_send = |(change, write): &(&Change, &Write)| {

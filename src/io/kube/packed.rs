@@ -1,22 +1,31 @@
 //! A pool, class or overlay at rest. As trees, its spec and maps take five times the room of their
-//! JSON, and a hub reads them only when something happens in their cluster.
+//! JSON, and a hub reads them only when something happens in their cluster. Most of that JSON is the
+//! same in every cluster, so it is compressed against the first object of its kind.
 
 use std::collections::BTreeMap;
 use std::mem::take;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use serde::Deserialize;
 
 use super::reduced::Reduced;
 use crate::model::cluster::{ClusterError, Knowledge};
 use crate::model::karpenter::{LiveObject, ObjectId};
+use crate::model::memo::Memo;
+
+/// By kind.
+static DICTIONARIES: LazyLock<Memo<Arc<[u8]>, 64>> = LazyLock::new(Memo::default);
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LiveObject")]
 pub struct Packed {
     /// The object without its trees.
     shell: LiveObject,
-    trees: Box<str>,
+    trees: Box<[u8]>,
+    /// Of the trees, uncompressed.
+    length: usize,
+    dictionary: Arc<[u8]>,
 }
 
 impl Reduced for Packed {}
@@ -26,15 +35,19 @@ impl TryFrom<LiveObject> for Packed {
 
     fn try_from(mut live: LiveObject) -> serde_json::Result<Self> {
         live.trim();
-        let trees = serde_json::to_string(&(
+        let trees = serde_json::to_vec(&(
             take(&mut live.spec),
             take(&mut live.metadata.labels),
             take(&mut live.metadata.annotations),
             take(&mut live.status.resources),
         ))?;
+        let dictionary = DICTIONARIES.get(live.kind.as_bytes(), || trees[..].into());
         Ok(Self {
             shell: live,
-            trees: trees.into(),
+            // Copied, since to shrink a vector in place gives nothing back.
+            trees: compress_with_dict(&trees, &dictionary)[..].into(),
+            length: trees.len(),
+            dictionary,
         })
     }
 }
@@ -42,13 +55,16 @@ impl TryFrom<LiveObject> for Packed {
 impl Packed {
     pub fn unpack(&self) -> Result<LiveObject, ClusterError> {
         let mut live = self.shell.clone();
-        let trees = serde_json::from_str(&self.trees);
+        let malformed = |cause: String| ClusterError::malformed(self.id().to_string(), cause);
+        let json = decompress_with_dict(&self.trees, self.length, &self.dictionary);
+        let json = json.map_err(|error| malformed(error.to_string()))?;
+        let json = String::from_utf8(json).map_err(|error| malformed(error.to_string()))?;
         (
             live.spec,
             live.metadata.labels,
             live.metadata.annotations,
             live.status.resources,
-        ) = trees.map_err(|error| ClusterError::malformed(live.id().to_string(), error))?;
+        ) = serde_json::from_str(&json).map_err(|error| malformed(error.to_string()))?;
         Ok(live)
     }
 

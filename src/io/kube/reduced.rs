@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -15,9 +14,6 @@ use crate::model::karpenter::{
     Claim, Controller, Crd, Event, Lease, LiveObject, Node, NodeMetadata,
 };
 use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Volume, VolumeClaim};
-
-/// Karpenter renews its Lease every two seconds.
-const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -107,7 +103,7 @@ impl Reduced for Lease {
                     .duration_since(before?.spec.renew_time?),
             )
         };
-        gap().is_none_or(|gap| gap.abs() > ROUTINE_RENEWAL)
+        gap().is_none_or(|gap| gap.abs() > Self::ROUTINE_RENEWAL)
     }
 }
 

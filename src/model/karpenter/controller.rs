@@ -1,6 +1,6 @@
 //! What a cluster shows of Karpenter itself. A managed one shows neither of these.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -22,6 +22,9 @@ pub struct LeaseSpec {
 
 impl Lease {
     pub const NAME: &str = "karpenter-leader-election";
+    /// Karpenter renews it every two seconds. A watch reports no renewal within this time, and does
+    /// report, within as long again, a Lease that has gone unrenewed for longer.
+    pub const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
 }
 
 /// Karpenter's Deployment.

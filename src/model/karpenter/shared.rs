@@ -135,12 +135,17 @@ fn domain(key: &str) -> Option<&str> {
 
 impl From<&str> for Group {
     fn from(text: &str) -> Self {
-        let ends = text.match_indices(END);
-        let ends = Vec::from_iter(ends.map_while(|(at, _)| u32::try_from(at).ok()));
+        let ends = (0..)
+            .zip(text.bytes())
+            .filter(|(_, byte)| char::from(*byte) == END);
+        let ends = Vec::from_iter(ends.map(|(at, _)| at));
         Self {
             text: text.into(),
             ends: ends.as_chunks().0.into(),
-            slash: text.split(END).next().and_then(domain).map(str::len),
+            slash: ends
+                .first()
+                .and_then(|end| domain(&text[..*end as usize]))
+                .map(str::len),
         }
     }
 }
@@ -171,24 +176,54 @@ impl<'de> Visitor<'de> for Pairs {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        /// A quantity may be a number.
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Scalar<'a> {
-            Text(#[serde(borrow)] Cow<'a, str>),
-            Other(serde_json::Value),
-        }
-        let text = |scalar: Scalar<'de>| match scalar {
-            // JSON has it only as an escape, and text with one is not borrowed.
-            Scalar::Text(Cow::Owned(text)) => text.replace(END, "\u{fffd}").into(),
-            Scalar::Text(text) => text,
-            Scalar::Other(value) => value.to_string().into(),
-        };
         let mut entries = Vec::with_capacity(32);
-        while let Some((key, value)) = map.next_entry()? {
-            entries.push((text(key), text(value)));
+        while let Some((Scalar(key), Scalar(value))) = map.next_entry()? {
+            entries.push((key, value));
         }
         Ok(Self::of(entries))
+    }
+}
+
+/// A key or value as text. A quantity may be a number.
+#[derive(Default)]
+struct Scalar<'a>(Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Scalar<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Scalar<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a number")
+    }
+
+    /// JSON has [`END`] only as an escape, and text with one is not borrowed.
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self, E> {
+        Ok(Self(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(text.replace(END, "\u{fffd}").into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Self, E> {
+        Ok(Self(number.to_string().into()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Self, E> {
+        Ok(Self(number.to_string().into()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Self, E> {
+        Ok(Self(number.to_string().into()))
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(Self::default())
     }
 }
 

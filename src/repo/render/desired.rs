@@ -22,7 +22,7 @@ pub struct Desired {
     pub fleet: Arc<Fleet>,
     pub cluster: Cluster,
     pub revision: Revision,
-    pub rendered: Rendered,
+    pub rendered: Arc<Rendered>,
     /// If this is a rollback, the commit that it takes back.
     pub rejected: Option<String>,
     /// It is an automatic rollback, which lowers no limit.
@@ -56,7 +56,7 @@ impl Desired {
             fleet: Arc::clone(fleet),
             cluster: cluster.clone(),
             revision: revision.clone(),
-            rendered,
+            rendered: rendered.into(),
             rejected: None,
             keeps_limits: false,
             ancestry: Ancestry::default(),

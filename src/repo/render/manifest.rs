@@ -75,7 +75,7 @@ impl Manifest {
         if let Some(metadata) = fields.get_mut("metadata") {
             metadata.value = clean_metadata(&metadata.value)?;
         }
-        let tree = document.with_data(Data::Map(fields));
+        let tree = document.with_fields(fields);
         tree.get("spec").map(Node::map).transpose()?;
         Ok(Self {
             id,
@@ -116,6 +116,10 @@ impl Manifest {
     /// Null if absent. It is not kept: clusters share most of a tree, and could share none of this.
     pub fn spec(&self) -> Value {
         self.tree.get("spec").map_or(Value::Null, Node::to_json)
+    }
+
+    pub fn spec_field(&self, name: &str) -> Option<&Node> {
+        self.tree.get("spec")?.get(name)
     }
 
     pub fn to_json(&self) -> Value {
@@ -227,7 +231,7 @@ fn clean_metadata(metadata: &Node) -> Result<Node, Diagnostic> {
             field.value = field.value.with_data(Data::Map(kept));
         }
     }
-    Ok(metadata.with_data(Data::Map(fields)))
+    Ok(metadata.with_fields(fields))
 }
 
 fn are_karpenters_finalizers(finalizers: &Node) -> bool {

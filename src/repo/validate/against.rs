@@ -77,7 +77,7 @@ impl<'a> Against<'a> {
 
     /// Whether the object is new, or has another value in this field of its spec than before.
     pub(super) fn changes(self, object: &Subject<'_>, field: &str) -> bool {
-        let differs = |before: &serde_json::Value| before[field] != object.spec[field];
+        let differs = |before: &serde_json::Value| before[field] != object.spec()[field];
         match self {
             Self::Offline(_) => false,
             Self::Base(_, base) => {
@@ -99,11 +99,13 @@ impl<'a> Against<'a> {
             Self::Live(observed) => observed.get(id),
             Self::Offline(_) | Self::Base(..) => None,
         };
-        let class = PoolSpec(&pool.spec).class();
+        let class = PoolSpec(pool.spec()).class();
         let live_class = class.as_ref().and_then(live);
         let in_git = all.iter().find(|object| Some(&object.id) == class.as_ref());
         PoolContext {
-            class_spec: (in_git.map(|class| &class.spec)).or(live_class.map(|class| &class.spec)),
+            class_spec: in_git
+                .map(Subject::spec)
+                .or(live_class.map(|class| &class.spec)),
             live_class,
             live_pool: live(&pool.id),
         }
@@ -111,7 +113,7 @@ impl<'a> Against<'a> {
 
     pub(super) fn missing_class(self, desired: &Desired, pool: &Subject<'_>) -> Option<Problem> {
         let objects = &desired.rendered.objects;
-        let class = PoolSpec(&pool.spec)
+        let class = PoolSpec(pool.spec())
             .class()
             .filter(|class| !objects.contains_key(class))?;
         let absent = match self {

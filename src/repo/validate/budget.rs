@@ -9,7 +9,7 @@ use crate::model::karpenter::{
 };
 
 pub fn check(pool: &Subject<'_>) -> Vec<Problem> {
-    let spec = PoolSpec(&pool.spec);
+    let spec = PoolSpec(pool.spec());
     let unreadable = unreadable_schedules(spec);
     if !unreadable.is_empty() {
         return unreadable;

@@ -10,10 +10,10 @@ const DEFAULT_DATA_SIZE: &str = "20Gi";
 
 pub fn check(class: &Subject<'_>) -> Option<Problem> {
     // Under `amiFamily: Custom` an alias still chooses the image.
-    let alias = class.spec["amiSelectorTerms"][0]["alias"].as_str();
-    let is_bottlerocket = ami_family(&class.spec) == "Bottlerocket"
+    let alias = class.spec()["amiSelectorTerms"][0]["alias"].as_str();
+    let is_bottlerocket = ami_family(class.spec()) == "Bottlerocket"
         || alias.is_some_and(|alias| alias.starts_with("bottlerocket@"));
-    let mappings = (class.spec["blockDeviceMappings"].as_array()).filter(|_| is_bottlerocket)?;
+    let mappings = (class.spec()["blockDeviceMappings"].as_array()).filter(|_| is_bottlerocket)?;
     let volume = |device: &str| {
         let is_device = |mapping: &&Value| {
             let name = mapping["deviceName"].as_str().unwrap_or_default();

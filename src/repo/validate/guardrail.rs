@@ -49,7 +49,7 @@ impl<'a> Guardrails<'a> {
 
     fn unproved(&self, pool: &Subject<'_>, required: &Requirement) -> Option<(FieldPath, String)> {
         let catalog = self.desired.catalogs().instance_types();
-        let why = proves(PoolSpec(&pool.spec), required, catalog).err()?;
+        let why = proves(PoolSpec(pool.spec()), required, catalog).err()?;
         let requirements = FieldPath::of(&["spec", "template", "spec", "requirements"]);
         let path = requirements.then(Step::Entry(required.key.clone()));
         Some((path, format!("it requires {required}, but {why}")))

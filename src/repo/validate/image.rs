@@ -7,7 +7,7 @@ use crate::repo::render::Desired;
 
 pub fn check(desired: &Desired, class: &Subject<'_>, against: Against<'_>) -> Vec<Problem> {
     let floating =
-        ImageTerm::all(&class.spec).filter_map(|term| floating(desired, class, against, term));
+        ImageTerm::all(class.spec()).filter_map(|term| floating(desired, class, against, term));
     floating.chain(unsupported(class, against)).collect()
 }
 
@@ -37,9 +37,9 @@ fn unsupported(class: &Subject<'_>, against: Against<'_>) -> Option<Problem> {
     let Against::Live(observed) = against else {
         return None;
     };
-    let support = (Provider::of_class_kind(&class.id.kind.kind).family_support)(&class.spec)?;
+    let support = (Provider::of_class_kind(&class.id.kind.kind).family_support)(class.spec())?;
     let (cause, help) = support.gap(observed.kubernetes()?)?;
-    let term = ImageTerm::all(&class.spec).next();
+    let term = ImageTerm::all(class.spec()).next();
     let path = term.map_or_else(|| FieldPath::of(&["spec", "imageFamily"]), |it| it.path);
     Some(Code::UnsupportedImageFamily.at(path, cause).with_help(help))
 }

@@ -58,11 +58,20 @@ pub fn check_fleet(renders: &[&Desired]) -> Vec<Finding> {
 
 /// Every finding about one cluster's render, with the severity that `checks:` gives it.
 pub fn check(desired: &Desired, against: Against<'_>) -> Vec<Finding> {
-    check_with(desired, against, &mut Verdicts::new())
+    check_with(desired, against, &mut Verdicts::default())
 }
 
-/// By object, the problems that its schema and Karpenter have with it. These take most of the time.
-pub type Verdicts = BTreeMap<ObjectId, Vec<Problem>>;
+/// The results of the checks that take most of the time.
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    /// The problems that its schema and Karpenter have with each object.
+    pub objects: BTreeMap<ObjectId, Vec<Problem>>,
+    /// Those between pools. They depend only on the pools' names and [`COMPARED_FIELDS`].
+    pub between_pools: Option<Vec<(ObjectId, Problem)>>,
+}
+
+/// The fields of `spec` by which pools are compared with each other.
+pub const COMPARED_FIELDS: [&str; 3] = ["replicas", "template", "weight"];
 
 /// The same, given the verdicts that are known to stand. It adds the others.
 pub fn check_with(
@@ -78,12 +87,17 @@ pub fn check_with(
         let mut problems: Vec<_> = old_api::of_manifest(manifest).into_iter().collect();
         // The other checks know nothing of the old fields, and would only mislead.
         if problems.is_empty() {
-            problems.clone_from(verdicts.entry(manifest.id.clone()).or_insert_with(|| {
-                let mut problems = against.schema(desired, manifest);
-                problems.extend(meaning(desired, manifest, &subjects, against, &problems));
-                problems
-            }));
-            problems.extend(invisible::check(manifest));
+            problems.clone_from(
+                verdicts
+                    .objects
+                    .entry(manifest.id.clone())
+                    .or_insert_with(|| {
+                        let mut problems = against.schema(desired, manifest);
+                        problems.extend(meaning(desired, manifest, &subjects, against, &problems));
+                        problems.extend(invisible::check(manifest));
+                        problems
+                    }),
+            );
             repeats::remove(&mut problems, desired, &manifest.id);
             problems.extend(guardrails.check(manifest));
             pools.extend(manifest.id.is_pool().then_some(manifest));
@@ -95,9 +109,14 @@ pub fn check_with(
         );
         findings.extend(ambiguous::in_object(manifest));
     }
-    for (id, problem) in [pool::overlaps(&pools), pool::regions(&pools)].concat() {
-        let manifest = desired.rendered.objects.get(&id);
-        findings.extend(manifest.map(|manifest| Finding::in_object(manifest, problem)));
+    let between_pools = verdicts.between_pools.get_or_insert_with(|| {
+        let pools = Vec::from_iter(pools.iter().map(|it| Subject::only(it, &COMPARED_FIELDS)));
+        let pools = Vec::from_iter(&pools);
+        [pool::overlaps(&pools), pool::regions(&pools)].concat()
+    });
+    for (id, problem) in between_pools.iter() {
+        let manifest = desired.rendered.objects.get(id);
+        findings.extend(manifest.map(|manifest| Finding::in_object(manifest, problem.clone())));
     }
     findings.extend(ambiguous::in_values(desired));
     findings.extend(old_api::of_skipped(&desired.rendered));

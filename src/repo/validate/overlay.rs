@@ -48,7 +48,7 @@ pub fn check(overlay: &Subject<'_>, all: &[Subject<'_>]) -> Vec<Problem> {
 /// apply: they refuse only names that are AWS's own, or that every provider refuses.
 fn provider(all: &[Subject<'_>]) -> &'static Provider {
     let of_object = |object: &Subject<'_>| match object.id.role()? {
-        Role::Pool => Some(Provider::of_pool(PoolSpec(&object.spec))),
+        Role::Pool => Some(Provider::of_pool(PoolSpec(object.spec()))),
         Role::Class => Some(Provider::of_group(&object.id.kind.group)),
         Role::Overlay => None,
     };
@@ -56,13 +56,13 @@ fn provider(all: &[Subject<'_>]) -> &'static Provider {
 }
 
 fn requirements<'a>(overlay: &'a Subject<'_>) -> impl Iterator<Item = (usize, Requirement)> + 'a {
-    let entries = overlay.spec["requirements"].as_array();
+    let entries = overlay.spec()["requirements"].as_array();
     let entries = entries.into_iter().flatten().enumerate();
     entries.filter_map(|(at, entry)| Some((at, Requirement::deserialize(entry).ok()?)))
 }
 
 fn resources<'a>(overlay: &'a Subject<'_>) -> impl Iterator<Item = &'a str> {
-    let capacity = overlay.spec["capacity"].as_object();
+    let capacity = overlay.spec()["capacity"].as_object();
     capacity
         .into_iter()
         .flatten()
@@ -79,12 +79,12 @@ fn conflict(
     let weight = |spec: &Value| spec["weight"].as_u64().unwrap_or(0);
     if other.id.kind != overlay.id.kind
         || other.id.name <= overlay.id.name
-        || weight(&other.spec) != weight(&overlay.spec)
+        || weight(other.spec()) != weight(overlay.spec())
     {
         return None;
     }
     let sets_price = |spec: &Value| !(spec["price"].is_null() && spec["priceAdjustment"].is_null());
-    let both_set = (sets_price(&overlay.spec) && sets_price(&other.spec))
+    let both_set = (sets_price(overlay.spec()) && sets_price(other.spec()))
         .then_some("the price")
         .or_else(|| resources(overlay).find(|name| resources(other).any(|it| it == *name)))?;
     let [ours, theirs] = [overlay, other]

@@ -37,13 +37,13 @@ static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub fn check(class: &Subject<'_>) -> Vec<Problem> {
-    let Some(text) = class.spec["userData"]
+    let Some(text) = class.spec()["userData"]
         .as_str()
         .filter(|text| !text.trim().is_empty())
     else {
         return Vec::new();
     };
-    let family = ami_family(&class.spec);
+    let family = ami_family(class.spec());
     let is_ec2 = class.id.kind.group == AWS.group;
     if text.len() > MAX_PARSED_BYTES {
         return Vec::from_iter(too_large(text.len(), family).filter(|_| is_ec2));

@@ -230,6 +230,14 @@ impl ClusterPlan {
         }
     }
 
+    /// The same, where every change waits that would have gone ahead.
+    pub fn postponed(mut self, reason: &str) -> Self {
+        for change in (self.changes.iter_mut()).filter(|it| it.state == Progress::Planned) {
+            (change.state, change.message) = (Progress::Waiting, Some(reason.into()));
+        }
+        self
+    }
+
     /// Adds an error of the cluster as a whole.
     pub fn with_error(mut self, error: Option<String>) -> Self {
         let join = |errors: Vec<String>| (!errors.is_empty()).then(|| errors.join("; "));

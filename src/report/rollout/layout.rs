@@ -1,6 +1,6 @@
 //! The rollout report, for people.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ClusterRollout, HaltReport, RollbackReport, RolloutReport, RolloutState, WaveReport};
 use crate::decide::rollout::Phase;
@@ -64,7 +64,11 @@ impl RolloutReport {
 
 impl RollbackReport {
     /// `nodes` gives how many a cluster has, which is the most that any change can replace.
-    pub fn describe(&self, nodes: impl Fn(&str) -> Option<usize>) -> String {
+    pub fn describe(
+        &self,
+        fields: Option<BTreeSet<String>>,
+        nodes: impl Fn(&str) -> Option<usize>,
+    ) -> String {
         let mut targets = BTreeMap::<_, Vec<_>>::new();
         for (name, revision) in &self.clusters {
             targets
@@ -83,7 +87,14 @@ impl RollbackReport {
             Revision::shorten(&self.from),
             Vec::from_iter(moves).join("; "),
         );
-        format!("This returns {moves}, taking back {from} and any commit in between. {bound}.")
+        let fields = match fields {
+            None => "Which fields it changes could not be worked out".into(),
+            Some(none) if none.is_empty() => "It changes only settings of fleet.yaml".into(),
+            Some(fields) => format!("It changes {}", list(fields, MAX_ROWS)),
+        };
+        format!(
+            "This returns {moves}, taking back {from} and any commit in between. {fields}. {bound}."
+        )
     }
 }
 

@@ -201,9 +201,9 @@ function report({ done, clusters = [] }, omitted) {
 }
 
 /** @param {object} fields */
-async function preview(fields) {
+async function preview(fields, route = "/rollout/preview") {
   notify("Working out the plan…");
-  const reply = await post("/rollout/preview", fields);
+  const reply = await post(route, fields);
   if (reply) byId("notice").hidden = true;
   const question = reply && parse(await reply.text()).querySelector("div");
   if (question) await send(question.dataset, question, question.dataset.label ?? "");
@@ -238,7 +238,7 @@ async function alone(task) {
 /** @param {HTMLButtonElement} button */
 async function press({ dataset, id, classList, textContent, previousElementSibling }) {
   if (dataset.command) await send(dataset, dataset.question ?? "", textContent);
-  if (dataset.preview) await preview(JSON.parse(dataset.preview));
+  if (dataset.preview) await preview(JSON.parse(dataset.preview), dataset.route);
   if ("dismiss" in dataset) byId("notice").hidden = true;
   if (classList.contains("copy") && previousElementSibling) await copy(previousElementSibling);
   if (id === "sign-out") await post("/sign-out", {}).then(() => location.assign("/sign-in"));

@@ -10,7 +10,6 @@ use super::components::widgets::{choices, unread};
 use super::{PageRequest, cost};
 use crate::decide::capacity::Sample;
 use crate::decide::timeline::Record;
-use crate::io::store::Query;
 use crate::web::Refusal;
 
 const RANGES: [(&str, &str); 4] = [
@@ -59,20 +58,8 @@ async fn content(request: &PageRequest) -> Result<Markup, Refusal> {
             .checked_sub(SignedDuration::from_hours(hours.into()))
             .unwrap_or(request.now)
     };
-    let query = Query {
-        kinds: vec!["commit".into()],
-        since: Some(since(hours.max(USUAL_HOURS))),
-        limit: MAX_COMMITS,
-        ..Query::default()
-    };
-    // The frame says when the store fails.
-    let commits = request
-        .fleet_state
-        .store
-        .history(&query)
-        .await
-        .map(|it| it.0)
-        .unwrap_or_default();
+    let earliest = since(hours.max(USUAL_HOURS));
+    let commits = request.commits(Some(earliest), MAX_COMMITS).await;
     let now = Sample::of(request.now, views.iter().map(|view| view.totals));
     let series = request.fleet_state.series();
     let mut samples = Vec::from_iter(

@@ -11,6 +11,7 @@ use super::components::{budgets, finding, node_map};
 use super::links::{cluster_link, encoded, nodes_url};
 use super::{PageRequest, cluster, nodes};
 use crate::engine::ClusterView;
+use crate::model::code::Severity;
 use crate::model::humanize::count;
 use crate::model::karpenter::{FieldPath, GroupKind, LiveObject, PoolSpec};
 use crate::repo::render::Origin;
@@ -47,7 +48,7 @@ fn content(request: &PageRequest, view: &ClusterView, pool: &PoolDetail<'_>) -> 
         .map(|all| all.iter().filter(|it| it.registered).count());
     html! {
         div .title {
-            h1 { (cluster_link(pool.cluster)) span .quiet { " / " } (pool.name) " " @if let Some(status) = pool.status { (Badge::from(status.ready)) } }
+            h1 { (cluster_link(pool.cluster)) span .quiet { " / " } (pool.name) " " @if let Some(verdict) = verdict(pool) { (verdict) } }
             a .button href={ "/pools/" (encoded(pool.name)) } { "Compare with " (count(pool.elsewhere.len(), "other cluster")) }
         }
         (cluster::errors(request, view))
@@ -67,6 +68,13 @@ fn content(request: &PageRequest, view: &ClusterView, pool: &PoolDetail<'_>) -> 
         @if let Some((live, joined)) = live.as_ref().zip(joined) { (budgets::panels(request, PoolSpec(&live.spec), joined)) }
         (nodes::list(request, nodes::of(view).filter(|(_, it)| it.pool() == Some(pool.name))).table())
     }
+}
+
+/// Its worst error or warning, and only without one what Karpenter says of it.
+fn verdict(pool: &PoolDetail<'_>) -> Option<Badge> {
+    let worst = pool.findings.iter().map(|it| it.severity).min();
+    let worst = worst.filter(|it| *it != Severity::Info).map(Badge::from);
+    worst.or(pool.status.map(|it| it.ready.into()))
 }
 
 fn spec(

@@ -17,12 +17,13 @@ use super::components::list::List;
 use super::components::widgets::{Badge, unread, usage};
 use super::links::{cluster_links, encoded, nodes_url, pool_url};
 use super::request::Views;
-use crate::decide::health::{Finding, Pool, Severity};
+use crate::decide::health::{Pool, Severity};
 use crate::engine::ClusterView;
 use crate::model::humanize::{count, digest};
-use crate::model::karpenter::{GroupKind, Role, differences};
+use crate::model::karpenter::{GroupKind, differences};
 use crate::report::value_texts;
 use crate::web::Refusal;
+use crate::web::detail::findings_of_pool;
 
 pub type Row<'a> = (&'a ClusterView, &'a Pool);
 
@@ -235,16 +236,10 @@ pub(super) fn list<'a>(
         .column("Other limits", |(_, it)| Some(it.describe_other_limits()).filter(|it| !it.is_empty()))
 }
 
-/// Karpenter calls a pool Ready even while it can launch nothing.
 fn worst_finding((view, pool): Row<'_>) -> Option<Severity> {
-    let is_about_it = |it: &&Finding| match it.object.is_pool() {
-        true => it.object.name == pool.name,
-        false => {
-            it.object.role() == Some(Role::Class) && pool.class.as_ref() == Some(&it.object.name)
-        }
-    };
-    let findings = view.status.findings.iter().filter(is_about_it);
-    findings.map(|it| it.severity).min()
+    findings_of_pool(view, &pool.name)
+        .map(|it| it.severity)
+        .min()
 }
 
 fn sync((view, pool): Row<'_>) -> Badge {

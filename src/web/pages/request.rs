@@ -11,7 +11,9 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use super::links::url;
+use crate::decide::timeline::Record;
 use crate::engine::{ClusterView, FleetState};
+use crate::io::store::Query;
 use crate::model::code::Code;
 use crate::web::access::Caller;
 use crate::web::{Refusal, WebState, cookie, detail};
@@ -63,6 +65,18 @@ impl FromRequestParts<Arc<WebState>> for PageRequest {
 impl PageRequest {
     pub(super) fn views(&self) -> Result<Views, Refusal> {
         detail::views(&self.fleet_state)
+    }
+
+    /// The newest first. None while the store fails, which the frame says.
+    pub(super) async fn commits(&self, since: Option<Timestamp>, limit: u16) -> Vec<Record> {
+        let query = Query {
+            kinds: vec!["commit".into()],
+            since,
+            limit,
+            ..Query::default()
+        };
+        let page = self.fleet_state.store.history(&query).await;
+        page.map(|(records, _)| records).unwrap_or_default()
     }
 
     /// To this same page on the shard that has the cluster, if that is another and can answer.

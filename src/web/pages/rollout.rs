@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use axum::response::Response;
+use http::StatusCode;
 use maud::{Markup, html};
+use serde_json::json;
 
 use super::components::list::List;
 use super::components::widgets::{Badge, action, badge, share_bar};
@@ -18,6 +20,8 @@ use crate::model::humanize::{count, thousands};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::Mode;
 use crate::report::{ClusterRollout, RolloutReport, SharedFinding, Tone, WaveReport};
+use crate::web::Refusal;
+use crate::web::rollout::refuse;
 
 const MAX_PROBLEMS: usize = 10;
 
@@ -68,7 +72,7 @@ fn content(request: &PageRequest, view: &RolloutView, views: &Views) -> Markup {
                     }
                 }
             }
-            (controls(report, view.rollback(views)))
+            (controls(report))
         }
         div #stops { (stops(request, report)) (problems(request, views)) }
         (emergency::in_force(request, views))
@@ -80,9 +84,26 @@ fn content(request: &PageRequest, view: &RolloutView, views: &Views) -> Markup {
     }
 }
 
-fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup {
+/// The answer holds the request that confirms it, bound to the plan that it shows.
+pub async fn preview_rollback(request: PageRequest) -> Result<Markup, Refusal> {
     // With an error, the revision on the page is one that the rollout never took up.
-    let revision = report.error.is_none().then(|| report.revision.clone());
+    let view = request
+        .fleet_state
+        .rollout()
+        .filter(|it| it.report.error.is_none());
+    let preview = request.fleet_state.preview_rollback().await;
+    let nothing = || refuse(StatusCode::CONFLICT, "there is no change to take back");
+    let preview = preview.ok_or_else(nothing)?;
+    let command = Command::Rollback {
+        revision: view.map(|it| it.report.revision.clone()),
+        plan: Some(preview.id),
+    };
+    Ok(
+        html! { div data-command=(json!(command)) data-label="Roll back" { (preview.text) " Roll back?" } },
+    )
+}
+
+fn controls(report: &RolloutReport) -> Markup {
     html! {
         p #controls .row {
             @if report.paused.is_some() {
@@ -93,8 +114,8 @@ fn controls(report: &RolloutReport, rollback: Option<(&str, String)>) -> Markup 
                     (action("Try again", "Lift the halt, and deliver the same revision again?", &Command::Resume { only: Some(Stop::Halt) }))
                 }
             }
-            @if let Some((id, text)) = rollback {
-                (action("Roll back", &format!("{text} Roll back?"), &Command::Rollback { revision, plan: Some(id.into()) }))
+            @if report.rollback.is_some() {
+                button .operator type="button" data-preview="{}" data-route="/rollout/rollback" { "Roll back" }
             }
             a .button.operator href="#emergency" { "Emergency" }
         }

@@ -24,19 +24,7 @@ struct Hit<'a> {
 }
 
 pub async fn page(request: PageRequest) -> Response {
-    let query = Query {
-        kinds: vec!["commit".into()],
-        limit: Query::LARGEST_PAGE,
-        ..Query::default()
-    };
-    // The frame says when the store fails.
-    let commits = request
-        .fleet_state
-        .store
-        .history(&query)
-        .await
-        .map(|it| it.0)
-        .unwrap_or_default();
+    let commits = request.commits(None, Query::LARGEST_PAGE).await;
     let content = request
         .views()
         .map(|views| content(&request, &views, &commits));

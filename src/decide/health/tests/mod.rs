@@ -20,7 +20,7 @@ use super::*;
 use crate::decide::plan::fixtures::{self, NOW, Server, desired, with};
 use crate::model::cluster::HealthSignals;
 use crate::model::humanize::name_of;
-use crate::model::karpenter::{Claim, Event, GroupKind};
+use crate::model::karpenter::{Claim, Event, GroupKind, Lease};
 use crate::repo::render::Desired;
 
 pub struct World {
@@ -154,6 +154,10 @@ impl World {
         let assessment = at(self.now);
         // A hub does not look again before then.
         let last = (assessment.holds_until).min(self.now + SignedDuration::from_hours(24 * 400));
+        // Or before its watch reports a Lease that is no longer renewed.
+        let leases = self.observed.health_signals.leases.iter().flatten();
+        let late = leases.filter_map(|(_, it)| Some(it.spec.renew_time? + Lease::ROUTINE_RENEWAL));
+        let last = late.filter(|it| *it >= self.now).fold(last, Timestamp::min);
         if last > self.now {
             assert_eq!(at(last), assessment, "at {last}");
         }

@@ -167,6 +167,16 @@ fn a_stale_lease_is_a_dead_controller_and_no_lease_is_no_fault() {
 }
 
 #[test]
+fn only_a_lease_that_is_late_sets_a_time_to_look_again() {
+    let minutes_until_next_look = |age| {
+        let holds_until = World::new().put(lease(age)).assess().holds_until;
+        NOW.duration_until(holds_until).as_mins()
+    };
+    assert!(minutes_until_next_look(0) > 60);
+    assert_eq!(minutes_until_next_look(1), 1);
+}
+
+#[test]
 fn a_lease_that_launches_have_outlived_is_no_longer_in_use() {
     let mut world = World::new();
     world

@@ -47,7 +47,7 @@ impl Site {
                 keeps_limits: order.keeps_limits,
                 ..Desired::clone(it)
             };
-            (desired.rendered.objects).extend(
+            Arc::make_mut(&mut desired.rendered).objects.extend(
                 order
                     .restored
                     .iter()

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
+use crate::model::karpenter::Lease;
 
 #[tokio::test]
 async fn a_watch_follows_every_part_with_no_further_list() {
@@ -64,6 +65,22 @@ async fn a_claim_that_came_and_went_unseen_is_passed_on() {
             .unwrap()
             .is_empty()
     );
+}
+
+#[tokio::test]
+async fn a_lease_that_is_no_longer_renewed_is_news() {
+    let cluster = cluster().unwrap();
+    let renewed = Timestamp::now();
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": Lease::NAME, "namespace": "default"},
+        "spec": {"renewTime": format!("{renewed:.6}")},
+    });
+    cluster.create(&lease).unwrap();
+    let watch = connect(cluster.context()).watch(CancellationToken::new());
+    let is_late =
+        |_| (renewed.duration_until(Timestamp::now()) > Lease::ROUTINE_RENEWAL).then_some(());
+    until(&watch, is_late).await;
 }
 
 #[tokio::test]

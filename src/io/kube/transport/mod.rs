@@ -6,7 +6,6 @@ mod link;
 mod proxy;
 pub mod tls;
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -41,12 +40,12 @@ const MAX_RETRIES: usize = 10;
 
 pub type Body = UnsyncBoxBody<Bytes, ClusterError>;
 
-/// Marks a request whose response is not read whole. The deadline covers only its headers, and the
-/// caller does its own retries.
+/// Marks a request whose response is neither read whole nor decompressed. The deadline covers only
+/// its headers, and the caller does its own retries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Streaming {
     Watch,
-    /// Still compressed, for an agent to pass on.
+    /// Whatever its status, for an agent to pass on.
     Verbatim,
 }
 
@@ -179,25 +178,26 @@ impl Transport {
         identity: Option<&Identity>,
     ) -> Result<Response<Body>, ClusterError> {
         let (streaming, peer) = (request.extensions().get().copied(), self.route.peer());
-        if streaming == Some(Streaming::Verbatim) {
-            let response = self.route.send(request, identity).await?;
-            return Ok(response.map(|body| {
-                body.map_err(move |error| lost(&peer, &error))
-                    .boxed_unsync()
-            }));
-        }
         let route = service_fn(|request| self.route.send(request, identity));
-        let response = Decompression::new(route).oneshot(request).await?;
-        let (parts, body) = response.into_parts();
-        let broken = move |error: BoxError| body_error(&peer, &*error);
-        let body = if streaming.is_some() && parts.status.is_success() {
-            body.map_err(broken).boxed_unsync()
-        } else {
-            let whole = Limited::new(body, MAX_RESPONSE_MIB << 20).collect().await;
-            let whole = Full::new(whole.map_err(broken)?.to_bytes());
-            whole.map_err(|never| match never {}).boxed_unsync()
+        let response = match streaming {
+            Some(_) => route.oneshot(request).await?.map(|it| boxed(it, peer)),
+            None => Decompression::new(route)
+                .oneshot(request)
+                .await?
+                .map(|it| boxed(it, peer)),
         };
-        Ok(Response::from_parts(parts, body))
+        let (parts, body) = response.into_parts();
+        let is_streamed = match streaming {
+            Some(Streaming::Watch) => parts.status.is_success(),
+            other => other.is_some(),
+        };
+        if is_streamed {
+            return Ok(Response::from_parts(parts, body));
+        }
+        let whole = Limited::new(body, MAX_RESPONSE_MIB << 20).collect().await;
+        let whole = whole.map_err(|error| body_error(&self.route.peer(), error))?;
+        let body = Full::new(whole.to_bytes()).map_err(|never| match never {});
+        Ok(Response::from_parts(parts, body.boxed_unsync()))
     }
 }
 
@@ -228,12 +228,21 @@ fn retry_delay(response: &Response<Body>) -> Option<Duration> {
     retry_after(response.headers(), Timestamp::now()).filter(|_| is_temporary)
 }
 
-fn body_error(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {
-    if error.is::<LengthLimitError>() {
+fn boxed<B>(body: B, peer: String) -> Body
+where
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    body.map_err(move |error| lost(&peer, &*error.into()))
+        .boxed_unsync()
+}
+
+/// The body's own error, or else that of its limit.
+fn body_error(peer: &str, error: BoxError) -> ClusterError {
+    let too_large = |_| {
         let cause = format!("it is larger than {MAX_RESPONSE_MIB} MiB");
-        return ClusterError::malformed(format!("the answer of {peer}"), cause);
-    }
-    lost(peer, error)
+        ClusterError::malformed(format!("the answer of {peer}"), cause)
+    };
+    error.downcast().map_or_else(too_large, |own| *own)
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ impl Connection {
             escape(version),
             length.as_secs()
         );
-        // Newer servers compress each event apart, and the decoder would stop after the first.
+        // Newer servers compress each event apart, and a decoder would stop after the first.
         let request = http::Request::get(collection.url(&query))
             .header(ACCEPT_ENCODING, "identity")
             .extension(Streaming::Watch);

@@ -32,7 +32,7 @@ use super::discovery::Served;
 use super::{Connection, Packed, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
-use crate::model::karpenter::{Claim, ObjectId, Text};
+use crate::model::karpenter::{Claim, Lease, ObjectId, Text};
 use crate::model::workload::Pod;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
@@ -147,6 +147,7 @@ impl Connection {
             signals: signals.clone(),
             served: None,
             version_due: Instant::now(),
+            late_lease: None,
             catalog_task: None,
         };
         let task = tokio::spawn(supervisor.run_until(cancel).in_current_span());
@@ -228,6 +229,8 @@ struct Supervisor {
     /// What the running parts were started for.
     served: Option<Served>,
     version_due: Instant,
+    /// The last renewal of the Lease, once it has been reported as late.
+    late_lease: Option<Timestamp>,
     /// It starts once the cluster has answered.
     catalog_task: Option<AbortOnDropHandle<()>>,
 }
@@ -242,8 +245,10 @@ impl Supervisor {
     async fn run(&mut self) {
         let mut failures = 0_u32;
         loop {
+            self.report_late_lease();
             let period = Duration::from_millis(fastrand::u64(REDISCOVER_AFTER));
-            match self.connection.discover(self.served.as_ref()).await {
+            // Boxed, or the task would keep room for a whole request while it rests.
+            match Box::pin(self.connection.discover(self.served.as_ref())).await {
                 Ok(served) => {
                     failures = 0;
                     if self.served.is_none() || self.version_due <= Instant::now() {
@@ -251,7 +256,7 @@ impl Supervisor {
                     }
                     match self.served {
                         Some(_) => self.follow(served),
-                        None => FIRST_READS.take(self.read_first(served)).await,
+                        None => Box::pin(FIRST_READS.take(self.read_first(served))).await,
                     }
                     self.follow_catalog();
                     sleep(MIN_REDISCOVERY).await;
@@ -275,7 +280,7 @@ impl Supervisor {
                         .agent()
                         .filter(|_| agent_is_away)
                     {
-                        Some(agent) => agent.connected().await,
+                        Some(agent) => Box::pin(agent.connected()).await,
                         None => sleep(pause).await,
                     }
                 }
@@ -288,6 +293,16 @@ impl Supervisor {
         if let Ok(version) = self.connection.kubernetes_version().await
             && lock(&self.signals.kubernetes_version).replace(version.clone()) != Some(version)
         {
+            self.signals.changed.notify_one();
+        }
+    }
+
+    /// No event says that renewals have stopped.
+    fn report_late_lease(&mut self) {
+        let renewed = lock(&self.view).running().and_then(Parts::lease_renewed);
+        let late =
+            renewed.filter(|it| Timestamp::now().duration_since(*it) > Lease::ROUTINE_RENEWAL);
+        if std::mem::replace(&mut self.late_lease, late) != late {
             self.signals.changed.notify_one();
         }
     }

@@ -51,7 +51,7 @@ impl<T: Reduced> Part<T> {
             &collection.resource,
             duties.max_deleted,
         )));
-        let follower = WatchLoop {
+        let mut follower = WatchLoop {
             connection: connection.clone(),
             signals: signals.clone(),
             store: store.clone(),
@@ -60,7 +60,8 @@ impl<T: Reduced> Part<T> {
             bytes_left: 0,
             version: String::new(),
         };
-        let task = tokio::spawn(follower.run().in_current_span());
+        // An `async fn` has room for each argument twice, and a fleet has 140,000 of these tasks.
+        let task = tokio::spawn(async move { follower.run().await }.in_current_span());
         Self {
             store,
             _task: AbortOnDropHandle::new(task),
@@ -85,7 +86,7 @@ struct WatchLoop<T> {
 }
 
 impl<T: Reduced> WatchLoop<T> {
-    async fn run(mut self) {
+    async fn run(&mut self) {
         let mut machine = Machine::new(&self.collection.resource);
         let mut call = Call::List;
         let definition = Arc::clone(&self.duties.defined_by);
@@ -132,7 +133,7 @@ impl<T: Reduced> WatchLoop<T> {
             Ok(events) => {
                 let opened = Instant::now();
                 let limit = length.saturating_add(self.connection.transport().timeout());
-                let ended = timeout(limit, self.follow(events)).await;
+                let ended = timeout(limit, self.follow(Box::pin(events))).await;
                 let overdue = |_| Err(self.connection.transport().no_answer(limit));
                 (opened.elapsed(), ended.unwrap_or_else(overdue))
             }
@@ -148,9 +149,8 @@ impl<T: Reduced> WatchLoop<T> {
 
     async fn follow(
         &mut self,
-        events: impl Stream<Item = Result<Event<T>, ClusterError>>,
+        mut events: impl Stream<Item = Result<Event<T>, ClusterError>> + Unpin,
     ) -> Result<(), ClusterError> {
-        let mut events = pin!(events);
         let mut probation = pin!(sleep(PROVEN_AFTER));
         let mut proven = false;
         while self.bytes_left > 0 {

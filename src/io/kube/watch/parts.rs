@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::part::{Part, WatchOptions};
 use super::{Signals, WatchSnapshot};
 use crate::io::kube::collection::Collection;
@@ -110,6 +112,11 @@ impl Parts {
         let known = kinds.filter_map(|kind| kind.objects.store().knowledge()?.ok());
         let objects = known.flat_map(BTreeMap::into_values);
         objects.map(|object| object.id_and_version()).collect()
+    }
+
+    pub fn lease_renewed(&self) -> Option<Timestamp> {
+        let leases = self.built_in.leases.store().knowledge()?.ok()?;
+        leases.values().filter_map(|it| it.spec.renew_time).max()
     }
 
     pub fn take_deleted_claims(&self) -> Vec<Arc<Claim>> {

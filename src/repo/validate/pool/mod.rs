@@ -25,7 +25,7 @@ use crate::repo::validate::Subject;
 
 /// Checks one v1 pool. What every release's schema refuses is left to the schema check.
 pub fn check(pool: &Subject<'_>, catalog: Option<&Catalog>, around: PoolContext) -> Vec<Problem> {
-    let pool = Pool::new(PoolSpec(&pool.spec), catalog, around);
+    let pool = Pool::new(PoolSpec(pool.spec()), catalog, around);
     let mut problems = keys::check(&pool);
     problems.extend(invalid::check(&pool));
     // Each step runs only on what the last one left standing, so one fault is one problem.
@@ -83,7 +83,7 @@ impl<'a> Pool<'a> {
 
     /// From its manifest alone.
     fn alone(manifest: &'a Subject<'_>) -> Self {
-        Self::new(PoolSpec(&manifest.spec), None, PoolContext::default())
+        Self::new(PoolSpec(manifest.spec()), None, PoolContext::default())
     }
 
     /// Whether we could read every requirement, and so know what the pool allows.
