@@ -78,8 +78,8 @@ impl Scene {
         Ok(())
     }
 
-    /// The slowest and the largest of all pages.
-    pub fn pages(&self) -> Result<()> {
+    /// Prints the row of the slowest page. Gives the size and path of the largest.
+    pub fn pages(&self) -> Result<(usize, String)> {
         let cluster = format!("/clusters/{}", name(0));
         let own = [
             format!("{cluster}/pools/{POOL}"),
@@ -102,13 +102,7 @@ impl Scene {
             slowest.0,
             Duration::from_millis(200),
         );
-        row(
-            &format!("the largest page ({})", largest.1),
-            format!("{} KB", largest.0 / 1000),
-            "under 300 KB",
-            largest.0 < 300_000,
-        );
-        Ok(())
+        Ok((largest.0, largest.1.into()))
     }
 
     pub fn push(&mut self) -> Result<Duration> {
@@ -193,7 +187,13 @@ pub fn run() -> Result<()> {
     sleep(seconds(5));
     large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
     // Last, since looking at a cluster makes the hub list its pods.
-    large.pages()?;
+    let largest = large.pages()?;
+    row(
+        &format!("the largest page ({})", largest.1),
+        format!("{} KB", largest.0 / 1000),
+        "under 300 KB",
+        largest.0 < 300_000,
+    );
     let (peak, now) = (large.hub.peak_mib()?, large.hub.resident_mib()?);
     row(
         "hub memory at peak, through all of that",

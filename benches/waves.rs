@@ -38,7 +38,7 @@ pub fn run() -> Result<()> {
         ratios.iter().all(|it| *it <= 11.0),
     );
     scene.edits()?;
-    scene.pages()
+    scene.pages().map(drop)
 }
 
 /// With the hub's seconds of CPU and its MiB at the peak, over its start and one commit.

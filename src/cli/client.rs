@@ -1,57 +1,17 @@
 //! Talks to a running hub.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::Error;
-use super::args::secret;
+use super::args::{HubAddress, secret};
+use super::error::{ClientError, Error};
 use crate::io::outbound;
 use crate::model::humanize::shorten;
 
 const MAX_REFUSAL: usize = 1_000;
-
-/// For each command that asks a hub.
-#[derive(Debug, Args)]
-pub struct HubAddress {
-    /// Where the hub is
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_HUB",
-        value_name = "URL",
-        default_value = "http://127.0.0.1:8080",
-        hide_env_values = true
-    )]
-    pub hub: String,
-    /// A file with your token for the hub; or put the token in FLEETWRIGHT_HUB_TOKEN
-    #[arg(
-        long,
-        global = true,
-        env = "FLEETWRIGHT_HUB_TOKEN_FILE",
-        value_name = "FILE"
-    )]
-    pub hub_token_file: Option<PathBuf>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error("cannot use --hub: {0}")]
-    Address(String),
-    #[error(
-        "cannot reach a hub at {hub}: {cause}. Start one with `fleetwright hub`, or give --hub URL"
-    )]
-    Unreachable { hub: String, cause: String },
-    /// In the hub's own words.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{hub} does not answer as a hub of this release does: {cause}")]
-    Strange { hub: String, cause: String },
-}
 
 pub struct HubClient {
     base: Url,

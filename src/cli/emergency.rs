@@ -9,9 +9,9 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::args::{Format, Shared};
+use super::args::{Format, Reason, Shared};
 use super::client::HubClient;
-use super::operator::{Lasting, Operator, Reason, choose, lasting_text, show};
+use super::operator::{Lasting, Operator, choose, lasting_text, show};
 use super::{Error, contexts, output};
 use crate::decide::plan::HoldKind;
 use crate::engine::{EmergencyCommand, EmergencyRun, EmergencyTarget};

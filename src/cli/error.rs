@@ -3,7 +3,6 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::client::ClientError;
 use crate::engine::HubError;
 use crate::io::config::ConfigError;
 use crate::io::git::SourceError;
@@ -39,6 +38,21 @@ pub enum Error {
     Interrupted,
     #[error("cannot {action}: {source}")]
     Io { action: String, source: io::Error },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("cannot use --hub: {0}")]
+    Address(String),
+    #[error(
+        "cannot reach a hub at {hub}: {cause}. Start one with `fleetwright hub`, or give --hub URL"
+    )]
+    Unreachable { hub: String, cause: String },
+    /// In the hub's own words.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{hub} does not answer as a hub of this release does: {cause}")]
+    Strange { hub: String, cause: String },
 }
 
 impl Error {

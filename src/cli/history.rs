@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 
-use super::args::{Format, Shared};
-use super::client::{HubAddress, HubClient};
+use super::args::{Format, HubAddress, Shared};
+use super::client::HubClient;
 use super::{Error, output};
 use crate::io::store::Query;
 use crate::model::period::parse_moment;

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use super::args::Shared;
+use super::args::{Shared, ThroughHub};
 use super::base::Renders;
 use super::client::HubClient;
-use super::through_hub::ThroughHub;
 use super::{Error, contexts, file_writer, output};
 use crate::decide::drift::UserData;
 use crate::decide::inventory::{Evidence, NewImage};

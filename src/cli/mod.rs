@@ -8,6 +8,7 @@ mod base;
 mod capacity;
 mod catalog;
 mod client;
+mod command;
 mod compare;
 mod contexts;
 mod deliver;
@@ -49,15 +50,26 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::report::Verdict;
-pub use args::Cli;
-use args::{CatalogCommand, Command, Format, SchemasCommand};
+use args::{Format, LogFormat};
+pub use command::Cli;
+use command::{CatalogCommand, Command, SchemasCommand};
 use error::Error;
 use inventory::ImagesCommand;
 
 /// Runs the `fleetwright` program with this process's arguments. Call it before starting threads.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    process::prepare(&cli);
+    process::prepare(&cli.shared);
+    match &cli.command {
+        Command::Hub(hub) => process::start_log("info", hub.log_format),
+        Command::Agent(agent) => process::start_log("info", agent.log_format),
+        // The engine's log would repeat what `sync` reports.
+        Command::Sync(_) => process::start_log(
+            "warn,fleetwright::engine=off,fleetwright::engine::pins=warn",
+            LogFormat::Text,
+        ),
+        _ => process::start_log("warn", LogFormat::Text),
+    }
     let verdict = dispatch(&cli).unwrap_or_else(|error| {
         output::error(&error.report());
         Verdict::Incomplete

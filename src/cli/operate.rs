@@ -5,10 +5,10 @@ use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::args::Shared;
+use super::args::{Reason, Shared};
 use super::client::HubClient;
 use super::emergency::{self, ExpediteArgs};
-use super::operator::{Lasting, Operator, Reason, choose, lasting_text, show};
+use super::operator::{Lasting, Operator, choose, lasting_text, show};
 use super::{Error, output};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Command, Phase};

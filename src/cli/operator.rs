@@ -1,12 +1,11 @@
-//! What the commands of an operator share: who gives them, why, and to which clusters.
+//! What the commands of an operator share: the hub that they go to, and the choice of clusters.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::args::Shared;
-use super::client::HubAddress;
+use super::args::{HubAddress, Name, Shared};
 use super::{Error, output};
 use crate::model::period::parse_lasting;
 use crate::model::suggest;
@@ -21,42 +20,10 @@ pub struct Operator {
 }
 
 #[derive(Debug, Args)]
-pub struct Name {
-    /// Your name, for the history. A hub with sign-in uses that of your token [default: $USER]
-    #[arg(
-        id = "as",
-        long,
-        global = true,
-        env = "FLEETWRIGHT_AS",
-        value_name = "NAME"
-    )]
-    given: Option<String>,
-}
-
-#[derive(Debug, Default, Args)]
-pub struct Reason {
-    /// Why, for the history
-    #[arg(id = "reason", long, value_name = "TEXT")]
-    pub text: Option<String>,
-}
-
-#[derive(Debug, Args)]
 pub struct Lasting {
     /// After this long, as `6h`, an alert says that it is still in force. It does not end by itself
     #[arg(id = "for", long, value_name = "TIME", value_parser = parse_lasting)]
     pub time: Option<Duration>,
-}
-
-impl Name {
-    pub fn get(&self) -> String {
-        let account = ["USER", "LOGNAME"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-        self.given
-            .clone()
-            .or(account)
-            .unwrap_or_else(|| "unnamed".into())
-    }
 }
 
 /// As the API takes it.

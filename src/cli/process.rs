@@ -9,25 +9,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::Error;
-use super::args::{Cli, Command, LogFormat};
+use super::args::{LogFormat, Shared};
 
 /// Must run before any thread starts.
-pub fn prepare(cli: &Cli) {
-    crate::io::git::prepare_git(
-        cli.shared.clusters.timeout,
-        cli.shared.git.git_ca_file.as_deref(),
-    );
+pub fn prepare(shared: &Shared) {
+    crate::io::git::prepare_git(shared.clusters.timeout, shared.git.git_ca_file.as_deref());
     raise_open_file_limit();
-    match &cli.command {
-        Command::Hub(hub) => start_log("info", hub.log_format),
-        Command::Agent(agent) => start_log("info", agent.log_format),
-        // The engine's log would repeat what `sync` reports.
-        Command::Sync(_) => start_log(
-            "warn,fleetwright::engine=off,fleetwright::engine::pins=warn",
-            LogFormat::Text,
-        ),
-        _ => start_log("warn", LogFormat::Text),
-    }
 }
 
 pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -86,7 +73,7 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
-fn start_log(level: &str, format: LogFormat) {
+pub fn start_log(level: &str, format: LogFormat) {
     // Libraries log failures that we report better ourselves.
     let filter = EnvFilter::try_from_env("FLEETWRIGHT_LOG")
         .unwrap_or_else(|_| EnvFilter::new(format!("off,fleetwright={level}")));

@@ -1,36 +1,14 @@
 //! `--hub` on a command that only reads: the hub does the work, so no kubeconfig is needed.
 
-use std::path::PathBuf;
-
-use clap::Args;
 use serde_json::json;
 
-use super::args::{Command, ReadArgs, Shared};
-use super::client::{HubAddress, HubClient};
+use super::args::{HubAddress, ReadArgs, Shared};
+use super::client::HubClient;
+use super::command::Command;
 use super::{Error, base, output};
 use crate::decide::drift::UserData;
 use crate::engine::reports::{ReportCommand, ReportRequest};
 use crate::report::Verdict;
-
-/// FLEETWRIGHT_HUB does not set it, or a job that has it for `approve` would stop reading its own checkout.
-#[derive(Clone, Debug, Args)]
-pub struct ThroughHub {
-    /// Ask this hub, rather than the clusters
-    #[arg(long, value_name = "URL")]
-    hub: Option<String>,
-    /// A file with your token for the hub; or put the token in FLEETWRIGHT_HUB_TOKEN
-    #[arg(long, env = "FLEETWRIGHT_HUB_TOKEN_FILE", value_name = "FILE")]
-    hub_token_file: Option<PathBuf>,
-}
-
-impl ThroughHub {
-    pub fn address(&self) -> Option<HubAddress> {
-        Some(HubAddress {
-            hub: self.hub.clone()?,
-            hub_token_file: self.hub_token_file.clone(),
-        })
-    }
-}
 
 pub fn address(command: &Command) -> Option<HubAddress> {
     match command {

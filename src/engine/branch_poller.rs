@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::git_poller::{FetchTrigger, Triggers};
+use super::fetch_trigger::{FetchTrigger, Triggers};
 use super::pins::Pins;
 use super::positions::Newest;
 use super::release_cache::{ReleaseCache, ReleaseLoader, WantedReleases};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio_util::sync::CancellationToken;
 
 use super::FleetState;
 use crate::decide::capacity::{Sample, Series};
@@ -13,21 +12,18 @@ use crate::io::store::{Query, Store, StoreError};
 const EVERY: Duration = Duration::from_mins(1);
 const DOCUMENT: &str = "capacity";
 
-pub async fn run(fleet_state: &FleetState, stop: &CancellationToken) {
-    let work = async {
-        let (mut stored, mut since) = (None, (Timestamp::now(), 0));
-        loop {
-            match &mut stored {
-                None => stored = load(fleet_state).await,
-                Some(series) => {
-                    // The store's own status reports its faults. The next sample covers the gap.
-                    since = sample(fleet_state, series, since).await.unwrap_or(since);
-                }
+pub async fn run(fleet_state: &FleetState) {
+    let (mut stored, mut since) = (None, (Timestamp::now(), 0));
+    loop {
+        match &mut stored {
+            None => stored = load(fleet_state).await,
+            Some(series) => {
+                // The store's own status reports its faults. The next sample covers the gap.
+                since = sample(fleet_state, series, since).await.unwrap_or(since);
             }
-            tokio::time::sleep(EVERY).await;
         }
-    };
-    stop.run_until_cancelled(work).await;
+        tokio::time::sleep(EVERY).await;
+    }
 }
 
 /// Nothing is saved until this has worked, or a passing fault would wipe out the past.

@@ -2,34 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::command_request::Request;
 use super::controller::RolloutController;
-use crate::decide::rollout::{Command, Outcome, Refusal, RolloutEvent};
-use crate::model::audit::Act;
+use crate::decide::rollout::{Outcome, RolloutEvent};
 use crate::model::humanize::list;
 
 /// How long an answer waits for the command to be recorded on the clusters.
 const RECORDING: Duration = Duration::from_secs(3);
-
-type Answer = Result<Vec<RolloutEvent>, CommandError>;
-
-/// An operator's command, and where its answer goes.
-#[derive(Debug)]
-pub struct Request {
-    pub command: Command,
-    pub act: Act,
-    pub reply: oneshot::Sender<Answer>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("nothing was done, since {0}")]
-    Unavailable(String),
-}
 
 pub async fn serve(
     mut controller: RolloutController,

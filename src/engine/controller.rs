@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::assign::Assigner;
-use super::commands::CommandError;
+use super::command_request::CommandError;
 use super::inbox::Views;
 use super::release_cache::{ReleaseCache, WantedReleases};
 use super::rollout_store::{self, Saved};

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::agents::Agents;
-use super::commands::{CommandError, Request};
+use super::command_request::{CommandError, Request};
 use super::inbox::Inbox;
 use super::meters::EngineMetrics;
 use super::pod_sampler::PodSampler;
@@ -234,6 +234,12 @@ impl FleetState {
         if before.len() != views.len() || before.iter().zip(&views).any(|(a, b)| !a.reads_as(b)) {
             self.changed();
         }
+    }
+
+    /// Counts the present nodes for the time since the last call.
+    pub(super) async fn accrue_usage(&self) {
+        let views = self.clusters().unwrap_or_default();
+        self.usage.accrue(&views, &self.pods).await;
     }
 
     pub fn agent_of(&self, view: &ClusterView) -> Option<AgentStatus> {

@@ -1,13 +1,12 @@
 //! Follows the repository on a thread of its own, and puts each revision on the release cache.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::fetch_trigger::{FetchTrigger, Triggers};
 use super::pins::Pins;
 use super::positions::Newest;
 use super::release_cache::{NEWEST, ReleaseCache, ReleaseLoader, Start, WantedReleases};
@@ -21,56 +20,6 @@ use crate::repo::fleet::Discovered;
 const REST: Duration = Duration::from_millis(100);
 /// An editor or a checkout changes a folder in several steps, and none but the last is meant.
 const SETTLE: Duration = Duration::from_millis(300);
-
-/// Wakes the Git poller. Any number of triggers before it wakes are one.
-#[derive(Clone, Debug)]
-pub struct FetchTrigger {
-    wake: SyncSender<()>,
-    fetch: Arc<AtomicBool>,
-}
-
-impl FetchTrigger {
-    /// Asks for a fetch.
-    pub fn give(&self) {
-        self.fetch.store(true, Ordering::Release);
-        self.wake();
-    }
-
-    pub(super) fn wake(&self) {
-        // A full queue means that it is about to wake already.
-        let _ = self.wake.try_send(());
-    }
-
-    fn take(&self) -> bool {
-        self.fetch.swap(false, Ordering::Acquire)
-    }
-}
-
-/// The poller's end of a [`FetchTrigger`].
-pub struct Triggers(FetchTrigger, Receiver<()>);
-
-impl Triggers {
-    pub fn new() -> Self {
-        let (wake, woken) = sync_channel(1);
-        Self(
-            FetchTrigger {
-                wake,
-                fetch: Arc::default(),
-            },
-            woken,
-        )
-    }
-
-    pub fn sender(&self) -> FetchTrigger {
-        self.0.clone()
-    }
-
-    /// Sleeps until woken, and says whether a fetch was asked for.
-    pub fn wait(&self, longest: Duration) -> bool {
-        self.1.recv_timeout(longest).ok();
-        self.0.take()
-    }
-}
 
 pub struct GitPoller {
     loader: ReleaseLoader,
@@ -184,7 +133,7 @@ impl GitPoller {
         // Bounded, since a folder that never rests must still be read.
         for _ in 0..if self.settles { 20 } else { 0 } {
             std::thread::sleep(SETTLE);
-            if !self.triggers.0.take() {
+            if !self.triggers.take() {
                 break;
             }
         }

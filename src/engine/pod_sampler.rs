@@ -9,7 +9,7 @@ use internment::ArcIntern;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::{ClusterView, FleetState};
+use super::ClusterView;
 use crate::decide::capacity::{By, ClusterNodes, NamespaceShares, NodeRequests};
 use crate::model::karpenter::Text;
 use crate::model::workload::WorkloadId;
@@ -70,29 +70,31 @@ impl PodSampler {
         entry.sample.clone()
     }
 
-    pub(super) async fn run(&self, fleet_state: &FleetState) -> ! {
-        loop {
-            let list = |view: Arc<ClusterView>| async move {
-                let sample = view.sample_pods().await.map(Arc::new);
-                let mut clusters = self.clusters();
-                let entry = clusters.entry(view.status.name.clone()).or_default();
-                (entry.listed, entry.sample) = (Some(Instant::now()), sample);
-                if entry.viewed.is_some() {
-                    fleet_state.changed();
-                }
-            };
-            stream::iter(self.due(fleet_state))
-                .for_each_concurrent(LISTS_AT_ONCE, list)
-                .await;
-            timeout(LOOK_FOR_DUE_CLUSTERS, self.viewed.notified())
-                .await
-                .ok();
-        }
+    /// Calls `show` after each list that a page waits for.
+    pub(super) async fn list_due(&self, views: Vec<Arc<ClusterView>>, show: &impl Fn()) {
+        let list = |view: Arc<ClusterView>| async move {
+            let sample = view.sample_pods().await.map(Arc::new);
+            let mut clusters = self.clusters();
+            let entry = clusters.entry(view.status.name.clone()).or_default();
+            (entry.listed, entry.sample) = (Some(Instant::now()), sample);
+            if entry.viewed.is_some() {
+                show();
+            }
+        };
+        stream::iter(self.due(views))
+            .for_each_concurrent(LISTS_AT_ONCE, list)
+            .await;
     }
 
-    fn due(&self, fleet_state: &FleetState) -> Vec<Arc<ClusterView>> {
-        let (mut views, mut clusters) =
-            (fleet_state.clusters().unwrap_or_default(), self.clusters());
+    /// Returns when another may be due.
+    pub(super) async fn wait(&self) {
+        timeout(LOOK_FOR_DUE_CLUSTERS, self.viewed.notified())
+            .await
+            .ok();
+    }
+
+    fn due(&self, mut views: Vec<Arc<ClusterView>>) -> Vec<Arc<ClusterView>> {
+        let mut clusters = self.clusters();
         clusters.retain(|_, it| {
             it.listed
                 .or(it.viewed)

@@ -9,19 +9,16 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::Instant;
 
-use super::FleetState;
+use super::ClusterView;
+use super::pod_sampler::PodSampler;
 use crate::decide::capacity::{By, DailyUsage, UsageGroups};
 use crate::io::store::{Store, StoreError};
 use crate::repo::fleet::Selector;
 
-const ACCRUE_EVERY: Duration = Duration::from_mins(1);
-const SAVE_EVERY: usize = 5;
 /// After a longer pause the process was suspended, and knows nothing of the time between.
 const MAX_STEP: Duration = Duration::from_mins(5);
-const LAST_SAVE: Duration = Duration::from_secs(3);
 const KEPT_MONTHS: i32 = 13;
 const MAX_CACHED_DAYS: usize = 200;
 
@@ -70,29 +67,6 @@ impl UsageRecorder {
         }
     }
 
-    pub(super) async fn run(&self, fleet_state: &FleetState, stop: &CancellationToken) {
-        let accrue = async {
-            for round in 1_usize.. {
-                sleep(ACCRUE_EVERY).await;
-                self.accrue(fleet_state).await;
-                if round % SAVE_EVERY == 0 {
-                    // The store's own status reports its faults, and the days stay here meanwhile.
-                    self.save().await.ok();
-                }
-            }
-        };
-        stop.run_until_cancelled(futures::future::join(
-            accrue,
-            fleet_state.pods.run(fleet_state),
-        ))
-        .await;
-        let last = async {
-            self.accrue(fleet_state).await;
-            self.save().await
-        };
-        timeout(LAST_SAVE, last).await.ok();
-    }
-
     pub async fn totals(
         &self,
         day: Date,
@@ -128,8 +102,7 @@ impl UsageRecorder {
         }
     }
 
-    /// Counts the present nodes for the time since the last call.
-    pub async fn accrue(&self, fleet_state: &FleetState) {
+    pub(super) async fn accrue(&self, views: &[Arc<ClusterView>], pods: &PodSampler) {
         let (mut unsaved, date) = (self.unsaved.lock().await, today());
         if let Entry::Vacant(entry) = unsaved.days.entry(date) {
             // To start from nothing would overwrite what an earlier run stored of today.
@@ -143,10 +116,10 @@ impl UsageRecorder {
             .min(MAX_STEP)
             .as_secs_f64();
         let day = unsaved.days.entry(date).or_default();
-        for view in fleet_state.clusters().unwrap_or_default() {
+        for view in views {
             let (usage, pods) = (
                 day.entry(view.status.name.clone()).or_default(),
-                fleet_state.pods.last(&view.status.name),
+                pods.last(&view.status.name),
             );
             if view
                 .with_nodes(None, |nodes| {
@@ -161,7 +134,7 @@ impl UsageRecorder {
         }
     }
 
-    async fn save(&self) -> Result<(), StoreError> {
+    pub(super) async fn save(&self) -> Result<(), StoreError> {
         let (mut unsaved, today) = (self.unsaved.lock().await, today());
         for (date, day) in &unsaved.days {
             self.store.save_usage(*date, day).await?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -11,8 +12,6 @@ const LAYERS: [&str; 8] = [
     "model", "repo", "decide", "report", "io", "engine", "web", "cli",
 ];
 const PURE: [&str; 4] = ["model", "repo", "decide", "report"];
-/// The layers that are made of modules with no cycle between them. The others are one module each.
-const MODULAR: [&str; 4] = ["model", "repo", "decide", "io"];
 
 /// Files, sockets, processes, the environment, the clock, the log and random numbers.
 const IO: &str = r"\b(std::(fs|process|env)\b|std::net::(Tcp|Udp)|(Timestamp|Instant|SystemTime)::now|e?println!|(tokio|hyper|reqwest|notify|tempfile|tracing|fastrand|rustix)::)";
@@ -49,8 +48,8 @@ fn read(folder: &Path, root: &Path, sources: &mut Sources) {
 }
 
 fn violations(sources: &Sources) -> Vec<String> {
-    let import = Regex::new(r"\bcrate::(\{|\w+)(?:::(\{[^;]*|\w+))?").unwrap();
-    let (io, word) = (Regex::new(IO).unwrap(), Regex::new(r"\w+").unwrap());
+    let import = Regex::new(r"\bcrate::(\{|\w+)").unwrap();
+    let io = Regex::new(IO).unwrap();
     let owners = OWNERS.map(|(library, owner)| {
         (
             Regex::new(&format!(r"\b{library}::")).unwrap(),
@@ -67,18 +66,16 @@ fn violations(sources: &Sources) -> Vec<String> {
         if rank(layer).is_none() {
             found.push(format!("{file} is in no layer"));
         }
-        let module = rest.split(['/', '.']).next().unwrap();
         for path in import.captures_iter(code) {
             if rank(&path[1]).is_none() || rank(&path[1]) > rank(layer) {
                 found.push(format!("{file} imports {}", &path[1]));
-            } else if &path[1] == layer && MODULAR.contains(&layer) {
-                let names = word.find_iter(path.get(2).map_or("", |it| it.as_str()));
-                let others = names.map(|it| it.as_str()).filter(|it| *it != module);
-                edges.extend(
-                    others.map(|to| (format!("{layer}/{module}"), format!("{layer}/{to}"))),
-                );
             }
         }
+        let module = rest.split(['/', '.']).next().unwrap();
+        let root = sources.get(&format!("{layer}/mod.rs"));
+        let others = siblings(layer, rest, code, root.map_or("", String::as_str));
+        let others = others.into_iter().filter(|it| it != module);
+        edges.extend(others.map(|to| (format!("{layer}/{module}"), format!("{layer}/{to}"))));
         let call = io.find(code).filter(|_| PURE.contains(&layer));
         found.extend(call.map(|call| format!("{file} does I/O with {}", call.as_str())));
         for (used, library, owner) in &owners {
@@ -90,6 +87,31 @@ fn violations(sources: &Sources) -> Vec<String> {
     let cycle = cycles(edges).into_iter();
     found.extend(cycle.map(|(from, to)| format!("{from} imports {to} in a cycle")));
     found
+}
+
+/// The modules of its own layer that a file names, also through the `use` lines of the layer's `root`.
+fn siblings(layer: &str, file: &str, code: &str, root: &str) -> BTreeSet<String> {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(crate::\w+::|(?:super::)+)(\{[^;]*|\w+)").unwrap());
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\w+)(?:::(?:\{[^}]*\}|\w+))*").unwrap());
+    let depth = file.split('/').filter(|it| *it != "mod.rs").count();
+    let starts = [format!("crate::{layer}::"), "super::".repeat(depth)];
+    let module_of = |name: &str| {
+        let lines = root
+            .split(';')
+            .filter_map(|it| it.split_once("use ")?.1.split_once("::"));
+        let mut lines =
+            lines.filter(|(_, names)| NAME.find_iter(names).any(|it| it.as_str() == name));
+        lines.next().map_or(name, |(module, _)| module).to_owned()
+    };
+    let mut modules = BTreeSet::new();
+    for path in PATH.captures_iter(code) {
+        if starts.iter().any(|it| *it == path[1]) {
+            modules.extend(NAME.captures_iter(&path[2]).map(|it| module_of(&it[1])));
+        }
+    }
+    modules
 }
 
 /// What is left once the edges that start or end a chain are gone.
@@ -130,6 +152,12 @@ fn each_kind_of_violation_is_found() {
         ("engine/mod.rs", "use git2::Oid; use crate::{model, web};"),
         ("model/clock.rs", "Timestamp::now()"),
         ("utils/mod.rs", ""),
+        ("web/api.rs", "use super::{Refusal, pages::{self, api}};"),
+        ("web/mod.rs", "use refusal::{Refusal, refuse};"),
+        (
+            "web/refusal/text.rs",
+            "super::super::api::x(); super::pages::y()",
+        ),
     ];
     let sources = sources.map(|(file, code)| (file.to_owned(), code.to_owned()));
     assert_eq!(
@@ -142,6 +170,8 @@ fn each_kind_of_violation_is_found() {
             "utils/mod.rs is in no layer",
             "decide/health imports decide/plan in a cycle",
             "decide/plan imports decide/health in a cycle",
+            "web/api imports web/refusal in a cycle",
+            "web/refusal imports web/api in a cycle",
         ]
     );
 }

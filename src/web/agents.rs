@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pages::PageRequest;
-use super::rollout::{Attribution, refuse};
-use super::{Refusal, WebState, access, detail, guard};
+use super::rollout::Attribution;
+use super::{Refusal, WebState, access, detail, refuse};
 use crate::decide::agent::{Hello, JoinError, is_cluster_name};
 use crate::engine::FleetState;
 use crate::io::kube::accept_key;
@@ -85,8 +85,7 @@ pub async fn command(
     let near = near.unwrap_or_default();
     match command.action {
         AgentAction::Add => {
-            let random =
-                access::random().map_err(|error| refuse(guard::status_of(error), error))?;
+            let random = access::random().map_err(|error| refuse(error.status(), error))?;
             let token = format!("{TOKEN_PREFIX}{random}");
             let added = fleet_state.agents.add(name, &token, by).await;
             added.map_err(|error| store_failed(fleet_state, "no token was made: ", &error))?;
@@ -137,7 +136,7 @@ pub async fn link(
         return Err(refuse(StatusCode::UPGRADE_REQUIRED, advice));
     };
     let accept = accept_key(key.as_bytes());
-    let token = guard::bearer_token(request.headers())
+    let token = access::bearer_token(request.headers())
         .unwrap_or_default()
         .to_owned();
     site.fleet_state

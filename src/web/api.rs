@@ -14,19 +14,13 @@ use serde::Serialize;
 
 use super::detail::{self, CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::rollout::refuse;
-use super::{Refusal, WebState, metrics, webhook};
+use super::refusal::STARTING;
+use super::{Refusal, WebState, metrics, refuse, webhook};
 use crate::engine::reports::{self, ReportRequest};
 use crate::engine::{ClusterView, SourceView};
 use crate::io::notify::alert::Counters;
 use crate::repo::fleet::Discovered;
 use crate::report::{Printout, StoreStatus};
-
-/// An empty list of clusters would read as a fleet with no problems.
-pub(super) const STARTING: (StatusCode, &str) = (
-    StatusCode::SERVICE_UNAVAILABLE,
-    "the hub has not read the repository yet\n",
-);
 
 /// What the command of the same name prints, and how the hub itself is doing.
 #[derive(Serialize, JsonSchema)]

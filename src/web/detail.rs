@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Refusal;
-use super::api::STARTING;
+use super::refusal::starting;
 use crate::decide::capacity::{Sample, Totals};
 use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{Finding, Pool};
 use crate::decide::plan::State;
-use crate::engine::{ClusterView, FleetState};
+use crate::engine::{ClusterView, FleetState, RolloutView};
 use crate::model::karpenter::{
     Claim, ConditionStatus, FieldPath, GroupKind, LiveObject, PoolSpec, Reason, Requirements, Role,
     StringMap,
@@ -88,15 +88,15 @@ pub struct ClusterTotals {
 }
 
 pub fn views(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Refusal> {
-    fleet_state
-        .clusters()
-        .ok_or((STARTING.0, STARTING.1.into()))
+    fleet_state.clusters().ok_or_else(starting)
 }
 
 pub fn whole_fleet(fleet_state: &FleetState) -> Result<Vec<Arc<ClusterView>>, Refusal> {
-    fleet_state
-        .whole_fleet()
-        .ok_or((STARTING.0, STARTING.1.into()))
+    fleet_state.whole_fleet().ok_or_else(starting)
+}
+
+pub fn rollout(fleet_state: &FleetState) -> Result<Arc<RolloutView>, Refusal> {
+    fleet_state.rollout().ok_or_else(starting)
 }
 
 pub fn find<'a>(

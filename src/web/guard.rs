@@ -10,11 +10,10 @@ use axum::response::{IntoResponse, Redirect, Response};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
-use super::access::{Access, Caller, Fingerprint, Role, SignInError};
+use super::access::{Access, Caller, Fingerprint, Peer, Role, SignInError, bearer_token};
 use super::pages::encoded;
-use super::routes::{self, Gives};
-use super::server::Peer;
-use super::{WebState, cookie};
+use super::route::{self, Gives};
+use super::{WebState, cookie, routes};
 use crate::model::humanize::name_of;
 
 const SAFE_HEADERS: [(&str, &str); 6] = [
@@ -55,7 +54,7 @@ pub async fn guard(
     let (method, headers) = (request.method(), request.headers());
     let path = request.extensions().get::<MatchedPath>();
     let route = path.and_then(|path| routes::find(method, path.as_str()));
-    let need = route.map_or(Some(routes::usual_role(method)), |route| route.role);
+    let need = route.map_or(Some(route::usual_role(method)), |route| route.role);
     let is_page = route.is_some_and(|route| matches!(route.gives, Gives::Page));
     let takes_none =
         route.is_some_and(|it| matches!(it.gives, Gives::Json(_)) && it.query.is_empty());
@@ -69,7 +68,7 @@ pub async fn guard(
             request.extensions_mut().insert(caller);
             let late = (StatusCode::REQUEST_TIMEOUT, "the request took too long\n");
             let answer = tokio::time::timeout(
-                route.map_or(routes::DEADLINE, |it| it.deadline),
+                route.map_or(route::DEADLINE, |it| it.deadline),
                 next.run(request),
             )
             .await;
@@ -129,11 +128,6 @@ fn identify(access: &Access, headers: &HeaderMap, from: IpAddr) -> Result<Caller
     Ok(Caller::Bearer(access.by_token(token, from)?))
 }
 
-pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
 /// A web page elsewhere could point its own name at loopback, and so read the fleet.
 fn is_local(headers: &HeaderMap) -> bool {
     let host = text(headers, "host").and_then(|host| host.parse::<Authority>().ok());
@@ -164,7 +158,7 @@ impl IntoResponse for Denial {
         let words = format!("{self}\n");
         let status = match self {
             Self::Anonymous => StatusCode::UNAUTHORIZED,
-            Self::SignIn(error) => status_of(error),
+            Self::SignIn(error) => error.status(),
             _ => StatusCode::FORBIDDEN,
         };
         match status {
@@ -173,13 +167,6 @@ impl IntoResponse for Denial {
             }
             _ => (status, words).into_response(),
         }
-    }
-}
-
-pub fn status_of(error: SignInError) -> StatusCode {
-    match error {
-        SignInError::UnknownToken => StatusCode::UNAUTHORIZED,
-        SignInError::NoTokens | SignInError::NoRandomness => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

@@ -7,9 +7,9 @@ use http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Refusal;
 use super::pages::PageRequest;
-use super::rollout::{Attribution, refuse};
+use super::rollout::Attribution;
+use super::{Refusal, refuse};
 use crate::decide::plan::HoldKind;
 use crate::engine::{EmergencyCommand, EmergencyRun};
 use crate::report::InterventionReport;

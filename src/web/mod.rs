@@ -20,7 +20,9 @@ mod metrics;
 mod openapi;
 mod overview;
 mod pages;
+mod refusal;
 mod rollout;
+mod route;
 mod routes;
 mod server;
 mod sign_in;
@@ -29,17 +31,14 @@ mod webhook;
 
 use std::sync::Arc;
 
-use http::StatusCode;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::{FetchTrigger, FleetState};
 pub use access::{Access, Oidc};
+use refusal::{Refusal, refuse};
 pub use server::{Tls, serve};
 pub use standby::{relay, serve_probes};
-
-/// Why a request was not met, in words for the caller.
-type Refusal = (StatusCode, String);
 
 /// What the routes share.
 pub struct WebState {

@@ -1,22 +1,21 @@
 //! The OpenAPI document, from the table of routes and the types that they answer with.
 
-use axum::Json;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::routes::{Gives, ROUTES, Route};
+use super::route::{Gives, Route};
 
-pub async fn serve() -> Json<Value> {
+pub fn document(routes: &[Route]) -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
     let mut schemas = settings
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
     let mut paths = json!({});
-    for route in ROUTES.iter() {
+    for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);
     }
-    Json(json!({
+    json!({
         "openapi": "3.1.0",
         "info": {
             "title": "Fleetwright hub",
@@ -28,7 +27,7 @@ pub async fn serve() -> Json<Value> {
             "schemas": schemas.take_definitions(true),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
-    }))
+    })
 }
 
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {

@@ -10,11 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::STARTING;
 use super::pages::PageRequest;
-use super::{Refusal, WebState};
+use super::{Refusal, WebState, detail, refuse};
 use crate::decide::rollout::{self, Command};
-use crate::engine::{CommandError, FleetState, RolloutView};
+use crate::engine::CommandError;
 use crate::model::audit::Act;
 use crate::model::period::parse_lasting;
 use crate::report::{ClusterPlan, RolloutReport, Section, ShownPlan};
@@ -83,14 +82,14 @@ struct Done {
 }
 
 pub async fn status(State(site): State<Arc<WebState>>) -> Result<Json<RolloutReport>, Refusal> {
-    Ok(Json(view(&site.fleet_state)?.report.clone()))
+    Ok(Json(detail::rollout(&site.fleet_state)?.report.clone()))
 }
 
 pub async fn plan(
     State(site): State<Arc<WebState>>,
     Query(subject): Query<Subject>,
 ) -> Result<Json<ShownPlan>, Refusal> {
-    let view = view(&site.fleet_state)?;
+    let view = detail::rollout(&site.fleet_state)?;
     let missing = |kind, name| {
         refuse(
             StatusCode::BAD_REQUEST,
@@ -164,14 +163,4 @@ pub async fn command(
     Ok(Json(Answer {
         done: done.collect(),
     }))
-}
-
-pub fn view(fleet_state: &FleetState) -> Result<Arc<RolloutView>, Refusal> {
-    fleet_state
-        .rollout()
-        .ok_or_else(|| (STARTING.0, STARTING.1.into()))
-}
-
-pub fn refuse(status: StatusCode, why: impl ToString) -> Refusal {
-    (status, why.to_string() + "\n")
 }

@@ -1,23 +1,18 @@
 //! Every route, in one table. The router, the guard and the OpenAPI document are all made from it.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
-use axum::middleware::from_fn_with_state;
-use axum::routing::{self, MethodRouter};
-use http::{Method, header};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use axum::{Json, Router};
+use http::Method;
 
 use super::access::{Oidc, Role};
 use super::api::{self, Document};
 use super::detail::{CapacityDetail, ClusterDetail, PoolDetail};
 use super::overview::Overview;
-use super::{
-    WebState, agents, events, guard, history, intervention, openapi, pages, rollout, sign_in,
-};
+use super::route::{Route, asset, get, post};
+use super::{WebState, agents, events, history, intervention, openapi, pages, rollout, sign_in};
 use crate::decide::drift::ClusterDrift;
 use crate::engine::reports::ReportRequest;
 use crate::io::kube::LINK_PATH;
@@ -34,8 +29,6 @@ const LARGEST_WEBHOOK: usize = 3 << 20;
 
 /// A branch's changes to every cluster, or an application's manifests.
 const LARGEST_REPORT_REQUEST: usize = 16 << 20;
-/// For the body to arrive, and the answer to begin.
-pub const DEADLINE: Duration = Duration::from_secs(30);
 
 const SCRIPT: &str = include_str!("assets/dashboard.js");
 const STYLE: [&str; 4] = [
@@ -44,29 +37,6 @@ const STYLE: [&str; 4] = [
     include_str!("assets/components.css"),
     include_str!("assets/graphics.css"),
 ];
-
-pub type Describe = fn(&mut SchemaGenerator) -> Schema;
-
-pub struct Route {
-    pub method: Method,
-    pub path: &'static str,
-    pub summary: &'static str,
-    /// `None` where anyone may call.
-    pub role: Option<Role>,
-    pub gives: Gives,
-    pub takes: Option<Describe>,
-    /// Each with its meaning.
-    pub query: &'static [(&'static str, &'static str)],
-    pub deadline: Duration,
-    handler: MethodRouter<Arc<WebState>>,
-}
-
-pub enum Gives {
-    Page,
-    Json(Describe),
-    /// Of this media type.
-    Text(&'static str),
-}
 
 #[rustfmt::skip]
 pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
@@ -97,7 +67,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     get("/api/v1/fleet", api::fleet, "What needs attention, totals, and each cluster in brief").json::<Overview>(),
     get("/api/v1/history", history::history, "The timeline, newest first").json::<History>().query(&history::PARAMETERS),
     post("/api/v1/interventions", intervention::command, "Expedite a commit, or avoid a zone").json::<InterventionReport>().takes::<intervention::InterventionRequest>(),
-    get("/api/v1/openapi.json", openapi::serve, "This document").json::<serde_json::Value>(),
+    get("/api/v1/openapi.json", openapi_document, "This document").json::<serde_json::Value>(),
     get("/api/v1/plan", api::plan, "What has yet to be written").json::<Document<ClusterPlan>>(),
     post("/api/v1/reports", api::report.layer(DefaultBodyLimit::max(LARGEST_REPORT_REQUEST)), "Run a command that only reads")
         .json::<Printout>().takes::<ReportRequest>().role(Some(Role::Viewer)).deadline(ReportRequest::DEADLINE),
@@ -121,13 +91,12 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| vec![
     post("/webhook", api::webhook.layer(DefaultBodyLimit::max(LARGEST_WEBHOOK)), "Triggers a fetch, with its own proof").text("text/plain").role(None),
 ]);
 
-pub fn router(site: &Arc<WebState>) -> Router {
+/// With no guard yet.
+pub fn router() -> Router<Arc<WebState>> {
     let add = |router: Router<_>, route: &Route| router.route(route.path, route.handler.clone());
     (ROUTES.iter().fold(Router::new(), add))
         .fallback(pages::not_found)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .layer(from_fn_with_state(Arc::clone(site), guard::guard))
-        .with_state(Arc::clone(site))
 }
 
 pub fn find(method: &Method, path: &str) -> Option<&'static Route> {
@@ -139,83 +108,6 @@ pub fn find(method: &Method, path: &str) -> Option<&'static Route> {
     (ROUTES.iter()).find(|route| route.method == method && route.path == path)
 }
 
-/// What a request needs unless the table says otherwise.
-pub fn usual_role(method: &Method) -> Role {
-    match method.is_safe() {
-        true => Role::Viewer,
-        false => Role::Operator,
-    }
-}
-
-fn get<T: 'static>(
-    path: &'static str,
-    handler: impl Handler<T, Arc<WebState>>,
-    summary: &'static str,
-) -> Route {
-    Route::new(Method::GET, path, routing::get(handler), summary)
-}
-
-fn post<T: 'static>(
-    path: &'static str,
-    handler: impl Handler<T, Arc<WebState>>,
-    summary: &'static str,
-) -> Route {
-    Route::new(Method::POST, path, routing::post(handler), summary)
-}
-
-fn asset(path: &'static str, kind: &'static str, body: String) -> Route {
-    get(
-        path,
-        ([(header::CONTENT_TYPE, kind)], body),
-        "Part of the pages",
-    )
-    .text(kind)
-}
-
-impl Route {
-    fn new(
-        method: Method,
-        path: &'static str,
-        handler: MethodRouter<Arc<WebState>>,
-        summary: &'static str,
-    ) -> Self {
-        Self {
-            role: Some(usual_role(&method)),
-            gives: Gives::Page,
-            takes: None,
-            query: &[],
-            deadline: DEADLINE,
-            method,
-            path,
-            summary,
-            handler,
-        }
-    }
-
-    fn role(self, role: Option<Role>) -> Self {
-        Self { role, ..self }
-    }
-
-    fn deadline(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
-    }
-
-    fn json<T: JsonSchema>(self) -> Self {
-        let gives = Gives::Json(SchemaGenerator::subschema_for::<T>);
-        Self { gives, ..self }
-    }
-
-    fn text(self, kind: &'static str) -> Self {
-        let gives = Gives::Text(kind);
-        Self { gives, ..self }
-    }
-
-    fn takes<T: JsonSchema>(self) -> Self {
-        let takes = Some(SchemaGenerator::subschema_for::<T> as Describe);
-        Self { takes, ..self }
-    }
-
-    fn query(self, query: &'static [(&'static str, &'static str)]) -> Self {
-        Self { query, ..self }
-    }
+async fn openapi_document() -> Json<serde_json::Value> {
+    Json(openapi::document(&ROUTES))
 }

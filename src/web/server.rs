@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
 use futures::TryFutureExt;
 use http::HeaderValue;
@@ -23,8 +24,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::{Layer, ServiceExt};
 
-use super::access::lock;
-use super::{WebState, routes};
+use super::access::{Peer, lock};
+use super::{WebState, guard, routes};
 use crate::io::reload::Reloading;
 
 const MAX_CONNECTIONS: usize = 1024;
@@ -40,10 +41,6 @@ const KEEP_ALIVE_FOR: Duration = Duration::from_mins(4);
 /// Then a connection is cut off, which frees the place of a client that never reads.
 pub const MAX_USE: Duration = Duration::from_mins(10);
 const MAX_BUFFERED: usize = 64 << 10;
-
-/// The address that a request came from.
-#[derive(Clone, Copy)]
-pub struct Peer(pub IpAddr);
 
 /// A renewed certificate is taken up. While its two files do not match, the last pair serves.
 pub struct Tls(Reloading<ServerConfig>);
@@ -71,7 +68,10 @@ impl Tls {
 
 pub async fn serve(listener: TcpListener, site: WebState) {
     let site = Arc::new(site);
-    let serve = serve_routes(&listener, routes::router(&site), site.tls.as_ref());
+    let router = routes::router()
+        .layer(from_fn_with_state(Arc::clone(&site), guard::guard))
+        .with_state(Arc::clone(&site));
+    let serve = serve_routes(&listener, router, site.tls.as_ref());
     let (access, store) = (&site.access, &site.fleet_state.store);
     // Before the first request, which would else be sent to sign in.
     timeout(Duration::from_secs(2), access.store_sessions(store))

@@ -9,9 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 
-use super::access::{Attempt, OidcError, SignInError};
-use super::guard::status_of;
-use super::server::Peer;
+use super::access::{Attempt, OidcError, Peer, SignInError};
 use super::{WebState, cookie, pages};
 use crate::model::humanize::shorten;
 
@@ -119,7 +117,7 @@ async fn conclude(
             let cookie = cookie::SESSION.set(&id, is_secure(site, headers));
             ([cookie], Redirect::to(own_page(next))).into_response()
         }
-        Err(error) => refuse(site, status_of(error), next, &error),
+        Err(error) => refuse(site, error.status(), next, &error),
     }
 }
 

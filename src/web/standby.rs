@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::api::STARTING;
+use super::refusal::STARTING;
 use super::server::{ConnectionSlots, accept};
 use crate::engine::FleetState;
 

@@ -46,3 +46,17 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .filter(|duration| !duration.is_zero() && *duration <= MAX_WAIT)
         .ok_or("expected a time like 500ms, 30s or 5m: above zero, and at most a week")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_are_above_zero_and_bounded() {
+        assert_eq!(duration("5"), Ok(Duration::from_secs(5)));
+        assert_eq!(duration("1m30s"), Ok(Duration::from_secs(90)));
+        for text in ["0", "0s", "soon", "18446744073709551615"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

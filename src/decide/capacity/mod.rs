@@ -132,8 +132,7 @@ impl Totals {
             return Self::default();
         }
         let resources = claim.status.capacity.iter();
-        let resources = resources.filter_map(|(name, it)| Some((name, Quantity::parse(it)?)));
-        let Requests { vcpu, memory, gpus } = Requests::of(resources);
+        let Requests { vcpu, memory, gpus } = Requests::of(resources, Quantity::parse);
         let capacity_type = label::value(&claim.metadata.labels, label::CAPACITY_TYPE);
         Self {
             nodes: 1,

@@ -29,15 +29,20 @@ pub struct NodeRequests {
 type PodKey = Vec<Option<String>>;
 
 impl Requests {
-    pub fn of<'a>(amounts: impl Iterator<Item = (&'a str, Quantity)>) -> Self {
+    /// `read` is called only for the amounts that count.
+    pub fn of<'a, T>(
+        amounts: impl Iterator<Item = (&'a str, T)>,
+        read: impl Fn(T) -> Option<Quantity>,
+    ) -> Self {
         let mut sum = Self::default();
         for (resource, amount) in amounts {
-            match resource {
-                "cpu" => sum.vcpu = amount,
-                "memory" => sum.memory = amount,
-                _ if label::name(resource) == "gpu" => sum.gpus = sum.gpus + amount,
-                _ => {}
-            }
+            let total = match resource {
+                "cpu" => &mut sum.vcpu,
+                "memory" => &mut sum.memory,
+                _ if label::name(resource) == "gpu" => &mut sum.gpus,
+                _ => continue,
+            };
+            *total = *total + read(amount).unwrap_or_default();
         }
         sum
     }
@@ -81,7 +86,7 @@ impl NodeRequests {
             .entry(node.clone())
             .or_default()
             .entry(values.collect())
-            .or_default() += Requests::of(requests);
+            .or_default() += Requests::of(requests, Some);
     }
 
     /// The percentage of the node's scarcest resource that is requested.

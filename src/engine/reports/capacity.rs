@@ -140,7 +140,7 @@ pub async fn of_month(
         Usage::default(),
         BTreeMap::<_, ClusterHours>::new(),
     );
-    fleet_state.usage.accrue(fleet_state).await;
+    fleet_state.accrue_usage().await;
     for day in first
         .series(1.day())
         .take_while(|day| day.month() == first.month())

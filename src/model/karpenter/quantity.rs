@@ -64,7 +64,6 @@ impl Quantity {
         })
     }
 
-    /// For ratios and display, where rounding does no harm.
     /// Stops at zero.
     pub fn saturating_sub(self, other: Self) -> Self {
         Self {
@@ -72,6 +71,7 @@ impl Quantity {
         }
     }
 
+    /// For ratios and display, where rounding does no harm.
     pub fn to_f64(self) -> f64 {
         self.nanos as f64 / NANO as f64
     }
@@ -79,15 +79,25 @@ impl Quantity {
 
 /// The powers of two and of ten that a suffix stands for.
 fn scale(suffix: &str) -> Option<(u32, i32)> {
-    const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    let binary = (0..).step_by(10).zip(BINARY).find(|(_, s)| *s == suffix);
-    let decimal = (-9..).step_by(3).zip(DECIMAL).find(|(_, s)| *s == suffix);
-    match (binary, decimal) {
-        (Some((power, _)), _) => Some((power, 0)),
-        (_, Some((power, _))) => Some((0, power)),
-        _ => Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)),
-    }
+    Some(match suffix {
+        "" => (0, 0),
+        "Ki" => (10, 0),
+        "Mi" => (20, 0),
+        "Gi" => (30, 0),
+        "Ti" => (40, 0),
+        "Pi" => (50, 0),
+        "Ei" => (60, 0),
+        "n" => (0, -9),
+        "u" => (0, -6),
+        "m" => (0, -3),
+        "k" => (0, 3),
+        "M" => (0, 6),
+        "G" => (0, 9),
+        "T" => (0, 12),
+        "P" => (0, 15),
+        "E" => (0, 18),
+        _ => (0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
+    })
 }
 
 /// As a number, in the base unit.

@@ -14,6 +14,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use ring::rand::SystemRandom;
 use schemars::JsonSchema;
@@ -82,6 +84,24 @@ pub enum SignInError {
     NoTokens,
     #[error("the system gives no random numbers")]
     NoRandomness,
+}
+
+impl SignInError {
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::UnknownToken => StatusCode::UNAUTHORIZED,
+            Self::NoTokens | Self::NoRandomness => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 /// What is kept of a secret. Looking one up in a map gives nothing away by its timing.

@@ -24,8 +24,7 @@ use crate::model::period::parse_lasting;
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::{Mode, Selector};
 use crate::report::ClusterIntervention;
-use crate::web::Refusal;
-use crate::web::rollout::refuse;
+use crate::web::{Refusal, refuse};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]

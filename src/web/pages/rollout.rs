@@ -20,15 +20,14 @@ use crate::model::humanize::{count, thousands};
 use crate::model::snapshot::Revision;
 use crate::repo::fleet::Mode;
 use crate::report::{ClusterRollout, RolloutReport, SharedFinding, Tone, WaveReport};
-use crate::web::Refusal;
-use crate::web::rollout::refuse;
+use crate::web::{Refusal, detail, refuse};
 
 const MAX_PROBLEMS: usize = 10;
 
 pub async fn page(request: PageRequest) -> Response {
     let views = request.views().unwrap_or_default();
-    let content = crate::web::rollout::view(&request.fleet_state)
-        .map(|view| content(&request, &view, &views));
+    let content =
+        detail::rollout(&request.fleet_state).map(|view| content(&request, &view, &views));
     request.page("Rollout", content)
 }
 
