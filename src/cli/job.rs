@@ -110,7 +110,7 @@ impl Proposal for Job {
 
     fn preview(&self) -> ClusterPlan {
         let (observed, user_data) = (&self.cluster.observed, self.settings.user_data);
-        (self.delivery()).report(observed, &Outcome::of(&self.plan), user_data)
+        (self.delivery()).report(observed, &[], &Outcome::of(&self.plan), user_data)
     }
 
     fn disrupted(&self) -> Option<usize> {
@@ -177,7 +177,12 @@ impl Job {
         }
         let grew = !self.is_within_agreement(&outcome.plan);
         let report = (self.delivery())
-            .report(&self.cluster.observed, &outcome, self.settings.user_data)
+            .report(
+                &self.cluster.observed,
+                &[],
+                &outcome,
+                self.settings.user_data,
+            )
             .with_error(grew.then(|| format!("{}: run it again", Grant::EXCEEDED)));
         self.progress.finished(&report, self.settings.dry_run);
         report

@@ -19,6 +19,8 @@ use crate::report::{ClusterPlan, Page, RolloutReport, Section, Verdict};
 
 /// A cluster can look stuck for a moment, as between two nodes.
 const STUCK: Duration = Duration::from_secs(2);
+/// In a large fleet, one step can take that long.
+const QUIET_STEPS: u32 = 4;
 /// How long a cluster that did answer may be away.
 const AWAY: Duration = Duration::from_mins(2);
 
@@ -135,7 +137,7 @@ impl Waves<'_> {
         has_answered: impl Fn(&str) -> bool,
     ) -> Result<bool, Error> {
         let (mut log, mut answers) = (ProgressLog::default(), Answers::new(self.args));
-        let mut moved = Instant::now();
+        let (mut moved, mut quiet_steps) = (Instant::now(), 0);
         loop {
             let events = engine.advance().await?;
             log.tell(&events, engine.outcome());
@@ -164,6 +166,7 @@ impl Waves<'_> {
                 return Ok(false);
             }
             let waits_for_window = self.args.wait && outcome.next_window.is_some();
+            quiet_steps += 1;
             if has_moved
                 || waits_for_window
                 || outcome.is_deciding
@@ -171,11 +174,11 @@ impl Waves<'_> {
                     .clone()
                     .any(|(_, it)| it.phase.is_moving() || it.is_busy)
             {
-                moved = Instant::now();
+                (moved, quiet_steps) = (Instant::now(), 0);
             }
             let is_away =
                 clusters.any(|(name, it)| it.phase == Phase::Unreachable && has_answered(name));
-            if moved.elapsed() > if is_away { AWAY } else { STUCK } {
+            if quiet_steps >= QUIET_STEPS && moved.elapsed() > if is_away { AWAY } else { STUCK } {
                 return Ok(false);
             }
         }

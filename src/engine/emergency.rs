@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AncestryCache;
-use super::delivery::{Delivery, DryRuns, WorkloadCache};
+use super::delivery::{Delivery, DryRuns, FinalCheck, WorkloadCache};
 use crate::decide::drift::UserData;
 use crate::decide::plan::{Emergency, HoldKind, Plan, Scene, ZoneImpact, marked_revisions};
 use crate::decide::rollout::Release;
@@ -186,7 +186,13 @@ impl EmergencyRun {
         }
         let is_agreed = |next: &Plan| next.disrupts_no_more_than(&plan);
         let outcome = delivery
-            .run_from(plan.clone(), observed.clone(), BTreeMap::new(), is_agreed)
+            .run_from(
+                plan.clone(),
+                observed.clone(),
+                BTreeMap::new(),
+                FinalCheck::Here,
+                is_agreed,
+            )
             .await;
         let run = Run {
             scene: Scene {

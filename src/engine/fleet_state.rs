@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::agents::Agents;
 use super::command_request::{CommandError, Request};
@@ -47,6 +47,8 @@ pub struct FleetState {
     receivers: Vec<watch::Receiver<Counters>>,
     source: watch::Sender<SourceView>,
     rollout: watch::Sender<Option<Arc<RolloutView>>>,
+    /// The last that were rendered.
+    pub(super) rollback_fields: Arc<Mutex<Option<RollbackFields>>>,
     requests: mpsc::Sender<Request>,
     pub(super) inbox: Arc<Inbox>,
     pub(super) checks: Arc<Checks>,
@@ -62,6 +64,9 @@ pub struct FleetState {
     /// `None` until there is a revision to work from.
     clusters: watch::Sender<Option<Vec<watch::Receiver<Arc<ClusterView>>>>>,
 }
+
+/// The digest of a rollback, and the fields that it writes.
+type RollbackFields = (String, BTreeSet<String>);
 
 /// What workers and commands need of Git.
 #[derive(Debug)]
@@ -139,6 +144,7 @@ impl FleetState {
             requests,
             checks,
             rollout: watch::Sender::new(None),
+            rollback_fields: Arc::default(),
             inbox: Arc::default(),
             changes,
             series: watch::Sender::default(),

@@ -9,6 +9,7 @@ use crate::decide::plan::{Change, HoldKind, Plan};
 use crate::io::kube::Connection;
 use crate::model::audit::SyncRun;
 use crate::model::cluster::Observed;
+use crate::model::karpenter::ObjectId;
 use crate::report::ClusterPlan;
 
 #[derive(Debug)]
@@ -32,12 +33,20 @@ pub struct Grant {
 #[derive(Debug, Default)]
 pub struct Delivered {
     report: ClusterPlan,
-    /// Without its plan.
-    outcome: Outcome,
+    written: Vec<Change>,
+    warnings: Vec<(ObjectId, String)>,
     is_finished: bool,
-    /// The cluster before the first write, on which nodes are counted. It is large, so it is kept
-    /// only while more writes are to come.
-    before: Option<Box<Observed>>,
+    /// It is large, so it is kept only while more writes are to come.
+    baseline: Option<Box<Baseline>>,
+}
+
+/// What nodes are counted on.
+#[derive(Debug)]
+struct Baseline {
+    /// The cluster before the writes.
+    observed: Observed,
+    /// Those that it has already, if the delivery had finished once. They keep their first forecast.
+    earlier: Vec<Change>,
 }
 
 impl Grant {
@@ -74,30 +83,37 @@ impl Grant {
         if is_finished && delivered.is_finished && later.written.is_empty() {
             return;
         }
-        let mut outcome = std::mem::take(&mut delivered.outcome);
-        outcome.extend(later);
-        let before = delivered.before.take().or_else(|| {
-            let has_written = !outcome.written.is_empty();
-            has_written.then(|| observed.clone().into())
+        let baseline = delivered.baseline.take().or_else(|| {
+            let has_written = !(delivered.written.is_empty() && later.written.is_empty());
+            has_written.then(|| {
+                Box::new(Baseline {
+                    observed: observed.clone(),
+                    earlier: delivered.written.clone(),
+                })
+            })
         });
+        let mut outcome = Outcome {
+            written: std::mem::take(&mut delivered.written),
+            warnings: std::mem::take(&mut delivered.warnings),
+            ..Outcome::default()
+        };
+        outcome.extend(later);
+        let (before, earlier) =
+            (baseline.as_ref()).map_or((observed, &[][..]), |it| (&it.observed, &it.earlier));
         let exceeded = format!("{}: run it again", Self::EXCEEDED);
         let report = delivery
-            .report(
-                before.as_deref().unwrap_or(observed),
-                &outcome,
-                self.user_data,
-            )
+            .report(before, earlier, &outcome, self.user_data)
             .with_error((!self.covers(&outcome.plan)).then_some(exceeded));
-        let written = outcome.written.into_iter();
+        let as_first_written = |change: Change| {
+            let first = earlier.iter().find(|it| it.id == change.id);
+            first.cloned().unwrap_or_else(|| change.without_requests())
+        };
         *delivered = Delivered {
             report,
-            outcome: Outcome {
-                written: written.map(Change::without_requests).collect(),
-                warnings: outcome.warnings,
-                ..Outcome::default()
-            },
+            written: outcome.written.into_iter().map(as_first_written).collect(),
+            warnings: outcome.warnings,
             is_finished,
-            before: before.filter(|_| !is_finished),
+            baseline: baseline.filter(|_| !is_finished),
         };
     }
 
@@ -106,9 +122,9 @@ impl Grant {
         *self.delivered() = None;
     }
 
-    /// Whether the report will need the replies to what has been written.
+    /// Whether it has written some changes, and has others left.
     pub fn is_midway(&self) -> bool {
-        (self.delivered().as_ref()).is_some_and(|it| it.before.is_some())
+        (self.delivered().as_ref()).is_some_and(|it| it.baseline.is_some())
     }
 
     pub fn take_report(&self) -> Option<ClusterPlan> {

@@ -77,9 +77,10 @@ pub struct TimelineRecorder {
 
 impl TimelineRecorder {
     pub fn new(cluster: &str, fleet_state: &FleetState) -> Self {
+        let is_hub = fleet_state.repository.origin.is_some();
         Self {
             cluster: cluster.into(),
-            store: (fleet_state.repository.origin.is_some()).then(|| fleet_state.store.clone()),
+            store: is_hub.then(|| fleet_state.store.clone()),
             meters: fleet_state.meters.clone(),
             memory: None,
             deleted: Vec::new(),

@@ -12,6 +12,7 @@ use super::FleetState;
 use crate::decide::rollout::{Release, RollbackPlan};
 use crate::io::git::Source;
 use crate::io::helm;
+use crate::model::humanize::digest;
 use crate::repo::fleet::{Discovered, Fleet};
 use crate::repo::render::Desired;
 
@@ -38,7 +39,19 @@ impl FleetState {
         let followed = Followed::from_iter(followed);
         let source = Arc::clone(&self.repository.ancestry.source);
         let discovered = Arc::clone(&self.fleet.borrow().as_ref()?.discovered);
-        let fields = spawn_blocking(move || fields(&plan, &followed, &source, &discovered));
+        let revisions = Vec::from_iter(followed.values().map(|it| &it.revision.id));
+        let key = digest(&(&report.plan, revisions));
+        let fields = async {
+            // A render outlives a request that gives up on it, and the next request takes its result.
+            let mut last = Arc::clone(&self.rollback_fields).lock_owned().await;
+            let render = move || {
+                if last.as_ref().is_none_or(|(known, _)| *known != key) {
+                    *last = Some((key, fields(&plan, &followed, &source, &discovered)?));
+                }
+                last.as_ref().map(|(_, fields)| fields.clone())
+            };
+            spawn_blocking(render).await
+        };
         let fields = timeout(LONGEST_RENDER, fields).await;
         let nodes = |name: &str| Some(self.cluster(name)?.cluster_objects.claims.as_ref()?.len());
         Some(RollbackPreview {

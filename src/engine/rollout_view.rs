@@ -52,7 +52,7 @@ impl RolloutView {
         clusters.filter_map(plan).collect()
     }
 
-    /// As it was when the report was made, if it had a plan to approve.
+    /// As it was when the report was made, if it had a plan to approve or is only observed.
     pub fn cluster(&self, name: &str) -> Option<&ClusterView> {
         self.views.get(name).map(Arc::as_ref)
     }

@@ -15,6 +15,7 @@ use super::commit_tracer::CommitTracer;
 use super::conflicts::Conflicts;
 use super::inbox::Inbox;
 use super::intervention_writer::InterventionWriter;
+use super::pass_queue::PASSES;
 use super::pod_watcher::PodWatcher;
 use super::record_writer::RecordWriter;
 use super::recorder::TimelineRecorder;
@@ -27,17 +28,12 @@ use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
 use crate::decide::rollout::{Order, Reachability, SaveStep, WorkerState, record_on};
 use crate::engine::delivery::{
-    Delivery, DryRuns, Failure, Outcome, Purpose, WorkloadCache, await_echo,
+    Delivery, DryRuns, Failure, FinalCheck, Outcome, Purpose, WorkloadCache, await_echo,
 };
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
-use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{Knowledge, Observed, WriteError};
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
-
-/// A commit or a timer starts a pass everywhere at once, and each holds several copies of its
-/// cluster's objects. Only news from a cluster goes past this queue.
-static PASSES: ConcurrencyLimiter = ConcurrencyLimiter::new(64, Duration::from_millis(500));
 
 const AFTER_NO_ANSWER: Duration = Duration::from_secs(1);
 
@@ -112,22 +108,27 @@ impl Worker {
             self.connection = connection.as_ref().ok().cloned();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
             self.pod_watcher.disconnect();
-            let mut has_news = true;
+            let (mut has_news, mut gate_due) = (true, None);
             loop {
                 let rest = match &watched {
                     Ok((watch, connection)) => {
-                        let news = async {
+                        let assignments = self.assignments.clone();
+                        let urgent = async {
                             if !has_news {
-                                watch.changed().await;
+                                becomes_urgent(watch, assignments, gate_due).await;
                             }
                         };
+                        let place = stop.run_until_cancelled(PASSES.place(urgent));
+                        let Some(place) = place.await else { return };
                         // Boxed, or the task would keep room for a whole delivery while it waits.
-                        let pass = async { Box::pin(self.pass(connection, watch)).await };
-                        let rest = PASSES.take_unless(news, pass).await;
+                        let rest = place.run(Box::pin(self.pass(connection, watch))).await;
                         if rest.is_zero() && !has_news {
-                            // The look at its own write queues behind the other clusters' writes.
+                            // The next pass reads all that has changed. Our own write's event must
+                            // not make that pass urgent.
                             watch.mark_seen();
                         }
+                        let is_at_gate = self.assignments.borrow().order.is_at_gate;
+                        gate_due = (is_at_gate && !rest.is_zero()).then(|| Instant::now() + rest);
                         rest
                     }
                     Err(unknown) => {
@@ -295,7 +296,13 @@ impl Worker {
             };
             let start = Instant::now();
             let outcome = delivery
-                .run_once(own.plan, known.clone(), failures, still_wanted)
+                .run_from(
+                    own.plan,
+                    known.clone(),
+                    failures,
+                    FinalCheck::ByCaller,
+                    still_wanted,
+                )
                 .await;
             self.recorder.meters.delivered(&outcome, start.elapsed());
             let has_changed = self.conclude(desired, &outcome, watch).await;
@@ -396,6 +403,7 @@ impl Worker {
             plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
             plans.newest = Some(planned);
         }
+        // The report of a `sync` needs the replies to what it has written.
         if !assignment.grant.as_deref().is_some_and(Grant::is_midway) {
             self.dry_runs
                 .retain(plans.all().map(|planned| &planned.plan));
@@ -485,5 +493,20 @@ impl Worker {
             self.changes.send_replace(());
         }
         self.recorder.shown(&before, &view, observed);
+    }
+}
+
+/// On a change in the cluster, on an order that stops harm, and when its gate needs a new
+/// observation: a soak must not end on an old one.
+async fn becomes_urgent(
+    watch: &Watch,
+    mut assignments: watch::Receiver<Arc<Assignment>>,
+    gate_due: Option<Instant>,
+) {
+    let gate = gate_due.map(|it| tokio::time::sleep_until(it.into()));
+    tokio::select! {
+        () = watch.changed() => {}
+        _ = assignments.wait_for(|it| it.order.stops_harm()) => {}
+        Some(()) = OptionFuture::from(gate) => {}
     }
 }

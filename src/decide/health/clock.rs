@@ -33,7 +33,7 @@ impl Clock {
         is_older
     }
 
-    /// The opposite, for a time whose ageing a watch reports. It sets no time to look again.
+    /// Whether at most `limit` has passed. It sets no time to look again: the watch reports that.
     pub fn is_watched_within(&self, time: Timestamp, limit: SignedDuration) -> bool {
         self.now.duration_since(time) <= limit
     }

@@ -40,7 +40,7 @@ pub struct Reply {
 
 impl Reply {
     /// Whether a plan made with it can differ from one made without.
-    pub fn has_news(&self) -> bool {
+    pub fn affects_plan(&self) -> bool {
         !matches!(self.stored, Ok(None)) || !self.warnings.is_empty()
     }
 }

@@ -14,6 +14,9 @@ use crate::model::karpenter::{FieldPath, ObjectId, PoolSpec};
 use crate::repo::fleet::OnFailure;
 use crate::repo::render::Desired;
 
+const CLASS_SPEC: &[&str] = &["spec"];
+const POOL_TEMPLATE: &[&str] = &["spec", "template"];
+
 /// A change that must go no further. Each cluster that has the change gets one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,6 +75,13 @@ impl Fingerprint {
     /// The same fields, in another cluster's render.
     pub fn taken_of(&self, desired: &Desired) -> Self {
         Self::of(self.fields.clone(), desired)
+    }
+
+    /// The same, without the whole templates and classes that [`fields_to_fix`] adds.
+    pub fn only_changed_fields(&self, desired: &Desired) -> Self {
+        let whole = [CLASS_SPEC, POOL_TEMPLATE].map(|path| Some(FieldPath::of(path)));
+        let changed = self.fields.iter().filter(|it| !whole.contains(&it.path));
+        Self::of(changed.cloned().collect(), desired)
     }
 
     pub fn is_in(&self, desired: &Desired) -> bool {
@@ -168,10 +178,10 @@ pub(super) fn fields_to_fix(
                 Some(pool) if key.object.is_pool() => {
                     let class = PoolSpec(&pool.spec())
                         .class()
-                        .map(|class| part(&class, &["spec"]));
-                    [Some(part(&key.object, &["spec", "template"])), class]
+                        .map(|class| part(&class, CLASS_SPEC));
+                    [Some(part(&key.object, POOL_TEMPLATE)), class]
                 }
-                _ => [Some(part(&key.object, &["spec"])), None],
+                _ => [Some(part(&key.object, CLASS_SPEC)), None],
             });
     changes.cloned().chain(launch_settings.flatten()).collect()
 }

@@ -117,7 +117,7 @@ impl Rollout {
     pub fn observe(&mut self, name: &str, reachability: Reachability) {
         let member = self.members.entry(name.into()).or_default();
         if member.reachability == reachability {
-            // The worker has dropped its old copy.
+            // Sharing the worker's `Arc` frees the old one.
             member.reachability = reachability;
             return;
         }

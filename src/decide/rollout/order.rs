@@ -64,6 +64,12 @@ pub enum SaveStep {
 }
 
 impl Order {
+    /// Whether it freezes pools or rolls a change back.
+    pub fn stops_harm(&self) -> bool {
+        let halts = self.halted_pools.as_ref().is_some_and(|it| !it.is_empty());
+        halts || self.freeze.is_some() || self.rejected.is_some()
+    }
+
     /// `saved` is the record that the cluster has.
     pub fn save_step(&self, saved: Option<&Record>) -> SaveStep {
         let serial = saved.map_or(0, |record| record.serial);

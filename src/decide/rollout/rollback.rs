@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::halt::Fingerprint;
 use super::record::{State, Transition, Version};
+use super::release::RenderDigest;
 use super::{Cause, EventKind, Halt, Phase, Record, Release, ReleaseKey, Step};
 use crate::model::humanize::{count, digest};
 use crate::model::karpenter::{ObjectId, differences};
@@ -23,9 +24,11 @@ impl RollbackPlan {
     }
 
     /// What differs between a cluster's render and its target, as in `NodePool/web spec.weight`.
-    /// `None` unless `target` gives the cluster exactly the render that it is to return to.
+    /// `None` unless `target` gives the cluster exactly the render that it is to return to, or
+    /// if `now` is still that render because its worker lags.
     pub fn fields(&self, name: &str, now: &Desired, target: &Release) -> Option<Vec<String>> {
-        let is_exact = target.digest(name) == Some(&self.clusters.get(name)?.digest);
+        let digest = &self.clusters.get(name)?.digest;
+        let is_exact = target.digest(name) == Some(digest) && RenderDigest::of(now) != *digest;
         let target = target.desired_for(name).filter(|_| is_exact)?;
         let [now, target] = [now, target].map(|it| &it.rendered.objects);
         let of_object = |id: &ObjectId| match (now.get(id), target.get(id)) {

@@ -163,7 +163,8 @@ impl Step<'_> {
     }
 
     /// `None` unless the cluster has the failed change, from that release or a later one. It goes
-    /// back to the last release that it passed or, if that has the change too, the failed cluster's.
+    /// back to the last release that it passed or, if that has the change too, to the last that
+    /// the failed cluster passed.
     fn halt_after(&mut self, name: &str, origin: &str, failure: &Halt) -> Option<Halt> {
         let (history, now) = (self.world.history, self.world.now);
         let record = self.record(name).filter(|it| it.halt.is_none())?;
@@ -180,8 +181,10 @@ impl Step<'_> {
         if version.key != failed.key && !is_later {
             return None;
         }
-        let change = failure.change.taken_of(failed.desired_for(name)?);
-        if !change.is_in(self.want_release_of(name, &version)??.desired_for(name)?) {
+        let bad = failed.desired_for(name)?;
+        let current = self.want_release_of(name, &version)??.desired_for(name)?;
+        let change = failure.change.only_changed_fields(bad);
+        if !change.is_in(current) {
             return None;
         }
         let passed = match &previous {
@@ -189,9 +192,17 @@ impl Step<'_> {
             None => None,
         };
         let floor = match &failure.target {
-            Some(target) => self.load(&target.key)?,
+            Some(target) => self
+                .load(&target.key)?
+                .filter(|it| history.is_on_branch(&it.key)),
             None => None,
         };
+        if floor
+            .and_then(|it| it.desired_for(name))
+            .is_some_and(|it| change.is_in(it))
+        {
+            return None;
+        }
         let earlier = [
             previous.zip(passed),
             floor.and_then(|it| Some((Version::of(it, name, now)?, it))),
@@ -204,6 +215,8 @@ impl Step<'_> {
         if target.is_none() && had_a_release {
             return None;
         }
+        // The halt must bar what the cluster runs now.
+        let to_fix = Some(failure.change.taken_of(bad)).filter(|it| it.is_in(current));
         Some(Halt {
             pools,
             rolls_back: self.world.rules.on_failure == OnFailure::Rollback && target.is_some(),
@@ -211,7 +224,7 @@ impl Step<'_> {
             ..Halt::new(
                 &failure.release,
                 Cause::FailureIn { cluster },
-                change,
+                to_fix.unwrap_or(change),
                 failure.since,
             )
         })

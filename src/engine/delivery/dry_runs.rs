@@ -62,9 +62,9 @@ impl DryRuns {
             {
                 stored.take_if(|it| !plan.is_mutated(&change.id, it, observed));
             }
-            has_changed |= reply.has_news();
+            has_changed |= reply.affects_plan();
             let before = self.replies().insert(dry_run.key.clone(), reply);
-            has_changed |= before.is_some_and(|it| it.has_news());
+            has_changed |= before.is_some_and(|it| it.affects_plan());
         }
         has_changed
     }

@@ -125,6 +125,14 @@ impl Outcome {
     }
 }
 
+/// Who plans again once the whole plan has been written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FinalCheck {
+    Here,
+    /// A worker does so as soon as its watch shows the writes.
+    ByCaller,
+}
+
 /// A run in progress.
 struct Progress {
     observed: Observed,
@@ -147,7 +155,8 @@ impl Delivery<'_> {
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
         let plan = self.forecast(&mut observed, &earlier).await;
-        self.run_from(plan, observed, earlier, still_wanted).await
+        self.run_from(plan, observed, earlier, FinalCheck::Here, still_wanted)
+            .await
     }
 
     /// The same, given the forecast of `observed` and `earlier`.
@@ -156,32 +165,7 @@ impl Delivery<'_> {
         plan: Plan,
         observed: Observed,
         earlier: BTreeMap<ObjectId, Failure>,
-        still_wanted: impl Fn(&Plan) -> bool,
-    ) -> Outcome {
-        self.run_until(|_| false, plan, observed, earlier, still_wanted)
-            .await
-    }
-
-    /// The same, for a worker. It plans again as soon as its watch shows the writes, so this does
-    /// not once the whole plan has been written.
-    pub async fn run_once(
-        self,
-        plan: Plan,
-        observed: Observed,
-        earlier: BTreeMap<ObjectId, Failure>,
-        still_wanted: impl Fn(&Plan) -> bool,
-    ) -> Outcome {
-        let is_done = Progress::has_written_all;
-        self.run_until(is_done, plan, observed, earlier, still_wanted)
-            .await
-    }
-
-    async fn run_until(
-        self,
-        is_done: fn(&Progress) -> bool,
-        plan: Plan,
-        observed: Observed,
-        earlier: BTreeMap<ObjectId, Failure>,
+        final_check: FinalCheck,
         still_wanted: impl Fn(&Plan) -> bool,
     ) -> Outcome {
         let mut progress = Progress {
@@ -215,7 +199,7 @@ impl Delivery<'_> {
                     Err(unknown) => progress.outcome.lost = Some(unknown),
                 }
             }
-            if is_done(&progress) {
+            if final_check == FinalCheck::ByCaller && progress.has_written_all() {
                 progress.outcome.plan.changes.clear();
                 return progress.outcome;
             }
@@ -277,10 +261,21 @@ impl Delivery<'_> {
         })
     }
 
-    /// `before` is the cluster as it was before the outcome's writes.
-    pub fn report(self, before: &Observed, outcome: &Outcome, user_data: UserData) -> ClusterPlan {
+    /// `before` is the cluster as it was before the outcome's writes, except for the `earlier` ones.
+    pub fn report(
+        self,
+        before: &Observed,
+        earlier: &[Change],
+        outcome: &Outcome,
+        user_data: UserData,
+    ) -> ClusterPlan {
         // The server's replies may have changed since the first plan.
-        let first = (!outcome.written.is_empty()).then(|| self.plan(before, &BTreeMap::new()));
+        let first = (!outcome.written.is_empty()).then(|| {
+            let mut plan = self.plan(before, &BTreeMap::new());
+            (plan.changes).retain(|change| earlier.iter().all(|it| it.id != change.id));
+            plan.changes.extend_from_slice(earlier);
+            plan
+        });
         let run = Run {
             scene: Scene {
                 plan: first.as_ref().unwrap_or(&outcome.plan),

@@ -22,8 +22,8 @@ pub struct LeaseSpec {
 
 impl Lease {
     pub const NAME: &str = "karpenter-leader-election";
-    /// Karpenter renews it every two seconds. A watch reports no renewal within this time, and does
-    /// report, within as long again, a Lease that has gone unrenewed for longer.
+    /// Karpenter renews it every two seconds. A watch ignores a renewal within this time. It reports
+    /// a Lease that goes unrenewed for longer, within another 15 s.
     pub const ROUTINE_RENEWAL: SignedDuration = SignedDuration::from_secs(15);
 }
 

@@ -67,7 +67,7 @@ impl PageRequest {
         detail::views(&self.fleet_state)
     }
 
-    /// The newest first. None while the store fails, which the frame says.
+    /// The newest first. Empty while the store fails, which the frame says.
     pub(super) async fn commits(&self, since: Option<Timestamp>, limit: u16) -> Vec<Record> {
         let query = Query {
             kinds: vec!["commit".into()],

@@ -73,6 +73,20 @@ fn a_value_that_a_webhook_overrides_is_an_error_that_is_not_written_again() -> R
 }
 
 #[test]
+fn sync_in_waves_reports_the_nodes_of_a_write_that_a_webhook_partly_overrides() -> Result {
+    let fleet = Fleet::<2>::start("rollout: {waves: [{name: canary, clusters: env=dev}]}")?;
+    let (dev, project) = (&fleet.clusters[0], &fleet.project);
+    let _webhook = Admission::mutating(dev, json!({"spec": {"limits": {"cpu": 8}}}))?;
+    let nodes = claims_of(dev, "web").len();
+    project.put(&with(pool("web"), team_label())).push();
+    let report = project.run(&["sync"]).exits(2).cluster("dev");
+    assert!(nodes > 0);
+    assert_eq!(report["nodes"]["replaced"], nodes, "{report}");
+    assert!(report["changes"].to_string().contains("labels"), "{report}");
+    Ok(())
+}
+
+#[test]
 fn a_release_that_a_webhook_would_make_disruptive_is_held() -> Result {
     let dev = lab::cluster()?;
     let project = Project::new(&[("dev", &dev)]);

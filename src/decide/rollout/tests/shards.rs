@@ -119,17 +119,22 @@ fn a_failure_halts_or_rolls_back_the_clusters_that_have_started_in_the_other_sha
 
 #[test]
 fn a_failure_reaches_a_cluster_that_has_passed_a_later_commit_with_the_same_change() {
-    let mut rig = sharded("onFailure: rollback");
-    rig.commit(stalled).run(12);
-    rig.commit(|name| {
-        let mut objects = stalled(name);
-        if name == "dev" {
-            objects[1]["spec"]["limits"]["cpu"] = 200.into();
-        }
-        objects
-    });
-    assert_eq!(rig.run(12).limits()[0], 200);
-    assert_eq!(rig.fail("p3").run(30).user_data(), ["v0"; 4]);
+    for labels in [None, Some(json!({"labels": {"team": "shop"}}))] {
+        let mut rig = sharded("onFailure: rollback");
+        rig.commit(stalled).run(12);
+        rig.commit(|name| {
+            let mut objects = stalled(name);
+            if name == "dev" {
+                objects[1]["spec"]["limits"]["cpu"] = 200.into();
+                if let Some(labels) = &labels {
+                    objects[1]["spec"]["template"]["metadata"] = labels.clone();
+                }
+            }
+            objects
+        });
+        assert_eq!(rig.run(12).limits()[0], 200);
+        assert_eq!(rig.fail("p3").run(30).user_data(), ["v0"; 4], "{labels:?}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use fleetwright_lab::{CrdSet, Kind, Proxy, User, cluster};
+use fleetwright_lab::{CrdSet, Kind, Proxy, User, Verdict, cluster};
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -68,7 +68,7 @@ async fn a_claim_that_came_and_went_unseen_is_passed_on() {
 }
 
 #[tokio::test]
-async fn a_lease_that_is_no_longer_renewed_is_news() {
+async fn a_lease_that_is_no_longer_renewed_is_reported_even_under_throttling() {
     let cluster = cluster().unwrap();
     let renewed = Timestamp::now();
     let lease = json!({
@@ -77,10 +77,19 @@ async fn a_lease_that_is_no_longer_renewed_is_news() {
         "spec": {"renewTime": format!("{renewed:.6}")},
     });
     cluster.create(&lease).unwrap();
-    let watch = connect(cluster.context()).watch(CancellationToken::new());
-    let is_late =
-        |_| (renewed.duration_until(Timestamp::now()) > Lease::ROUTINE_RENEWAL).then_some(());
-    until(&watch, is_late).await;
+    let proxy = Proxy::start(&cluster).unwrap();
+    let [direct, throttled] = [cluster.context(), cluster.context().server(proxy.url())]
+        .map(|context| connect(context).watch(CancellationToken::new()));
+    until_whole(&throttled).await;
+    proxy.intercept(|request| match request.query.contains("watch") {
+        true => Verdict::Forward,
+        false => Verdict::Throttle(300),
+    });
+    let is_late = |view: Knowledge<_>| {
+        view.ok()?;
+        (renewed.duration_until(Timestamp::now()) > Lease::ROUTINE_RENEWAL).then_some(())
+    };
+    tokio::join!(until(&direct, is_late), until(&throttled, is_late));
 }
 
 #[tokio::test]

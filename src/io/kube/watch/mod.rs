@@ -281,10 +281,19 @@ impl Supervisor {
                         .filter(|_| agent_is_away)
                     {
                         Some(agent) => Box::pin(agent.connected()).await,
-                        None => sleep(pause).await,
+                        None => self.back_off(pause, period).await,
                     }
                 }
             }
+        }
+    }
+
+    /// The watches go on while the server throttles us, and can do so for minutes.
+    async fn back_off(&mut self, mut left: Duration, period: Duration) {
+        while !left.is_zero() {
+            sleep(left.min(period)).await;
+            left = left.saturating_sub(period);
+            self.report_late_lease();
         }
     }
 
