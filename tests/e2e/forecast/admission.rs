@@ -78,7 +78,7 @@ fn sync_in_waves_reports_the_nodes_of_a_write_that_a_webhook_partly_overrides() 
     let (dev, project) = (&fleet.clusters[0], &fleet.project);
     let _webhook = Admission::mutating(dev, json!({"spec": {"limits": {"cpu": 8}}}))?;
     let nodes = claims_of(dev, "web").len();
-    project.put(&with(pool("web"), team_label())).push();
+    project.put(&with(weighted(5), team_label())).push();
     let report = project.run(&["sync"]).exits(2).cluster("dev");
     assert!(nodes > 0);
     assert_eq!(report["nodes"]["replaced"], nodes, "{report}");
