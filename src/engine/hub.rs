@@ -169,9 +169,14 @@ impl Hub {
                 sampling::run(&self.fleet_state, &stop),
             ),
         );
+        // The thread also ends once the controller has, while the rest may still be saving.
+        let failure = async {
+            let silent_end = || (!stop.is_cancelled()).then_some(HubError::GitPoller);
+            failure.await.ok().or_else(silent_end)
+        };
         let result = tokio::select! {
             _ = work => Ok(()),
-            error = failure => Err(error.unwrap_or(HubError::GitPoller)),
+            Some(error) = failure => Err(error),
         };
         workers_stopped.cancel();
         writer.await.ok();

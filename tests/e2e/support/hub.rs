@@ -186,6 +186,10 @@ impl Hub {
 
     pub fn terminate(mut self) -> ExitStatus {
         self.signal(Signal::TERM);
-        self.await_exit()
+        let status = self.await_exit();
+        if !status.success() {
+            eprintln!("the hub ended with {status}:\n{}", self.process.output());
+        }
+        status
     }
 }
