@@ -46,7 +46,7 @@ pub struct UsageRecorder {
 /// Whole days, so that saving one twice does no harm.
 #[derive(Debug)]
 struct Unsaved {
-    days: BTreeMap<Date, Day>,
+    days: BTreeMap<Date, Arc<Day>>,
     accrued: Instant,
 }
 
@@ -94,11 +94,11 @@ impl UsageRecorder {
         Ok(totals)
     }
 
-    pub async fn of_day(&self, day: Date) -> Result<Day, StoreError> {
+    pub async fn of_day(&self, day: Date) -> Result<Arc<Day>, StoreError> {
         let unsaved = self.unsaved.lock().await.days.get(&day).cloned();
         match unsaved {
             Some(day) => Ok(day),
-            None => self.store.usage(day).await,
+            None => self.store.usage(day).await.map(Arc::new),
         }
     }
 
@@ -109,13 +109,13 @@ impl UsageRecorder {
             let Ok(stored) = self.store.usage(date).await else {
                 return;
             };
-            entry.insert(stored);
+            entry.insert(Arc::new(stored));
         }
         let seconds = std::mem::replace(&mut unsaved.accrued, Instant::now())
             .elapsed()
             .min(MAX_STEP)
             .as_secs_f64();
-        let day = unsaved.days.entry(date).or_default();
+        let day = Arc::make_mut(unsaved.days.entry(date).or_default());
         for view in views {
             let (usage, pods) = (
                 day.entry(view.status.name.clone()).or_default(),

@@ -1,7 +1,7 @@
 //! The fleet's pools by name, and one pool across all its clusters.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::Path;
 use axum::response::Response;
@@ -33,6 +33,61 @@ struct Variant<'a> {
     members: Vec<Row<'a>>,
 }
 
+/// The pools of one name, with the worst state of any.
+struct Summary {
+    clusters: usize,
+    finding: Option<Severity>,
+    ready: Option<Badge>,
+    sync: Option<Badge>,
+    /// `None` if any cluster's are unknown.
+    nodes: Option<usize>,
+    drifted_nodes: Option<usize>,
+    cores: f64,
+}
+
+type Summaries<'a> = BTreeMap<&'a str, Summary>;
+
+impl Summary {
+    /// Of one cluster's pools, and those that only Git has for it.
+    fn all_of(view: &ClusterView) -> Summaries<'_> {
+        let of = |name| {
+            let live = view.status.pools.iter().find(|it| it.name == name);
+            let summary = Self {
+                clusters: usize::from(live.is_some()),
+                finding: live.and_then(|pool| worst_finding((view, pool))),
+                ready: live.map(|it| it.ready.into()),
+                sync: Some(view.drift.pool(name).map(|it| it.state).into()),
+                nodes: live.map_or(Some(0), |it| it.nodes),
+                drifted_nodes: live.map_or(Some(0), |it| it.drifted_nodes),
+                cores: live.and_then(cores).unwrap_or_default(),
+            };
+            (name, summary)
+        };
+        let names = BTreeSet::from_iter(view.pool_names());
+        names.into_iter().map(of).collect()
+    }
+
+    fn merge<'a>(mut all: Summaries<'a>, more: Summaries<'a>) -> Summaries<'a> {
+        let worst = |a: Option<Badge>, b| a.into_iter().chain(b).min_by_key(Badge::rank);
+        for (name, b) in more {
+            let merged = match all.remove(name) {
+                None => b,
+                Some(a) => Self {
+                    clusters: a.clusters + b.clusters,
+                    finding: a.finding.into_iter().chain(b.finding).min(),
+                    ready: worst(a.ready, b.ready),
+                    sync: worst(a.sync, b.sync),
+                    nodes: [a.nodes, b.nodes].into_iter().sum(),
+                    drifted_nodes: [a.drifted_nodes, b.drifted_nodes].into_iter().sum(),
+                    cores: a.cores + b.cores,
+                },
+            };
+            all.insert(name, merged);
+        }
+        all
+    }
+}
+
 pub async fn page(request: PageRequest) -> Response {
     let content = request.views().map(|all| by_name(&request, &all));
     request.page("Pools", content)
@@ -47,61 +102,28 @@ pub async fn across_clusters(request: PageRequest, Path(name): Path<String>) -> 
 
 fn by_name(request: &PageRequest, all: &Views) -> Markup {
     let filter = ClusterFilter::new(request, all);
-    let mut names = BTreeMap::<&str, Vec<Row<'_>>>::new();
-    for view in &filter.chosen {
-        view.pool_names().for_each(|name| {
-            names.entry(name).or_default();
-        });
-        view.status
-            .pools
-            .iter()
-            .for_each(|pool| names.entry(&pool.name).or_default().push((view, pool)));
-    }
+    let names = (filter.chosen.par_iter())
+        .map(|view| Summary::all_of(view))
+        .reduce(Summaries::new, Summary::merge);
     let link = |name: &str| filter.link(&format!("/pools/{}", encoded(name)), &[]);
     let pools = List::new(
         request,
         "pools",
         "Pools by name",
-        names.iter().map(|(name, all)| (*name, all.as_slice())),
+        names.iter().map(|(name, it)| (*name, it)),
     )
     .column("Pool", |(name, _)| name)
     .linked(|(name, _)| link(name))
-    .column("Clusters", |(_, all)| all.len())
+    .column("Clusters", |(_, it)| it.clusters)
     .linked(|(name, _)| link(name) + "#pools")
-    .column("Worst finding", |(_, all)| {
-        all.iter()
-            .copied()
-            .filter_map(worst_finding)
-            .min()
-            .map(Badge::from)
-    })
-    .column("Ready", |(_, all)| {
-        all.iter()
-            .map(|it| Badge::from(it.1.ready))
-            .min_by_key(Badge::rank)
-    })
-    .column("Sync", |(name, _)| {
-        let expected = filter
-            .chosen
-            .iter()
-            .filter(|view| view.pool_names().any(|it| it == name));
-        expected
-            .map(|it| Badge::from(it.drift.pool(name).map(|it| it.state)))
-            .min_by_key(Badge::rank)
-    })
-    .column("Nodes", |(_, all)| {
-        all.iter().map(|it| it.1.nodes).sum::<Option<usize>>()
-    })
+    .column("Worst finding", |(_, it)| it.finding.map(Badge::from))
+    .column("Ready", |(_, it)| it.ready.clone())
+    .column("Sync", |(_, it)| it.sync.clone())
+    .column("Nodes", |(_, it)| it.nodes)
     .linked(|(name, _)| filter.link("/nodes", &[("nodes.pool", name)]))
-    .column("To be replaced", |(_, all)| {
-        all.iter()
-            .map(|it| it.1.drifted_nodes)
-            .sum::<Option<usize>>()
-    })
+    .column("To be replaced", |(_, it)| it.drifted_nodes)
     .linked(|(name, _)| filter.link("/nodes", &[("nodes.pool", name), ("nodes.drifted", "yes")]))
-    .column("vCPU", |(_, all)| {
-        all.iter().filter_map(|it| cores(it.1)).sum::<f64>()
-    })
+    .column("vCPU", |(_, it)| it.cores)
     .or_else("No pool is known.")
     .table();
     html! {

@@ -264,12 +264,13 @@ impl<'a, Row: Copy + Send + Sync> List<'a, Row> {
     }
 }
 
-impl<Row: Copy> Column<'_, Row> {
+impl<Row: Copy + Sync> Column<'_, Row> {
     /// Numbers and times are shown rounded, so a word would match digits that nobody sees.
     fn has_text(&self, rows: &[Row]) -> bool {
-        let mut values = rows.iter().map(|row| (self.value)(*row));
+        let value = &self.value;
+        let values = rows.par_iter().map(|row| value(*row));
         matches!(
-            values.find(|it| *it != Value::Missing),
+            values.find_first(|it| *it != Value::Missing),
             Some(Value::Text(_) | Value::Texts(_) | Value::Badge(_))
         )
     }
