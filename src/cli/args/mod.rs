@@ -1,4 +1,4 @@
-//! The flags that several files read.
+//! The flags of the command line, except those that a command defines in its own file.
 
 mod attribution;
 mod discovery;
