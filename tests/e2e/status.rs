@@ -39,7 +39,8 @@ fn status_shows_conditions_nodes_and_use_against_limits_and_then_a_lost_class() 
     project.read(&["status"]).says(&format!("{used} of 1000"));
 
     dev.delete(Kind::EC2_NODE_CLASS, "general")?;
-    let failing = status("the pool fails", |dev| dev["health"] == "failing")?;
+    let failing = status("the pool fails", |dev| dev["pools"][0]["ready"] == "False")?;
+    assert_eq!(failing.cluster("dev")["health"], "failing");
     failing
         .exits(1)
         .says("pool-not-ready")
