@@ -158,6 +158,24 @@ fn an_operator_signs_in_and_approves_a_wave_and_markup_stays_text() -> Result {
 }
 
 #[test]
+fn the_rollback_dialog_names_the_fields_that_it_then_writes() -> Result {
+    let fleet = Fleet::<1>::start("")?;
+    let (hub, browser) = (fleet.project.hub(), Browser::start()?);
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    let weighted = with(pool("web"), json!({"spec": {"weight": 42}}));
+    hub.await_in_sync("dev", &fleet.project.put(&weighted).push());
+    hub.await_report("rollout", |rollout| rollout["state"] == "complete");
+    let weight = || fleet.clusters[0].get(Kind::NODE_POOL, "web").unwrap()["spec"]["weight"].take();
+
+    browser.open(&format!("{}/rollout", hub.url()))?;
+    browser.click("#controls [data-preview]")?;
+    browser.await_text("#confirm", "NodePool/web spec.weight")?;
+    assert_eq!(weight(), 42);
+    browser.type_into("#by", "on-call\n")?;
+    wait_for("the rollback", || weight().is_null().then_some(()))
+}
+
+#[test]
 fn each_emergency_command_is_shown_before_it_is_done_and_then_on_every_page() -> Result {
     let fleet = Fleet::<1>::start("rollout: {waves: [{name: all, approval: required}]}")?;
     let (hub, browser, cluster) = (fleet.project.hub(), Browser::start()?, &fleet.clusters[0]);
