@@ -268,7 +268,10 @@ fn a_command_says_which_clusters_it_misses_and_a_freeze_of_a_lost_one_can_be_end
     let browser = rig.open("/rollout")?;
     let chosen = "fleetwright.dev/cluster in (edge-38,edge-39)";
     browser.type_into("#avoid-zone [name=selector]", chosen)?;
-    browser.type_into("#avoid-zone [name=subject]", "us-east-1a")?;
+    // The simulator puts each node in a random zone.
+    let nodes = rig.simulator.api(38).list(Kind::NODE_CLAIM)?;
+    let zone = &nodes[0]["metadata"]["labels"]["topology.kubernetes.io/zone"];
+    browser.type_into("#avoid-zone [name=subject]", zone.as_str().unwrap())?;
     browser.type_into("#avoid-zone [name=reason]", "INC-1\n")?;
     browser.await_text("#question h2", "in 1 cluster (edge-38)")?;
     browser.type_into("#by", "on-call\n")?;
