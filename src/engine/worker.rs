@@ -496,7 +496,7 @@ impl Worker {
     }
 }
 
-/// On a change in the cluster, on an order that stops harm, and when its gate needs a new
+/// On a change in the cluster, on a freeze or a rollback, and when its gate needs a new
 /// observation: a soak must not end on an old one.
 async fn becomes_urgent(
     watch: &Watch,
@@ -506,7 +506,7 @@ async fn becomes_urgent(
     let gate = gate_due.map(|it| tokio::time::sleep_until(it.into()));
     tokio::select! {
         () = watch.changed() => {}
-        _ = assignments.wait_for(|it| it.order.stops_harm()) => {}
+        _ = assignments.wait_for(|it| it.order.freezes_or_rolls_back()) => {}
         Some(()) = OptionFuture::from(gate) => {}
     }
 }

@@ -10,9 +10,9 @@ use tokio::time::timeout;
 
 pub struct ConcurrencyLimiter {
     places: Semaphore,
-    /// Admits one task for each core in each round of the scheduler. The run queue thus stays short,
+    /// Starts one task for each core in each round of the scheduler. The run queue thus stays short,
     /// and a request or a watch event never waits behind a whole fleet.
-    admission: LazyLock<Semaphore>,
+    per_core: LazyLock<Semaphore>,
     longest: Duration,
 }
 
@@ -20,7 +20,7 @@ impl ConcurrencyLimiter {
     pub const fn new(places: usize, longest: Duration) -> Self {
         Self {
             places: Semaphore::const_new(places),
-            admission: LazyLock::new(|| {
+            per_core: LazyLock::new(|| {
                 Semaphore::new(available_parallelism().map_or(1, usize::from))
             }),
             longest,
@@ -35,7 +35,7 @@ impl ConcurrencyLimiter {
     /// Cancel-safe.
     pub async fn place(&self) -> Place<'_> {
         let permit = self.places.acquire().await.ok();
-        let _admitted = self.admission.acquire().await;
+        let _core = self.per_core.acquire().await;
         tokio::task::yield_now().await;
         Place {
             _permit: permit,

@@ -34,7 +34,7 @@ impl Clock {
     }
 
     /// Whether at most `limit` has passed. It sets no time to look again: the watch reports that.
-    pub fn is_watched_within(&self, time: Timestamp, limit: SignedDuration) -> bool {
+    pub fn is_recent(&self, time: Timestamp, limit: SignedDuration) -> bool {
         self.now.duration_since(time) <= limit
     }
 

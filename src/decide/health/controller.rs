@@ -103,8 +103,9 @@ fn down(facts: &ClusterIndex<'_>) -> Option<Finding> {
     });
     let since = renewed.or_else(|| unavailable?.last_transition_time);
     let limit = facts.settings.controller_down_after;
+    // The watch can take this long to report a late Lease, so a shorter limit needs a timer.
     let is_current = limit > 2 * Lease::ROUTINE_RENEWAL
-        && renewed.is_some_and(|it| facts.clock.is_watched_within(it, Lease::ROUTINE_RENEWAL));
+        && renewed.is_some_and(|it| facts.clock.is_recent(it, Lease::ROUTINE_RENEWAL));
     if is_current || !facts.older(since, limit) {
         return None;
     }

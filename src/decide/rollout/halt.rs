@@ -14,7 +14,7 @@ use crate::model::karpenter::{FieldPath, ObjectId, PoolSpec};
 use crate::repo::fleet::OnFailure;
 use crate::repo::render::Desired;
 
-const CLASS_SPEC: &[&str] = &["spec"];
+const WHOLE_SPEC: &[&str] = &["spec"];
 const POOL_TEMPLATE: &[&str] = &["spec", "template"];
 
 /// A change that must go no further. Each cluster that has the change gets one.
@@ -79,7 +79,7 @@ impl Fingerprint {
 
     /// The same, without the whole templates and classes that [`fields_to_fix`] adds.
     pub fn only_changed_fields(&self, desired: &Desired) -> Self {
-        let whole = [CLASS_SPEC, POOL_TEMPLATE].map(|path| Some(FieldPath::of(path)));
+        let whole = [WHOLE_SPEC, POOL_TEMPLATE].map(|path| Some(FieldPath::of(path)));
         let changed = self.fields.iter().filter(|it| !whole.contains(&it.path));
         Self::of(changed.cloned().collect(), desired)
     }
@@ -178,10 +178,10 @@ pub(super) fn fields_to_fix(
                 Some(pool) if key.object.is_pool() => {
                     let class = PoolSpec(&pool.spec())
                         .class()
-                        .map(|class| part(&class, CLASS_SPEC));
+                        .map(|class| part(&class, WHOLE_SPEC));
                     [Some(part(&key.object, POOL_TEMPLATE)), class]
                 }
-                _ => [Some(part(&key.object, CLASS_SPEC)), None],
+                _ => [Some(part(&key.object, WHOLE_SPEC)), None],
             });
     changes.cloned().chain(launch_settings.flatten()).collect()
 }

@@ -64,8 +64,7 @@ pub enum SaveStep {
 }
 
 impl Order {
-    /// Whether it freezes pools or rolls a change back.
-    pub fn stops_harm(&self) -> bool {
+    pub fn freezes_or_rolls_back(&self) -> bool {
         let halts = self.halted_pools.as_ref().is_some_and(|it| !it.is_empty());
         halts || self.freeze.is_some() || self.rejected.is_some()
     }

@@ -70,7 +70,7 @@ fn content(request: &PageRequest, view: &ClusterView, pool: &PoolDetail<'_>) -> 
     }
 }
 
-/// Its worst error or warning, and only without one what Karpenter says of it.
+/// Its worst error or warning, or else its `Ready` condition.
 fn verdict(pool: &PoolDetail<'_>) -> Option<Badge> {
     let worst = pool.findings.iter().map(|it| it.severity).min();
     let worst = worst.filter(|it| *it != Severity::Info).map(Badge::from);

@@ -288,7 +288,7 @@ impl Supervisor {
         }
     }
 
-    /// The watches go on while the server throttles us, and can do so for minutes.
+    /// The server can throttle us for minutes while the watches go on, so the Lease is still checked.
     async fn back_off(&mut self, mut left: Duration, period: Duration) {
         while !left.is_zero() {
             sleep(left.min(period)).await;
