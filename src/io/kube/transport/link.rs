@@ -2,31 +2,29 @@
 
 use std::error::Error;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderValue, Method, Request, Response};
-use http_body_util::Full;
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tower::BoxError;
 
 use super::dial::{Dialer, Dialled};
+use super::http2;
 use super::tls::Identity;
 use crate::io::fence::Fence;
 use crate::io::kube::lock;
 use crate::model::cluster::ClusterError;
 use crate::model::cluster::error::root_cause;
 
-/// Together these notice a silent link within 25 seconds.
-const PING_AFTER: Duration = Duration::from_secs(15);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_HTTP1: usize = 4;
 /// An API server closes the connection with each 401, so a request can be turned away often.
 const MAX_TRIES: usize = 16;
 
-type Outgoing = Request<Full<Bytes>>;
+pub type Received = Response<Either<Incoming, http2::Body>>;
 
 pub struct Link {
     dialer: Dialer,
@@ -39,7 +37,7 @@ pub struct Link {
 #[derive(Default)]
 struct Pool {
     identity: Option<Identity>,
-    http2: Option<http2::SendRequest<Full<Bytes>>>,
+    http2: Option<http2::Sender>,
     /// Busy ones too: each becomes ready when its response has been read.
     http1: Vec<http1::SendRequest<Full<Bytes>>>,
     /// What the last dial found.
@@ -47,7 +45,7 @@ struct Pool {
 }
 
 enum Sender {
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http2(http2::Sender),
     Http1(http1::SendRequest<Full<Bytes>>),
 }
 
@@ -60,7 +58,7 @@ impl Link {
         }
     }
 
-    pub fn peer(&self) -> String {
+    fn peer(&self) -> String {
         self.dialer.peer()
     }
 
@@ -70,12 +68,11 @@ impl Link {
         &self,
         request: Request<Bytes>,
         identity: Option<&Identity>,
-    ) -> Result<Response<Incoming>, ClusterError> {
+    ) -> Result<Received, ClusterError> {
         // As late as can be: a credential or a new connection may have taken seconds.
         let fence = request.extensions().get::<Fence>().cloned();
         let may_send =
             || (fence.iter().all(Fence::is_open).then_some(())).ok_or(ClusterError::Fenced);
-        let request = request.map(Full::new);
         let mut pooled = lock(&self.pool).take(identity);
         let mut tries = 0;
         loop {
@@ -84,15 +81,15 @@ impl Link {
                 None => (self.connect(identity).await?, false),
             };
             may_send()?;
-            let failure = match self.send_on(sender, request.clone(), identity).await {
+            let sent = self.send_on(sender, request.clone(), identity).await;
+            let failure = match sent {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
             };
             tries += 1;
-            let may_read_again =
-                is_reused && request.method() == Method::GET && !failure.error().is_timeout();
-            if tries == MAX_TRIES || !(may_read_again || was_turned_away(&failure)) {
-                return Err(lost(&self.peer(), failure.error()));
+            let may_read_again = is_reused && request.method() == Method::GET && !failure.is_silent;
+            if tries == MAX_TRIES || !(may_read_again || failure.was_turned_away) {
+                return Err(lost(&self.peer(), &*failure.cause));
             }
         }
     }
@@ -114,7 +111,7 @@ impl Link {
         }
         let dialled = self.dialer.dial(identity).await?;
         let sender = handshake(dialled).await;
-        let sender = sender.map_err(|error| lost(&self.peer(), &error))?;
+        let sender = sender.map_err(|error| lost(&self.peer(), &*error))?;
         let mut pool = lock(&self.pool);
         let pool = pool.of(identity);
         pool.lacks_http2 = matches!(sender, Sender::Http1(_));
@@ -127,16 +124,39 @@ impl Link {
     async fn send_on(
         &self,
         sender: Sender,
-        request: Outgoing,
+        request: Request<Bytes>,
         identity: Option<&Identity>,
-    ) -> Result<Response<Incoming>, Box<TrySendError<Outgoing>>> {
+    ) -> Result<Received, Failure> {
         match sender {
-            Sender::Http2(mut sender) => Ok(sender.try_send_request(request).await?),
+            Sender::Http2(sender) => Ok(sender.send(request).await?.map(Either::Right)),
             Sender::Http1(mut sender) => {
-                let response = sender.try_send_request(origin_form(request)).await?;
+                let sent = sender.try_send_request(origin_form(request).map(Full::new));
+                let response = sent.await.map_err(|failure| Failure {
+                    was_turned_away: failure.message().is_some(),
+                    is_silent: false,
+                    cause: failure.into_error().into(),
+                })?;
                 lock(&self.pool).of(identity).http1.push(sender);
-                Ok(response)
+                Ok(response.map(Either::Left))
             }
+        }
+    }
+}
+
+/// A request that got no response.
+struct Failure {
+    cause: BoxError,
+    /// The server cannot have acted on it.
+    was_turned_away: bool,
+    is_silent: bool,
+}
+
+impl From<http2::Error> for Failure {
+    fn from(error: http2::Error) -> Self {
+        Self {
+            was_turned_away: error.was_turned_away(),
+            is_silent: matches!(error, http2::Error::Silent),
+            cause: error.into(),
         }
     }
 }
@@ -155,7 +175,7 @@ impl Pool {
 
     fn take(&mut self, identity: Option<&Identity>) -> Option<Sender> {
         let pool = self.of(identity);
-        pool.http2.take_if(|sender| sender.is_closed());
+        pool.http2.take_if(http2::Sender::is_closed);
         if let Some(sender) = &pool.http2 {
             return Some(Sender::Http2(sender.clone()));
         }
@@ -168,19 +188,9 @@ impl Pool {
 }
 
 /// A connection's task ends with its last sender and response. Its errors reach the requests.
-async fn handshake(dialled: Dialled) -> hyper::Result<Sender> {
+async fn handshake(dialled: Dialled) -> Result<Sender, BoxError> {
     match dialled {
-        Dialled::Http2(stream) => {
-            let (sender, connection) = http2::Builder::new(TokioExecutor::new())
-                .timer(TokioTimer::new())
-                .keep_alive_interval(PING_AFTER)
-                .keep_alive_timeout(PING_TIMEOUT)
-                .keep_alive_while_idle(true)
-                .handshake(TokioIo::new(stream))
-                .await?;
-            tokio::spawn(connection);
-            Ok(Sender::Http2(sender))
-        }
+        Dialled::Http2(stream) => Ok(Sender::Http2(http2::Sender::handshake(stream).await?)),
         Dialled::Http1(stream) => {
             let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
             tokio::spawn(connection);
@@ -189,20 +199,8 @@ async fn handshake(dialled: Dialled) -> hyper::Result<Sender> {
     }
 }
 
-/// It never left, or the server says that it did not take it (RFC 9113, section 8.7).
-fn was_turned_away(failure: &TrySendError<Outgoing>) -> bool {
-    let cause = failure.error().source();
-    let cause = cause.and_then(|cause| cause.downcast_ref::<h2::Error>());
-    let was_not_taken = cause.is_some_and(|cause| match cause.reason() {
-        Some(h2::Reason::NO_ERROR) => cause.is_remote() && cause.is_go_away(),
-        Some(h2::Reason::REFUSED_STREAM) => cause.is_remote(),
-        _ => false,
-    });
-    was_not_taken || failure.message().is_some()
-}
-
 /// HTTP/1.1 wants the host in a header, and only the path in the request line.
-fn origin_form(mut request: Outgoing) -> Outgoing {
+fn origin_form(mut request: Request<Bytes>) -> Request<Bytes> {
     let parts = std::mem::take(request.uri_mut()).into_parts();
     if let Some(Ok(host)) = parts
         .authority
@@ -223,7 +221,7 @@ pub fn lost(peer: &str, error: &(dyn Error + 'static)) -> ClusterError {
     ClusterError::Disconnected {
         peer: peer.to_owned(),
         cause: if is_silent {
-            "it stopped answering pings".to_owned()
+            http2::Error::Silent.to_string()
         } else {
             root_cause(error)
         },

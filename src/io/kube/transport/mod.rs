@@ -2,6 +2,7 @@
 
 mod address;
 mod dial;
+mod http2;
 mod link;
 mod proxy;
 pub mod tls;
@@ -13,8 +14,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either, Full, Limited};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt, service_fn};
@@ -22,8 +22,8 @@ use tower_http::decompression::Decompression;
 
 use self::address::Address;
 use self::dial::Dialer;
-use self::link::Link;
 pub use self::link::lost;
+use self::link::{Link, Received};
 pub use self::proxy::ProxyVariables;
 pub use self::tls::Identity;
 use super::access::{Cluster, User};
@@ -57,6 +57,8 @@ enum Route {
 pub struct Transport {
     server: Address,
     route: Route,
+    /// The other end, for messages.
+    peer: Arc<str>,
     credentials: Credentials,
     headers: HeaderMap,
     timeout: Duration,
@@ -84,9 +86,12 @@ impl Transport {
         if cluster.disable_compression {
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
+        let credentials = Credentials::new(&cluster, user, reread, timeout)?;
+        let dialer = Dialer::new(server.clone(), cluster, proxy)?;
         Ok(Self {
-            credentials: Credentials::new(&cluster, user, reread, timeout)?,
-            route: Route::Direct(Link::new(Dialer::new(server.clone(), cluster, proxy)?).into()),
+            credentials,
+            peer: dialer.peer().into(),
+            route: Route::Direct(Link::new(dialer).into()),
             server,
             headers,
             timeout,
@@ -98,6 +103,7 @@ impl Transport {
         Ok(Self {
             server: Address::of_server(Some("http://agent"))?,
             route: Route::Agent(link),
+            peer: AgentLink::PEER.into(),
             credentials: Credentials::new(&Cluster::default(), User::default(), None, timeout)?,
             headers: HeaderMap::new(),
             timeout,
@@ -134,7 +140,7 @@ impl Transport {
     }
 
     pub fn no_answer(&self, after: Duration) -> ClusterError {
-        let peer = self.route.peer();
+        let peer = self.peer.to_string();
         ClusterError::Timeout { peer, after }
     }
 
@@ -177,7 +183,7 @@ impl Transport {
         request: Request<Bytes>,
         identity: Option<&Identity>,
     ) -> Result<Response<Body>, ClusterError> {
-        let (streaming, peer) = (request.extensions().get().copied(), self.route.peer());
+        let (streaming, peer) = (request.extensions().get().copied(), self.peer.clone());
         let route = service_fn(|request| self.route.send(request, identity));
         let response = match streaming {
             Some(_) => route.oneshot(request).await?.map(|it| boxed(it, peer)),
@@ -195,28 +201,21 @@ impl Transport {
             return Ok(Response::from_parts(parts, body));
         }
         let whole = Limited::new(body, MAX_RESPONSE_MIB << 20).collect().await;
-        let whole = whole.map_err(|error| body_error(&self.route.peer(), error))?;
+        let whole = whole.map_err(|error| body_error(&self.peer, error))?;
         let body = Full::new(whole.to_bytes()).map_err(|never| match never {});
         Ok(Response::from_parts(parts, body.boxed_unsync()))
     }
 }
 
 impl Route {
-    fn peer(&self) -> String {
-        match self {
-            Self::Direct(link) => link.peer(),
-            Self::Agent(_) => AgentLink::PEER.into(),
-        }
-    }
-
     async fn send(
         &self,
         request: Request<Bytes>,
         identity: Option<&Identity>,
-    ) -> Result<Response<Incoming>, ClusterError> {
+    ) -> Result<Received, ClusterError> {
         match self {
             Self::Direct(link) => link.send(request, identity).await,
-            Self::Agent(link) => link.send(request).await,
+            Self::Agent(link) => Ok(link.send(request).await?.map(Either::Left)),
         }
     }
 }
@@ -228,7 +227,7 @@ fn retry_delay(response: &Response<Body>) -> Option<Duration> {
     retry_after(response.headers(), Timestamp::now()).filter(|_| is_temporary)
 }
 
-fn boxed<B>(body: B, peer: String) -> Body
+fn boxed<B>(body: B, peer: Arc<str>) -> Body
 where
     B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {

@@ -1,0 +1,243 @@
+//! One HTTP/2 connection. It uses `h2` directly: hyper's client adds a task and 17 KiB of queues.
+//!
+//! `h2` never shrinks its frame buffers, and a hub keeps thousands of connections for days. GETs
+//! and socket reads are therefore paced, so that those buffers stay small.
+
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use h2::client::{Builder, SendRequest};
+use h2::{Ping, PingPong, Reason, RecvStream};
+use http::header::CONTENT_LENGTH;
+use http::{Method, Request, Response};
+use hyper::body::Frame;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::dial::Stream;
+use crate::io::kube::lock;
+
+/// Together these notice a silent link within 25 seconds.
+const PING_AFTER: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// So many GETs start together. The next waits for one's response, or for `MAX_BURST_WAIT`.
+const MAX_BURST: usize = 4;
+const MAX_BURST_WAIT: Duration = Duration::from_millis(250);
+/// After a read of this size, the requests get to take their frames before the next.
+const YIELD_AFTER_BYTES: usize = 4096;
+
+#[derive(Clone)]
+pub struct Sender {
+    requests: SendRequest<Bytes>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    burst: Semaphore,
+    last_read: Mutex<Instant>,
+    is_silent: AtomicBool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it stopped answering pings")]
+    Silent,
+    #[error(transparent)]
+    NotSent(h2::Error),
+    #[error(transparent)]
+    Failed(h2::Error),
+}
+
+impl Error {
+    /// It never left, or the server says that it did not take it (RFC 9113, section 8.7).
+    pub fn was_turned_away(&self) -> bool {
+        match self {
+            Self::Silent => false,
+            Self::NotSent(_) => true,
+            Self::Failed(cause) => match cause.reason() {
+                Some(Reason::NO_ERROR) => cause.is_remote() && cause.is_go_away(),
+                Some(Reason::REFUSED_STREAM) => cause.is_remote(),
+                _ => false,
+            },
+        }
+    }
+}
+
+impl Sender {
+    /// The connection's task ends with its last sender and response. Its errors reach the requests.
+    pub async fn handshake(stream: Stream) -> Result<Self, h2::Error> {
+        let shared = Arc::new(Shared {
+            burst: Semaphore::new(MAX_BURST),
+            last_read: Mutex::new(Instant::now()),
+            is_silent: AtomicBool::new(false),
+        });
+        let socket = Socket {
+            stream,
+            shared: Arc::clone(&shared),
+            must_yield: false,
+        };
+        let (requests, connection) = Builder::new()
+            .initial_window_size(2 << 20)
+            .initial_connection_window_size(5 << 20)
+            .initial_max_send_streams(100)
+            .max_header_list_size(16 << 10)
+            .enable_push(false)
+            .handshake(socket)
+            .await?;
+        let (mut connection, own) = (Box::new(connection), Arc::clone(&shared));
+        tokio::spawn(async move {
+            let pings = connection.ping_pong();
+            tokio::select! {
+                biased;
+                _ = &mut connection => {}
+                Some(()) = until_silent(pings, &own) => own.is_silent.store(true, Relaxed),
+            }
+        });
+        Ok(Self { requests, shared })
+    }
+
+    pub fn is_closed(&mut self) -> bool {
+        let context = &mut Context::from_waker(Waker::noop());
+        matches!(self.requests.poll_ready(context), Poll::Ready(Err(_)))
+    }
+
+    pub async fn send(self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
+        let Self {
+            mut requests,
+            shared,
+        } = self;
+        // A write never waits here: it has been checked against its fence already.
+        let permit = match *request.method() {
+            Method::GET => shared.burst.acquire().await.ok(),
+            _ => None,
+        };
+        let (mut head, body) = request.into_parts();
+        if !body.is_empty() {
+            head.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        let (response, mut stream) = requests
+            .send_request(Request::from_parts(head, ()), body.is_empty())
+            .map_err(Error::NotSent)?;
+        if !body.is_empty() {
+            // If the stream has failed already, so does the response.
+            stream.send_data(body, true).ok();
+        }
+        let mut response = pin!(response);
+        let early = timeout(MAX_BURST_WAIT, &mut response).await;
+        drop(permit);
+        let response = match early {
+            Ok(response) => response,
+            Err(_) => response.await,
+        };
+        let response = response.map_err(|error| shared.explain(error))?;
+        Ok(response.map(|stream| Body { stream, shared }))
+    }
+}
+
+impl Shared {
+    fn explain(&self, error: h2::Error) -> Error {
+        match self.is_silent.load(Relaxed) {
+            true => Error::Silent,
+            false => Error::Failed(error),
+        }
+    }
+}
+
+/// `None` if the connection ends first.
+async fn until_silent(pings: Option<PingPong>, shared: &Shared) -> Option<()> {
+    let mut pings = pings?;
+    loop {
+        let due = *lock(&shared.last_read) + PING_AFTER;
+        if Instant::now() < due {
+            sleep_until(due).await;
+            continue;
+        }
+        let Ok(pong) = timeout(PING_TIMEOUT, pings.ping(Ping::opaque())).await else {
+            return Some(());
+        };
+        pong.ok()?;
+    }
+}
+
+pub struct Body {
+    stream: RecvStream,
+    shared: Arc<Shared>,
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let data = ready!(self.stream.poll_data(context));
+        if let Some(Ok(data)) = &data {
+            self.stream.flow_control().release_capacity(data.len()).ok();
+        }
+        Poll::Ready(data.map(|it| it.map(Frame::data).map_err(|it| self.shared.explain(it))))
+    }
+}
+
+/// Notes and paces the reads of a stream.
+struct Socket {
+    stream: Stream,
+    shared: Arc<Shared>,
+    must_yield: bool,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if std::mem::take(&mut self.must_yield) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        self.must_yield = buffer.filled().len() - before >= YIELD_AFTER_BYTES;
+        *lock(&self.shared.last_read) = Instant::now();
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
