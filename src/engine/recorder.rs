@@ -97,19 +97,20 @@ impl TimelineRecorder {
                 "written"
             );
         }
-        if let Some(memory) = &mut self.memory {
-            memory.wrote(changes);
-        }
+        let mut checkpoint = self.checkpoint();
+        checkpoint.iter_mut().for_each(|it| it.wrote(changes));
         let entry = |change| timeline::write(change, &desired.revision, Timestamp::now());
-        self.record(changes.iter().map(entry).collect());
+        self.record(changes.iter().map(entry).collect(), checkpoint);
     }
 
     pub fn intervened(&mut self, side: &InterventionWrite) {
         tracing::warn!(object = %side.id, "{}", side.what);
-        if let Some(memory) = &mut self.memory {
-            memory.intervened(side);
-        }
-        self.record(vec![timeline::intervention(side, Timestamp::now())]);
+        let mut checkpoint = self.checkpoint();
+        checkpoint.iter_mut().for_each(|it| it.intervened(side));
+        self.record(
+            vec![timeline::intervention(side, Timestamp::now())],
+            checkpoint,
+        );
     }
 
     /// Keeps them for the next view.
@@ -126,16 +127,13 @@ impl TimelineRecorder {
     ) {
         log_changes(before, view);
         let deleted = std::mem::take(&mut self.deleted);
-        if self.memory.is_none()
-            && let Some(store) = &self.store
-            && let Some(stored) = store.checkpoint(&source(&self.cluster))
-        {
-            self.memory = Some(Memory::resume(stored));
-        }
-        let Some(memory) = &mut self.memory else {
+        let Some(mut checkpoint) = self.checkpoint() else {
             return;
         };
-        let entries = memory.look(Look {
+        let memory = self
+            .memory
+            .get_or_insert_with(|| Memory::resume(&checkpoint));
+        let look = Look {
             observed: observed.as_ref().ok(),
             deleted: &deleted,
             findings: &view.status.findings,
@@ -144,8 +142,9 @@ impl TimelineRecorder {
             karpenter_version: view.status.karpenter_version.as_deref(),
             revision: view.revision.as_ref(),
             now: Timestamp::now(),
-        });
-        self.record(entries);
+        };
+        let entries = memory.look(&mut checkpoint, look);
+        self.record(entries, Some(checkpoint));
     }
 
     /// Whether time alone would add nothing to the history.
@@ -154,14 +153,19 @@ impl TimelineRecorder {
         self.store.is_none() || memory.is_some_and(|memory| !memory.awaits_time())
     }
 
-    fn record(&mut self, mut entries: Vec<Entry>) {
+    /// Read each time: the store has it in memory already, in a tenth of the room.
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        self.store.as_ref()?.checkpoint(&source(&self.cluster))
+    }
+
+    fn record(&self, mut entries: Vec<Entry>, checkpoint: Option<Checkpoint>) {
         for entry in &mut entries {
             entry.cluster = Some(self.cluster.clone());
             self.meters.note(&entry.event);
         }
-        match (&self.store, &self.memory) {
-            (Some(store), Some(memory)) => {
-                store.record_up_to(entries, &source(&self.cluster), &memory.checkpoint)
+        match (&self.store, checkpoint) {
+            (Some(store), Some(checkpoint)) => {
+                store.record_up_to(entries, &source(&self.cluster), &checkpoint);
             }
             (Some(store), None) => store.record(entries),
             (None, _) => {}

@@ -1,6 +1,6 @@
 //! What has happened, worked out from how things were and how they are.
 //!
-//! Each cluster has a [`Memory`] of what the timeline already says. A look at the cluster is compared
+//! Each cluster has a [`Checkpoint`] of what the timeline already says. A look at the cluster is compared
 //! with that, never with the look before, so a restart or a spell of not knowing changes nothing.
 
 mod blame;
@@ -76,28 +76,25 @@ pub struct Checkpoint {
     not_from_git: BTreeSet<ObjectId>,
 }
 
-/// A checkpoint, and what matters only within one run.
+/// What matters only within one run.
 #[derive(Clone, Debug)]
 pub struct Memory {
-    pub checkpoint: Checkpoint,
     inherited: findings::Inherited,
     just_gone: nodes::JustGone,
     unlaunched: unlaunched::Tally,
 }
 
 impl Memory {
-    pub fn resume(checkpoint: Checkpoint) -> Self {
+    pub fn resume(checkpoint: &Checkpoint) -> Self {
         Self {
             inherited: checkpoint.findings.inherit(),
             just_gone: nodes::JustGone::default(),
             unlaunched: unlaunched::Tally::default(),
-            checkpoint,
         }
     }
 
     /// What is news in this look.
-    pub fn look(&mut self, look: Look<'_>) -> Vec<Entry> {
-        let known = &mut self.checkpoint;
+    pub fn look(&mut self, known: &mut Checkpoint, look: Look<'_>) -> Vec<Entry> {
         [
             known.software.look(look),
             known.objects.look(look, &mut known.not_from_git),
@@ -115,21 +112,23 @@ impl Memory {
     pub fn awaits_time(&self) -> bool {
         !self.inherited.is_empty() || !self.unlaunched.is_empty()
     }
+}
 
+impl Checkpoint {
     /// A revert keeps the object's old revision mark, and that commit is not to blame for it.
     pub fn wrote(&mut self, changes: &[Change]) {
         for change in changes {
-            self.checkpoint.objects.wrote(change);
+            self.objects.wrote(change);
             if is_revert(change) {
-                self.checkpoint.not_from_git.insert(change.id.clone());
+                self.not_from_git.insert(change.id.clone());
             } else {
-                self.checkpoint.not_from_git.remove(&change.id);
+                self.not_from_git.remove(&change.id);
             }
         }
     }
 
     pub fn intervened(&mut self, side: &InterventionWrite) {
-        self.checkpoint.not_from_git.insert(side.id.clone());
+        self.not_from_git.insert(side.id.clone());
     }
 }
 

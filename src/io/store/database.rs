@@ -148,7 +148,7 @@ impl Database {
                 let replace = "(source) DO UPDATE SET body = excluded.body";
                 let mut insert = insert("checkpoints", "source, body", checkpoints.len(), replace);
                 for (source, json) in checkpoints {
-                    insert = insert.text(source).text(json);
+                    insert = insert.text(source).text(&json.text());
                 }
                 all.execute(insert).await?;
             }

@@ -7,6 +7,7 @@
 //! The hub runs on whether or not the store works. While it does not, entries wait in the queue,
 //! and the writer keeps trying.
 
+mod checkpoint;
 mod database;
 mod error;
 mod location;
@@ -34,6 +35,7 @@ use crate::decide::timeline::Entry;
 use crate::decide::timeline::Record;
 use crate::io::fence::Fence;
 use crate::report::StoreStatus;
+use checkpoint::CompressedJson;
 use database::Database;
 pub use error::StoreError;
 pub use location::Location;
@@ -112,14 +114,17 @@ impl Store {
     /// a source that starts from its checkpoint neither repeats an entry nor skips one.
     pub fn record_up_to(&self, entries: Vec<Entry>, source: &str, checkpoint: &impl Serialize) {
         let checkpoint = serde_json::to_string(checkpoint).ok();
-        self.enqueue(entries, checkpoint.map(|json| (source, json)));
+        self.enqueue(
+            entries,
+            checkpoint.map(|json| (source, CompressedJson::new(&json))),
+        );
     }
 
     /// A source's last checkpoint, or the default if it has none that this release can read.
     /// `None` as long as the store has never opened. Never waits.
     pub fn checkpoint<T: DeserializeOwned + Default>(&self, source: &str) -> Option<T> {
         let json = self.state().queue.checkpoint(source)?;
-        let read = json.and_then(|json| serde_json::from_str(&json).ok());
+        let read = json.and_then(|json| serde_json::from_str(&json.text()).ok());
         Some(read.unwrap_or_default())
     }
 
@@ -172,7 +177,7 @@ impl Store {
         format!("{}: {error}", self.0.location)
     }
 
-    fn enqueue(&self, entries: Vec<Entry>, checkpoint: Option<(&str, String)>) {
+    fn enqueue(&self, entries: Vec<Entry>, checkpoint: Option<(&str, CompressedJson)>) {
         let checkpoint = checkpoint.filter(|(source, json)| !self.state().queue.has(source, json));
         if entries.is_empty() && checkpoint.is_none() {
             return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::checkpoint::CompressedJson;
 use crate::decide::timeline::{Event, Record};
 
 /// Some tens of megabytes at most.
@@ -15,7 +16,7 @@ pub struct Queue {
     records: VecDeque<Arc<Record>>,
     last_id: i64,
     /// The newest of every source, stored or not.
-    checkpoints: BTreeMap<String, Arc<str>>,
+    checkpoints: BTreeMap<String, CompressedJson>,
     unsaved: BTreeSet<String>,
     /// Whether `checkpoints` has those of earlier runs.
     recalled: bool,
@@ -28,7 +29,7 @@ pub struct Queue {
 #[derive(Debug)]
 pub struct Batch {
     pub records: Vec<Arc<Record>>,
-    pub checkpoints: Vec<(String, Arc<str>)>,
+    pub checkpoints: Vec<(String, CompressedJson)>,
 }
 
 impl Queue {
@@ -36,7 +37,7 @@ impl Queue {
     pub fn push(
         &mut self,
         records: Vec<Record>,
-        checkpoint: Option<(&str, String)>,
+        checkpoint: Option<(&str, CompressedJson)>,
         now: Timestamp,
     ) -> bool {
         let was_whole = self.gap.is_none();
@@ -52,20 +53,18 @@ impl Queue {
             }
         }
         if let Some((source, json)) = checkpoint {
-            self.checkpoints.insert(source.into(), json.into());
+            self.checkpoints.insert(source.into(), json);
             self.unsaved.insert(source.into());
         }
         was_whole && self.gap.is_some()
     }
 
-    pub fn has(&self, source: &str, json: &str) -> bool {
-        self.checkpoints
-            .get(source)
-            .is_some_and(|newest| **newest == *json)
+    pub fn has(&self, source: &str, json: &CompressedJson) -> bool {
+        self.checkpoints.get(source) == Some(json)
     }
 
     /// The outer `None` is for not knowing yet.
-    pub fn checkpoint(&self, source: &str) -> Option<Option<Arc<str>>> {
+    pub fn checkpoint(&self, source: &str) -> Option<Option<CompressedJson>> {
         self.recalled.then(|| self.checkpoints.get(source).cloned())
     }
 
@@ -73,7 +72,9 @@ impl Queue {
     pub fn connected(&mut self, stored: Vec<(String, String)>) {
         self.unsaved = self.checkpoints.keys().cloned().collect();
         for (source, json) in stored {
-            self.checkpoints.entry(source).or_insert(json.into());
+            self.checkpoints
+                .entry(source)
+                .or_insert_with(|| CompressedJson::new(&json));
         }
         self.recalled = true;
     }

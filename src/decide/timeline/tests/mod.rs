@@ -14,6 +14,7 @@ use crate::repo::render::Desired;
 struct Scene {
     server: Server,
     desired: Desired,
+    checkpoint: Checkpoint,
     memory: Memory,
     findings: Vec<Finding>,
     version: Option<&'static str>,
@@ -29,7 +30,8 @@ impl Scene {
         Self {
             server: Server::synced(&desired),
             desired,
-            memory: Memory::resume(Checkpoint::default()),
+            checkpoint: Checkpoint::default(),
+            memory: Memory::resume(&Checkpoint::default()),
             findings: Vec::new(),
             version: None,
             deleted: Vec::new(),
@@ -40,8 +42,7 @@ impl Scene {
     }
 
     fn restart(&mut self) {
-        let stored = json!(self.memory.checkpoint).to_string();
-        self.memory = Memory::resume(serde_json::from_str(&stored).unwrap());
+        self.memory = Memory::resume(&self.checkpoint);
     }
 
     fn pass(&mut self, minutes: i64) {
@@ -76,16 +77,21 @@ impl Scene {
         } else {
             Coverage::Nothing
         };
-        let entries = self.memory.look(Look {
-            observed: self.is_reachable.then_some(&observed),
-            deleted: &std::mem::take(&mut self.deleted),
-            findings: &self.findings,
-            sight: Some(&sight),
-            drift: &drift,
-            karpenter_version: self.version,
-            revision: Some(revision),
-            now: self.now,
-        });
+        // As in a hub, which keeps only the JSON between looks.
+        self.checkpoint = serde_json::from_str(&json!(self.checkpoint).to_string()).unwrap();
+        let entries = self.memory.look(
+            &mut self.checkpoint,
+            Look {
+                observed: self.is_reachable.then_some(&observed),
+                deleted: &std::mem::take(&mut self.deleted),
+                findings: &self.findings,
+                sight: Some(&sight),
+                drift: &drift,
+                karpenter_version: self.version,
+                revision: Some(revision),
+                now: self.now,
+            },
+        );
         for entry in &entries {
             assert!(Event::KINDS.contains(&json!(entry.event)["kind"].as_str().unwrap()));
         }

@@ -203,7 +203,7 @@ fn drift_is_laid_to_a_commit_only_if_it_follows_our_write_of_that_commit() {
         let mut scene = scene();
         scene.write_pool(manager, COMMIT);
         let not_from_git = reverts.then(|| GroupKind::pool().named("web"));
-        scene.memory.checkpoint.not_from_git.extend(not_from_git);
+        scene.checkpoint.not_from_git.extend(not_from_git);
         scene.pass(minutes_later);
         scene.set("web-0", "Drifted", "NodePoolDrifted");
         scene.has_no_news();
