@@ -1,9 +1,12 @@
 //! Validates a cluster's assignment again whenever something that it was judged on has changed.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 
 use crate::model::cluster::Observed;
-use crate::model::karpenter::{Crd, LiveObject, Minor, ObjectId, Role, Status};
+use crate::model::humanize::digest;
+use crate::model::karpenter::{Crd, LiveObject, Minor, ObjectId, Role};
 use crate::repo::render::{Desired, Manifest};
 use crate::repo::validate::{self, Against, Finding, Problem, Verdicts};
 
@@ -38,13 +41,13 @@ struct Basis {
 struct Shared {
     /// For each kind, whether its objects can be read too.
     crds: Box<[(bool, Option<SameCrd>)]>,
-    /// All but the pools. A class's subnets and images change with no new generation.
-    others: Box<[(Version, Option<Status>)]>,
+    /// A digest of all but the pools. A class's subnets and images change with no new generation.
+    others: String,
     kubernetes: Option<Minor>,
 }
 
-/// An object's uid and generation.
-type Version = (Box<str>, i64);
+/// A hash of an object's uid, and its generation.
+type Version = (NonZeroU64, i64);
 
 /// Equal CRDs share one allocation, so addresses are enough.
 #[derive(Debug)]
@@ -95,7 +98,8 @@ impl ValidationCache {
 fn has_same_pools(a: &Desired, b: &Desired) -> bool {
     let [a, b] = [a, b].map(|it| &it.rendered.objects);
     let is_alike = |(a, b): (&Arc<Manifest>, &Arc<Manifest>)| {
-        let is_same = |name: &&str| match [a, b].map(|it| it.spec_field(name)) {
+        let specs = [a, b].map(|it| it.spec_tree());
+        let is_same = |name: &&str| match specs.each_ref().map(|it| it.as_ref()?.get(name)) {
             [Some(a), Some(b)] => a.same_value(b),
             [a, b] => a.is_none() && b.is_none(),
         };
@@ -106,8 +110,10 @@ fn has_same_pools(a: &Desired, b: &Desired) -> bool {
 
 impl Basis {
     fn of(desired: &Desired, observed: &Observed) -> Self {
-        let version =
-            |live: &LiveObject| (live.metadata.uid.as_str().into(), live.metadata.generation);
+        let version = |live: &LiveObject| {
+            let uid = BuildHasherDefault::<DefaultHasher>::new().hash_one(&live.metadata.uid);
+            (NonZeroU64::MIN | uid, live.metadata.generation)
+        };
         let crds = observed.kinds.values();
         let crds = crds.map(|it| (it.objects.is_ok(), it.crd.clone().ok().map(SameCrd)));
         let kinds = observed.kinds.iter();
@@ -115,14 +121,14 @@ impl Basis {
         let others = others.flat_map(|(kind, view)| {
             let is_class = kind.role() == Some(Role::Class);
             let objects = view.objects.iter().flat_map(|all| all.values());
-            objects.map(move |live| (version(live), is_class.then(|| live.status.clone())))
+            objects.map(move |live| (version(live), is_class.then_some(&live.status)))
         });
         let ids = desired.rendered.objects.keys();
         Self {
             objects: ids.map(|id| observed.get(id).map(version)).collect(),
             shared: Shared {
                 crds: crds.collect(),
-                others: others.collect(),
+                others: digest(&Vec::from_iter(others)),
                 kubernetes: observed.kubernetes(),
             },
         }

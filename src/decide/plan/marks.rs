@@ -171,7 +171,8 @@ impl Applied {
             Given(&'a Node),
             Digest(String),
         }
-        let fields = manifest.tree().get("spec").and_then(Node::as_map);
+        let spec = manifest.spec_tree();
+        let fields = spec.as_ref().and_then(Node::as_map);
         let fields = fields.into_iter().flatten().map(|(name, field)| {
             let user_data = field.value.as_str().filter(|_| &**name == "userData");
             let digest = user_data.map(user_data_digest).map(Field::Digest);

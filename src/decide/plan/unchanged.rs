@@ -13,8 +13,8 @@ pub fn is_unchanged(manifest: &Manifest, live: &LiveObject, schema: &Schema) -> 
     let is_within = |ours: &StringMap, all: &StringMap| {
         ours.iter().all(|(key, value)| all.get(key) == Some(value))
     };
-    let spec = manifest.tree().get("spec").zip(schema.field("spec"));
-    spec.is_some_and(|(spec, schema)| is_stored_as(spec, &live.spec, Some(schema)))
+    let spec = manifest.spec_tree().zip(schema.field("spec"));
+    spec.is_some_and(|(spec, schema)| is_stored_as(&spec, &live.spec, Some(schema)))
         && is_within(&manifest.labels, &live.metadata.labels)
         && is_within(&manifest.annotations, &live.metadata.annotations)
         && Applied::is_exactly(live, manifest)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use internment::ArcIntern;
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hash::Stamp;
@@ -44,7 +44,7 @@ pub struct Metadata {
 }
 
 /// An object with which Kubernetes deletes this one.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
     kind: String,
@@ -69,7 +69,7 @@ pub struct ManagedFields {
 }
 
 /// An object's `status`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
     pub conditions: Conditions,
@@ -83,7 +83,7 @@ pub struct Status {
 }
 
 /// An image that a class has resolved.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Image {
     #[serde(alias = "sourceImage")]
@@ -114,7 +114,7 @@ impl std::fmt::Display for Image {
 }
 
 /// A subnet that a class has resolved.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Subnet {
     pub id: String,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::chart::{Job, Outcome};
-use super::{Rendered, Renderer, values};
+use super::{Rendered, Renderer, Sources, values};
 use crate::model::audit::SyncRun;
 use crate::model::intervention::Edit;
 use crate::model::karpenter::{Catalogs, ObjectId};
@@ -23,6 +23,8 @@ pub struct Desired {
     pub cluster: Cluster,
     pub revision: Revision,
     pub rendered: Arc<Rendered>,
+    /// `None` unless it was rendered from files.
+    pub sources: Option<Arc<Sources>>,
     /// If this is a rollback, the commit that it takes back.
     pub rejected: Option<String>,
     /// It is an automatic rollback, which lowers no limit.
@@ -57,6 +59,7 @@ impl Desired {
             cluster: cluster.clone(),
             revision: revision.clone(),
             rendered: rendered.into(),
+            sources: None,
             rejected: None,
             keeps_limits: false,
             ancestry: Ancestry::default(),
@@ -86,9 +89,14 @@ impl Desired {
         clusters: &[&Cluster],
         run: RunCharts,
     ) -> Vec<Result<Self, Diagnostic>> {
-        let renders = Renderer::new(snapshot, fleet).render_all(clusters, run);
+        let mut renderer = Renderer::new(snapshot, fleet);
+        let renders = renderer.render_all(clusters, run);
+        let sources = Arc::new(renderer.into_sources());
         let desired = |(rendered, &cluster): (Result<Rendered, _>, &&Cluster)| {
-            Ok(Self::new(fleet, cluster, snapshot.revision(), rendered?))
+            Ok(Self {
+                sources: Some(Arc::clone(&sources)),
+                ..Self::new(fleet, cluster, snapshot.revision(), rendered?)
+            })
         };
         renders.into_iter().zip(clusters).map(desired).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::trail::{How, Trail, Trails};
+use super::trail::{How, Trail};
 use super::values::Written;
 use super::{Manifest, Rendered};
 use crate::model::karpenter::ObjectId;
@@ -77,18 +77,11 @@ impl Draft {
         self,
         manifest: impl Fn(&ObjectId, &Node) -> Result<Arc<Manifest>, Diagnostic>,
     ) -> Result<Rendered, Diagnostic> {
-        let trails = self.objects.iter();
-        let trails = Trails(
-            trails
-                .map(|(id, it)| (id.clone(), it.trail.clone()))
-                .collect(),
-        );
         let objects = self.objects.into_iter();
         let objects =
             objects.map(|(id, object)| manifest(&id, &object.tree).map(|manifest| (id, manifest)));
         Ok(Rendered {
             objects: objects.collect::<Result<_, _>>()?,
-            trails,
             skipped: self.skipped,
             alpha: self.alpha,
             notes: self.notes.into_iter().collect(),

@@ -1,12 +1,15 @@
 //! One object as Git wants it.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use crate::model::karpenter::{FieldPath, LiveObject, ObjectId, Provider, Step, StringMap};
 use crate::model::suggest;
 use crate::repo::fleet::MARK_PREFIX;
-use crate::repo::yaml::{self, Data, Diagnostic, Fields, Location, Node};
+use crate::repo::yaml::{self, Data, Delta, Diagnostic, Fields, Location, Node};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
 const METADATA: [&str; 3] = ["name", "labels", "annotations"];
@@ -25,23 +28,35 @@ const SERVER_METADATA: [&str; 7] = [
 /// A rendered object, with no marks of ours and no server defaults.
 #[derive(Clone, Debug)]
 pub struct Manifest {
+    head: Arc<Head>,
+    tree: Delta,
+}
+
+/// All of a manifest but its `spec`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Head {
     pub id: ObjectId,
     pub api_version: String,
     pub labels: StringMap,
     pub annotations: StringMap,
-    tree: Node,
+}
+
+impl Deref for Manifest {
+    type Target = Head;
+
+    fn deref(&self) -> &Head {
+        &self.head
+    }
 }
 
 /// Manifests are equal if they say the same, wherever they were written.
 impl PartialEq for Manifest {
     fn eq(&self, other: &Self) -> bool {
-        let specs = match [self, other].map(|it| it.tree.get("spec")) {
-            [Some(ours), Some(theirs)] => ours.same_value(theirs),
-            [ours, theirs] => ours.is_none() && theirs.is_none(),
-        };
-        (&self.id, &self.api_version) == (&other.id, &other.api_version)
-            && (&self.labels, &self.annotations) == (&other.labels, &other.annotations)
-            && specs
+        self.head == other.head
+            && match [self, other].map(Self::spec_tree) {
+                [Some(ours), Some(theirs)] => ours.same_value(&theirs),
+                [ours, theirs] => ours.is_none() && theirs.is_none(),
+            }
     }
 }
 
@@ -60,7 +75,7 @@ impl Serialize for Manifest {
         object.serialize_entry("apiVersion", &self.api_version)?;
         object.serialize_entry("kind", &self.id.kind.kind)?;
         object.serialize_entry("metadata", &metadata)?;
-        if let Some(spec) = self.tree.get("spec") {
+        if let Some(spec) = &self.spec_tree() {
             object.serialize_entry("spec", spec)?;
         }
         object.end()
@@ -77,13 +92,27 @@ impl Manifest {
         }
         let tree = document.with_fields(fields);
         tree.get("spec").map(Node::map).transpose()?;
-        Ok(Self {
+        let head = Head {
             id,
             api_version: tree.get("apiVersion").map_or(Ok(""), Node::string)?.into(),
             labels: strings(&tree, "labels")?,
             annotations: strings(&tree, "annotations")?,
-            tree,
+        };
+        Ok(Self {
+            head: head.into(),
+            tree: tree.into(),
         })
+    }
+
+    /// The same manifest, kept as its differences from another cluster's.
+    pub(super) fn relative_to(self, base: &Self) -> Self {
+        Self {
+            tree: Delta::between(&base.tree(), &self.tree()),
+            head: match self.head == base.head {
+                true => Arc::clone(&base.head),
+                false => self.head,
+            },
+        }
     }
 
     /// A live object with another spec, for validation. Errors name `origin` as its file.
@@ -115,11 +144,11 @@ impl Manifest {
 
     /// Null if absent. It is not kept: clusters share most of a tree, and could share none of this.
     pub fn spec(&self) -> Value {
-        self.tree.get("spec").map_or(Value::Null, Node::to_json)
+        self.spec_tree().as_ref().map_or(Value::Null, Node::to_json)
     }
 
-    pub fn spec_field(&self, name: &str) -> Option<&Node> {
-        self.tree.get("spec")?.get(name)
+    pub fn spec_tree(&self) -> Option<Node> {
+        self.tree().get("spec").cloned()
     }
 
     pub fn to_json(&self) -> Value {
@@ -127,14 +156,14 @@ impl Manifest {
     }
 
     /// The whole object, with the place and spelling of every key and value.
-    pub fn tree(&self) -> &Node {
-        &self.tree
+    pub fn tree(&self) -> Node {
+        self.tree.tree()
     }
 
     /// The fields under `spec` whose text is a block that kustomize reads with no final line break.
     pub fn unterminated_blocks(&self) -> Vec<FieldPath> {
         let mut found = Vec::new();
-        if let Some(spec) = self.tree.get("spec") {
+        if let Some(spec) = &self.spec_tree() {
             find_unterminated(spec, &mut vec!["spec"], &mut found);
         }
         found
@@ -142,7 +171,8 @@ impl Manifest {
 
     /// The line of the manifest or patch that set this field, or else its nearest ancestor.
     pub fn locate(&self, path: &FieldPath) -> Location {
-        let (mut node, mut location) = (self.tree(), self.tree.location());
+        let tree = self.tree();
+        let (mut node, mut location) = (&tree, tree.location());
         for step in path.steps() {
             let items = node.as_list().unwrap_or_default();
             let item = match step {

@@ -4,8 +4,8 @@
 //! values (fleet, overrides, cluster) ─▶ policies ─▶ patches ─▶ manifests
 //! ```
 //!
-//! Objects stay positioned trees until the last step. Clusters share every subtree that holds no
-//! expression, and the whole manifest wherever it comes out the same.
+//! Objects stay positioned trees until the last step. Of each object, one cluster's tree is kept
+//! whole, and the others' as their differences from it.
 
 mod cache;
 pub mod chart;
@@ -60,8 +60,6 @@ const MAX_VALUES: usize = 150_000;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rendered {
     pub objects: BTreeMap<ObjectId, Arc<Manifest>>,
-    /// How each object came to be.
-    pub trails: trail::Trails,
     /// How many documents of each other kind the policies held.
     pub skipped: BTreeMap<String, usize>,
     /// Those of the skipped that are of Karpenter's alpha kinds.
@@ -76,7 +74,32 @@ pub struct Renderer {
     values: Layer,
     policies: Vec<Policy>,
     overrides: Vec<Override>,
-    manifests: Cache<Node, Result<Arc<Manifest>, Diagnostic>>,
+    /// The first render of each object from each document.
+    bases: Cache<(ObjectId, Location), Base>,
+}
+
+/// A tree, and the manifest that it gives.
+type Base = (Node, Result<Arc<Manifest>, Diagnostic>);
+
+/// All that rendering a revision has read, so that a cluster can be rendered again with no I/O.
+pub struct Sources {
+    snapshot: Snapshot,
+    charts: chart::Outcomes,
+}
+
+impl std::fmt::Debug for Sources {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sources").finish_non_exhaustive()
+    }
+}
+
+impl Sources {
+    /// The steps by which an object came to be. They are too large to keep for every cluster.
+    fn trail(&self, fleet: &Fleet, cluster: &Cluster, id: &ObjectId) -> Option<trail::Trail> {
+        let mut renderer = Renderer::new(&self.snapshot, fleet);
+        renderer.files.charts.outcomes = self.charts.clone();
+        Some(renderer.draft(cluster).ok()?.objects.remove(id)?.trail)
+    }
 }
 
 struct Override {
@@ -98,7 +121,7 @@ impl Renderer {
             values: Layer::new(fleet.values.as_ref()),
             policies: fleet.policies.clone(),
             overrides: overrides.collect(),
-            manifests: Cache::default(),
+            bases: Cache::default(),
         }
     }
 
@@ -121,6 +144,29 @@ impl Renderer {
 
     /// All of the cluster's objects, or none. One with a chart needs [`Self::render_all`].
     pub fn render(&self, cluster: &Cluster) -> Result<Rendered, Diagnostic> {
+        self.draft(cluster)?
+            .finish(|id, tree| self.manifest(id, tree))
+    }
+
+    fn into_sources(self) -> Sources {
+        Sources {
+            // A copy, which does not keep the repository open.
+            snapshot: self.files.snapshot().with_files(std::iter::empty()),
+            charts: self.files.charts.outcomes,
+        }
+    }
+
+    fn manifest(&self, id: &ObjectId, tree: &Node) -> Result<Arc<Manifest>, Diagnostic> {
+        let own = || Manifest::new(id.clone(), tree);
+        let key = (id.clone(), tree.location().clone());
+        match self.bases.get(&key, || (tree.clone(), own().map(Arc::new))) {
+            (base, manifest) if base == *tree => manifest,
+            (_, Ok(base)) => Ok(own()?.relative_to(&base).into()),
+            (_, Err(_)) => own().map(Arc::new),
+        }
+    }
+
+    fn draft(&self, cluster: &Cluster) -> Result<Draft, Diagnostic> {
         let selects = |selector: &Selector| selector.matches(cluster);
         let overrides: Vec<_> = self
             .overrides
@@ -148,10 +194,7 @@ impl Renderer {
         }
         let trees = draft.objects.values().map(|object| &object.tree);
         check_count("this cluster's objects", trees)?;
-        draft.finish(|id, tree| {
-            self.manifests
-                .get(tree, || Manifest::new(id.clone(), tree).map(Arc::new))
-        })
+        Ok(draft)
     }
 }
 
@@ -160,14 +203,7 @@ fn check_size(tree: &Node, scope: &mut Scope) -> Result<(), Diagnostic> {
     scope.work.spend_on_cluster(tree.size())
 }
 
-fn check_count<'a>(
-    what: &str,
-    trees: impl Iterator<Item = &'a Node> + Clone,
-) -> Result<(), Diagnostic> {
-    // Nearly all are too small to need counting.
-    if trees.clone().map(Node::size).sum::<usize>() <= MAX_VALUES * Node::OVERHEAD {
-        return Ok(());
-    }
+fn check_count<'a>(what: &str, trees: impl Iterator<Item = &'a Node>) -> Result<(), Diagnostic> {
     let mut count = 0;
     for tree in trees {
         count += tree.count();

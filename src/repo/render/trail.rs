@@ -1,12 +1,10 @@
 //! The steps by which an object came to be, kept so that each of its fields can be explained.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::karpenter::ObjectId;
 use crate::repo::yaml::{Location, Node};
 
 /// What a step did.
@@ -97,15 +95,3 @@ impl Drop for Trail {
         }
     }
 }
-
-/// Each object's trail. Renders that say the same are equal, however they came about.
-#[derive(Clone, Debug, Default)]
-pub struct Trails(pub BTreeMap<ObjectId, Trail>);
-
-impl PartialEq for Trails {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for Trails {}

@@ -6,7 +6,7 @@ use crate::repo::yaml::{Data, Node};
 
 pub fn in_object(manifest: &Manifest) -> Vec<Finding> {
     let mut findings = Vec::new();
-    walk(manifest.tree(), &mut findings);
+    walk(&manifest.tree(), &mut findings);
     for finding in &mut findings {
         finding.object = Some(manifest.id.clone());
     }

@@ -58,7 +58,7 @@ impl<'a> Guardrails<'a> {
     /// A rule that gives no verdict has not passed.
     fn broken(&mut self, manifest: &Subject<'_>, rule: &Rule) -> Option<(FieldPath, String)> {
         let scope = self.scope.get_or_insert_with(|| self.desired.scope());
-        scope.set("object", Some(expression::from_node(manifest.tree())));
+        scope.set("object", Some(expression::from_node(&manifest.tree())));
         let verdict = match rule.expression.evaluate(scope) {
             Ok(Value::Bool(true)) => return None,
             Ok(Value::Bool(false)) => "is false".into(),

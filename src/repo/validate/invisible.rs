@@ -16,7 +16,8 @@ static INVISIBLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub fn check(manifest: &Manifest) -> Vec<Problem> {
-    let found = search(manifest.tree()).into_iter();
+    let tree = manifest.tree();
+    let found = search(&tree).into_iter();
     found.map(Found::into_problem).collect()
 }
 

@@ -134,6 +134,13 @@ impl Location {
         start.map_or(self.file.text.len(), |&start| start as usize)
     }
 
+    /// Unlike `==`, this tells apart two texts of one name, such as two outputs of a template.
+    pub(super) fn is_identical(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.file, &other.file)
+            && (self.line, self.column, self.is_unterminated)
+                == (other.line, other.column, other.is_unterminated)
+    }
+
     fn key(&self) -> (&str, u32, u32) {
         (&self.file.name, self.line, self.column)
     }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod de;
+mod delta;
 mod diagnostic;
 mod duplicates;
 mod fields;
@@ -17,6 +18,7 @@ mod write;
 
 pub use budget::{Budget, Reservation};
 pub use de::{Located, from_node};
+pub use delta::Delta;
 pub use diagnostic::Diagnostic;
 pub use duplicates::Duplicates;
 pub use fields::Fields;

@@ -20,6 +20,7 @@ struct Inner {
     spelling: Option<Box<str>>,
     // Summed up as the tree is built, so that neither limits nor look-ups have to walk it.
     size: u32,
+    count: u32,
     depth: u16,
     has_dollar: bool,
     digest: u64,
@@ -129,6 +130,11 @@ impl Node {
             }
             Data::Null | Data::Bool(_) | Data::Number(_) => (0, 0),
         };
+        let count = match &data {
+            Data::List(items) => items.iter().map(Node::count).sum(),
+            Data::Map(fields) => fields.values().map(|it| 1 + it.value.count()).sum(),
+            _ => 0_usize,
+        };
         let has_dollar = match &data {
             Data::String(text) => text.contains('$'),
             Data::List(items) => items.iter().any(Node::has_dollar),
@@ -144,6 +150,7 @@ impl Node {
             location,
             spelling: spelling.map(Box::from),
             size: u32::try_from(size.saturating_add(Self::OVERHEAD)).unwrap_or(u32::MAX),
+            count: u32::try_from(count + 1).unwrap_or(u32::MAX),
             depth: u16::try_from(depth).unwrap_or(u16::MAX),
             has_dollar,
             digest: hasher.finish(),
@@ -184,13 +191,14 @@ impl Node {
         self.0.size as usize
     }
 
-    /// How many keys and values it has, with every alias written out. This walks the tree.
+    /// How many keys and values it has, with every alias written out.
     pub fn count(&self) -> usize {
-        1 + match self.data() {
-            Data::List(items) => items.iter().map(Self::count).sum(),
-            Data::Map(fields) => fields.values().map(|it| 1 + it.value.count()).sum(),
-            _ => 0,
-        }
+        self.0.count as usize
+    }
+
+    /// Whether the two are one allocation.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// How many lists and maps deep it goes.

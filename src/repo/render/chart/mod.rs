@@ -28,13 +28,15 @@ use crate::repo::yaml::{Diagnostic, Node};
 pub use job::{Digest, Failure, Job, Outcome};
 pub use package::{Package, is_chart};
 
+pub type Outcomes = HashMap<Digest, Outcome>;
+
 /// The charts of one revision: what was read, what is still to be run, and what came of it.
 #[derive(Default)]
 pub struct Charts {
     packages: Cache<RepoPath, Result<Arc<Package>, Diagnostic>>,
     value_files: Cache<RepoPath, Result<Option<values::ValuesFile>, Diagnostic>>,
     wanted: Mutex<BTreeMap<Digest, Job>>,
-    outcomes: HashMap<Digest, Outcome>,
+    pub outcomes: Outcomes,
     outputs: Cache<Digest, Result<Arc<output::Output>, Diagnostic>>,
 }
 

@@ -86,9 +86,9 @@ impl Setting {
 /// The fields at, below or around `within`, removed ones included, in the order of their paths.
 /// `None` if the cluster has no such object. `userData` is not hidden.
 pub fn explain(desired: &Desired, id: &ObjectId, within: &FieldPath) -> Option<Vec<Origin>> {
-    let tree = desired.rendered.objects.get(id)?.tree();
-    let stages = desired.rendered.trails.0.get(id)?.stages();
-    let history = History::new(desired, stages);
+    let tree = &desired.rendered.objects.get(id)?.tree();
+    let trail = (desired.sources.as_ref()?).trail(&desired.fleet, &desired.cluster, id)?;
+    let history = History::new(desired, trail.stages());
     let mut origins = history.removed(tree);
     for (path, node) in leaves::of(tree) {
         origins.extend(history.origins(&path, node));

@@ -163,22 +163,15 @@ policies: [path: p.yaml]";
 }
 
 #[test]
-fn clusters_share_an_object_exactly_when_it_comes_out_the_same() {
+fn clusters_share_an_object_or_else_the_parts_that_come_out_the_same() {
     let fleet = "values: {cpu: 1}\nclusters: [name: a, name: b, {name: c, values: {cpu: 2}}]\npolicies: [path: p.yaml]";
     let policy = format!("{POOL}spec:\n  fixed: [1]\n  cpu: ${{{{ values.cpu }}}}");
     let results = render_all(fleet, &[("p.yaml", &policy)]);
     let [a, b, c] = [0, 1, 2].map(|index| pool(results[index].as_ref().unwrap(), "a"));
     assert!(Arc::ptr_eq(a, b));
     assert_eq!((&a.spec()["cpu"], &c.spec()["cpu"]), (&1.into(), &2.into()));
-    let [a, c] = [a, c].map(|pool| {
-        pool.tree()
-            .get("spec")
-            .unwrap()
-            .get("fixed")
-            .unwrap()
-            .data()
-    });
-    assert!(std::ptr::eq(a, c));
+    let [a, c] = [a, c].map(|it| it.spec_tree().unwrap().get("fixed").cloned().unwrap());
+    assert!(a.is_shared_with(&c));
 }
 
 #[test]

@@ -52,7 +52,8 @@ fn too_large(manifest: &Manifest) -> Option<Problem> {
         let (bytes, most) = (thousands(bytes), thousands(MAX_OBJECT_BYTES));
         let fault = format!("has {bytes} bytes, but the API server stores at most {most}");
         let mut problem = Place::Root.error(&fault);
-        let fields = manifest.tree().get("spec").and_then(Node::as_map);
+        let spec = manifest.spec_tree();
+        let fields = spec.as_ref().and_then(Node::as_map);
         let fields = fields.into_iter().flatten();
         if let Some((name, _)) = fields.max_by_key(|(_, field)| json_size(&field.value)) {
             problem.path = FieldPath::of(&["spec", name]);
