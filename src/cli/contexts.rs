@@ -80,7 +80,7 @@ fn connect(shared: &Shared, kubeconfigs: &Kubeconfigs, members: Members) -> Vec<
         name: (member.as_ref()).map_or(context, |(_, cluster)| cluster.name.clone()),
         labels: member
             .as_ref()
-            .map(|(_, it)| it.labels.clone())
+            .map(|(_, it)| it.labels.as_ref().clone())
             .unwrap_or_default(),
         member,
     };

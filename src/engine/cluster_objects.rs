@@ -44,7 +44,7 @@ impl ClusterObjects {
     }
 
     pub fn object(&self, id: &ObjectId) -> Option<LiveObject> {
-        self.packed.iter().find(|it| it.id() == *id)?.unpack().ok()
+        self.packed.iter().find(|it| it.id() == id)?.unpack().ok()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = LiveObject> {

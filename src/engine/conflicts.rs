@@ -1,9 +1,8 @@
 //! Notices another writer that keeps undoing our writes. Each round of such a fight can replace
 //! every node, so after a few we stop and say who it is.
 
-use std::collections::BTreeMap;
-
 use jiff::{SignedDuration, Timestamp};
+use litemap::LiteMap;
 
 use crate::decide::health::Finding;
 use crate::decide::plan::{Change, Next, Plan};
@@ -19,7 +18,7 @@ const MEMORY: SignedDuration = SignedDuration::from_mins(30);
 
 /// One cluster's recent writes.
 #[derive(Debug, Default)]
-pub struct Conflicts(BTreeMap<ObjectId, Streak>);
+pub struct Conflicts(LiteMap<ObjectId, Streak>);
 
 /// The same write, made again and again.
 #[derive(Debug)]

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
+use litemap::LiteMap;
 
 use super::assign::Assignment;
 use super::cluster_objects::ClusterObjects;
@@ -24,7 +26,7 @@ use crate::report::{ClusterPlan, ClusterStatus, HandEdits, Run};
 
 #[derive(Clone, Debug)]
 pub struct ClusterView {
-    pub labels: StringMap,
+    pub labels: ArcIntern<StringMap>,
     pub mode: Mode,
     pub via: Via,
     /// The revision that it follows.
@@ -40,9 +42,9 @@ pub struct ClusterView {
     pub sight: Option<Coverage>,
     pub reachability: Reachability,
     /// The plans that the rollout has asked for.
-    pub previews: BTreeMap<ReleaseKey, ClusterPlan>,
+    pub previews: LiteMap<ReleaseKey, ClusterPlan>,
     /// The plan of the revision that it follows, if some of that is held.
-    pub held: Option<ClusterPlan>,
+    pub held: Option<Box<ClusterPlan>>,
     pub cluster_objects: ClusterObjects,
     /// An error while it does not answer, so that a command need not wait for it.
     pub(super) connection: Knowledge<Connection>,
@@ -116,6 +118,12 @@ impl ClusterView {
                 )
     }
 
+    /// For a `sync`, which serves no pages.
+    pub(super) fn drop_page_data(&mut self) {
+        (self.status.pools, self.status.classes) = Default::default();
+        self.cluster_objects = ClusterObjects::default();
+    }
+
     /// Of a cluster that has no worker here.
     pub(super) fn unread(cluster: &Cluster, cause: &str) -> Self {
         let mut view = Self::connecting(&Assignment {
@@ -181,7 +189,7 @@ impl ClusterView {
             prices: prices.cloned(),
             sight: Coverage::of(observed, &status.findings),
             reachability: Reachability::Lost(cause),
-            previews: BTreeMap::new(),
+            previews: LiteMap::new(),
             held: None,
             fault: assignment.fault.clone(),
             unchanged_until: None,
@@ -212,12 +220,13 @@ impl ClusterView {
         view.cluster_objects.edits =
             HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
         let own = assignment.desired.as_ref().map(|_| &plans.own);
-        view.held = own.filter(|own| !own.plan.held.is_empty()).map(report);
-        view.previews = plans
-            .previews
-            .iter()
-            .map(|(key, planned)| (key.clone(), report(planned)))
-            .collect();
+        view.held = own
+            .filter(|own| !own.plan.held.is_empty())
+            .map(|own| report(own).into());
+        view.previews = LiteMap::with_capacity(plans.previews.len());
+        for (key, planned) in &plans.previews {
+            view.previews.insert(key.clone(), report(planned));
+        }
         let previews = plans
             .previews
             .iter()

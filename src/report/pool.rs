@@ -44,7 +44,7 @@ impl NodeReport {
             instance_type: value(label::INSTANCE_TYPE).map(String::from),
             zone: value(label::ZONE).map(String::from),
             capacity_type: value(label::CAPACITY_TYPE).map(String::from),
-            created: claim.metadata.creation_timestamp,
+            created: claim.metadata.creation_timestamp.get(),
             registered: claim.status.conditions.is_true("Registered"),
             leaving: claim.is_deleting(),
             drift: (claim.is_drifted()).then(|| claim.drift_reason().unwrap_or("Drifted").into()),

@@ -121,7 +121,10 @@ pub async fn plan(
             (
                 None,
                 held,
-                Vec::from_iter(view.cluster(name).and_then(|it| it.held.clone())),
+                Vec::from_iter(
+                    view.cluster(name)
+                        .and_then(|it| it.held.as_deref().cloned()),
+                ),
             )
         }
         _ => {

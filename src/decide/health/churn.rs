@@ -120,7 +120,7 @@ pub fn finding(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding
     // Once launches have worked again, a node that is being replaced does not revive it.
     let mut made = pool
         .running()
-        .map(|claim| claim.metadata.creation_timestamp);
+        .map(|claim| claim.metadata.creation_timestamp.get());
     if has_paused && made.any(|made| made > Some(churn.last)) {
         return None;
     }
@@ -170,8 +170,8 @@ pub fn shortage(
     }
     let moves = pool.history().flat_map(|claim| {
         [
-            claim.metadata.creation_timestamp,
-            claim.metadata.deletion_timestamp,
+            claim.metadata.creation_timestamp.get(),
+            claim.metadata.deletion_timestamp.get(),
         ]
     });
     let last_move = moves.max().flatten().max(pool.object.spec_written());
@@ -208,7 +208,12 @@ pub fn shortage(
 fn lost(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, replicas: usize) -> Option<Finding> {
     let dead = |claim| {
         let node = facts.observed.node_of(claim)?;
-        let since = node.status.conditions.get("Ready")?.last_transition_time?;
+        let since = node
+            .status
+            .conditions
+            .get("Ready")?
+            .last_transition_time
+            .get()?;
         let is_dead = !node.is_ready()
             && claim.has_reached(Stage::Initialized)
             && facts.older(since, facts.settings.static_pool_short_after);

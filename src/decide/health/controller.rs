@@ -101,7 +101,7 @@ fn down(facts: &ClusterIndex<'_>) -> Option<Finding> {
         launched
             .is_none_or(|at| at.duration_since(*renewed) <= facts.settings.controller_down_after)
     });
-    let since = renewed.or_else(|| unavailable?.last_transition_time);
+    let since = renewed.or_else(|| unavailable?.last_transition_time.get());
     let limit = facts.settings.controller_down_after;
     // The watch can take this long to report a late Lease, so a shorter limit needs a timer.
     let is_current = limit > 2 * Lease::ROUTINE_RENEWAL

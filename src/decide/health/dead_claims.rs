@@ -38,7 +38,7 @@ impl DeadClaims {
         for claim in deleted {
             let Some(pool) = claim.pool() else { continue };
             let remains = self.0.entry(pool.into()).or_default();
-            let died = claim.metadata.deletion_timestamp.unwrap_or(now);
+            let died = claim.metadata.deletion_timestamp.get().unwrap_or(now);
             if !claim.is_launched() {
                 push(&mut remains.unlaunched, died, MAX_UNLAUNCHED);
             }
@@ -82,7 +82,7 @@ fn outline(claim: &Claim, died: Timestamp) -> Claim {
     let mut outline = Claim::default();
     outline.metadata.name.clone_from(&claim.metadata.name);
     outline.metadata.creation_timestamp = claim.metadata.creation_timestamp;
-    outline.metadata.deletion_timestamp = Some(died);
+    outline.metadata.deletion_timestamp = Some(died).into();
     let conditions = ["Launched", "Registered", "Drifted"].into_iter();
     let conditions = conditions.filter_map(|name| claim.status.conditions.get(name));
     outline.status.conditions.0 = conditions.cloned().collect();

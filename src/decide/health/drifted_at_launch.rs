@@ -109,6 +109,6 @@ fn is_endless(
     });
     let mut made = born
         .iter()
-        .map(|born| born.claim.metadata.creation_timestamp);
+        .map(|born| born.claim.metadata.creation_timestamp.get());
     made.any(|made| made > first_marked) && !is_fixed
 }

@@ -48,6 +48,7 @@ fn stuck_before<'a>(
         let end = claim
             .metadata
             .deletion_timestamp
+            .get()
             .unwrap_or_else(|| facts.clock.now());
         if end.duration_since(start) > limit {
             let obstacle = claim.obstacle(stage);
@@ -70,7 +71,7 @@ fn stuck_before<'a>(
         };
         if failed == stage {
             let stuck = causes.entry(cause(stage, pool, Some(verdict))).or_default();
-            stuck.starts.extend(verdict.last_transition_time);
+            stuck.starts.extend(verdict.last_transition_time.get());
             stuck.evidence.push(verdict);
         }
     }
@@ -86,9 +87,9 @@ fn wait_for(
     let settings = facts.settings;
     Some(match stage {
         Stage::Launched => {
-            let failed = claim.obstacle(stage)?.last_transition_time;
+            let failed = claim.obstacle(stage)?.last_transition_time.get();
             (
-                failed.or(claim.metadata.creation_timestamp)?,
+                failed.or(claim.metadata.creation_timestamp.get())?,
                 settings.grace,
             )
         }

@@ -90,7 +90,7 @@ pub fn findings(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Findin
     // Nothing records when it got there. It was by a launch, or by an edit that lowered the limit.
     let grew = pool
         .running()
-        .filter_map(|claim| claim.metadata.creation_timestamp);
+        .filter_map(|claim| claim.metadata.creation_timestamp.get());
     let since = pods
         .iter()
         .filter_map(|pod| pod.since)

@@ -175,7 +175,7 @@ fn provisioning(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Vec<Finding> 
     findings
 }
 
-fn finish(findings: Vec<Finding>, policy: Policy<'_>, secrets: &text::Secrets<'_>) -> Vec<Finding> {
+fn finish(raised: Vec<Finding>, policy: Policy<'_>, secrets: &text::Secrets<'_>) -> Vec<Finding> {
     let weigh = |finding: Finding| {
         let severity = policy.weigh(&finding)?;
         Some(text::cleaned(
@@ -186,7 +186,8 @@ fn finish(findings: Vec<Finding>, policy: Policy<'_>, secrets: &text::Secrets<'_
             secrets,
         ))
     };
-    let mut findings: Vec<_> = findings.into_iter().filter_map(weigh).collect();
+    let mut findings = Vec::with_capacity(raised.len());
+    findings.extend(raised.into_iter().filter_map(weigh));
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings
 }

@@ -48,7 +48,7 @@ impl<'a> Machine<'a> {
 
     fn since(self) -> Option<Timestamp> {
         let ready = self.node.status.conditions.get("Ready")?;
-        ready.last_transition_time
+        ready.last_transition_time.get()
     }
 }
 
@@ -79,7 +79,8 @@ pub fn findings(facts: &ClusterIndex<'_>) -> Vec<Finding> {
 
 fn machines<'a>(facts: &ClusterIndex<'a>) -> Vec<Machine<'a>> {
     let claims = facts.observed.claims_by_node();
-    let nodes = known(&facts.observed.nodes).filter(|it| it.metadata.deletion_timestamp.is_none());
+    let nodes =
+        known(&facts.observed.nodes).filter(|it| it.metadata.deletion_timestamp.get().is_none());
     let machine = |node: &'a Node| {
         let claim = claims.get(node.metadata.name.as_str()).copied();
         let counts = claim.map_or_else(

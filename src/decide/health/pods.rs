@@ -157,14 +157,14 @@ pub fn waiting<'a>(facts: &ClusterIndex<'a>, catalog: Option<&Catalog>) -> Vec<W
         );
         // A StatefulSet's pod has the name, and so the Events, of the one before it.
         let event = event.filter(|event| {
-            (verdict.last_transition_time)
+            (verdict.last_transition_time.get())
                 .is_none_or(|since| since.duration_since(event.last) <= facts.settings.grace)
         });
         let blamed = event.iter().flat_map(|event| limited_pools(&event.message));
         let limited = Vec::from_iter(blamed.filter(|pool| prospects.has(pool)));
         Some(Waiting {
             pod,
-            since: verdict.last_transition_time,
+            since: verdict.last_transition_time.get(),
             refusal: event.map_or(Refusal::Unanswered, |it| {
                 Refusal::of(&it.message, !limited.is_empty())
             }),

@@ -57,14 +57,13 @@ impl Pool {
         let claims = observed.claims.is_ok().then_some(&pool.claims);
         let nodes = observed.nodes.is_ok().then_some(&pool.nodes);
         let limits = pool.spec.limits();
-        let resources: BTreeSet<_> = (limits.keys().map(String::as_str))
-            .chain(["cpu", "memory"])
-            .collect();
+        let resources = limits.keys().map(String::as_str).chain(["cpu", "memory"]);
+        let resources = Vec::from_iter(BTreeSet::from_iter(resources));
         let usage = |resource: &str| Usage {
             used: pool.object.used(resource, &pool.claims),
             limit: limits.get(resource).copied(),
         };
-        let mut conditions = pool.object.status.conditions.0.clone();
+        let mut conditions = pool.object.status.conditions.0.to_vec();
         for condition in &mut conditions {
             if !condition.message.is_empty() {
                 condition.reword(quotable(&condition.message, secrets));
@@ -83,9 +82,9 @@ impl Pool {
             claims: claims.map(Vec::len),
             drifted_nodes: claims
                 .map(|claims| claims.iter().filter(|claim| claim.is_drifted()).count()),
-            usage: (resources.into_iter())
-                .map(|resource| (resource.into(), usage(resource)))
-                .collect(),
+            usage: LiteMap::from_sorted_store_unchecked(Vec::from_iter(
+                resources.into_iter().map(|it| (it.into(), usage(it))),
+            )),
         }
     }
 

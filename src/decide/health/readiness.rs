@@ -36,7 +36,7 @@ fn of_overlay(object: &LiveObject) -> Option<Finding> {
     Some(
         (Code::OverlayRejected.on(&id, Severity::Error, message.into()))
             .because(&verdict.reason)
-            .since(verdict.last_transition_time)
+            .since(verdict.last_transition_time.get())
             .quoting([verdict])
             .advising(advice),
     )
@@ -116,7 +116,9 @@ fn not_ready(
     }
     let mut parts: Vec<_> = failing_parts(object).collect();
     parts.sort_by_key(|part| (!is_verdict(part), part.name.as_str()));
-    let since = ready.map_or(object.spec_written(), |ready| ready.last_transition_time);
+    let since = ready.map_or(object.spec_written(), |ready| {
+        ready.last_transition_time.get()
+    });
     let is_decided = (parts.iter()).any(|part| is_verdict(part) && !is_passing(part));
     let severity = if is_decided || facts.older(since, facts.settings.not_ready_after) {
         worst

@@ -133,7 +133,13 @@ impl<'a> Pace<'a> {
             return Self::Forbidden;
         }
         let dead = pool.running().filter(|claim| {
-            let since = |node: &Node| node.status.conditions.get("Ready")?.last_transition_time;
+            let since = |node: &Node| {
+                node.status
+                    .conditions
+                    .get("Ready")?
+                    .last_transition_time
+                    .get()
+            };
             let since = facts.observed.node_of(claim).and_then(since);
             facts.observed.is_dead(claim) && !facts.within(since, facts.settings.grace)
         });
@@ -160,7 +166,7 @@ impl<'a> Pace<'a> {
         }
         let grows = |pool: &PoolIndex<'_>| {
             let mut fresh = pool.claims.iter().filter(|claim| !claim.is_drifted());
-            fresh.any(|claim| facts.within(claim.metadata.creation_timestamp, patience))
+            fresh.any(|claim| facts.within(claim.metadata.creation_timestamp.get(), patience))
         };
         // A pool that is turned off has its replacements launched by the others.
         if grows(pool) || (is_turned_off(pool) && facts.pools.values().any(grows)) {

@@ -39,7 +39,7 @@ pub fn is_stuck(facts: &ClusterIndex<'_>, claim: &Claim) -> bool {
     let limit = promised
         .saturating_add(settings.grace)
         .max(settings.termination_stuck_after);
-    facts.older(claim.metadata.deletion_timestamp, limit)
+    facts.older(claim.metadata.deletion_timestamp.get(), limit)
 }
 
 /// One for each pool and step. The pool may have gone already.
@@ -67,7 +67,7 @@ pub fn findings<'a>(facts: &ClusterIndex<'a>) -> Vec<Finding> {
             .since(
                 claims
                     .iter()
-                    .filter_map(|claim| claim.metadata.deletion_timestamp)
+                    .filter_map(|claim| claim.metadata.deletion_timestamp.get())
                     .min(),
             )
             .quoting(evidence)

@@ -132,6 +132,7 @@ impl<'a> ImagePods<'a> {
             claim
                 .metadata
                 .creation_timestamp
+                .get()
                 .is_some_and(|it| it < self.started_by)
         };
         let is_ready = |claim: &Claim| self.observed.node_of(claim).is_some_and(|it| it.is_ready());

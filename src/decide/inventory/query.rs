@@ -94,7 +94,7 @@ fn node(observed: &Observed, classes: &[ClassImages], claim: &Claim, now: Timest
         .metadata
         .labels
         .iter()
-        .chain(node.iter().flat_map(|it| it.metadata.labels.iter()));
+        .chain(node.iter().flat_map(|it| it.all_labels()));
     let value = |key| label::value(&claim.metadata.labels, key);
     json!({
         "name": claim.display_name(), "claim": claim.metadata.name, "pool": claim.pool(),
@@ -102,7 +102,7 @@ fn node(observed: &Observed, classes: &[ClassImages], claim: &Claim, now: Timest
         "image": id, "imageVersion": image.and_then(|it| it.version.as_ref()),
         "kubelet": node.and_then(|it| it.kubelet_version()),
         "ready": node.is_some_and(|it| it.is_ready()), "drifted": claim.is_drifted(),
-        "created": claim.metadata.creation_timestamp, "ageSeconds": age(claim.metadata.creation_timestamp, now),
+        "created": claim.metadata.creation_timestamp.get(), "ageSeconds": age(claim.metadata.creation_timestamp.get(), now),
         "labels": BTreeMap::from_iter(labels),
     })
 }

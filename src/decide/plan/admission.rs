@@ -1,10 +1,10 @@
 //! What the server would store for a write. A mutating webhook or policy can change an object, and
 //! Karpenter acts on what is stored, so each create and update is judged by its dry run.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use litemap::LiteMap;
 use serde_json::{Value, json};
 
 use super::content::Content;
@@ -45,7 +45,7 @@ impl Reply {
     }
 }
 
-pub type Replies = BTreeMap<DryRunKey, Reply>;
+pub type Replies = LiteMap<DryRunKey, Reply>;
 
 /// What a change's dry run showed.
 #[derive(Clone, Debug, Default, PartialEq)]

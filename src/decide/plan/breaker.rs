@@ -37,7 +37,7 @@ pub fn step(
         churns: pool.churn.is_some(),
         last_death,
         last_launch: claims
-            .filter_map(|claim| claim.metadata.creation_timestamp)
+            .filter_map(|claim| claim.metadata.creation_timestamp.get())
             .max(),
     };
     let next = facts.next(interventions.churn_breaker, now);

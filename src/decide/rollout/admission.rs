@@ -161,7 +161,7 @@ impl<'a> Step<'a> {
                     .take(counted)
                     .any(|name| self.member(name).is_connecting()),
             failed: records()
-                .filter(|(_, it)| it.halt.as_ref().is_some_and(Halt::is_failure))
+                .filter(|(_, it)| it.halt.as_deref().is_some_and(Halt::is_failure))
                 .map(|(name, _)| name)
                 .collect(),
             busy: records()

@@ -225,7 +225,7 @@ impl Step<'_> {
             }
             (None | Some(Stop::Halt), _, false) => {
                 let has_failed = |name: &String| {
-                    let halt = self.record(name).and_then(|it| it.halt.as_ref());
+                    let halt = self.record(name).and_then(|it| it.halt.as_deref());
                     halt.is_some_and(Halt::is_failure)
                 };
                 halted.retain(|name| !(has_failed(name) && self.is_judged_elsewhere(name)));
@@ -284,7 +284,7 @@ impl Step<'_> {
         let is_unmanaged = !self.has_managed_cluster(position);
         let record = self.record(name).filter(|_| !is_unmanaged).cloned();
         if record.as_ref().is_some_and(|it| {
-            !it.is_pending() && it.halt.as_ref().is_some_and(|halt| halt.rolls_back)
+            !it.is_pending() && it.halt.as_deref().is_some_and(|halt| halt.rolls_back)
         }) {
             return refuse(format!(
                 "{name} has been rolled back: push a fix, or resume to try again"

@@ -189,7 +189,7 @@ pub(super) fn fields_to_fix(
 impl<'a> Step<'a> {
     pub(super) fn halts(&self) -> impl Iterator<Item = (&String, &Halt)> {
         let members = self.rollout.members.iter();
-        members.filter_map(|(name, member)| Some((name, member.record.as_ref()?.halt.as_ref()?)))
+        members.filter_map(|(name, member)| Some((name, member.record.as_ref()?.halt.as_deref()?)))
     }
 
     /// Whether the failed cluster's own record is at hand, and so speaks for the others.
@@ -334,7 +334,7 @@ impl<'a> Step<'a> {
             Halt {
                 rolls_back: rolls_back && own.is_some(),
                 target: own,
-                ..halt.clone()
+                ..Halt::clone(halt)
             },
         )];
         for name in self.world.rules.clusters().filter(|name| *name != origin) {

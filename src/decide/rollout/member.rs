@@ -152,7 +152,7 @@ impl Member {
             .filter_map(|id| detail.objects.get(id));
         Some(
             unwritten
-                .flat_map(|object| &object.pools & &halt.pools)
+                .flat_map(|object| &*object.pools & &halt.pools)
                 .collect(),
         )
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::decide::health::PodBaseline;
 use crate::decide::plan::{Consent, HoldKind};
 use crate::model::code::Code;
 use crate::model::humanize::name_of;
-use crate::model::karpenter::{FieldPath, ObjectId};
+use crate::model::karpenter::{CompactTime, FieldPath, ObjectId, Text};
 use crate::model::workload::WorkloadId;
 use crate::repo::render::Desired;
 
@@ -86,7 +87,7 @@ pub struct Detail {
     /// Ours.
     pub objects: BTreeMap<ObjectId, Object>,
     /// The pools whose nodes count: all but the exempt ones.
-    pub pools: BTreeSet<String>,
+    pub pools: ArcIntern<BTreeSet<String>>,
     /// Those pools' claims.
     pub claims: BTreeMap<String, Node>,
     /// Causes come before their consequences.
@@ -94,7 +95,7 @@ pub struct Detail {
     /// By pool, why its drifted nodes are not going.
     pub stalls: BTreeMap<String, String>,
     /// All that an upgrade of Karpenter would change.
-    pub versions: BTreeMap<String, String>,
+    pub versions: ArcIntern<BTreeMap<String, String>>,
     /// The objects that have yet to get the release.
     pub unwritten: BTreeSet<ObjectId>,
     /// Those with a pod that has moved, and is not Ready. `None` until the pods have been read.
@@ -114,16 +115,16 @@ pub struct Object {
     /// `None` until Karpenter has judged its present spec.
     pub is_ready: Option<bool>,
     /// The pools that launch from it.
-    pub pools: BTreeSet<String>,
+    pub pools: ArcIntern<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
-    pub pool: String,
-    pub created: Option<Timestamp>,
+    pub pool: Text,
+    pub created: CompactTime,
     /// Marked so, or made from another spec than the present one.
     pub drifted: bool,
-    pub drifted_since: Option<Timestamp>,
+    pub drifted_since: CompactTime,
     pub leaving: bool,
     /// Karpenter has chosen to replace it, and may be waiting for the replacement.
     pub is_chosen: bool,
@@ -131,7 +132,7 @@ pub struct Node {
     /// It has initialized, and is no longer Ready.
     pub is_dead: bool,
     /// If it has launched and not registered, when that counts as `registration-failing`.
-    pub join_deadline: Option<Timestamp>,
+    pub join_deadline: CompactTime,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -204,7 +205,7 @@ impl Detail {
     ) -> impl Iterator<Item = (&'a String, &'a Node)> {
         self.claims
             .iter()
-            .filter(|(_, node)| pools.contains(&node.pool))
+            .filter(|(_, node)| pools.contains(node.pool.as_str()))
     }
 
     pub fn error_keys(&self) -> BTreeSet<ErrorKey> {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use internment::ArcIntern;
+
 use super::observation::{Delivery, Detail, Error, ErrorKey, FieldChange, Node, Object, Preview};
 use super::{Act, CheckResult, Held, Observation, Order, Record, ReleaseKey};
 use crate::decide::health::{Finding, PodBaseline};
@@ -109,7 +111,12 @@ impl<'a> Observer<'a> {
             epoch: self.order.epoch,
             planned: self.plan.and(self.order.deliver.clone()),
             delivery,
-            record: record_on(self.observed, self.newest).map(Arc::new),
+            record: record_on(self.observed, self.newest).map(|seen| {
+                let ordered = self.order.record.clone();
+                ordered
+                    .filter(|it| **it == seen)
+                    .unwrap_or_else(|| seen.into())
+            }),
             lacks_holder: self.worker.lacks_holder,
             halted_pools: self.order.halted_pools.clone(),
             is_freezing: self.worker.is_freezing,
@@ -220,10 +227,7 @@ impl<'a> Observer<'a> {
                 .ours()
                 .map(|(live, marks)| (live.id(), self.object(live, marks)))
                 .collect(),
-            pools: self
-                .pools()
-                .map(|pool| pool.metadata.name.clone())
-                .collect(),
+            pools: names(self.pools()),
             claims: self
                 .claims()
                 .map(|(claim, pool)| (claim.metadata.name.clone(), self.node(claim, pool)))
@@ -232,7 +236,7 @@ impl<'a> Observer<'a> {
             stalls: stalls
                 .map(|it| (it.object.name.clone(), it.message.clone()))
                 .collect(),
-            versions: self.versions(),
+            versions: self.versions().into(),
             unready_workloads: self.worker.unready_workloads.clone(),
             checks: self.worker.checks.clone(),
             unwritten: unwritten
@@ -262,7 +266,7 @@ impl<'a> Observer<'a> {
             written: live.spec_written(),
             rejected: marks.rejected,
             is_ready,
-            pools: pools.map(|pool| pool.metadata.name.clone()).collect(),
+            pools: names(pools),
         }
     }
 
@@ -285,15 +289,17 @@ impl<'a> Observer<'a> {
             .reached(Stage::Launched)
             .filter(|_| !claim.has_reached(Stage::Registered));
         Node {
-            pool: pool.metadata.name.clone(),
+            pool: pool.metadata.name.as_str().into(),
             created: claim.metadata.creation_timestamp,
             drifted: claim.is_drifted() || is_outdated,
-            drifted_since: claim.drifted_since(),
+            drifted_since: claim.drifted_since().into(),
             leaving: claim.is_deleting(),
             is_chosen: claim.status.conditions.is_true("DisruptionReason"),
             initialized: claim.has_reached(Stage::Initialized),
             is_dead: self.observed.is_dead(claim),
-            join_deadline: launched.and_then(|time| time.checked_add(patience).ok()),
+            join_deadline: launched
+                .and_then(|time| time.checked_add(patience).ok())
+                .into(),
         }
     }
 
@@ -373,6 +379,10 @@ impl<'a> Observer<'a> {
             to_prove: to_prove.collect(),
         }
     }
+}
+
+fn names<'a>(pools: impl Iterator<Item = &'a LiveObject>) -> ArcIntern<BTreeSet<String>> {
+    BTreeSet::from_iter(pools.map(|pool| pool.metadata.name.clone())).into()
 }
 
 /// The same plan can move a pool to another class, or retire it.

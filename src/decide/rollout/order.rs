@@ -117,7 +117,7 @@ impl<'a> Step<'a> {
         {
             self.want_release_of(name, previous);
         }
-        let awaits_rollback = record.halt.as_ref().is_some_and(|it| it.rolls_back)
+        let awaits_rollback = record.halt.as_deref().is_some_and(|it| it.rolls_back)
             && !record.is_pending()
             && record.state != State::RolledBack;
         let release = self
@@ -152,7 +152,7 @@ impl<'a> Step<'a> {
             .as_ref()
             .filter(|_| is_managed)
             .map(|record| &record.state);
-        let halt = record.as_ref().and_then(|record| record.halt.as_ref());
+        let halt = record.as_ref().and_then(|record| record.halt.as_deref());
         let is_rollback = state == Some(&State::RolledBack);
         let is_at_gate = is_rollback || state.is_some_and(|state| state.gate().is_some());
         let is_read_only = rules.read_only.contains(name);

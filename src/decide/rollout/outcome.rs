@@ -208,7 +208,7 @@ impl Step<'_> {
             let versions = member.record.iter().flat_map(|it| {
                 [&it.release, &it.previous]
                     .into_iter()
-                    .chain(it.halt.as_ref().map(|halt| &halt.target))
+                    .chain(it.halt.as_deref().map(|halt| &halt.target))
             });
             keys.extend(versions.flatten().map(|version| &version.key));
             keys.extend(
@@ -309,7 +309,7 @@ impl Step<'_> {
                 .and_then(Record::digest)
                 .is_some_and(|it| Some(it) == history.newest.digest(name));
         let seen = member.seen().ok();
-        let halt = record.and_then(|record| record.halt.as_ref());
+        let halt = record.and_then(|record| record.halt.as_deref());
         let is_at_gate = self.rollout.at_gate.contains(name);
         let (phase, reason) = match (&member.progress, member.current()) {
             _ if said.phase != Phase::Done => (said.phase, said.reason),

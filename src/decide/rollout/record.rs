@@ -28,7 +28,7 @@ pub struct Record {
     pub previous: Option<Version>,
     /// It stays until the cluster has passed a fix.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub halt: Option<Halt>,
+    pub halt: Option<Box<Halt>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
     /// A pause of this cluster alone.
@@ -133,7 +133,7 @@ impl Record {
                 Passed
             }
             (state, T::Halt(halt)) => {
-                self.halt = Some(halt);
+                self.halt = Some(halt.into());
                 match state {
                     Pending(gate) => Failed(gate),
                     state => state,

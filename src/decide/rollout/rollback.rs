@@ -124,7 +124,7 @@ impl Step<'_> {
             let clusters = each(&|_, record| {
                 record
                     .halt
-                    .as_ref()
+                    .as_deref()
                     .filter(|it| !it.rolls_back || record.is_pending())?
                     .target
                     .clone()
@@ -173,7 +173,11 @@ impl Step<'_> {
                 .map(|it| Halt::new(&plan.from, cause, Fingerprint::of(Vec::new(), it), now));
             self.edit(name, |record| {
                 // A fix that is at its gate goes too, so it must be what is barred.
-                let standing = record.halt.clone().filter(|_| !record.is_pending());
+                let standing = record
+                    .halt
+                    .as_deref()
+                    .cloned()
+                    .filter(|_| !record.is_pending());
                 if let Some(halt) = standing.or(rejected) {
                     record.apply(Transition::Halt(Halt {
                         target: Some(target.clone()),

@@ -87,7 +87,7 @@ impl Rollout {
                 load.nodes += member.load();
                 load.moving_nodes += member.load() * usize::from(is_moving(member.phase()));
                 if let Some(halt) =
-                    record.and_then(|it| it.halt.as_ref().filter(|it| it.is_failure()))
+                    record.and_then(|it| it.halt.as_deref().filter(|it| it.is_failure()))
                 {
                     load.failed.insert(name.clone());
                     if failures.values().all(|it| it.release != halt.release) {

@@ -135,7 +135,7 @@ impl<'a> Step<'a> {
             };
             record.release = release.and_then(|it| Version::of(it, name, self.world.now));
             if let Some(halt) = self.halt_from_marks(name)? {
-                (record.state, record.halt) = (State::RolledBack, Some(halt));
+                (record.state, record.halt) = (State::RolledBack, Some(halt.into()));
             } else if let Some(release) = release {
                 self.take_over(name, release, &inherited, &mut record)?;
             }
@@ -239,11 +239,11 @@ impl<'a> Step<'a> {
                     Fingerprint::of(Vec::new(), desired),
                     now,
                 );
-                record.halt = Some(Halt {
+                record.halt = Some(Box::new(Halt {
                     target: Some(target),
                     rolls_back: true,
                     ..halt
-                });
+                }));
             }
             None if inherited.is_at_gate => {
                 self.reopen_gate(name, (good, release), inherited, record)?
@@ -297,11 +297,11 @@ impl<'a> Step<'a> {
                 change,
                 self.world.now,
             );
-            record.halt = Some(Halt {
+            record.halt = Some(Box::new(Halt {
                 pools: gate.pools(),
                 target: record.previous.clone(),
                 ..halt
-            });
+            }));
         }
         self.rollout
             .failures

@@ -60,7 +60,12 @@ impl Blame {
                 "InstanceTypeNotFound" => return None,
                 _ => observed.get(&PoolSpec(&pool.spec).class()?)?,
             };
-            let since = claim.status.conditions.get("Drifted")?.last_transition_time;
+            let since = claim
+                .status
+                .conditions
+                .get("Drifted")?
+                .last_transition_time
+                .get();
             commit_behind(culprit, claim, since?, not_from_git)
         });
     }
@@ -83,7 +88,7 @@ impl Blame {
         if self.reason.is_some() {
             return;
         }
-        let deleted = claim.metadata.deletion_timestamp.unwrap_or(look.now);
+        let deleted = claim.metadata.deletion_timestamp.get().unwrap_or(look.now);
         let reason = reason(claim, look.observed, deleted);
         let pool = look.observed.and_then(|observed| pool_of(claim, observed));
         self.reason = Some(reason);
@@ -104,7 +109,8 @@ impl Blame {
 fn reason(claim: &Claim, observed: Option<&Observed>, deleted: Timestamp) -> Reason {
     let conditions = &claim.status.conditions;
     let pool = observed.and_then(|observed| pool_of(claim, observed));
-    let age = (claim.metadata.creation_timestamp).map(|born| deleted.duration_since(born) + SKEW);
+    let age =
+        (claim.metadata.creation_timestamp.get()).map(|born| deleted.duration_since(born) + SKEW);
     let is_older = |limit| age.is_some_and(|age| age >= limit);
     let lifetime = claim.spec.expire_after.as_deref().and_then(parse_duration);
     let lifetime = lifetime.and_then(|lifetime| SignedDuration::try_from(lifetime).ok());
@@ -144,7 +150,7 @@ fn commit_behind(
     let by_us =
         last.any(|entry| entry.manager == FIELD_MANAGER) && !not_from_git.contains(&object.id());
     let in_reach = (-SKEW..=REACH_OF_A_WRITE).contains(&time.duration_since(written));
-    let was_there = claim.metadata.creation_timestamp? <= written;
+    let was_there = claim.metadata.creation_timestamp.get()? <= written;
     let revision = last_revision(object).filter(|_| by_us && in_reach && was_there);
     revision.map(Into::into)
 }
@@ -167,7 +173,7 @@ fn is_surplus(claim: &Claim, observed: &Observed, deleted: Timestamp) -> bool {
         .and_then(|pool| observed.running_claims_of(pool).ok());
     let stays = |other: &&Claim| {
         other.metadata.name != claim.metadata.name
-            && other.metadata.creation_timestamp < Some(deleted)
+            && other.metadata.creation_timestamp.get() < Some(deleted)
     };
     (replicas.zip(others))
         .is_some_and(|(replicas, others)| others.filter(stays).count() >= replicas)

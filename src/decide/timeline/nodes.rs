@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::blame::Blame;
 use super::event::{Launch, Reason, Removal};
 use super::{Entry, Event, Look};
-use crate::model::karpenter::{Claim, ObjectId, Text, label};
+use crate::model::karpenter::{Claim, ObjectId, label};
 
 /// The claims that have a machine, by name. `None` until the cluster's claims have first been seen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Nodes(Option<BTreeMap<String, Tracked>>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Tracked {
-    pool: Option<Text>,
+    pool: Option<String>,
     node: Option<String>,
     /// Whether its launch needs no more entry.
     told: bool,
@@ -59,7 +59,7 @@ impl Nodes {
             if !known.told {
                 entries.push(launch(claim, look.now));
             }
-            let born = claim.metadata.creation_timestamp;
+            let born = claim.metadata.creation_timestamp.get();
             let lived = born.map(|born| look.now.duration_since(born).as_secs());
             entries.push(known.removal(name, lived, look.now));
             just_gone.0.insert(name.clone());
@@ -76,10 +76,6 @@ impl Nodes {
                 known.told = true;
                 entries.extend((!is_first).then(|| launch(claim, look.now)));
             }
-        }
-        if is_first {
-            // A map that is filled in order stays half empty.
-            *tracked = std::mem::take(tracked).into_iter().collect();
         }
         for (name, known) in tracked.extract_if(.., |name, _| !listed.contains_key(name)) {
             entries.push(known.removal(&name, None, look.now));
@@ -117,12 +113,12 @@ impl Tracked {
 fn ready_at(claim: &Claim) -> Option<Timestamp> {
     let conditions = &claim.status.conditions;
     let initialized = conditions.get("Initialized")?;
-    (initialized.last_transition_time).filter(|_| conditions.is_true("Initialized"))
+    (initialized.last_transition_time.get()).filter(|_| conditions.is_true("Initialized"))
 }
 
 /// Dated when the node became ready or, if it never did, when it was asked for.
 fn launch(claim: &Claim, now: Timestamp) -> Entry {
-    let (born, ready) = (claim.metadata.creation_timestamp, ready_at(claim));
+    let (born, ready) = (claim.metadata.creation_timestamp.get(), ready_at(claim));
     let label = |key| label::value(&claim.metadata.labels, key).map(Into::into);
     let requests = claim.spec.resources.requests.iter();
     let launch = Launch {

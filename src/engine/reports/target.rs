@@ -40,7 +40,7 @@ impl Target {
                 .desired
                 .as_ref()
                 .map(|it| (Arc::clone(&it.fleet), it.cluster.clone())),
-            labels: view.labels.clone(),
+            labels: view.labels.as_ref().clone(),
             connection: view.connection.clone(),
         }
     }

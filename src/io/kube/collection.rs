@@ -5,9 +5,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Connection;
-use super::reduced::{Contents, Item, Reduced, in_one_pass};
+use super::contents::Contents;
+use super::reduced::{Item, Reduced, in_one_pass};
 use crate::model::cluster::{ApiKind, ClusterError};
-use crate::model::karpenter::POOL_LABEL;
+use crate::model::karpenter::{POOL_LABEL, Text};
 
 const PAGE_SIZE: usize = 500;
 /// Ends a list that a faulty server would page for ever.
@@ -22,19 +23,19 @@ const MAX_PODS_FROM_AGENT: usize = 2 << 30;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
     /// As RBAC and kubectl name it: `nodepools.karpenter.sh`.
-    pub resource: String,
-    path: String,
+    pub resource: Text,
+    path: Text,
     /// Query parameters, each followed by `&`.
-    selectors: String,
+    selectors: Text,
 }
 
 impl Collection {
     pub fn of(api: &ApiKind) -> Self {
         let (group, plural) = (&api.kind.group, &api.plural);
         Self {
-            resource: format!("{plural}.{group}"),
-            path: format!("/apis/{group}/{}/{plural}", api.version),
-            selectors: String::new(),
+            resource: format!("{plural}.{group}").into(),
+            path: format!("/apis/{group}/{}/{plural}", api.version).into(),
+            selectors: Text::default(),
         }
     }
 
@@ -42,18 +43,18 @@ impl Collection {
     pub fn built_in(root: &str, plural: &str) -> Self {
         Self {
             resource: plural.into(),
-            path: format!("{root}/{plural}"),
-            selectors: String::new(),
+            path: format!("{root}/{plural}").into(),
+            selectors: Text::default(),
         }
     }
 
     pub fn with_fields(mut self, selector: &str) -> Self {
-        self.selectors += &format!("fieldSelector={}&", escape(selector));
+        self.selectors = format!("{}fieldSelector={}&", self.selectors, escape(selector)).into();
         self
     }
 
     pub fn with_labels(mut self, selector: &str) -> Self {
-        self.selectors += &format!("labelSelector={}&", escape(selector));
+        self.selectors = format!("{}labelSelector={}&", self.selectors, escape(selector)).into();
         self
     }
 
@@ -132,8 +133,7 @@ impl Connection {
         collection: &Collection,
     ) -> Result<Listing<T>, ClusterError> {
         let mut listing = self.list_in_pages(collection, |_| {}).await?;
-        // A map that is filled in order stays half empty.
-        listing.contents.objects = listing.contents.objects.into_iter().collect();
+        listing.contents.shrink_to_fit();
         Ok(listing)
     }
 

@@ -14,6 +14,7 @@ mod cluster_discovery;
 mod collection;
 mod connection;
 mod connector;
+mod contents;
 mod discovery;
 mod health_signals;
 mod kubeconfig;

@@ -117,7 +117,7 @@ impl Connection {
         let contents = self.list(&of).await?.contents;
         match contents.gap(&of.resource) {
             Some(error) => Err(error.into()),
-            None => Ok(contents.objects),
+            None => Ok(contents.to_map()),
         }
     }
 }

@@ -3,15 +3,17 @@
 //! same in every cluster, so it is compressed against the first object of its kind.
 
 use std::collections::BTreeMap;
-use std::mem::take;
 use std::sync::{Arc, LazyLock};
 
+use internment::ArcIntern;
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use serde::Deserialize;
 
 use super::reduced::Reduced;
 use crate::model::cluster::{ClusterError, Knowledge};
-use crate::model::karpenter::{LiveObject, ObjectId};
+use crate::model::karpenter::{
+    Conditions, Image, LiveObject, ManagedFields, Metadata, ObjectId, Status,
+};
 use crate::model::memo::Memo;
 
 /// By kind.
@@ -20,10 +22,15 @@ static DICTIONARIES: LazyLock<Memo<Arc<[u8]>, 64>> = LazyLock::new(Memo::default
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(try_from = "LiveObject")]
 pub struct Packed {
-    /// The object without its trees.
-    shell: LiveObject,
-    trees: Box<[u8]>,
-    /// Of the trees, uncompressed.
+    id: ArcIntern<ObjectId>,
+    resource_version: Box<str>,
+    /// These three are mostly interned, and so smaller as they are.
+    managed_fields: Box<[ManagedFields]>,
+    conditions: Conditions,
+    images: Box<[Image]>,
+    /// All other fields.
+    rest: Box<[u8]>,
+    /// Of those, uncompressed.
     length: usize,
     dictionary: Arc<[u8]>,
 }
@@ -35,18 +42,52 @@ impl TryFrom<LiveObject> for Packed {
 
     fn try_from(mut live: LiveObject) -> serde_json::Result<Self> {
         live.trim();
-        let trees = serde_json::to_vec(&(
-            take(&mut live.spec),
-            take(&mut live.metadata.labels),
-            take(&mut live.metadata.annotations),
-            take(&mut live.status.resources),
+        let id = ArcIntern::new(live.id());
+        let LiveObject {
+            api_version,
+            kind,
+            metadata:
+                Metadata {
+                    name: _,
+                    uid,
+                    resource_version,
+                    generation,
+                    creation_timestamp,
+                    deletion_timestamp,
+                    labels,
+                    annotations,
+                    mut managed_fields,
+                    owner_references,
+                },
+            spec,
+            status:
+                Status {
+                    conditions,
+                    resources,
+                    subnets,
+                    mut images,
+                },
+        } = live;
+        let rest = serde_json::to_vec(&(
+            (api_version, spec, labels, annotations, resources, subnets),
+            (
+                uid,
+                generation,
+                creation_timestamp,
+                deletion_timestamp,
+                owner_references,
+            ),
         ))?;
-        let dictionary = DICTIONARIES.get(live.kind.as_bytes(), || trees[..].into());
+        let dictionary = DICTIONARIES.get(kind.as_bytes(), || rest[..].into());
+        // Each is moved to a new allocation, since to shrink one in place gives nothing back.
         Ok(Self {
-            shell: live,
-            // Copied, since to shrink a vector in place gives nothing back.
-            trees: compress_with_dict(&trees, &dictionary)[..].into(),
-            length: trees.len(),
+            id,
+            resource_version: resource_version.into(),
+            managed_fields: managed_fields.drain(..).collect(),
+            conditions,
+            images: images.drain(..).collect(),
+            rest: compress_with_dict(&rest, &dictionary)[..].into(),
+            length: rest.len(),
             dictionary,
         })
     }
@@ -54,27 +95,45 @@ impl TryFrom<LiveObject> for Packed {
 
 impl Packed {
     pub fn unpack(&self) -> Result<LiveObject, ClusterError> {
-        let mut live = self.shell.clone();
-        let malformed = |cause: String| ClusterError::malformed(self.id().to_string(), cause);
-        let json = decompress_with_dict(&self.trees, self.length, &self.dictionary);
+        let malformed = |cause: String| ClusterError::malformed(self.id.to_string(), cause);
+        let json = decompress_with_dict(&self.rest, self.length, &self.dictionary);
         let json = json.map_err(|error| malformed(error.to_string()))?;
         let json = String::from_utf8(json).map_err(|error| malformed(error.to_string()))?;
-        (
-            live.spec,
-            live.metadata.labels,
-            live.metadata.annotations,
-            live.status.resources,
+        let (
+            (api_version, spec, labels, annotations, resources, subnets),
+            (uid, generation, creation_timestamp, deletion_timestamp, owner_references),
         ) = serde_json::from_str(&json).map_err(|error| malformed(error.to_string()))?;
-        Ok(live)
+        Ok(LiveObject {
+            api_version,
+            kind: self.id.kind.kind.clone(),
+            metadata: Metadata {
+                name: self.id.name.clone(),
+                uid,
+                resource_version: self.resource_version.to_string(),
+                generation,
+                creation_timestamp,
+                deletion_timestamp,
+                labels,
+                annotations,
+                managed_fields: self.managed_fields.to_vec(),
+                owner_references,
+            },
+            spec,
+            status: Status {
+                conditions: self.conditions.clone(),
+                resources,
+                subnets,
+                images: self.images.to_vec(),
+            },
+        })
     }
 
-    pub fn id(&self) -> ObjectId {
-        self.shell.id()
+    pub fn id(&self) -> &ObjectId {
+        &self.id
     }
 
     pub(super) fn id_and_version(&self) -> (ObjectId, String) {
-        let version = &self.shell.metadata.resource_version;
-        (self.shell.id(), version.clone())
+        (self.id().clone(), self.resource_version.to_string())
     }
 
     pub(super) fn unpack_all(

@@ -9,7 +9,6 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::lock;
-use crate::model::cluster::ClusterError;
 use crate::model::karpenter::{
     Claim, Controller, Crd, Event, Lease, LiveObject, Node, NodeMetadata,
 };
@@ -40,7 +39,7 @@ impl Reduced for Claim {
     const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|claim| &claim.metadata);
 
     fn keep(mut self) -> Arc<Self> {
-        self.trim();
+        self.metadata.resource_version = None;
         Arc::new(self)
     }
 }
@@ -51,7 +50,7 @@ impl Reduced for Node {
     const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|node| &node.metadata);
 
     fn keep(mut self) -> Arc<Self> {
-        self.trim();
+        self.metadata.resource_version = None;
         Arc::new(self)
     }
 }
@@ -219,59 +218,5 @@ impl<T: Reduced> Item<T> {
             object: decode(json),
             size: json.len(),
         })
-    }
-}
-
-/// All objects of a kind, by name. One that does not parse is remembered, never dropped: a claim
-/// that went missing could let its pool be deleted.
-#[derive(Debug, PartialEq)]
-pub struct Contents<T> {
-    pub objects: BTreeMap<String, Arc<T>>,
-    malformed: BTreeMap<String, String>,
-}
-
-impl<T> Default for Contents<T> {
-    fn default() -> Self {
-        Self {
-            objects: BTreeMap::new(),
-            malformed: BTreeMap::new(),
-        }
-    }
-}
-
-impl<T: Reduced> Contents<T> {
-    /// Whether that is news.
-    pub fn put(&mut self, item: Item<T>) -> bool {
-        match item.object {
-            Ok(object) if self.objects.get(&item.name) == Some(&object) => false,
-            Ok(object) => {
-                self.malformed.remove(&item.name);
-                let before = self.objects.insert(item.name, Arc::clone(&object));
-                T::is_news(before.as_deref(), Some(&object))
-            }
-            Err(cause) => {
-                self.objects.remove(&item.name);
-                self.malformed.insert(item.name, cause);
-                true
-            }
-        }
-    }
-
-    /// Whether that is news.
-    pub fn remove(&mut self, name: &str) -> bool {
-        match self.objects.remove(name) {
-            Some(before) => T::is_news(Some(&before), None),
-            None => self.malformed.remove(name).is_some(),
-        }
-    }
-
-    pub fn contains(&self, name: &str) -> bool {
-        self.objects.contains_key(name) || self.malformed.contains_key(name)
-    }
-
-    /// Why `objects` is not the whole of `resource`, if it is not.
-    pub fn gap(&self, resource: &str) -> Option<ClusterError> {
-        let (name, cause) = self.malformed.first_key_value()?;
-        Some(ClusterError::malformed(format!("{resource}/{name}"), cause))
     }
 }

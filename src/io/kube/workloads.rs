@@ -41,9 +41,7 @@ impl Connection {
     pub async fn for_each_pod(&self, mut take: impl FnMut(&Pod)) -> Knowledge<()> {
         let pods = Collection::pods();
         let listing = self.list_in_pages::<Pod>(&pods, |page| {
-            std::mem::take(&mut page.objects)
-                .values()
-                .for_each(|pod| take(pod));
+            page.drain().for_each(|pod| take(&pod));
         });
         listing
             .await?

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DateTime;
+use super::{CompactTime, DateTime};
 
 /// A condition's verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ pub enum ConditionStatus {
 #[serde(from = "Served", into = "Served")]
 pub struct Condition {
     pub statement: ArcIntern<Statement>,
-    pub last_transition_time: Option<Timestamp>,
+    pub last_transition_time: CompactTime,
 }
 
 /// All of a condition but its time. Most nodes of a fleet say the same few things.
@@ -62,7 +62,7 @@ impl From<Served> for Condition {
                 message: served.message,
                 observed_generation: served.observed_generation,
             }),
-            last_transition_time: served.last_transition_time,
+            last_transition_time: served.last_transition_time.into(),
         }
     }
 }
@@ -75,7 +75,7 @@ impl From<Condition> for Served {
             reason: condition.reason.clone(),
             message: condition.message.clone(),
             observed_generation: condition.observed_generation,
-            last_transition_time: condition.last_transition_time,
+            last_transition_time: condition.last_transition_time.get(),
         }
     }
 }
@@ -112,7 +112,24 @@ impl fmt::Display for Condition {
 
 /// All of `status.conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Conditions(pub Vec<Condition>);
+#[serde(from = "Vec<Condition>")]
+pub struct Conditions(pub Box<[Condition]>);
+
+impl From<Vec<Condition>> for Conditions {
+    /// Moved to a new allocation, since to shrink one in place gives nothing back.
+    fn from(mut conditions: Vec<Condition>) -> Self {
+        Self(conditions.drain(..).collect())
+    }
+}
+
+/// A node's conditions, of which we read only `Ready`.
+pub(super) fn only_ready<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Conditions, D::Error> {
+    let all = Vec::<Served>::deserialize(deserializer)?.into_iter();
+    let ready = all.filter(|it| it.name == "Ready").map(Condition::from);
+    Ok(Vec::from_iter(ready).into())
+}
 
 impl Conditions {
     pub fn get(&self, name: &str) -> Option<&Condition> {

@@ -52,6 +52,6 @@ impl Claim {
     fn true_since(&self, name: &str) -> Option<Timestamp> {
         let conditions = &self.status.conditions;
         let condition = conditions.get(name).filter(|_| conditions.is_true(name))?;
-        (condition.last_transition_time).or(self.metadata.creation_timestamp)
+        (condition.last_transition_time.get()).or(self.metadata.creation_timestamp.get())
     }
 }

@@ -50,7 +50,7 @@ pub use instance::{Instance, fact};
 pub use kind::{GroupKind, ObjectId, Role, is_old_version};
 pub use launch::{Launchable, proves};
 pub use lifecycle::Stage;
-pub use live::{LiveObject, ManagedFields, Status};
+pub use live::{Image, LiveObject, ManagedFields, Metadata, Status};
 pub use node::{Claim, Node, NodeMetadata};
 pub use node_size::{GIB, MIB, NodeSize, Resources};
 pub use path::{FieldPath, Step};
@@ -61,7 +61,7 @@ pub use quantity::Quantity;
 pub use requirements::{Constraint, Operator, Requirement, Requirements};
 pub use shared::{Lookup, Pairs, Text};
 pub use taint::{Taint, Toleration};
-pub use time::DateTime;
+pub use time::{CompactTime, DateTime};
 pub use user_data::{digest_user_data, user_data_digest};
 pub use version::{FamilySupport, Minor};
 

@@ -3,28 +3,29 @@
 use std::borrow::Cow;
 
 use internment::ArcIntern;
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::condition::only_ready;
 use super::hash::Stamp;
+use super::shared::Entries;
 use super::{
-    Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Pairs, Quantity, Text,
-    is_cast_ai_key,
+    CompactTime, Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Pairs, Quantity,
+    Text, is_cast_ai_key, label,
 };
 
 /// The `metadata` of a claim or node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeMetadata {
+pub struct NodeMetadata<Map: Default = Pairs> {
     pub name: String,
     /// Only until it is stored, since a new version alone is no change.
     pub resource_version: Option<Text>,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
-    pub labels: Pairs,
-    pub annotations: Pairs,
+    pub creation_timestamp: CompactTime,
+    pub deletion_timestamp: CompactTime,
+    pub labels: Map,
+    pub annotations: Map,
 }
 
 /// Karpenter's request for one machine.
@@ -72,17 +73,12 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
-    pub fn trim(&mut self) {
-        self.metadata.resource_version = None;
-        self.status.conditions.0.shrink_to_fit();
-    }
-
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL)
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
+        self.metadata.deletion_timestamp.get().is_some()
     }
 
     pub fn is_launched(&self) -> bool {
@@ -137,17 +133,50 @@ impl Claim {
 }
 
 /// A machine that has joined the cluster.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
+    /// Without the annotations that we never read, which are most of them.
     pub metadata: NodeMetadata,
     pub status: NodeStatus,
+    /// If so, `metadata` leaves that label out, so that nodes can share their labels.
+    is_named_as_hostname: bool,
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Served<'a> {
+            #[serde(borrow)]
+            metadata: NodeMetadata<Entries<'a>>,
+            status: NodeStatus,
+        }
+        let Served {
+            mut metadata,
+            status,
+        } = Served::deserialize(deserializer)?;
+        (metadata.annotations).remove(|key, _| key != DO_NOT_DISRUPT && !is_cast_ai_key(key));
+        let is_own_name = |key: &str, value: &str| key == label::HOSTNAME && value == metadata.name;
+        Ok(Self {
+            is_named_as_hostname: metadata.labels.remove(is_own_name),
+            metadata: NodeMetadata {
+                name: metadata.name,
+                resource_version: metadata.resource_version,
+                creation_timestamp: metadata.creation_timestamp,
+                deletion_timestamp: metadata.deletion_timestamp,
+                labels: metadata.labels.into(),
+                annotations: metadata.annotations.into(),
+            },
+            status,
+        })
+    }
 }
 
 /// A node's `status`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
+    #[serde(deserialize_with = "only_ready")]
     pub conditions: Conditions,
     pub node_info: ArcIntern<NodeInfo>,
 }
@@ -161,16 +190,13 @@ pub struct NodeInfo {
 }
 
 impl Node {
-    /// Drops the conditions and annotations that we never read, which are most of them.
-    pub fn trim(&mut self) {
-        self.metadata.resource_version = None;
-        self.status.conditions.0 =
-            Vec::from(self.status.conditions.get("Ready").cloned().as_slice());
-        (self.metadata.annotations).retain(|key| key == DO_NOT_DISRUPT || is_cast_ai_key(key));
-    }
-
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL)
+    }
+
+    pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let hostname = (label::HOSTNAME, self.metadata.name.as_str());
+        (self.metadata.labels.iter()).chain(self.is_named_as_hostname.then_some(hostname))
     }
 
     pub fn kubelet_version(&self) -> Option<&str> {
@@ -208,6 +234,6 @@ fn count_instance_types<'de, D: serde::Deserializer<'de>>(
     }
     let entries = Option::<Vec<Entry<'de>>>::deserialize(deserializer)?.unwrap_or_default();
     let lists = (entries.into_iter())
-        .filter(|entry| entry.key == super::label::INSTANCE_TYPE && entry.operator == "In");
+        .filter(|entry| entry.key == label::INSTANCE_TYPE && entry.operator == "In");
     Ok(lists.filter_map(|entry| Some(entry.values?.len())).min())
 }

@@ -39,6 +39,12 @@ impl From<&str> for Text {
     }
 }
 
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
 impl PartialEq<&str> for Text {
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
@@ -52,9 +58,9 @@ impl fmt::Display for Text {
 }
 
 /// A map that never changes, of labels, annotations or resources. The keys of one domain mostly
-/// have the same values on many nodes, so they are kept together, and cost one pointer.
+/// have the same values on many nodes, so they are kept together. Many nodes have all the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pairs(Box<[ArcIntern<Group>]>);
+pub struct Pairs(ArcIntern<Vec<ArcIntern<Group>>>);
 
 /// Entries whose keys have the same domain.
 #[derive(Debug, PartialEq, Eq)]
@@ -82,25 +88,36 @@ impl Pairs {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.iter().map(|(key, _)| key)
     }
+}
 
-    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
-        *self = Self::of(self.iter().filter(|(key, _)| is_kept(key)).collect());
+/// A map as it was read, before it is interned.
+#[derive(Default)]
+pub(super) struct Entries<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl Entries<'_> {
+    /// Says whether there was any.
+    pub fn remove(&mut self, is_unwanted: impl Fn(&str, &str) -> bool) -> bool {
+        let unwanted = self
+            .0
+            .extract_if(.., |(key, value)| is_unwanted(key, value));
+        unwanted.count() > 0
     }
+}
 
-    fn of<S: AsRef<str>>(mut entries: Vec<(S, S)>) -> Self {
-        entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+impl From<Entries<'_>> for Pairs {
+    fn from(Entries(mut entries): Entries<'_>) -> Self {
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
         let mut text = String::with_capacity(1024);
-        let groups = entries.chunk_by(|a, b| domain(a.0.as_ref()) == domain(b.0.as_ref()));
+        let groups = entries.chunk_by(|a, b| domain(&a.0) == domain(&b.0));
         let groups = groups.map(|entries| {
             text.clear();
             for part in entries.iter().flat_map(|(key, value)| [key, value]) {
-                text += part.as_ref();
+                text += part;
                 text.push(END);
             }
             ArcIntern::from_ref(text.as_str())
         });
-        // Copied, since to shrink a vector in place gives nothing back.
-        Self(Vec::from_iter(groups).as_slice().into())
+        Self(ArcIntern::from_ref(Vec::from_iter(groups).as_slice()))
     }
 }
 
@@ -164,11 +181,17 @@ impl Hash for Group {
 
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        Entries::deserialize(deserializer).map(Self::from)
     }
 }
 
-impl<'de> Visitor<'de> for Pairs {
+impl<'de: 'a, 'a> Deserialize<'de> for Entries<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Entries::<'de>::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -180,7 +203,7 @@ impl<'de> Visitor<'de> for Pairs {
         while let Some((Scalar(key), Scalar(value))) = map.next_entry()? {
             entries.push((key, value));
         }
-        Ok(Self::of(entries))
+        Ok(Self(entries))
     }
 }
 

@@ -121,7 +121,7 @@ impl Served {
         if self.spec.node().is_none() {
             return PodState::Unscheduled(verdict.map(|verdict| {
                 Box::new(Condition {
-                    last_transition_time: verdict.last_transition_time.or(created),
+                    last_transition_time: verdict.last_transition_time.get().or(created).into(),
                     ..verdict.clone()
                 })
             }));
@@ -134,7 +134,9 @@ impl Served {
         let changed = status.conditions.get("Ready").or(scheduled);
         PodState::Scheduled {
             is_ready,
-            since: changed.and_then(|it| it.last_transition_time).or(created),
+            since: changed
+                .and_then(|it| it.last_transition_time.get())
+                .or(created),
             restarts: containers.map(|it| it.restart_count).max().unwrap_or(0),
             error: reasons
                 .find(|it| !matches!(it.as_str(), "ContainerCreating" | "PodInitializing"))

@@ -8,6 +8,7 @@ use super::file::ClusterEntry;
 use super::names::{LABEL_RULE, is_label_key, is_label_value};
 use super::selector::NAME_LABEL;
 use super::{Cluster, Mode, Via, load};
+use crate::model::karpenter::StringMap;
 use crate::model::snapshot::{FileError, RepoPath, Snapshot};
 use crate::repo::yaml::{self, Diagnostic, Located};
 
@@ -118,9 +119,7 @@ fn cluster(entry: ClusterEntry, fleet_mode: Mode) -> Result<Cluster, Diagnostic>
         name: entry.name.to_string(),
         context: entry.context.unwrap_or(entry.name).into_inner(),
         via: entry.via,
-        labels: labels
-            .map(|(key, value)| (key, value.into_inner()))
-            .collect(),
+        labels: StringMap::from_iter(labels.map(|(key, value)| (key, value.into_inner()))).into(),
         mode: entry.mode.unwrap_or(fleet_mode),
         values: load::values(entry.values)?,
     })

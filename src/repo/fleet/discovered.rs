@@ -42,7 +42,7 @@ impl Discovered {
                     name: name.clone(),
                     context: name.clone(),
                     via: Via::Kubeconfig,
-                    labels: StringMap::new(),
+                    labels: StringMap::new().into(),
                     // Templates put the name in roles and tags, and it may not be the cluster's own.
                     mode: if found.shares_name {
                         Mode::Observe
@@ -54,12 +54,10 @@ impl Discovered {
                 clusters.len() - 1
             });
             let cluster = &mut clusters[index];
-            for (key, value) in found.labels.iter().filter(|(key, _)| *key != NAME_LABEL) {
-                cluster
-                    .labels
-                    .entry(key.clone())
-                    .or_insert_with(|| value.clone());
-            }
+            let mut labels = found.labels.clone();
+            labels.remove(NAME_LABEL);
+            labels.extend(cluster.labels.as_ref().clone());
+            cluster.labels = labels.into();
             if found.paused {
                 cluster.mode = Mode::Observe;
             }

@@ -23,6 +23,8 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use internment::ArcIntern;
+
 use crate::model::karpenter::{Catalog, Catalogs, FieldPath, ObjectId, StringMap};
 use crate::model::snapshot::RepoPath;
 use crate::repo::yaml::{Diagnostic, Location, Node};
@@ -82,7 +84,7 @@ pub struct Cluster {
     /// The kubeconfig context.
     pub context: String,
     pub via: Via,
-    pub labels: StringMap,
+    pub labels: ArcIntern<StringMap>,
     pub mode: Mode,
     /// A map: the top layer of its values.
     pub values: Option<Node>,

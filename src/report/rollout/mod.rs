@@ -4,6 +4,7 @@ mod layout;
 
 use std::collections::BTreeMap;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,7 +99,8 @@ pub struct WaveReport {
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRollout {
     pub name: String,
-    pub labels: StringMap,
+    #[schemars(with = "StringMap")]
+    pub labels: ArcIntern<StringMap>,
     pub state: Phase,
     pub reason: String,
     /// For a cluster at its gate, what its next revision waits for.
@@ -163,7 +165,8 @@ impl RolloutReport {
             .iter()
             .zip(&outcome.waves)
             .map(|(wave, progress)| {
-                let clusters = Vec::from_iter(wave.clusters.iter().filter_map(cluster));
+                let mut clusters = Vec::with_capacity(wave.clusters.len());
+                clusters.extend(wave.clusters.iter().filter_map(cluster));
                 let states = clusters.iter().map(|cluster| cluster.state);
                 WaveReport {
                     name: wave.name.clone(),

@@ -87,7 +87,7 @@ pub(super) fn list<'a>(
             it.drift_reason().filter(|_| it.is_drifted())
         })
         .hidden()
-        .column("Created", |(_, it)| it.metadata.creation_timestamp)
+        .column("Created", |(_, it)| it.metadata.creation_timestamp.get())
 }
 
 fn requested(percent: Option<u8>) -> Markup {

@@ -37,10 +37,10 @@ impl<'a> Machine<'a> {
         // A Node appears a moment before its claim names it.
         let is_expected = pool.running().any(|claim| claim.status.node_name.is_none());
         let is_alone = |node: &&&Node| {
-            let is_joining =
-                is_expected && facts.within(node.metadata.creation_timestamp, facts.settings.grace);
+            let is_joining = is_expected
+                && facts.within(node.metadata.creation_timestamp.get(), facts.settings.grace);
             !claimed.contains(&node.metadata.name)
-                && node.metadata.deletion_timestamp.is_none()
+                && node.metadata.deletion_timestamp.get().is_none()
                 && !is_joining
         };
         let claims = pool
@@ -92,6 +92,7 @@ impl<'a> Machine<'a> {
         metadata
             .or(self.node.map(|node| &node.metadata))?
             .creation_timestamp
+            .get()
     }
 
     pub fn outlook(

@@ -46,7 +46,8 @@ pub fn none_runs(observed: &Observed, pool: &LiveObject, placed: &[Placed<'_>]) 
     let pods = Vec::from_iter(pods);
     let workloads = BTreeSet::from_iter(pods.iter().map(|it| &*it.pod.workload));
     let fails_since_edit = |it: &&Placed<'_>| {
-        it.condition == Condition::Failing && it.claim.metadata.creation_timestamp >= Some(edited)
+        it.condition == Condition::Failing
+            && it.claim.metadata.creation_timestamp.get() >= Some(edited)
     };
     (workloads.len() > 1 && pods.iter().all(fails_since_edit)).then(|| {
         let message = format!(

@@ -109,7 +109,7 @@ impl PodHistory {
     }
 
     fn is_old(&self, pod: &Placed<'_>) -> bool {
-        pod.claim.metadata.creation_timestamp <= self.last_old_claim
+        pod.claim.metadata.creation_timestamp.get() <= self.last_old_claim
     }
 
     fn ran_well(&self, pod: &Pod) -> bool {

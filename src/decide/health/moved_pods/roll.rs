@@ -20,11 +20,11 @@ pub fn is_rolling(
             .status
             .conditions
             .get("DisruptionReason")
-            .and_then(|it| it.last_transition_time);
+            .and_then(|it| it.last_transition_time.get());
         let times = [
             claim.drifted_since(),
             chosen,
-            claim.metadata.deletion_timestamp,
+            claim.metadata.deletion_timestamp.get(),
         ];
         claim.is_drifted() && times.into_iter().flatten().any(is_recent)
     };
@@ -41,7 +41,7 @@ pub fn is_rolling(
 
 pub fn last_made<'a>(claims: impl Iterator<Item = &'a Claim>) -> Option<Timestamp> {
     claims
-        .filter_map(|claim| claim.metadata.creation_timestamp)
+        .filter_map(|claim| claim.metadata.creation_timestamp.get())
         .max()
 }
 

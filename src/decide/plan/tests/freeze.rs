@@ -96,7 +96,7 @@ fn an_approval_lifts_one_hold_of_one_change_while_that_stays_the_same() {
             newer: &BTreeSet::new(),
             findings: &[],
             failed: &BTreeMap::new(),
-            replies: &BTreeMap::new(),
+            replies: &Default::default(),
             now: NOW,
         }))
     };

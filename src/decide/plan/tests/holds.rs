@@ -219,7 +219,7 @@ fn a_refused_change_does_the_same() {
         consents: &[],
         findings: &[],
         failed: &BTreeMap::from([(id_of(&class("general")), "no".into())]),
-        replies: &BTreeMap::new(),
+        replies: &Default::default(),
         now: NOW,
     });
     assert_eq!(summary(&plan)[1..], BLOCKED);

@@ -22,7 +22,7 @@ fn late(git: &Desired, server: &Server, allowed: &[HoldKind]) -> Plan {
         consents: &[],
         findings: &[],
         failed: &BTreeMap::new(),
-        replies: &BTreeMap::new(),
+        replies: &Default::default(),
         now: NOW,
     })
 }

@@ -118,14 +118,16 @@ impl Gate {
     /// Whether it was launched from what the release wrote.
     fn is_new(&self, name: &str, node: &Node) -> bool {
         let mut proofs = self.proofs.iter();
-        proofs.any(|proof| proof.pools.contains(&node.pool) && self.came_after(proof, name, node))
+        proofs.any(|proof| {
+            proof.pools.contains(node.pool.as_str()) && self.came_after(proof, name, node)
+        })
     }
 
     /// Whether an error is about machines that did not come up, all of them of an earlier spec.
     fn is_of_old_machines(&self, key: &ErrorKey, detail: &Detail) -> bool {
         let claims = detail.claims.iter();
         let mut stuck = claims
-            .filter(|(_, it)| it.pool == key.object.name && !it.initialized)
+            .filter(|(_, it)| it.pool == key.object.name.as_str() && !it.initialized)
             .peekable();
         matches!(
             key.code,

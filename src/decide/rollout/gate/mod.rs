@@ -80,7 +80,7 @@ impl Gate {
         let baseline = Baseline {
             errors: detail.error_keys(),
             unready: unready.map(|(id, _)| id.clone()).collect(),
-            versions: detail.versions.clone(),
+            versions: detail.versions.as_ref().clone(),
         };
         Self {
             baseline,
@@ -130,7 +130,7 @@ impl Gate {
                 && detail
                     .claims
                     .get(name)
-                    .is_some_and(|it| written.contains(&it.pool))
+                    .is_some_and(|it| written.contains(it.pool.as_str()))
         });
         self.changes.extend(preview.changes.iter().cloned());
         for (object, pools) in &preview.to_prove {
@@ -160,7 +160,7 @@ impl Gate {
             .chain(preview.to_prove_if_launched.values());
         let pools = proving.flatten().cloned().collect();
         let is_touched = |name: &String, node: &Node| {
-            preview.replaced.contains(name) || BTreeSet::contains(&pools, &node.pool)
+            preview.replaced.contains(name) || BTreeSet::contains(&pools, node.pool.as_str())
         };
         let mut old = Vec::from_iter(
             detail
@@ -169,7 +169,7 @@ impl Gate {
                 .filter(|(name, node)| is_touched(name, node)),
         );
         // Ages are to the second, so only by name can the youngest be told from their replacements.
-        old.sort_by_key(|(_, node)| std::cmp::Reverse(node.created));
+        old.sort_by_key(|(_, node)| std::cmp::Reverse(node.created.get()));
         let old = old.into_iter().take(MAX_NAMED_CLAIMS);
         (self.old_claims)
             .extend(old.map(|(name, _)| (name.clone(), preview.replaced.contains(name))));
@@ -255,7 +255,7 @@ impl Gate {
     }
 
     fn came_after(&self, proof: &Proof, name: &str, node: &Node) -> bool {
-        let is_since = proof.written.is_some() && node.created >= proof.written;
+        let is_since = proof.written.is_some() && node.created.get() >= proof.written;
         is_since && !node.drifted && !self.old_claims.contains_key(name)
     }
 }

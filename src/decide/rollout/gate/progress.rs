@@ -96,7 +96,7 @@ impl Step<'_> {
         };
         let verdict = match (&record.state, &mut gate) {
             (State::Pending(_), Some(gate)) => self.judge_pending(name, record, gate, &mut counts),
-            (State::Failed(_), _) => Ok(Verdict::Wait(record.halt.as_ref()?.status())),
+            (State::Failed(_), _) => Ok(Verdict::Wait(record.halt.as_deref()?.status())),
             (State::RolledBack, _) => self
                 .follow_rollback(name, record, &mut counts)
                 .map(Verdict::Wait),

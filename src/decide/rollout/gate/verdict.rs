@@ -132,7 +132,7 @@ impl Gate {
                 .or(object.and_then(|it| it.written))
                 .or(Some(now));
         }
-        for (what, version) in &detail.versions {
+        for (what, version) in detail.versions.iter() {
             self.baseline
                 .versions
                 .entry(what.clone())
@@ -147,13 +147,15 @@ impl Gate {
         evidence: Evidence<'a>,
     ) -> impl Iterator<Item = (&'a String, &'a Node)> {
         let drifting = self.proofs.iter().filter(|proof| !proof.is_optional);
-        let pools = BTreeSet::from_iter(drifting.flat_map(|proof| &proof.pools));
+        let pools =
+            BTreeSet::from_iter(drifting.flat_map(|proof| &proof.pools).map(String::as_str));
         evidence.detail.claims.iter().filter(move |(name, node)| {
             let is_news = node
                 .drifted_since
+                .get()
                 .is_some_and(|time| time.as_second() >= evidence.started.as_second());
             self.old_claims.get(*name) == Some(&true)
-                || (node.drifted && (is_news || pools.contains(&node.pool)))
+                || (node.drifted && (is_news || pools.contains(node.pool.as_str())))
         })
     }
 
@@ -225,7 +227,7 @@ impl Gate {
         progress.extend(evidence.advice_on_unjoined());
         let stall = self
             .awaited(evidence)
-            .find_map(|(_, node)| evidence.detail.stalls.get(&node.pool));
+            .find_map(|(_, node)| evidence.detail.stalls.get(node.pool.as_str()));
         let is_marked = self
             .awaited(evidence)
             .any(|(_, node)| node.drifted || node.leaving);
@@ -390,7 +392,7 @@ impl Evidence<'_> {
         let is_overdue = |time| time < self.now;
         let claims = self.detail.claims.iter();
         let claims = claims.filter(|(_, it)| {
-            it.join_deadline.is_some_and(is_overdue) && it.drifted && !it.leaving
+            it.join_deadline.get().is_some_and(is_overdue) && it.drifted && !it.leaving
         });
         let names = Vec::from_iter(claims.map(|(name, _)| name));
         (!names.is_empty()).then(|| {

@@ -138,7 +138,7 @@ impl Site {
             .filter_map(|claim| {
                 let (pool, since) = (
                     GroupKind::pool().named(claim.pool()?),
-                    claim.metadata.creation_timestamp?,
+                    claim.metadata.creation_timestamp.get()?,
                 );
                 let error = Code::RegistrationFailing.on(&pool, Severity::Error, String::new());
                 (now.duration_since(since).as_mins() >= 3).then(|| error.since(Some(since)))

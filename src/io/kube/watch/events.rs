@@ -14,6 +14,7 @@ use crate::io::kube::connection::Status;
 use crate::io::kube::reduced::{Identifiers, Item, Reduced, in_one_pass};
 use crate::io::kube::transport::Streaming;
 use crate::model::cluster::ClusterError;
+use crate::model::karpenter::Text;
 
 /// Several times what etcd will store as one object.
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -42,7 +43,7 @@ impl Connection {
         let request = http::Request::get(collection.url(&query))
             .header(ACCEPT_ENCODING, "identity")
             .extension(Streaming::Watch);
-        let action = format!("watch {}", collection.resource);
+        let action = Text::from(format!("watch {}", collection.resource));
         let body = self.call(&action, request, Vec::new()).await?.into_body();
         let bytes = body.into_data_stream();
         let mut unfinished = Vec::new();

@@ -6,6 +6,7 @@ use http::StatusCode;
 
 use super::backoff;
 use crate::model::cluster::ClusterError;
+use crate::model::karpenter::Text;
 
 /// A watch that stays open this long works, and has had time to replay what we missed.
 pub const PROVEN_AFTER: Duration = Duration::from_secs(1);
@@ -50,7 +51,7 @@ pub struct Step {
 }
 
 pub struct Machine {
-    resource: String,
+    resource: Text,
     /// Since the last steady watch. A list that works does not reset it: with a watch that does
     /// not, the loop would never slow down.
     failures: u32,
@@ -65,7 +66,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(resource: &str) -> Self {
         Self {
-            resource: resource.to_owned(),
+            resource: resource.into(),
             failures: 0,
             watch_failed: false,
             just_redefined: false,
@@ -101,7 +102,7 @@ impl Machine {
                 return at_once(Verdict::Unchanged, Call::Watch);
             }
         }
-        let error = error.unwrap_or_else(|| ClusterError::WatchClosed(self.resource.clone()));
+        let error = error.unwrap_or_else(|| ClusterError::WatchClosed(self.resource.to_string()));
         let next = if spoils_version(&error) {
             Call::List
         } else {

@@ -141,7 +141,7 @@ impl Connection {
     /// Its tasks log in the caller's span.
     pub fn watch(&self, cancel: CancellationToken) -> Watch {
         let (view, signals) = (Arc::<Mutex<View>>::default(), Arc::<Signals>::default());
-        let supervisor = Supervisor {
+        let mut supervisor = Supervisor {
             connection: self.clone(),
             view: view.clone(),
             signals: signals.clone(),
@@ -150,7 +150,8 @@ impl Connection {
             late_lease: None,
             catalog_task: None,
         };
-        let task = tokio::spawn(supervisor.run_until(cancel).in_current_span());
+        let task =
+            tokio::spawn(async move { supervisor.run_until(&cancel).await }.in_current_span());
         Watch {
             view,
             signals,
@@ -236,8 +237,12 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    async fn run_until(mut self, cancel: CancellationToken) {
-        cancel.run_until_cancelled(self.run()).await;
+    async fn run_until(&mut self, cancel: &CancellationToken) {
+        tokio::select! {
+        biased;
+        () = cancel.cancelled() => {}
+        () = self.run() => {}
+        }
         let stopped = Unknown::new(UnknownKind::OutOfScope, "the cluster is no longer watched");
         lock(&self.view).fail(stopped, self.signals.last_heard());
     }

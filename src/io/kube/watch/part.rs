@@ -4,10 +4,10 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::StreamExt;
 use http::StatusCode;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -89,24 +89,23 @@ impl<T: Reduced> WatchLoop<T> {
     async fn run(&mut self) {
         let mut machine = Machine::new(&self.collection.resource);
         let mut call = Call::List;
-        let definition = Arc::clone(&self.duties.defined_by);
         loop {
-            let outcome = match call {
-                Call::List => self.list().await,
-                Call::Watch if self.bytes_left == 0 => Outcome::Redefined,
-                Call::Watch => tokio::select! {
-                    outcome = self.watch() => outcome,
-                    () = definition.notified() => Outcome::Redefined,
-                },
+            let pause = {
+                let outcome = match call {
+                    Call::List => self.list().await,
+                    Call::Watch if self.bytes_left == 0 => Outcome::Redefined,
+                    Call::Watch => self.watch().await,
+                };
+                let step = machine.step(outcome, fastrand::f64());
+                match step.verdict {
+                    Verdict::Unchanged => {}
+                    Verdict::Current => self.update(Update::Current),
+                    Verdict::Unknown(error) => self.fail(error),
+                }
+                call = step.next;
+                step.pause
             };
-            let step = machine.step(outcome, fastrand::f64());
-            match step.verdict {
-                Verdict::Unchanged => {}
-                Verdict::Current => self.update(Update::Current),
-                Verdict::Unknown(error) => self.fail(error),
-            }
-            sleep(step.pause).await;
-            call = step.next;
+            sleep(pause).await;
         }
     }
 
@@ -126,49 +125,51 @@ impl<T: Reduced> WatchLoop<T> {
 
     async fn watch(&mut self) -> Outcome {
         let length = Duration::from_secs(fastrand::u64(WATCH_LENGTH));
-        let events = self
-            .connection
-            .events(&self.collection, &self.version, length);
-        let (lasted, ended) = match Box::pin(events).await {
-            Ok(events) => {
-                let opened = Instant::now();
-                let limit = length.saturating_add(self.connection.transport().timeout());
-                let ended = timeout(limit, self.follow(Box::pin(events))).await;
-                let overdue = |_| Err(self.connection.transport().no_answer(limit));
-                (opened.elapsed(), ended.unwrap_or_else(overdue))
-            }
-            Err(error) => (Duration::ZERO, Err(error)),
+        let opening = Box::pin(
+            self.connection
+                .events(&self.collection, &self.version, length),
+        );
+        let mut events = match opening.await {
+            Ok(events) => Box::pin(events),
+            Err(error) => return self.ended(Duration::ZERO, Some(error)),
         };
-        // Another agent may have taken over. If none has, the next request says so.
-        let has_agent = self.connection.transport().agent().is_some();
-        let error = ended
-            .err()
-            .filter(|it| !(has_agent && matches!(it, ClusterError::Disconnected { .. })));
-        Outcome::WatchEnded { lasted, error }
-    }
-
-    async fn follow(
-        &mut self,
-        mut events: impl Stream<Item = Result<Event<T>, ClusterError>> + Unpin,
-    ) -> Result<(), ClusterError> {
-        let mut probation = pin!(sleep(PROVEN_AFTER));
-        let mut proven = false;
-        while self.bytes_left > 0 {
+        let (opened, definition) = (Instant::now(), Arc::clone(&self.duties.defined_by));
+        // First for the probation, and then for the watch's end.
+        let mut timer = pin!(sleep(PROVEN_AFTER));
+        let mut is_proven = false;
+        let error = loop {
             tokio::select! {
                 biased;
-                () = &mut probation, if !proven => {
-                    proven = true;
+                () = &mut timer => {
+                    let limit = length.saturating_add(self.connection.transport().timeout());
+                    if std::mem::replace(&mut is_proven, true) {
+                        break Some(self.connection.transport().no_answer(limit));
+                    }
+                    timer.set(sleep(limit));
                     self.update(Update::Current);
                 }
+                () = definition.notified() => return Outcome::Redefined,
                 event = events.next() => match event {
-                    Some(event) => self.absorb(event?),
-                    None => return Ok(()),
+                    Some(Ok(event)) => self.absorb(event),
+                    Some(Err(error)) => break Some(error),
+                    None => break None,
                 },
+            }
+            if self.bytes_left == 0 {
+                break None;
             }
             // A storm of buffered events must not keep the thread from other clusters.
             tokio::task::consume_budget().await;
-        }
-        Ok(())
+        };
+        self.ended(opened.elapsed(), error)
+    }
+
+    fn ended(&self, lasted: Duration, error: Option<ClusterError>) -> Outcome {
+        // Another agent may have taken over. If none has, the next request says so.
+        let has_agent = self.connection.transport().agent().is_some();
+        let error =
+            error.filter(|it| !(has_agent && matches!(it, ClusterError::Disconnected { .. })));
+        Outcome::WatchEnded { lasted, error }
     }
 
     fn absorb(&mut self, event: Event<T>) {
@@ -190,7 +191,7 @@ impl<T: Reduced> WatchLoop<T> {
     }
 
     fn fail(&self, error: ClusterError) {
-        tracing::debug!(resource = self.collection.resource, %error, "watch interrupted");
+        tracing::debug!(resource = %self.collection.resource, %error, "watch interrupted");
         let concerns_cluster = matches!(
             error.code(),
             Some(StatusCode::NOT_FOUND | StatusCode::BAD_GATEWAY)

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::io::kube::reduced::{Contents, Item, Reduced};
+use crate::io::kube::contents::Contents;
+use crate::io::kube::reduced::{Item, Reduced};
 use crate::model::cluster::{ClusterError, Knowledge, Unknown};
+use crate::model::karpenter::Text;
 
 /// News for a [`Store`].
 pub enum Update<T> {
@@ -22,12 +24,12 @@ pub enum Update<T> {
 enum Standing {
     Unanswered,
     Current,
-    Broken(ClusterError),
+    Broken(Box<ClusterError>),
 }
 
 /// The latest state of each object, never a queue of events: a storm costs no memory.
 pub struct Store<T> {
-    resource: String,
+    resource: Text,
     contents: Contents<T>,
     standing: Standing,
     last_seen: Option<Timestamp>,
@@ -40,7 +42,7 @@ impl<T: Reduced> Store<T> {
     /// Remembers up to `max_deleted` deleted objects until they are taken.
     pub fn new(resource: &str, max_deleted: usize) -> Self {
         Self {
-            resource: resource.to_owned(),
+            resource: resource.into(),
             contents: Contents::default(),
             standing: Standing::Unanswered,
             last_seen: None,
@@ -58,7 +60,7 @@ impl<T: Reduced> Store<T> {
             Update::Put(item) => contents_changed = self.contents.put(item),
             Update::Deleted(item) => contents_changed = self.delete(item),
             Update::Current => self.standing = Standing::Current,
-            Update::Broken(error) => self.standing = Standing::Broken(error),
+            Update::Broken(error) => self.standing = Standing::Broken(error.into()),
         }
         let after = self.state();
         if before == Some(Ok(())) {
@@ -74,7 +76,7 @@ impl<T: Reduced> Store<T> {
     /// `None` before the first answer or failure.
     pub fn knowledge(&self) -> Option<Knowledge<BTreeMap<String, Arc<T>>>> {
         Some(match self.state()? {
-            Ok(()) => Ok(self.contents.objects.clone()),
+            Ok(()) => Ok(self.contents.to_map()),
             Err(error) => Err(Unknown {
                 last_seen: self.last_seen,
                 ..error.into()
@@ -90,16 +92,16 @@ impl<T: Reduced> Store<T> {
         match &self.standing {
             Standing::Unanswered => None,
             Standing::Current => Some(self.contents.gap(&self.resource).map_or(Ok(()), Err)),
-            Standing::Broken(error) => Some(Err(error.clone())),
+            Standing::Broken(error) => Some(Err(ClusterError::clone(error))),
         }
     }
 
     fn replace(&mut self, contents: Contents<T>) -> bool {
         let old = std::mem::replace(&mut self.contents, contents);
         let changed = old != self.contents;
-        for (name, object) in old.objects {
-            if !self.contents.contains(&name) {
-                self.remember_deleted(object);
+        for (name, object) in old.iter() {
+            if !self.contents.contains(name) {
+                self.remember_deleted(Arc::clone(object));
             }
         }
         changed

@@ -29,7 +29,7 @@ pub fn holds(request: &PageRequest, rollout: &RolloutView, only: Option<&str>) -
         .cards(|(cluster, view)| html! {
             div .entry id={ "held-" (cluster.name) } {
                 h3 { (cluster_link(&cluster.name)) }
-                (plan::brief(request, view.held.as_slice()))
+                (plan::brief(request, view.held.as_deref().map_or(&[], std::slice::from_ref)))
                 @for held in &cluster.held {
                     @for hold in HoldKind::APPROVABLE {
                         @if let Some(button) = button(view, held, *hold, &format!("Allow {hold} of {}", held.object)) { (button) }
