@@ -32,7 +32,6 @@ mod hub;
 mod inbox;
 mod intervention_writer;
 mod meters;
-mod pass_queue;
 mod pins;
 mod pod_sampler;
 mod pod_watcher;

@@ -131,9 +131,9 @@ fn start(
     fleet_state.inbox.post(&view.borrow());
     let stop = stop.child_token();
     let recorder = TimelineRecorder::new(&cluster.name, fleet_state);
-    let worker = worker::Worker::new(assignments, show, fleet_state, stop.clone(), recorder);
+    let mut worker = worker::Worker::new(assignments, show, fleet_state, stop.clone(), recorder);
     let span = tracing::info_span!("cluster", name = cluster.name);
-    tasks.spawn(worker.run(connections).instrument(span));
+    tasks.spawn(async move { worker.run(connections).await }.instrument(span));
     Handle {
         assign,
         connect,

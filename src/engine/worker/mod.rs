@@ -1,10 +1,12 @@
 //! Looks after one cluster: watches it, reports on it and delivers its assignment.
 
+mod queue;
+mod schedule;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +17,6 @@ use super::commit_tracer::CommitTracer;
 use super::conflicts::Conflicts;
 use super::inbox::Inbox;
 use super::intervention_writer::InterventionWriter;
-use super::pass_queue::PASSES;
 use super::pod_watcher::PodWatcher;
 use super::record_writer::RecordWriter;
 use super::recorder::TimelineRecorder;
@@ -31,7 +32,7 @@ use crate::engine::delivery::{
     Delivery, DryRuns, Failure, FinalCheck, Outcome, Purpose, WorkloadCache, await_echo,
 };
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
-use crate::model::cluster::{Knowledge, Observed, WriteError};
+use crate::model::cluster::{Observed, WriteError};
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
@@ -98,58 +99,6 @@ impl Worker {
             dry_runs: grant.map_or_else(Arc::default, |it| Arc::clone(&it.dry_runs)),
             server_warnings: Vec::new(),
             has_shown: false,
-        }
-    }
-
-    pub async fn run(mut self, mut connections: watch::Receiver<Knowledge<Connection>>) {
-        let stop = self.stop.clone();
-        while !stop.is_cancelled() {
-            let connection = connections.borrow_and_update().clone();
-            self.connection = connection.as_ref().ok().cloned();
-            let watched = connection.map(|it| (it.watch(stop.clone()), it));
-            self.pod_watcher.disconnect();
-            let (mut has_news, mut gate_due) = (true, None);
-            loop {
-                let rest = match &watched {
-                    Ok((watch, connection)) => {
-                        let assignments = self.assignments.clone();
-                        let urgent = async {
-                            if !has_news {
-                                becomes_urgent(watch, assignments, gate_due).await;
-                            }
-                        };
-                        let place = stop.run_until_cancelled(PASSES.place(urgent));
-                        let Some(place) = place.await else { return };
-                        // Boxed, or the task would keep room for a whole delivery while it waits.
-                        let rest = place.run(Box::pin(self.pass(connection, watch))).await;
-                        if rest.is_zero() && !has_news {
-                            // The next pass reads all that has changed. Our own write's event must
-                            // not make that pass urgent.
-                            watch.mark_seen();
-                        }
-                        let is_at_gate = self.assignments.borrow().order.is_at_gate;
-                        gate_due = (is_at_gate && !rest.is_zero()).then(|| Instant::now() + rest);
-                        rest
-                    }
-                    Err(unknown) => {
-                        let assignment = self.assignments.borrow_and_update().clone();
-                        let picture = WatchSnapshot::of_nothing(unknown.clone());
-                        self.show(&assignment, &picture, None, Vec::new());
-                        REASSESS
-                    }
-                };
-                let news =
-                    OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
-                has_news = tokio::select! {
-                    biased;
-                    () = stop.cancelled() => break,
-                    Ok(()) = connections.changed() => break,
-                    Some(()) = news => true,
-                    Ok(()) = self.assignments.changed() => false,
-                    () = std::future::ready(()), if rest.is_zero() => has_news,
-                    () = tokio::time::sleep(rest) => false,
-                };
-            }
         }
     }
 
@@ -476,6 +425,9 @@ impl Worker {
             // None of it ends because the cluster is out of reach.
             view.in_force.clone_from(&self.view.borrow().in_force);
         }
+        if assignment.grant.is_some() {
+            view.drop_page_data();
+        }
         let view = Arc::new(view);
         self.has_shown = true;
         let before = self.view.send_replace(Arc::clone(&view));
@@ -493,20 +445,5 @@ impl Worker {
             self.changes.send_replace(());
         }
         self.recorder.shown(&before, &view, observed);
-    }
-}
-
-/// On a change in the cluster, on a freeze or a rollback, and when its gate needs a new
-/// observation: a soak must not end on an old one.
-async fn becomes_urgent(
-    watch: &Watch,
-    mut assignments: watch::Receiver<Arc<Assignment>>,
-    gate_due: Option<Instant>,
-) {
-    let gate = gate_due.map(|it| tokio::time::sleep_until(it.into()));
-    tokio::select! {
-        () = watch.changed() => {}
-        _ = assignments.wait_for(|it| it.order.freezes_or_rolls_back()) => {}
-        Some(()) = OptionFuture::from(gate) => {}
     }
 }
