@@ -153,7 +153,7 @@ impl TimelineRecorder {
         self.store.is_none() || memory.is_some_and(|memory| !memory.awaits_time())
     }
 
-    /// Read each time: the store has it in memory already, in a tenth of the room.
+    /// Read each time: the store has it in memory already, at a tenth of the size.
     fn checkpoint(&self) -> Option<Checkpoint> {
         self.store.as_ref()?.checkpoint(&source(&self.cluster))
     }

@@ -54,14 +54,16 @@ pub async fn run(
             continue;
         }
         let assigned = Arc::clone(&assignments.borrow_and_update());
+        let is_gone = |name: &String, _: &mut Handle| !assigned.contains_key(name);
+        for (name, worker) in workers.extract_if(.., is_gone) {
+            // First, or it could record its cluster as new.
+            drop(worker);
+            tracing::info!("{name} has left the fleet; its objects stay as they are");
+            recorder::left(&fleet_state.store, &name);
+        }
         workers.retain(|name, worker| {
-            let next = assigned.get(name);
-            if next.is_none() {
-                tracing::info!("{name} has left the fleet; its objects stay as they are");
-                recorder::left(&fleet_state.store, name);
-            }
             let last = &worker.assign.borrow().cluster;
-            next.is_some_and(|next| {
+            assigned.get(name).is_some_and(|next| {
                 (next.cluster.via, &next.cluster.context) == (last.via, &last.context)
             })
         });

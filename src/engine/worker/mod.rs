@@ -431,10 +431,11 @@ impl Worker {
         let view = Arc::new(view);
         self.has_shown = true;
         let before = self.view.send_replace(Arc::clone(&view));
-        // A worker that has been stopped may have a successor.
-        if !self.stop.is_cancelled() {
-            self.inbox.post(&view);
+        // A worker that has been stopped may have a successor, with which it shares the history.
+        if self.stop.is_cancelled() {
+            return;
         }
+        self.inbox.post(&view);
         if before.reachability != view.reachability {
             self.inbox.wake.notify_one();
         }

@@ -1,4 +1,4 @@
-//! A checkpoint's JSON, as it is kept in memory. A cluster's names every node.
+//! A checkpoint's JSON, as it is kept in memory. A cluster's checkpoint lists every node.
 
 use std::sync::Arc;
 
