@@ -32,7 +32,8 @@ type Sizes<'a> = BTreeMap<Group<'a>, usize>;
 
 impl<'a> Machine<'a> {
     fn label(self, key: &str) -> Option<&'a str> {
-        label::value(&self.node.metadata.labels, key)
+        self.node
+            .label(key)
             .or_else(|| label::value(&self.claim?.metadata.labels, key))
     }
 

@@ -139,7 +139,7 @@ pub struct Node {
     pub metadata: NodeMetadata,
     pub status: NodeStatus,
     /// If so, `metadata` leaves that label out, so that nodes can share their labels.
-    is_named_as_hostname: bool,
+    hostname_equals_name: bool,
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -158,7 +158,7 @@ impl<'de> Deserialize<'de> for Node {
         (metadata.annotations).remove(|key, _| key != DO_NOT_DISRUPT && !is_cast_ai_key(key));
         let is_own_name = |key: &str, value: &str| key == label::HOSTNAME && value == metadata.name;
         Ok(Self {
-            is_named_as_hostname: metadata.labels.remove(is_own_name),
+            hostname_equals_name: metadata.labels.remove(is_own_name),
             metadata: NodeMetadata {
                 name: metadata.name,
                 resource_version: metadata.resource_version,
@@ -194,9 +194,17 @@ impl Node {
         self.metadata.labels.get(POOL_LABEL)
     }
 
+    /// Under any spelling of its key.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        match key {
+            label::HOSTNAME if self.hostname_equals_name => Some(&self.metadata.name),
+            _ => label::value(&self.metadata.labels, key),
+        }
+    }
+
     pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let hostname = (label::HOSTNAME, self.metadata.name.as_str());
-        (self.metadata.labels.iter()).chain(self.is_named_as_hostname.then_some(hostname))
+        (self.metadata.labels.iter()).chain(self.hostname_equals_name.then_some(hostname))
     }
 
     pub fn kubelet_version(&self) -> Option<&str> {
@@ -236,4 +244,25 @@ fn count_instance_types<'de, D: serde::Deserializer<'de>>(
     let lists = (entries.into_iter())
         .filter(|entry| entry.key == label::INSTANCE_TYPE && entry.operator == "In");
     Ok(lists.filter_map(|entry| Some(entry.values?.len())).min())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_has_its_hostname_label_only_as_the_server_gave_it() {
+        for hostname in [Some("a"), Some("other"), None] {
+            let labels = Value::from_iter(hostname.map(|it| (label::HOSTNAME, it)));
+            let node = json!({"metadata": {"name": "a", "labels": labels}});
+            let node = Node::deserialize(node).unwrap();
+            assert_eq!(node.label(label::HOSTNAME), hostname);
+            assert!(
+                node.all_labels()
+                    .eq(hostname.map(|it| (label::HOSTNAME, it)))
+            );
+        }
+    }
 }

@@ -65,9 +65,7 @@ impl<'a> Machine<'a> {
 
     /// The Node's value, which pods go by. Failing that, the one that the claim will give it.
     pub fn label(self, key: &str) -> Option<&'a str> {
-        let of_node = self
-            .node
-            .and_then(|node| label::value(&node.metadata.labels, key));
+        let of_node = self.node.and_then(|node| node.label(key));
         of_node.or_else(|| self.claim_label(key))
     }
 
