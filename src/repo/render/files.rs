@@ -60,8 +60,7 @@ impl Document {
 }
 
 impl Files {
-    pub fn new(snapshot: Snapshot, fleet: &Fleet) -> Self {
-        let budget = fleet.document.location().budget().clone();
+    pub fn new(snapshot: Snapshot, fleet: &Fleet, budget: Budget) -> Self {
         Self {
             kustomizer: Kustomizer::new(snapshot.clone(), &budget),
             kustomized: Cache::default(),

@@ -33,7 +33,7 @@ use crate::model::karpenter::ObjectId;
 use crate::model::snapshot::Snapshot;
 use crate::repo::expression::Scope;
 use crate::repo::fleet::{Cluster, Fleet, Policy, Selector};
-use crate::repo::yaml::{Diagnostic, Location, MAX_DEPTH, Node};
+use crate::repo::yaml::{Budget, Diagnostic, Location, MAX_DEPTH, Node};
 use cache::Cache;
 use draft::Draft;
 use files::Files;
@@ -96,7 +96,10 @@ impl std::fmt::Debug for Sources {
 impl Sources {
     /// The steps by which an object came to be. They are too large to keep for every cluster.
     fn trail(&self, fleet: &Fleet, cluster: &Cluster, id: &ObjectId) -> Option<trail::Trail> {
-        let mut renderer = Renderer::new(&self.snapshot, fleet);
+        // The revision's own budget may be nearly spent, on the renders that are kept.
+        let budget = Budget::default();
+        budget.set_clusters(fleet.clusters.len());
+        let mut renderer = Renderer::with_budget(&self.snapshot, fleet, budget);
         renderer.files.charts.outcomes = self.charts.clone();
         Some(renderer.draft(cluster).ok()?.objects.remove(id)?.trail)
     }
@@ -111,13 +114,17 @@ struct Override {
 impl Renderer {
     /// Reads nothing yet, so a fault in a file fails only the clusters that use the file.
     pub fn new(snapshot: &Snapshot, fleet: &Fleet) -> Self {
+        Self::with_budget(snapshot, fleet, fleet.document.location().budget().clone())
+    }
+
+    fn with_budget(snapshot: &Snapshot, fleet: &Fleet, budget: Budget) -> Self {
         let overrides = fleet.overrides.iter().map(|entry| Override {
             clusters: entry.clusters.clone(),
             values: Layer::new(entry.values.as_ref()),
             patches: entry.patches.iter().cloned().map(Patcher::new).collect(),
         });
         Self {
-            files: Files::new(snapshot.clone(), fleet),
+            files: Files::new(snapshot.clone(), fleet, budget),
             values: Layer::new(fleet.values.as_ref()),
             policies: fleet.policies.clone(),
             overrides: overrides.collect(),

@@ -8,9 +8,8 @@ use std::slice;
 
 use super::{Data, Node};
 
-const MAX_INLINE_TEXT: usize = 128;
-
-#[derive(Clone, Debug)]
+/// It counts against the memory budget of the base's file.
+#[derive(Debug)]
 pub struct Delta {
     base: Node,
     /// By position among the base's keys and values, depth first.
@@ -19,7 +18,7 @@ pub struct Delta {
 
 #[derive(Clone, Debug)]
 enum Change {
-    /// Another value in the same place.
+    /// Another scalar in the same place.
     Value(Data),
     Whole(Node),
 }
@@ -28,11 +27,23 @@ impl Delta {
     pub fn between(base: &Node, tree: &Node) -> Self {
         let mut changes = Vec::new();
         compare(base, tree, 0, &mut changes);
-        Self {
-            base: base.clone(),
-            // Moved to a new allocation, since to shrink one in place gives nothing back.
-            changes: changes.drain(..).collect(),
-        }
+        // Moved to a new allocation, since shrinking in place frees no memory.
+        Self::new(base.clone(), changes.drain(..).collect())
+    }
+
+    fn new(base: Node, changes: Box<[(usize, Change)]>) -> Self {
+        let delta = Self { base, changes };
+        delta.base.location().budget().add(delta.memory());
+        delta
+    }
+
+    /// Without its nodes, which count themselves.
+    fn memory(&self) -> usize {
+        let text = |(_, change): &(usize, Change)| match change {
+            Change::Value(Data::String(text)) => 2 * size_of::<usize>() + text.len(),
+            _ => 0,
+        };
+        size_of_val(&*self.changes) + self.changes.iter().map(text).sum::<usize>()
     }
 
     /// With the same values, places and spellings as the tree that it was made from.
@@ -43,8 +54,19 @@ impl Delta {
 
 impl From<Node> for Delta {
     fn from(base: Node) -> Self {
-        let changes = Box::default();
-        Self { base, changes }
+        Self::new(base, Box::default())
+    }
+}
+
+impl Clone for Delta {
+    fn clone(&self) -> Self {
+        Self::new(self.base.clone(), self.changes.clone())
+    }
+}
+
+impl Drop for Delta {
+    fn drop(&mut self) {
+        self.base.location().budget().release(self.memory());
     }
 }
 
@@ -73,11 +95,7 @@ fn compare(base: &Node, tree: &Node, position: usize, changes: &mut Vec<(usize, 
                 next += 1 + ours.value.count();
             }
         }
-        // As a node, it goes on counting against its revision's memory budget.
         (_, Data::List(_) | Data::Map(_)) => changes.push((position, Change::Whole(tree.clone()))),
-        (_, Data::String(text)) if text.len() > MAX_INLINE_TEXT => {
-            changes.push((position, Change::Whole(tree.clone())));
-        }
         (ours, theirs) if ours == theirs && base.spelling().is_none() => {}
         (_, theirs) => changes.push((position, Change::Value(theirs.clone()))),
     }

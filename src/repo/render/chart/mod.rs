@@ -47,7 +47,12 @@ impl Charts {
         let jobs: Vec<_> = std::mem::take(&mut *self.wanted()).into_values().collect();
         if !jobs.is_empty() {
             let digests = jobs.iter().map(|job| job.digest);
-            self.outcomes.extend(digests.zip(run(&jobs)));
+            // They are kept with the revision, and the two runs nearly always print the same.
+            let once = |outcome: Outcome| match outcome {
+                Ok([first, second]) if first == second => Ok([Arc::clone(&first), first]),
+                other => other,
+            };
+            (self.outcomes).extend(digests.zip(run(&jobs).into_iter().map(once)));
         }
         !jobs.is_empty()
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Desired;
-use super::trail::{How, Stage};
+use super::trail::{How, Stage, Trail};
 use crate::model::karpenter::{FieldPath, ObjectId, Step};
 use crate::repo::yaml::{Location, Node};
 pub use inputs::Input;
@@ -87,7 +87,11 @@ impl Setting {
 /// `None` if the cluster has no such object. `userData` is not hidden.
 pub fn explain(desired: &Desired, id: &ObjectId, within: &FieldPath) -> Option<Vec<Origin>> {
     let tree = &desired.rendered.objects.get(id)?.tree();
-    let trail = (desired.sources.as_ref()?).trail(&desired.fleet, &desired.cluster, id)?;
+    let sources = desired.sources.as_ref();
+    let trail = sources.and_then(|it| it.trail(&desired.fleet, &desired.cluster, id));
+    // A pool that was restored from another revision still has its values and their places.
+    let trail =
+        trail.unwrap_or_else(|| Trail::default().then(How::Manifest, tree.location(), tree));
     let history = History::new(desired, trail.stages());
     let mut origins = history.removed(tree);
     for (path, node) in leaves::of(tree) {

@@ -57,6 +57,28 @@ fn what_expressions_make_counts_too() {
 }
 
 #[test]
+fn what_differs_between_clusters_counts_too() {
+    let all_render = |clusters| {
+        let names = String::from_iter((0..clusters).map(|it| format!("name: c{it},")));
+        let fleet = format!(
+            "{{apiVersion: fleetwright.dev/v1, kind: Fleet, name: acme, clusters: [{names}], policies: [path: p]}}"
+        );
+        let pool = format!(
+            "{POOL}spec:\n  x: [{}]",
+            "'${{ cluster.name }}',".repeat(300)
+        );
+        let snapshot = Snapshot::of([("fleet.yaml", fleet), ("p/a.yaml", pool)]);
+        let fleet = Fleet::load(&snapshot).unwrap();
+        let _rest = fleet.document.location().budget().reserve(127 << 20);
+        let renderer = Renderer::new(&snapshot, &fleet);
+        let renders = fleet.clusters.iter().map(|it| renderer.render(it));
+        renders.collect::<Result<Vec<_>, _>>().map(|all| all.len())
+    };
+    assert_eq!(all_render(10).unwrap(), 10);
+    assert_fails(all_render(100), OVER_BUDGET);
+}
+
+#[test]
 fn memory_counts_only_while_it_is_in_use_and_a_large_fleet_gets_more() {
     let budget = crate::repo::yaml::Budget::default();
     let nearly_all = budget.reserve(127 << 20).unwrap();
