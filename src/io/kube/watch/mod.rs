@@ -239,9 +239,9 @@ struct Supervisor {
 impl Supervisor {
     async fn run_until(&mut self, cancel: &CancellationToken) {
         tokio::select! {
-        biased;
-        () = cancel.cancelled() => {}
-        () = self.run() => {}
+            biased;
+            () = cancel.cancelled() => {}
+            () = self.run() => {}
         }
         let stopped = Unknown::new(UnknownKind::OutOfScope, "the cluster is no longer watched");
         lock(&self.view).fail(stopped, self.signals.last_heard());

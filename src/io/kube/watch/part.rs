@@ -129,12 +129,16 @@ impl<T: Reduced> WatchLoop<T> {
             self.connection
                 .events(&self.collection, &self.version, length),
         );
-        let mut events = match opening.await {
-            Ok(events) => Box::pin(events),
-            Err(error) => return self.ended(Duration::ZERO, Some(error)),
+        let definition = Arc::clone(&self.duties.defined_by);
+        let mut events = tokio::select! {
+            () = definition.notified() => return Outcome::Redefined,
+            events = opening => match events {
+                Ok(events) => Box::pin(events),
+                Err(error) => return self.ended(Duration::ZERO, Some(error)),
+            },
         };
-        let (opened, definition) = (Instant::now(), Arc::clone(&self.duties.defined_by));
-        // First for the probation, and then for the watch's end.
+        let opened = Instant::now();
+        // Fires at `PROVEN_AFTER`, and then at the watch's deadline.
         let mut timer = pin!(sleep(PROVEN_AFTER));
         let mut is_proven = false;
         let error = loop {
