@@ -14,8 +14,9 @@ use crate::engine::AncestryCache;
 use crate::io::git::Source;
 use crate::io::kube::{Connection, Scope};
 use crate::io::limiter::ConcurrencyLimiter;
-use crate::model::cluster::Observed;
+use crate::model::cluster::{ClusterError, Observed};
 use crate::repo::render::Desired;
+use crate::repo::yaml::Diagnostic;
 
 /// With thousands of tasks waiting for a core, answers would be read only after their deadlines.
 static TASKS: ConcurrencyLimiter = ConcurrencyLimiter::new(128, Duration::from_secs(1));
@@ -75,27 +76,32 @@ where
     let kubeconfigs = connector.load_for(targets.iter().map(|it| &it.cluster))?;
     let task = |Target { cluster, desired }| {
         let connection = kubeconfigs.reach(&cluster, connector.timeout);
-        let lineage = Arc::clone(&lineage);
-        let reach = async move {
-            let mut desired: Desired = desired.map_err(|fault| fault.to_string())?;
-            let connection = connection.map_err(|error| error.to_string())?;
-            let observed = connection.observe(Scope::Config).await;
-            let observed = observed.map_err(|unknown| unknown.to_string())?;
-            desired.ancestry = lineage
-                .of_expedited(&desired, &NamedCommits::on(&observed, &desired))
-                .await?;
-            Ok(Reached {
-                observed,
-                connection,
-                desired,
-                lineage,
-            })
-        };
-        let work = work.clone();
+        let (lineage, work) = (Arc::clone(&lineage), work.clone());
+        // Both steps are boxed when they start, so a cluster that waits its turn takes little memory.
         (cluster.name.clone(), async move {
-            let reached = reach.await;
-            work(cluster.name, reached).await
+            let reached = Box::pin(read(desired, connection, lineage)).await;
+            Box::pin(work(cluster.name, reached)).await
         })
     };
     each(targets.into_iter().map(task)).await
+}
+
+async fn read(
+    desired: Result<Desired, Diagnostic>,
+    connection: Result<Connection, ClusterError>,
+    lineage: Arc<AncestryCache>,
+) -> Result<Reached, String> {
+    let mut desired = desired.map_err(|fault| fault.to_string())?;
+    let connection = connection.map_err(|error| error.to_string())?;
+    let observed = connection.observe(Scope::Config).await;
+    let observed = observed.map_err(|unknown| unknown.to_string())?;
+    desired.ancestry = lineage
+        .of_expedited(&desired, &NamedCommits::on(&observed, &desired))
+        .await?;
+    Ok(Reached {
+        observed,
+        connection,
+        desired,
+        lineage,
+    })
 }
