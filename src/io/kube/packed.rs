@@ -79,7 +79,7 @@ impl TryFrom<LiveObject> for Packed {
             ),
         ))?;
         let dictionary = DICTIONARIES.get(kind.as_bytes(), || rest[..].into());
-        // Each is moved to a new allocation, since to shrink one in place gives nothing back.
+        // Each is moved to a new allocation, since shrinking in place frees no memory.
         Ok(Self {
             id,
             resource_version: resource_version.into(),

@@ -116,7 +116,7 @@ impl fmt::Display for Condition {
 pub struct Conditions(pub Box<[Condition]>);
 
 impl From<Vec<Condition>> for Conditions {
-    /// Moved to a new allocation, since to shrink one in place gives nothing back.
+    /// Moved to a new allocation, since shrinking in place frees no memory.
     fn from(mut conditions: Vec<Condition>) -> Self {
         Self(conditions.drain(..).collect())
     }

@@ -58,7 +58,7 @@ impl fmt::Display for Text {
 }
 
 /// A map that never changes, of labels, annotations or resources. The keys of one domain mostly
-/// have the same values on many nodes, so they are kept together. Many nodes have all the same.
+/// have the same values on many nodes, so they are kept together. Identical maps are shared too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pairs(ArcIntern<Vec<ArcIntern<Group>>>);
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-/// An `Option<Timestamp>` in a third of the room, to the microsecond. A node has about eight.
+/// An `Option<Timestamp>` at a third of the size, to the microsecond. A node has about eight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<Timestamp>")]
 pub struct CompactTime(i64);

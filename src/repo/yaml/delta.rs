@@ -194,7 +194,7 @@ mod tests {
     fn one_scalar_is_one_change() {
         let base = load("a.yaml", BASE.as_bytes()).unwrap().remove(0);
         let tree = edit(&base, &mut 5, &|old| old.with_data(Data::Null));
-        let changes = Delta::between(&base, &tree).changes;
+        let changes = &Delta::between(&base, &tree).changes;
         assert!(matches!(changes[..], [(_, Change::Value(Data::Null))]));
     }
 }

@@ -27,7 +27,7 @@ use crate::io::kube::lock;
 const PING_AFTER: Duration = Duration::from_secs(15);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// So many GETs start together. The next waits for one's response, or for `MAX_BURST_WAIT`.
+/// At most this many GETs start together. The next waits for one's response, or for `MAX_BURST_WAIT`.
 const MAX_BURST: usize = 4;
 const MAX_BURST_WAIT: Duration = Duration::from_millis(250);
 /// After a read of this size, the requests get to take their frames before the next.
@@ -239,5 +239,97 @@ impl AsyncWrite for Socket {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use http_body_util::BodyExt;
+    use tokio::io::DuplexStream;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    type Server = h2::server::Connection<DuplexStream, Bytes>;
+
+    async fn connect() -> (Sender, Server) {
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        let sender = Sender::handshake(Box::new(ours)).await.unwrap();
+        (sender, h2::server::handshake(theirs).await.unwrap())
+    }
+
+    fn request(method: Method, body: impl Into<Bytes>) -> Request<Bytes> {
+        let request = Request::builder().method(method).uri("https://api.test/");
+        request.body(body.into()).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_waits_while_pings_are_answered_and_fails_soon_after_they_stop() {
+        let (mut sender, mut server) = connect().await;
+        let (start, mut accepted) = (Instant::now(), Vec::new());
+        let serve = timeout(Duration::from_secs(100), async {
+            loop {
+                accepted.push(server.accept().await);
+            }
+        });
+        let (sent, _) = tokio::join!(sender.clone().send(request(Method::GET, "")), serve);
+        assert!(matches!(sent, Err(Error::Silent)));
+        assert!((100..=125).contains(&start.elapsed().as_secs()));
+        assert!(sender.is_closed());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_reads_delay_further_reads_briefly_and_writes_not_at_all() {
+        let (sender, mut server) = connect().await;
+        let (start, mut arrivals, mut accepted) = (Instant::now(), Vec::new(), Vec::new());
+        let methods = [vec![Method::GET; MAX_BURST + 1], vec![Method::PATCH]].concat();
+        let sent = methods
+            .iter()
+            .map(|it| sender.clone().send(request(it.clone(), "")));
+        let serve = async {
+            while arrivals.len() < methods.len() {
+                let (request, respond) = server.accept().await.unwrap().unwrap();
+                arrivals.push((request.method().clone(), start.elapsed()));
+                accepted.push(respond);
+            }
+        };
+        tokio::select! {
+            _ = join_all(sent) => {}
+            () = serve => {}
+        }
+        let expected = [
+            (Method::PATCH, Duration::ZERO),
+            (Method::GET, MAX_BURST_WAIT),
+        ];
+        assert_eq!(arrivals[MAX_BURST..], expected);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bodies_larger_than_the_windows_pass_whole_and_one_that_is_cut_short_is_an_error() {
+        for is_cut in [false, true] {
+            let (sender, mut server) = connect().await;
+            tokio::spawn(async move {
+                while let Some(Ok((request, mut respond))) = server.accept().await {
+                    tokio::spawn(async move {
+                        let mut echo = respond.send_response(Response::new(()), false).unwrap();
+                        let mut body = request.into_body();
+                        while let Some(Ok(data)) = body.data().await {
+                            body.flow_control().release_capacity(data.len()).unwrap();
+                            echo.send_data(data, false).unwrap();
+                        }
+                        sleep(Duration::from_secs(1)).await;
+                        match is_cut {
+                            true => echo.send_reset(Reason::INTERNAL_ERROR),
+                            false => echo.send_data(Bytes::new(), true).unwrap(),
+                        }
+                    });
+                }
+            });
+            let sent = sender.send(request(Method::POST, vec![7; 6 << 20])).await;
+            let echo = sent.unwrap().into_body().collect().await;
+            let length = echo.ok().map(|it| it.to_bytes().len());
+            assert_eq!(length, (!is_cut).then_some(6 << 20));
+        }
     }
 }
