@@ -8,6 +8,9 @@ use fleetwright_lab::wait_for;
 use super::*;
 
 fn options(key: &Path, known_hosts: &Path) -> GitOptions {
+    // With no timeout the socket blocks. After a refusal, libssh2 then restores that mode on the
+    // closed descriptor, which another test may have been given.
+    prepare_git(std::time::Duration::from_secs(30), None);
     GitOptions {
         ssh_key: Some(key.into()),
         known_hosts: Some(known_hosts.into()),
