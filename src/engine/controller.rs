@@ -12,7 +12,7 @@ use super::assign::Assigner;
 use super::command_request::CommandError;
 use super::inbox::Views;
 use super::release_cache::{ReleaseCache, WantedReleases};
-use super::rollout_store::{self, Saved};
+use super::rollout_store;
 use super::statuses::Statuses;
 use super::{FetchTrigger, FleetState, RolloutView};
 use crate::decide::rollout::{
@@ -295,14 +295,9 @@ impl RolloutController {
             self.save_at = None;
             return;
         }
-        let saved = Saved {
-            rollout: self.rollout.clone(),
-            newest: self.saved_newest.clone(),
-        };
-        let start = Instant::now();
-        let is_saved = rollout_store::save(&self.fleet_state.store, &saved)
-            .await
-            .is_ok();
+        let (start, newest) = (Instant::now(), self.saved_newest.as_deref());
+        let saved = rollout_store::save(&self.fleet_state.store, &self.rollout, newest);
+        let is_saved = saved.await.is_ok();
         self.next_save = Instant::now() + (start.elapsed() * 9).max(SAVE_EVERY);
         self.save_at = (!is_saved).then_some(self.next_save + AT_REST);
     }

@@ -10,7 +10,7 @@ use crate::io::store::{Store, StoreError};
 
 const KEY: &str = "rollout-cache";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Saved {
     pub rollout: Rollout,
@@ -25,6 +25,16 @@ pub async fn load(store: &Store) -> Result<Saved, StoreError> {
     }
 }
 
-pub async fn save(store: &Store, saved: &Saved) -> Result<(), StoreError> {
-    store.save(KEY, saved).await
+/// Takes the parts of a [`Saved`], since a large fleet's is megabytes to copy.
+pub async fn save(
+    store: &Store,
+    rollout: &Rollout,
+    newest: Option<&str>,
+) -> Result<(), StoreError> {
+    #[derive(Serialize)]
+    struct Borrowed<'a> {
+        rollout: &'a Rollout,
+        newest: Option<&'a str>,
+    }
+    store.save(KEY, &Borrowed { rollout, newest }).await
 }
