@@ -137,3 +137,31 @@ impl UsageReport {
         page
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_than_half_an_hour_with_no_hub_is_pointed_out() {
+        let gaps = |hours| {
+            let report = UsageReport {
+                month: "2030-01".into(),
+                hours,
+                by: Vec::new(),
+                groups: Vec::new(),
+                total: Usage::default(),
+                clusters: vec![ClusterHours {
+                    hours: 2.0,
+                    ..ClusterHours::default()
+                }],
+            };
+            String::from_iter(report.gaps())
+        };
+        assert_eq!(gaps(2.4), "");
+        assert_eq!(
+            gaps(3.0),
+            "The hub recorded only 2.0 of the month's 3 hours."
+        );
+    }
+}

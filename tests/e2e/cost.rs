@@ -105,10 +105,7 @@ fn nodes_are_priced_with_no_set_up_and_the_hub_keeps_the_month_across_a_restart(
     hub.terminate();
 
     let hub = project.hub();
-    let csv = usage(&hub, "label:env,cluster", "csv")
-        .exits(0)
-        .says("The hub recorded only")
-        .stdout;
+    let csv = usage(&hub, "label:env,cluster", "csv").exits(0).stdout;
     let rows = Vec::from_iter(csv.lines().map(|it| Vec::from_iter(it.split(','))));
     assert_eq!(
         rows[0],
