@@ -230,9 +230,9 @@ mod tests {
         let (store, _writer) = opened.await.unwrap();
         let document = json!({"state": state, "serial": 9, "outbox": []});
         store.save("rollout", &document).await.unwrap();
-        let mut saved = json!(super::super::load(&store).await.unwrap());
-        assert_eq!(saved["newest"], BAD);
-        let members = &mut saved["rollout"]["members"];
+        let saved = super::super::load(&store).await.unwrap();
+        assert_eq!(saved.newest.unwrap(), BAD);
+        let members = &mut json!(saved.rollout)["members"];
         assert_eq!(members["prod"]["inherited"], at_rest());
         members["dev"]["inherited"].take()
     }
