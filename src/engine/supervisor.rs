@@ -56,7 +56,7 @@ pub async fn run(
         let assigned = Arc::clone(&assignments.borrow_and_update());
         let is_gone = |name: &String, _: &mut Handle| !assigned.contains_key(name);
         for (name, worker) in workers.extract_if(.., is_gone) {
-            // First, or it could record its cluster as new.
+            // Stop it before its checkpoint is cleared, or it would record its findings again.
             drop(worker);
             tracing::info!("{name} has left the fleet; its objects stay as they are");
             recorder::left(&fleet_state.store, &name);

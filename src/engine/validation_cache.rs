@@ -46,7 +46,7 @@ struct Shared {
     kubernetes: Option<Minor>,
 }
 
-/// A hash of an object's uid, and its generation.
+/// A hash of an object's uid, and its generation. The hash is never zero, so an `Option` is no larger.
 type Version = (NonZeroU64, i64);
 
 /// Equal CRDs share one allocation, so addresses are enough.

@@ -112,6 +112,7 @@ impl<'a> Observer<'a> {
             planned: self.plan.and(self.order.deliver.clone()),
             delivery,
             record: record_on(self.observed, self.newest).map(|seen| {
+                // Shares the order's copy where the two are equal.
                 let ordered = self.order.record.clone();
                 ordered
                     .filter(|it| **it == seen)

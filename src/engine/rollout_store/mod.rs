@@ -25,7 +25,7 @@ pub async fn load(store: &Store) -> Result<Saved, StoreError> {
     }
 }
 
-/// Takes the parts of a [`Saved`], since a large fleet's is megabytes to copy.
+/// Writes a [`Saved`] from borrowed parts, since copying a large fleet's rollout takes megabytes.
 pub async fn save(
     store: &Store,
     rollout: &Rollout,

@@ -29,7 +29,7 @@ enum Urgency {
 }
 
 impl Urgency {
-    /// Of the pass that follows a rest of this length, unless there is news.
+    /// The urgency of the next pass, which is due after `rest`.
     fn after(self, rest: Duration, is_at_gate: bool, now: Instant) -> Self {
         match (rest.is_zero(), is_at_gate) {
             (true, _) if self == Self::Now => Self::Now,
@@ -38,8 +38,8 @@ impl Urgency {
         }
     }
 
-    /// A change in the cluster, a freeze and a rollback make any pass urgent.
-    async fn reached(self, watch: &Watch, mut assignments: watch::Receiver<Arc<Assignment>>) {
+    /// Resolves once the pass is urgent. A change in the cluster, a freeze or a rollback makes it so.
+    async fn until_urgent(self, watch: &Watch, mut assignments: watch::Receiver<Arc<Assignment>>) {
         let due = match self {
             Self::Now => return,
             Self::At(time) => Some(time),
@@ -102,7 +102,7 @@ impl Worker {
         urgency: &mut Urgency,
     ) -> Option<Duration> {
         let place = {
-            let urgent = pin!(urgency.reached(watch, self.assignments.clone()));
+            let urgent = pin!(urgency.until_urgent(watch, self.assignments.clone()));
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return None,

@@ -24,13 +24,13 @@ static DICTIONARIES: LazyLock<Memo<Arc<[u8]>, 64>> = LazyLock::new(Memo::default
 pub struct Packed {
     id: ArcIntern<ObjectId>,
     resource_version: Box<str>,
-    /// These three are mostly interned, and so smaller as they are.
+    /// These three fields are mostly interned, so compressing them would take more memory.
     managed_fields: Box<[ManagedFields]>,
     conditions: Conditions,
     images: Box<[Image]>,
     /// All other fields.
     rest: Box<[u8]>,
-    /// Of those, uncompressed.
+    /// The length of `rest` before compression.
     length: usize,
     dictionary: Arc<[u8]>,
 }

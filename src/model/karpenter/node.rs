@@ -138,7 +138,7 @@ pub struct Node {
     /// Without the annotations that we never read, which are most of them.
     pub metadata: NodeMetadata,
     pub status: NodeStatus,
-    /// If so, `metadata` leaves that label out, so that nodes can share their labels.
+    /// If true, `metadata` omits the `kubernetes.io/hostname` label, so that nodes can share their labels.
     hostname_equals_name: bool,
 }
 

@@ -95,7 +95,7 @@ impl Pairs {
 pub(super) struct Entries<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl Entries<'_> {
-    /// Says whether there was any.
+    /// Returns whether any entry was removed.
     pub fn remove(&mut self, is_unwanted: impl Fn(&str, &str) -> bool) -> bool {
         let unwanted = self
             .0

@@ -4,8 +4,8 @@
 //! values (fleet, overrides, cluster) ─▶ policies ─▶ patches ─▶ manifests
 //! ```
 //!
-//! Objects stay positioned trees until the last step. Of each object, one cluster's tree is kept
-//! whole, and the others' as their differences from it.
+//! Objects stay positioned trees until the last step. For each object, one cluster's tree is kept
+//! whole. The other clusters keep only their differences from it.
 
 mod cache;
 pub mod chart;

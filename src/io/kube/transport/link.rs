@@ -58,10 +58,6 @@ impl Link {
         }
     }
 
-    fn peer(&self) -> String {
-        self.dialer.peer()
-    }
-
     /// A server may close a connection just as we reuse it. The request then goes again if the
     /// server cannot have acted on it, and otherwise once if it only reads.
     pub async fn send(
@@ -89,7 +85,7 @@ impl Link {
             tries += 1;
             let may_read_again = is_reused && request.method() == Method::GET && !failure.is_silent;
             if tries == MAX_TRIES || !(may_read_again || failure.was_turned_away) {
-                return Err(lost(&self.peer(), &*failure.cause));
+                return Err(lost(&self.dialer.peer(), &*failure.cause));
             }
         }
     }
@@ -111,7 +107,7 @@ impl Link {
         }
         let dialled = self.dialer.dial(identity).await?;
         let sender = handshake(dialled).await;
-        let sender = sender.map_err(|error| lost(&self.peer(), &*error))?;
+        let sender = sender.map_err(|error| lost(&self.dialer.peer(), &*error))?;
         let mut pool = lock(&self.pool);
         let pool = pool.of(identity);
         pool.lacks_http2 = matches!(sender, Sender::Http1(_));
