@@ -98,5 +98,9 @@ fn subject(name: &str, hosts: &[&str]) -> Result<CertificateParams> {
 
 #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
 fn provider() -> Arc<crypto::CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
+    // An API server takes the client's X25519 key share. With P-384, rustls would ask for another.
+    Arc::new(crypto::CryptoProvider {
+        kx_groups: vec![crypto::ring::kx_group::X25519],
+        ..crypto::ring::default_provider()
+    })
 }
