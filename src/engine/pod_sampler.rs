@@ -1,17 +1,19 @@
 //! Lists pods now and then: hourly where there is a cost to share out, and each minute where someone looks.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use internment::ArcIntern;
+use litemap::LiteMap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::ClusterView;
 use crate::decide::capacity::{By, ClusterNodes, NamespaceShares, NodeRequests};
-use crate::model::karpenter::Text;
+use crate::model::karpenter::Claim;
 use crate::model::workload::WorkloadId;
 
 const EVERY: Duration = Duration::from_hours(1);
@@ -31,8 +33,19 @@ pub struct PodSampler {
 pub struct PodSample {
     pub shares: NamespaceShares,
     pub workloads: BTreeSet<ArcIntern<WorkloadId>>,
-    /// By node, the percentage of its scarcest resource that is requested.
-    pub fullness: HashMap<Text, u8>,
+    /// By a hash of the node's name, which takes a fifth of the memory.
+    fullness: LiteMap<u64, u8>,
+}
+
+impl PodSample {
+    /// The percentage of its node's scarcest resource that is requested.
+    pub fn fullness(&self, claim: &Claim) -> Option<u8> {
+        self.fullness.get(&key_of(claim)).copied()
+    }
+}
+
+fn key_of(claim: &Claim) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(claim.display_name())
 }
 
 #[derive(Debug, Default)]
@@ -127,7 +140,7 @@ impl ClusterView {
             fullness: nodes
                 .claims
                 .iter()
-                .map(|it| (it.display_name().into(), requests.fullness(it)))
+                .map(|it| (key_of(it), requests.fullness(it)))
                 .collect(),
             workloads,
         })

@@ -37,10 +37,10 @@ impl NodeReport {
         });
         let found = findings
             .iter()
-            .filter_map(|it| it.offenders.get(&claim.metadata.name));
+            .filter_map(|it| it.offenders.get(claim.name()));
         Self {
             name: claim.display_name().into(),
-            claim: claim.metadata.name.clone(),
+            claim: claim.name().into(),
             instance_type: value(label::INSTANCE_TYPE).map(String::from),
             zone: value(label::ZONE).map(String::from),
             capacity_type: value(label::CAPACITY_TYPE).map(String::from),

@@ -129,7 +129,7 @@ pub fn findings_of_pool<'a>(
         };
         let mut claims = view.cluster_objects.claims.iter().flatten();
         let is_offender = |claim: &Arc<Claim>| {
-            finding.offenders.contains_key(&claim.metadata.name) && claim.pool() == Some(name)
+            finding.offenders.contains_key(claim.name()) && claim.pool() == Some(name)
         };
         is_its_object || (!finding.offenders.is_empty() && claims.any(is_offender))
     })

@@ -208,12 +208,7 @@ pub fn shortage(
 fn lost(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>, replicas: usize) -> Option<Finding> {
     let dead = |claim| {
         let node = facts.observed.node_of(claim)?;
-        let since = node
-            .status
-            .conditions
-            .get("Ready")?
-            .last_transition_time
-            .get()?;
+        let since = node.readiness_changed()?;
         let is_dead = !node.is_ready()
             && claim.has_reached(Stage::Initialized)
             && facts.older(since, facts.settings.static_pool_short_after);

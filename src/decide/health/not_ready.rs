@@ -48,8 +48,7 @@ impl<'a> Machine<'a> {
     }
 
     fn since(self) -> Option<Timestamp> {
-        let ready = self.node.status.conditions.get("Ready")?;
-        ready.last_transition_time.get()
+        self.node.readiness_changed()
     }
 }
 
@@ -83,7 +82,7 @@ fn machines<'a>(facts: &ClusterIndex<'a>) -> Vec<Machine<'a>> {
     let nodes =
         known(&facts.observed.nodes).filter(|it| it.metadata.deletion_timestamp.get().is_none());
     let machine = |node: &'a Node| {
-        let claim = claims.get(node.metadata.name.as_str()).copied();
+        let claim = claims.get(node.name()).copied();
         let counts = claim.map_or_else(
             || node.metadata.labels.get(label::INITIALIZED).is_some(),
             |it| it.has_reached(Stage::Initialized) && !it.is_deleting(),
@@ -172,10 +171,7 @@ fn describe<'a>(
     }
     let said = members.iter().filter_map(|it| {
         let name = &it.node.metadata.name;
-        Some(format!(
-            "{name}: {}",
-            it.node.status.conditions.get("Ready")?
-        ))
+        Some(format!("{name}: {}", it.node.ready.as_ref()?))
     });
     let blocks = members.iter().filter_map(|it| repair_block(facts, it.node));
     let claims = Vec::from_iter(
@@ -193,7 +189,7 @@ fn describe<'a>(
     let finding = Finding {
         offenders: claims
             .iter()
-            .map(|name| (String::clone(name), Vec::new()))
+            .map(|name| (name.to_string(), Vec::new()))
             .collect(),
         ..Code::NodesNotReady.on(&id, Severity::Warning, message)
     };

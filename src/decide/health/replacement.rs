@@ -11,8 +11,7 @@ use super::{Code, Finding, Severity, termination};
 use crate::model::dead_nodes::describe_dead;
 use crate::model::humanize::{count, list, name_of};
 use crate::model::karpenter::{
-    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Node, Pairs, Quantity, Reason, Stage,
-    is_cast_ai_key,
+    Allowance, Budgets, Claim, DO_NOT_DISRUPT, Event, Node, Quantity, Reason, Stage, is_cast_ai_key,
 };
 
 struct Stall<'a> {
@@ -36,12 +35,7 @@ impl<'a> Stalls<'a> {
             return Self::default();
         }
         let pace = Pace::of(facts, pool);
-        let stall = |claim: &'a Claim| {
-            Some((
-                claim.metadata.name.as_str(),
-                pace.stall(facts, pool, claim)?,
-            ))
-        };
+        let stall = |claim: &'a Claim| Some((claim.name(), pace.stall(facts, pool, claim)?));
         Self {
             by_claim: drifted.filter_map(stall).collect(),
             dead: match pace {
@@ -52,7 +46,7 @@ impl<'a> Stalls<'a> {
     }
 
     pub fn blocker_of(&self, claim: &Claim) -> Option<Blocker> {
-        Some(self.by_claim.get(claim.metadata.name.as_str())?.blocker)
+        Some(self.by_claim.get(claim.name())?.blocker)
     }
 
     /// One for each blocker.
@@ -133,17 +127,13 @@ impl<'a> Pace<'a> {
             return Self::Forbidden;
         }
         let dead = pool.running().filter(|claim| {
-            let since = |node: &Node| {
-                node.status
-                    .conditions
-                    .get("Ready")?
-                    .last_transition_time
-                    .get()
-            };
-            let since = facts.observed.node_of(claim).and_then(since);
+            let since = facts
+                .observed
+                .node_of(claim)
+                .and_then(Node::readiness_changed);
             facts.observed.is_dead(claim) && !facts.within(since, facts.settings.grace)
         });
-        let dead = Vec::from_iter(dead.map(|claim| claim.metadata.name.as_str()));
+        let dead = Vec::from_iter(dead.map(|claim| claim.name()));
         if allowance != Allowance::Nodes(0) && allowance <= Allowance::Nodes(dead.len()) {
             return Self::Dead(dead);
         }
@@ -254,7 +244,7 @@ fn cast_ai_mark<'a>(
     let nodes = stalls
         .iter()
         .filter_map(|stall| facts.observed.node_of(stall.claim));
-    let maps = nodes.flat_map(|node| [&node.metadata.labels, &node.metadata.annotations]);
+    let entries = nodes.flat_map(|node| node.all_labels().chain(node.metadata.annotations.iter()));
     let own = pool
         .labels
         .keys()
@@ -264,7 +254,7 @@ fn cast_ai_mark<'a>(
         .managed_fields
         .iter()
         .map(|entry| entry.manager.as_str());
-    (own.chain(maps.flat_map(Pairs::keys))
+    (own.chain(entries.map(|(key, _)| key))
         .find(|key| is_cast_ai_key(key)))
     .or_else(|| managers.find(|name| name.contains("castai") || name.contains("kentroller")))
 }

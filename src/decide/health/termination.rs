@@ -48,7 +48,7 @@ pub fn findings<'a>(facts: &ClusterIndex<'a>) -> Vec<Finding> {
     for claim in known(&facts.observed.claims).filter(|claim| is_stuck(facts, claim)) {
         let owner = match claim.pool() {
             Some(pool) => GroupKind::pool().named(pool),
-            None => GroupKind::claim().named(&claim.metadata.name),
+            None => GroupKind::claim().named(claim.name()),
         };
         groups.entry((owner, step(claim))).or_default().push(claim);
     }
@@ -94,7 +94,7 @@ fn step(claim: &Claim) -> Step {
 fn evidence<'a>(facts: &ClusterIndex<'a>, claim: &'a Claim, condition: &str) -> Vec<String> {
     let draining = facts.latest_event(["Node", "", claim.display_name()], Event::FAILED_DRAINING);
     // Karpenter names the pod or the budget only before the deletion starts.
-    let blocks = facts.events(["NodeClaim", "", &claim.metadata.name], Event::BLOCKED);
+    let blocks = facts.events(["NodeClaim", "", claim.name()], Event::BLOCKED);
     let block =
         blocks.filter(|event| Blocker::in_message(&event.message).is_some_and(Blocker::is_pods));
     let events = draining

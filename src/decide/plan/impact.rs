@@ -82,7 +82,7 @@ impl<'a> Scene<'a> {
             spec.unwrap_or_else(|| spec_once_done(&self.plan.survey, &self.plan.changes, pool));
         let mut pace = Pace::of(pool, spec, self.observed, self.now);
         let forecast = change.forecast.as_ref().ok();
-        let fate = |claim: &Claim| forecast?.claims.get(&claim.metadata.name).copied();
+        let fate = |claim: &Claim| forecast?.claims.get(claim.name()).copied();
         // Where consolidation is kept from a node, nothing stalls.
         let drifting = going
             .iter()

@@ -150,7 +150,7 @@ impl<'a> Pace<'a> {
     /// replacement. A budget that is zero for now is judged by its next value.
     fn dead_nodes(&self) -> Option<String> {
         let dead = self.counted().filter(|claim| self.is_dead(claim));
-        let dead: Vec<_> = dead.map(|claim| claim.metadata.name.as_str()).collect();
+        let dead: Vec<_> = dead.map(|claim| claim.name()).collect();
         let allowance = match self.allowance() {
             Allowance::Nodes(0) => self.next_change()?.1,
             allowance => allowance,

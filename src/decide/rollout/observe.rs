@@ -231,7 +231,7 @@ impl<'a> Observer<'a> {
             pools: names(self.pools()),
             claims: self
                 .claims()
-                .map(|(claim, pool)| (claim.metadata.name.clone(), self.node(claim, pool)))
+                .map(|(claim, pool)| (claim.name().into(), self.node(claim, pool)))
                 .collect(),
             errors: errors.collect(),
             stalls: stalls
@@ -321,15 +321,17 @@ impl<'a> Observer<'a> {
     fn preview(self, plan: &Plan) -> Preview {
         let claims = BTreeMap::from_iter(
             self.claims()
-                .map(|(claim, pool)| (&claim.metadata.name, &pool.metadata.name)),
+                .map(|(claim, pool)| (claim.name(), &pool.metadata.name)),
         );
         let changes = Vec::from_iter(plan.changes.iter().filter(|change| brings_git(change)));
         let mut forecast = Forecast::combine(changes.iter().flat_map(|change| &change.forecast));
-        forecast.claims.retain(|name, _| claims.contains_key(name));
+        forecast
+            .claims
+            .retain(|name, _| claims.contains_key(name.as_str()));
         let dead = self
             .claims()
             .filter(|(claim, _)| self.observed.is_dead(claim));
-        let dead = BTreeSet::from_iter(dead.map(|(claim, _)| &claim.metadata.name));
+        let dead = BTreeSet::from_iter(dead.map(|(claim, _)| claim.name()));
         let edits = changes.iter().filter(|change| {
             matches!(change.action, Action::Adopt | Action::Update)
                 && fields(change).iter().any(|field| field.launches)
@@ -348,7 +350,7 @@ impl<'a> Observer<'a> {
             let mut fates = change.forecast.iter().flat_map(|it| &it.claims);
             let reaches_nodes = fates.any(|(name, fate)| {
                 !(matches!(fate, Fate::Spared | Fate::MaybeConsolidated)
-                    || (only_selects && dead.contains(name)))
+                    || (only_selects && dead.contains(name.as_str())))
             });
             (!pools.is_empty() && (reaches_nodes || !has_nodes)).then(|| (change.id.clone(), pools))
         });
@@ -368,8 +370,7 @@ impl<'a> Observer<'a> {
             .claims
             .iter()
             .filter(|(_, fate)| **fate != Fate::Spared);
-        let going =
-            (going.map(|(name, _)| name.as_str())).chain(surplus.map(|(name, _)| name.as_str()));
+        let going = (going.map(|(name, _)| name.as_str())).chain(surplus.map(|(name, _)| *name));
         Preview {
             pods: PodBaseline::of(self.observed, &going.collect()),
             to_prove_if_launched: consolidating.collect(),

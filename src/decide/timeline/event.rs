@@ -144,7 +144,7 @@ pub struct Launch {
     pub claim: String,
     pub node: Option<String>,
     pub requested: BTreeMap<String, String>,
-    pub types_allowed: Option<usize>,
+    pub types_allowed: Option<u32>,
     pub instance_type: Option<String>,
     pub capacity_type: Option<String>,
     pub zone: Option<String>,

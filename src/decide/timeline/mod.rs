@@ -57,9 +57,7 @@ impl<'a> Look<'a> {
             .observed
             .into_iter()
             .flat_map(|all| all.health_signals.events());
-        events.filter(|event| {
-            event.about.kind == "NodeClaim" && event.about.name == claim.metadata.name
-        })
+        events.filter(|event| event.about.kind == "NodeClaim" && event.about.name == claim.name())
     }
 }
 

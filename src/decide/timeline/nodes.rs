@@ -49,7 +49,7 @@ impl Nodes {
         let mut entries = Vec::new();
 
         for claim in look.deleted.iter().filter(|claim| claim.is_launched()) {
-            let name = &claim.metadata.name;
+            let name = claim.name();
             if told_already.contains(name) {
                 continue;
             }
@@ -62,7 +62,7 @@ impl Nodes {
             let born = claim.metadata.creation_timestamp.get();
             let lived = born.map(|born| look.now.duration_since(born).as_secs());
             entries.push(known.removal(name, lived, look.now));
-            just_gone.0.insert(name.clone());
+            just_gone.0.insert(name.into());
         }
         let Some(listed) = listed else { return entries };
 
@@ -88,7 +88,7 @@ impl Nodes {
 impl Tracked {
     fn update(&mut self, claim: &Claim, look: Look<'_>, not_from_git: &BTreeSet<ObjectId>) {
         self.pool = claim.pool().map(Into::into);
-        self.node.clone_from(&claim.status.node_name);
+        self.node = claim.status.node_name.as_deref().map(Into::into);
         self.blame.note_drift(claim, look, not_from_git);
         if claim.is_deleting() {
             self.blame.note_deletion(claim, look, not_from_git);
@@ -122,8 +122,8 @@ fn launch(claim: &Claim, now: Timestamp) -> Entry {
     let label = |key| label::value(&claim.metadata.labels, key).map(Into::into);
     let requests = claim.spec.resources.requests.iter();
     let launch = Launch {
-        claim: claim.metadata.name.clone(),
-        node: claim.status.node_name.clone(),
+        claim: claim.name().into(),
+        node: claim.status.node_name.as_deref().map(Into::into),
         requested: requests
             .map(|(name, amount)| (name.into(), amount.into()))
             .collect(),

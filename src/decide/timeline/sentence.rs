@@ -142,7 +142,9 @@ impl Display for Launch {
         f.write_str(&after(" ", self.capacity_type.as_ref()))?;
         write!(f, " {}", self.instance_type.as_deref().unwrap_or("a node"))?;
         f.write_str(&after(" in ", self.zone.as_ref()))?;
-        let allowed = self.types_allowed.map(|types| count(types, "allowed type"));
+        let allowed = self
+            .types_allowed
+            .map(|types| count(types as usize, "allowed type"));
         f.write_str(&after(", of ", allowed))?;
         let requested = self.requested.iter();
         let requested = list(

@@ -132,20 +132,22 @@ impl Connection {
         &self,
         collection: &Collection,
     ) -> Result<Listing<T>, ClusterError> {
-        let mut listing = self.list_in_pages(collection, |_| {}).await?;
-        listing.contents.shrink_to_fit();
-        Ok(listing)
+        let mut items = Vec::new();
+        let listing = self.list_in_pages(collection, |page| items.extend(page));
+        Ok(Listing {
+            resource_version: listing.await?,
+            contents: items.into(),
+        })
     }
 
-    /// `after_page` can take the objects out, so that they are never all in memory.
+    /// Hands over each page as it comes, and gives the list's `resourceVersion`.
     pub(super) async fn list_in_pages<T: Reduced>(
         &self,
         collection: &Collection,
-        mut after_page: impl FnMut(&mut Contents<T>),
-    ) -> Result<Listing<T>, ClusterError> {
+        mut take: impl FnMut(Vec<Item<T>>),
+    ) -> Result<String, ClusterError> {
         let action = format!("list {}", collection.resource);
         let what = format!("the list of {}", collection.resource);
-        let mut contents = Contents::default();
         let mut query = format!("limit={PAGE_SIZE}");
         let (mut size, limit) = (0, self.size_limit(collection));
         for _ in 0..MAX_PAGES {
@@ -158,40 +160,25 @@ impl Connection {
                 );
                 return Err(ClusterError::malformed(what, cause));
             }
-            let page = add_page(&mut contents, &body);
-            let page = page.map_err(|error| ClusterError::malformed(&what, error))?;
-            after_page(&mut contents);
-            if page.next.is_empty() {
-                return Ok(Listing {
-                    contents,
-                    resource_version: page.resource_version,
-                });
+            let Page { metadata, items } =
+                read_page(&body).map_err(|error| ClusterError::malformed(&what, error))?;
+            take(items);
+            if metadata.next.is_empty() {
+                return Ok(metadata.resource_version);
             }
-            query = format!("limit={PAGE_SIZE}&continue={}", escape(&page.next));
+            query = format!("limit={PAGE_SIZE}&continue={}", escape(&metadata.next));
         }
         let cause = format!("it has more than {MAX_PAGES} pages");
         Err(ClusterError::malformed(what, cause))
     }
 }
 
-fn add_page<T: Reduced>(
-    contents: &mut Contents<T>,
-    body: &[u8],
-) -> serde_json::Result<PageMetadata> {
-    let whole = in_one_pass::<T, Page<T>>(body).and_then(|Page { metadata, items }| {
-        let items = items.into_iter().map(|object| Item::of(object, 0));
-        Some((metadata, items.collect::<Option<Vec<_>>>()?))
-    });
-    let (metadata, items) = match whole {
-        Some(page) => page,
-        None => {
-            let Page::<&RawValue> { metadata, items } = serde_json::from_slice(body)?;
-            let items = items.iter().map(|json| Item::parse(json.get().as_bytes()));
-            (metadata, items.collect::<Result<_, _>>()?)
-        }
-    };
-    for item in items {
-        contents.put(item);
+fn read_page<T: Reduced>(body: &[u8]) -> serde_json::Result<Page<Item<T>>> {
+    if let Some(page) = in_one_pass(body) {
+        return Ok(page);
     }
-    Ok(metadata)
+    let Page::<&RawValue> { metadata, items } = serde_json::from_slice(body)?;
+    let items = items.iter().map(|json| Item::parse(json.get().as_bytes()));
+    let items = items.collect::<Result<_, _>>()?;
+    Ok(Page { metadata, items })
 }

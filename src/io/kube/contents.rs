@@ -1,8 +1,6 @@
 //! All objects of a kind, by name.
 
-use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::reduced::{Item, Reduced};
@@ -11,12 +9,14 @@ use crate::model::karpenter::Text;
 
 /// An object that does not parse is remembered, never dropped: a claim that went missing could let
 /// its pool be deleted.
+#[derive(PartialEq)]
 pub struct Contents<T> {
-    objects: BTreeSet<Named<T>>,
+    /// Sorted by name.
+    objects: Vec<Named<T>>,
     malformed: BTreeMap<String, String>,
 }
 
-/// Equal to another of the same name.
+#[derive(PartialEq)]
 struct Named<T> {
     /// `None` for a claim or node, which has its own.
     name: Option<Text>,
@@ -26,7 +26,7 @@ struct Named<T> {
 impl<T> Default for Contents<T> {
     fn default() -> Self {
         Self {
-            objects: BTreeSet::new(),
+            objects: Vec::new(),
             malformed: BTreeMap::new(),
         }
     }
@@ -34,37 +34,41 @@ impl<T> Default for Contents<T> {
 
 impl<T: Reduced> Contents<T> {
     /// Whether that is news.
-    pub fn put(&mut self, item: Item<T>) -> bool {
-        let name = item.name.as_str();
-        match item.object {
-            Ok(object) if self.objects.get(name).is_some_and(|it| it.object == object) => false,
-            Ok(object) => {
-                self.malformed.remove(name);
-                let is_own = T::METADATA.is_some_and(|metadata| metadata(&object).name == name);
-                let before = self.objects.replace(Named {
-                    name: (!is_own).then(|| name.into()),
-                    object: Arc::clone(&object),
-                });
-                T::is_news(before.as_ref().map(|it| &*it.object), Some(&object))
-            }
+    pub fn put(&mut self, Item { name, object, .. }: Item<T>) -> bool {
+        let object = match object {
+            Ok(object) => object,
             Err(cause) => {
-                self.objects.remove(name);
-                self.malformed.insert(item.name, cause);
-                true
+                self.remove(&name);
+                self.malformed.insert(name, cause);
+                return true;
             }
-        }
+        };
+        let is_news = match self.find(&name) {
+            Ok(at) if self.objects[at].object == object => false,
+            Ok(at) => {
+                let before = std::mem::replace(&mut self.objects[at].object, Arc::clone(&object));
+                T::is_news(Some(&before), Some(&object))
+            }
+            Err(at) => {
+                let is_news = T::is_news(None, Some(&object));
+                self.objects.insert(at, Named::new(&name, object));
+                is_news
+            }
+        };
+        self.malformed.remove(&name);
+        is_news
     }
 
     /// Whether that is news.
     pub fn remove(&mut self, name: &str) -> bool {
-        match self.objects.take(name) {
-            Some(before) => T::is_news(Some(&before.object), None),
-            None => self.malformed.remove(name).is_some(),
+        match self.find(name) {
+            Ok(at) => T::is_news(Some(&self.objects.remove(at).object), None),
+            Err(_) => self.malformed.remove(name).is_some(),
         }
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.objects.contains(name) || self.malformed.contains_key(name)
+        self.find(name).is_ok() || self.malformed.contains_key(name)
     }
 
     /// Those that parse.
@@ -77,59 +81,59 @@ impl<T: Reduced> Contents<T> {
         self.iter().map(owned).collect()
     }
 
-    /// Takes out those that parse.
-    pub fn drain(&mut self) -> impl Iterator<Item = Arc<T>> {
-        let objects = std::mem::take(&mut self.objects);
-        objects.into_iter().map(|it| it.object)
-    }
-
-    /// A tree that is filled in order stays half empty.
-    pub fn shrink_to_fit(&mut self) {
-        self.objects = std::mem::take(&mut self.objects).into_iter().collect();
-    }
-
     /// Why the objects are not the whole of `resource`, if they are not.
     pub fn gap(&self, resource: &str) -> Option<ClusterError> {
         let (name, cause) = self.malformed.first_key_value()?;
         Some(ClusterError::malformed(format!("{resource}/{name}"), cause))
     }
+
+    /// Where it is, or else where it belongs.
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        self.objects.binary_search_by(|it| it.name().cmp(name))
+    }
 }
 
-impl<T: Reduced> PartialEq for Contents<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.iter().eq(other.iter()) && self.malformed == other.malformed
+impl<T: Reduced> From<Vec<Item<T>>> for Contents<T> {
+    fn from(mut items: Vec<Item<T>>) -> Self {
+        // In order, each goes at the end.
+        items.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut contents = Self::default();
+        contents.objects.reserve_exact(items.len());
+        for item in items {
+            contents.put(item);
+        }
+        contents
     }
 }
 
 impl<T: Reduced> Named<T> {
+    fn new(name: &str, object: Arc<T>) -> Self {
+        let name = T::NAME.is_none().then(|| name.into());
+        Self { name, object }
+    }
+
     fn name(&self) -> &str {
-        let own = || T::METADATA.map(|metadata| metadata(&self.object).name.as_str());
+        let own = || T::NAME.map(|name| name(&self.object));
         self.name.as_deref().or_else(own).unwrap_or_default()
     }
 }
 
-impl<T: Reduced> Borrow<str> for Named<T> {
-    fn borrow(&self) -> &str {
-        self.name()
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::karpenter::Lease;
+
+    #[test]
+    fn objects_are_found_by_name_in_whatever_order_they_came() {
+        let item = |name: &str| {
+            let json = json!({"metadata": {"name": name}}).to_string();
+            Item::<Lease>::parse(json.as_bytes()).unwrap()
+        };
+        let mut contents = Contents::from(Vec::from(["d", "a", "e", "a"].map(item)));
+        assert_eq!(["b", "d"].map(|it| contents.put(item(it))), [true, false]);
+        assert_eq!(["e", "c"].map(|it| contents.remove(it)), [true, false]);
+        assert!(contents.iter().map(|it| it.0).eq(["a", "b", "d"]));
     }
 }
-
-impl<T: Reduced> Ord for Named<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.name().cmp(other.name())
-    }
-}
-
-impl<T: Reduced> PartialOrd for Named<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T: Reduced> PartialEq for Named<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
-    }
-}
-
-impl<T: Reduced> Eq for Named<T> {}

@@ -3,22 +3,28 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::lock;
 use crate::model::karpenter::{
-    Claim, Controller, Crd, Event, Lease, LiveObject, Node, NodeMetadata,
+    Claim, Controller, Crd, Event, Lease, LeaseSpec, LiveObject, Node, Served, ServedClaim,
+    ServedNode,
 };
 use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Volume, VolumeClaim};
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// For the kinds that make up nearly all that a cluster sends. With their own metadata, they are
-    /// read in one pass, and not first split, then named and then parsed.
-    const METADATA: Option<fn(&Self) -> &NodeMetadata> = None;
+    /// For a kind that holds its own name, which then need not be stored beside it.
+    const NAME: Option<fn(&Self) -> &str> = None;
+
+    /// Only for the kinds that make up nearly all that a cluster sends. The others are first split,
+    /// then named and then parsed, as is any list or event that fails here.
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(_: D) -> Result<Item<Self>, D::Error> {
+        Err(D::Error::custom("this kind is not read in one pass"))
+    }
 
     fn keep(self) -> Arc<Self> {
         Arc::new(self)
@@ -36,24 +42,22 @@ pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
 }
 
 impl Reduced for Claim {
-    const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|claim| &claim.metadata);
+    const NAME: Option<fn(&Self) -> &str> = Some(Self::name);
 
-    fn keep(mut self) -> Arc<Self> {
-        self.metadata.resource_version = None;
-        Arc::new(self)
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
+        ServedClaim::deserialize(from).map(Item::from)
+    }
+}
+
+impl Reduced for Node {
+    const NAME: Option<fn(&Self) -> &str> = Some(Self::name);
+
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
+        ServedNode::deserialize(from).map(Item::from)
     }
 }
 
 impl Reduced for Controller {}
-
-impl Reduced for Node {
-    const METADATA: Option<fn(&Self) -> &NodeMetadata> = Some(|node| &node.metadata);
-
-    fn keep(mut self) -> Arc<Self> {
-        self.metadata.resource_version = None;
-        Arc::new(self)
-    }
-}
 
 impl Reduced for Event {
     /// Every node that cannot be consolidated is said to be blocked every few minutes.
@@ -93,6 +97,16 @@ impl Reduced for Volume {}
 impl Reduced for VolumeClaim {}
 
 impl Reduced for Lease {
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
+        #[derive(Deserialize)]
+        struct Named {
+            metadata: Identifiers,
+            spec: LeaseSpec,
+        }
+        let Named { metadata, spec } = Named::deserialize(from)?;
+        Ok(Item::new(metadata, Ok(Self { spec }.into())))
+    }
+
     fn is_news(before: Option<&Self>, after: Option<&Self>) -> bool {
         let gap = || {
             Some(
@@ -165,8 +179,6 @@ pub struct Item<T> {
     pub name: String,
     pub resource_version: String,
     pub object: Result<Arc<T>, String>,
-    /// Of its JSON, in bytes.
-    pub size: usize,
 }
 
 /// What every object and list has.
@@ -188,35 +200,44 @@ impl Identifiers {
     }
 }
 
-/// The whole of some JSON in one pass, if its objects allow that. After a fault, the caller reads them one by one.
-pub fn in_one_pass<T: Reduced, Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
-    T::METADATA?;
+/// A list or an event of [`Item`]s. After a fault, the caller reads its objects one by one.
+pub fn in_one_pass<Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
     serde_json::from_str(str::from_utf8(json).ok()?).ok()
 }
 
 impl<T: Reduced> Item<T> {
-    /// Of an object that was read [`in_one_pass`].
-    pub fn of(object: T, size: usize) -> Option<Self> {
-        let metadata = T::METADATA?(&object);
-        Some(Self {
-            name: metadata.name.clone(),
-            resource_version: metadata.resource_version.as_ref()?.to_string(),
-            object: Ok(object.keep()),
-            size,
-        })
-    }
-
-    /// Fails only if the object cannot even be named.
-    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
-        let identifiers = Identifiers::of(json)?;
-        Ok(Self {
+    fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
+        Self {
             name: match identifiers.namespace {
                 Some(namespace) => format!("{namespace}/{}", identifiers.name),
                 None => identifiers.name,
             },
             resource_version: identifiers.resource_version,
-            object: decode(json),
-            size: json.len(),
-        })
+            object,
+        }
+    }
+
+    /// Fails only if the object cannot even be named.
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        Ok(Self::new(Identifiers::of(json)?, decode(json)))
+    }
+}
+
+impl<'de, T: Reduced> Deserialize<'de> for Item<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::read_in_one_pass(deserializer)
+    }
+}
+
+impl<'a, T, Spec: Default, Status: Default> From<Served<'a, Spec, Status>> for Item<T>
+where
+    T: From<Served<'a, Spec, Status>>,
+{
+    fn from(served: Served<'a, Spec, Status>) -> Self {
+        Self {
+            name: served.name().into(),
+            resource_version: served.resource_version().into(),
+            object: Ok(Arc::new(served.into())),
+        }
     }
 }

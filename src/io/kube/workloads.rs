@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 
 use super::Connection;
 use super::collection::Collection;
+use super::contents::Contents;
 use super::reduced::Reduced;
 use crate::model::cluster::{Knowledge, Namespaced, UnknownKind};
 use crate::model::workload::{Indexer, Pod, PodController, Sources, Unread, Workloads};
@@ -39,15 +40,14 @@ impl Connection {
 
     /// They are never all in memory.
     pub async fn for_each_pod(&self, mut take: impl FnMut(&Pod)) -> Knowledge<()> {
-        let pods = Collection::pods();
+        let (pods, mut gap) = (Collection::pods(), None);
         let listing = self.list_in_pages::<Pod>(&pods, |page| {
-            page.drain().for_each(|pod| take(&pod));
+            let page = Contents::from(page);
+            gap = gap.take().or_else(|| page.gap(&pods.resource));
+            page.iter().for_each(|(_, pod)| take(pod));
         });
-        listing
-            .await?
-            .contents
-            .gap(&pods.resource)
-            .map_or(Ok(()), |error| Err(error.into()))
+        listing.await?;
+        gap.map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// All but the pods.

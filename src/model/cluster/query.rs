@@ -109,7 +109,7 @@ impl Observed {
         self.nodes
             .as_ref()
             .ok()?
-            .get(claim.status.node_name.as_ref()?)
+            .get(claim.status.node_name.as_deref()?)
             .map(Arc::as_ref)
     }
 }

@@ -125,10 +125,9 @@ impl From<Vec<Condition>> for Conditions {
 /// A node's conditions, of which we read only `Ready`.
 pub(super) fn only_ready<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
-) -> Result<Conditions, D::Error> {
-    let all = Vec::<Served>::deserialize(deserializer)?.into_iter();
-    let ready = all.filter(|it| it.name == "Ready").map(Condition::from);
-    Ok(Vec::from_iter(ready).into())
+) -> Result<Option<Condition>, D::Error> {
+    let mut all = Vec::<Served>::deserialize(deserializer)?.into_iter();
+    Ok(all.find(|it| it.name == "Ready").map(Condition::from))
 }
 
 impl Conditions {

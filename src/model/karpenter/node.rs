@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use internment::ArcIntern;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -11,30 +12,86 @@ use super::condition::only_ready;
 use super::hash::Stamp;
 use super::shared::Entries;
 use super::{
-    CompactTime, Conditions, DO_NOT_DISRUPT, GroupKind, ObjectId, POOL_LABEL, Pairs, Quantity,
-    Text, is_cast_ai_key, label,
+    CompactTime, Condition, ConditionStatus, Conditions, DO_NOT_DISRUPT, GroupKind, NodeLabels,
+    ObjectId, POOL_LABEL, Pairs, Quantity, Text, is_cast_ai_key, label,
 };
 
 /// The `metadata` of a claim or node.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct NodeMetadata<Map: Default = Pairs> {
-    pub name: String,
-    /// Only until it is stored, since a new version alone is no change.
-    pub resource_version: Option<Text>,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeMetadata {
+    pub name: Box<str>,
     pub creation_timestamp: CompactTime,
     pub deletion_timestamp: CompactTime,
-    pub labels: Map,
-    pub annotations: Map,
+    pub labels: NodeLabels,
+    pub annotations: Pairs,
+}
+
+/// A claim or node as it is read, with its `resourceVersion`. A new version alone is no change.
+#[derive(Deserialize)]
+pub struct Served<'a, Spec: Default, Status: Default> {
+    #[serde(borrow)]
+    metadata: ServedMetadata<'a>,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+pub type ServedClaim<'a> = Served<'a, ClaimSpec, ClaimStatus>;
+pub type ServedNode<'a> = Served<'a, IgnoredAny, NodeStatus>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServedMetadata<'a> {
+    name: Box<str>,
+    resource_version: String,
+    creation_timestamp: CompactTime,
+    deletion_timestamp: CompactTime,
+    #[serde(borrow)]
+    labels: Entries<'a>,
+    #[serde(borrow)]
+    annotations: Entries<'a>,
+}
+
+impl<Spec: Default, Status: Default> Served<'_, Spec, Status> {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+impl From<ServedMetadata<'_>> for NodeMetadata {
+    fn from(served: ServedMetadata<'_>) -> Self {
+        Self {
+            name: served.name,
+            creation_timestamp: served.creation_timestamp,
+            deletion_timestamp: served.deletion_timestamp,
+            labels: served.labels.into(),
+            annotations: served.annotations.into(),
+        }
+    }
 }
 
 /// Karpenter's request for one machine.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(from = "ServedClaim<'de>")]
 pub struct Claim {
     pub metadata: NodeMetadata,
     pub spec: ClaimSpec,
     pub status: ClaimStatus,
+}
+
+impl From<ServedClaim<'_>> for Claim {
+    fn from(served: ServedClaim<'_>) -> Self {
+        Self {
+            metadata: served.metadata.into(),
+            spec: served.spec,
+            status: served.status,
+        }
+    }
 }
 
 /// A claim's `spec`.
@@ -50,7 +107,7 @@ pub struct ClaimSpec {
     pub resources: ClaimResources,
     /// How many instance types Karpenter left the provider to choose from, if it listed them.
     #[serde(rename = "requirements", deserialize_with = "count_instance_types")]
-    pub types_allowed: Option<usize>,
+    pub types_allowed: Option<u32>,
 }
 
 /// A claim's `spec.resources`.
@@ -65,7 +122,7 @@ pub struct ClaimResources {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimStatus {
-    pub node_name: Option<String>,
+    pub node_name: Option<Box<str>>,
     #[serde(rename = "imageID")]
     pub image_id: Option<Text>,
     pub capacity: Pairs,
@@ -73,6 +130,10 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL)
     }
@@ -87,10 +148,7 @@ impl Claim {
 
     /// Its node's name, which people know it by, or else its own.
     pub fn display_name(&self) -> &str {
-        self.status
-            .node_name
-            .as_ref()
-            .unwrap_or(&self.metadata.name)
+        self.status.node_name.as_deref().unwrap_or(self.name())
     }
 
     /// Launched and not on its way out. Karpenter looks for drift only in these.
@@ -133,63 +191,65 @@ impl Claim {
 }
 
 /// A machine that has joined the cluster.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "ServedNode<'de>")]
 pub struct Node {
     /// Without the annotations that we never read, which are most of them.
     pub metadata: NodeMetadata,
-    pub status: NodeStatus,
-    /// If true, `metadata` omits the `kubernetes.io/hostname` label, so that nodes can share their labels.
-    hostname_equals_name: bool,
+    /// The only condition that we read.
+    pub ready: Option<Condition>,
+    info: ArcIntern<NodeInfo>,
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Served<'a> {
-            #[serde(borrow)]
-            metadata: NodeMetadata<Entries<'a>>,
-            status: NodeStatus,
-        }
-        let Served {
+impl From<ServedNode<'_>> for Node {
+    fn from(
+        Served {
             mut metadata,
             status,
-        } = Served::deserialize(deserializer)?;
-        (metadata.annotations).remove(|key, _| key != DO_NOT_DISRUPT && !is_cast_ai_key(key));
-        let is_own_name = |key: &str, value: &str| key == label::HOSTNAME && value == metadata.name;
-        Ok(Self {
-            hostname_equals_name: metadata.labels.remove(is_own_name),
-            metadata: NodeMetadata {
-                name: metadata.name,
-                resource_version: metadata.resource_version,
-                creation_timestamp: metadata.creation_timestamp,
-                deletion_timestamp: metadata.deletion_timestamp,
-                labels: metadata.labels.into(),
-                annotations: metadata.annotations.into(),
-            },
-            status,
-        })
+            ..
+        }: ServedNode<'_>,
+    ) -> Self {
+        let is_read = |key: &str, _: &str| key == DO_NOT_DISRUPT || is_cast_ai_key(key);
+        metadata.annotations = metadata.annotations.extract(is_read);
+        let is_own_name =
+            |key: &str, value: &str| key == label::HOSTNAME && *value == *metadata.name;
+        let info = NodeInfo {
+            hostname_equals_name: !metadata.labels.extract(is_own_name).is_empty(),
+            ..status.node_info
+        };
+        Self {
+            metadata: metadata.into(),
+            ready: status.ready,
+            info: info.into(),
+        }
     }
 }
 
 /// A node's `status`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
-    #[serde(deserialize_with = "only_ready")]
-    pub conditions: Conditions,
-    pub node_info: ArcIntern<NodeInfo>,
+    #[serde(rename = "conditions", deserialize_with = "only_ready")]
+    ready: Option<Condition>,
+    node_info: NodeInfo,
 }
 
-/// What a kubelet says of its software.
+/// What a kubelet says of itself.
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeInfo {
+struct NodeInfo {
     kubelet_version: String,
     os_image: String,
+    /// If true, `metadata` omits the `kubernetes.io/hostname` label, so that nodes can share their labels.
+    #[serde(skip)]
+    hostname_equals_name: bool,
 }
 
 impl Node {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
     pub fn pool(&self) -> Option<&str> {
         self.metadata.labels.get(POOL_LABEL)
     }
@@ -197,26 +257,31 @@ impl Node {
     /// Under any spelling of its key.
     pub fn label(&self, key: &str) -> Option<&str> {
         match key {
-            label::HOSTNAME if self.hostname_equals_name => Some(&self.metadata.name),
+            label::HOSTNAME if self.info.hostname_equals_name => Some(self.name()),
             _ => label::value(&self.metadata.labels, key),
         }
     }
 
     pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let hostname = (label::HOSTNAME, self.metadata.name.as_str());
-        (self.metadata.labels.iter()).chain(self.hostname_equals_name.then_some(hostname))
+        let hostname = (label::HOSTNAME, self.name());
+        (self.metadata.labels.iter()).chain(self.info.hostname_equals_name.then_some(hostname))
     }
 
     pub fn kubelet_version(&self) -> Option<&str> {
-        Some(self.status.node_info.kubelet_version.as_str()).filter(|it| !it.is_empty())
+        Some(self.info.kubelet_version.as_str()).filter(|it| !it.is_empty())
     }
 
     pub fn os_image(&self) -> Option<&str> {
-        Some(self.status.node_info.os_image.as_str()).filter(|it| !it.is_empty())
+        Some(self.info.os_image.as_str()).filter(|it| !it.is_empty())
     }
 
     pub fn is_ready(&self) -> bool {
-        self.status.conditions.is_true("Ready")
+        (self.ready.as_ref()).is_some_and(|it| it.status == ConditionStatus::True)
+    }
+
+    /// When it last became Ready, or stopped being so.
+    pub fn readiness_changed(&self) -> Option<Timestamp> {
+        self.ready.as_ref()?.last_transition_time.get()
     }
 }
 
@@ -230,7 +295,7 @@ fn complete_reference<'de, D: serde::Deserializer<'de>>(
 
 fn count_instance_types<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
-) -> Result<Option<usize>, D::Error> {
+) -> Result<Option<u32>, D::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Entry<'a> {
@@ -243,7 +308,9 @@ fn count_instance_types<'de, D: serde::Deserializer<'de>>(
     let entries = Option::<Vec<Entry<'de>>>::deserialize(deserializer)?.unwrap_or_default();
     let lists = (entries.into_iter())
         .filter(|entry| entry.key == label::INSTANCE_TYPE && entry.operator == "In");
-    Ok(lists.filter_map(|entry| Some(entry.values?.len())).min())
+    Ok(lists
+        .filter_map(|entry| entry.values?.len().try_into().ok())
+        .min())
 }
 
 #[cfg(test)]

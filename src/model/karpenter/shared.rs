@@ -57,19 +57,16 @@ impl fmt::Display for Text {
     }
 }
 
-/// A map that never changes, of labels, annotations or resources. The keys of one domain mostly
-/// have the same values on many nodes, so they are kept together. Identical maps are shared too.
+/// A map that never changes, of labels, annotations or resources. Identical maps are shared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pairs(ArcIntern<Vec<ArcIntern<Group>>>);
+pub struct Pairs(Option<ArcIntern<Joined>>);
 
-/// Entries whose keys have the same domain.
+/// A map as one string, so that it can be looked up with no allocation.
 #[derive(Debug, PartialEq, Eq)]
-struct Group {
-    /// Each key and value, followed by [`END`]. One can thus be looked up with no allocation.
+struct Joined {
+    /// Each key and value, followed by [`END`].
     text: Box<str>,
     ends: Box<[[u32; 2]]>,
-    /// Where its keys have their `/`.
-    slash: Option<usize>,
 }
 
 /// No label can have it, and an annotation's is replaced.
@@ -77,16 +74,18 @@ const END: char = '\0';
 
 impl Pairs {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find_map(|group| group.get(key))
+        let joined = self.0.as_deref()?;
+        let is_key = |own: &Range<usize>| joined.text.as_bytes()[own.clone()] == *key.as_bytes();
+        let (_, value) = joined.ranges().find(|(own, _)| is_key(own))?;
+        Some(&joined.text[value])
     }
 
     /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().flat_map(|group| group.iter())
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.iter().map(|(key, _)| key)
+        (self.0.iter()).flat_map(|it| {
+            it.ranges()
+                .map(|(key, value)| (&it.text[key], &it.text[value]))
+        })
     }
 }
 
@@ -95,47 +94,31 @@ impl Pairs {
 pub(super) struct Entries<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl Entries<'_> {
-    /// Returns whether any entry was removed.
-    pub fn remove(&mut self, is_unwanted: impl Fn(&str, &str) -> bool) -> bool {
-        let unwanted = self
-            .0
-            .extract_if(.., |(key, value)| is_unwanted(key, value));
-        unwanted.count() > 0
+    /// Takes out the entries that match.
+    pub fn extract(&mut self, matches: impl Fn(&str, &str) -> bool) -> Self {
+        let found = self.0.extract_if(.., |(key, value)| matches(key, value));
+        Self(found.collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
 impl From<Entries<'_>> for Pairs {
     fn from(Entries(mut entries): Entries<'_>) -> Self {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut text = String::with_capacity(1024);
-        let groups = entries.chunk_by(|a, b| domain(&a.0) == domain(&b.0));
-        let groups = groups.map(|entries| {
-            text.clear();
-            for part in entries.iter().flat_map(|(key, value)| [key, value]) {
-                text += part;
-                text.push(END);
-            }
-            ArcIntern::from_ref(text.as_str())
-        });
-        Self(ArcIntern::from_ref(Vec::from_iter(groups).as_slice()))
+        let parts = || entries.iter().flat_map(|(key, value)| [key, value]);
+        let mut text = String::with_capacity(parts().map(|it| it.len() + 1).sum());
+        for part in parts() {
+            text += part;
+            text.push(END);
+        }
+        Self((!text.is_empty()).then(|| ArcIntern::from_ref(text.as_str())))
     }
 }
 
-impl Group {
-    fn get(&self, key: &str) -> Option<&str> {
-        let (text, key) = (self.text.as_bytes(), key.as_bytes());
-        if self.slash.is_some_and(|at| key.get(at) != Some(&b'/')) {
-            return None;
-        }
-        let mut entries = self.ranges();
-        let (_, value) = entries.find(|(own, _)| text[own.clone()] == *key)?;
-        Some(&self.text[value])
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        (self.ranges()).map(|(key, value)| (&self.text[key], &self.text[value]))
-    }
-
+impl Joined {
     fn ranges(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         let mut next = 0;
         self.ends.iter().map(move |ends| {
@@ -145,12 +128,7 @@ impl Group {
     }
 }
 
-/// `None` for a key with no `/`.
-fn domain(key: &str) -> Option<&str> {
-    Some(&key[..key.bytes().position(|byte| byte == b'/')?])
-}
-
-impl From<&str> for Group {
+impl From<&str> for Joined {
     fn from(text: &str) -> Self {
         let ends = (0..)
             .zip(text.bytes())
@@ -159,21 +137,17 @@ impl From<&str> for Group {
         Self {
             text: text.into(),
             ends: ends.as_chunks().0.into(),
-            slash: ends
-                .first()
-                .and_then(|end| domain(&text[..*end as usize]))
-                .map(str::len),
         }
     }
 }
 
-impl Borrow<str> for Group {
+impl Borrow<str> for Joined {
     fn borrow(&self) -> &str {
         &self.text
     }
 }
 
-impl Hash for Group {
+impl Hash for Joined {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.text.hash(state);
     }
@@ -276,12 +250,12 @@ mod tests {
         let read = |json| serde_json::from_str::<Pairs>(json).unwrap();
         let (first, second) = (
             read(r#"{"pods": 58, "a/b": "", "cpu": "2", "a/c": "\"\u0000\u00e9"}"#),
-            read(r#"{"cpu": "2", "pods": "58"}"#),
+            read(r#"{"a/b": "", "a/c": "\"\u0000é", "cpu": "2", "pods": "58"}"#),
         );
         let found = ["a/b", "a/c", "cpu", "pods", "a", "2"].map(|key| first.get(key));
         let expected = ["", "\"\u{fffd}é", "2", "58"].map(Some);
         assert_eq!(found[..], [&expected[..], &[None, None]].concat());
-        assert!(first.keys().eq(["a/b", "a/c", "cpu", "pods"]));
+        assert!((first.iter().map(|it| it.0)).eq(["a/b", "a/c", "cpu", "pods"]));
         assert!(std::ptr::eq(
             first.get("cpu").unwrap(),
             second.get("cpu").unwrap()

@@ -22,7 +22,7 @@ pub struct Indexer<'a> {
 struct Group<'a> {
     workload: Workload,
     /// The budgets that cover its pods, by the pods' labels.
-    budgets: HashMap<ArcIntern<Pairs>, Vec<&'a DisruptionBudget>>,
+    budgets: HashMap<Pairs, Vec<&'a DisruptionBudget>>,
 }
 
 impl Workloads {

@@ -20,7 +20,7 @@ pub struct Pod {
     pub node: Option<Text>,
     pub is_deleting: bool,
     pub state: PodState,
-    pub labels: ArcIntern<Pairs>,
+    pub labels: Pairs,
     pub(super) volume_claims: Box<[Text]>,
     /// Until when `do-not-disrupt` protects it.
     pub(super) protected_until: Option<Box<Timestamp>>,
@@ -106,7 +106,7 @@ impl From<Served> for Pod {
             needs: Needs::of(spec, &metadata.labels).into(),
             is_deleting: metadata.deletion_timestamp.is_some(),
             name: metadata.name.into(),
-            labels: metadata.labels.into(),
+            labels: metadata.labels,
             protected_until: protected_until.map(Box::new),
             state,
         }

@@ -51,9 +51,7 @@ pub(super) fn list<'a>(
             .fleet_state
             .pods
             .last(&view.status.name)?
-            .fullness
-            .get(&claim.display_name().into())
-            .copied()
+            .fullness(claim)
     };
     List::new(request, "nodes", "Nodes", rows)
         .column("Node", |(_, it)| it.display_name())
@@ -76,7 +74,7 @@ pub(super) fn list<'a>(
         .column("Image", |(view, it)| image(view, it))
         .column("Image id", |(_, it)| it.status.image_id.as_deref())
         .hidden()
-        .column("Claim", |(_, it)| &it.metadata.name)
+        .column("Claim", |(_, it)| it.name())
         .hidden()
         .column(
             "Drifted",

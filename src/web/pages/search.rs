@@ -183,8 +183,8 @@ fn within_clusters<'a>(
                 .into_iter()
                 .map(|(name, kind)| hit("workload", name, kind.clone())),
         );
-        let found = nodes::of(view)
-            .filter(|(_, it)| matches(it.display_name()) || matches(&it.metadata.name));
+        let found =
+            nodes::of(view).filter(|(_, it)| matches(it.display_name()) || matches(it.name()));
         machines.extend(found.map(|(_, it)| {
             hit(
                 "node",

@@ -207,7 +207,7 @@ pub fn describe(cause: &str, mut offences: Vec<Violation<'_>>) -> Option<Finding
     let id = GroupKind::pool().named(lead.wronged());
     let offender = |offence: &Violation<'_>| {
         let keys = offence.breaches.iter().map(|breach| breach.key.to_string());
-        Some((offence.machine.claim?.metadata.name.clone(), keys.collect()))
+        Some((offence.machine.claim?.name().into(), keys.collect()))
     };
     let finding = Finding {
         offenders: offences.iter().filter_map(offender).collect(),

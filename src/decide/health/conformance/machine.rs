@@ -58,7 +58,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn name(self) -> &'a str {
-        let node = self.node.map(|node| node.metadata.name.as_str());
+        let node = self.node.map(Node::name);
         node.or(self.claim.map(Claim::display_name))
             .unwrap_or_default()
     }

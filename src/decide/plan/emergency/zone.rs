@@ -102,7 +102,7 @@ impl ZoneImpact {
             let dead = Vec::from_iter(claims.iter().copied().filter(is_dead));
             impact
                 .dead_claims
-                .extend(dead.iter().map(|it| it.metadata.name.clone()));
+                .extend(dead.iter().map(|it| it.name().into()));
             impact
                 .no_room
                 .extend(no_room(pool, &claims, &dead).map(|why| (name.clone(), why)));

@@ -104,11 +104,11 @@ impl Forecast {
 
     /// A claim that goes anyway is left as it is.
     fn may_consolidate(&mut self, claim: &Claim, reason: Reason, cause: String) {
-        let name = &claim.metadata.name;
+        let name = claim.name();
         if claim.is_drifted() || self.claims.contains_key(name) {
             return;
         }
-        self.claims.insert(name.clone(), Fate::MaybeConsolidated);
+        self.claims.insert(name.into(), Fate::MaybeConsolidated);
         let pool = self
             .consolidation
             .entry(claim.pool().unwrap_or_default().into());

@@ -168,7 +168,7 @@ impl<'a> FromIterator<(&'a Claim, Fate)> for Forecast {
     fn from_iter<I: IntoIterator<Item = (&'a Claim, Fate)>>(fates: I) -> Self {
         let named = fates
             .into_iter()
-            .map(|(claim, fate)| (claim.metadata.name.clone(), fate));
+            .map(|(claim, fate)| (claim.name().into(), fate));
         Self {
             claims: named.collect(),
             ..Self::default()

@@ -82,10 +82,7 @@ pub fn forecast(observed: &Observed, pool: &str, change: SpecChange<'_>) -> Know
         [change.before, change.after].map(|spec| PoolSpec(spec).replicas())
     {
         let nodes = before.min(claims.len()).saturating_sub(after);
-        let among = claims
-            .iter()
-            .map(|claim| claim.metadata.name.clone())
-            .collect();
+        let among = claims.iter().map(|claim| claim.name().into()).collect();
         forecast
             .surplus
             .extend((nodes > 0).then(|| (pool.to_owned(), Surplus { nodes, among })));

@@ -44,7 +44,7 @@ async fn gone_or_garbage_lists_again_and_passes_on_what_was_missed() {
             answering([list("1", &[claim("a")]), fault, list("7", &[claim("b")])]).await;
         assert_eq!(until_claim(&watch, "b").await, ["b"]);
         assert_eq!(server.calls_for_claims()[..3], ["list", "watch 1", "list"]);
-        assert_eq!(watch.take_deleted_claims()[0].metadata.name, "a");
+        assert_eq!(watch.take_deleted_claims()[0].name(), "a");
     }
 }
 
@@ -108,10 +108,7 @@ async fn a_storm_leaves_only_the_last_state_and_a_bounded_tail_of_deletions() {
     let (_server, watch) = answering([list("1", &[]), open_watch(storm)]).await;
     assert_eq!(until_claim(&watch, "last").await, ["last"]);
     let deleted = watch.take_deleted_claims();
-    assert_eq!(
-        (deleted.len(), deleted[999].metadata.name.as_str()),
-        (1000, "c2999")
-    );
+    assert_eq!((deleted.len(), deleted[999].name()), (1000, "c2999"));
 }
 
 #[tokio::test]

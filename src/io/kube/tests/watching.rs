@@ -55,7 +55,7 @@ async fn a_claim_that_came_and_went_unseen_is_passed_on() {
     let taken = |_| Some(watch.take_deleted_claims()).filter(|claims| !claims.is_empty());
     let deleted = until(&watch, taken).await;
     assert_eq!(deleted.len(), 1);
-    assert_eq!(deleted[0].metadata.name, "brief");
+    assert_eq!(deleted[0].name(), "brief");
     assert!(
         watch
             .observed()

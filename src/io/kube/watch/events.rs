@@ -1,5 +1,6 @@
 //! One watch request, as a stream of events.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
@@ -20,8 +21,9 @@ use crate::model::karpenter::Text;
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 pub enum Event<T> {
-    Put(Item<T>),
-    Deleted(Item<T>),
+    /// With the size of its JSON, in bytes.
+    Put(Item<T>, usize),
+    Deleted(Item<T>, usize),
     /// Nothing has changed up to this version.
     Bookmark(String),
 }
@@ -66,16 +68,17 @@ fn whole_events<T: Reduced>(
         let is_too_large = unfinished.len() > MAX_EVENT_BYTES;
         return Vec::from_iter(is_too_large.then(|| Err(malformed(action, "it is too large"))));
     };
-    let mut whole = std::mem::replace(unfinished, chunk[end + 1..].into());
-    whole.extend_from_slice(&chunk[..end]);
+    let whole = match std::mem::replace(unfinished, chunk[end + 1..].into()) {
+        start if start.is_empty() => Cow::Borrowed(&chunk[..end]),
+        start => Cow::Owned([&start, &chunk[..end]].concat()),
+    };
     // Nearly always, one object has changed.
     if let Some(Line {
         kind: Kind::Added | Kind::Modified,
         object,
-    }) = in_one_pass::<T, _>(&whole)
-        && let Some(item) = Item::of(object, whole.len())
+    }) = in_one_pass(&whole)
     {
-        return vec![Ok(Event::Put(item))];
+        return vec![Ok(Event::Put(object, whole.len()))];
     }
     let lines = serde_json::Deserializer::from_slice(&whole).into_iter();
     let parse = |line: serde_json::Result<_>| line.and_then(|line| parse(line, action));
@@ -106,8 +109,8 @@ fn parse<T: Reduced>(
 ) -> serde_json::Result<Result<Event<T>, ClusterError>> {
     let json = object.get().as_bytes();
     Ok(match kind {
-        Kind::Added | Kind::Modified => Ok(Event::Put(Item::parse(json)?)),
-        Kind::Deleted => Ok(Event::Deleted(Item::parse(json)?)),
+        Kind::Added | Kind::Modified => Ok(Event::Put(Item::parse(json)?, json.len())),
+        Kind::Deleted => Ok(Event::Deleted(Item::parse(json)?, json.len())),
         Kind::Bookmark => Ok(Event::Bookmark(Identifiers::of(json)?.resource_version)),
         Kind::Error => Err(serde_json::from_slice::<Status>(json)?.into_error(action)),
     })

@@ -178,16 +178,16 @@ impl<T: Reduced> WatchLoop<T> {
 
     fn absorb(&mut self, event: Event<T>) {
         self.signals.hear();
-        if let Event::Put(item) | Event::Deleted(item) = &event {
-            self.bytes_left = self.bytes_left.saturating_sub(item.size);
+        if let Event::Put(_, size) | Event::Deleted(_, size) = event {
+            self.bytes_left = self.bytes_left.saturating_sub(size);
         }
         match event {
             Event::Bookmark(version) => self.version = version,
-            Event::Put(item) => {
+            Event::Put(item, _) => {
                 self.version.clone_from(&item.resource_version);
                 self.update(Update::Put(item));
             }
-            Event::Deleted(item) => {
+            Event::Deleted(item, _) => {
                 self.version.clone_from(&item.resource_version);
                 self.update(Update::Deleted(item));
             }

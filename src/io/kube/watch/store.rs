@@ -154,7 +154,7 @@ mod tests {
 
     fn deleted(store: &mut Store<Node>) -> Vec<String> {
         let nodes = store.take_deleted().into_iter();
-        nodes.map(|node| node.metadata.name.clone()).collect()
+        nodes.map(|node| node.name().into()).collect()
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub fn state(view: &ClusterView, claim: &Claim) -> Badge {
         .status
         .findings
         .iter()
-        .any(|it| it.offenders.contains_key(&claim.metadata.name));
+        .any(|it| it.offenders.contains_key(claim.name()));
     let (tone, word) = match view
         .cluster_objects
         .unready_nodes
@@ -99,12 +99,7 @@ pub fn panel(request: &PageRequest, view: &ClusterView, pool: &str) -> Markup {
     let pods = (!claims.is_empty())
         .then(|| request.fleet_state.pods.view(cluster))
         .flatten();
-    let fullness = |claim: &Claim| {
-        pods.as_ref()?
-            .fullness
-            .get(&claim.display_name().into())
-            .copied()
-    };
+    let fullness = |claim: &Claim| pods.as_ref()?.fullness(claim);
     html! {
         section #node-map .panel {
             div .heading { h2 { "Nodes by zone" } (choices(&request.url, ("Colour by", "colour", "#node-map"), colour, COLOURS)) }
