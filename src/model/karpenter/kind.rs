@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Deref;
+use std::sync::LazyLock;
 
+use internment::ArcIntern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,27 +32,45 @@ pub enum Role {
 
 /// A kind, whatever its version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct GroupKind {
+#[schemars(with = "KindNames")]
+pub struct GroupKind(ArcIntern<KindNames>);
+
+/// A kind, whatever its version.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "GroupKind")]
+pub struct KindNames {
     pub group: String,
     pub kind: String,
 }
 
+impl Deref for GroupKind {
+    type Target = KindNames;
+
+    fn deref(&self) -> &KindNames {
+        &self.0
+    }
+}
+
 impl GroupKind {
     pub fn new(group: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self {
+        Self(ArcIntern::new(KindNames {
             group: group.into(),
             kind: kind.into(),
-        }
+        }))
     }
 
     /// From a manifest's `apiVersion` and `kind`.
     pub fn of_manifest(api_version: &str, kind: &str) -> Self {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        Self::new(group, kind)
+        match (group, kind) {
+            (CORE_GROUP, "NodePool") => Self::pool(),
+            _ => Self::new(group, kind),
+        }
     }
 
     pub fn pool() -> Self {
-        Self::new(CORE_GROUP, "NodePool")
+        static POOL: LazyLock<GroupKind> = LazyLock::new(|| GroupKind::new(CORE_GROUP, "NodePool"));
+        POOL.clone()
     }
 
     pub fn claim() -> Self {
@@ -78,6 +99,9 @@ impl GroupKind {
 
 impl Ord for GroupKind {
     fn cmp(&self, other: &Self) -> Ordering {
+        if self == other {
+            return Ordering::Equal;
+        }
         (self.role(), &self.kind, &self.group).cmp(&(other.role(), &other.kind, &other.group))
     }
 }

@@ -32,7 +32,7 @@ impl TryFrom<String> for KindName {
     type Error = PatternError;
 
     fn try_from(kind: String) -> Result<Self, PatternError> {
-        if GroupKind::new(GroupKind::pool().group, &kind)
+        if GroupKind::new(&GroupKind::pool().group, &kind)
             .role()
             .is_some()
         {

@@ -34,9 +34,9 @@ pub fn convert(pool: &mut Object, classes: &[Known]) {
         return;
     }
     match class_kind(pool, classes) {
-        Some(GroupKind { group, kind }) => {
+        Some(class) => {
             pool.take(CLASS_REF, "apiVersion");
-            pool.set(CLASS_REF, json!({"group": group, "kind": kind}));
+            pool.set(CLASS_REF, json!(class));
         }
         None if is_partial => drop(pool.take(CLASS_REF, "apiVersion")),
         None => pool.give_up(

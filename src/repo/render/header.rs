@@ -34,10 +34,10 @@ pub fn sort(document: &Node) -> Result<Sort, Diagnostic> {
         return check_version(api_version, version).map(|()| Sort::Delivered(found));
     }
     if is_karpenters(group) && ALPHA.contains(&kind_text) {
-        return Ok(Sort::Alpha(found.kind));
+        return Ok(Sort::Alpha(kind_text.into()));
     }
     if is_karpenters(group) && CONTROLLER_MADE.contains(&kind_text) {
-        return Ok(Sort::Other(found.kind));
+        return Ok(Sort::Other(kind_text.into()));
     }
     // Another provider's class may be named much like one that we know.
     let known_kind = delivered()
@@ -74,7 +74,7 @@ pub fn sort(document: &Node) -> Result<Sort, Diagnostic> {
             let error = kind.error(format!("`{api_text}` has no kind `{kind_text}`"));
             Err(error.with_help(suggest::one_of(kind_text, &delivered_kinds())))
         }
-        _ => Ok(Sort::Other(found.kind)),
+        _ => Ok(Sort::Other(kind_text.into())),
     }
 }
 

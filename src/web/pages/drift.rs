@@ -87,7 +87,7 @@ fn content(request: &PageRequest, all: &Views) -> Markup {
 }
 
 fn matrix(request: &PageRequest, views: &[&ClusterView]) -> Markup {
-    let pool_kind = GroupKind::pool().kind;
+    let pool_kind = GroupKind::pool().to_string();
     let mut pools = BTreeMap::<_, (State, usize)>::new();
     for object in views
         .iter()

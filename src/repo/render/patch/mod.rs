@@ -156,7 +156,8 @@ fn named(patch: &Node, draft: &Draft) -> Result<Vec<ObjectId>, Diagnostic> {
         return Err(error
             .with_help("give it a `target`, or a merge patch its own `kind` and `metadata.name`"));
     };
-    let group = api_version.map(|api_version| GroupKind::of_manifest(api_version, kind).group);
+    let group =
+        api_version.map(|api_version| GroupKind::of_manifest(api_version, kind).group.clone());
     let ids = draft.objects.keys().filter(|id| {
         id.kind.kind == kind
             && group.iter().all(|group| *group == id.kind.group)
