@@ -89,6 +89,12 @@ impl DryRuns {
         }
     }
 
+    pub fn forget_written(&self, written: &[Change]) {
+        for dry_run in written.iter().flat_map(|it| &it.admission.dry_run) {
+            self.replies().remove(&dry_run.key);
+        }
+    }
+
     /// Forgets the replies that none of these plans asks for.
     pub fn retain<'a>(&self, plans: impl Iterator<Item = &'a Plan>) {
         let dry_runs = plans.flat_map(Plan::dry_runs);

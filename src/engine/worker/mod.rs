@@ -254,6 +254,10 @@ impl Worker {
                 )
                 .await;
             self.recorder.meters.delivered(&outcome, start.elapsed());
+            if grant.is_none() {
+                // The next pass may wait behind a whole fleet, and a reply is a whole object.
+                self.dry_runs.forget_written(&outcome.written);
+            }
             let has_changed = self.conclude(desired, &outcome, watch).await;
             grant
                 .filter(|_| delivers_own)
