@@ -1,7 +1,8 @@
 //! One HTTP/2 connection. It uses `h2` directly: hyper's client adds a task and 17 KiB of queues.
 //!
 //! `h2` never shrinks its frame buffers, and a hub keeps thousands of connections for days. GETs
-//! and socket reads are therefore paced, so that those buffers stay small.
+//! and socket reads are therefore paced, so that those buffers stay small. For the same reason the
+//! server is given no table of the headers that it has sent.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -18,6 +19,7 @@ use http::{Method, Request, Response};
 use hyper::body::Frame;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Semaphore;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::dial::Stream;
@@ -88,6 +90,7 @@ impl Sender {
             .initial_connection_window_size(5 << 20)
             .initial_max_send_streams(100)
             .max_header_list_size(16 << 10)
+            .header_table_size(0)
             .enable_push(false)
             .handshake(socket)
             .await?;
@@ -201,8 +204,8 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if std::mem::take(&mut self.must_yield) {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
+            // Unlike waking the task at once, this wakes no other thread.
+            ready!(pin!(yield_now()).poll(context));
         }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
