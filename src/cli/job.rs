@@ -251,6 +251,8 @@ impl Job {
     }
 
     pub fn hand_over(self) -> Handover {
+        // The engine starts only once every cluster has been read, and perhaps a person has agreed.
+        self.cluster.connection.close();
         Handover {
             preview: self.preview(),
             disrupted: self.disrupted(),

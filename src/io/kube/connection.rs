@@ -59,6 +59,11 @@ impl Connection {
         Self { fence, ..self }
     }
 
+    /// Frees its sockets and buffers until the next request. The credential stays.
+    pub fn close(&self) {
+        self.transport.close();
+    }
+
     pub(super) fn transport(&self) -> &Transport {
         &self.transport
     }

@@ -95,6 +95,11 @@ impl Link {
         lock(&self.pool).http1.clear();
     }
 
+    /// Requests in flight finish, and the next one dials again.
+    pub fn close(&self) {
+        *lock(&self.pool) = Pool::default();
+    }
+
     async fn connect(&self, identity: Option<&Identity>) -> Result<Sender, ClusterError> {
         let mut turn = Some(self.dialling.lock().await);
         {

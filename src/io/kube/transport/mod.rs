@@ -131,6 +131,12 @@ impl Transport {
         }
     }
 
+    pub fn close(&self) {
+        if let Route::Direct(link) = &self.route {
+            link.close();
+        }
+    }
+
     pub fn credentials(&self) -> &Credentials {
         &self.credentials
     }
