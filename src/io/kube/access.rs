@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::model::cluster::ClusterError;
 use crate::model::cluster::error::root_cause;
+use crate::model::karpenter::Text;
 
 const MAX_FILE_MIB: u64 = 64;
 
@@ -26,7 +27,7 @@ pub struct Cluster {
     #[serde(deserialize_with = "unless_empty")]
     pub certificate_authority: Option<PathBuf>,
     #[serde(deserialize_with = "unless_empty")]
-    pub certificate_authority_data: Option<String>,
+    pub certificate_authority_data: Option<Text>,
     #[serde(deserialize_with = "or_default")]
     pub insecure_skip_tls_verify: bool,
     #[serde(deserialize_with = "unless_empty")]
@@ -74,8 +75,8 @@ pub struct User {
     pub as_groups: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     pub as_user_extra: BTreeMap<String, Vec<String>>,
-    pub auth_provider: Option<AuthProvider>,
-    pub exec: Option<Exec>,
+    pub auth_provider: Option<Box<AuthProvider>>,
+    pub exec: Option<Box<Exec>>,
 }
 
 /// What kubectl had built in before there were plugins.

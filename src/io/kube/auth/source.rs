@@ -43,7 +43,7 @@ impl Source {
             Some(exec) if has_none => {
                 let token_request = eks::TokenRequest::of(&exec, cluster.server.as_deref());
                 let may_run = !exec.is_forbidden;
-                let plugin = Plugin::new(exec, cluster, timeout)?;
+                let plugin = Plugin::new(*exec, cluster, timeout)?;
                 match token_request {
                     Some(token_request) => Self::Eks(
                         eks::Issuer::new(token_request, may_run.then_some(plugin), timeout).into(),

@@ -125,7 +125,7 @@ pub(super) fn access(secret: &Object, search: &Search, own: &Access) -> Result<A
     let tls = config.tls_client_config;
     let mut cluster = Cluster {
         server: Some(server.into()),
-        certificate_authority_data: tls.ca_data.filter(|_| !tls.insecure),
+        certificate_authority_data: tls.ca_data.filter(|_| !tls.insecure).map(Into::into),
         insecure_skip_tls_verify: tls.insecure,
         tls_server_name: tls.server_name,
         proxy_url: config.proxy_url,
@@ -164,7 +164,7 @@ pub(super) fn access(secret: &Object, search: &Search, own: &Access) -> Result<A
     (user.client_certificate_data, user.client_key_data) = (tls.cert_data, tls.key_data);
     if exec.is_some() {
         user = User {
-            exec,
+            exec: exec.map(Box::new),
             ..User::default()
         };
     }

@@ -91,7 +91,7 @@ impl<'a> ClusterArn<'a> {
         }
         Ok(Cluster {
             server: Some(text("/cluster/endpoint").ok_or("it has no endpoint yet")?),
-            certificate_authority_data: text("/cluster/certificateAuthority/data"),
+            certificate_authority_data: text("/cluster/certificateAuthority/data").map(Into::into),
             ..Cluster::default()
         })
     }
