@@ -98,7 +98,7 @@ impl Database {
         Ok(self.fetch(one).await?.pop().map(|(body,)| body))
     }
 
-    pub async fn save(&self, key: &str, json: &str) -> Result<(), StoreError> {
+    pub async fn save(&self, key: &str, json: String) -> Result<(), StoreError> {
         let save = Statement::new(SAVE_DOCUMENT).text(key).text(json);
         self.execute(save).await.map(drop)
     }
@@ -140,7 +140,7 @@ impl Database {
                         .text(&record.kind)
                         .text_or_null(record.actor.as_deref())
                         .text(&record.summary)
-                        .text(&record.details.to_string());
+                        .text(record.details.to_string());
                 }
                 all.execute(insert).await?;
             }
@@ -148,7 +148,7 @@ impl Database {
                 let replace = "(source) DO UPDATE SET body = excluded.body";
                 let mut insert = insert("checkpoints", "source, body", checkpoints.len(), replace);
                 for (source, json) in checkpoints {
-                    insert = insert.text(source).text(&json.text());
+                    insert = insert.text(source).text(json.text());
                 }
                 all.execute(insert).await?;
             }

@@ -148,7 +148,7 @@ impl Store {
             return Err(fault.clone());
         }
         let json = serde_json::to_string(document).map_err(StoreError::document(key))?;
-        let saved = self.database()?.save(key, &json).await;
+        let saved = self.database()?.save(key, json).await;
         saved.inspect_err(|error| self.fail(error.clone()))
     }
 

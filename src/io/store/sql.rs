@@ -43,8 +43,9 @@ impl Statement {
     }
 
     /// Binds the next parameter.
-    pub fn text(self, value: &str) -> Self {
-        self.text_or_null(Some(value))
+    pub fn text(mut self, value: impl Into<String>) -> Self {
+        self.parameters.push(Parameter::Text(Some(value.into())));
+        self
     }
 
     /// Binds the next parameter.

@@ -13,10 +13,8 @@ impl Store {
     /// By cluster.
     pub async fn usage(&self, day: Date) -> Result<BTreeMap<String, DailyUsage>, StoreError> {
         let select = Statement::new("SELECT cluster, body FROM daily_usage WHERE day = $1");
-        let rows: Vec<(String, String)> = self
-            .database()?
-            .fetch(select.text(&day.to_string()))
-            .await?;
+        let rows: Vec<(String, String)> =
+            self.database()?.fetch(select.text(day.to_string())).await?;
         let parse = |(cluster, body): (String, String)| {
             Ok((
                 cluster,
@@ -37,7 +35,7 @@ impl Store {
             let mut insert = insert("daily_usage", "day, cluster, body", rows.len(), replace);
             for (cluster, usage) in rows {
                 let body = serde_json::to_string(usage).map_err(StoreError::document("usage"))?;
-                insert = insert.text(&day).text(cluster).text(&body);
+                insert = insert.text(&day).text(*cluster).text(body);
             }
             database
                 .execute(insert)
@@ -50,7 +48,7 @@ impl Store {
     pub async fn prune_usage(&self, first_kept: Date) -> Result<(), StoreError> {
         let delete = Statement::new("DELETE FROM daily_usage WHERE day < $1");
         self.database()?
-            .execute(delete.text(&first_kept.to_string()))
+            .execute(delete.text(first_kept.to_string()))
             .await
             .map(drop)
     }

@@ -114,7 +114,7 @@ impl Writer {
         if recovering {
             // The queue may have been empty, and only a write shows that writing works.
             let now = format!("\"{}\"", Timestamp::now());
-            database.save("store/recovered", &now).await?;
+            database.save("store/recovered", now).await?;
         }
         if self.prune_due <= Instant::now() {
             let more = database.prune(self.retention, Timestamp::now()).await?;
