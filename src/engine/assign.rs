@@ -61,7 +61,7 @@ impl Assigner {
         &mut self,
         cache: &ReleaseCache,
         rules: &Rules,
-        orders: &BTreeMap<String, Order>,
+        orders: &BTreeMap<String, Box<Order>>,
     ) {
         let is_same_cache = self.version.replace(cache.version) == Some(cache.version);
         let (last, mut has_changed) = (Arc::clone(&self.sender.borrow()), !is_same_cache);
@@ -77,7 +77,7 @@ impl Assigner {
                 is_read_only: rules.read_only.contains(name),
                 ..Order::default()
             };
-            let order = orders.get(name).unwrap_or(&idle);
+            let order = orders.get(name).map_or(&idle, Box::as_ref);
             let kept = last
                 .get(name)
                 .filter(|last| is_same_cache && last.order == *order);

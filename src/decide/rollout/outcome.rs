@@ -15,8 +15,9 @@ use crate::model::humanize::digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    pub orders: BTreeMap<String, Order>,
-    pub clusters: BTreeMap<String, ClusterProgress>,
+    /// These two are boxed, since a tree that is filled one by one is half empty.
+    pub orders: BTreeMap<String, Box<Order>>,
+    pub clusters: BTreeMap<String, Box<ClusterProgress>>,
     pub waves: Vec<WaveProgress>,
     /// Each with the cluster that has it.
     pub halts: Vec<(String, Halt)>,
@@ -153,8 +154,8 @@ impl Step<'_> {
                 let digest = self.target(position).and_then(|it| it.digest(name));
                 progress.is_skipped |= progress.is_due
                     && digest.is_some_and(|it| skips.contains(&(name.clone(), it.0.clone())));
-                self.outcome.clusters.insert(name.clone(), progress);
-                self.outcome.orders.insert(name.clone(), order);
+                self.outcome.clusters.insert(name.clone(), progress.into());
+                self.outcome.orders.insert(name.clone(), order.into());
             }
         }
         self.outcome.waves = (0..rules.waves.len())
@@ -172,7 +173,7 @@ impl Step<'_> {
             .wanted
             .positions
             .extend(halts.iter().map(|(_, halt)| halt.release.clone()));
-        let is_done = |(name, it): (&String, &ClusterProgress)| {
+        let is_done = |name: &String, it: &ClusterProgress| {
             it.has_newest && it.phase != Phase::Blocked && !self.rollout.at_gate.contains(name)
         };
         let (history, wanted) = (self.world.history, &self.outcome.wanted);
@@ -188,8 +189,13 @@ impl Step<'_> {
             .filter(|_| rules.job.is_some_and(|job| !job.is_pinned));
         self.outcome.overtaken_by = moved_to.map(|release| release.key.clone());
         self.outcome.wanted.kept = self.recorded_releases();
-        self.outcome.is_complete =
-            halts.is_empty() && !is_placing && self.outcome.clusters.iter().all(is_done);
+        self.outcome.is_complete = halts.is_empty()
+            && !is_placing
+            && self
+                .outcome
+                .clusters
+                .iter()
+                .all(|(name, it)| is_done(name, it));
         (self.outcome.halts, self.outcome.is_barred) = (halts, bar.is_some());
         (self.outcome.paused, self.outcome.rollback) = (self.paused(), self.rollback_plan());
         // An event may have left something for the next step to act on.
