@@ -19,8 +19,59 @@ struct Hit<'a> {
     name: String,
     cluster: Option<&'a str>,
     detail: String,
-    /// Else its cluster's page.
-    link: Option<String>,
+    link: String,
+}
+
+/// A search can find every node of a fleet, so none is copied.
+#[derive(Clone, Copy)]
+enum Row<'a> {
+    Node(nodes::Row<'a>),
+    Other(&'a Hit<'a>),
+}
+
+impl<'a> Row<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Node((_, claim)) => claim.display_name(),
+            Self::Other(hit) => &hit.name,
+        }
+    }
+
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Node(_) => "node",
+            Self::Other(hit) => hit.kind,
+        }
+    }
+
+    fn cluster(self) -> Option<&'a str> {
+        match self {
+            Self::Node((view, _)) => Some(&view.status.name),
+            Self::Other(hit) => hit.cluster,
+        }
+    }
+
+    fn detail(self) -> &'a str {
+        match self {
+            Self::Node((_, claim)) => {
+                label::value(&claim.metadata.labels, label::INSTANCE_TYPE).unwrap_or_default()
+            }
+            Self::Other(hit) => &hit.detail,
+        }
+    }
+
+    fn link(self) -> String {
+        match self {
+            Self::Node((view, _)) => url(
+                "/nodes",
+                [
+                    ("nodes.cluster", &*view.status.name),
+                    ("nodes.node", self.name()),
+                ],
+            ),
+            Self::Other(hit) => hit.link.clone(),
+        }
+    }
 }
 
 pub async fn page(request: PageRequest) -> Response {
@@ -45,27 +96,22 @@ fn content(request: &PageRequest, views: &Views, commits: &[Record]) -> Markup {
     let hits = [
         of_fleet(views, &matches),
         of_commits(request, commits, &matches),
-        within_clusters(request, views, &matches),
+        of_workloads(request, views, &matches),
     ];
+    let nodes = (views.iter().flat_map(|view| nodes::of(view)))
+        .filter(|(_, it)| matches(it.display_name()) || matches(it.name()));
+    let rows = (hits.iter().flatten().map(Row::Other)).chain(nodes.map(Row::Node));
     let unlisted = views
         .iter()
         .filter(|it| request.fleet_state.pods.last(&it.status.name).is_none())
         .count();
-    let link = |it: &Hit<'_>| match (&it.link, it.cluster.unwrap_or_default()) {
-        (Some(link), _) => link.clone(),
-        (None, cluster) if it.kind == "node" => url(
-            "/nodes",
-            [("nodes.cluster", cluster), ("nodes.node", &it.name)],
-        ),
-        (None, cluster) => cluster_url(cluster),
-    };
     html! {
         h1 { "Search for “" (text) "”" }
-        (List::new(request, "results", "Results", hits.iter().flatten())
-            .column("Name", |it| &it.name).linked(link)
-            .column("Kind", |it| it.kind)
-            .column("Cluster", |it| it.cluster).linked(|it| cluster_url(it.cluster.unwrap_or_default()))
-            .column("Detail", |it| &it.detail).shown_as(|it| html! { div .prose { (it.detail) } })
+        (List::new(request, "results", "Results", rows)
+            .column("Name", Row::name).linked(Row::link)
+            .column("Kind", Row::kind)
+            .column("Cluster", Row::cluster).linked(|it| cluster_url(it.cluster().unwrap_or_default()))
+            .column("Detail", Row::detail).shown_as(|it| html! { div .prose { (it.detail()) } })
             .or_else("Nothing has such a name.")
             .table())
         @if unlisted > 0 {
@@ -80,7 +126,7 @@ fn of_fleet<'a>(views: &'a Views, matches: &impl Fn(&str) -> bool) -> Vec<Hit<'a
         name: name.into(),
         cluster: None,
         detail,
-        link: Some(link),
+        link,
     };
     let clusters = views
         .iter()
@@ -147,26 +193,19 @@ fn of_commits<'a>(
             name: format!("{id:.7}"),
             cluster: None,
             detail: format!("{subject}, by {author}"),
-            link: Some(link),
+            link,
         })
     };
     commits.iter().filter_map(hit).collect()
 }
 
-fn within_clusters<'a>(
+fn of_workloads<'a>(
     request: &PageRequest,
     views: &'a Views,
     matches: &impl Fn(&str) -> bool,
 ) -> Vec<Hit<'a>> {
-    let (mut workloads, mut machines) = (Vec::new(), Vec::new());
+    let mut hits = Vec::new();
     for view in views {
-        let hit = |kind, name, detail| Hit {
-            kind,
-            name,
-            cluster: Some(&view.status.name),
-            detail,
-            link: None,
-        };
         let sample = request.fleet_state.pods.last(&view.status.name);
         let known = sample
             .iter()
@@ -178,22 +217,13 @@ fn within_clusters<'a>(
                 .map(|it| (format!("{}/{}", it.namespace, it.name), &it.kind))
                 .filter(|it| matches(&it.0)),
         );
-        workloads.extend(
-            named
-                .into_iter()
-                .map(|(name, kind)| hit("workload", name, kind.clone())),
-        );
-        let found =
-            nodes::of(view).filter(|(_, it)| matches(it.display_name()) || matches(it.name()));
-        machines.extend(found.map(|(_, it)| {
-            hit(
-                "node",
-                it.display_name().into(),
-                label::value(&it.metadata.labels, label::INSTANCE_TYPE)
-                    .unwrap_or_default()
-                    .into(),
-            )
+        hits.extend(named.into_iter().map(|(name, kind)| Hit {
+            kind: "workload",
+            name,
+            cluster: Some(&view.status.name),
+            detail: kind.clone(),
+            link: cluster_url(&view.status.name),
         }));
     }
-    workloads.into_iter().chain(machines).collect()
+    hits
 }

@@ -3,6 +3,7 @@
 //! For the list `nodes`, the parameters are `nodes.q` (words in any column of text), `nodes.COLUMN` (an
 //! exact value), `nodes.sort` (a column, with `-` for descending), `nodes.page` and `csv=nodes`.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use jiff::Timestamp;
@@ -287,20 +288,22 @@ fn sorting<'u>(url: &'u PageUrl, id: &str) -> (&'u str, bool) {
 }
 
 /// The rows that the URL asks for, in its order.
-fn select<Row: Copy + Send + Sync>(
+fn select<'r, Row: Copy + Send + Sync>(
     url: &PageUrl,
     id: &str,
     columns: &[Column<'_, Row>],
-    rows: &[Row],
-) -> Vec<Row> {
-    let mut rows = rows.to_vec();
+    rows: &'r [Row],
+) -> Cow<'r, [Row]> {
+    let mut rows = Cow::Borrowed(rows);
     // A column can be named for a user's pool, and so like one of the list's own parameters.
     for column in columns
         .iter()
         .filter(|it| !["q", "sort", "page"].contains(&&*it.key()))
     {
         let wanted = url.get(&format!("{id}.{}", column.key()));
-        rows.retain(|row| wanted.is_empty() || (column.value)(*row).is(wanted));
+        if !wanted.is_empty() {
+            rows.to_mut().retain(|row| (column.value)(*row).is(wanted));
+        }
     }
     for word in url
         .get(&format!("{id}.q"))
@@ -310,12 +313,13 @@ fn select<Row: Copy + Send + Sync>(
         let of_text = columns.iter().filter(|it| it.has_text(&rows));
         let of_text = Vec::from_iter(of_text.map(|it| &it.value));
         let matches = |row: &Row| of_text.iter().any(|value| value(*row).has_word(word));
-        rows = rows.into_par_iter().filter(matches).collect();
+        rows = Vec::from_par_iter(rows.par_iter().copied().filter(matches)).into();
     }
     let (key, is_descending) = sorting(url, id);
     if let Some(Column { value, .. }) = columns.iter().find(|it| it.key() == key) {
-        let mut keyed = Vec::from_par_iter(rows.par_iter().map(|row| (value(*row), *row)));
-        keyed.par_sort_by(|(a, _), (b, _)| {
+        let mut keyed = Vec::from_par_iter(rows.par_iter().map(|row| value(*row)).enumerate());
+        // A stable sort would copy them all.
+        keyed.par_sort_unstable_by(|(first, a), (second, b)| {
             let order = if is_descending {
                 b.compare(a)
             } else {
@@ -324,8 +328,9 @@ fn select<Row: Copy + Send + Sync>(
             (*a == Value::Missing)
                 .cmp(&(*b == Value::Missing))
                 .then(order)
+                .then(first.cmp(second))
         });
-        rows = keyed.into_iter().map(|(_, row)| row).collect();
+        rows = keyed.into_iter().map(|(at, _)| rows[at]).collect();
     }
     rows
 }
