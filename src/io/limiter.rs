@@ -1,18 +1,21 @@
 //! Bounds how many clusters do a costly thing at once, without letting a slow one hold up the rest.
 
 use std::pin::pin;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::available_parallelism;
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout};
 
 pub struct ConcurrencyLimiter {
     places: Semaphore,
-    /// Starts one task for each core in each round of the scheduler. The run queue thus stays short,
+    /// Starts or resumes one task for each core in each round of the scheduler. The run queue thus stays short,
     /// and a request or a watch event never waits behind a whole fleet.
     per_core: LazyLock<Semaphore>,
+    /// Few new tasks wait for a core at a time, so those under way finish first and free their memory.
+    starting: LazyLock<Semaphore>,
     longest: Duration,
 }
 
@@ -20,9 +23,8 @@ impl ConcurrencyLimiter {
     pub const fn new(places: usize, longest: Duration) -> Self {
         Self {
             places: Semaphore::const_new(places),
-            per_core: LazyLock::new(|| {
-                Semaphore::new(available_parallelism().map_or(1, usize::from))
-            }),
+            per_core: LazyLock::new(one_for_each_core),
+            starting: LazyLock::new(one_for_each_core),
             longest,
         }
     }
@@ -35,35 +37,77 @@ impl ConcurrencyLimiter {
     /// Cancel-safe.
     pub async fn place(&self) -> Place<'_> {
         let permit = self.places.acquire().await.ok();
+        let _starting = self.starting.acquire().await;
+        self.wait_for_core().await;
+        Place {
+            permit,
+            limiter: self,
+            is_urgent: false,
+        }
+    }
+
+    async fn wait_for_core(&self) {
         let _core = self.per_core.acquire().await;
         tokio::task::yield_now().await;
-        Place {
-            _permit: permit,
-            longest: self.longest,
+    }
+}
+
+fn one_for_each_core() -> Semaphore {
+    Semaphore::new(available_parallelism().map_or(1, usize::from))
+}
+
+pub struct Place<'a> {
+    permit: Option<SemaphorePermit<'a>>,
+    limiter: &'a ConcurrencyLimiter,
+    is_urgent: bool,
+}
+
+impl Place<'_> {
+    /// Its work resumes without waiting for a core.
+    pub fn urgent(self) -> Self {
+        Self {
+            is_urgent: true,
+            ..self
+        }
+    }
+
+    /// Work that has waited too long gives the place up, and goes on. Waiting for a core does not
+    /// count, or a busy process would take on ever more.
+    pub async fn run<T>(mut self, work: impl Future<Output = T>) -> T {
+        let (mut work, mut left) = (pin!(work), self.limiter.longest);
+        let wakeup = Arc::new(Wakeup(Notify::new()));
+        let waker = Waker::from(Arc::clone(&wakeup));
+        loop {
+            if let Poll::Ready(done) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return done;
+            }
+            let since = Instant::now();
+            if timeout(left, wakeup.0.notified()).await.is_err() {
+                self.permit = None;
+                wakeup.0.notified().await;
+            }
+            left = left.saturating_sub(since.elapsed());
+            if !self.is_urgent {
+                self.limiter.wait_for_core().await;
+            }
         }
     }
 }
 
-pub struct Place<'a> {
-    _permit: Option<SemaphorePermit<'a>>,
-    longest: Duration,
-}
+/// Tells the work's own wake-ups from those of its task, which include waiting for a core.
+struct Wakeup(Notify);
 
-impl Place<'_> {
-    /// Work that takes too long gives the place up, and goes on.
-    pub async fn run<T>(self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        if let Ok(done) = timeout(self.longest, &mut work).await {
-            return done;
-        }
-        drop(self);
-        work.await
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::{Instant, sleep};
+    use std::cell::Cell;
+
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -83,5 +127,24 @@ mod tests {
             futures::future::join_all([1, 60, 1].map(work)).await,
             [1, 61, 7]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_can_go_on_does_so_before_more_starts() {
+        let cores = one_for_each_core().available_permits();
+        let turns = ConcurrencyLimiter::new(50 * cores, Duration::from_secs(5));
+        let (running, peak) = (Cell::new(0), Cell::new(0));
+        let work = |_| {
+            turns.take(async {
+                running.update(|it| it + 1);
+                peak.update(|it| it.max(running.get()));
+                for _ in 0..3 {
+                    tokio::task::yield_now().await;
+                }
+                running.update(|it| it - 1);
+            })
+        };
+        futures::future::join_all((0..50 * cores).map(work)).await;
+        assert!(peak.get() <= 10 * cores, "{peak:?}");
     }
 }

@@ -26,7 +26,7 @@ impl PassQueue {
     pub async fn place(&self, becomes_urgent: impl Future<Output = ()>) -> Place<'_> {
         let urgent = async {
             becomes_urgent.await;
-            self.urgent.place().await
+            self.urgent.place().await.urgent()
         };
         tokio::select! {
             biased;
