@@ -129,6 +129,8 @@ fn a_days_usage_adds_up_by_labels_and_by_namespace_and_outlasts_the_store() {
         day.add(cluster, None, 3600.0);
         day.add(cluster, Some(&NamespaceShares::of(cluster)), 7200.0);
     });
+    let groups = json!(day)["nodes"].take();
+    assert_eq!(groups.as_array().unwrap().len(), 2, "{groups}");
     let day: DailyUsage = serde_json::from_value(json!(day)).unwrap();
     let totals = |dimensions: &str| {
         let mut groups = UsageGroups::new();

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use internment::ArcIntern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{By, ClusterNodes, Cost, Tally};
-use crate::model::karpenter::{Claim, POOL_LABEL, Price, Provider, StringMap, label};
+use crate::model::karpenter::{Claim, NodeLabels, POOL_LABEL, Price, Provider, StringMap, label};
 
 /// A pool that gives its nodes random labels must not fill the store.
 const MAX_GROUPS: usize = 200;
@@ -19,12 +20,12 @@ const OTHER: &str = "(other)";
 #[serde(default)]
 pub struct DailyUsage {
     /// The cluster's, as they last were.
-    pub labels: StringMap,
+    pub labels: ArcIntern<StringMap>,
     /// For how long its nodes could be read, and for how long not.
     pub seconds: f64,
     pub unknown_seconds: f64,
     /// By the labels that [`is_kept`].
-    nodes: Vec<(StringMap, Usage)>,
+    nodes: Vec<(NodeLabels, Usage)>,
     /// The dollars again, by requests.
     namespaces: BTreeMap<String, f64>,
 }
@@ -74,7 +75,7 @@ impl DailyUsage {
         seconds: f64,
     ) {
         let (hours, mut dollars) = (seconds / 3600.0, 0.0);
-        self.labels.clone_from(cluster.labels);
+        self.labels = cluster.labels.clone().into();
         self.seconds += seconds;
         for claim in cluster.claims.iter().filter(|it| it.is_launched()) {
             let price = Cost::of(claim, cluster.prices).usd_per_hour;
@@ -105,32 +106,13 @@ impl DailyUsage {
                 .as_ref()
                 .map_or("", |it| &it.kind.group),
         );
-        let mut labels = Vec::from_iter(
-            claim
-                .metadata
-                .labels
-                .iter()
-                .filter(|(key, _)| is_kept(provider, key)),
-        );
-        let position = |nodes: &[(StringMap, _)], labels: &[(&str, &str)]| {
-            nodes.iter().position(|(other, _)| {
-                other
-                    .iter()
-                    .map(|(key, value)| (&**key, &**value))
-                    .eq(labels.iter().copied())
-            })
-        };
-        if self.nodes.len() >= MAX_GROUPS && position(&self.nodes, &labels).is_none() {
-            labels.retain(|(key, _)| *key == POOL_LABEL);
+        let mut labels = claim.metadata.labels.only(|key| is_kept(provider, key));
+        let position = |labels: &_| self.nodes.iter().position(|(other, _)| other == labels);
+        if self.nodes.len() >= MAX_GROUPS && position(&labels).is_none() {
+            labels = labels.only(|key| key == POOL_LABEL);
         }
-        let at = position(&self.nodes, &labels).unwrap_or_else(|| {
-            self.nodes.push((
-                labels
-                    .iter()
-                    .map(|&(key, value)| (key.into(), value.into()))
-                    .collect(),
-                Usage::default(),
-            ));
+        let at = position(&labels).unwrap_or_else(|| {
+            self.nodes.push((labels, Usage::default()));
             self.nodes.len() - 1
         });
         &mut self.nodes[at].1
@@ -156,11 +138,11 @@ impl DailyUsage {
 
     /// Beside a namespace, a label is the cluster's. Dollars from when pods were not read have no namespace.
     pub fn add_to(&self, groups: &mut UsageGroups, cluster: &str, by: &[By]) {
-        let mut add = |labels: &StringMap, namespace: Option<&str>, usage: Usage| {
+        let mut add = |labels: &NodeLabels, namespace: Option<&str>, usage: Usage| {
             let values = by.iter().map(|by| match by {
                 By::Cluster => Some(cluster),
-                By::Pool => labels.get(POOL_LABEL).map(String::as_str),
-                By::Label(key) => labels.get(key).or(self.labels.get(key)).map(String::as_str),
+                By::Pool => labels.get(POOL_LABEL),
+                By::Label(key) => labels.get(key).or(self.labels.get(key).map(String::as_str)),
                 By::Namespace => namespace,
                 By::InstanceType | By::Zone | By::WorkloadLabel(_) => None,
             });
@@ -183,7 +165,7 @@ impl DailyUsage {
             named.chain((rest > 1e-4 * self.total().usd).then_some((None, rest)))
         {
             add(
-                &StringMap::new(),
+                &NodeLabels::default(),
                 namespace,
                 Usage {
                     usd,

@@ -1,14 +1,18 @@
 //! The labels of a claim or node. Few nodes of a cluster have the same labels, but each half of
 //! them is the same on many.
 
-use super::shared::Entries;
-use super::{Lookup, Pairs, Provider, label};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize, Serializer};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use super::shared::Entries;
+use super::{Lookup, POOL_LABEL, Pairs, Provider, label};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Entries<'de>")]
 pub struct NodeLabels {
     /// Those that follow from its pool.
     own: Pairs,
-    /// Those that follow from its instance type and zone, in whichever cluster.
+    /// Those that follow from its instance type, capacity type and zone, in whichever cluster.
     machine: Pairs,
 }
 
@@ -17,9 +21,21 @@ impl NodeLabels {
         self.own.get(key).or_else(|| self.machine.get(key))
     }
 
-    /// In no particular order.
+    /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.own.iter().chain(self.machine.iter())
+        self.own.iter().merge(self.machine.iter())
+    }
+
+    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        let [own, machine] = [&self.own, &self.machine]
+            .map(|half| Entries::from_iter(half.iter().filter(|(key, _)| is_kept(key))).into());
+        Self { own, machine }
+    }
+}
+
+impl Serialize for NodeLabels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
     }
 }
 
@@ -41,20 +57,18 @@ impl Lookup for NodeLabels {
 /// A wrong guess only costs memory.
 fn describes_machine(key: &str) -> bool {
     let domain = label::domain(key);
-    (domain.ends_with("kubernetes.io") && key != label::HOSTNAME)
+    let is_well_known = domain == "karpenter.sh"
+        || domain.ends_with("kubernetes.io")
         || domain.starts_with("topology.")
-        || Provider::ALL
-            .iter()
-            .any(|provider| provider.group == domain)
+        || Provider::ALL.iter().any(|it| it.group == domain);
+    is_well_known && key != POOL_LABEL && key != label::HOSTNAME
 }
 
 #[cfg(test)]
 mod tests {
-    use serde::Deserialize;
     use serde_json::json;
 
     use super::*;
-    use crate::model::karpenter::POOL_LABEL;
 
     #[test]
     fn nodes_share_the_labels_of_their_pool_and_those_of_their_machine() {
@@ -63,7 +77,7 @@ mod tests {
             [("web", "m5"), ("web", "c5"), ("batch", "m5")].map(|it| {
                 let labels =
                     json!({POOL_LABEL: it.0, "team": it.0, family: it.1, label::OS: "linux"});
-                NodeLabels::from(Entries::deserialize(labels).unwrap())
+                NodeLabels::deserialize(labels).unwrap()
             });
         assert_eq!(
             (&a.own, &a.machine),
@@ -71,6 +85,6 @@ mod tests {
         );
         let found = [POOL_LABEL, family, "zone"].map(|key| a.get(key));
         assert_eq!(found, [Some("web"), Some("m5"), None]);
-        assert_eq!(a.iter().count(), 4);
+        assert!((a.iter().map(|it| it.0)).eq([family, POOL_LABEL, label::OS, "team"]));
     }
 }

@@ -105,6 +105,17 @@ impl Entries<'_> {
     }
 }
 
+impl<'a> FromIterator<(&'a str, &'a str)> for Entries<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(entries: I) -> Self {
+        let entries = entries.into_iter();
+        Self(
+            entries
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
+    }
+}
+
 impl From<Entries<'_>> for Pairs {
     fn from(Entries(mut entries): Entries<'_>) -> Self {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
