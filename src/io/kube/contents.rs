@@ -12,21 +12,17 @@ use crate::model::karpenter::Text;
 #[derive(PartialEq)]
 pub struct Contents<T> {
     /// Sorted by name.
-    objects: Vec<Named<T>>,
+    objects: Vec<Arc<T>>,
+    /// For each object, its name. Empty for a kind that holds its own.
+    names: Vec<Text>,
     malformed: BTreeMap<String, String>,
-}
-
-#[derive(PartialEq)]
-struct Named<T> {
-    /// `None` for a claim or node, which has its own.
-    name: Option<Text>,
-    object: Arc<T>,
 }
 
 impl<T> Default for Contents<T> {
     fn default() -> Self {
         Self {
             objects: Vec::new(),
+            names: Vec::new(),
             malformed: BTreeMap::new(),
         }
     }
@@ -44,14 +40,17 @@ impl<T: Reduced> Contents<T> {
             }
         };
         let is_news = match self.find(&name) {
-            Ok(at) if self.objects[at].object == object => false,
+            Ok(at) if self.objects[at] == object => false,
             Ok(at) => {
-                let before = std::mem::replace(&mut self.objects[at].object, Arc::clone(&object));
+                let before = std::mem::replace(&mut self.objects[at], Arc::clone(&object));
                 T::is_news(Some(&before), Some(&object))
             }
             Err(at) => {
                 let is_news = T::is_news(None, Some(&object));
-                self.objects.insert(at, Named::new(&name, object));
+                self.objects.insert(at, object);
+                if T::NAME.is_none() {
+                    self.names.insert(at, name.as_str().into());
+                }
                 is_news
             }
         };
@@ -61,10 +60,13 @@ impl<T: Reduced> Contents<T> {
 
     /// Whether that is news.
     pub fn remove(&mut self, name: &str) -> bool {
-        match self.find(name) {
-            Ok(at) => T::is_news(Some(&self.objects.remove(at).object), None),
-            Err(_) => self.malformed.remove(name).is_some(),
+        let Ok(at) = self.find(name) else {
+            return self.malformed.remove(name).is_some();
+        };
+        if T::NAME.is_none() {
+            self.names.remove(at);
         }
+        T::is_news(Some(&self.objects.remove(at)), None)
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -73,7 +75,10 @@ impl<T: Reduced> Contents<T> {
 
     /// Those that parse.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
-        self.objects.iter().map(|it| (it.name(), &it.object))
+        (self.objects.iter().enumerate()).map(|(at, object)| match T::NAME {
+            Some(name_of) => (name_of(object), object),
+            None => (self.names[at].as_str(), object),
+        })
     }
 
     pub fn to_map(&self) -> BTreeMap<String, Arc<T>> {
@@ -89,7 +94,10 @@ impl<T: Reduced> Contents<T> {
 
     /// Where it is, or else where it belongs.
     fn find(&self, name: &str) -> Result<usize, usize> {
-        self.objects.binary_search_by(|it| it.name().cmp(name))
+        match T::NAME {
+            Some(name_of) => self.objects.binary_search_by(|it| name_of(it).cmp(name)),
+            None => self.names.binary_search_by(|it| it.as_str().cmp(name)),
+        }
     }
 }
 
@@ -106,34 +114,26 @@ impl<T: Reduced> From<Vec<Item<T>>> for Contents<T> {
     }
 }
 
-impl<T: Reduced> Named<T> {
-    fn new(name: &str, object: Arc<T>) -> Self {
-        let name = T::NAME.is_none().then(|| name.into());
-        Self { name, object }
-    }
-
-    fn name(&self) -> &str {
-        let own = || T::NAME.map(|name| name(&self.object));
-        self.name.as_deref().or_else(own).unwrap_or_default()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::karpenter::Lease;
+    use crate::model::karpenter::{Lease, Node};
 
     #[test]
     fn objects_are_found_by_name_in_whatever_order_they_came() {
-        let item = |name: &str| {
-            let json = json!({"metadata": {"name": name}}).to_string();
-            Item::<Lease>::parse(json.as_bytes()).unwrap()
-        };
-        let mut contents = Contents::from(Vec::from(["d", "a", "e", "a"].map(item)));
-        assert_eq!(["b", "d"].map(|it| contents.put(item(it))), [true, false]);
-        assert_eq!(["e", "c"].map(|it| contents.remove(it)), [true, false]);
-        assert!(contents.iter().map(|it| it.0).eq(["a", "b", "d"]));
+        fn check<T: Reduced>() {
+            let item = |name: &str| {
+                let json = json!({"metadata": {"name": name}}).to_string();
+                Item::<T>::parse(json.as_bytes()).unwrap()
+            };
+            let mut contents = Contents::from(Vec::from(["d", "a", "e", "a"].map(item)));
+            assert_eq!(["b", "d"].map(|it| contents.put(item(it))), [true, false]);
+            assert_eq!(["d", "c"].map(|it| contents.remove(it)), [true, false]);
+            assert!(contents.iter().map(|it| it.0).eq(["a", "b", "e"]));
+        }
+        check::<Lease>();
+        check::<Node>();
     }
 }
