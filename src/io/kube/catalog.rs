@@ -67,7 +67,8 @@ impl Connection {
         // Each answer is megabytes, and a fleet starts together.
         static READS: ConcurrencyLimiter = ConcurrencyLimiter::new(4, Duration::from_secs(1));
         let (mut failures, mut known) = (0_u32, None);
-        let mut read = READS.take(Box::pin(self.catalog())).await;
+        // Boxed once it has a place, so that a fleet that waits takes no memory.
+        let mut read = Box::pin(READS.place().await.run(self.catalog())).await;
         loop {
             if std::mem::replace(&mut known, self.catalog.known()) != known {
                 changed();
@@ -82,7 +83,7 @@ impl Connection {
                 RETRY.delay(failures)
             })
             .await;
-            read = READS.take(Box::pin(self.read_catalog())).await;
+            read = Box::pin(READS.place().await.run(self.read_catalog())).await;
             self.catalog.put(read.clone());
         }
     }

@@ -132,10 +132,11 @@ impl Catalog {
         let start = self
             .offerings
             .partition_point(|it| it.instance_type.as_str() < name);
-        let end = self
-            .offerings
-            .partition_point(|it| it.instance_type.as_str() <= name);
-        &self.offerings[start..end]
+        let rest = &self.offerings[start..];
+        &rest[..rest
+            .iter()
+            .take_while(|it| it.instance_type == name)
+            .count()]
     }
 
     /// Karpenter counts a reservation as free, since it is paid for already. It is paid at the on-demand price.
