@@ -270,7 +270,7 @@ fn of_rollout(report: &RolloutReport) -> Report {
         .filter(|_| report.gated && report.halts.is_empty());
     let own = report
         .clusters()
-        .filter_map(|it| Some((it.name.as_str(), it.paused.as_ref()?)));
+        .filter_map(|it| Some((it.name.as_str(), it.paused.as_deref()?)));
     let pauses = report
         .paused
         .iter()

@@ -33,7 +33,7 @@ pub struct Grant {
 #[derive(Debug, Default)]
 pub struct Delivered {
     report: ClusterPlan,
-    written: Vec<Change>,
+    written: Box<[Change]>,
     warnings: Vec<(ObjectId, String)>,
     is_finished: bool,
     /// It is large, so it is kept only while more writes are to come.
@@ -88,12 +88,12 @@ impl Grant {
             has_written.then(|| {
                 Box::new(Baseline {
                     observed: observed.clone(),
-                    earlier: delivered.written.clone(),
+                    earlier: delivered.written.to_vec(),
                 })
             })
         });
         let mut outcome = Outcome {
-            written: std::mem::take(&mut delivered.written),
+            written: std::mem::take(&mut delivered.written).into(),
             warnings: std::mem::take(&mut delivered.warnings),
             ..Outcome::default()
         };
@@ -110,7 +110,7 @@ impl Grant {
         };
         *delivered = Delivered {
             report,
-            written: outcome.written.into_iter().map(as_first_written).collect(),
+            written: outcome.written.drain(..).map(as_first_written).collect(),
             warnings: outcome.warnings,
             is_finished,
             baseline: baseline.filter(|_| !is_finished),

@@ -121,6 +121,7 @@ impl ClusterView {
     /// For a `sync`, which serves no pages.
     pub(super) fn drop_page_data(&mut self) {
         (self.status.pools, self.status.classes) = Default::default();
+        self.drift.objects = self.drift.faults().cloned().collect();
         self.cluster_objects = ClusterObjects::default();
     }
 

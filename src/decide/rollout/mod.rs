@@ -64,7 +64,7 @@ type Wait = (Phase, String);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rollout {
-    members: BTreeMap<String, Member>,
+    members: BTreeMap<String, Box<Member>>,
     waves: BTreeMap<String, WaveState>,
     /// The last pause or resume that this driver was given.
     pause: Option<Pause>,
@@ -170,15 +170,15 @@ impl<'a> Step<'a> {
         waves.retain(|name, _| rules.waves.iter().any(|wave| wave.name == *name));
         for name in rules.clusters() {
             if !members.contains_key(name) {
-                members.insert(name.clone(), Member::default());
+                members.insert(name.clone(), Box::default());
             }
         }
-        members.values_mut().for_each(Member::drop_spent_orders);
+        members.values_mut().for_each(|it| it.drop_spent_orders());
     }
 
     fn member(&self, name: &str) -> &Member {
         static UNKNOWN: Member = Member::UNKNOWN;
-        self.rollout.members.get(name).unwrap_or(&UNKNOWN)
+        self.rollout.members.get(name).map_or(&UNKNOWN, Box::as_ref)
     }
 
     fn record(&self, name: &str) -> Option<&Record> {

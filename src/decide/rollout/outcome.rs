@@ -75,11 +75,11 @@ pub struct ClusterProgress {
     pub approved_by: Option<String>,
     /// The changes that nobody has consented to.
     pub held: Vec<Held>,
-    pub frozen: Option<Act>,
+    pub frozen: Option<Box<Act>>,
     /// Its own pause.
-    pub paused: Option<Act>,
+    pub paused: Option<Box<Act>>,
     /// Who gave it `revision` with `sync`, ahead of its wave or from another branch.
-    pub synced: Option<Act>,
+    pub synced: Option<Box<Act>>,
     pub thawed: Vec<String>,
     /// Whether it has yet to pass its wave's release.
     pub is_due: bool,
@@ -381,8 +381,8 @@ impl Step<'_> {
                 .cloned()
                 .collect(),
             frozen: match &order.freeze {
-                Some(Freeze::On(act)) => Some(act.clone()),
-                _ => seen.and_then(|it| it.frozen.clone()),
+                Some(Freeze::On(act)) => Some(act.clone().into()),
+                _ => seen.and_then(|it| it.frozen.clone()).map(Box::new),
             },
             thawed: seen.map(|it| it.thawed.clone()).unwrap_or_default(),
             is_due: is_due && is_managed,
@@ -390,8 +390,8 @@ impl Step<'_> {
                 && record
                     .and_then(Record::last_good)
                     .is_some_and(|it| it.skipped),
-            paused: record.and_then(|it| it.own_pause.clone()),
-            synced: synced.map(|(_, act)| act.clone()),
+            paused: record.and_then(|it| it.own_pause.clone()).map(Box::new),
+            synced: synced.map(|(_, act)| act.clone().into()),
             has_newest,
             is_unsaved,
             is_busy: seen.is_some_and(|it| {

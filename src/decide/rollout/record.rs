@@ -48,10 +48,10 @@ pub enum State {
     /// It had no record, and no gate has judged it since.
     #[default]
     Found,
-    Pending(Gate),
+    Pending(Box<Gate>),
     Passed,
     /// It has the change that a [`Halt`] is about, and its gate was still open.
-    Failed(Gate),
+    Failed(Box<Gate>),
     RolledBack,
 }
 
@@ -120,9 +120,9 @@ impl Record {
                     self.previous = earlier;
                 }
                 self.approval = None;
-                Pending(gate)
+                Pending(gate.into())
             }
-            (Found | Pending(_), T::Progress(gate)) => Pending(gate),
+            (Found | Pending(_), T::Progress(gate)) => Pending(gate.into()),
             (Pending(_) | Failed(_), T::Pass(tested)) => {
                 let after_halt = self.halt.take().is_some();
                 if let Some(release) = &mut self.release {
@@ -146,7 +146,7 @@ impl Record {
             (state, T::Resume(now)) => match (state, self.halt.take()) {
                 (Failed(gate), Some(halt)) => {
                     self.release.iter_mut().for_each(|it| it.since = now);
-                    Pending(gate.retried(&halt))
+                    Pending(gate.retried(&halt).into())
                 }
                 (RolledBack, _) => Passed,
                 (state, _) => state,

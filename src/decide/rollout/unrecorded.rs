@@ -41,15 +41,13 @@ impl Rollout {
         let members = clusters
             .into_iter()
             .map(|(name, inherited, consents, freeze)| {
-                (
-                    name,
-                    super::Member {
-                        inherited: Some(inherited),
-                        consents,
-                        freeze,
-                        ..Default::default()
-                    },
-                )
+                let member = super::Member {
+                    inherited: Some(inherited),
+                    consents,
+                    freeze,
+                    ..Default::default()
+                };
+                (name, member.into())
             });
         Self {
             members: members.collect(),
@@ -307,9 +305,9 @@ impl<'a> Step<'a> {
             .failures
             .extend(record.halt.iter().map(|_| name.to_owned()));
         record.state = if record.halt.is_some() {
-            State::Failed(gate)
+            State::Failed(gate.into())
         } else {
-            State::Pending(gate)
+            State::Pending(gate.into())
         };
         Ok(())
     }

@@ -118,11 +118,11 @@ pub struct ClusterRollout {
     pub remaining: usize,
     pub approved_by: Option<String>,
     pub held: Vec<Held>,
-    pub frozen: Option<Act>,
+    pub frozen: Option<Box<Act>>,
     /// A pause of this cluster alone.
-    pub paused: Option<Act>,
+    pub paused: Option<Box<Act>>,
     /// The run of `sync` that gave it `revision`, if that was ahead of its wave or from another branch.
-    pub synced: Option<Act>,
+    pub synced: Option<Box<Act>>,
     /// The pools that a freeze has not reached, or cannot.
     pub thawed: Vec<String>,
 }

@@ -73,7 +73,7 @@ fn all_in_force(request: &PageRequest, views: &Views) -> Vec<Order> {
     // A freeze waits in the hub for a cluster that does not answer.
     let clusters = rollout.iter().flat_map(|it| it.report.clusters());
     let ordered =
-        clusters.filter_map(|it| Some((&InForceKind::Freeze, it.frozen.as_ref()?, &it.name)));
+        clusters.filter_map(|it| Some((&InForceKind::Freeze, it.frozen.as_deref()?, &it.name)));
     for (kind, act, cluster) in on_clusters.chain(ordered) {
         let new = || Order {
             kind: kind.clone(),
