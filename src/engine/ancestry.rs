@@ -1,10 +1,10 @@
 //! Asks Git about the commits that the clusters' marks name. Clusters share each answer.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 
 use crate::decide::plan::{NamedCommits, marked_revisions};
 use crate::io::git::{Source, SourceError};
@@ -113,7 +113,7 @@ impl AncestryCache {
         ask: impl FnOnce(&Source, &str, &str) -> Result<bool, SourceError> + Send + 'static,
     ) -> Result<bool, String> {
         let answer = {
-            let mut answers = self.answers.lock().await;
+            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
             if answers.len() > MAX_ANSWERS {
                 answers.clear();
             }

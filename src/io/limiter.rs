@@ -71,8 +71,8 @@ impl Place<'_> {
         }
     }
 
-    /// Work that has waited too long gives the place up, and goes on. Waiting for a core does not
-    /// count, or a busy process would take on ever more.
+    /// Work that has waited too long for I/O gives the place up, and goes on. Waiting for a core
+    /// does not count, or a busy process would take on ever more.
     pub async fn run<T>(mut self, work: impl Future<Output = T>) -> T {
         let (mut work, mut left) = (pin!(work), self.limiter.longest);
         let wakeup = Arc::new(Wakeup(Notify::new()));
@@ -82,11 +82,12 @@ impl Place<'_> {
                 return done;
             }
             let since = Instant::now();
-            if timeout(left, wakeup.0.notified()).await.is_err() {
-                self.permit = None;
+            let is_woken = timeout(left, wakeup.0.notified()).await.is_ok();
+            left = left.saturating_sub(since.elapsed());
+            self.permit.take_if(|_| left.is_zero());
+            if !is_woken {
                 wakeup.0.notified().await;
             }
-            left = left.saturating_sub(since.elapsed());
             if !self.is_urgent {
                 self.limiter.wait_for_core().await;
             }

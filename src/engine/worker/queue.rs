@@ -1,6 +1,7 @@
 //! When a worker may start a pass. A commit or a timer starts one everywhere at once, and each
 //! holds several copies of its cluster's objects.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use crate::io::limiter::{ConcurrencyLimiter, Place};
@@ -24,14 +25,16 @@ impl PassQueue {
 
     /// Once a pass `becomes_urgent`, it waits only for other urgent ones.
     pub async fn place(&self, becomes_urgent: impl Future<Output = ()>) -> Place<'_> {
-        let urgent = async {
-            becomes_urgent.await;
-            self.urgent.place().await.urgent()
-        };
+        let mut routine = pin!(self.routine.place());
         tokio::select! {
             biased;
-            place = urgent => place,
-            place = self.routine.place() => place,
+            () = becomes_urgent => {}
+            place = &mut routine => return place,
+        }
+        tokio::select! {
+            biased;
+            place = self.urgent.place() => place.urgent(),
+            place = routine => place.urgent(),
         }
     }
 }
