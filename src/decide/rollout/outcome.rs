@@ -15,7 +15,7 @@ use crate::model::humanize::digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    /// These two are boxed, since a tree that is filled one by one is half empty.
+    // The values are boxed, since B-tree nodes that are filled one by one stay half empty.
     pub orders: BTreeMap<String, Box<Order>>,
     pub clusters: BTreeMap<String, Box<ClusterProgress>>,
     pub waves: Vec<WaveProgress>,

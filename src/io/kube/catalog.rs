@@ -67,7 +67,7 @@ impl Connection {
         // Each answer is megabytes, and a fleet starts together.
         static READS: ConcurrencyLimiter = ConcurrencyLimiter::new(4, Duration::from_secs(1));
         let (mut failures, mut known) = (0_u32, None);
-        // Boxed once it has a place, so that a fleet that waits takes no memory.
+        // Boxed once it has a place, so that the clusters that wait allocate no request.
         let mut read = Box::pin(READS.place().await.run(self.catalog())).await;
         loop {
             if std::mem::replace(&mut known, self.catalog.known()) != known {

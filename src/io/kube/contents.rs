@@ -125,7 +125,8 @@ mod tests {
     fn objects_are_found_by_name_in_whatever_order_they_came() {
         fn check<T: Reduced>() {
             let item = |name: &str| {
-                let json = json!({"metadata": {"name": name}}).to_string();
+                let namespace = T::NAME.map(|_| "ignored");
+                let json = json!({"metadata": {"name": name, "namespace": namespace}}).to_string();
                 Item::<T>::parse(json.as_bytes()).unwrap()
             };
             let mut contents = Contents::from(Vec::from(["d", "a", "e", "a"].map(item)));

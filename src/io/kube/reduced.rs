@@ -17,7 +17,7 @@ use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Vol
 
 /// A type that can be listed and watched. Two values that are equal are no change.
 pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// For a kind that holds its own name, which then need not be stored beside it.
+    /// For a cluster-scoped kind that holds its own name, which then need not be stored beside it.
     const NAME: Option<fn(&Self) -> &str> = None;
 
     /// Only for the kinds that make up nearly all that a cluster sends. The others are first split,
@@ -200,7 +200,7 @@ impl Identifiers {
     }
 }
 
-/// A list or an event of [`Item`]s. After a fault, the caller reads its objects one by one.
+/// A list or an event of [`Item`]s. If parsing fails, the caller reads its objects one by one.
 pub fn in_one_pass<Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
     serde_json::from_str(str::from_utf8(json).ok()?).ok()
 }
@@ -208,7 +208,7 @@ pub fn in_one_pass<Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
 impl<T: Reduced> Item<T> {
     fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
         Self {
-            name: match identifiers.namespace {
+            name: match identifiers.namespace.filter(|_| T::NAME.is_none()) {
                 Some(namespace) => format!("{namespace}/{}", identifiers.name),
                 None => identifiers.name,
             },

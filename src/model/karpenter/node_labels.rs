@@ -1,5 +1,5 @@
-//! The labels of a claim or node. Few nodes of a cluster have the same labels, but each half of
-//! them is the same on many.
+//! The labels of a claim or node. Few nodes have all their labels in common, but many share those
+//! of their pool, and many those of their machine.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
@@ -11,25 +11,25 @@ use super::{Lookup, POOL_LABEL, Pairs, Provider, label};
 #[serde(from = "Entries<'de>")]
 pub struct NodeLabels {
     /// Those that follow from its pool.
-    own: Pairs,
+    pool: Pairs,
     /// Those that follow from its instance type, capacity type and zone, in whichever cluster.
     machine: Pairs,
 }
 
 impl NodeLabels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.own.get(key).or_else(|| self.machine.get(key))
+        self.pool.get(key).or_else(|| self.machine.get(key))
     }
 
     /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.own.iter().merge(self.machine.iter())
+        self.pool.iter().merge(self.machine.iter())
     }
 
     pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
-        let [own, machine] = [&self.own, &self.machine]
+        let [pool, machine] = [&self.pool, &self.machine]
             .map(|half| Entries::from_iter(half.iter().filter(|(key, _)| is_kept(key))).into());
-        Self { own, machine }
+        Self { pool, machine }
     }
 }
 
@@ -42,7 +42,7 @@ impl Serialize for NodeLabels {
 impl From<Entries<'_>> for NodeLabels {
     fn from(mut entries: Entries<'_>) -> Self {
         Self {
-            own: entries.extract(|key, _| !describes_machine(key)).into(),
+            pool: entries.extract(|key, _| !describes_machine(key)).into(),
             machine: entries.into(),
         }
     }
@@ -80,8 +80,8 @@ mod tests {
                 NodeLabels::deserialize(labels).unwrap()
             });
         assert_eq!(
-            (&a.own, &a.machine),
-            (&same_pool.own, &same_machine.machine)
+            (&a.pool, &a.machine),
+            (&same_pool.pool, &same_machine.machine)
         );
         let found = [POOL_LABEL, family, "zone"].map(|key| a.get(key));
         assert_eq!(found, [Some("web"), Some("m5"), None]);

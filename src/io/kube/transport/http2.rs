@@ -2,7 +2,7 @@
 //!
 //! `h2` never shrinks its frame buffers, and a hub keeps thousands of connections for days. GETs
 //! and socket reads are therefore paced, so that those buffers stay small. For the same reason the
-//! server is given no table of the headers that it has sent.
+//! HPACK dynamic table for responses is disabled.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};

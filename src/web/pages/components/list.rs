@@ -318,7 +318,7 @@ fn select<'r, Row: Copy + Send + Sync>(
     let (key, is_descending) = sorting(url, id);
     if let Some(Column { value, .. }) = columns.iter().find(|it| it.key() == key) {
         let mut keyed = Vec::from_par_iter(rows.par_iter().map(|row| value(*row)).enumerate());
-        // A stable sort would copy them all.
+        // The index keeps the order stable. A stable sort would copy them all.
         keyed.par_sort_unstable_by(|(first, a), (second, b)| {
             let order = if is_descending {
                 b.compare(a)
