@@ -35,7 +35,18 @@ fn hands_over_twice(
         .map(|cluster| cluster.mark().unwrap());
     let tags = json!({"team": "web"});
     let revision = fleet.commit(json!({"tags": tags}));
+    // A leader that falls loses the entries that it has yet to store.
+    let assigned_up_to = |hub: &Hub, last: &str| {
+        wait_for("the history", || {
+            let history = hub.report("history?kind=assigned");
+            let entries = history["entries"].as_array()?.iter();
+            let entries = entries.filter(|it| it["details"]["revision"] == revision);
+            Some(Vec::from_iter(entries.map(|it| it["cluster"].clone())))
+                .filter(|names| names.contains(&json!(last)))
+        })
+    };
     await_state(&first, "dev", "replacing");
+    assigned_up_to(&first, "dev")?;
 
     first.signal(blow);
     second.await_lead();
@@ -52,6 +63,7 @@ fn hands_over_twice(
     }
     fleet.project.operate(&third, &["approve", "prod"]).exits(0);
     await_state(&second, "prod", "replacing");
+    assigned_up_to(&second, "prod")?;
 
     second.signal(blow);
     third.await_lead();
@@ -64,19 +76,7 @@ fn hands_over_twice(
         written.retain(|write| !write.contains("leases") && !write.starts_with("record"));
         assert_eq!(written, ["patch ec2nodeclasses/general"]);
     }
-    let assigned = || {
-        let history = third.report("history?kind=assigned");
-        let entries = history["entries"]
-            .as_array()?
-            .iter()
-            .filter(|it| it["details"]["revision"] == revision);
-        Some(Vec::from_iter(entries.map(|it| it["cluster"].clone())))
-            .filter(|names| names.contains(&json!("prod-2")))
-    };
-    assert_eq!(
-        wait_for("the history", assigned)?,
-        ["prod-2", "prod", "dev"]
-    );
+    assert_eq!(assigned_up_to(&third, "prod-2")?, ["prod-2", "prod", "dev"]);
     afterwards(&fleet, [first, second], &third)
 }
 
