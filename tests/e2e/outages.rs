@@ -67,8 +67,9 @@ fn a_watch_that_is_closed_at_once_is_tried_ever_less_often() -> Result {
 #[test]
 fn retry_after_is_obeyed() -> Result {
     let rig = Rig::start()?;
-    let tries = tries_of_a_watch(&rig, Verdict::Throttle(3), 2)?;
-    assert!(tries[1] - tries[0] >= Duration::from_secs(3));
+    let tries = tries_of_a_watch(&rig, Verdict::Throttle(3), 3)?;
+    // The answer to the first try can be lost with the connection that is cut.
+    assert!(tries[2] - tries[1] >= Duration::from_secs(3));
     rig.await_unknown("429");
     rig.recovers()
 }
