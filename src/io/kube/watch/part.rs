@@ -131,6 +131,8 @@ impl<T: Reduced> WatchLoop<T> {
         );
         let definition = Arc::clone(&self.duties.defined_by);
         let mut events = tokio::select! {
+            // No request is sent only to be dropped.
+            biased;
             () = definition.notified() => return Outcome::Redefined,
             events = opening => match events {
                 Ok(events) => Box::pin(events),
