@@ -1,6 +1,6 @@
 //! Replicas that share a Lease on a real API server, and a real PostgreSQL database.
 
-use fleetwright_lab::{self as lab, Kubeconfig, StandIn, User, wait_for};
+use fleetwright_lab::{self as lab, Kind, Kubeconfig, StandIn, User, wait_for};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -95,6 +95,15 @@ fn a_frozen_leader_hands_over_and_stops_when_it_thaws() -> Result {
                 && cluster_in(rollout, "prod")["state"] == "awaiting-approval"
         };
         leader.await_report("rollout", rests);
+        // The leader reports the canary's verdict before it has saved it.
+        wait_for("the canary's record", || {
+            let class = fleet.clusters[0]
+                .get(Kind::EC2_NODE_CLASS, "general")
+                .ok()?;
+            let record = class["metadata"]["annotations"]["fleetwright.dev/rollout"].as_str()?;
+            let record: Value = serde_json::from_str(record).ok()?;
+            (record["verdict"] == "passed" && record["release"]["key"] == later).then_some(())
+        })?;
         let marks = fleet
             .clusters
             .each_ref()
