@@ -110,6 +110,7 @@ impl Grant {
         };
         *delivered = Delivered {
             report,
+            // `into_iter` would reuse the allocation, with its spare capacity.
             written: outcome.written.drain(..).map(as_first_written).collect(),
             warnings: outcome.warnings,
             is_finished,

@@ -33,7 +33,7 @@ pub struct PodSampler {
 pub struct PodSample {
     pub shares: NamespaceShares,
     pub workloads: BTreeSet<ArcIntern<WorkloadId>>,
-    /// By a hash of the node's name, which takes a fifth of the memory.
+    /// By a hash of the node's name, which is smaller than the name.
     fullness: LiteMap<u64, u8>,
 }
 

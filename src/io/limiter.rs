@@ -14,7 +14,7 @@ pub struct ConcurrencyLimiter {
     /// Starts or resumes one task for each core in each round of the scheduler. The run queue thus stays short,
     /// and a request or a watch event never waits behind a whole fleet.
     per_core: LazyLock<Semaphore>,
-    /// Few new tasks wait for a core at a time, so those under way finish first and free their memory.
+    /// Limits the new tasks queued on `per_core`, so that running ones finish and free memory first.
     starting: LazyLock<Semaphore>,
     longest: Duration,
 }
@@ -95,7 +95,7 @@ impl Place<'_> {
     }
 }
 
-/// Tells the work's own wake-ups from those of its task, which include waiting for a core.
+/// A waker for the work alone. With its task's waker, the wait for a core would wake it too.
 struct Wakeup(Notify);
 
 impl Wake for Wakeup {

@@ -35,7 +35,7 @@ fn hands_over_twice(
         .map(|cluster| cluster.mark().unwrap());
     let tags = json!({"team": "web"});
     let revision = fleet.commit(json!({"tags": tags}));
-    // A leader that falls loses the entries that it has yet to store.
+    // A killed or frozen leader loses the history entries that it has yet to store.
     let assigned_up_to = |hub: &Hub, last: &str| {
         wait_for("the history", || {
             let history = hub.report("history?kind=assigned");

@@ -255,7 +255,7 @@ impl Worker {
                 .await;
             self.recorder.meters.delivered(&outcome, start.elapsed());
             if grant.is_none() {
-                // The next pass may wait behind a whole fleet, and a reply is a whole object.
+                // Each reply holds a whole object, and the next pass may be queued for a long time.
                 self.dry_runs.forget_written(&outcome.written);
             }
             let has_changed = self.conclude(desired, &outcome, watch).await;

@@ -103,7 +103,7 @@ impl<T: Reduced> Contents<T> {
 
 impl<T: Reduced> From<Vec<Item<T>>> for Contents<T> {
     fn from(mut items: Vec<Item<T>>) -> Self {
-        // In order, each goes at the end.
+        // Sorted first, so that each insert is an append.
         items.sort_by(|a, b| a.name.cmp(&b.name));
         let mut contents = Self::default();
         contents.objects.reserve_exact(items.len());

@@ -20,8 +20,8 @@ pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
     /// For a cluster-scoped kind that holds its own name, which then need not be stored beside it.
     const NAME: Option<fn(&Self) -> &str> = None;
 
-    /// Only for the kinds that make up nearly all that a cluster sends. The others are first split,
-    /// then named and then parsed, as is any list or event that fails here.
+    /// Only for the kinds that make up nearly all that a cluster sends. For other kinds, and for a
+    /// list or event that fails here, each object goes through [`Item::parse`].
     fn read_in_one_pass<'de, D: Deserializer<'de>>(_: D) -> Result<Item<Self>, D::Error> {
         Err(D::Error::custom("this kind is not read in one pass"))
     }

@@ -54,7 +54,7 @@ impl Lookup for NodeLabels {
     }
 }
 
-/// A wrong guess only costs memory.
+/// Both halves are searched, so a label in the wrong one only costs memory.
 fn describes_machine(key: &str) -> bool {
     let domain = label::domain(key);
     let is_well_known = domain == "karpenter.sh"

@@ -131,7 +131,7 @@ impl<T: Reduced> WatchLoop<T> {
         );
         let definition = Arc::clone(&self.duties.defined_by);
         let mut events = tokio::select! {
-            // No request is sent only to be dropped.
+            // A pending CRD change goes first, so that no watch is opened and then cancelled.
             biased;
             () = definition.notified() => return Outcome::Redefined,
             events = opening => match events {
