@@ -37,7 +37,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn kind(self) -> &'static str {
+    fn kind(self) -> &'a str {
         match self {
             Self::Node(_) => "node",
             Self::Other(hit) => hit.kind,
