@@ -25,6 +25,8 @@ use crate::model::karpenter::GIB;
 
 const NONE: &str = "(none)";
 const MAX_LABELS: usize = 6;
+/// How many clusters a thread adds up at a time.
+const CHUNK: usize = 64;
 
 /// One value of the dimension.
 #[derive(Default)]
@@ -142,12 +144,15 @@ fn present(request: &PageRequest, views: &[&ClusterView], by: &By) -> Groups {
             }
         }
     };
+    let of_chunk = |views: &[&ClusterView]| sum(views.iter().flat_map(of_cluster));
+    let chunks = Vec::from_par_iter(views.par_chunks(CHUNK).map(of_chunk));
+    let parts = chunks.into_iter().flatten();
+    sum(parts.map(|(name, it)| (name, it.now, it.hourly)))
+}
+
+fn sum(parts: impl Iterator<Item = (String, Option<Totals>, Option<f64>)>) -> Groups {
     let mut groups = Groups::new();
-    for (name, totals, hourly) in views
-        .par_iter()
-        .flat_map_iter(of_cluster)
-        .collect::<Vec<_>>()
-    {
+    for (name, totals, hourly) in parts {
         let group = groups.entry(name).or_default();
         totals
             .into_iter()
