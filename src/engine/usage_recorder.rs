@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::ClusterView;
 use super::pod_sampler::PodSampler;
-use crate::decide::capacity::{By, DailyUsage, UsageGroups};
+use crate::decide::capacity::{By, DailyUsage, KeptLabels, UsageGroups};
 use crate::io::store::{Store, StoreError};
 use crate::repo::fleet::Selector;
 
@@ -116,18 +116,24 @@ impl UsageRecorder {
             .min(MAX_STEP)
             .as_secs_f64();
         let day = Arc::make_mut(unsaved.days.entry(date).or_default());
+        let mut kept = KeptLabels::default();
         for view in views {
             let (usage, pods) = (
                 day.entry(view.status.name.clone()).or_default(),
                 pods.last(&view.status.name),
             );
+            usage.labels.clone_from(&view.labels);
             if view
                 .with_nodes(None, |nodes| {
-                    usage.add(nodes, pods.as_ref().map(|it| &it.shares), seconds)
+                    usage.add(
+                        nodes,
+                        pods.as_ref().map(|it| &it.shares),
+                        seconds,
+                        &mut kept,
+                    )
                 })
                 .is_none()
             {
-                usage.labels.clone_from(&view.labels);
                 usage.unknown_seconds += seconds;
             }
             tokio::task::consume_budget().await;

@@ -19,7 +19,7 @@ use crate::model::karpenter::{Catalog, Claim, Price, Quantity, label};
 pub use requests::{NodeRequests, Requests};
 pub use series::{Sample, Series};
 pub use tally::{ClusterNodes, Subtotal, Tally};
-pub use usage::{DailyUsage, NamespaceShares, Usage, UsageGroups};
+pub use usage::{DailyUsage, KeptLabels, NamespaceShares, Usage, UsageGroups};
 
 /// Said wherever a cost is shown.
 pub const ESTIMATE: &str = "an estimate, without discounts or commitments";

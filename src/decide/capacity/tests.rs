@@ -124,10 +124,11 @@ fn pods_share_a_nodes_price_by_their_requests_and_the_rest_is_idle() {
 
 #[test]
 fn a_days_usage_adds_up_by_labels_and_by_namespace_and_outlasts_the_store() {
-    let mut day = DailyUsage::default();
+    let (mut day, kept) = (DailyUsage::default(), &mut KeptLabels::default());
     with_cluster(&[By::Namespace], |cluster| {
-        day.add(cluster, None, 3600.0);
-        day.add(cluster, Some(&NamespaceShares::of(cluster)), 7200.0);
+        day.labels = cluster.labels.clone().into();
+        day.add(cluster, None, 3600.0, kept);
+        day.add(cluster, Some(&NamespaceShares::of(cluster)), 7200.0, kept);
     });
     let groups = json!(day)["nodes"].take();
     assert_eq!(groups.as_array().unwrap().len(), 2, "{groups}");

@@ -1,6 +1,6 @@
 //! Node-hours and dollars, for each cluster and day.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::AddAssign;
 
 use internment::ArcIntern;
@@ -8,11 +8,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{By, ClusterNodes, Cost, Tally};
-use crate::model::karpenter::{Claim, NodeLabels, POOL_LABEL, Price, Provider, StringMap, label};
+use crate::model::karpenter::{
+    Claim, NodeLabels, POOL_LABEL, Pairs, Price, Provider, StringMap, label,
+};
 
 /// A pool that gives its nodes random labels must not fill the store.
 const MAX_GROUPS: usize = 200;
 const MAX_NAMESPACES: usize = 500;
+/// Machines repeat across a fleet, but each cluster can add pools with labels of its own.
+const MAX_MEMOIZED: usize = 4096;
 const OTHER: &str = "(other)";
 
 /// One cluster's day. It is stored as JSON, so a field is only ever added, with a default.
@@ -52,6 +56,24 @@ fn is_kept(provider: &Provider, key: &str) -> bool {
         || (provider.is_custom(key) && key != label::HOSTNAME)
 }
 
+/// Memoizes the labels that [`is_kept`], by provider: most claims share theirs with others.
+#[derive(Default)]
+pub struct KeptLabels(HashMap<(&'static str, Pairs), Pairs>);
+
+impl KeptLabels {
+    fn of(&mut self, claim: &Claim) -> NodeLabels {
+        if self.0.len() >= MAX_MEMOIZED {
+            self.0.clear();
+        }
+        let class = claim.spec.node_class_ref.as_ref();
+        let provider = Provider::of_group(class.map_or("", |it| &it.kind.group));
+        claim.metadata.labels.filtered(|half| {
+            let kept = self.0.entry((provider.group, half.clone()));
+            (kept.or_insert_with(|| half.only(|key| is_kept(provider, key)))).clone()
+        })
+    }
+}
+
 impl NamespaceShares {
     pub fn of(cluster: ClusterNodes<'_>) -> Self {
         let mut tally = Tally::new(vec![By::Namespace]);
@@ -73,15 +95,15 @@ impl DailyUsage {
         cluster: ClusterNodes<'_>,
         shares: Option<&NamespaceShares>,
         seconds: f64,
+        kept: &mut KeptLabels,
     ) {
         let (hours, mut dollars) = (seconds / 3600.0, 0.0);
-        self.labels = cluster.labels.clone().into();
         self.seconds += seconds;
         for claim in cluster.claims.iter().filter(|it| it.is_launched()) {
             let price = Cost::of(claim, cluster.prices).usd_per_hour;
             let usd = price.map_or(0.0, Price::dollars) * hours;
             dollars += usd;
-            *self.group_of(claim) += Usage {
+            *self.group_of(kept.of(claim)) += Usage {
                 node_hours: hours,
                 vcpu_hours: claim.capacity("cpu").to_f64() * hours,
                 unpriced_node_hours: if price.is_none() { hours } else { 0.0 },
@@ -98,18 +120,10 @@ impl DailyUsage {
         }
     }
 
-    fn group_of(&mut self, claim: &Claim) -> &mut Usage {
-        let provider = Provider::of_group(
-            claim
-                .spec
-                .node_class_ref
-                .as_ref()
-                .map_or("", |it| &it.kind.group),
-        );
-        let mut labels = claim.metadata.labels.only(|key| is_kept(provider, key));
+    fn group_of(&mut self, mut labels: NodeLabels) -> &mut Usage {
         let position = |labels: &_| self.nodes.iter().position(|(other, _)| other == labels);
         if self.nodes.len() >= MAX_GROUPS && position(&labels).is_none() {
-            labels = labels.only(|key| key == POOL_LABEL);
+            labels = labels.filtered(|half| half.only(|key| key == POOL_LABEL));
         }
         let at = position(&labels).unwrap_or_else(|| {
             self.nodes.push((labels, Usage::default()));

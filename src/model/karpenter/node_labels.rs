@@ -26,10 +26,12 @@ impl NodeLabels {
         self.pool.iter().merge(self.machine.iter())
     }
 
-    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
-        let [pool, machine] = [&self.pool, &self.machine]
-            .map(|half| Entries::from_iter(half.iter().filter(|(key, _)| is_kept(key))).into());
-        Self { pool, machine }
+    /// Filters each half, so that the caller can memoize what nodes share.
+    pub fn filtered(&self, mut filter: impl FnMut(&Pairs) -> Pairs) -> Self {
+        Self {
+            pool: filter(&self.pool),
+            machine: filter(&self.machine),
+        }
     }
 }
 

@@ -1,9 +1,8 @@
 //! Text that is kept once, however many objects have it. A hundred thousand nodes have only a few
 //! thousand labels between them.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 
 use internment::ArcIntern;
@@ -62,15 +61,12 @@ impl fmt::Display for Text {
 pub struct Pairs(Option<ArcIntern<Joined>>);
 
 /// A map as one string, so that it can be looked up with no allocation.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Joined {
-    /// Each key and value, followed by [`END`].
     text: Box<str>,
+    /// Where each key and its value end.
     ends: Box<[[u32; 2]]>,
 }
-
-/// No label can have it, and an annotation's is replaced.
-const END: char = '\0';
 
 impl Pairs {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -87,6 +83,24 @@ impl Pairs {
                 .map(|(key, value)| (&it.text[key], &it.text[value]))
         })
     }
+
+    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        Self::of_sorted(&Vec::from_iter(self.iter().filter(|(key, _)| is_kept(key))))
+    }
+
+    fn of_sorted<S: Deref<Target = str>>(entries: &[(S, S)]) -> Self {
+        let lengths = entries.iter().map(|(key, value)| key.len() + value.len());
+        let mut text = String::with_capacity(lengths.sum());
+        let mut append = |part: &str| {
+            text += part;
+            text.len() as u32
+        };
+        let ends = entries
+            .iter()
+            .map(|(key, value)| [append(key), append(value)]);
+        let (ends, text) = (ends.collect(), text.into());
+        Self((!entries.is_empty()).then(|| ArcIntern::new(Joined { text, ends })))
+    }
 }
 
 /// A map as it was read, before it is interned.
@@ -96,8 +110,9 @@ pub(super) struct Entries<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 impl Entries<'_> {
     /// Takes out the entries that match.
     pub fn extract(&mut self, matches: impl Fn(&str, &str) -> bool) -> Self {
-        let found = self.0.extract_if(.., |(key, value)| matches(key, value));
-        Self(found.collect())
+        let mut found = Vec::with_capacity(self.0.len());
+        found.extend(self.0.extract_if(.., |(key, value)| matches(key, value)));
+        Self(found)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,27 +120,10 @@ impl Entries<'_> {
     }
 }
 
-impl<'a> FromIterator<(&'a str, &'a str)> for Entries<'a> {
-    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(entries: I) -> Self {
-        let entries = entries.into_iter();
-        Self(
-            entries
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-        )
-    }
-}
-
 impl From<Entries<'_>> for Pairs {
     fn from(Entries(mut entries): Entries<'_>) -> Self {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
-        let parts = || entries.iter().flat_map(|(key, value)| [key, value]);
-        let mut text = String::with_capacity(parts().map(|it| it.len() + 1).sum());
-        for part in parts() {
-            text += part;
-            text.push(END);
-        }
-        Self((!text.is_empty()).then(|| ArcIntern::from_ref(text.as_str())))
+        Self::of_sorted(&entries)
     }
 }
 
@@ -134,33 +132,8 @@ impl Joined {
         let mut next = 0;
         self.ends.iter().map(move |ends| {
             let [key, value] = ends.map(|it| it as usize);
-            (std::mem::replace(&mut next, value + 1)..key, key + 1..value)
+            (std::mem::replace(&mut next, value)..key, key..value)
         })
-    }
-}
-
-impl From<&str> for Joined {
-    fn from(text: &str) -> Self {
-        let ends = (0..)
-            .zip(text.bytes())
-            .filter(|(_, byte)| char::from(*byte) == END);
-        let ends = Vec::from_iter(ends.map(|(at, _)| at));
-        Self {
-            text: text.into(),
-            ends: ends.as_chunks().0.into(),
-        }
-    }
-}
-
-impl Borrow<str> for Joined {
-    fn borrow(&self) -> &str {
-        &self.text
-    }
-}
-
-impl Hash for Joined {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.text.hash(state);
     }
 }
 
@@ -209,13 +182,12 @@ impl<'de> Visitor<'de> for Scalar<'de> {
         f.write_str("a string or a number")
     }
 
-    /// JSON has [`END`] only as an escape, and text with one is not borrowed.
     fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self, E> {
         Ok(Self(text.into()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(text.replace(END, "\u{fffd}").into()))
+        Ok(Self(text.to_owned().into()))
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Self, E> {
@@ -264,12 +236,13 @@ mod tests {
             read(r#"{"a/b": "", "a/c": "\"\u0000é", "cpu": "2", "pods": "58"}"#),
         );
         let found = ["a/b", "a/c", "cpu", "pods", "a", "2"].map(|key| first.get(key));
-        let expected = ["", "\"\u{fffd}é", "2", "58"].map(Some);
+        let expected = ["", "\"\0é", "2", "58"].map(Some);
         assert_eq!(found[..], [&expected[..], &[None, None]].concat());
         assert!((first.iter().map(|it| it.0)).eq(["a/b", "a/c", "cpu", "pods"]));
         assert!(std::ptr::eq(
             first.get("cpu").unwrap(),
             second.get("cpu").unwrap()
         ));
+        assert_ne!(read(r#"{"a": "bc"}"#), read(r#"{"ab": "c"}"#));
     }
 }
