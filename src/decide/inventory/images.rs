@@ -53,17 +53,12 @@ impl ClassImages {
             match claim
                 .spec
                 .node_class_ref
-                .as_deref()
+                .as_ref()
                 .and_then(|id| claims.get_mut(id))
             {
                 Some(of_class) => of_class.push(&**claim),
                 None => {
-                    let id = claim
-                        .spec
-                        .node_class_ref
-                        .as_deref()
-                        .cloned()
-                        .or_else(of_pool);
+                    let id = claim.spec.node_class_ref.as_ref().cloned().or_else(of_pool);
                     id.into_iter()
                         .for_each(|id| claims.entry(id).or_default().push(&**claim));
                 }

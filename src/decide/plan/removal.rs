@@ -148,7 +148,7 @@ fn remove_unused<'a>(
     }
     let claims = context.observed.claims.as_ref().map_err(Clone::clone)?;
     let claims = claims.values();
-    let claims = claims.filter(|claim| claim.spec.node_class_ref.as_deref() == Some(&id));
+    let claims = claims.filter(|claim| claim.spec.node_class_ref.as_ref() == Some(&id));
     Ok(match claims.count() {
         0 if later => Next::Later,
         0 => write(context, live, Phase::DeleteClasses, request::delete(live)),

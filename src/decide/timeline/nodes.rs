@@ -120,7 +120,7 @@ fn ready_at(claim: &Claim) -> Option<Timestamp> {
 fn launch(claim: &Claim, now: Timestamp) -> Entry {
     let (born, ready) = (claim.metadata.creation_timestamp.get(), ready_at(claim));
     let label = |key| label::value(&claim.metadata.labels, key).map(Into::into);
-    let requests = claim.spec.resources.requests.iter();
+    let requests = claim.requests.iter();
     let launch = Launch {
         claim: claim.name().into(),
         node: claim.status.node_name.as_deref().map(Into::into),

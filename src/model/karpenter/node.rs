@@ -80,42 +80,45 @@ impl From<ServedMetadata<'_>> for NodeMetadata {
 #[serde(from = "ServedClaim<'de>")]
 pub struct Claim {
     pub metadata: NodeMetadata,
-    pub spec: ClaimSpec,
+    /// Without its requests, so that the claims of a pool can share it.
+    pub spec: ArcIntern<ClaimSpec>,
+    /// Of the pods that it was made for.
+    pub requests: Pairs,
     pub status: ClaimStatus,
 }
 
 impl From<ServedClaim<'_>> for Claim {
-    fn from(served: ServedClaim<'_>) -> Self {
+    fn from(mut served: ServedClaim<'_>) -> Self {
         Self {
             metadata: served.metadata.into(),
-            spec: served.spec,
+            requests: std::mem::take(&mut served.spec.resources.requests),
+            spec: served.spec.into(),
             status: served.status,
         }
     }
 }
 
 /// A claim's `spec`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
     /// `None` on v1beta1, whose references have no group.
     #[serde(deserialize_with = "complete_reference")]
-    pub node_class_ref: Option<ArcIntern<ObjectId>>,
+    pub node_class_ref: Option<ObjectId>,
     /// As its pool had it when the claim was made.
-    pub termination_grace_period: Option<Text>,
-    pub expire_after: Option<Text>,
-    pub resources: ClaimResources,
+    pub termination_grace_period: Option<String>,
+    pub expire_after: Option<String>,
+    resources: ClaimResources,
     /// How many instance types Karpenter left the provider to choose from, if it listed them.
     #[serde(rename = "requirements", deserialize_with = "count_instance_types")]
     pub types_allowed: Option<u32>,
 }
 
 /// A claim's `spec.resources`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub struct ClaimResources {
-    /// Of the pods that it was made for.
-    pub requests: Pairs,
+struct ClaimResources {
+    requests: Pairs,
 }
 
 /// A claim's `status`.
@@ -287,10 +290,8 @@ impl Node {
 
 fn complete_reference<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
-) -> Result<Option<ArcIntern<ObjectId>>, D::Error> {
-    Ok(ObjectId::deserialize(Value::deserialize(deserializer)?)
-        .ok()
-        .map(ArcIntern::new))
+) -> Result<Option<ObjectId>, D::Error> {
+    Ok(ObjectId::deserialize(Value::deserialize(deserializer)?).ok())
 }
 
 fn count_instance_types<'de, D: serde::Deserializer<'de>>(
@@ -318,6 +319,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn claims_share_a_spec_whatever_they_request() {
+        let [a, b] = ["1", "2"].map(|cpu| {
+            let spec = json!({"expireAfter": "720h", "resources": {"requests": {"cpu": cpu}}});
+            Claim::deserialize(json!({"metadata": {"name": cpu}, "spec": spec})).unwrap()
+        });
+        assert!(std::ptr::eq(&*a.spec, &*b.spec));
+        assert_eq!(a.spec.expire_after.as_deref(), Some("720h"));
+        assert_eq!(
+            [&a, &b].map(|it| it.requests.get("cpu")),
+            ["1", "2"].map(Some)
+        );
+    }
 
     #[test]
     fn a_node_has_its_hostname_label_only_as_the_server_gave_it() {

@@ -6,27 +6,34 @@ use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-/// An `Option<Timestamp>` at a third of the size, to the microsecond. A node has about eight.
+/// An `Option<Timestamp>` in four bytes: a node has about eight. Like Kubernetes, it keeps whole
+/// seconds. A time before 1970 or after 2106 becomes the nearest that fits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<Timestamp>")]
-pub struct CompactTime(i64);
+pub struct CompactTime(u32);
 
 impl CompactTime {
+    const NONE: Self = Self(u32::MAX);
+
     pub fn get(self) -> Option<Timestamp> {
-        Timestamp::from_microsecond(self.0).ok()
+        let time = Timestamp::from_second(self.0.into()).ok();
+        time.filter(|_| self != Self::NONE)
     }
 }
 
 impl From<Option<Timestamp>> for CompactTime {
     fn from(time: Option<Timestamp>) -> Self {
-        // No timestamp is that early.
-        Self(time.map_or(i64::MIN, Timestamp::as_microsecond))
+        let latest = i64::from(Self::NONE.0) - 1;
+        time.map_or(
+            Self::NONE,
+            |it| Self(it.as_second().clamp(0, latest) as u32),
+        )
     }
 }
 
 impl Default for CompactTime {
     fn default() -> Self {
-        None.into()
+        Self::NONE
     }
 }
 
@@ -52,15 +59,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_time_or_none_comes_back() {
-        let given = [
-            "2026-01-02T03:04:05.678901Z",
-            "1970-01-01T00:00:00Z",
-            "0001-01-01T00:00:00Z",
-            "",
-        ];
-        for time in given.map(|it| it.parse::<Timestamp>().ok()) {
-            assert_eq!(CompactTime::from(time).get(), time);
+    fn a_time_comes_back_to_the_second_and_never_as_none() {
+        for (given, kept) in [
+            ("2026-01-02T03:04:05.678901Z", "2026-01-02T03:04:05Z"),
+            ("1970-01-01T00:00:00Z", "1970-01-01T00:00:00Z"),
+            ("0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"),
+            ("9000-01-01T00:00:00Z", "2106-02-07T06:28:14Z"),
+            ("", ""),
+        ] {
+            let [given, kept] = [given, kept].map(|it| it.parse::<Timestamp>().ok());
+            assert_eq!(CompactTime::from(given).get(), kept);
         }
     }
 }
