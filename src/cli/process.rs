@@ -18,7 +18,9 @@ pub fn prepare(shared: &Shared) {
 }
 
 pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    block_on_with(Builder::new_multi_thread(), command)
+    let mut builder = Builder::new_multi_thread();
+    builder.on_thread_park(crate::io::batching::before_parking);
+    block_on_with(builder, command)
 }
 
 /// For what only waits on sockets, and must stay small on a machine of many cores.

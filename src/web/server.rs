@@ -26,6 +26,7 @@ use tower::{Layer, ServiceExt};
 
 use super::access::{Peer, lock};
 use super::{WebState, guard, routes};
+use crate::io::batching;
 use crate::io::reload::Reloading;
 
 const MAX_CONNECTIONS: usize = 1024;
@@ -97,6 +98,7 @@ pub async fn accept(
         match listener.accept().await {
             Ok((socket, from)) => {
                 if let Some(place) = places.take(from.ip()) {
+                    batching::note_request();
                     socket.set_nodelay(true).ok();
                     return (socket, place);
                 }
@@ -134,6 +136,7 @@ async fn converse(
     let routes = Extension(Peer(place.from)).layer(router);
     let (opened, requested) = (Instant::now(), &Notify::new());
     let service = service_fn(move |request| {
+        batching::note_request();
         requested.notify_one();
         routes.clone().oneshot(request).map_ok(move |mut response| {
             let is_upgrade = response.status().is_informational();

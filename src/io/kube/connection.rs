@@ -14,7 +14,8 @@ use super::access::{Cluster, User};
 use super::agent::AgentLinks;
 use super::auth::Reread;
 use super::catalog::CatalogCache;
-use super::transport::{Body, ProxyVariables, Transport};
+use super::transport::{Body, ProxyVariables, Streaming, Transport};
+use crate::io::batching;
 use crate::io::fence::Fence;
 use crate::io::outbound::retry_after;
 use crate::model::cluster::ClusterError;
@@ -94,6 +95,9 @@ impl Connection {
         let request = request
             .body(Bytes::from(body))
             .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
+        if !matches!(request.extensions().get(), Some(Streaming::Watch)) {
+            batching::note_request();
+        }
         self.transport.send(request).await
     }
 }

@@ -43,13 +43,12 @@ impl Statement {
     }
 
     /// Binds the next parameter.
-    pub fn text(mut self, value: impl Into<String>) -> Self {
-        self.parameters.push(Parameter::Text(Some(value.into())));
-        self
+    pub fn text(self, value: impl Into<String>) -> Self {
+        self.text_or_null(Some(value))
     }
 
     /// Binds the next parameter.
-    pub fn text_or_null(mut self, value: Option<&str>) -> Self {
+    pub fn text_or_null(mut self, value: Option<impl Into<String>>) -> Self {
         self.parameters.push(Parameter::Text(value.map(Into::into)));
         self
     }
@@ -121,6 +120,7 @@ impl Pool {
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
+        crate::io::batching::note_request();
         match self {
             Self::Sqlite(pool) => pool.begin().await.map(Transaction::Sqlite),
             Self::Postgres(pool, begin) => pool
