@@ -23,6 +23,7 @@ mod observe;
 mod packed;
 mod permission;
 mod reduced;
+mod timer;
 mod transport;
 mod watch;
 mod workloads;

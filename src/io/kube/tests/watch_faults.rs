@@ -141,3 +141,25 @@ async fn discovery_notices_an_outage_that_open_http1_watches_hide() {
     is_down.store(false, Ordering::SeqCst);
     until_whole(&watch).await;
 }
+
+#[tokio::test]
+async fn a_panic_makes_one_collection_unknown_and_spares_the_others() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Panics;
+    impl reduced::Reduced for Panics {
+        fn read(_: &[u8]) -> serde_json::Result<Arc<Self>> {
+            panic!("on purpose")
+        }
+    }
+    let script = |request: &_| {
+        (is_for_claims(request) && !is_watch(request)).then(|| list("1", &[claim("a")]))
+    };
+    let server = Imitation::start(script).await;
+    let connection = connect(server.context());
+    let watch = connection.watch(CancellationToken::new());
+    let claims = collection::Collection::built_in("/apis/karpenter.sh/v1", "nodeclaims");
+    let part = watch.follow::<Panics>(&connection, claims);
+    let has_both = |view: Knowledge<_>| is_whole(&view.ok()?).then(|| part.store().knowledge())?;
+    let cause = until(&watch, has_both).await.unwrap_err().cause;
+    assert_eq!(cause, "cannot read nodeclaims: its watch panicked");
+}

@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::dial::Stream;
 use crate::io::kube::lock;
+use crate::io::kube::timer::coalesce;
 
 /// Together these notice a silent link within 25 seconds.
 const PING_AFTER: Duration = Duration::from_secs(15);
@@ -157,7 +158,7 @@ impl Shared {
 async fn until_silent(pings: Option<PingPong>, shared: &Shared) -> Option<()> {
     let mut pings = pings?;
     loop {
-        let due = *lock(&shared.last_read) + PING_AFTER;
+        let due = coalesce(*lock(&shared.last_read) + PING_AFTER);
         if Instant::now() < due {
             sleep_until(due).await;
             continue;

@@ -1,7 +1,7 @@
 //! Follows a cluster for as long as it is wanted.
 //!
 //! One task repeats discovery, which says both what to follow and whether the cluster is there.
-//! Each collection has a task of its own that lists and watches it into a store. A reader gets a
+//! A second task lists and watches all the collections, each into a store. A reader gets a
 //! snapshot of the stores, and a signal when they change.
 
 mod backoff;
@@ -10,9 +10,10 @@ mod machine;
 mod part;
 mod parts;
 mod store;
+mod task;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -26,9 +27,11 @@ use tracing::Instrument;
 
 use self::part::{Part, WatchOptions};
 use self::parts::Parts;
+use self::task::SharedTask;
 use super::catalog::CatalogCache;
 use super::collection::Collection;
 use super::discovery::Served;
+use super::timer::coalesce;
 use super::{Connection, Packed, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
@@ -64,9 +67,9 @@ impl PodWatch {
     }
 }
 
-/// What a cluster's tasks tell each other.
-#[derive(Default)]
+/// What a cluster's parts, supervisor and reader share.
 struct Signals {
+    task: SharedTask,
     changed: Notify,
     /// A part has had its first answer.
     answered: Notify,
@@ -77,6 +80,17 @@ struct Signals {
 }
 
 impl Signals {
+    fn new() -> Self {
+        Self {
+            task: SharedTask::spawn(),
+            changed: Notify::new(),
+            answered: Notify::new(),
+            doubt: Notify::new(),
+            heard: Mutex::default(),
+            kubernetes_version: Mutex::default(),
+        }
+    }
+
     fn hear(&self) {
         *lock(&self.heard) = Some(Timestamp::now());
     }
@@ -140,7 +154,7 @@ impl Connection {
     /// Starts to follow all that [`Scope::Health`](super::Scope::Health) reads, until `cancel` fires.
     /// Its tasks log in the caller's span.
     pub fn watch(&self, cancel: CancellationToken) -> Watch {
-        let (view, signals) = (Arc::<Mutex<View>>::default(), Arc::<Signals>::default());
+        let (view, signals) = (Arc::<Mutex<View>>::default(), Arc::new(Signals::new()));
         let mut supervisor = Supervisor {
             connection: self.clone(),
             view: view.clone(),
@@ -206,6 +220,20 @@ impl Watch {
         Some(self.picture()?.observed)
     }
 
+    #[cfg(test)]
+    pub fn follow<T: super::reduced::Reduced>(
+        &self,
+        connection: &Connection,
+        collection: Collection,
+    ) -> Part<T> {
+        Part::start(
+            connection,
+            &self.signals,
+            collection,
+            WatchOptions::default(),
+        )
+    }
+
     /// The `resourceVersion` of each pool, class and overlay that can be read, if the cluster can.
     pub fn versions(&self) -> Option<BTreeMap<ObjectId, String>> {
         let mut view = lock(&self.view);
@@ -265,9 +293,8 @@ impl Supervisor {
                     }
                     self.follow_catalog();
                     sleep(MIN_REDISCOVERY).await;
-                    timeout_at(on_the_beat(period), self.signals.doubt.notified())
-                        .await
-                        .ok();
+                    let due = coalesce(Instant::now() + period);
+                    timeout_at(due, self.signals.doubt.notified()).await.ok();
                 }
                 Err(error) => {
                     failures = failures.saturating_add(1);
@@ -371,11 +398,4 @@ impl Supervisor {
             self.signals.changed.notify_one();
         }
     }
-}
-
-/// After `period`, less up to a second. Waking costs more than asking, so a fleet asks in batches.
-fn on_the_beat(period: Duration) -> Instant {
-    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let due = Instant::now() + period;
-    due - Duration::from_nanos(due.duration_since(*FIRST_BEAT).subsec_nanos().into())
 }

@@ -1,20 +1,21 @@
 //! Keeps one collection current: carries out what the [`Machine`] decides.
 
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use http::StatusCode;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 use super::Signals;
 use super::events::Event;
 use super::machine::{Call, Machine, Outcome, PROVEN_AFTER, Verdict};
 use super::store::{Store, Update};
+use super::task::Running;
+use crate::io::batching;
 use crate::io::kube::collection::Collection;
 use crate::io::kube::reduced::Reduced;
 use crate::io::kube::{Connection, lock};
@@ -22,6 +23,8 @@ use crate::model::cluster::{ClusterError, UnknownKind};
 
 /// Seconds. Random, so that a fleet's watches do not all end together.
 const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
+/// Events.
+const YIELD_EVERY: u32 = 64;
 
 /// What one part does besides keeping its objects.
 #[derive(Default)]
@@ -37,7 +40,7 @@ pub struct WatchOptions {
 /// A collection that is being followed, until this is dropped.
 pub struct Part<T> {
     store: Arc<Mutex<Store<T>>>,
-    _task: AbortOnDropHandle<()>,
+    _running: Running,
 }
 
 impl<T: Reduced> Part<T> {
@@ -60,11 +63,16 @@ impl<T: Reduced> Part<T> {
             bytes_left: 0,
             version: String::new(),
         };
-        // An `async fn` has room for each argument twice, and a fleet has 140,000 of these tasks.
-        let task = tokio::spawn(async move { follower.run().await }.in_current_span());
+        // An `async fn` has room for each argument twice, and a fleet has 140,000 of these.
+        let follow = async move {
+            // A panic must neither end the task's other watches nor leave this one looking current.
+            AssertUnwindSafe(follower.run()).catch_unwind().await.ok();
+            let resource = follower.collection.resource.as_str();
+            follower.fail(ClusterError::malformed(resource, "its watch panicked"));
+        };
         Self {
             store,
-            _task: AbortOnDropHandle::new(task),
+            _running: signals.task.run(follow),
         }
     }
 
@@ -99,7 +107,7 @@ impl<T: Reduced> WatchLoop<T> {
                 let step = machine.step(outcome, fastrand::f64());
                 match step.verdict {
                     Verdict::Unchanged => {}
-                    Verdict::Current => self.update(Update::Current),
+                    Verdict::Current => _ = self.update(Update::Current),
                     Verdict::Unknown(error) => self.fail(error),
                 }
                 call = step.next;
@@ -110,7 +118,7 @@ impl<T: Reduced> WatchLoop<T> {
     }
 
     async fn list(&mut self) -> Outcome {
-        // Boxed, or the task would keep room for a whole request while it only watches.
+        // Boxed, or the future would keep room for a whole request while it only watches.
         match Box::pin(self.connection.list(&self.collection)).await {
             Ok(listing) => {
                 self.signals.hear();
@@ -142,7 +150,7 @@ impl<T: Reduced> WatchLoop<T> {
         let opened = Instant::now();
         // Fires at `PROVEN_AFTER`, and then at the watch's deadline.
         let mut timer = pin!(sleep(PROVEN_AFTER));
-        let mut is_proven = false;
+        let (mut is_proven, mut handled) = (false, 0_u32);
         let error = loop {
             tokio::select! {
                 biased;
@@ -164,8 +172,11 @@ impl<T: Reduced> WatchLoop<T> {
             if self.bytes_left == 0 {
                 break None;
             }
-            // A storm of buffered events must not keep the thread from other clusters.
-            tokio::task::consume_budget().await;
+            // A storm must not starve other watches. Those of a cluster share one task's budget.
+            handled = (handled + 1) % YIELD_EVERY;
+            if handled == 0 {
+                tokio::task::yield_now().await;
+            }
         };
         self.ended(opened.elapsed(), error)
     }
@@ -183,16 +194,22 @@ impl<T: Reduced> WatchLoop<T> {
         if let Event::Put(_, size) | Event::Deleted(_, size) = event {
             self.bytes_left = self.bytes_left.saturating_sub(size);
         }
-        match event {
-            Event::Bookmark(version) => self.version = version,
+        let is_news = match event {
+            Event::Bookmark(version) => {
+                self.version = version;
+                false
+            }
             Event::Put(item, _) => {
                 self.version.clone_from(&item.resource_version);
-                self.update(Update::Put(item));
+                self.update(Update::Put(item))
             }
             Event::Deleted(item, _) => {
                 self.version.clone_from(&item.resource_version);
-                self.update(Update::Deleted(item));
+                self.update(Update::Deleted(item))
             }
+        };
+        if !is_news {
+            batching::note_heartbeat();
         }
     }
 
@@ -211,11 +228,13 @@ impl<T: Reduced> WatchLoop<T> {
         }
     }
 
-    fn update(&self, update: Update<T>) {
+    /// Rehandled whether that is news.
+    fn update(&self, update: Update<T>) -> bool {
         let heard = self.signals.last_heard();
         let mut store = lock(&self.store);
         let was_answered = store.is_answered();
-        if store.apply(update, heard) {
+        let is_news = store.apply(update, heard);
+        if is_news {
             self.signals.changed.notify_one();
             if !was_answered {
                 self.signals.answered.notify_one();
@@ -224,5 +243,6 @@ impl<T: Reduced> WatchLoop<T> {
                 objects.notify_one();
             }
         }
+        is_news
     }
 }
