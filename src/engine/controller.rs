@@ -30,6 +30,8 @@ const AT_REST: Duration = Duration::from_secs(5);
 /// Between two steps, however long one takes.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
+/// A save takes about a kilobyte for each cluster, so a larger fleet saves less often.
+const CLUSTERS_SAVED_A_SECOND: u32 = 1000;
 
 /// The controller's end of the Git poller.
 pub struct Releases {
@@ -142,8 +144,12 @@ impl RolloutController {
         }
         let events = self.step().await;
         let deciding = start.elapsed();
-        // A replica that takes over must not go back to an older commit.
-        let is_urgent = self.saved_newest.as_deref() != self.newest_commit();
+        // A replica that takes over must not go back to an older commit, or miss a failure.
+        let has_failed = events
+            .iter()
+            .flatten()
+            .any(|it| it.kind == EventKind::Failed);
+        let is_urgent = has_failed || self.saved_newest.as_deref() != self.newest_commit();
         if is_urgent || self.save_at.is_some_and(|time| time <= Instant::now()) {
             self.save().await;
         }
@@ -298,7 +304,9 @@ impl RolloutController {
         let (start, newest) = (Instant::now(), self.saved_newest.as_deref());
         let saved = rollout_store::save(&self.fleet_state.store, &self.rollout, newest);
         let is_saved = saved.await.is_ok();
-        self.next_save = Instant::now() + (start.elapsed() * 9).max(SAVE_EVERY);
+        let clusters = self.outcome.clusters.len() as u32;
+        let interval = SAVE_EVERY * clusters.div_ceil(CLUSTERS_SAVED_A_SECOND).max(1);
+        self.next_save = Instant::now() + interval.max(start.elapsed() * 9);
         self.save_at = (!is_saved).then_some(self.next_save + AT_REST);
     }
 
