@@ -86,12 +86,13 @@ pub async fn run(shared: &Shared, args: &HubArgs) -> Result<Verdict, Error> {
             stop: stop.clone(),
         };
         tokio::spawn(web::serve(listener, site));
-        hub.run(stop.clone()).await
+        // This and `lead` are boxed, or the callers' frames hold two megabytes of copies.
+        Box::pin(hub.run(stop.clone())).await
     };
     let result = tokio::select! {
         biased;
         reason = fence.closed() => return Err(HubError::Deposed(reason).into()),
-        result = lead => result,
+        result = Box::pin(lead) => result,
     };
     fence.close("it has stopped");
     drop(renewal);
