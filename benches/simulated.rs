@@ -121,9 +121,12 @@ impl Scene {
         Ok(done.last_write.duration_since(start).unsigned_abs())
     }
 
-    pub fn edits(&self) -> Result<()> {
+    pub fn edits(&self, gap: Duration) -> Result<()> {
         let clusters = self.fleet.clusters;
-        let edits = (0..EDITS).map(|_| self.edit(fastrand::usize(..clusters)));
+        let edits = (0..EDITS).map(|_| {
+            sleep(gap);
+            self.edit(fastrand::usize(..clusters))
+        });
         let mut edits = edits.collect::<Result<Vec<_>>>()?;
         edits.sort();
         under(
@@ -180,12 +183,13 @@ pub fn run() -> Result<()> {
         "the hub's CPU time: {at_start:.1?} to start, and {a_push:.1?} for a push and all that follows"
     );
 
-    large.edits()?;
     large.at_rest("hub at rest, silent clusters")?;
     large.simulator.start_heartbeats()?;
     // A Lease that appears is news.
     sleep(seconds(5));
     large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
+    // Each finds the hub idle among heartbeats, when it polls its sockets least often.
+    large.edits(Duration::from_millis(100))?;
     // Last, since looking at a cluster makes the hub list its pods.
     let largest = large.pages()?;
     row(

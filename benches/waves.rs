@@ -8,49 +8,72 @@ use anyhow::{Result, ensure};
 
 use crate::fleet::Form;
 use crate::simulated::Scene;
-use crate::{process, row};
+use crate::{RUNS, process, row};
 
 const NODES_EACH: usize = 20;
 
+/// What a hub used, over its start and one commit.
+#[derive(Clone, Copy)]
+struct Cost {
+    cpu_seconds: f64,
+    peak_mib: f64,
+}
+
 pub fn run() -> Result<()> {
-    let (_, small) = rolled_out(1000)?;
-    let (scene, (_, hub)) = rolled_out(3000)?;
+    let (scene, hub) = rolled_out(3000)?;
     let sync = peak_of_sync(scene)?;
     row(
         "sync in waves, 3000 clusters, memory",
-        format!("{sync:.0} MiB; the hub {hub:.0} MiB"),
+        format!("{sync:.0} MiB; the hub {:.0} MiB", hub.peak_mib),
         "no more than the hub",
-        sync <= hub,
+        sync <= hub.peak_mib,
     );
 
-    let (scene, (cpu, memory)) = rolled_out(10_000)?;
-    row(
-        "hub memory at peak, 10000 clusters",
-        format!("{memory:.0} MiB"),
-        "under 1536 MiB",
-        memory < 1536.0,
-    );
-    let ratios = [cpu / small.0, memory / small.1];
+    // A small run is short, and a shared machine's speed drifts, so they surround the large one.
+    let small_runs = |runs| (0..runs).map(|_| rolled_out(1000).map(|(_, cost)| cost));
+    let before = Vec::from_iter(small_runs(RUNS / 2));
+    let large = ten_thousand()?;
+    let small = before.into_iter().chain(small_runs(RUNS.div_ceil(2)));
+    let small = small.collect::<Result<Vec<_>>>()?;
+    let ratio = |figure: fn(&Cost) -> f64| {
+        let mut figures = Vec::from_iter(small.iter().map(figure));
+        figures.sort_by(f64::total_cmp);
+        figure(&large) / figures[RUNS / 2]
+    };
+    let (cpu, memory) = (ratio(|it| it.cpu_seconds), ratio(|it| it.peak_mib));
     row(
         "ten times the clusters in waves, 1000 to 10000",
-        format!("CPU {:.1} times; memory {:.1} times", ratios[0], ratios[1]),
+        format!("CPU {cpu:.1} times; memory {memory:.1} times"),
         "at most 11 times",
-        ratios.iter().all(|it| *it <= 11.0),
+        cpu.max(memory) <= 11.0,
     );
-    scene.edits()?;
-    scene.pages().map(drop)
+    Ok(())
 }
 
-/// With the hub's seconds of CPU and its MiB at the peak, over its start and one commit.
-fn rolled_out(clusters: usize) -> Result<(Scene, (f64, f64))> {
+fn ten_thousand() -> Result<Cost> {
+    let (scene, cost) = rolled_out(10_000)?;
+    row(
+        "hub memory at peak, 10000 clusters",
+        format!("{:.0} MiB", cost.peak_mib),
+        "under 1536 MiB",
+        cost.peak_mib < 1536.0,
+    );
+    scene.edits(Duration::ZERO)?;
+    scene.pages().map(|_| cost)
+}
+
+fn rolled_out(clusters: usize) -> Result<(Scene, Cost)> {
     let mut scene = Scene::set(clusters, NODES_EACH, Form::Waves)?;
     let push = scene.push()?;
-    let (cpu, memory) = (scene.hub.cpu_time()?.as_secs_f64(), scene.hub.peak_mib()?);
+    let cost = Cost {
+        cpu_seconds: scene.hub.cpu_time()?.as_secs_f64(),
+        peak_mib: scene.hub.peak_mib()?,
+    };
     eprintln!(
-        "{clusters} clusters: start {:.1} s, push {push:.1?}, CPU {cpu:.1} s, {memory:.0} MiB",
-        scene.start.0
+        "{clusters} clusters: start {:.1} s, push {push:.1?}, CPU {:.1} s, {:.0} MiB",
+        scene.start.0, cost.cpu_seconds, cost.peak_mib
     );
-    Ok((scene, (cpu, memory)))
+    Ok((scene, cost))
 }
 
 fn peak_of_sync(
