@@ -5,9 +5,16 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    disable_page_reclaim();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     use_one_malloc_arena();
     fleetwright::run()
+}
+
+/// By default a thread reclaims a full page as soon as it frees one block there. A large hub then
+/// allocates from thousands of nearly full pages, which are not in the CPU's cache.
+fn disable_page_reclaim() {
+    mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, 0);
 }
 
 /// glibc reserves 64 MiB of address space for each thread, which counts against `ulimit -v`. Only
