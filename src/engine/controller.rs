@@ -30,7 +30,7 @@ const AT_REST: Duration = Duration::from_secs(5);
 /// Between two steps, however long one takes.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
-/// A save takes about a kilobyte for each cluster, so a larger fleet saves less often.
+/// A save writes every cluster's record, so a larger fleet saves less often.
 const CLUSTERS_SAVED_A_SECOND: u32 = 1000;
 
 /// The controller's end of the Git poller.

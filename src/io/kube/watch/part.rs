@@ -23,8 +23,7 @@ use crate::model::cluster::{ClusterError, UnknownKind};
 
 /// Seconds. Random, so that a fleet's watches do not all end together.
 const WATCH_LENGTH: std::ops::Range<u64> = 240..480;
-/// Events.
-const YIELD_EVERY: u32 = 64;
+const YIELD_EVERY_EVENTS: u32 = 64;
 
 /// What one part does besides keeping its objects.
 #[derive(Default)]
@@ -172,8 +171,8 @@ impl<T: Reduced> WatchLoop<T> {
             if self.bytes_left == 0 {
                 break None;
             }
-            // A storm must not starve other watches. Those of a cluster share one task's budget.
-            handled = (handled + 1) % YIELD_EVERY;
+            // A storm must not starve other watches. Tokio's budget is no help: they all share it.
+            handled = (handled + 1) % YIELD_EVERY_EVENTS;
             if handled == 0 {
                 tokio::task::yield_now().await;
             }
@@ -228,7 +227,7 @@ impl<T: Reduced> WatchLoop<T> {
         }
     }
 
-    /// Rehandled whether that is news.
+    /// Returns whether that is news.
     fn update(&self, update: Update<T>) -> bool {
         let heard = self.signals.last_heard();
         let mut store = lock(&self.store);
