@@ -31,6 +31,7 @@ use self::task::SharedTask;
 use super::catalog::CatalogCache;
 use super::collection::Collection;
 use super::discovery::Served;
+use super::reduced::Reduced;
 use super::timer::coalesce;
 use super::{Connection, Packed, lock};
 use crate::io::limiter::ConcurrencyLimiter;
@@ -194,12 +195,20 @@ impl Watch {
 
     /// Its news ends [`Self::changed`] too.
     pub fn follow_pods(&self, connection: &Connection) -> PodWatch {
-        PodWatch(Part::start(
+        PodWatch(self.follow(connection, Collection::pods()))
+    }
+
+    pub(super) fn follow<T: Reduced>(
+        &self,
+        connection: &Connection,
+        collection: Collection,
+    ) -> Part<T> {
+        Part::start(
             connection,
             &self.signals,
-            Collection::pods(),
+            collection,
             WatchOptions::default(),
-        ))
+        )
     }
 
     /// The present view. `None` only until every part has had its first answer or failure.
@@ -218,20 +227,6 @@ impl Watch {
     #[cfg(test)]
     pub fn observed(&self) -> Option<Knowledge<Observed>> {
         Some(self.picture()?.observed)
-    }
-
-    #[cfg(test)]
-    pub fn follow<T: super::reduced::Reduced>(
-        &self,
-        connection: &Connection,
-        collection: Collection,
-    ) -> Part<T> {
-        Part::start(
-            connection,
-            &self.signals,
-            collection,
-            WatchOptions::default(),
-        )
     }
 
     /// The `resourceVersion` of each pool, class and overlay that can be read, if the cluster can.

@@ -14,7 +14,7 @@ use super::Signals;
 use super::events::Event;
 use super::machine::{Call, Machine, Outcome, PROVEN_AFTER, Verdict};
 use super::store::{Store, Update};
-use super::task::Running;
+use super::task::AbortOnDrop;
 use crate::io::batching;
 use crate::io::kube::collection::Collection;
 use crate::io::kube::reduced::Reduced;
@@ -39,7 +39,7 @@ pub struct WatchOptions {
 /// A collection that is being followed, until this is dropped.
 pub struct Part<T> {
     store: Arc<Mutex<Store<T>>>,
-    _running: Running,
+    _abort: AbortOnDrop,
 }
 
 impl<T: Reduced> Part<T> {
@@ -62,7 +62,7 @@ impl<T: Reduced> Part<T> {
             bytes_left: 0,
             version: String::new(),
         };
-        // An `async fn` has room for each argument twice, and a fleet has 140,000 of these.
+        // An `async fn` has room for each argument twice, and a fleet has 140,000 watches.
         let follow = async move {
             // A panic must neither end the task's other watches nor leave this one looking current.
             AssertUnwindSafe(follower.run()).catch_unwind().await.ok();
@@ -71,7 +71,7 @@ impl<T: Reduced> Part<T> {
         };
         Self {
             store,
-            _running: signals.task.run(follow),
+            _abort: signals.task.run(follow),
         }
     }
 
@@ -171,7 +171,8 @@ impl<T: Reduced> WatchLoop<T> {
             if self.bytes_left == 0 {
                 break None;
             }
-            // A storm must not starve other watches. Tokio's budget is no help: they all share it.
+            // A burst of events must not starve the cluster's other watches. `consume_budget` would
+            // not ensure that, since they share one task's budget.
             handled = (handled + 1) % YIELD_EVERY_EVENTS;
             if handled == 0 {
                 tokio::task::yield_now().await;

@@ -10,7 +10,7 @@ use tracing::Instrument;
 pub struct SharedTask(UnboundedSender<Abortable<BoxFuture<'static, ()>>>);
 
 /// Cancels its future when dropped.
-pub struct Running(AbortHandle);
+pub struct AbortOnDrop(AbortHandle);
 
 impl SharedTask {
     /// It logs in the caller's span.
@@ -22,15 +22,15 @@ impl SharedTask {
     }
 
     /// The future must not panic, or the others end with it.
-    pub fn run(&self, future: impl Future<Output = ()> + Send + 'static) -> Running {
+    pub fn run(&self, future: impl Future<Output = ()> + Send + 'static) -> AbortOnDrop {
         let (future, handle) = abortable(future.boxed());
         // This fails only while the runtime shuts down.
         self.0.unbounded_send(future).ok();
-        Running(handle)
+        AbortOnDrop(handle)
     }
 }
 
-impl Drop for Running {
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_task_ends_with_its_last_handle_though_its_future_holds_it() {
+    async fn the_task_ends_with_its_last_handle_despite_a_reference_cycle() {
         let tasks = || {
             tokio::runtime::Handle::current()
                 .metrics()
