@@ -188,7 +188,7 @@ pub fn run() -> Result<()> {
     // A Lease that appears is news.
     sleep(seconds(5));
     large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
-    // Each finds the hub idle among heartbeats, when it polls its sockets least often.
+    // The gap lets the hub go back to batching heartbeats, which is the worst case for an edit.
     large.edits(Duration::from_millis(100))?;
     // Last, since looking at a cluster makes the hub list its pods.
     let largest = large.pages()?;

@@ -29,7 +29,7 @@ pub fn run() -> Result<()> {
         sync <= hub.peak_mib,
     );
 
-    // A small run is short, and a shared machine's speed drifts, so they surround the large one.
+    // The machine's speed drifts, so the small fleet runs both before and after the large one.
     let small_runs = |runs| (0..runs).map(|_| rolled_out(1000).map(|(_, cost)| cost));
     let before = Vec::from_iter(small_runs(RUNS / 2));
     let large = ten_thousand()?;

@@ -30,8 +30,8 @@ const AT_REST: Duration = Duration::from_secs(5);
 /// Between two steps, however long one takes.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
-/// A save writes every cluster's record, so a larger fleet saves less often.
-const CLUSTERS_SAVED_A_SECOND: u32 = 1000;
+/// A save writes every cluster's record, so the interval is [`SAVE_EVERY`] per this many clusters.
+const CLUSTERS_PER_SAVE_INTERVAL: u32 = 1000;
 
 /// The controller's end of the Git poller.
 pub struct Releases {
@@ -305,7 +305,7 @@ impl RolloutController {
         let saved = rollout_store::save(&self.fleet_state.store, &self.rollout, newest);
         let is_saved = saved.await.is_ok();
         let clusters = self.outcome.clusters.len() as u32;
-        let interval = SAVE_EVERY * clusters.div_ceil(CLUSTERS_SAVED_A_SECOND).max(1);
+        let interval = SAVE_EVERY * clusters.div_ceil(CLUSTERS_PER_SAVE_INTERVAL).max(1);
         self.next_save = Instant::now() + interval.max(start.elapsed() * 9);
         self.save_at = (!is_saved).then_some(self.next_save + AT_REST);
     }

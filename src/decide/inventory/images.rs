@@ -58,7 +58,7 @@ impl ClassImages {
             {
                 Some(of_class) => of_class.push(&**claim),
                 None => {
-                    let id = claim.spec.node_class_ref.as_ref().cloned().or_else(of_pool);
+                    let id = claim.spec.node_class_ref.clone().or_else(of_pool);
                     id.into_iter()
                         .for_each(|id| claims.entry(id).or_default().push(&**claim));
                 }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-use super::select::{Column, first, matching, sorting};
+use super::select::{Column, first_sorted, matching, sorting};
 use super::value::Value;
 use crate::model::humanize::thousands;
 use crate::report::csv_cell;
@@ -14,8 +14,7 @@ pub struct Layout<'a> {
     pub request: &'a PageRequest,
     pub id: String,
     pub title: String,
-    /// The number of rows.
-    pub rows: usize,
+    pub row_count: usize,
     pub columns: Vec<Column<'a>>,
     pub per_page: usize,
     pub empty: &'a str,
@@ -42,15 +41,15 @@ impl<'a> Layout<'a> {
 
     pub fn cards(&self, card: &dyn Fn(usize) -> Markup) -> Markup {
         self.framed(&|rows| html! {
-            @if self.rows > 3 { p .row.sorting { "Sort by" @for column in self.shown() { (self.sort_link(column)) } } }
+            @if self.row_count > 3 { p .row.sorting { "Sort by" @for column in self.shown() { (self.sort_link(column)) } } }
             @for row in rows { (card(*row)) }
         })
     }
 
     fn framed(&self, body: &dyn Fn(&[usize]) -> Markup) -> Markup {
         let (url, id) = (&self.request.url, &self.id);
-        let rows = matching(url, id, &self.columns, self.rows);
-        let first = |count| first(url, id, &self.columns, &rows, count);
+        let rows = matching(url, id, &self.columns, self.row_count);
+        let first = |count| first_sorted(url, id, &self.columns, &rows, count);
         if url.get("csv") == id {
             let cells = |row| {
                 let values = self.columns.iter().map(|it| (it.value)(row));
@@ -76,11 +75,11 @@ impl<'a> Layout<'a> {
             .nth(page - 1)
             .unwrap_or_default();
         html! {
-            @if self.rows > 0 || !self.empty.is_empty() {
+            @if self.row_count > 0 || !self.empty.is_empty() {
                 section .panel.list id=(id) {
                     (self.toolbar(rows.len()))
                     @match shown {
-                        _ if self.rows == 0 => p .empty { (self.request.prose(self.empty)) },
+                        _ if self.row_count == 0 => p .empty { (self.request.prose(self.empty)) },
                         [] => p .empty { "Nothing matches the filter." },
                         shown => (body(shown)),
                     }
@@ -94,12 +93,12 @@ impl<'a> Layout<'a> {
         let (url, text) = (&self.request.url, self.parameter("q"));
         html! {
             div .heading {
-                h2 { (self.title) " " small { (thousands(matching)) @if matching < self.rows { " of " (thousands(self.rows)) } } }
+                h2 { (self.title) " " small { (thousands(matching)) @if matching < self.row_count { " of " (thousands(self.row_count)) } } }
                 @for column in &self.columns {
                     @let value = url.get(&self.parameter(&column.key()));
                     @if !value.is_empty() { (chip(&self.link(&column.key(), ""), &column.name, value)) }
                 }
-                @if self.rows > 3 || !url.get(&text).is_empty() {
+                @if self.row_count > 3 || !url.get(&text).is_empty() {
                     form action={ "#" (self.id) } autocomplete="off" {
                         (url.hidden_except(&[&text]))
                         input type="search" name=(text) value=(url.get(&text)) placeholder="Filter" aria-label={ "Filter " (self.title) };

@@ -37,7 +37,7 @@ impl<'a, Row: Copy + Send + Sync + 'a> List<'a, Row> {
             request,
             id: id.into(),
             title: title.into(),
-            rows: rows.len(),
+            row_count: rows.len(),
             columns: Vec::new(),
             per_page: ROWS,
             empty: "",

@@ -81,7 +81,7 @@ pub fn matching(url: &PageUrl, id: &str, columns: &[Column<'_>], rows: usize) ->
 }
 
 /// The first `count` of these rows in the order that the URL asks for. Missing values come last.
-pub fn first(
+pub fn first_sorted(
     url: &PageUrl,
     id: &str,
     columns: &[Column<'_>],
@@ -142,7 +142,7 @@ mod tests {
         ] {
             let url = PageUrl::new("/", query);
             let found = matching(&url, "a", &columns, rows.len());
-            let found = first(&url, "a", &columns, &found, usize::MAX);
+            let found = first_sorted(&url, "a", &columns, &found, usize::MAX);
             assert_eq!(
                 found.iter().map(|at| rows[*at].0).join(" "),
                 expected,
@@ -165,7 +165,10 @@ mod tests {
                 .sorted_by_key(|row| Reverse(value(*row))),
         );
         for count in [25, CHUNK + 1, rows.len()] {
-            assert_eq!(first(&url, "a", &columns, &rows, count), sorted[..count]);
+            assert_eq!(
+                first_sorted(&url, "a", &columns, &rows, count),
+                sorted[..count]
+            );
         }
     }
 }
