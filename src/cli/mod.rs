@@ -166,6 +166,6 @@ fn dispatch(Cli { shared, command }: &Cli) -> Result<Verdict, Error> {
         Command::Zone(args) => process::run_once(emergency::zone(shared, args)),
         Command::Agents(args) => process::run_once(agents::run(shared, args)),
         Command::Agent(args) => process::block_on_one_thread(agent::run(shared, args)),
-        Command::Hub(args) => process::block_on(hub::run(shared, args)),
+        Command::Hub(args) => process::run_hub(hub::run(shared, args)),
     }
 }

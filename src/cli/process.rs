@@ -17,10 +17,11 @@ pub fn prepare(shared: &Shared) {
     raise_open_file_limit();
 }
 
-pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+/// Only a hub is idle for long enough to gain from batching its reads.
+pub fn run_hub<T>(hub: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let mut builder = Builder::new_multi_thread();
     builder.on_thread_park(crate::io::batching::before_parking);
-    block_on_with(builder, command)
+    block_on_with(builder, hub)
 }
 
 /// For what only waits on sockets, and must stay small on a machine of many cores.
@@ -45,7 +46,7 @@ fn block_on_with<T>(
 
 /// Runs a command that a signal ends at once. Each write is atomic, so the next run carries on.
 pub fn run_once<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    block_on(async {
+    block_on_with(Builder::new_multi_thread(), async {
         let signalled = signalled()?;
         tokio::select! {
             result = command => result,
