@@ -146,6 +146,8 @@ impl<'a> Step<'a> {
                 format!("found on {key}"),
             );
         }
+        // Its worker would plan these once more for nothing.
+        self.previews.remove(name);
         let member = self.rollout.members.entry(name.into()).or_default();
         member.record = Some(Arc::default());
         member.edit(&self.rollout.writer, |empty| *empty = record);

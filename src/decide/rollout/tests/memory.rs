@@ -155,3 +155,17 @@ fn a_damaged_record_counts_as_none() {
     assert_eq!(rig.forget().run(2).user_data(), ["v1", "v0", "v0", "v0"]);
     rig.run_to_the_end();
 }
+
+#[test]
+fn a_cluster_is_asked_for_no_more_plans_once_its_release_is_found() {
+    let mut rig = Rig::plain("");
+    for (name, site) in &mut rig.sites {
+        *site = Default::default();
+        site.write(rig.git[0].desired_for(name).unwrap(), rig.now);
+    }
+    rig.forget().events.clear();
+    let is_found = (0..20).any(|_| rig.round() && !rig.told(EventKind::Found).is_empty());
+    assert!(is_found, "{}", rig.describe());
+    let last_wave = &rig.outcome().orders["p3"];
+    assert!(last_wave.deliver.is_some() && last_wave.previews.is_empty());
+}

@@ -404,7 +404,7 @@ impl Rig {
     }
 
     /// Says whether anything changed.
-    fn round(&mut self) -> bool {
+    pub fn round(&mut self) -> bool {
         let versions = |sites: &BTreeMap<String, Site>| {
             Vec::from_iter(sites.values().map(|it| it.server.version))
         };
