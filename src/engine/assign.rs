@@ -103,6 +103,17 @@ impl Assignment {
         (self.desired.iter().chain(&self.newest)).chain(self.previews.values())
     }
 
+    /// Whether a worker that has acted on `last` has nothing more to do for this one.
+    pub fn asks_the_same_as(&self, last: &Self) -> bool {
+        let addresses = |it: &Self| {
+            let own = [&it.desired, &it.newest].map(|it| it.as_ref().map(Arc::as_ptr));
+            (own, Vec::from_iter(it.previews.values().map(Arc::as_ptr)))
+        };
+        self.order.asks_the_same_as(&last.order)
+            && (&self.cluster, &self.fault) == (&last.cluster, &last.fault)
+            && addresses(self) == addresses(last)
+    }
+
     /// The checks that its gate asks for, and what they are about.
     pub fn checks(&self) -> Option<(Subject, &[String])> {
         let (checks, desired) = self.order.checks.as_ref().zip(self.desired.as_ref())?;
@@ -263,5 +274,27 @@ mod tests {
             let assignment = broken(Some(&release(before, "1")), after);
             assert_eq!(assignment.desired.unwrap().cluster.mode, Mode::Observe);
         }
+    }
+
+    #[test]
+    fn only_the_confirmation_of_its_own_record_leaves_a_worker_at_rest() {
+        let mut last = broken(Some(&release("manage", "1")), "manage");
+        let asks_the_same = |last: &Assignment, change: fn(&mut Assignment)| {
+            let mut next = last.clone();
+            change(&mut next);
+            next.asks_the_same_as(last)
+        };
+        // With no record of its own, a worker may be waiting for the order to catch up.
+        assert!(!asks_the_same(&last, |it| it.order.based_on += 1));
+        last.order.record = Some(Arc::default());
+        assert!(asks_the_same(&last, |it| it.order.based_on += 1));
+        let others: [fn(&mut Assignment); 5] = [
+            |it| it.order.wants_detail = true,
+            |it| it.cluster.mode = Mode::Observe,
+            |it| it.fault = None,
+            |it| it.desired = release("manage", "2").desired_for("dev").cloned(),
+            |it| it.newest = None,
+        ];
+        assert_eq!(others.map(|it| asks_the_same(&last, it)), [false; 5]);
     }
 }

@@ -90,7 +90,8 @@ pub async fn run(
 impl Handle {
     fn hand(&self, assignment: &Arc<Assignment>) {
         let replace = |last: &mut _| {
-            !Arc::ptr_eq(&std::mem::replace(last, Arc::clone(assignment)), assignment)
+            let last = std::mem::replace(last, Arc::clone(assignment));
+            !Arc::ptr_eq(&last, assignment) && !assignment.asks_the_same_as(&last)
         };
         self.assign.send_if_modified(replace);
     }

@@ -69,6 +69,19 @@ impl Order {
         halts || self.freeze.is_some() || self.rejected.is_some()
     }
 
+    /// Whether it differs from `last` at most in that its record has since been seen on the cluster.
+    pub fn asks_the_same_as(&self, last: &Self) -> bool {
+        let based_on = self
+            .record
+            .as_ref()
+            .map_or(last.based_on, |_| self.based_on);
+        *self
+            == Self {
+                based_on,
+                ..last.clone()
+            }
+    }
+
     /// `saved` is the record that the cluster has.
     pub fn save_step(&self, saved: Option<&Record>) -> SaveStep {
         let serial = saved.map_or(0, |record| record.serial);

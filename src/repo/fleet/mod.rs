@@ -78,7 +78,7 @@ pub struct Fleet {
 }
 
 /// One cluster, with the fleet's defaults filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
     pub name: String,
     /// The kubeconfig context.
