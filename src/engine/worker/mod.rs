@@ -1,5 +1,6 @@
 //! Looks after one cluster: watches it, reports on it and delivers its assignment.
 
+mod planning;
 mod queue;
 mod schedule;
 
@@ -28,11 +29,9 @@ use super::{ClusterView, FleetState, Grant};
 use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
 use crate::decide::rollout::{Order, Reachability, SaveStep, WorkerState, record_on};
-use crate::engine::delivery::{
-    Delivery, DryRuns, Failure, FinalCheck, Outcome, Purpose, WorkloadCache, await_echo,
-};
+use crate::engine::delivery::{Delivery, DryRuns, FinalCheck, Outcome, WorkloadCache, await_echo};
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
-use crate::model::cluster::{Observed, WriteError};
+use crate::model::cluster::WriteError;
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
 
@@ -102,8 +101,8 @@ impl Worker {
         }
     }
 
-    /// Reports and delivers once. Gives the longest time until the next pass.
-    async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
+    /// The latest assignment, and the cluster as it is now. `None` until it has answered.
+    fn read(&mut self, watch: &Watch) -> Option<(Arc<Assignment>, WatchSnapshot)> {
         let assignment = self.assignments.borrow_and_update().clone();
         watch.mark_seen();
         let deleted = watch.take_deleted_claims();
@@ -111,7 +110,47 @@ impl Worker {
             self.recorder.removed(&deleted);
         }
         self.dead.record(&deleted, Timestamp::now());
-        let Some(mut picture) = watch.picture() else {
+        Some((assignment, watch.picture()?))
+    }
+
+    /// Saves the order's record, if the cluster lacks it. Gives the time until another attempt.
+    async fn save_record(
+        &mut self,
+        (assignment, picture): &(Arc<Assignment>, WatchSnapshot),
+        connection: &Connection,
+        watch: &Watch,
+    ) -> Option<Duration> {
+        let (order, known) = (&assignment.order, picture.observed.as_ref().ok()?);
+        let (record, newest) = order.record.as_ref().zip(assignment.newest.as_ref())?;
+        let save = order.save_step(record_on(known, newest).as_ref());
+        if !order.is_confirmed || save != SaveStep::Save {
+            return None;
+        }
+        let desired = assignment.desired.as_ref().unwrap_or(newest);
+        let holder = self
+            .record_writer
+            .holder(known, desired, Timestamp::now())?;
+        let saved = self.record_writer.save(record, holder, known, connection);
+        match saved.await {
+            Err(WriteError::Refused(_)) => {}
+            Err(WriteError::Failed(_)) => return Some(AFTER_NO_ANSWER),
+            Ok(()) | Err(WriteError::Stale) => {
+                let superseded = [(holder.id(), Some(holder.metadata.resource_version.clone()))];
+                await_echo(&superseded.into(), watch, &self.stop).await;
+            }
+        }
+        Some(Duration::ZERO)
+    }
+
+    /// Reports and delivers once. Gives the longest time until the next pass.
+    async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
+        let (mut read, mut until_next_save) = (self.read(watch), Duration::ZERO);
+        if let Some(before) = &read
+            && let Some(rest) = self.save_record(before, connection, watch).await
+        {
+            (read, until_next_save) = (self.read(watch), rest);
+        }
+        let Some((assignment, mut picture)) = read else {
             return REASSESS;
         };
         let assignment = match &picture.observed {
@@ -164,8 +203,8 @@ impl Worker {
         let is_agreed =
             |plan: &Plan| desired.rejected.is_some() || grant.is_none_or(|it| it.covers(plan));
         let save = order.save_step(record_on(known, newest).as_ref());
-        let holder = (save == SaveStep::Save)
-            .then(|| self.record_writer.holder(known, desired, now).cloned());
+        let has_holder = (save == SaveStep::Save)
+            .then(|| self.record_writer.holder(known, desired, now).is_some());
         let is_current = order.is_confirmed && save != SaveStep::Superseded;
         // A `sync` ends, and would leave a breaker's cap in place for good.
         let dead = Some(&self.dead).filter(|_| grant.is_none());
@@ -181,7 +220,7 @@ impl Worker {
                 .withheld
                 .clone()
                 .or_else(|| (!is_agreed(plan)).then(|| Grant::EXCEEDED.into())),
-            lacks_holder: matches!(holder, Some(None)),
+            lacks_holder: has_holder == Some(false),
             is_freezing: grant.is_some() && self.intervention_writer.has_untried(&due),
             checks: self.check_runner.follow(assignment.checks()),
             unready_workloads,
@@ -201,7 +240,7 @@ impl Worker {
         raised.extend(self.record_writer.findings());
         // Assessing a cluster costs more than a write, and is done again straight after it.
         let writes_first = has_writes
-            && holder.is_none()
+            && has_holder.is_none()
             && plans.own.plan.only_follows_git()
             && matches!(self.view.borrow().reachability, Reachability::Seen(_))
             && std::mem::take(&mut self.has_shown);
@@ -214,25 +253,8 @@ impl Worker {
         let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
 
         // The record goes first, so that no change is on a cluster that does not remember why.
-        if let Some((holder, record)) = holder
-            .flatten()
-            .zip(order.record.as_ref())
-            .filter(|_| is_current)
-        {
-            return match self
-                .record_writer
-                .save(record, &holder, known, connection)
-                .await
-            {
-                Err(WriteError::Refused(_)) => Duration::ZERO,
-                Err(WriteError::Failed(_)) => AFTER_NO_ANSWER,
-                Ok(()) | Err(WriteError::Stale) => {
-                    let superseded =
-                        [(holder.id(), Some(holder.metadata.resource_version.clone()))];
-                    await_echo(&superseded.into(), watch, &self.stop).await;
-                    Duration::ZERO
-                }
-            };
+        if is_current && has_holder == Some(true) {
+            return until_next_save;
         }
         for side in self.intervention_writer.send(due, known, connection).await {
             self.recorder.intervened(&side);
@@ -279,113 +301,6 @@ impl Worker {
                 .min(),
         };
         requeue.rest(now)
-    }
-
-    /// The plan of the revision that the cluster follows, the writes that are not to be tried now,
-    /// and the findings about another writer.
-    async fn plan_own(
-        &mut self,
-        delivery: Delivery<'_>,
-        assignment: &Assignment,
-        known: &mut Observed,
-    ) -> (Plan, BTreeMap<ObjectId, Failure>, Vec<Finding>) {
-        let (
-            Delivery {
-                connection,
-                desired,
-                ..
-            },
-            now,
-        ) = (delivery, Timestamp::now());
-        let mut failures = self.write_backoff.standing(desired, known, now);
-        let plan_on = |known: &Observed, failures: &BTreeMap<ObjectId, Failure>| {
-            let mut plan = delivery.plan(known, failures);
-            if assignment.desired.is_none() {
-                plan.postpone(Plans::WAITS);
-            }
-            plan
-        };
-        self.workloads.attach(known);
-        let mut plan = plan_on(known, &failures);
-        let fights = self.conflicts.find(desired, &plan, now);
-        if !fights.is_empty() {
-            let undone =
-                |fight: &Finding| (fight.object.clone(), Failure::Undone(fight.message.clone()));
-            failures.extend(fights.iter().map(undone));
-            plan = plan_on(known, &failures);
-        }
-        if self
-            .dry_runs
-            .refresh(connection, &plan, known, Purpose::Write)
-            .await
-        {
-            plan = plan_on(known, &failures);
-        }
-        let will_write = assignment.order.withheld.is_none();
-        if self
-            .workloads
-            .refresh(connection, &plan, will_write, known)
-            .await
-        {
-            plan = plan_on(known, &failures);
-        }
-        (plan, failures, fights)
-    }
-
-    /// Plans the revisions that the cluster does not follow yet.
-    async fn add_previews(
-        &mut self,
-        plans: &mut Plans,
-        assignment: &Assignment,
-        connection: &Connection,
-        known: &mut Observed,
-    ) {
-        for (key, desired) in &assignment.previews {
-            let planned = self.preview(connection, desired, known).await;
-            plans.previews.insert(key.clone(), planned);
-        }
-        if let (Some(newest), Some(own)) = (&assignment.newest, &assignment.desired)
-            && !Arc::ptr_eq(newest, own)
-        {
-            let mut previews = assignment.previews.values().zip(plans.previews.values());
-            let mut planned = match previews.find(|(it, _)| Arc::ptr_eq(it, newest)) {
-                Some((_, planned)) => planned.clone(),
-                None => self.preview(connection, newest, known).await,
-            };
-            planned.plan.postpone(Plans::WAITS);
-            plans.own.plan.keep_edits_that_are_in(newest, &planned.plan);
-            plans.newest = Some(planned);
-        }
-        // The report of a `sync` needs the replies to what it has written.
-        if !assignment.grant.as_deref().is_some_and(Grant::is_midway) {
-            self.dry_runs
-                .retain(plans.all().map(|planned| &planned.plan));
-        }
-        self.workloads
-            .retain(plans.all().map(|planned| &planned.plan));
-    }
-
-    async fn preview(
-        &mut self,
-        connection: &Connection,
-        desired: &Arc<Desired>,
-        known: &mut Observed,
-    ) -> Planned {
-        let findings = self.validation_cache.on(desired, known);
-        let (dry_runs, now) = (&self.dry_runs, Timestamp::now());
-        let mut plan = dry_runs
-            .preview(connection, desired, known, &findings, now)
-            .await;
-        if self
-            .workloads
-            .refresh(connection, &plan, false, known)
-            .await
-        {
-            plan = dry_runs
-                .preview(connection, desired, known, &findings, now)
-                .await;
-        }
-        Planned { plan, findings }
     }
 
     /// Takes note of a delivery, and says whether it changed anything.

@@ -16,8 +16,8 @@ use crate::engine::requeue::REASSESS;
 use crate::io::kube::{Connection, Watch, WatchSnapshot};
 use crate::model::cluster::Knowledge;
 
-/// One saves the record, one writes, and one reports.
-const MAX_PASSES_IN_A_ROW: usize = 3;
+/// One writes, and one reports.
+const MAX_PASSES_IN_A_ROW: usize = 2;
 
 /// Whether a pass overtakes the routine ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
