@@ -46,9 +46,10 @@ mod tests {
     use std::sync::Arc;
 
     use jiff::SignedDuration;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::decide::health::{Code, Severity};
+    use crate::decide::health::{Code, Finding, Severity};
     use crate::decide::plan::fixtures::{NOW, Server, class, desired, id_of, plan, pool, with};
     use crate::decide::rollout::Freeze;
     use crate::engine::ClusterView;
@@ -112,44 +113,74 @@ mod tests {
         );
     }
 
-    #[test]
-    fn a_cluster_with_a_finding_or_a_change_is_not_calm() {
-        let objects = [class("general"), pool("web")];
-        let mut server = Server::synced(&desired("", &objects));
+    fn objects() -> Vec<Value> {
+        vec![class("general"), pool("web")]
+    }
+
+    fn changed(pointer: &str, value: impl Into<Value>) -> Vec<Value> {
+        vec![class("general"), with(pool("web"), pointer, value)]
+    }
+
+    /// Of a cluster that has [`objects`] and two nodes, follows `own`, and has yet to get `newest`.
+    fn view(own: &[Value], newest: &[Value], raised: Vec<Finding>, now: Timestamp) -> ClusterView {
+        let mut server = Server::synced(&desired("", &objects()));
         for name in ["EC2NodeClass/general", "NodePool/web"] {
             server.set_condition(name, "Ready", "");
         }
+        server.launch("web", 2);
         let observed = server.observed();
-        let view = |objects: &[_], raised| {
-            let git = Arc::new(desired("", objects));
-            let plans = Plans {
-                own: Planned {
-                    plan: plan(&git, &observed, &[]),
-                    findings: [].into(),
-                },
-                newest: None,
-                server_warnings: Vec::new(),
-                worker: Default::default(),
-                previews: [].into(),
-            };
-            let assignment = Assignment {
-                cluster: git.cluster.clone(),
-                order: Order::default(),
-                desired: Some(git.clone()),
-                newest: Some(git),
-                fault: None,
-                grant: None,
-                previews: [].into(),
-            };
-            let (observed, dead) = (Ok(observed.clone()), Default::default());
-            ClusterView::new(&assignment, &observed, Some(&plans), &dead, raised, NOW)
+        let [own, newest] = [own, newest].map(|it| Arc::new(desired("", it)));
+        let planned = |git| Planned {
+            plan: plan(git, &observed, &[]),
+            findings: [].into(),
         };
-        let at_rest = view(&objects, vec![]);
+        let mut plans = Plans {
+            own: planned(&own),
+            newest: Some(planned(&newest)),
+            server_warnings: Vec::new(),
+            worker: Default::default(),
+            previews: [].into(),
+        };
+        (plans.newest.iter_mut()).for_each(|it| it.plan.postpone(Plans::WAITS));
+        let assignment = Assignment {
+            cluster: own.cluster.clone(),
+            order: Order::default(),
+            desired: Some(own.clone()),
+            newest: Some(newest.clone()),
+            fault: None,
+            grant: None,
+            previews: [].into(),
+        };
+        let (observed, dead) = (Ok(observed.clone()), Default::default());
+        ClusterView::new(&assignment, &observed, Some(&plans), &dead, raised, now)
+    }
+
+    #[test]
+    fn a_cluster_with_a_finding_or_a_change_is_not_calm() {
+        let at_rest = view(&objects(), &objects(), vec![], NOW);
         assert!(at_rest.unchanged_until > Some(NOW), "{:?}", at_rest.status);
-        let changed = [class("general"), with(pool("web"), "/spec/weight", 9)];
-        assert_eq!(view(&changed, vec![]).unchanged_until, None);
+        let larger = changed("/spec/limits/cpu", 900);
+        assert_eq!(view(&larger, &larger, vec![], NOW).unchanged_until, None);
         let finding =
-            Code::InterventionFailed.on(&id_of(&objects[1]), Severity::Warning, String::new());
-        assert_eq!(view(&objects, vec![finding]).unchanged_until, None);
+            Code::InterventionFailed.on(&id_of(&pool("web")), Severity::Warning, String::new());
+        let unwell = view(&objects(), &objects(), vec![finding], NOW);
+        assert_eq!(unwell.unchanged_until, None);
+    }
+
+    #[test]
+    fn a_cluster_that_waits_for_its_wave_is_calm_only_if_the_change_affects_no_node() {
+        let waiting = |newest: &[Value], now| view(&objects(), newest, vec![], now);
+        let harmless = changed("/spec/limits/cpu", 900);
+        let (first, later) = (
+            waiting(&harmless, NOW),
+            waiting(&harmless, after(300).unwrap()),
+        );
+        assert!(first.unchanged_until > Some(NOW), "{:?}", first.plan);
+        assert_ne!(json!(first.plan), json!(waiting(&objects(), NOW).plan));
+        assert_eq!(json!(first.plan), json!(later.plan));
+        let replacing = changed("/spec/template/metadata/labels/team", "new");
+        for newest in [replacing, vec![class("general")]] {
+            assert_eq!(waiting(&newest, NOW).unchanged_until, None);
+        }
     }
 }

@@ -250,7 +250,8 @@ impl ClusterView {
             .iter()
             .all(|it| it.code == health::Code::OldImage)
             && pools.all(|pool| pool.interventions.is_empty())
-            && (plans.all()).all(|planned| planned.plan.changes.is_empty());
+            && plans.own.plan.changes.is_empty()
+            && plans.all().all(|it| it.plan.is_time_independent());
         view.unchanged_until = is_idle.then_some(holds_until);
         view
     }

@@ -282,6 +282,18 @@ impl Plan {
         going.for_each(|change| change.next = Next::Waiting(reason.into()));
     }
 
+    /// Whether its report stays the same until the cluster or Git changes. Budgets, holds and pods
+    /// make any other depend on the time.
+    pub fn is_time_independent(&self) -> bool {
+        let affects_no_node = |change: &Change| {
+            change.action != Action::Delete
+                && change.next.is_intended()
+                && change.admission.error.is_none()
+                && change.forecast == Ok(Forecast::default())
+        };
+        self.changes.iter().all(affects_no_node) && !self.needs_workloads()
+    }
+
     /// When the clock alone will change this plan.
     pub fn expires(&self) -> Option<Timestamp> {
         let holds = self.changes.iter().flat_map(|change| change.next.holds());

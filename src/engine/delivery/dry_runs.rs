@@ -89,6 +89,13 @@ impl DryRuns {
         }
     }
 
+    /// When the oldest reply is too old even for a change that waits.
+    pub fn fresh_until(&self) -> Timestamp {
+        let oldest = self.replies().values().map(|reply| reply.time).min();
+        let expiry = oldest.and_then(|time| time.checked_add(MAX_AGE).ok());
+        expiry.unwrap_or(Timestamp::MAX)
+    }
+
     pub fn forget_written(&self, written: &[Change]) {
         for dry_run in written.iter().flat_map(|it| &it.admission.dry_run) {
             self.replies().remove(&dry_run.key);
@@ -162,5 +169,21 @@ mod tests {
         let failed = |purpose| ages.map(|age| due(Err(WriteError::Stale), purpose, age));
         assert_eq!(failed(Purpose::Write), [true; 4]);
         assert_eq!(failed(Purpose::Preview), [false, false, true, true]);
+    }
+
+    #[test]
+    fn replies_are_fresh_until_the_oldest_is_due_again() {
+        let plan = Server::default().plan(&desired("", &[pool("web"), pool("db")]), &[]);
+        let dry_runs = DryRuns::default();
+        assert_eq!(dry_runs.fresh_until(), Timestamp::MAX);
+        for ((_, dry_run), age) in plan.dry_runs().zip([10, 100]) {
+            let reply = Reply {
+                stored: Ok(None),
+                warnings: Vec::new(),
+                time: NOW - SignedDuration::from_secs(age),
+            };
+            dry_runs.replies().insert(dry_run.key.clone(), reply);
+        }
+        assert_eq!(dry_runs.fresh_until(), NOW + SignedDuration::from_secs(200));
     }
 }

@@ -290,7 +290,8 @@ impl Worker {
         }
         let requeue = Requeue {
             order,
-            unchanged_until: self.view.borrow().unchanged_until,
+            unchanged_until: (self.view.borrow().unchanged_until)
+                .min(Some(self.dry_runs.fresh_until())),
             has_pending_work: has_interventions
                 || self.pod_watcher.is_watching()
                 || save == SaveStep::Save
