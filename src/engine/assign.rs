@@ -105,13 +105,21 @@ impl Assignment {
 
     /// Whether a worker that has acted on `last` has nothing more to do for this one.
     pub fn asks_the_same_as(&self, last: &Self) -> bool {
-        let addresses = |it: &Self| {
-            let own = [&it.desired, &it.newest].map(|it| it.as_ref().map(Arc::as_ptr));
-            (own, Vec::from_iter(it.previews.values().map(Arc::as_ptr)))
-        };
-        self.order.asks_the_same_as(&last.order)
-            && (&self.cluster, &self.fault) == (&last.cluster, &last.fault)
-            && addresses(self) == addresses(last)
+        // A cluster's grant never changes.
+        let Self {
+            cluster,
+            order,
+            desired,
+            newest,
+            fault,
+            previews,
+            grant: _,
+        } = self;
+        let address = |it: &Option<Arc<Desired>>| it.as_ref().map(Arc::as_ptr);
+        order.asks_the_same_as(&last.order)
+            && (cluster, fault) == (&last.cluster, &last.fault)
+            && [desired, newest].map(address) == [&last.desired, &last.newest].map(address)
+            && (previews.values().map(Arc::as_ptr)).eq(last.previews.values().map(Arc::as_ptr))
     }
 
     /// The checks that its gate asks for, and what they are about.
@@ -209,7 +217,7 @@ impl Assignment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::rollout::{History, Release};
+    use crate::decide::rollout::{History, Record, Release};
     use crate::model::snapshot::Snapshot;
 
     fn release(mode: &str, limit: &str) -> Arc<Release> {
@@ -286,8 +294,13 @@ mod tests {
         };
         // With no record of its own, a worker may be waiting for the order to catch up.
         assert!(!asks_the_same(&last, |it| it.order.based_on += 1));
-        last.order.record = Some(Arc::default());
-        assert!(asks_the_same(&last, |it| it.order.based_on += 1));
+        last.order.record = Some(Arc::new(Record {
+            serial: 2,
+            ..Record::default()
+        }));
+        assert!(asks_the_same(&last, |it| it.order.based_on = 2));
+        // Another driver saved that one, and the worker may now save its own over it.
+        assert!(!asks_the_same(&last, |it| it.order.based_on = 1));
         let others: [fn(&mut Assignment); 5] = [
             |it| it.order.wants_detail = true,
             |it| it.cluster.mode = Mode::Observe,

@@ -17,7 +17,7 @@ const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub struct Requeue<'a> {
     pub order: &'a Order,
-    /// Its view's.
+    /// The earlier of its view's time and the next dry run.
     pub unchanged_until: Option<Timestamp>,
     /// Whether an intervention or an entry of the history is outstanding.
     pub has_pending_work: bool,

@@ -53,7 +53,8 @@ pub struct ClusterView {
     pub in_force: Vec<InForce>,
     /// For another shard's cluster, why a change does not reach it.
     pub stopped_elsewhere: Option<(Severity, String)>,
-    /// If it has nothing to report or do: until when time alone cannot change that.
+    /// If it is idle, or only waits for a change that affects no node: until when time alone
+    /// cannot change that.
     pub(super) unchanged_until: Option<Timestamp>,
 }
 

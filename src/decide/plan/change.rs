@@ -282,16 +282,16 @@ impl Plan {
         going.for_each(|change| change.next = Next::Waiting(reason.into()));
     }
 
-    /// Whether its report stays the same until the cluster or Git changes. Budgets, holds and pods
-    /// make any other depend on the time.
+    /// Whether time alone cannot change its report, given the same dry-run replies. Budgets,
+    /// holds and pods all depend on the time.
     pub fn is_time_independent(&self) -> bool {
-        let affects_no_node = |change: &Change| {
+        let is_stable = |change: &Change| {
             change.action != Action::Delete
                 && change.next.is_intended()
                 && change.admission.error.is_none()
                 && change.forecast == Ok(Forecast::default())
         };
-        self.changes.iter().all(affects_no_node) && !self.needs_workloads()
+        self.changes.iter().all(is_stable) && !self.needs_workloads()
     }
 
     /// When the clock alone will change this plan.

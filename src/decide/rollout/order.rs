@@ -71,10 +71,8 @@ impl Order {
 
     /// Whether it differs from `last` at most in that its record has since been seen on the cluster.
     pub fn asks_the_same_as(&self, last: &Self) -> bool {
-        let based_on = self
-            .record
-            .as_ref()
-            .map_or(last.based_on, |_| self.based_on);
+        let is_seen = (self.record.as_ref()).is_some_and(|it| it.serial == self.based_on);
+        let based_on = if is_seen { self } else { last }.based_on;
         *self
             == Self {
                 based_on,

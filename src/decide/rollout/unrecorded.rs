@@ -146,7 +146,7 @@ impl<'a> Step<'a> {
                 format!("found on {key}"),
             );
         }
-        // Its worker would plan these once more for nothing.
+        // The previews that were requested to find its release are no longer needed.
         self.previews.remove(name);
         let member = self.rollout.members.entry(name.into()).or_default();
         member.record = Some(Arc::default());

@@ -113,7 +113,8 @@ impl Worker {
         Some((assignment, watch.picture()?))
     }
 
-    /// Saves the order's record, if the cluster lacks it. Gives the time until another attempt.
+    /// Saves the order's record, if the cluster lacks it. `None` if no save was tried, and
+    /// otherwise how long to wait before trying again.
     async fn save_record(
         &mut self,
         (assignment, picture): &(Arc<Assignment>, WatchSnapshot),
@@ -203,8 +204,8 @@ impl Worker {
         let is_agreed =
             |plan: &Plan| desired.rejected.is_some() || grant.is_none_or(|it| it.covers(plan));
         let save = order.save_step(record_on(known, newest).as_ref());
-        let has_holder = (save == SaveStep::Save)
-            .then(|| self.record_writer.holder(known, desired, now).is_some());
+        let needs_save = save == SaveStep::Save;
+        let can_save = needs_save && self.record_writer.holder(known, desired, now).is_some();
         let is_current = order.is_confirmed && save != SaveStep::Superseded;
         // A `sync` ends, and would leave a breaker's cap in place for good.
         let dead = Some(&self.dead).filter(|_| grant.is_none());
@@ -220,7 +221,7 @@ impl Worker {
                 .withheld
                 .clone()
                 .or_else(|| (!is_agreed(plan)).then(|| Grant::EXCEEDED.into())),
-            lacks_holder: has_holder == Some(false),
+            lacks_holder: needs_save && !can_save,
             is_freezing: grant.is_some() && self.intervention_writer.has_untried(&due),
             checks: self.check_runner.follow(assignment.checks()),
             unready_workloads,
@@ -240,7 +241,7 @@ impl Worker {
         raised.extend(self.record_writer.findings());
         // Assessing a cluster costs more than a write, and is done again straight after it.
         let writes_first = has_writes
-            && has_holder.is_none()
+            && !needs_save
             && plans.own.plan.only_follows_git()
             && matches!(self.view.borrow().reachability, Reachability::Seen(_))
             && std::mem::take(&mut self.has_shown);
@@ -253,7 +254,7 @@ impl Worker {
         let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
 
         // The record goes first, so that no change is on a cluster that does not remember why.
-        if is_current && has_holder == Some(true) {
+        if is_current && can_save {
             return until_next_save;
         }
         for side in self.intervention_writer.send(due, known, connection).await {
@@ -294,7 +295,7 @@ impl Worker {
                 .min(Some(self.dry_runs.fresh_until())),
             has_pending_work: has_interventions
                 || self.pod_watcher.is_watching()
-                || save == SaveStep::Save
+                || needs_save
                 || !self.recorder.is_up_to_date(),
             due: [expires, self.write_backoff.next_retry(now)]
                 .into_iter()
