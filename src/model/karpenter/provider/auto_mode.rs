@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Provider;
-use super::aws::{EC2, EC2_FACTS, EC2_OTHERS};
+use super::ec2::{EC2, EC2_FACTS, EC2_OTHERS};
 use crate::model::karpenter::crd::extend::RULES;
 use crate::model::karpenter::label::ZONE_ID;
 

@@ -6,6 +6,7 @@
 mod auto_mode;
 pub mod aws;
 mod azure;
+mod ec2;
 mod gcp;
 mod kwok;
 mod oci;

@@ -96,7 +96,7 @@ fn the_name_rules_contradict_no_row_of_the_instance_table() {
     let mut with_arch = 0;
     for row in &rows[1..] {
         let by_name = Instance::named(&AWS, row[0]);
-        let by_generation = aws::ec2_generation(row[2], row[4].parse().ok());
+        let by_generation = ec2::ec2_generation(row[2], row[4].parse().ok());
         for (key, cell) in rows[0].iter().zip(row) {
             for instance in [&by_name, &by_generation] {
                 let said = AWS.fact(key).and_then(|fact| instance.fact(fact));
