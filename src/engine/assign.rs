@@ -104,7 +104,7 @@ impl Assignment {
     }
 
     /// Whether a worker that has acted on `last` has nothing more to do for this one.
-    pub fn asks_the_same_as(&self, last: &Self) -> bool {
+    pub fn is_equivalent_to(&self, last: &Self) -> bool {
         // A cluster's grant never changes.
         let Self {
             cluster,
@@ -116,7 +116,7 @@ impl Assignment {
             grant: _,
         } = self;
         let address = |it: &Option<Arc<Desired>>| it.as_ref().map(Arc::as_ptr);
-        order.asks_the_same_as(&last.order)
+        order.is_equivalent_to(&last.order)
             && (cluster, fault) == (&last.cluster, &last.fault)
             && [desired, newest].map(address) == [&last.desired, &last.newest].map(address)
             && (previews.values().map(Arc::as_ptr)).eq(last.previews.values().map(Arc::as_ptr))
@@ -287,20 +287,20 @@ mod tests {
     #[test]
     fn only_the_confirmation_of_its_own_record_leaves_a_worker_at_rest() {
         let mut last = broken(Some(&release("manage", "1")), "manage");
-        let asks_the_same = |last: &Assignment, change: fn(&mut Assignment)| {
+        let is_equivalent = |last: &Assignment, change: fn(&mut Assignment)| {
             let mut next = last.clone();
             change(&mut next);
-            next.asks_the_same_as(last)
+            next.is_equivalent_to(last)
         };
         // With no record of its own, a worker may be waiting for the order to catch up.
-        assert!(!asks_the_same(&last, |it| it.order.based_on += 1));
+        assert!(!is_equivalent(&last, |it| it.order.based_on += 1));
         last.order.record = Some(Arc::new(Record {
             serial: 2,
             ..Record::default()
         }));
-        assert!(asks_the_same(&last, |it| it.order.based_on = 2));
+        assert!(is_equivalent(&last, |it| it.order.based_on = 2));
         // Another driver saved that one, and the worker may now save its own over it.
-        assert!(!asks_the_same(&last, |it| it.order.based_on = 1));
+        assert!(!is_equivalent(&last, |it| it.order.based_on = 1));
         let others: [fn(&mut Assignment); 5] = [
             |it| it.order.wants_detail = true,
             |it| it.cluster.mode = Mode::Observe,
@@ -308,6 +308,6 @@ mod tests {
             |it| it.desired = release("manage", "2").desired_for("dev").cloned(),
             |it| it.newest = None,
         ];
-        assert_eq!(others.map(|it| asks_the_same(&last, it)), [false; 5]);
+        assert_eq!(others.map(|it| is_equivalent(&last, it)), [false; 5]);
     }
 }

@@ -17,7 +17,7 @@ const REASSESS_AT_GATE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub struct Requeue<'a> {
     pub order: &'a Order,
-    /// The earlier of its view's time and the next dry run.
+    /// The view's `unchanged_until`, or the time of the next dry run if that is earlier.
     pub unchanged_until: Option<Timestamp>,
     /// Whether an intervention or an entry of the history is outstanding.
     pub has_pending_work: bool,
@@ -159,8 +159,9 @@ mod tests {
     fn a_cluster_with_a_finding_or_a_change_is_not_calm() {
         let at_rest = view(&objects(), &objects(), vec![], NOW);
         assert!(at_rest.unchanged_until > Some(NOW), "{:?}", at_rest.status);
-        let larger = changed("/spec/limits/cpu", 900);
-        assert_eq!(view(&larger, &larger, vec![], NOW).unchanged_until, None);
+        for own in [changed("/spec/weight", 9), changed("/spec/limits/cpu", 900)] {
+            assert_eq!(view(&own, &own, vec![], NOW).unchanged_until, None);
+        }
         let finding =
             Code::InterventionFailed.on(&id_of(&pool("web")), Severity::Warning, String::new());
         let unwell = view(&objects(), &objects(), vec![finding], NOW);

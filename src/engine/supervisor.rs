@@ -91,7 +91,7 @@ impl Handle {
     fn hand(&self, assignment: &Arc<Assignment>) {
         let replace = |last: &mut _| {
             let last = std::mem::replace(last, Arc::clone(assignment));
-            !Arc::ptr_eq(&last, assignment) && !assignment.asks_the_same_as(&last)
+            !Arc::ptr_eq(&last, assignment) && !assignment.is_equivalent_to(&last)
         };
         self.assign.send_if_modified(replace);
     }

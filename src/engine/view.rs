@@ -53,8 +53,8 @@ pub struct ClusterView {
     pub in_force: Vec<InForce>,
     /// For another shard's cluster, why a change does not reach it.
     pub stopped_elsewhere: Option<(Severity, String)>,
-    /// If it is idle, or only waits for a change that affects no node: until when time alone
-    /// cannot change that.
+    /// The earliest time at which the clock alone could change this view. `None` unless the cluster
+    /// is idle, or only waits for a change that affects no node.
     pub(super) unchanged_until: Option<Timestamp>,
 }
 

@@ -282,7 +282,7 @@ impl Plan {
         going.for_each(|change| change.next = Next::Waiting(reason.into()));
     }
 
-    /// Whether time alone cannot change its report, given the same dry-run replies. Budgets,
+    /// Whether its report stays the same as time passes, given the same dry-run replies. Budgets,
     /// holds and pods all depend on the time.
     pub fn is_time_independent(&self) -> bool {
         let is_stable = |change: &Change| {

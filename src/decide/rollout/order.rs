@@ -69,15 +69,14 @@ impl Order {
         halts || self.freeze.is_some() || self.rejected.is_some()
     }
 
-    /// Whether it differs from `last` at most in that its record has since been seen on the cluster.
-    pub fn asks_the_same_as(&self, last: &Self) -> bool {
+    /// Whether it equals `last`, except that its record may since have been seen on the cluster.
+    pub fn is_equivalent_to(&self, last: &Self) -> bool {
         let is_seen = (self.record.as_ref()).is_some_and(|it| it.serial == self.based_on);
-        let based_on = if is_seen { self } else { last }.based_on;
-        *self
-            == Self {
-                based_on,
-                ..last.clone()
-            }
+        let mut last = last.clone();
+        if is_seen {
+            last.based_on = self.based_on;
+        }
+        *self == last
     }
 
     /// `saved` is the record that the cluster has.

@@ -89,7 +89,7 @@ impl DryRuns {
         }
     }
 
-    /// When the oldest reply is too old even for a change that waits.
+    /// When the oldest reply reaches [`MAX_AGE`], and its dry run must be repeated.
     pub fn fresh_until(&self) -> Timestamp {
         let oldest = self.replies().values().map(|reply| reply.time).min();
         let expiry = oldest.and_then(|time| time.checked_add(MAX_AGE).ok());
