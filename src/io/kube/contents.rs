@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::heartbeat::Fingerprint;
 use super::reduced::{Item, Reduced};
 use crate::model::cluster::ClusterError;
 use crate::model::karpenter::Text;
 
 /// An object that does not parse is remembered, never dropped: a claim that went missing could let
 /// its pool be deleted.
-#[derive(PartialEq)]
 pub struct Contents<T> {
     /// Sorted by name.
     objects: Vec<Arc<T>>,
     /// For each object, its name. Empty for a kind that holds its own.
     names: Vec<Text>,
+    /// For each object, that of its last event or list. Empty for a kind that is not skimmed.
+    fingerprints: Vec<Option<Fingerprint>>,
     malformed: BTreeMap<String, String>,
 }
 
@@ -23,15 +25,24 @@ impl<T> Default for Contents<T> {
         Self {
             objects: Vec::new(),
             names: Vec::new(),
+            fingerprints: Vec::new(),
             malformed: BTreeMap::new(),
         }
     }
 }
 
+impl<T: PartialEq> PartialEq for Contents<T> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.objects, &self.names, &self.malformed)
+            == (&other.objects, &other.names, &other.malformed)
+    }
+}
+
 impl<T: Reduced> Contents<T> {
     /// Whether that is news.
-    pub fn put(&mut self, Item { name, object, .. }: Item<T>) -> bool {
-        let object = match object {
+    pub fn put(&mut self, item: Item<T>) -> bool {
+        let name = item.name;
+        let object = match item.object {
             Ok(object) => object,
             Err(cause) => {
                 self.remove(&name);
@@ -39,7 +50,13 @@ impl<T: Reduced> Contents<T> {
                 return true;
             }
         };
-        let is_news = match self.find(&name) {
+        let place = self.find(&name);
+        match place {
+            _ if T::SKIM.is_none() => {}
+            Ok(at) => self.fingerprints[at] = item.fingerprint,
+            Err(at) => self.fingerprints.insert(at, item.fingerprint),
+        }
+        let is_news = match place {
             Ok(at) if self.objects[at] == object => false,
             Ok(at) => {
                 let before = std::mem::replace(&mut self.objects[at], Arc::clone(&object));
@@ -66,11 +83,19 @@ impl<T: Reduced> Contents<T> {
         if T::NAME.is_none() {
             self.names.remove(at);
         }
+        if T::SKIM.is_some() {
+            self.fingerprints.remove(at);
+        }
         T::is_news(Some(&self.objects.remove(at)), None)
     }
 
     pub fn contains(&self, name: &str) -> bool {
         self.find(name).is_ok() || self.malformed.contains_key(name)
+    }
+
+    /// A scan reads less memory than a search by name, which follows two pointers at each step.
+    pub fn has_fingerprint(&self, fingerprint: Fingerprint) -> bool {
+        self.fingerprints.contains(&Some(fingerprint))
     }
 
     /// Those that parse.

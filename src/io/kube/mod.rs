@@ -17,6 +17,7 @@ mod connector;
 mod contents;
 mod discovery;
 mod health_signals;
+mod heartbeat;
 mod kubeconfig;
 mod lease;
 mod observe;

@@ -1,5 +1,6 @@
 //! Turns a server's JSON into the little that we keep of it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use super::heartbeat::{self, Fingerprint, Skim};
 use super::lock;
 use crate::model::karpenter::{
     Claim, Controller, Crd, Event, Lease, LeaseSpec, LiveObject, Node, Served, ServedClaim,
@@ -19,6 +21,9 @@ use crate::model::workload::{DisruptionBudget, Pod, PodController, PodState, Vol
 pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
     /// For a cluster-scoped kind that holds its own name, which then need not be stored beside it.
     const NAME: Option<fn(&Self) -> &str> = None;
+
+    /// For a kind whose events mostly change nothing that we keep. Its [`Item`]s have fingerprints.
+    const SKIM: Option<Skim> = None;
 
     /// Only for the kinds that make up nearly all that a cluster sends. For other kinds, and for a
     /// list or event that fails here, each object goes through [`Item::parse`].
@@ -51,9 +56,13 @@ impl Reduced for Claim {
 
 impl Reduced for Node {
     const NAME: Option<fn(&Self) -> &str> = Some(Self::name);
+    const SKIM: Option<Skim> = Some(heartbeat::skim_node);
 
     fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
-        ServedNode::deserialize(from).map(Item::from)
+        ServedNode::deserialize(from).map(|node| Item {
+            fingerprint: Some(Fingerprint::of(&node)),
+            ..node.into()
+        })
     }
 }
 
@@ -99,8 +108,9 @@ impl Reduced for VolumeClaim {}
 impl Reduced for Lease {
     fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
         #[derive(Deserialize)]
-        struct Named {
-            metadata: Identifiers,
+        struct Named<'a> {
+            #[serde(borrow)]
+            metadata: Identifiers<'a>,
             spec: LeaseSpec,
         }
         let Named { metadata, spec } = Named::deserialize(from)?;
@@ -179,41 +189,46 @@ pub struct Item<T> {
     pub name: String,
     pub resource_version: String,
     pub object: Result<Arc<T>, String>,
+    pub fingerprint: Option<Fingerprint>,
 }
 
 /// What every object and list has.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Identifiers {
-    pub name: String,
-    pub namespace: Option<String>,
+pub struct Identifiers<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    /// A DNS label, so its JSON has no escapes.
+    namespace: Option<&'a str>,
     pub resource_version: String,
 }
 
-impl Identifiers {
-    pub fn of(json: &[u8]) -> serde_json::Result<Self> {
+impl<'a> Identifiers<'a> {
+    pub fn of(json: &'a [u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Object {
-            metadata: Identifiers,
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Identifiers<'a>,
         }
         serde_json::from_slice(json).map(|Object { metadata }| metadata)
     }
 }
 
 /// A list or an event of [`Item`]s. If parsing fails, the caller reads its objects one by one.
-pub fn in_one_pass<Whole: DeserializeOwned>(json: &[u8]) -> Option<Whole> {
+pub fn in_one_pass<'a, Whole: Deserialize<'a>>(json: &'a [u8]) -> Option<Whole> {
     serde_json::from_str(str::from_utf8(json).ok()?).ok()
 }
 
 impl<T: Reduced> Item<T> {
-    fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
+    fn new(identifiers: Identifiers<'_>, object: Result<Arc<T>, String>) -> Self {
         Self {
             name: match identifiers.namespace.filter(|_| T::NAME.is_none()) {
-                Some(namespace) => format!("{namespace}/{}", identifiers.name),
-                None => identifiers.name,
+                Some(namespace) => [namespace, &identifiers.name].join("/"),
+                None => identifiers.name.into(),
             },
             resource_version: identifiers.resource_version,
             object,
+            fingerprint: None,
         }
     }
 
@@ -238,6 +253,7 @@ where
             name: served.name().into(),
             resource_version: served.resource_version().into(),
             object: Ok(Arc::new(served.into())),
+            fingerprint: None,
         }
     }
 }

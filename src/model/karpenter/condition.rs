@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::shared::Scalar;
 use super::{CompactTime, DateTime};
 
 /// A condition's verdict.
@@ -39,27 +40,27 @@ pub struct Statement {
 }
 
 /// One entry of `status.conditions`.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-struct Served {
+pub(super) struct Served<S: Default = String> {
     #[serde(rename = "type")]
-    name: String,
+    name: S,
     status: ConditionStatus,
-    reason: String,
-    message: String,
+    reason: S,
+    message: S,
     observed_generation: Option<i64>,
     #[schemars(with = "Option<DateTime>")]
     last_transition_time: Option<Timestamp>,
 }
 
-impl From<Served> for Condition {
-    fn from(served: Served) -> Self {
+impl<S: Default + Into<String>> From<Served<S>> for Condition {
+    fn from(served: Served<S>) -> Self {
         Self {
             statement: ArcIntern::new(Statement {
-                name: served.name,
+                name: served.name.into(),
                 status: served.status,
-                reason: served.reason,
-                message: served.message,
+                reason: served.reason.into(),
+                message: served.message.into(),
                 observed_generation: served.observed_generation,
             }),
             last_transition_time: served.last_transition_time.into(),
@@ -125,9 +126,9 @@ impl From<Vec<Condition>> for Conditions {
 /// A node's conditions, of which we read only `Ready`.
 pub(super) fn only_ready<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
-) -> Result<Option<Condition>, D::Error> {
-    let mut all = Vec::<Served>::deserialize(deserializer)?.into_iter();
-    Ok(all.find(|it| it.name == "Ready").map(Condition::from))
+) -> Result<Option<Served<Scalar<'de>>>, D::Error> {
+    let mut all = Vec::<Served<Scalar<'de>>>::deserialize(deserializer)?.into_iter();
+    Ok(all.find(|it| it.name.0 == "Ready"))
 }
 
 impl Conditions {

@@ -1,6 +1,7 @@
 //! NodeClaims and Nodes, less the fields that we never use: a fleet has a great many of them.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -8,9 +9,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::condition::only_ready;
+use super::condition::{self, only_ready};
 use super::hash::Stamp;
-use super::shared::Entries;
+use super::shared::{Entries, Scalar};
 use super::{
     CompactTime, Condition, ConditionStatus, Conditions, DO_NOT_DISRUPT, GroupKind, NodeLabels,
     ObjectId, POOL_LABEL, Pairs, Quantity, Text, is_cast_ai_key, label,
@@ -38,13 +39,15 @@ pub struct Served<'a, Spec: Default, Status: Default> {
 }
 
 pub type ServedClaim<'a> = Served<'a, ClaimSpec, ClaimStatus>;
-pub type ServedNode<'a> = Served<'a, IgnoredAny, NodeStatus>;
+pub type ServedNode<'a> = Served<'a, IgnoredAny, NodeStatus<'a>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ServedMetadata<'a> {
-    name: Box<str>,
-    resource_version: String,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
     creation_timestamp: CompactTime,
     deletion_timestamp: CompactTime,
     #[serde(borrow)]
@@ -63,10 +66,30 @@ impl<Spec: Default, Status: Default> Served<'_, Spec, Status> {
     }
 }
 
+/// Covers all that a [`Node`] is made from.
+impl Hash for ServedNode<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self {
+            metadata:
+                ServedMetadata {
+                    name,
+                    resource_version: _,
+                    creation_timestamp: created,
+                    deletion_timestamp: deleted,
+                    labels,
+                    annotations,
+                },
+            spec: IgnoredAny,
+            status,
+        } = self;
+        (name, created, deleted, labels, annotations, status).hash(state);
+    }
+}
+
 impl From<ServedMetadata<'_>> for NodeMetadata {
     fn from(served: ServedMetadata<'_>) -> Self {
         Self {
-            name: served.name,
+            name: served.name.into(),
             creation_timestamp: served.creation_timestamp,
             deletion_timestamp: served.deletion_timestamp,
             labels: served.labels.into(),
@@ -222,18 +245,18 @@ impl From<ServedNode<'_>> for Node {
         };
         Self {
             metadata: metadata.into(),
-            ready: status.ready,
+            ready: status.ready.map(Condition::from),
             info: info.into(),
         }
     }
 }
 
 /// A node's `status`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeStatus {
-    #[serde(rename = "conditions", deserialize_with = "only_ready")]
-    ready: Option<Condition>,
+pub struct NodeStatus<'a> {
+    #[serde(borrow, rename = "conditions", deserialize_with = "only_ready")]
+    ready: Option<condition::Served<Scalar<'a>>>,
     node_info: NodeInfo,
 }
 

@@ -104,7 +104,7 @@ impl Pairs {
 }
 
 /// A map as it was read, before it is interned.
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(super) struct Entries<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl Entries<'_> {
@@ -166,8 +166,14 @@ impl<'de> Visitor<'de> for Entries<'de> {
 }
 
 /// A key or value as text. A quantity may be a number.
-#[derive(Default)]
-struct Scalar<'a>(Cow<'a, str>);
+#[derive(Default, Hash)]
+pub(super) struct Scalar<'a>(pub Cow<'a, str>);
+
+impl From<Scalar<'_>> for String {
+    fn from(scalar: Scalar<'_>) -> Self {
+        scalar.0.into()
+    }
+}
 
 impl<'de> Deserialize<'de> for Scalar<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 /// An `Option<Timestamp>` in four bytes: a node has about eight. Like Kubernetes, it keeps whole
 /// seconds. A time before 1970 or after 2106 becomes the nearest that fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Option<Timestamp>")]
 pub struct CompactTime(u32);
 

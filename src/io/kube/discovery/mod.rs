@@ -57,10 +57,16 @@ enum Document {
 
 #[derive(Deserialize)]
 struct Group {
-    metadata: super::reduced::Identifiers,
+    metadata: GroupMetadata,
     /// The preferred one first.
     #[serde(default, deserialize_with = "or_default")]
     versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+struct GroupMetadata {
+    #[serde(default)]
+    name: String,
 }
 
 #[derive(Default, Deserialize)]

@@ -132,10 +132,13 @@ impl<T: Reduced> WatchLoop<T> {
 
     async fn watch(&mut self) -> Outcome {
         let length = Duration::from_secs(fastrand::u64(WATCH_LENGTH));
-        let opening = Box::pin(
-            self.connection
-                .events(&self.collection, &self.version, length),
-        );
+        let store = Arc::clone(&self.store);
+        let is_known = move |fingerprint| lock(&store).has_fingerprint(fingerprint);
+        let opening =
+            Box::pin(
+                self.connection
+                    .events(&self.collection, &self.version, length, is_known),
+            );
         let definition = Arc::clone(&self.duties.defined_by);
         let mut events = tokio::select! {
             // A pending CRD change goes first, so that no watch is opened and then cancelled.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::io::kube::contents::Contents;
+use crate::io::kube::heartbeat::Fingerprint;
 use crate::io::kube::reduced::{Item, Reduced};
 use crate::model::cluster::{ClusterError, Knowledge, Unknown};
 use crate::model::karpenter::Text;
@@ -67,6 +68,10 @@ impl<T: Reduced> Store<T> {
             self.last_seen = heard;
         }
         before != after || (contents_changed && after == Some(Ok(())))
+    }
+
+    pub fn has_fingerprint(&self, fingerprint: Fingerprint) -> bool {
+        self.contents.has_fingerprint(fingerprint)
     }
 
     pub fn is_answered(&self) -> bool {
