@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::IF_NONE_MATCH;
 use http::{Response, StatusCode, request};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
@@ -95,7 +96,9 @@ impl Connection {
         let request = request
             .body(Bytes::from(body))
             .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
-        if !matches!(request.extensions().get(), Some(Streaming::Watch)) {
+        // Nobody waits for a watch, or for the confirmation of what is cached.
+        let is_watch = matches!(request.extensions().get(), Some(Streaming::Watch));
+        if !is_watch && !request.headers().contains_key(IF_NONE_MATCH) {
             batching::note_request();
         }
         self.transport.send(request).await
