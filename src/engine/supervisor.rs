@@ -1,9 +1,10 @@
 //! Keeps one worker running for each assigned cluster, as clusters come and go.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::Itertools;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -36,7 +37,7 @@ pub async fn run(
     stop: &CancellationToken,
 ) {
     let tasks = TaskTracker::new();
-    let mut workers = BTreeMap::<String, Handle>::new();
+    let mut workers = Vec::<(String, Handle)>::new();
     let mut before = Arc::clone(&registry.contexts.borrow());
     let mut looks = tokio::time::interval(LOOK_AT_FILES);
     loop {
@@ -48,36 +49,36 @@ pub async fn run(
         // Before any worker starts, since a new cluster's context is usually new too.
         registry.reread_files(fleet_state).await;
         let now = Arc::clone(&registry.contexts.borrow());
-        (workers.values()).for_each(|worker| worker.reconnect(registry, &before, &now));
+        (workers.iter()).for_each(|(_, worker)| worker.reconnect(registry, &before, &now));
         before = now;
         if !is_assigned {
             continue;
         }
         let assigned = Arc::clone(&assignments.borrow_and_update());
-        let is_gone = |name: &String, _: &mut Handle| !assigned.contains_key(name);
-        for (name, worker) in workers.extract_if(.., is_gone) {
-            // Stop it before its checkpoint is cleared, or it would record its findings again.
-            drop(worker);
-            tracing::info!("{name} has left the fleet; its objects stay as they are");
-            recorder::left(&fleet_state.store, &name);
-        }
-        workers.retain(|name, worker| {
-            let last = &worker.assign.borrow().cluster;
-            assigned.get(name).is_some_and(|next| {
-                (next.cluster.via, &next.cluster.context) == (last.via, &last.context)
-            })
-        });
-        for (name, assignment) in assigned.iter() {
-            match workers.get(name) {
-                Some(worker) => worker.hand(assignment),
-                None => drop(workers.insert(
-                    name.clone(),
-                    start(assignment, fleet_state, registry, &tasks, stop),
-                )),
+        let start = |assignment| start(assignment, fleet_state, registry, &tasks, stop);
+        // Both are sorted by name, so one pass pairs them.
+        let pairs = (workers.into_iter()).merge_join_by(assigned.iter(), |a, b| a.0.cmp(b.0));
+        let running = pairs.filter_map(|pair| match pair {
+            Both((name, worker), (_, assignment)) if worker.hand(assignment) => {
+                Some((name, worker))
             }
-        }
+            Both((name, worker), (_, assignment)) => {
+                drop(worker);
+                Some((name, start(assignment)))
+            }
+            Right((name, assignment)) => Some((name.clone(), start(assignment))),
+            Left((name, worker)) => {
+                // Stop it before its checkpoint is cleared, or it would record its findings again.
+                drop(worker);
+                tracing::info!("{name} has left the fleet; its objects stay as they are");
+                recorder::left(&fleet_state.store, &name);
+                None
+            }
+        });
+        workers = running.collect();
         let chosen = workers
-            .values()
+            .iter()
+            .map(|(_, worker)| worker)
             .filter(|it| !it.assign.borrow().order.is_read_only);
         fleet_state.show(chosen.map(|worker| worker.view.clone()).collect());
     }
@@ -88,12 +89,21 @@ pub async fn run(
 }
 
 impl Handle {
-    fn hand(&self, assignment: &Arc<Assignment>) {
-        let replace = |last: &mut _| {
-            let last = std::mem::replace(last, Arc::clone(assignment));
-            !Arc::ptr_eq(&last, assignment) && !assignment.is_equivalent_to(&last)
-        };
-        self.assign.send_if_modified(replace);
+    /// Returns false if the cluster is now reached another way, which takes a new worker.
+    fn hand(&self, assignment: &Arc<Assignment>) -> bool {
+        if Arc::ptr_eq(&self.assign.borrow(), assignment) {
+            return true;
+        }
+        let last = Arc::clone(&self.assign.borrow());
+        let [before, now] = [&last, assignment].map(|it| (it.cluster.via, &it.cluster.context));
+        if before != now {
+            return false;
+        }
+        self.assign.send_if_modified(|current| {
+            *current = Arc::clone(assignment);
+            !assignment.is_equivalent_to(&last)
+        });
+        true
     }
 
     /// One that has no connection tries again too: a file that its context names may have come.
@@ -103,12 +113,13 @@ impl Handle {
         before: &Arc<Kubeconfigs>,
         now: &Arc<Kubeconfigs>,
     ) {
+        let fault = self.connect.borrow().as_ref().err().cloned();
+        if fault.is_none() && Arc::ptr_eq(now, before) {
+            return;
+        }
         let assignment = self.assign.borrow();
         let Cluster { context, via, .. } = &assignment.cluster;
-        let fault = self.connect.borrow().as_ref().err().cloned();
-        let serves = |it: &Connection| {
-            *via == Via::Agent || Arc::ptr_eq(now, before) || now.keeps(it, before, context)
-        };
+        let serves = |it: &Connection| *via == Via::Agent || now.keeps(it, before, context);
         let is_current = self.connect.borrow().as_ref().is_ok_and(serves);
         if !is_current {
             let connection = registry.connect(&assignment.cluster);
