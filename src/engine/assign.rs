@@ -1,6 +1,6 @@
 //! Turns a rollout's order into all that a worker knows of Git.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -61,7 +61,7 @@ impl Assigner {
         &mut self,
         cache: &ReleaseCache,
         rules: &Rules,
-        orders: &BTreeMap<String, Box<Order>>,
+        orders: &HashMap<String, Box<Order>>,
     ) {
         let is_same_cache = self.version.replace(cache.version) == Some(cache.version);
         let (last, mut has_changed) = (Arc::clone(&self.sender.borrow()), !is_same_cache);
@@ -73,11 +73,17 @@ impl Assigner {
                 .grants
                 .as_ref()
                 .map_or(Some(None), |all| all.get(name).cloned().map(Some))?;
-            let idle = Order {
-                is_read_only: rules.read_only.contains(name),
-                ..Order::default()
+            let idle;
+            let order = match orders.get(name) {
+                Some(order) => order.as_ref(),
+                None => {
+                    idle = Order {
+                        is_read_only: rules.read_only.contains(name),
+                        ..Order::default()
+                    };
+                    &idle
+                }
             };
-            let order = orders.get(name).map_or(&idle, Box::as_ref);
             let kept = last
                 .get(name)
                 .filter(|last| is_same_cache && last.order == *order);

@@ -63,8 +63,8 @@ impl Statuses {
             Some(status)
         });
         let mut present = of_report(report, passed);
-        let mut renders = release_cache.history.newest.renders.iter();
-        let broken = renders.find(|(_, render)| matches!(render, Render::Broken(_)));
+        let mut renders = release_cache.history.newest.desired.iter();
+        let broken = renders.find(|(_, render)| render.is_err());
         let broken =
             broken.map(|(name, _)| (&report.revision, format!("does not render for {name}")));
         let unread = release_cache

@@ -70,7 +70,7 @@ impl<'a> Step<'a> {
             let is_busy = matches!(started, Ok(()) | Err((Phase::Planning, _)));
             queue.busy.extend(is_busy.then_some(name));
             let is_at_gate = self.record(name).is_some_and(Record::is_pending);
-            let progress = self.outcome.clusters.entry(name.clone()).or_default();
+            let progress = self.statuses.entry(name.clone()).or_default();
             match started {
                 Ok(()) => {
                     (progress.phase, progress.reason) =

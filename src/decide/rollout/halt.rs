@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -187,9 +188,11 @@ pub(super) fn fields_to_fix(
 }
 
 impl<'a> Step<'a> {
+    /// In the order of their clusters' names.
     pub(super) fn halts(&self) -> impl Iterator<Item = (&String, &Halt)> {
-        let members = self.rollout.members.iter();
-        members.filter_map(|(name, member)| Some((name, member.record.as_ref()?.halt.as_deref()?)))
+        (self.rollout.members.iter())
+            .filter_map(|(name, member)| Some((name, member.record.as_ref()?.halt.as_deref()?)))
+            .sorted_unstable_by_key(|(name, _)| *name)
     }
 
     /// Whether the failed cluster's own record is at hand, and so speaks for the others.
@@ -233,10 +236,9 @@ impl<'a> Step<'a> {
         if history.position(key) == Some(Position::Withdrawn) {
             return Some(format!("{key} has been force-pushed away"));
         }
-        let mut members = self.rollout.members.iter();
-        if let Some((name, _)) =
-            members.find(|(_, it)| it.inherited.as_ref().is_some_and(|it| it.failure.is_some()))
-        {
+        let failed = (self.rollout.members.iter())
+            .filter(|(_, it)| it.inherited.as_ref().is_some_and(|it| it.failure.is_some()));
+        if let Some(name) = failed.map(|(name, _)| name).min() {
             return Some(format!(
                 "halted, since {name} failed before the upgrade, and has not answered since"
             ));

@@ -32,7 +32,7 @@ mod waves;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,8 @@ type Wait = (Phase, String);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rollout {
-    members: BTreeMap<String, Box<Member>>,
+    /// A step looks each up dozens of times. No result may depend on their order.
+    members: HashMap<String, Box<Member>>,
     waves: BTreeMap<String, WaveState>,
     /// The last pause or resume that this driver was given.
     pause: Option<Pause>,
@@ -103,8 +104,9 @@ struct Step<'a> {
     rollout: &'a mut Rollout,
     world: World<'a>,
     outcome: Outcome,
+    statuses: HashMap<String, outcome::Status>,
     /// By cluster, the releases that it is asked to plan. An entry also asks for its nodes.
-    previews: BTreeMap<String, BTreeSet<ReleaseKey>>,
+    previews: HashMap<String, BTreeSet<ReleaseKey>>,
 }
 
 impl Rollout {
@@ -160,7 +162,8 @@ impl<'a> Step<'a> {
             rollout,
             world,
             outcome: Outcome::default(),
-            previews: BTreeMap::new(),
+            statuses: HashMap::new(),
+            previews: HashMap::new(),
         }
     }
 
@@ -213,8 +216,8 @@ impl<'a> Step<'a> {
     }
 
     fn set_status(&mut self, name: &str, (phase, reason): Wait) {
-        let progress = self.outcome.clusters.entry(name.into()).or_default();
-        (progress.phase, progress.reason) = (phase, reason);
+        let status = self.statuses.entry(name.into()).or_default();
+        (status.phase, status.reason) = (phase, reason);
     }
 
     fn emit(

@@ -1,6 +1,6 @@
 //! The result of a step: how each cluster and wave stands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -15,8 +15,8 @@ use crate::model::humanize::digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
-    // The values are boxed, since B-tree nodes that are filled one by one stay half empty.
-    pub orders: BTreeMap<String, Box<Order>>,
+    // The values are boxed, since a map has room for more than it holds.
+    pub orders: HashMap<String, Box<Order>>,
     pub clusters: BTreeMap<String, Box<ClusterProgress>>,
     pub waves: Vec<WaveProgress>,
     /// Each with the cluster that has it.
@@ -59,6 +59,14 @@ pub enum Phase {
     Queued,
     #[default]
     Done,
+}
+
+/// What the earlier parts of a step have decided of a cluster's [`ClusterProgress`].
+#[derive(Default)]
+pub(super) struct Status {
+    pub phase: Phase,
+    pub reason: String,
+    pub next: Option<Wait>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,9 +144,14 @@ impl Step<'_> {
     pub(super) fn finish(mut self, is_placing: bool) -> Outcome {
         let (rules, newest) = (self.world.rules, &*self.world.history.newest);
         let bar = self.bar(newest);
-        let mut newer = BTreeMap::new();
+        let (mut newer, count) = (BTreeMap::new(), self.rollout.members.len());
+        let mut clusters = Vec::with_capacity(count);
+        self.outcome.orders.reserve(count);
         for (position, wave) in rules.waves.iter().enumerate() {
-            let waiting = self.waits_for_wave(position);
+            let behind = match &bar {
+                Some(bar) => (Phase::Halted, bar.clone()),
+                None => (Phase::Queued, self.waits_for_wave(position)),
+            };
             let skips = BTreeSet::from_iter(
                 self.skips(position)
                     .into_iter()
@@ -146,18 +159,16 @@ impl Step<'_> {
             );
             for name in &wave.clusters {
                 let order = self.order(name, &mut newer);
-                let behind = bar.clone().map_or_else(
-                    || (Phase::Queued, waiting.clone()),
-                    |bar| (Phase::Halted, bar),
-                );
-                let mut progress = self.progress(name, position, &order, behind);
-                let digest = self.target(position).and_then(|it| it.digest(name));
+                let mut progress = self.progress(name, position, &order, &behind);
                 progress.is_skipped |= progress.is_due
-                    && digest.is_some_and(|it| skips.contains(&(name.clone(), it.0.clone())));
-                self.outcome.clusters.insert(name.clone(), progress.into());
+                    && !skips.is_empty()
+                    && (self.target(position).and_then(|it| it.digest(name)))
+                        .is_some_and(|it| skips.contains(&(name.clone(), it.0.clone())));
+                clusters.push((name.clone(), Box::new(progress)));
                 self.outcome.orders.insert(name.clone(), order.into());
             }
         }
+        self.outcome.clusters = clusters.into_iter().collect();
         self.outcome.waves = (0..rules.waves.len())
             .map(|it| self.wave_progress(it))
             .collect();
@@ -305,9 +316,9 @@ impl Step<'_> {
         name: &str,
         position: usize,
         order: &Order,
-        behind: Wait,
+        behind: &Wait,
     ) -> ClusterProgress {
-        let said = self.outcome.clusters.remove(name).unwrap_or_default();
+        let said = self.statuses.remove(name).unwrap_or_default();
         let (member, record, history) = (self.member(name), self.record(name), self.world.history);
         let is_managed = self.is_managed(name);
         let has_newest = !is_managed
@@ -335,7 +346,7 @@ impl Step<'_> {
                 halt.status()
             }
             _ if has_newest => (Phase::Done, String::new()),
-            _ => behind,
+            _ => behind.clone(),
         };
         let counts = member
             .progress

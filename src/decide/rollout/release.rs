@@ -1,6 +1,6 @@
 //! A revision rendered for every cluster, and the order of such releases.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub struct Release {
     pub revision: Revision,
     pub fleet: Arc<Fleet>,
     pub desired: BTreeMap<String, Result<Arc<Desired>, Diagnostic>>,
-    pub renders: BTreeMap<String, Render>,
+    pub renders: HashMap<String, Render>,
 }
 
 /// What came of rendering one cluster.
@@ -136,7 +136,7 @@ impl Release {
             revision: revision.clone(),
             fleet,
             desired,
-            renders,
+            renders: renders.into_iter().collect(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! `rollout:`, with each cluster put in its wave.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,7 +23,7 @@ pub struct Rules {
     /// The clusters of earlier waves that this driver was not given. It judges them, and never writes.
     pub read_only: BTreeSet<String>,
     pub job: Option<Job>,
-    positions: BTreeMap<String, usize>,
+    positions: HashMap<String, usize>,
 }
 
 /// How a `sync` differs from a hub. It writes no release but its own, except in a rollback.
@@ -52,7 +52,7 @@ impl Rules {
         let declared = declared.filter(|_| job.is_none_or(|job| !job.ignores_waves));
         let rollout = declared.cloned().unwrap_or_default();
         let mut members = vec![BTreeSet::new(); rollout.waves.len() + 1];
-        let (mut positions, mut read_only) = (BTreeMap::new(), BTreeSet::new());
+        let (mut positions, mut read_only) = (HashMap::new(), BTreeSet::new());
         let clusters = newest.fleet.clusters.iter();
         for cluster in clusters.filter(|it| newest.renders.contains_key(&it.name)) {
             let position = rollout.wave_of(cluster);

@@ -98,9 +98,11 @@ impl<'a> Step<'a> {
 
     /// The pools that a cluster is retiring and the newest commit has again, as they were before.
     pub(super) fn restored_pools(&self, name: &str, record: &Record) -> Vec<Arc<Manifest>> {
+        if !record.is_pending() {
+            return Vec::new();
+        }
         let objects = |version: &Option<Version>| {
-            let release =
-                self.release_of(name, version.as_ref().filter(|_| record.is_pending())?)??;
+            let release = self.release_of(name, version.as_ref()?)??;
             Some(&release.desired_for(name)?.rendered.objects)
         };
         let newest = self.world.history.tip().desired_for(name);
@@ -206,7 +208,7 @@ impl<'a> Step<'a> {
     }
 
     pub(super) fn phase(&self, name: &str) -> Option<Phase> {
-        let said = self.outcome.clusters.get(name).map(|it| it.phase);
+        let said = self.statuses.get(name).map(|it| it.phase);
         said.filter(|phase| *phase != Phase::Done)
             .or(self.member(name).phase())
     }

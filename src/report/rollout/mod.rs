@@ -2,7 +2,7 @@
 
 mod layout;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -130,7 +130,7 @@ pub struct ClusterRollout {
 impl RolloutReport {
     pub fn new(outcome: &Outcome, rules: &Rules, newest: &Release) -> Self {
         let commit = |key: &Option<ReleaseKey>| key.as_ref().map(|key| key.commit().to_owned());
-        let labels = BTreeMap::from_iter(
+        let labels = HashMap::<_, _>::from_iter(
             newest
                 .fleet
                 .clusters

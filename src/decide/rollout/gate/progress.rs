@@ -11,11 +11,9 @@ impl Step<'_> {
         self.rollout.at_gate.clear();
         for name in self.world.rules.clusters() {
             let Some((gate, verdict, counts)) = self.judge(name) else {
-                self.rollout
-                    .members
-                    .entry(name.clone())
-                    .or_default()
-                    .progress = None;
+                if let Some(member) = self.rollout.members.get_mut(name) {
+                    member.progress = None;
+                }
                 continue;
             };
             self.follow_verdict(name, gate, verdict, counts);

@@ -411,7 +411,7 @@ impl Rig {
         let (before, mut has_changed) = (versions(&self.sites), false);
         for driver in &mut self.drivers {
             if let Some(history) = &driver.history {
-                for (name, order) in &driver.outcome.orders {
+                for (name, order) in BTreeMap::from_iter(&driver.outcome.orders) {
                     let seen = self
                         .sites
                         .get_mut(name)
