@@ -15,3 +15,4 @@ mod tests;
 mod web;
 
 pub use cli::run;
+pub use io::allocator::Allocator;

@@ -2,7 +2,7 @@
 
 /// Rendering makes a great many small allocations, and a hub's memory must stay flat.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: fleetwright::Allocator = fleetwright::Allocator;
 
 fn main() -> std::process::ExitCode {
     disable_page_reclaim();

@@ -10,6 +10,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::Error;
 use super::args::{LogFormat, Shared};
+use crate::io::{allocator, batching};
 
 /// Must run before any thread starts.
 pub fn prepare(shared: &Shared) {
@@ -17,10 +18,14 @@ pub fn prepare(shared: &Shared) {
     raise_open_file_limit();
 }
 
-/// Only a hub is idle for long enough to gain from batching its reads.
+/// Only a hub is idle for long enough to gain from batching its reads, or keeps enough in memory
+/// to gain from the allocator's cache.
 pub fn run_hub<T>(hub: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let mut builder = Builder::new_multi_thread();
-    builder.on_thread_park(crate::io::batching::before_parking);
+    builder
+        .on_thread_park(batching::before_parking)
+        .on_thread_start(allocator::enable_cache)
+        .on_thread_stop(allocator::disable_cache);
     block_on_with(builder, hub)
 }
 

@@ -1,5 +1,6 @@
 //! Git, Kubernetes, Helm, the store and notifications. Each is the only user of its library.
 
+pub mod allocator;
 pub mod batching;
 pub mod check;
 pub mod config;
