@@ -55,18 +55,13 @@ pub async fn run(
             continue;
         }
         let assigned = Arc::clone(&assignments.borrow_and_update());
-        let start = |assignment| start(assignment, fleet_state, registry, &tasks, stop);
         // Both are sorted by name, so one pass pairs them.
         let pairs = (workers.into_iter()).merge_join_by(assigned.iter(), |a, b| a.0.cmp(b.0));
-        let running = pairs.filter_map(|pair| match pair {
-            Both((name, worker), (_, assignment)) if worker.hand(assignment) => {
-                Some((name, worker))
-            }
+        let kept = Vec::from_iter(pairs.filter_map(|pair| match pair {
             Both((name, worker), (_, assignment)) => {
-                drop(worker);
-                Some((name, start(assignment)))
+                Some((name, assignment, worker.hand(assignment).then_some(worker)))
             }
-            Right((name, assignment)) => Some((name.clone(), start(assignment))),
+            Right((name, assignment)) => Some((name.clone(), assignment, None)),
             Left((name, worker)) => {
                 // Stop it before its checkpoint is cleared, or it would record its findings again.
                 drop(worker);
@@ -74,8 +69,12 @@ pub async fn run(
                 recorder::left(&fleet_state.store, &name);
                 None
             }
-        });
-        workers = running.collect();
+        }));
+        // Only now, so that a renamed cluster never has two workers.
+        workers = Vec::from_iter(kept.into_iter().map(|(name, assignment, worker)| {
+            let start = || start(assignment, fleet_state, registry, &tasks, stop);
+            (name, worker.unwrap_or_else(start))
+        }));
         let chosen = workers
             .iter()
             .map(|(_, worker)| worker)
