@@ -1,6 +1,5 @@
 //! Turns a server's JSON into the little that we keep of it.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -108,9 +107,8 @@ impl Reduced for VolumeClaim {}
 impl Reduced for Lease {
     fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
         #[derive(Deserialize)]
-        struct Named<'a> {
-            #[serde(borrow)]
-            metadata: Identifiers<'a>,
+        struct Named {
+            metadata: Identifiers,
             spec: LeaseSpec,
         }
         let Named { metadata, spec } = Named::deserialize(from)?;
@@ -195,20 +193,17 @@ pub struct Item<T> {
 /// What every object and list has.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Identifiers<'a> {
-    #[serde(borrow)]
-    pub name: Cow<'a, str>,
-    /// A DNS label, so its JSON has no escapes.
-    namespace: Option<&'a str>,
+pub struct Identifiers {
+    pub name: String,
+    pub namespace: Option<String>,
     pub resource_version: String,
 }
 
-impl<'a> Identifiers<'a> {
-    pub fn of(json: &'a [u8]) -> serde_json::Result<Self> {
+impl Identifiers {
+    pub fn of(json: &[u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Object<'a> {
-            #[serde(borrow)]
-            metadata: Identifiers<'a>,
+        struct Object {
+            metadata: Identifiers,
         }
         serde_json::from_slice(json).map(|Object { metadata }| metadata)
     }
@@ -220,11 +215,11 @@ pub fn in_one_pass<'a, Whole: Deserialize<'a>>(json: &'a [u8]) -> Option<Whole> 
 }
 
 impl<T: Reduced> Item<T> {
-    fn new(identifiers: Identifiers<'_>, object: Result<Arc<T>, String>) -> Self {
+    fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
         Self {
             name: match identifiers.namespace.filter(|_| T::NAME.is_none()) {
-                Some(namespace) => [namespace, &identifiers.name].join("/"),
-                None => identifiers.name.into(),
+                Some(namespace) => [namespace, identifiers.name].join("/"),
+                None => identifiers.name,
             },
             resource_version: identifiers.resource_version,
             object,

@@ -57,16 +57,10 @@ enum Document {
 
 #[derive(Deserialize)]
 struct Group {
-    metadata: GroupMetadata,
+    metadata: super::reduced::Identifiers,
     /// The preferred one first.
     #[serde(default, deserialize_with = "or_default")]
     versions: Vec<Version>,
-}
-
-#[derive(Deserialize)]
-struct GroupMetadata {
-    #[serde(default)]
-    name: String,
 }
 
 #[derive(Default, Deserialize)]
