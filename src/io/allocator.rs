@@ -1,8 +1,8 @@
 //! mimalloc, behind a per-thread cache of the blocks that were freed last.
 //!
 //! Planning a cluster builds and drops thousands of small values. mimalloc puts them in the gaps of
-//! its fullest pages, and a large hub has too many of those for the CPU's cache, so each cluster
-//! would cost more as the fleet grows. A block that was just freed is still in that cache.
+//! its fullest pages. A large hub has too many such pages for the CPU's cache, so each cluster would
+//! cost more as the fleet grows. A block that was just freed is still in the CPU's cache.
 
 #![expect(unsafe_code, reason = "an allocator hands out raw memory")]
 

@@ -2,8 +2,8 @@
 //! updates a second, and waking a thread for each takes a third of that hub's CPU.
 //!
 //! A thread that has read a heartbeat and run out of work therefore pauses before it polls again.
-//! That delays the next event or request by up to [`PAUSE`]. The round trips that follow a request
-//! are not delayed, since no thread pauses until [`IDLE_AFTER`] has passed.
+//! That delays the next event or request by up to [`PAUSE`]. The round trips that follow a
+//! [`note_request`] are not delayed, since no thread pauses until [`IDLE_AFTER`] has passed.
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -96,7 +96,7 @@ impl Connection {
         let request = request
             .body(Bytes::from(body))
             .map_err(|error| ClusterError::Configuration(format!("cannot {action}: {error}")))?;
-        // Nobody waits for a watch, or for the confirmation of what is cached.
+        // Watches and repeated discovery go on all the time, and would keep batching off.
         let is_watch = matches!(request.extensions().get(), Some(Streaming::Watch));
         if !is_watch && !request.headers().contains_key(IF_NONE_MATCH) {
             batching::note_request();

@@ -15,7 +15,7 @@ pub struct Contents<T> {
     objects: Vec<Arc<T>>,
     /// For each object, its name. Empty for a kind that holds its own.
     names: Vec<Text>,
-    /// For each object, that of its last event or list. Empty for a kind that is not skimmed.
+    /// For each object, `None` unless it was read in one pass. Empty for a kind that is not skimmed.
     fingerprints: Vec<Option<Fingerprint>>,
     malformed: BTreeMap<String, String>,
 }

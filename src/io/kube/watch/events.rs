@@ -30,8 +30,8 @@ pub enum Event<T> {
 }
 
 impl Connection {
-    /// What happens after `version`. The server ends the stream after `length`. A change to an object
-    /// that `is_known` becomes a bookmark, so the caller must apply each event before it takes the next.
+    /// What happens after `version`. The server ends the stream after `length`. An event whose
+    /// fingerprint `is_known` becomes a bookmark, so the caller must apply each before it takes the next.
     pub(super) async fn events<T: Reduced, F: Fn(Fingerprint) -> bool>(
         &self,
         collection: &Collection,
@@ -89,7 +89,7 @@ fn single_change<T: Reduced>(
     json: &[u8],
     is_known: impl Fn(Fingerprint) -> bool,
 ) -> Option<Event<T>> {
-    // Each watch gets one a minute, and the attempts below would only fail.
+    // Each watch gets a bookmark a minute, and the attempts below would only fail.
     if json.starts_with(br#"{"type":"BOOKMARK""#) {
         return None;
     }

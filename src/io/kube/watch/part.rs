@@ -88,7 +88,7 @@ struct WatchLoop<T> {
     duties: WatchOptions,
     /// The store has everything up to here.
     version: String,
-    /// How many more bytes of events it takes before it lists again, which bounds the store.
+    /// How many more bytes of changes it takes before it lists again, which bounds the store.
     bytes_left: usize,
 }
 
