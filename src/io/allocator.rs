@@ -107,7 +107,7 @@ impl Cache {
         self.bytes.update(|bytes| bytes + class.0);
     }
 
-    /// Empties every stack, so that a size that is no longer wanted does not keep the room.
+    /// Empties every stack, so that blocks of a size that is no longer used do not fill the cache.
     #[cold]
     fn flush(&self) {
         for class in (WORD..=LARGEST_CACHED).step_by(WORD).map(SizeClass) {

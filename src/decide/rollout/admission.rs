@@ -70,15 +70,15 @@ impl<'a> Step<'a> {
             let is_busy = matches!(started, Ok(()) | Err((Phase::Planning, _)));
             queue.busy.extend(is_busy.then_some(name));
             let is_at_gate = self.record(name).is_some_and(Record::is_pending);
-            let progress = self.statuses.entry(name.clone()).or_default();
+            let status = self.statuses.entry(name.clone()).or_default();
             match started {
                 Ok(()) => {
-                    (progress.phase, progress.reason) =
+                    (status.phase, status.reason) =
                         (Phase::Delivering, "taking up its revision".into())
                 }
-                Err(wait) if is_at_gate || wait.0 == Phase::Halted => progress.next = Some(wait),
-                Err(_) if progress.phase == Phase::RollingBack => {}
-                Err(wait) => (progress.phase, progress.reason) = wait,
+                Err(wait) if is_at_gate || wait.0 == Phase::Halted => status.next = Some(wait),
+                Err(_) if status.phase == Phase::RollingBack => {}
+                Err(wait) => (status.phase, status.reason) = wait,
             }
         }
         if is_planning {

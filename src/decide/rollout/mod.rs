@@ -64,7 +64,7 @@ type Wait = (Phase, String);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rollout {
-    /// A step looks each up dozens of times. No result may depend on their order.
+    /// Hashed, since a step looks each cluster up dozens of times. No result may depend on the order.
     members: HashMap<String, Box<Member>>,
     waves: BTreeMap<String, WaveState>,
     /// The last pause or resume that this driver was given.

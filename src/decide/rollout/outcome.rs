@@ -61,7 +61,7 @@ pub enum Phase {
     Done,
 }
 
-/// What the earlier parts of a step have decided of a cluster's [`ClusterProgress`].
+/// The fields of a [`ClusterProgress`] that a step can set before it finishes.
 #[derive(Default)]
 pub(super) struct Status {
     pub phase: Phase,

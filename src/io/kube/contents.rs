@@ -15,7 +15,7 @@ pub struct Contents<T> {
     objects: Vec<Arc<T>>,
     /// For each object, its name. Empty for a kind that holds its own.
     names: Vec<Text>,
-    /// For each object, `None` unless it was read in one pass. Empty for a kind that is not skimmed.
+    /// For each object, its fingerprint if it was read in one pass. Empty for a kind that has none.
     fingerprints: Vec<Option<Fingerprint>>,
     malformed: BTreeMap<String, String>,
 }
@@ -52,7 +52,7 @@ impl<T: Reduced> Contents<T> {
         };
         let place = self.find(&name);
         match place {
-            _ if T::SKIM.is_none() => {}
+            _ if T::FINGERPRINT_EVENT.is_none() => {}
             Ok(at) => self.fingerprints[at] = item.fingerprint,
             Err(at) => self.fingerprints.insert(at, item.fingerprint),
         }
@@ -83,7 +83,7 @@ impl<T: Reduced> Contents<T> {
         if T::NAME.is_none() {
             self.names.remove(at);
         }
-        if T::SKIM.is_some() {
+        if T::FINGERPRINT_EVENT.is_some() {
             self.fingerprints.remove(at);
         }
         T::is_news(Some(&self.objects.remove(at)), None)

@@ -23,9 +23,9 @@ impl Fingerprint {
 }
 
 /// For exactly one `MODIFIED` event, gives its object's fingerprint and `resourceVersion`.
-pub type Skim = fn(&[u8]) -> Option<(Fingerprint, String)>;
+pub type FingerprintEvent = fn(&[u8]) -> Option<(Fingerprint, String)>;
 
-pub fn skim_node(json: &[u8]) -> Option<(Fingerprint, String)> {
+pub fn fingerprint_node_event(json: &[u8]) -> Option<(Fingerprint, String)> {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,

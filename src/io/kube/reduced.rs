@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::heartbeat::{self, Fingerprint, Skim};
+use super::heartbeat::{self, Fingerprint, FingerprintEvent};
 use super::lock;
 use crate::model::karpenter::{
     Claim, Controller, Crd, Event, Lease, LeaseSpec, LiveObject, Node, Served, ServedClaim,
@@ -22,7 +22,7 @@ pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
     const NAME: Option<fn(&Self) -> &str> = None;
 
     /// For a kind whose events mostly change nothing that we keep. Its [`Item`]s have fingerprints.
-    const SKIM: Option<Skim> = None;
+    const FINGERPRINT_EVENT: Option<FingerprintEvent> = None;
 
     /// Only for the kinds that make up nearly all that a cluster sends. For other kinds, and for a
     /// list or event that fails here, each object goes through [`Item::parse`].
@@ -55,7 +55,7 @@ impl Reduced for Claim {
 
 impl Reduced for Node {
     const NAME: Option<fn(&Self) -> &str> = Some(Self::name);
-    const SKIM: Option<Skim> = Some(heartbeat::skim_node);
+    const FINGERPRINT_EVENT: Option<FingerprintEvent> = Some(heartbeat::fingerprint_node_event);
 
     fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
         ServedNode::deserialize(from).map(|node| Item {

@@ -93,7 +93,7 @@ fn single_change<T: Reduced>(
     if json.starts_with(br#"{"type":"BOOKMARK""#) {
         return None;
     }
-    if let Some((fingerprint, version)) = T::SKIM.and_then(|skim| skim(json))
+    if let Some((fingerprint, version)) = T::FINGERPRINT_EVENT.and_then(|read| read(json))
         && is_known(fingerprint)
     {
         return Some(Event::Bookmark(version));
