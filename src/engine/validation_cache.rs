@@ -98,10 +98,9 @@ impl ValidationCache {
 fn has_same_pools(a: &Desired, b: &Desired) -> bool {
     let [a, b] = [a, b].map(|it| &it.rendered.objects);
     let is_alike = |(a, b): (&Arc<Manifest>, &Arc<Manifest>)| {
-        let specs = [a, b].map(|it| it.spec_tree());
-        let is_same = |name: &&str| match specs.each_ref().map(|it| it.as_ref()?.get(name)) {
-            [Some(a), Some(b)] => a.same_value(b),
-            [a, b] => a.is_none() && b.is_none(),
+        let is_same = |name: &&str| {
+            let [a, b] = [a, b].map(|it| it.spec_view()?.get(name));
+            a == b
         };
         a.api_version == b.api_version && validate::COMPARED_FIELDS.iter().all(is_same)
     };

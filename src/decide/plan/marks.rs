@@ -14,7 +14,7 @@ use crate::model::humanize::digest;
 use crate::model::intervention::Interventions;
 use crate::model::karpenter::{Difference, FieldPath, LiveObject, StringMap, user_data_digest};
 use crate::repo::render::Manifest;
-use crate::repo::yaml::Node;
+use crate::repo::yaml::{Shape, View};
 
 pub const FLEET_LABEL: &str = "fleetwright.dev/fleet";
 pub const CLUSTER: &str = "fleetwright.dev/cluster";
@@ -168,15 +168,13 @@ impl Applied {
         #[derive(Serialize)]
         #[serde(untagged)]
         enum Field<'a> {
-            Given(&'a Node),
+            Given(View<'a>),
             Digest(String),
         }
-        let spec = manifest.spec_tree();
-        let fields = spec.as_ref().and_then(Node::as_map);
-        let fields = fields.into_iter().flatten().map(|(name, field)| {
-            let user_data = field.value.as_str().filter(|_| &**name == "userData");
-            let digest = user_data.map(user_data_digest).map(Field::Digest);
-            (&**name, digest.unwrap_or(Field::Given(&field.value)))
+        let fields = manifest.spec_view().into_iter().flat_map(View::fields);
+        let fields = fields.map(|(name, value)| match (name, value.shape()) {
+            ("userData", Shape::String(text)) => (name, Field::Digest(user_data_digest(text))),
+            _ => (name, Field::Given(value)),
         });
         let mark = serde_json::to_string(&Mark {
             annotations: &manifest.annotations,

@@ -6,15 +6,15 @@ use serde_json::Value;
 use super::marks::Applied;
 use crate::model::karpenter::{LiveObject, Schema, StringMap};
 use crate::repo::render::Manifest;
-use crate::repo::yaml::{Data, Node};
+use crate::repo::yaml::{Shape, View};
 
 /// If not, a full comparison may still find no difference.
 pub fn is_unchanged(manifest: &Manifest, live: &LiveObject, schema: &Schema) -> bool {
     let is_within = |ours: &StringMap, all: &StringMap| {
         ours.iter().all(|(key, value)| all.get(key) == Some(value))
     };
-    let spec = manifest.spec_tree().zip(schema.field("spec"));
-    spec.is_some_and(|(spec, schema)| is_stored_as(&spec, &live.spec, Some(schema)))
+    let spec = manifest.spec_view().zip(schema.field("spec"));
+    spec.is_some_and(|(spec, schema)| is_stored_as(spec, &live.spec, Some(schema)))
         && is_within(&manifest.labels, &live.metadata.labels)
         && is_within(&manifest.annotations, &live.metadata.annotations)
         && Applied::is_exactly(live, manifest)
@@ -22,14 +22,14 @@ pub fn is_unchanged(manifest: &Manifest, live: &LiveObject, schema: &Schema) -> 
 }
 
 /// Whether [`Schema::apply_defaults`] would make the one into the other.
-fn is_stored_as(given: &Node, stored: &Value, schema: Option<&Schema>) -> bool {
-    match (given.data(), stored) {
-        (Data::Map(given), Value::Object(stored)) => {
+fn is_stored_as(given: View<'_>, stored: &Value, schema: Option<&Schema>) -> bool {
+    match (given.shape(), stored) {
+        (Shape::Map(mut fields), Value::Object(stored)) => {
             let properties = schema.iter().flat_map(|it| &it.properties);
             let defaults =
                 properties.filter_map(|(name, it)| Some((name, it, it.default.as_ref()?)));
-            let mut absent = defaults.filter(|(name, ..)| !given.contains_key(name));
-            let mut fields = given.len();
+            let mut absent =
+                defaults.filter(|(name, ..)| given.fields().all(|(own, _)| own != *name));
             let has_defaults = absent.all(|(name, schema, default)| {
                 let mut default = default.clone();
                 schema.apply_defaults(&mut default);
@@ -38,19 +38,19 @@ fn is_stored_as(given: &Node, stored: &Value, schema: Option<&Schema>) -> bool {
             });
             has_defaults
                 && fields == stored.len()
-                && given.iter().all(|(name, field)| {
+                && given.fields().all(|(name, field)| {
                     let schema = schema.and_then(|it| it.field(name));
-                    (stored.get(&**name)).is_some_and(|it| is_stored_as(&field.value, it, schema))
+                    (stored.get(name)).is_some_and(|it| is_stored_as(field, it, schema))
                 })
         }
-        (Data::List(given), Value::Array(stored)) => {
+        (Shape::List(items), Value::Array(stored)) => {
             let schema = schema.and_then(|it| it.items.as_deref());
-            given.len() == stored.len()
-                && (given.iter().zip(stored)).all(|(a, b)| is_stored_as(a, b, schema))
+            items == stored.len()
+                && (given.items().zip(stored)).all(|(a, b)| is_stored_as(a, b, schema))
         }
-        (Data::String(given), Value::String(stored)) => **given == **stored,
-        (Data::Number(given), Value::Number(stored)) => given == stored,
-        (Data::Bool(given), Value::Bool(stored)) => given == stored,
+        (Shape::String(given), Value::String(stored)) => given == stored,
+        (Shape::Number(given), Value::Number(stored)) => given == stored,
+        (Shape::Bool(given), Value::Bool(stored)) => given == *stored,
         _ => false,
     }
 }
@@ -90,7 +90,7 @@ mod tests {
             };
             let node = crate::repo::yaml::load("a", given.to_string().as_bytes()).unwrap().remove(0);
             for candidate in [stored(&given), stored(&other), given.clone(), other] {
-                prop_assert_eq!(is_stored_as(&node, &candidate, Some(&schema)), candidate == stored(&given));
+                prop_assert_eq!(is_stored_as(node.view(), &candidate, Some(&schema)), candidate == stored(&given));
             }
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::model::karpenter::{FieldPath, LiveObject, ObjectId, Provider, Step, StringMap};
 use crate::model::suggest;
 use crate::repo::fleet::MARK_PREFIX;
-use crate::repo::yaml::{self, Data, Delta, Diagnostic, Fields, Location, Node};
+use crate::repo::yaml::{self, Data, Delta, Diagnostic, Fields, Location, Node, Shape, View};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
 const METADATA: [&str; 3] = ["name", "labels", "annotations"];
@@ -52,11 +52,7 @@ impl Deref for Manifest {
 /// Manifests are equal if they say the same, wherever they were written.
 impl PartialEq for Manifest {
     fn eq(&self, other: &Self) -> bool {
-        self.head == other.head
-            && match [self, other].map(Self::spec_tree) {
-                [Some(ours), Some(theirs)] => ours.same_value(&theirs),
-                [ours, theirs] => ours.is_none() && theirs.is_none(),
-            }
+        self.head == other.head && self.spec_view() == other.spec_view()
     }
 }
 
@@ -75,7 +71,7 @@ impl Serialize for Manifest {
         object.serialize_entry("apiVersion", &self.api_version)?;
         object.serialize_entry("kind", &self.id.kind.kind)?;
         object.serialize_entry("metadata", &metadata)?;
-        if let Some(spec) = &self.spec_tree() {
+        if let Some(spec) = &self.spec_view() {
             object.serialize_entry("spec", spec)?;
         }
         object.end()
@@ -144,11 +140,11 @@ impl Manifest {
 
     /// Null if absent. It is not kept: clusters share most of a tree, and could share none of this.
     pub fn spec(&self) -> Value {
-        self.spec_tree().as_ref().map_or(Value::Null, Node::to_json)
+        self.spec_view().map_or(Value::Null, View::to_json)
     }
 
-    pub fn spec_tree(&self) -> Option<Node> {
-        self.tree().get("spec").cloned()
+    pub fn spec_view(&self) -> Option<View<'_>> {
+        self.view().get("spec")
     }
 
     pub fn to_json(&self) -> Value {
@@ -156,14 +152,19 @@ impl Manifest {
     }
 
     /// The whole object, with the place and spelling of every key and value.
+    pub fn view(&self) -> View<'_> {
+        self.tree.view()
+    }
+
+    /// Builds [`Self::view`] into a tree, which is slower.
     pub fn tree(&self) -> Node {
-        self.tree.tree()
+        self.view().to_node()
     }
 
     /// The fields under `spec` whose text is a block that kustomize reads with no final line break.
     pub fn unterminated_blocks(&self) -> Vec<FieldPath> {
         let mut found = Vec::new();
-        if let Some(spec) = &self.spec_tree() {
+        if let Some(spec) = self.spec_view() {
             find_unterminated(spec, &mut vec!["spec"], &mut found);
         }
         found
@@ -194,13 +195,13 @@ impl Manifest {
     }
 }
 
-fn find_unterminated<'a>(node: &'a Node, keys: &mut Vec<&'a str>, found: &mut Vec<FieldPath>) {
-    if node.as_str().is_some() && node.location().is_unterminated() {
+fn find_unterminated<'a>(value: View<'a>, keys: &mut Vec<&'a str>, found: &mut Vec<FieldPath>) {
+    if matches!(value.shape(), Shape::String(_)) && value.location().is_unterminated() {
         found.push(FieldPath::of(keys));
     }
-    for (name, field) in node.as_map().into_iter().flatten() {
+    for (name, child) in value.fields() {
         keys.push(name);
-        find_unterminated(&field.value, keys, found);
+        find_unterminated(child, keys, found);
         keys.pop();
     }
 }

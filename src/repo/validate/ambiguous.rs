@@ -2,11 +2,11 @@
 
 use super::{Code, Finding};
 use crate::repo::render::{Desired, Manifest};
-use crate::repo::yaml::{Data, Node};
+use crate::repo::yaml::{Diagnostic, Shape, View};
 
 pub fn in_object(manifest: &Manifest) -> Vec<Finding> {
     let mut findings = Vec::new();
-    walk(&manifest.tree(), &mut findings);
+    walk(manifest.view(), &mut findings);
     for finding in &mut findings {
         finding.object = Some(manifest.id.clone());
     }
@@ -17,35 +17,34 @@ pub fn in_object(manifest: &Manifest) -> Vec<Finding> {
 pub fn in_values(desired: &Desired) -> Vec<Finding> {
     let mut findings = Vec::new();
     for layer in desired.fleet.value_layers(&desired.cluster) {
-        walk(layer, &mut findings);
+        walk(layer.view(), &mut findings);
     }
     findings
 }
 
-fn walk(node: &Node, findings: &mut Vec<Finding>) {
-    match node.data() {
-        Data::List(items) => items.iter().for_each(|item| walk(item, findings)),
-        Data::Map(fields) => {
-            for field in fields.values() {
-                walk(&field.key, findings);
-                walk(&field.value, findings);
-            }
-        }
-        Data::Null => {}
-        Data::Bool(value) => findings.extend(surprise(node, &value.to_string())),
-        Data::Number(value) => findings.extend(surprise(node, &value.to_string())),
+fn walk(value: View<'_>, findings: &mut Vec<Finding>) {
+    findings.extend(surprise(value));
+    value.items().for_each(|item| walk(item, findings));
+    for (key, (_, child)) in value.keys().zip(value.fields()) {
         // A key is always text in the end, but may have been something else on the way.
-        Data::String(value) => findings.extend(surprise(node, value)),
+        walk(key, findings);
+        walk(child, findings);
     }
 }
 
-fn surprise(node: &Node, read_as: &str) -> Option<Finding> {
-    let written = node
-        .spelling()
-        .filter(|written| !written.eq_ignore_ascii_case(read_as))?;
-    let fault = node.error(format!(
-        "YAML reads the unquoted `{written}` as `{read_as}`"
-    ));
+fn surprise(value: View<'_>) -> Option<Finding> {
+    let written = value.spelling()?;
+    let read_as = match value.shape() {
+        Shape::Bool(it) => it.to_string(),
+        Shape::Number(it) => it.to_string(),
+        Shape::String(it) => it.into(),
+        Shape::Null | Shape::List(_) | Shape::Map(_) => return None,
+    };
+    if written.eq_ignore_ascii_case(&read_as) {
+        return None;
+    }
+    let message = format!("YAML reads the unquoted `{written}` as `{read_as}`");
+    let fault = Diagnostic::at(value.location(), message);
     let fault = fault.with_help(format!(
         "write \"{written}\" to keep the text, or else {read_as}"
     ));

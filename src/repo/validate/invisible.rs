@@ -8,7 +8,7 @@ use super::{Code, Problem};
 use crate::model::code::Severity;
 use crate::model::karpenter::{FieldPath, Step};
 use crate::repo::render::Manifest;
-use crate::repo::yaml::{Data, Node};
+use crate::repo::yaml::{Shape, View};
 
 /// Format and control characters, and blanks other than ASCII's. U+2800 is the blank of Braille.
 static INVISIBLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -16,8 +16,7 @@ static INVISIBLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub fn check(manifest: &Manifest) -> Vec<Problem> {
-    let tree = manifest.tree();
-    let found = search(&tree).into_iter();
+    let found = search(manifest.view()).into_iter();
     found.map(Found::into_problem).collect()
 }
 
@@ -31,28 +30,22 @@ struct Found {
     column: usize,
 }
 
-fn search(node: &Node) -> Vec<Found> {
+fn search(value: View<'_>) -> Vec<Found> {
     let below = |step: Step, mut found: Found| {
         found.steps.push(step);
         found
     };
     let mut all = Vec::new();
-    match node.data() {
-        Data::String(text) => all.extend(Found::in_text(text, false)),
-        Data::List(items) => {
-            for (index, item) in items.iter().enumerate() {
-                let found = search(item).into_iter();
-                all.extend(found.map(|found| below(Step::Index(index), found)));
-            }
-        }
-        Data::Map(fields) => {
-            for (key, field) in fields {
-                let in_key = Found::in_text(key, true);
-                let found = in_key.into_iter().chain(search(&field.value));
-                all.extend(found.map(|found| below(Step::Key(key.to_string()), found)));
-            }
-        }
-        Data::Null | Data::Bool(_) | Data::Number(_) => {}
+    if let Shape::String(text) = value.shape() {
+        all.extend(Found::in_text(text, false));
+    }
+    for (index, item) in value.items().enumerate() {
+        let found = search(item).into_iter();
+        all.extend(found.map(|found| below(Step::Index(index), found)));
+    }
+    for (key, child) in value.fields() {
+        let found = Found::in_text(key, true).into_iter().chain(search(child));
+        all.extend(found.map(|found| below(Step::Key(key.into()), found)));
     }
     all
 }

@@ -23,8 +23,8 @@ impl<'a> Subject<'a> {
 
     /// As if its spec had no other fields.
     pub fn only(manifest: &'a Manifest, fields: &[&str]) -> Self {
-        let spec = manifest.spec_tree();
-        let field = |name: &&str| Some((name.to_string(), spec.as_ref()?.get(name)?.to_json()));
+        let spec = manifest.spec_view();
+        let field = |name: &&str| Some((name.to_string(), spec?.get(name)?.to_json()));
         Self {
             manifest,
             spec: Value::from_iter(fields.iter().filter_map(field)).into(),

@@ -3,24 +3,14 @@
 //! Clusters' renders of one document mostly differ in a few scalars. As trees, each would also have
 //! its own copy of every map above those.
 
-use std::iter::Peekable;
-use std::slice;
-
+use super::view::{Change, Changes, View};
 use super::{Data, Node};
 
 /// It counts against the memory budget of the base's file.
 #[derive(Debug)]
 pub struct Delta {
     base: Node,
-    /// By position among the base's keys and values, depth first.
-    changes: Box<[(usize, Change)]>,
-}
-
-#[derive(Clone, Debug)]
-enum Change {
-    /// Another scalar in the same place.
-    Value(Data),
-    Whole(Node),
+    changes: Box<Changes>,
 }
 
 impl Delta {
@@ -31,7 +21,7 @@ impl Delta {
         Self::new(base.clone(), changes.drain(..).collect())
     }
 
-    fn new(base: Node, changes: Box<[(usize, Change)]>) -> Self {
+    fn new(base: Node, changes: Box<Changes>) -> Self {
         let delta = Self { base, changes };
         delta.base.location().budget().add(delta.memory());
         delta
@@ -47,8 +37,8 @@ impl Delta {
     }
 
     /// With the same values, places and spellings as the tree that it was made from.
-    pub fn tree(&self) -> Node {
-        apply(&self.base, 0, &mut self.changes.iter().peekable())
+    pub fn view(&self) -> View<'_> {
+        View::new(&self.base, &self.changes)
     }
 }
 
@@ -101,37 +91,13 @@ fn compare(base: &Node, tree: &Node, position: usize, changes: &mut Vec<(usize, 
     }
 }
 
-type Changes<'a> = Peekable<slice::Iter<'a, (usize, Change)>>;
-
-fn apply(base: &Node, position: usize, changes: &mut Changes<'_>) -> Node {
-    match changes.next_if(|(at, _)| *at == position) {
-        Some((_, Change::Value(data))) => return base.with_data(data.clone()),
-        Some((_, Change::Whole(node))) => return node.clone(),
-        None => {}
-    }
-    if (changes.peek()).is_none_or(|(at, _)| *at >= position + base.count()) {
-        return base.clone();
-    }
-    let (mut data, mut next) = (base.data().clone(), position + 1);
-    let mut update = |child: &mut Node, key: usize| {
-        let at = next + key;
-        next = at + child.count();
-        *child = apply(child, at, changes);
-    };
-    match &mut data {
-        Data::List(items) => items.iter_mut().for_each(|item| update(item, 0)),
-        Data::Map(fields) => fields.values_mut().for_each(|it| update(&mut it.value, 1)),
-        _ => {}
-    }
-    base.with_data(data)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::Value;
 
     use super::*;
-    use crate::repo::yaml::load;
+    use crate::repo::yaml::{Location, load};
 
     const BASE: &str = "a: {b: [1.30, {c: x}, [y, z]], d: on}\ne: []\nf: {g: {h: text}}\ni: null\n";
 
@@ -161,12 +127,18 @@ mod tests {
             _ => Vec::new(),
         };
         let children = String::from_iter(children.into_iter().map(describe));
-        let (at, spelling) = (node.location(), node.spelling());
-        format!(
-            "({} {at} {} {spelling:?} {children})",
-            node.to_json(),
-            at.source_line()
-        )
+        line(node.to_json(), node.location(), node.spelling(), &children)
+    }
+
+    fn describe_view(view: View<'_>) -> String {
+        let fields = (view.keys().zip(view.fields())).flat_map(|(key, (_, value))| [key, value]);
+        let children = String::from_iter(view.items().chain(fields).map(describe_view));
+        line(view.to_json(), view.location(), view.spelling(), &children)
+    }
+
+    fn line(value: Value, at: &Location, spelling: Option<&str>, children: &str) -> String {
+        let source = at.source_line();
+        format!("({value} {at} {source} {spelling:?} {children})")
     }
 
     proptest! {
@@ -186,7 +158,13 @@ mod tests {
                     false => other.clone(),
                 });
             }
-            prop_assert_eq!(describe(&Delta::between(&base, &tree).tree()), describe(&tree));
+            let delta = Delta::between(&base, &tree);
+            let view = delta.view();
+            prop_assert_eq!(describe(&view.to_node()), describe(&tree));
+            prop_assert_eq!(describe_view(view), describe(&tree));
+            prop_assert_eq!(serde_json::to_value(view).unwrap(), tree.to_json());
+            prop_assert!(view == tree.view());
+            prop_assert_eq!(view == base.view(), tree.to_json() == base.to_json());
         }
     }
 

@@ -14,6 +14,7 @@ mod origin;
 mod quote;
 mod scalar;
 mod text;
+mod view;
 mod write;
 
 pub use budget::{Budget, Reservation};
@@ -27,6 +28,7 @@ pub use location::Location;
 pub use node::{Data, Field, Node};
 pub use origin::{Origin, matches_parts};
 pub use scalar::plain as plain_scalar;
+pub use view::{Shape, View};
 pub use write::{to_manifest, to_string};
 
 #[cfg(test)]

@@ -3,8 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 use super::{Diagnostic, Fields, Location};
 
@@ -85,22 +84,6 @@ impl Data {
         let whole = float.fract() == 0.0 && float.abs() < i64::MAX as f64;
         let number = whole.then(|| Number::from(float as i64));
         number.or_else(|| Number::from_f64(float)).map(Self::Number)
-    }
-}
-
-/// As its JSON would be.
-impl Serialize for Node {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.data() {
-            Data::Null => serializer.serialize_unit(),
-            Data::Bool(value) => serializer.serialize_bool(*value),
-            Data::Number(value) => value.serialize(serializer),
-            Data::String(text) => serializer.serialize_str(text),
-            Data::List(items) => serializer.collect_seq(items),
-            Data::Map(fields) => {
-                serializer.collect_map(fields.iter().map(|(name, field)| (name, &field.value)))
-            }
-        }
     }
 }
 
@@ -279,41 +262,6 @@ impl Node {
             Data::Map(_) => "a map".into(),
         };
         self.error(format!("expected {wanted}, found {found}"))
-    }
-
-    pub fn to_json(&self) -> Value {
-        match self.data() {
-            Data::Null => Value::Null,
-            Data::Bool(value) => Value::Bool(*value),
-            Data::Number(value) => Value::Number(value.clone()),
-            Data::String(text) => Value::from(&**text),
-            Data::List(items) => items.iter().map(Self::to_json).collect(),
-            Data::Map(fields) => {
-                // `collect` would sort a list of them first.
-                let mut map = serde_json::Map::new();
-                map.extend(
-                    fields
-                        .iter()
-                        .map(|(name, field)| (String::from(&**name), field.value.to_json())),
-                );
-                Value::Object(map)
-            }
-        }
-    }
-
-    /// Whether the values are equal, wherever they were written.
-    pub fn same_value(&self, other: &Self) -> bool {
-        match (self.data(), other.data()) {
-            _ if Arc::ptr_eq(&self.0, &other.0) => true,
-            (Data::List(a), Data::List(b)) => {
-                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.same_value(b))
-            }
-            (Data::Map(a), Data::Map(b)) => {
-                let mut fields = a.values().zip(b.values());
-                a.keys().eq(b.keys()) && fields.all(|(a, b)| a.value.same_value(&b.value))
-            }
-            (a, b) => a == b,
-        }
     }
 }
 

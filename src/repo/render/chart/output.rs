@@ -133,13 +133,16 @@ fn check_repeatable(first: &ByTemplate, second: &ByTemplate) -> Result<(), Diagn
 
 /// The deepest part of `a` that holds the first difference.
 fn difference<'a>(a: &'a Node, b: &Node) -> Option<&'a Node> {
-    if a.same_value(b) {
+    if a.view() == b.view() {
         return None;
     }
     let mut fields = a.as_map().into_iter().flatten();
     let in_fields = fields.find_map(|(name, it)| difference(&it.value, &b.field(name)?.value));
     let [ours, theirs] = [a.as_list(), b.as_list()].map(Option::unwrap_or_default);
-    let index = ours.iter().zip(theirs).position(|(a, b)| !a.same_value(b));
+    let index = ours
+        .iter()
+        .zip(theirs)
+        .position(|(a, b)| a.view() != b.view());
     let in_items = || index.and_then(|at| difference(&a.as_list()?[at], &theirs[at]));
     Some(in_fields.or_else(in_items).unwrap_or(a))
 }

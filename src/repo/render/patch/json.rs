@@ -72,7 +72,7 @@ pub fn apply_one(tree: &Node, node: &Node) -> Result<Node, Diagnostic> {
             &path,
             Edit::Add(read(tree, from()?)?),
         ),
-        Op::Test if read(tree, &path)?.same_value(value()?) => Ok(tree.clone()),
+        Op::Test if read(tree, &path)?.view() == value()?.view() => Ok(tree.clone()),
         Op::Test => Err((node.error(format!("the test of `{}` failed", *path)))
             .with_related("its value", read(tree, &path)?.location())),
     }

@@ -131,7 +131,7 @@ fn apply_to(
     };
     check_size(&patched, scope)?;
     check_identity(id, &object.tree, &patched, patch)?;
-    let changed = !patched.same_value(&object.tree);
+    let changed = patched.view() != object.tree.view();
     object.tree = patched;
     draft.objects.insert(id.clone(), object);
     Ok(changed)

@@ -170,7 +170,7 @@ fn clusters_share_an_object_or_else_the_parts_that_come_out_the_same() {
     let [a, b, c] = [0, 1, 2].map(|index| pool(results[index].as_ref().unwrap(), "a"));
     assert!(Arc::ptr_eq(a, b));
     assert_eq!((&a.spec()["cpu"], &c.spec()["cpu"]), (&1.into(), &2.into()));
-    let [a, c] = [a, c].map(|it| it.spec_tree().unwrap().get("fixed").cloned().unwrap());
+    let [a, c] = [a, c].map(|it| it.spec_view().unwrap().get("fixed").unwrap().to_node());
     assert!(a.is_shared_with(&c));
 }
 

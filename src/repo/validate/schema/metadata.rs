@@ -8,7 +8,7 @@ use crate::model::karpenter::FieldPath;
 use crate::repo::fleet::names::{LABEL_RULE, is_label_key, is_label_value};
 use crate::repo::render::Manifest;
 use crate::repo::validate::Problem;
-use crate::repo::yaml::Node;
+use crate::repo::yaml::View;
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// etcd's default limit on one request.
@@ -52,10 +52,8 @@ fn too_large(manifest: &Manifest) -> Option<Problem> {
         let (bytes, most) = (thousands(bytes), thousands(MAX_OBJECT_BYTES));
         let fault = format!("has {bytes} bytes, but the API server stores at most {most}");
         let mut problem = Place::Root.error(&fault);
-        let spec = manifest.spec_tree();
-        let fields = spec.as_ref().and_then(Node::as_map);
-        let fields = fields.into_iter().flatten();
-        if let Some((name, _)) = fields.max_by_key(|(_, field)| json_size(&field.value)) {
+        let fields = manifest.spec_view().into_iter().flat_map(View::fields);
+        if let Some((name, _)) = fields.max_by_key(|(_, value)| json_size(value)) {
             problem.path = FieldPath::of(&["spec", name]);
         }
         problem
