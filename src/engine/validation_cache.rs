@@ -36,7 +36,7 @@ struct Basis {
     shared: Shared,
 }
 
-/// What any pool's verdict can depend on.
+/// What any object's verdict can depend on.
 #[derive(Debug, PartialEq)]
 struct Shared {
     /// For each kind, whether its objects can be read too.
@@ -46,8 +46,9 @@ struct Shared {
     kubernetes: Option<Minor>,
 }
 
-/// A hash of an object's uid, and its generation. The hash is never zero, so an `Option` is no larger.
-type Version = (NonZeroU64, i64);
+/// A hash of an object's uid, generation and spec. A new default in a CRD changes the spec with no
+/// new generation. The hash is never zero, so an `Option` is no larger.
+type Version = NonZeroU64;
 
 /// Equal CRDs share one allocation, so addresses are enough.
 #[derive(Debug)]
@@ -110,8 +111,8 @@ fn has_same_pools(a: &Desired, b: &Desired) -> bool {
 impl Basis {
     fn of(desired: &Desired, observed: &Observed) -> Self {
         let version = |live: &LiveObject| {
-            let uid = BuildHasherDefault::<DefaultHasher>::new().hash_one(&live.metadata.uid);
-            (NonZeroU64::MIN | uid, live.metadata.generation)
+            let parts = (&live.metadata.uid, live.metadata.generation, &live.spec);
+            NonZeroU64::MIN | BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
         };
         let crds = observed.kinds.values();
         let crds = crds.map(|it| (it.objects.is_ok(), it.crd.clone().ok().map(SameCrd)));
@@ -135,8 +136,8 @@ impl Basis {
 }
 
 impl Validation {
-    /// Its verdicts that also hold for another render and state. A pool's does not depend on other
-    /// pools, and most commits and writes change one pool.
+    /// Its verdicts that also hold for another render and state. Most commits and writes change one
+    /// pool, and among the other objects only overlays are checked against it.
     fn standing(&self, desired: &Desired, basis: &Basis) -> Vec<(ObjectId, Vec<Problem>)> {
         fn others(render: &Desired) -> impl Iterator<Item = &Arc<Manifest>> {
             render
@@ -150,6 +151,8 @@ impl Validation {
         };
         if self.basis.shared != basis.shared
             || own.catalogs().instance_types() != desired.catalogs().instance_types()
+            // A rollout raises the severity of a floating image.
+            || own.fleet.rollout.is_some() != desired.fleet.rollout.is_some()
             || !others(own).eq(others(desired))
         {
             return Vec::new();
@@ -162,10 +165,14 @@ impl Validation {
             .zip(&self.verdicts)
             .filter(|((before, after), _)| {
                 let id = &before.0.id;
-                id.is_pool() && before == after && ignored(own, id) == ignored(desired, id)
+                id.role() != Some(Role::Overlay)
+                    && before == after
+                    && ignored(own, id) == ignored(desired, id)
             });
-        same.filter_map(|(((pool, _), _), verdict)| Some((pool.id.clone(), verdict.clone()?)))
-            .collect()
+        same.filter_map(|(((manifest, _), _), verdict)| {
+            Some((manifest.id.clone(), verdict.clone()?))
+        })
+        .collect()
     }
 }
 
@@ -175,6 +182,7 @@ mod tests {
 
     use super::*;
     use crate::decide::plan::fixtures::{Server, class, desired, pool, with};
+    use crate::model::code::Severity;
 
     #[test]
     fn it_finds_what_a_whole_validation_finds_whatever_has_changed() {
@@ -254,6 +262,41 @@ mod tests {
     }
 
     #[test]
+    fn a_class_is_checked_again_once_the_fleet_has_a_rollout() {
+        let latest = json!([{"alias": "al2023@latest"}]);
+        let objects = [with(class("general"), "/spec/amiSelectorTerms", latest)];
+        let renders = ["", "rollout: {waves: [{name: all}]}"];
+        let renders = renders.map(|settings| Arc::new(desired(settings, &objects)));
+        let observed = Server::synced(&renders[0]).observed();
+        let mut cache = ValidationCache::default();
+        let severities = renders.each_ref().map(|render| {
+            let findings = cache.on(render, &observed);
+            let mut floating =
+                (findings.iter()).filter(|it| it.code == validate::Code::FloatingImage);
+            floating.next().map(|it| it.severity)
+        });
+        assert_eq!(severities, [Some(Severity::Info), Some(Severity::Warning)]);
+    }
+
+    #[test]
+    fn an_object_is_checked_again_if_its_spec_changes_with_no_new_generation() {
+        let render = Arc::new(desired("", &[class("general"), pool("web")]));
+        let (observed, mut cache) = (
+            Server::synced(&render).observed(),
+            ValidationCache::default(),
+        );
+        cache.on(&render, &observed);
+        for id in render.rendered.objects.keys() {
+            let mut relisted = observed.clone();
+            let objects = relisted.kinds.get_mut(&id.kind).unwrap().objects.as_mut();
+            let live = objects.unwrap().get_mut(&id.name).unwrap();
+            Arc::make_mut(live).spec["defaulted"] = json!(true);
+            let standing = cache.0[0].standing(&render, &Basis::of(&render, &relisted));
+            assert!(standing.iter().all(|(other, _)| other != id), "{id}");
+        }
+    }
+
+    #[test]
     fn a_change_to_one_pool_leaves_the_verdicts_on_the_others() {
         let render = |weight| {
             desired(
@@ -270,6 +313,11 @@ mod tests {
         let observed = Server::synced(&before).observed();
         cache.on(&before, &observed);
         let standing = cache.0[0].standing(&after, &Basis::of(&after, &observed));
-        assert!(standing.iter().map(|(id, _)| &id.name).eq(["batch"]));
+        assert!(
+            standing
+                .iter()
+                .map(|(id, _)| &id.name)
+                .eq(["general", "batch"])
+        );
     }
 }
