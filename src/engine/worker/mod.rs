@@ -30,7 +30,7 @@ use crate::decide::health::{DeadClaims, Finding};
 use crate::decide::plan::Plan;
 use crate::decide::rollout::{Order, Reachability, SaveStep, WorkerState, record_on};
 use crate::engine::delivery::{Delivery, DryRuns, FinalCheck, Outcome, WorkloadCache, await_echo};
-use crate::io::kube::{Connection, Watch, WatchSnapshot};
+use crate::io::kube::{Connection, UnpackCache, Watch, WatchSnapshot};
 use crate::model::cluster::WriteError;
 use crate::model::karpenter::ObjectId;
 use crate::repo::render::Desired;
@@ -102,7 +102,11 @@ impl Worker {
     }
 
     /// The latest assignment, and the cluster as it is now. `None` until it has answered.
-    fn read(&mut self, watch: &Watch) -> Option<(Arc<Assignment>, WatchSnapshot)> {
+    fn read(
+        &mut self,
+        watch: &Watch,
+        unpacked: &mut UnpackCache,
+    ) -> Option<(Arc<Assignment>, WatchSnapshot)> {
         let assignment = self.assignments.borrow_and_update().clone();
         watch.mark_seen();
         let deleted = watch.take_deleted_claims();
@@ -110,7 +114,7 @@ impl Worker {
             self.recorder.removed(&deleted);
         }
         self.dead.record(&deleted, Timestamp::now());
-        Some((assignment, watch.picture()?))
+        Some((assignment, watch.picture(unpacked)?))
     }
 
     /// Saves the order's record, if the cluster lacks it. `None` if no save was tried, and
@@ -144,12 +148,17 @@ impl Worker {
     }
 
     /// Reports and delivers once. Gives the longest time until the next pass.
-    async fn pass(&mut self, connection: &Connection, watch: &Watch) -> Duration {
-        let (mut read, mut until_next_save) = (self.read(watch), Duration::ZERO);
+    async fn pass(
+        &mut self,
+        connection: &Connection,
+        watch: &Watch,
+        unpacked: &mut UnpackCache,
+    ) -> Duration {
+        let (mut read, mut until_next_save) = (self.read(watch, unpacked), Duration::ZERO);
         if let Some(before) = &read
             && let Some(rest) = self.save_record(before, connection, watch).await
         {
-            (read, until_next_save) = (self.read(watch), rest);
+            (read, until_next_save) = (self.read(watch, unpacked), rest);
         }
         let Some((assignment, mut picture)) = read else {
             return REASSESS;

@@ -13,7 +13,7 @@ use super::Worker;
 use super::queue::PASSES;
 use crate::engine::assign::Assignment;
 use crate::engine::requeue::REASSESS;
-use crate::io::kube::{Connection, Watch, WatchSnapshot};
+use crate::io::kube::{Connection, UnpackCache, Watch, WatchSnapshot};
 use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
@@ -123,8 +123,9 @@ impl Worker {
     /// A gate or a `sync` waits for the pass after a write, and keeps the write's reply until then,
     /// so that pass follows at once. Otherwise it queues, and lets other clusters' writes go first.
     async fn passes(&mut self, connection: &Connection, watch: &Watch) -> Duration {
+        let mut unpacked = UnpackCache::default();
         for _ in 0..MAX_PASSES_IN_A_ROW {
-            let rest = self.pass(connection, watch).await;
+            let rest = self.pass(connection, watch, &mut unpacked).await;
             let assignment = self.assignments.borrow();
             let is_awaited = assignment.order.is_at_gate || assignment.grant.is_some();
             if !rest.is_zero() || !is_awaited || self.stop.is_cancelled() {

@@ -42,7 +42,7 @@ pub use connector::{Connector, FileStamps};
 pub use kubeconfig::{IN_CLUSTER, KubeconfigError, Kubeconfigs};
 pub use lease::{LeaseName, LeaseRecord};
 pub use observe::Scope;
-pub use packed::Packed;
+pub use packed::{Packed, UnpackCache};
 pub use watch::{PodWatch, Watch, WatchSnapshot};
 
 /// Ignores poisoning: one panic should not spread to everything that shares the lock.

@@ -10,7 +10,7 @@ use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use serde::Deserialize;
 
 use super::reduced::Reduced;
-use crate::model::cluster::{ClusterError, Knowledge};
+use crate::model::cluster::ClusterError;
 use crate::model::karpenter::{
     Conditions, Image, LiveObject, ManagedFields, Metadata, ObjectId, Status,
 };
@@ -135,12 +135,24 @@ impl Packed {
     pub(super) fn id_and_version(&self) -> (ObjectId, String) {
         (self.id().clone(), self.resource_version.to_string())
     }
+}
 
-    pub(super) fn unpack_all(
-        objects: BTreeMap<String, Arc<Self>>,
-    ) -> Knowledge<BTreeMap<String, Arc<LiveObject>>> {
-        let unpack = |(name, packed): (_, Arc<Self>)| Ok((name, Arc::new(packed.unpack()?)));
-        objects.into_iter().map(unpack).collect()
+/// The objects that a reader has unpacked. A worker reads its cluster again after each write, and
+/// few objects have changed by then.
+#[derive(Default)]
+pub struct UnpackCache(BTreeMap<ObjectId, (Arc<Packed>, Arc<LiveObject>)>);
+
+impl UnpackCache {
+    pub(super) fn unpack(&mut self, packed: Arc<Packed>) -> Result<Arc<LiveObject>, ClusterError> {
+        // The `resourceVersion` is not enough: a new default in a CRD changes an object without it.
+        if let Some((known, live)) = self.0.get(packed.id())
+            && Arc::ptr_eq(known, &packed)
+        {
+            return Ok(Arc::clone(live));
+        }
+        let live = Arc::new(packed.unpack()?);
+        (self.0).insert(packed.id().clone(), (packed, Arc::clone(&live)));
+        Ok(live)
     }
 }
 
@@ -149,6 +161,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_cache_unpacks_an_object_again_only_once_it_has_been_replaced() {
+        let [old, new] = [1, 2].map(|weight| {
+            let metadata = json!({"name": "web", "resourceVersion": "7"});
+            let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": metadata, "spec": {"weight": weight}});
+            Packed::read(pool.to_string().as_bytes()).unwrap()
+        });
+        let mut cache = UnpackCache::default();
+        let [first, again, replaced] = [old.clone(), old, new].map(|it| cache.unpack(it).unwrap());
+        assert!(Arc::ptr_eq(&first, &again));
+        assert_eq!([&first.spec["weight"], &replaced.spec["weight"]], [1, 2]);
+    }
 
     #[test]
     fn an_object_comes_out_as_it_went_in() {

@@ -33,7 +33,7 @@ use super::collection::Collection;
 use super::discovery::Served;
 use super::reduced::Reduced;
 use super::timer::coalesce;
-use super::{Connection, Packed, lock};
+use super::{Connection, Packed, UnpackCache, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
 use crate::model::karpenter::{Claim, Lease, ObjectId, Text};
@@ -212,9 +212,9 @@ impl Watch {
     }
 
     /// The present view. `None` only until every part has had its first answer or failure.
-    pub fn picture(&self) -> Option<WatchSnapshot> {
+    pub fn picture(&self, cache: &mut UnpackCache) -> Option<WatchSnapshot> {
         let mut picture = match lock(&self.view).settled()? {
-            Ok(parts) => parts.picture()?,
+            Ok(parts) => parts.picture(cache)?,
             Err(unknown) => WatchSnapshot::of_nothing(unknown.clone()),
         };
         if let Ok(observed) = &mut picture.observed {
@@ -226,7 +226,7 @@ impl Watch {
 
     #[cfg(test)]
     pub fn observed(&self) -> Option<Knowledge<Observed>> {
-        Some(self.picture()?.observed)
+        Some(self.picture(&mut UnpackCache::default())?.observed)
     }
 
     /// The `resourceVersion` of each pool, class and overlay that can be read, if the cluster can.

@@ -10,7 +10,7 @@ use super::{Signals, WatchSnapshot};
 use crate::io::kube::collection::Collection;
 use crate::io::kube::discovery::Served;
 use crate::io::kube::health_signals::merged;
-use crate::io::kube::{Connection, Packed};
+use crate::io::kube::{Connection, Packed, UnpackCache};
 use crate::model::cluster::{ApiKind, ClusterError, HealthSignals, KindView, Observed};
 use crate::model::karpenter::{Claim, Controller, Crd, Event, Lease, Node, ObjectId};
 use crate::model::workload::Pod;
@@ -89,9 +89,9 @@ impl Parts {
     }
 
     /// `None` until every part has had its first answer or failure.
-    pub fn picture(&self) -> Option<WatchSnapshot> {
+    pub fn picture(&self, cache: &mut UnpackCache) -> Option<WatchSnapshot> {
         let (kinds, mut packed) = (self.kinds.iter(), Vec::new());
-        let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view(&mut packed)?)));
+        let kinds = kinds.map(|kind| Some((kind.api.kind.clone(), kind.view(&mut packed, cache)?)));
         let observed = Ok(Observed {
             kinds: kinds.collect::<Option<_>>()?,
             claims: match &self.claims {
@@ -177,18 +177,20 @@ impl Kind {
         }
     }
 
-    fn view(&self, packed: &mut Vec<Arc<Packed>>) -> Option<KindView> {
+    fn view(&self, packed: &mut Vec<Arc<Packed>>, cache: &mut UnpackCache) -> Option<KindView> {
         let crd = self.crd.store().knowledge()?.and_then(|found| {
-            let name = Collection::of(&self.api).resource;
-            let absent = || ClusterError::NotServed(format!("a CRD named {name}")).into();
-            found.into_values().next().ok_or_else(absent)
+            found.into_values().next().ok_or_else(|| {
+                let name = Collection::of(&self.api).resource;
+                ClusterError::NotServed(format!("a CRD named {name}")).into()
+            })
         });
         let objects = self.objects.store().knowledge()?;
         packed.extend(objects.iter().flat_map(BTreeMap::values).cloned());
+        let unpack = |(name, object)| Ok((name, cache.unpack(object)?));
         Some(KindView {
             api: self.api.clone(),
             crd,
-            objects: objects.and_then(Packed::unpack_all),
+            objects: objects.and_then(|all| all.into_iter().map(unpack).collect()),
         })
     }
 }
