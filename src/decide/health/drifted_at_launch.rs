@@ -46,7 +46,7 @@ pub fn finding(facts: &ClusterIndex<'_>, pool: &PoolIndex<'_>) -> Option<Finding
     if born.is_empty() {
         return None;
     }
-    let contradictions = contradictions(pool.spec, &Requirements::of_pool(pool.spec));
+    let contradictions = contradictions(pool.spec, &pool.requirements);
     let (why, advice) = match contradictions.first() {
         Some(Contradiction {
             key,

@@ -11,7 +11,8 @@ use super::dead_claims::{DeadClaim, KEPT_FOR};
 use super::pods::{self, Waiting};
 use crate::model::cluster::Observed;
 use crate::model::karpenter::{
-    Catalog, Claim, ConditionStatus, Event, LiveObject, Node, ObjectId, PoolSpec, Role, Stage,
+    Catalog, Claim, ConditionStatus, Event, LiveObject, Node, ObjectId, PoolSpec, Requirements,
+    Role, Stage,
 };
 use crate::repo::fleet::HealthSettings;
 
@@ -33,6 +34,7 @@ pub struct PoolIndex<'a> {
     pub name: &'a str,
     pub object: &'a LiveObject,
     pub spec: PoolSpec<'a>,
+    pub requirements: Requirements,
     pub class: Option<&'a LiveObject>,
     pub claims: Vec<&'a Claim>,
     pub nodes: Vec<&'a Node>,
@@ -60,6 +62,7 @@ impl<'a> ClusterIndex<'a> {
                 name,
                 object,
                 spec,
+                requirements: Requirements::of_pool(spec),
                 class: class_of(observed, spec),
                 claims: Vec::new(),
                 nodes: Vec::new(),

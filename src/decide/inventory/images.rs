@@ -102,7 +102,11 @@ impl ClassImages {
             used.nodes += 1;
             used.name = used.name.take().or_else(|| system.map(Text::from));
             if let Some(kubelet) = node.and_then(|it| it.kubelet_version()) {
-                *used.kubelets.entry(kubelet.into()).or_default() += 1;
+                // Interning takes a lock, so it is done once for each version.
+                match used.kubelets.iter_mut().find(|(it, _)| **it == kubelet) {
+                    Some((_, nodes)) => *nodes += 1,
+                    None => drop(used.kubelets.insert(kubelet.into(), 1)),
+                }
             }
         }
         let mut images = Vec::from_iter(images.into_values());

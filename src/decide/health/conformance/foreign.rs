@@ -1,12 +1,13 @@
 //! Nodes that carry one pool's custom label, and came from another.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fault::{Breach, Fault};
 use super::machine::Machine;
 use crate::decide::health::index::{ClusterIndex, PoolIndex};
 use crate::decide::health::limits::TightestLimit;
-use crate::model::karpenter::{Provider, Requirements, StringMap, label};
+use crate::model::karpenter::{Provider, StringMap, label};
 
 /// How a node came by another pool's label.
 #[derive(Clone, Debug)]
@@ -32,11 +33,9 @@ type Carried<'k> = BTreeMap<&'k str, &'k str>;
 struct Owner<'a, 'f> {
     pool: &'f PoolIndex<'a>,
     provider: &'static Provider,
-    requirements: Requirements,
     /// The custom labels that every node of the pool gets.
     labels: StringMap,
-    /// Why it would lose a pod to another pool now.
-    handicap: Option<&'static str>,
+    handicap: OnceCell<Option<&'static str>>,
 }
 
 impl<'a, 'f> Owners<'a, 'f> {
@@ -90,28 +89,29 @@ impl<'a, 'f> Owners<'a, 'f> {
 
 impl<'a, 'f> Owner<'a, 'f> {
     fn of(pool: &'f PoolIndex<'a>) -> Self {
-        let (provider, requirements) = (
-            Provider::of_pool(pool.spec),
-            Requirements::of_pool(pool.spec),
-        );
+        let provider = Provider::of_pool(pool.spec);
         let mut labels = pool.spec.labels();
-        for (key, constraint) in requirements.iter() {
+        for (key, constraint) in pool.requirements.iter() {
             if let Some(values) = constraint.listed().filter(|values| values.len() == 1) {
                 labels.extend(values.first().map(|value| (key.into(), (*value).into())));
             }
         }
         labels.retain(|key, _| provider.is_custom(key));
-        let is_full =
-            !labels.is_empty() && TightestLimit::of(pool).is_some_and(|limit| limit.is_reached());
-        let handicap =
-            (pool.is_unready().then_some("is not ready")).or(is_full.then_some("is at its limit"));
         Self {
             pool,
             provider,
-            requirements,
             labels,
-            handicap,
+            handicap: OnceCell::new(),
         }
+    }
+
+    /// Why it would lose a pod to another pool now.
+    fn handicap(&self) -> Option<&'static str> {
+        *self.handicap.get_or_init(|| {
+            let is_full = TightestLimit::of(self.pool).is_some_and(|limit| limit.is_reached());
+            (self.pool.is_unready().then_some("is not ready"))
+                .or(is_full.then_some("is at its limit"))
+        })
     }
 
     fn fault(
@@ -133,12 +133,13 @@ impl<'a, 'f> Owner<'a, 'f> {
         };
         let (key, value) = borrowed.or_else(shared)?;
         let of_machine = self
+            .pool
             .requirements
             .iter()
             .filter(|(key, _)| !self.provider.is_custom(key));
         let breaches =
             Some(Breach::all(machine, of_machine)).filter(|breaches| !breaches.is_empty())?;
-        let origin = match source.requirements.get(key) {
+        let origin = match source.pool.requirements.get(key) {
             _ if borrowed.is_none() => Origin::Shared,
             Some(open) if open.allows(Some(value)) => Origin::Open(open.to_string()),
             _ => Origin::Elsewhere,
@@ -147,7 +148,7 @@ impl<'a, 'f> Owner<'a, 'f> {
             owner: self.pool.name,
             label: format!("{key}={value}"),
             origin,
-            handicap: self.handicap,
+            handicap: self.handicap(),
         };
         Some((fault, breaches))
     }

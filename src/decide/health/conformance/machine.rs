@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::decide::health::blocker::Blocker;
 use crate::decide::health::index::{ClusterIndex, PoolIndex};
 use crate::decide::health::replacement::Stalls;
-use crate::model::karpenter::{Claim, Node, Requirements, Stage, label, pool_hash};
+use crate::model::karpenter::{Claim, Node, Stage, label, pool_hash};
 
 /// At least one of the two is there.
 #[derive(Clone, Copy)]
@@ -113,7 +113,8 @@ impl<'a> Machine<'a> {
             claim
                 .pool_hash()
                 .is_some_and(|stamp| Some(stamp.hash) != hash.as_deref())
-                || Requirements::of_pool(pool.spec)
+                || pool
+                    .requirements
                     .broken_by(&claim.metadata.labels)
                     .is_some()
         };

@@ -12,7 +12,7 @@ use self::machine::Machine;
 use super::index::{ClusterIndex, PoolIndex};
 use super::replacement::Stalls;
 use super::{Finding, Policy, drifted_at_launch};
-use crate::model::karpenter::{Constraint, Provider, Requirements, label};
+use crate::model::karpenter::{Constraint, Provider, label};
 
 /// Gathers offences pool by pool, since those between two pools make one finding.
 pub struct Check<'a, 'f> {
@@ -34,11 +34,10 @@ impl<'a, 'f> Check<'a, 'f> {
     }
 
     pub fn add(&mut self, pool: &PoolIndex<'a>, stalls: &Stalls<'_>) {
-        let requirements = Requirements::of_pool(pool.spec);
         // A pool that contradicts itself has a finding of its own.
-        let contradictions = drifted_at_launch::contradictions(pool.spec, &requirements);
+        let contradictions = drifted_at_launch::contradictions(pool.spec, &pool.requirements);
         let is_sound = |(key, _): &(&str, _)| contradictions.iter().all(|found| found.key != *key);
-        let own: Vec<_> = requirements.iter().filter(is_sound).collect();
+        let own: Vec<_> = pool.requirements.iter().filter(is_sound).collect();
         let misplaced = misplaced(pool, &own);
         let guardrails = self.policy.guardrails(&pool.id());
 
