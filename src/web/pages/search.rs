@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::response::Response;
 use maud::{Markup, html};
+use rayon::prelude::*;
 
 use super::components::list::List;
+use super::components::search_term::SearchTerm;
 use super::links::{cluster_url, encoded, url};
 use super::request::Views;
 use super::{PageRequest, nodes};
@@ -87,20 +89,17 @@ fn content(request: &PageRequest, views: &Views, commits: &[Record]) -> Markup {
     if text.is_empty() {
         return html! { h1 { "Search" } p .empty { "Search for a cluster, pool, node, workload, image or commit." } };
     }
-    let part = text.to_ascii_lowercase();
-    let matches = |name: &str| {
-        name.as_bytes()
-            .windows(part.len())
-            .any(|it| it.eq_ignore_ascii_case(part.as_bytes()))
-    };
+    let term = SearchTerm::new(text);
+    let matches = |name: &str| term.is_in(name);
     let hits = [
         of_fleet(views, &matches),
         of_commits(request, commits, &matches),
         of_workloads(request, views, &matches),
     ];
-    let nodes = (views.iter().flat_map(|view| nodes::of(view)))
+    let nodes = (views.par_iter().flat_map_iter(|view| nodes::of(view)))
         .filter(|(_, it)| matches(it.display_name()) || matches(it.name()));
-    let rows = (hits.iter().flatten().map(Row::Other)).chain(nodes.map(Row::Node));
+    let nodes = Vec::from_par_iter(nodes);
+    let rows = (hits.iter().flatten().map(Row::Other)).chain(nodes.into_iter().map(Row::Node));
     let unlisted = views
         .iter()
         .filter(|it| request.fleet_state.pods.last(&it.status.name).is_none())

@@ -11,6 +11,7 @@ pub mod list;
 pub mod node_map;
 pub mod pipeline;
 pub mod plan;
+pub mod search_term;
 pub mod text;
 pub mod timeline;
 pub mod widgets;

@@ -6,6 +6,7 @@ use maud::Markup;
 use rayon::prelude::*;
 
 use super::value::Value;
+use crate::web::pages::components::search_term::SearchTerm;
 use crate::web::pages::request::PageUrl;
 
 /// How many rows a thread sorts at a time.
@@ -66,14 +67,11 @@ pub fn matching(url: &PageUrl, id: &str, columns: &[Column<'_>], rows: usize) ->
             rows.retain(|row| (column.value)(*row).is(wanted));
         }
     }
-    for word in url
-        .get(&format!("{id}.q"))
-        .to_lowercase()
-        .split_whitespace()
-    {
+    let words = url.get(&format!("{id}.q")).split_whitespace();
+    for word in words.map(SearchTerm::new) {
         let of_text = columns.iter().filter(|it| it.has_text(&rows));
         let of_text = Vec::from_iter(of_text.map(|it| &it.value));
-        let matches = |row: &usize| of_text.iter().any(|value| value(*row).has_word(word));
+        let matches = |row: &usize| of_text.iter().any(|value| word.is_in(&value(*row).text()));
         let mut verdicts = Vec::from_par_iter(rows.par_iter().map(matches)).into_iter();
         rows.retain(|_| verdicts.next() == Some(true));
     }

@@ -34,16 +34,6 @@ impl Value<'_> {
         }
     }
 
-    /// `word` is in lower case, and not empty.
-    pub(super) fn has_word(&self, word: &str) -> bool {
-        let text = self.text();
-        let mut parts = text.as_bytes().windows(word.len());
-        match text.is_ascii() {
-            true => parts.any(|it| it.eq_ignore_ascii_case(word.as_bytes())),
-            false => text.to_lowercase().contains(word),
-        }
-    }
-
     pub(super) fn is(&self, wanted: &str) -> bool {
         match self {
             Self::Texts(texts) => texts.iter().any(|it| it == wanted),
