@@ -137,7 +137,7 @@ impl Basis {
 
 impl Validation {
     /// Its verdicts that also hold for another render and state. Most commits and writes change one
-    /// pool, and among the other objects only overlays are checked against it.
+    /// pool. That affects only that pool's verdict and the overlays'.
     fn standing(&self, desired: &Desired, basis: &Basis) -> Vec<(ObjectId, Vec<Problem>)> {
         fn others(render: &Desired) -> impl Iterator<Item = &Arc<Manifest>> {
             render

@@ -24,7 +24,7 @@ pub fn is_unchanged(manifest: &Manifest, live: &LiveObject, schema: &Schema) -> 
 /// Whether [`Schema::apply_defaults`] would make the one into the other.
 fn is_stored_as(given: View<'_>, stored: &Value, schema: Option<&Schema>) -> bool {
     match (given.shape(), stored) {
-        (Shape::Map(mut fields), Value::Object(stored)) => {
+        (Shape::Map(mut length), Value::Object(stored)) => {
             let properties = schema.iter().flat_map(|it| &it.properties);
             let defaults =
                 properties.filter_map(|(name, it)| Some((name, it, it.default.as_ref()?)));
@@ -33,19 +33,19 @@ fn is_stored_as(given: View<'_>, stored: &Value, schema: Option<&Schema>) -> boo
             let has_defaults = absent.all(|(name, schema, default)| {
                 let mut default = default.clone();
                 schema.apply_defaults(&mut default);
-                fields += 1;
+                length += 1;
                 stored.get(name) == Some(&default)
             });
             has_defaults
-                && fields == stored.len()
+                && length == stored.len()
                 && given.fields().all(|(name, field)| {
                     let schema = schema.and_then(|it| it.field(name));
                     (stored.get(name)).is_some_and(|it| is_stored_as(field, it, schema))
                 })
         }
-        (Shape::List(items), Value::Array(stored)) => {
+        (Shape::List(length), Value::Array(stored)) => {
             let schema = schema.and_then(|it| it.items.as_deref());
-            items == stored.len()
+            length == stored.len()
                 && (given.items().zip(stored)).all(|(a, b)| is_stored_as(a, b, schema))
         }
         (Shape::String(given), Value::String(stored)) => given == stored,

@@ -144,7 +144,7 @@ pub struct UnpackCache(BTreeMap<ObjectId, (Arc<Packed>, Arc<LiveObject>)>);
 
 impl UnpackCache {
     pub(super) fn unpack(&mut self, packed: Arc<Packed>) -> Result<Arc<LiveObject>, ClusterError> {
-        // The `resourceVersion` is not enough: a new default in a CRD changes an object without it.
+        // A new default in a CRD changes an object but not its `resourceVersion`, so compare addresses.
         if let Some((known, live)) = self.0.get(packed.id())
             && Arc::ptr_eq(known, &packed)
         {

@@ -25,7 +25,7 @@ pub struct View<'a> {
     below: Cursor<'a>,
 }
 
-/// A value without its children. Lists and maps have, and are compared by, only their lengths.
+/// A value without its children. A list or a map holds only its length.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape<'a> {
     Null,

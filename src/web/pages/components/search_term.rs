@@ -18,7 +18,7 @@ impl SearchTerm {
     }
 }
 
-/// Lower case has a second sigma for the end of a word, and a term can end anywhere.
+/// `to_lowercase` writes a word's final sigma as `ς`, but a term can end in the middle of a word.
 fn fold_case(text: &str) -> String {
     text.to_lowercase().replace('ς', "σ")
 }
