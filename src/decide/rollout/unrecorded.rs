@@ -11,7 +11,7 @@ use super::observation::{FieldChange, Object, Preview};
 use super::record::{State, Transition, Version};
 use super::{
     Approval, Cause, EventKind, Freeze, Halt, Pause, Phase, Position, Record, Release, ReleaseKey,
-    Rollout, Step, Wait,
+    Rollout, Step, Wait, World,
 };
 use crate::decide::plan::Consent;
 use crate::model::karpenter::{Effect, ObjectId, SpecChange};
@@ -119,6 +119,11 @@ impl<'a> Step<'a> {
     }
 
     fn place(&mut self, name: &str) -> Result<(), Wait> {
+        let World { rules, history, .. } = self.world;
+        if rules.gated && rules.job.is_none() && self.member(name).is_connecting() {
+            // Most clusters have the newest release. Asking now saves each a second plan.
+            self.ask_for_detail(name).insert(history.newest.key.clone());
+        }
         let seen = Arc::clone(self.member(name).seen()?);
         let inherited = self.member(name).inherited.clone().unwrap_or_default();
         let mut record = Record {

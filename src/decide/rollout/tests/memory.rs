@@ -169,3 +169,12 @@ fn a_cluster_is_asked_for_no_more_plans_once_its_release_is_found() {
     let last_wave = &rig.outcome().orders["p3"];
     assert!(last_wave.deliver.is_some() && last_wave.previews.is_empty());
 }
+
+#[test]
+fn a_hub_finds_the_newest_release_in_its_first_observation_of_a_cluster() {
+    let mut rig = Rig::plain("");
+    rig.forget().round();
+    assert_eq!(rig.told(EventKind::Found).len(), 0);
+    rig.round();
+    assert_eq!(rig.told(EventKind::Found).len(), 4, "{}", rig.describe());
+}
