@@ -33,35 +33,53 @@ const EDITS: usize = 300;
 /// Long enough for all that the hub does by the clock.
 const AT_REST: Duration = Duration::from_mins(1);
 
-/// A hub that has read clusters which were in step with Git before it started.
-pub struct Scene {
-    pub hub: Hub,
+/// Simulated clusters that are in step with Git.
+pub struct Setup {
     pub fleet: Fleet,
     pub simulator: Simulator,
-    /// Seconds to the full view, and MiB at the peak until then.
-    pub start: (f64, f64),
+    nodes: usize,
 }
 
-impl Scene {
-    pub fn set(clusters: usize, nodes_each: usize, form: Form) -> Result<Self> {
+impl Setup {
+    pub fn new(clusters: usize, nodes_each: usize, form: Form) -> Result<Self> {
         let (simulator, fleet) = (Simulator::start(clusters)?, Fleet::new(clusters, form));
         fleet.connect(|cluster| simulator.context(cluster))?;
         succeed(&mut fleet.command(&["sync", "--all-at-once", "--timeout", "10m"])?)?;
         on_every_core(clusters, |cluster| simulator.populate(cluster, nodes_each))?;
-        let hub = Hub::start(&fleet)?;
+        Ok(Self {
+            fleet,
+            simulator,
+            nodes: clusters * nodes_each,
+        })
+    }
+
+    /// The hub has an empty data directory.
+    pub fn start_hub(&mut self) -> Result<Scene<'_>> {
+        let hub = Hub::start(&self.fleet)?;
         hub.until_in_sync(None)?;
         let start = (hub.started.elapsed().as_secs_f64(), hub.peak_mib()?);
         let nodes =
             serde_json::from_str::<Value>(&hub.get("/api/v1/fleet")?)?["totals"]["nodes"].take();
-        ensure!(nodes == clusters * nodes_each, "the hub sees {nodes} nodes");
-        Ok(Self {
+        ensure!(nodes == self.nodes, "the hub sees {nodes} nodes");
+        Ok(Scene {
             hub,
-            fleet,
-            simulator,
+            fleet: &mut self.fleet,
+            simulator: &self.simulator,
             start,
         })
     }
+}
 
+/// A hub that has read all the clusters of a [`Setup`].
+pub struct Scene<'a> {
+    pub hub: Hub,
+    pub fleet: &'a mut Fleet,
+    pub simulator: &'a Simulator,
+    /// Seconds to the full view, and MiB at the peak until then.
+    pub start: (f64, f64),
+}
+
+impl Scene<'_> {
     fn at_rest(&self, work: &str) -> Result<()> {
         let (before, cpu) = (self.simulator.counts()?, self.hub.cpu_time()?);
         sleep(AT_REST);
@@ -121,20 +139,14 @@ impl Scene {
         Ok(done.last_write.duration_since(start).unsigned_abs())
     }
 
-    pub fn edits(&self, gap: Duration) -> Result<()> {
-        let clusters = self.fleet.clusters;
+    pub fn p99_of_edits(&self, gap: Duration) -> Result<Duration> {
         let edits = (0..EDITS).map(|_| {
             sleep(gap);
-            self.edit(fastrand::usize(..clusters))
+            self.edit(fastrand::usize(..self.fleet.clusters))
         });
         let mut edits = edits.collect::<Result<Vec<_>>>()?;
         edits.sort();
-        under(
-            &format!("hand edit to reported drift, p99, {clusters} clusters"),
-            edits[EDITS * 99 / 100],
-            Duration::from_millis(50),
-        );
-        Ok(())
+        Ok(edits[EDITS * 99 / 100])
     }
 
     /// From before the edit is sent until the API shows it.
@@ -153,18 +165,27 @@ impl Scene {
     }
 }
 
+pub fn row_of_edits(clusters: usize, p99: Duration) {
+    under(
+        &format!("hand edit to reported drift, p99, {clusters} clusters"),
+        p99,
+        Duration::from_millis(50),
+    );
+}
+
 pub fn run() -> Result<()> {
-    let start_of =
-        |clusters, nodes| Scene::set(clusters, nodes, Form::Expressions).map(|scene| scene.start);
+    let start_of = |clusters, nodes| {
+        let mut setup = Setup::new(clusters, nodes, Form::Expressions)?;
+        setup.start_hub().map(|scene| scene.start)
+    };
     scales(
         "ten times the nodes, 500 to 5,000",
         start_of(1, 500)?,
         start_of(1, 5000)?,
     );
-    let (small, mut large) = (
-        start_of(100, 100)?,
-        Scene::set(1000, 100, Form::Expressions)?,
-    );
+    let small = start_of(100, 100)?;
+    let mut setup = Setup::new(1000, 100, Form::Expressions)?;
+    let mut large = setup.start_hub()?;
     scales("ten times the clusters, 100 to 1,000", small, large.start);
     let (seconds, at_start) = (Duration::from_secs, large.hub.cpu_time()?);
     under(
@@ -189,7 +210,7 @@ pub fn run() -> Result<()> {
     sleep(seconds(5));
     large.at_rest("hub at rest, with Leases renewed and Nodes reporting")?;
     // The gap lets the hub go back to batching heartbeats, which is the worst case for an edit.
-    large.edits(Duration::from_millis(100))?;
+    row_of_edits(1000, large.p99_of_edits(Duration::from_millis(100))?);
     // Last, since looking at a cluster makes the hub list its pods.
     let largest = large.pages()?;
     row(

@@ -8,7 +8,7 @@ use fleetwright_lab::Kind;
 use serde_json::{Value, json};
 
 use crate::fleet::{Form, POOL};
-use crate::simulated::Scene;
+use crate::simulated::{Scene, Setup};
 
 const CLUSTERS: usize = 100;
 const MINUTES: u32 = 10;
@@ -16,7 +16,8 @@ const MINUTES: u32 = 10;
 const WARM_AFTER: usize = 3;
 
 pub fn run() -> Result<()> {
-    let mut scene = Scene::set(CLUSTERS, 20, Form::Expressions)?;
+    let mut setup = Setup::new(CLUSTERS, 20, Form::Expressions)?;
+    let mut scene = setup.start_hub()?;
     scene.simulator.start_heartbeats()?;
     let (start, mut rounds, mut samples) = (Instant::now(), 0, Vec::new());
     for minute in 1..=MINUTES {
@@ -60,7 +61,7 @@ pub fn run() -> Result<()> {
 }
 
 /// Ends with every cluster healthy, and on the round's commit.
-fn round(scene: &mut Scene) -> Result<()> {
+fn round(scene: &mut Scene<'_>) -> Result<()> {
     let edited = [(); 10].map(|()| scene.simulator.api(fastrand::usize(..CLUSTERS)));
     for weight in [json!(7), Value::Null] {
         for cluster in &edited {

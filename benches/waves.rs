@@ -5,12 +5,19 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use fleetwright_lab::{Kind, try_wait_for};
+use serde_json::json;
 
 use crate::fleet::Form;
-use crate::simulated::Scene;
-use crate::{RUNS, process, row};
+use crate::simulated::{Scene, Setup, row_of_edits};
+use crate::{on_every_core, process, row};
 
 const NODES_EACH: usize = 20;
+/// In each, every fleet gets a new hub and a commit.
+const ROUNDS: usize = 3;
+const SMALL_FLEETS: usize = 4;
+/// The record of the open gate, the pool, and the record of the verdict.
+const WRITES_EACH: usize = 3;
 
 /// What a hub used, over its start and one commit.
 #[derive(Clone, Copy)]
@@ -20,27 +27,65 @@ struct Cost {
 }
 
 pub fn run() -> Result<()> {
-    let (scene, hub) = rolled_out(3000)?;
-    let sync = peak_of_sync(scene)?;
+    sync_against_hub()?;
+    large_against_small()
+}
+
+fn sync_against_hub() -> Result<()> {
+    let mut setup = Setup::new(3000, NODES_EACH, Form::Waves)?;
+    let hub = roll_out(&mut setup, |_| Ok(()))?;
+    let sync = peak_of_sync(setup)?;
     row(
         "sync in waves, 3000 clusters, memory",
         format!("{sync:.0} MiB; the hub {:.0} MiB", hub.peak_mib),
         "no more than the hub",
         sync <= hub.peak_mib,
     );
+    Ok(())
+}
 
-    // The machine's speed drifts, so the small fleet runs both before and after the large one.
-    let small_runs = |runs| (0..runs).map(|_| rolled_out(1000).map(|(_, cost)| cost));
-    let before = Vec::from_iter(small_runs(RUNS / 2));
-    let large = ten_thousand()?;
-    let small = before.into_iter().chain(small_runs(RUNS.div_ceil(2)));
-    let small = small.collect::<Result<Vec<_>>>()?;
-    let ratio = |figure: fn(&Cost) -> f64| {
-        let mut figures = Vec::from_iter(small.iter().map(figure));
-        figures.sort_by(f64::total_cmp);
-        figure(&large) / figures[RUNS / 2]
-    };
-    let (cpu, memory) = (ratio(|it| it.cpu_seconds), ratio(|it| it.peak_mib));
+/// The machine's speed drifts by more than the target allows, so the sizes take turns. One long run
+/// averages over that drift, so the short runs are averaged too.
+fn large_against_small() -> Result<()> {
+    let set_up = |clusters| Setup::new(clusters, NODES_EACH, Form::Waves);
+    let mut large_fleet = set_up(10_000)?;
+    let small_fleets = (0..SMALL_FLEETS).map(|_| set_up(1000));
+    let mut small_fleets = small_fleets.collect::<Result<Vec<_>>>()?;
+    let (mut small, mut large, mut worst_p99) = (Vec::new(), Vec::new(), Duration::ZERO);
+    for round in 1..=ROUNDS {
+        if round > 1 {
+            (small_fleets.iter().chain([&large_fleet])).try_for_each(remove_records)?;
+        }
+        let (before, after) = small_fleets.split_at_mut(SMALL_FLEETS / 2);
+        for fleet in before {
+            small.push(roll_out(fleet, |_| Ok(()))?);
+        }
+        large.push(roll_out(&mut large_fleet, |scene| {
+            worst_p99 = worst_p99.max(scene.p99_of_edits(Duration::ZERO)?);
+            if round == ROUNDS {
+                scene.pages()?;
+            }
+            Ok(())
+        })?);
+        for fleet in after {
+            small.push(roll_out(fleet, |_| Ok(()))?);
+        }
+    }
+
+    row_of_edits(10_000, worst_p99);
+    let peak = large.iter().map(|it| it.peak_mib).fold(0.0, f64::max);
+    row(
+        "hub memory at peak, 10000 clusters",
+        format!("{peak:.0} MiB"),
+        "under 1536 MiB",
+        peak < 1536.0,
+    );
+    let cpu = ratio(&large, &small, |it| it.cpu_seconds);
+    let memory = ratio(&large, &small, |it| it.peak_mib);
+    for (large, small) in large.chunks(1).zip(small.chunks(SMALL_FLEETS)) {
+        let cpu = ratio(large, small, |it| it.cpu_seconds);
+        eprintln!("one round alone: CPU {cpu:.1} times");
+    }
     row(
         "ten times the clusters in waves, 1000 to 10000",
         format!("CPU {cpu:.1} times; memory {memory:.1} times"),
@@ -50,41 +95,53 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn ten_thousand() -> Result<Cost> {
-    let (scene, cost) = rolled_out(10_000)?;
-    row(
-        "hub memory at peak, 10000 clusters",
-        format!("{:.0} MiB", cost.peak_mib),
-        "under 1536 MiB",
-        cost.peak_mib < 1536.0,
-    );
-    scene.edits(Duration::ZERO)?;
-    scene.pages().map(|_| cost)
+fn ratio(large: &[Cost], small: &[Cost], figure: fn(&Cost) -> f64) -> f64 {
+    let mean = |costs: &[Cost]| costs.iter().map(figure).sum::<f64>() / costs.len() as f64;
+    mean(large) / mean(small)
 }
 
-fn rolled_out(clusters: usize) -> Result<(Scene, Cost)> {
-    let mut scene = Scene::set(clusters, NODES_EACH, Form::Waves)?;
-    let push = scene.push()?;
+/// Makes the next hub find each cluster's release, as the first one had to.
+fn remove_records(setup: &Setup) -> Result<()> {
+    let remove =
+        json!([{"op": "remove", "path": "/metadata/annotations/fleetwright.dev~1rollout"}]);
+    on_every_core(setup.fleet.clusters, |cluster| {
+        let api = setup.simulator.api(cluster);
+        api.json_patch(Kind::EC2_NODE_CLASS, "class-a", &remove)
+            .map(drop)
+    })
+}
+
+/// Starts a hub and pushes a commit. `then` runs while the hub still saves the last wave's records.
+fn roll_out(setup: &mut Setup, then: impl FnOnce(&Scene<'_>) -> Result<()>) -> Result<Cost> {
+    let clusters = setup.fleet.clusters;
+    let due = setup.simulator.counts()?.writes + WRITES_EACH * clusters;
+    let mut scene = setup.start_hub()?;
+    scene.push()?;
     let cost = Cost {
         cpu_seconds: scene.hub.cpu_time()?.as_secs_f64(),
         peak_mib: scene.hub.peak_mib()?,
     };
     eprintln!(
-        "{clusters} clusters: start {:.1} s, push {push:.1?}, CPU {:.1} s, {:.0} MiB",
-        scene.start.0, cost.cpu_seconds, cost.peak_mib
+        "{clusters} clusters: start {:.1} s, all {:.1?}, CPU {:.1} s, {:.0} MiB",
+        scene.start.0,
+        scene.hub.started.elapsed(),
+        cost.cpu_seconds,
+        cost.peak_mib
     );
-    Ok((scene, cost))
+    then(&scene)?;
+    // Otherwise the next hub would have this one's gates to finish.
+    try_wait_for("the last records", || {
+        Ok((scene.simulator.counts()?.writes >= due).then_some(cost))
+    })
 }
 
 fn peak_of_sync(
-    Scene {
-        hub,
+    Setup {
         mut fleet,
         simulator,
         ..
-    }: Scene,
+    }: Setup,
 ) -> Result<f64> {
-    drop(hub);
     let (commit, _) = fleet.prepare_change();
     fleet.publish(&commit);
     let (due, mut peak) = (simulator.counts()?.writes + fleet.clusters, 0.0);
