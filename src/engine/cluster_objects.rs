@@ -43,6 +43,11 @@ impl ClusterObjects {
         }
     }
 
+    /// A watch replaces an object that changes, so addresses are enough.
+    pub(super) fn are_same_as(&self, packed: &[Arc<Packed>]) -> bool {
+        (self.packed.iter().map(Arc::as_ptr)).eq(packed.iter().map(Arc::as_ptr))
+    }
+
     pub fn object(&self, id: &ObjectId) -> Option<LiveObject> {
         self.packed.iter().find(|it| it.id() == id)?.unpack().ok()
     }

@@ -173,7 +173,7 @@ impl TimelineRecorder {
     }
 }
 
-fn log_changes(before: &ClusterView, after: &ClusterView) {
+pub fn log_changes(before: &ClusterView, after: &ClusterView) {
     let (earlier, present) = (problems(before), problems(after));
     for problem in present.difference(&earlier) {
         tracing::warn!("{}", problem.replace(char::is_control, " "));

@@ -12,7 +12,7 @@ use super::cluster_objects::ClusterObjects;
 use crate::decide::capacity::Totals;
 use crate::decide::drift::{ClusterDrift, UserData};
 use crate::decide::health::{self, Coverage, DeadClaims, Finding, Severity};
-use crate::decide::plan::{Plan, Scene};
+use crate::decide::plan::{Plan, Scene, State, Survey};
 use crate::decide::rollout::{Observer, Order, Reachability, ReleaseKey, WorkerState};
 use crate::io::kube::Connection;
 use crate::model::cluster::{Knowledge, Observed, Unknown, UnknownKind};
@@ -119,6 +119,41 @@ impl ClusterView {
                 )
     }
 
+    /// This view with the cluster's present drift, if an object has drifted and that is not shown yet.
+    pub(super) fn with_new_drift(
+        &self,
+        assignment: &Assignment,
+        observed: &Observed,
+    ) -> Option<Self> {
+        let (newest, shown) = (
+            assignment.newest.as_ref()?,
+            self.cluster_objects.desired.as_ref()?,
+        );
+        // A view must not mix two revisions, or show drift for a cluster that it says is lost.
+        let is_current = Arc::ptr_eq(newest, shown) && self.fault == assignment.fault;
+        if !is_current || !matches!(self.reachability, Reachability::Seen(_)) {
+            return None;
+        }
+        let survey = Survey::take(newest, observed);
+        if survey.objects.values().all(|it| it.state != State::Drifted) {
+            return None;
+        }
+        let mut view = self.clone();
+        view.set_drift(newest, observed, &survey);
+        (view.drift != self.drift).then_some(view)
+    }
+
+    fn set_drift(&mut self, newest: &Desired, observed: &Observed, survey: &Survey) {
+        let drift = ClusterDrift::new(
+            &self.status.name,
+            &newest.revision,
+            survey,
+            UserData::Digest,
+        );
+        self.drift = drift.doubted(self.fault.clone());
+        self.cluster_objects.edits = HandEdits::of(newest, observed, survey, UserData::Digest);
+    }
+
     /// For a `sync`, which serves no pages.
     pub(super) fn drop_page_data(&mut self) {
         (self.status.pools, self.status.classes) = Default::default();
@@ -216,11 +251,9 @@ impl ClusterView {
             ClusterPlan::new(name, Run::pending(scene, findings), UserData::Digest)
         };
         let shown = plans.newest.as_ref().unwrap_or(&plans.own);
-        let drift = ClusterDrift::new(name, &newest.revision, &shown.plan.survey, UserData::Digest);
-        (view.drift, view.plan) = (drift.doubted(assignment.fault.clone()), report(shown));
+        view.set_drift(newest, observed, &shown.plan.survey);
+        view.plan = report(shown);
         view.plan.add_server_warnings(&plans.server_warnings);
-        view.cluster_objects.edits =
-            HandEdits::of(newest, observed, &shown.plan.survey, UserData::Digest);
         let own = assignment.desired.as_ref().map(|_| &plans.own);
         view.held = own
             .filter(|own| !own.plan.held.is_empty())

@@ -112,7 +112,7 @@ fn every_route_answers_each_role_as_the_table_says_and_shows_no_credential() -> 
         "general",
         &json!({"spec": {"userData": "another-join-secret"}}),
     )?;
-    hub.await_cluster("drift", "dev", |drift| drift["state"] == "drifted");
+    hub.await_hold("dev");
     let paths = hub.report("openapi.json")["paths"].take();
     let served = paths
         .as_object()

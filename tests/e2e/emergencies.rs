@@ -384,7 +384,10 @@ fn every_commit_of_a_push_and_every_pool_made_or_deleted_by_hand_is_on_record() 
 fn a_hub_leaves_a_sync_that_went_back_and_an_expedite_from_another_branch_to_heal() -> Result {
     let fleet = Fleet::<2>::start("")?;
     let (project, hub) = (&fleet.project, fleet.project.hub());
-    let is_held = || hub.await_cluster("drift", "prod", |it| it["state"] == "drifted");
+    let is_held = || {
+        hub.await_cluster("drift", "prod", |it| it["state"] == "drifted");
+        hub.await_hold("prod");
+    };
     let good = project.put(&limited(2000)).push();
     hub.await_in_sync("prod", &project.put(&limited(1500)).push());
     let back = [

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use fleetwright_lab::git::HttpServer;
@@ -72,6 +72,34 @@ fn retry_after_is_obeyed() -> Result {
     assert!(tries[2] - tries[1] >= Duration::from_secs(3));
     rig.await_unknown("429");
     rig.recovers()
+}
+
+#[test]
+fn drift_is_reported_while_its_plan_waits_for_the_pods() -> Result {
+    let rig = Rig::start()?;
+    let pods = Arc::new(RwLock::new(()));
+    let blocked = pods.write().unwrap();
+    rig.proxy.intercept({
+        let pods = Arc::clone(&pods);
+        move |request| {
+            if request.path.ends_with("/pods") {
+                drop(pods.read());
+            }
+            Verdict::Forward
+        }
+    });
+    (rig.weak).merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 9}}))?;
+    rig.hub
+        .await_cluster("drift", "weak", |it| it["state"] == "drifted");
+    let cluster = rig.hub.report("clusters/weak");
+    assert_eq!(cluster["plan"]["changes"], json!([]));
+    assert!(cluster["patch"].to_string().contains("weight"), "{cluster}");
+
+    drop(blocked);
+    rig.hub.await_hold("weak");
+    let logged = "config drift in NodePool/web: spec.weight";
+    assert_eq!(rig.hub.log().matches(logged).count(), 1);
+    Ok(())
 }
 
 #[test]

@@ -135,6 +135,7 @@ fn promtool_accepts_the_metrics_and_all_that_we_ship_asks_only_for_those() -> Re
     dev.merge_patch(Kind::NODE_POOL, "web", &json!({"spec": {"weight": 7}}))?;
     await_line(r#"fleetwright_pool_nodes{cluster="dev",pool="web"} 1.0"#);
     await_line(r#"fleetwright_cluster_health{cluster="lost",health="healthy"} 0.0"#);
+    hub.await_hold("dev");
     let page = await_line(r#"fleetwright_cluster_sync_state{cluster="dev",state="drifted"} 1.0"#);
     let file = project.home.path().join("metrics");
     fs::write(&file, &page)?;

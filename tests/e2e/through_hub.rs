@@ -30,7 +30,7 @@ fn each_command_gives_through_a_hub_what_it_gives_with_a_kubeconfig() -> Result 
     fleet.stand_ins.iter().for_each(|it| it.pause_replacing());
     prod.as_manager("kubectl-edit")
         .merge_patch(Kind::EC2_NODE_CLASS, "general", &edit)?;
-    hub.await_cluster("drift", "prod", |it| it["state"] == "drifted");
+    hub.await_hold("prod");
     for line in [
         "status --cluster dev",
         "drift",

@@ -2,6 +2,7 @@
 
 mod planning;
 mod queue;
+mod reporting;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +27,7 @@ use super::validation_cache::ValidationCache;
 use super::view::{Planned, Plans};
 use super::write_backoff::WriteBackoff;
 use super::{ClusterView, FleetState, Grant};
-use crate::decide::health::{DeadClaims, Finding};
+use crate::decide::health::DeadClaims;
 use crate::decide::plan::Plan;
 use crate::decide::rollout::{Order, Reachability, SaveStep, WorkerState, record_on};
 use crate::engine::delivery::{Delivery, DryRuns, FinalCheck, Outcome, WorkloadCache, await_echo};
@@ -155,10 +156,11 @@ impl Worker {
         unpacked: &mut UnpackCache,
     ) -> Duration {
         let (mut read, mut until_next_save) = (self.read(watch, unpacked), Duration::ZERO);
-        if let Some(before) = &read
-            && let Some(rest) = self.save_record(before, connection, watch).await
-        {
-            (read, until_next_save) = (self.read(watch, unpacked), rest);
+        if let Some(before) = &read {
+            self.show_drift(before).await;
+            if let Some(rest) = self.save_record(before, connection, watch).await {
+                (read, until_next_save) = (self.read(watch, unpacked), rest);
+            }
         }
         let Some((assignment, mut picture)) = read else {
             return REASSESS;
@@ -330,51 +332,5 @@ impl Worker {
             .record(desired, outcome, Timestamp::now());
         await_echo(&outcome.superseded, watch, &self.stop).await;
         failed || !outcome.written.is_empty()
-    }
-
-    fn show(
-        &mut self,
-        assignment: &Assignment,
-        WatchSnapshot { observed, packed }: &WatchSnapshot,
-        plans: Option<&Plans>,
-        raised: Vec<Finding>,
-    ) {
-        let mut view = ClusterView::new(
-            assignment,
-            observed,
-            plans,
-            &self.dead,
-            raised,
-            Timestamp::now(),
-        );
-        view.cluster_objects.packed.clone_from(packed);
-        if let (Some(connection), Ok(_)) = (&self.connection, observed) {
-            view.connection = Ok(connection.clone());
-        }
-        if observed.is_err() {
-            // None of it ends because the cluster is out of reach.
-            view.in_force.clone_from(&self.view.borrow().in_force);
-        }
-        if assignment.grant.is_some() {
-            view.drop_page_data();
-        }
-        let view = Arc::new(view);
-        self.has_shown = true;
-        let before = self.view.send_replace(Arc::clone(&view));
-        // A worker that has been stopped may have a successor, with which it shares the history.
-        if self.stop.is_cancelled() {
-            return;
-        }
-        self.inbox.post(&view);
-        if before.reachability != view.reachability {
-            self.inbox.wake.notify_one();
-        }
-        if assignment.order.is_read_only {
-            return;
-        }
-        if !view.reads_as(&before) {
-            self.changes.send_replace(());
-        }
-        self.recorder.shown(&before, &view, observed);
     }
 }

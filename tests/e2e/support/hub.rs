@@ -129,6 +129,15 @@ impl Hub {
         named(&found["clusters"], name).clone()
     }
 
+    /// Waits until a cluster's plan holds a change. That comes after the report of its drift.
+    #[track_caller]
+    pub fn await_hold(&self, name: &str) {
+        self.await_cluster("plan", name, |plan| {
+            let mut changes = plan["changes"].as_array().into_iter().flatten();
+            changes.any(|change| change["state"] == "held")
+        });
+    }
+
     /// Waits for at least so many entries of the history, and gives them newest first.
     #[track_caller]
     pub fn await_entries(&self, query: &str, least: usize) -> Vec<Value> {
