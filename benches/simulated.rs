@@ -53,6 +53,18 @@ impl Setup {
         })
     }
 
+    /// [`Scene::start`] of the hub with the median time.
+    fn median_start(&mut self) -> Result<(f64, f64)> {
+        let starts = (0..RUNS).map(|_| self.start_hub().map(|scene| scene.start));
+        let mut starts = starts.collect::<Result<Vec<_>>>()?;
+        starts.sort_by(|a, b| a.0.total_cmp(&b.0));
+        eprintln!(
+            "{} clusters, seconds and MiB to start: {starts:.2?}",
+            self.fleet.clusters
+        );
+        Ok(starts[RUNS / 2])
+    }
+
     /// The hub has an empty data directory.
     pub fn start_hub(&mut self) -> Result<Scene<'_>> {
         let hub = Hub::start(&self.fleet)?;
@@ -174,25 +186,25 @@ pub fn row_of_edits(clusters: usize, p99: Duration) {
 }
 
 pub fn run() -> Result<()> {
-    let start_of = |clusters, nodes| {
-        let mut setup = Setup::new(clusters, nodes, Form::Expressions)?;
-        setup.start_hub().map(|scene| scene.start)
-    };
+    let set_up = |clusters, nodes| Setup::new(clusters, nodes, Form::Expressions);
     scales(
         "ten times the nodes, 500 to 5,000",
-        start_of(1, 500)?,
-        start_of(1, 5000)?,
+        set_up(1, 500)?.median_start()?,
+        set_up(1, 5000)?.median_start()?,
     );
-    let small = start_of(100, 100)?;
-    let mut setup = Setup::new(1000, 100, Form::Expressions)?;
-    let mut large = setup.start_hub()?;
-    scales("ten times the clusters, 100 to 1,000", small, large.start);
-    let (seconds, at_start) = (Duration::from_secs, large.hub.cpu_time()?);
+    let small_start = set_up(100, 100)?.median_start()?;
+    let mut setup = set_up(1000, 100)?;
+    let start = setup.median_start()?;
+    scales("ten times the clusters, 100 to 1,000", small_start, start);
+    let seconds = Duration::from_secs;
     under(
         "hub start to full view, 1,000 clusters, 100,000 nodes",
-        Duration::from_secs_f64(large.start.0),
+        Duration::from_secs_f64(start.0),
         seconds(8),
     );
+
+    let mut large = setup.start_hub()?;
+    let at_start = large.hub.cpu_time()?;
     under(
         "hub, push to last write, 1,000 clusters",
         median(|| large.push())?,
