@@ -5,12 +5,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use fleetwright_lab::{Kind, try_wait_for};
-use serde_json::json;
+use fleetwright_lab::try_wait_for;
 
 use crate::fleet::Form;
 use crate::simulated::{Scene, Setup, row_of_edits};
-use crate::{on_every_core, process, row};
+use crate::{process, row};
 
 const NODES_EACH: usize = 20;
 /// In each, every fleet gets a new hub and a commit.
@@ -102,13 +101,7 @@ fn ratio(large: &[Cost], small: &[Cost], figure: fn(&Cost) -> f64) -> f64 {
 
 /// Makes the next hub find each cluster's release, as the first one had to.
 fn remove_records(setup: &Setup) -> Result<()> {
-    let remove =
-        json!([{"op": "remove", "path": "/metadata/annotations/fleetwright.dev~1rollout"}]);
-    on_every_core(setup.fleet.clusters, |cluster| {
-        let api = setup.simulator.api(cluster);
-        api.json_patch(Kind::EC2_NODE_CLASS, "class-a", &remove)
-            .map(drop)
-    })
+    (setup.simulator).remove_annotation("ec2nodeclasses", "class-a", "fleetwright.dev/rollout")
 }
 
 /// Starts a hub and pushes a commit. `then` runs while the hub still saves the last wave's records.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -162,9 +162,23 @@ fn obey(fleet: &Arc<Fleet>, order: &str, body: &Bytes) -> Result<Value> {
             let (cluster, pod, copies): (usize, Value, usize) = serde_json::from_slice(body)?;
             add_pods(&mut lock(&fleet.stores[cluster]), &pod, copies);
         }
+        "/remove-annotation" => {
+            let (plural, name, key): (String, String, String) = serde_json::from_slice(body)?;
+            for store in &fleet.stores {
+                remove_annotation(&mut lock(store), &plural, &name, &key)?;
+            }
+        }
         _ => bail!("there is no order {order}"),
     }
     Ok(Value::Null)
+}
+
+fn remove_annotation(store: &mut Store, plural: &str, name: &str, key: &str) -> Result<()> {
+    let mut object = store.get(plural, name).context("no such object")?.value();
+    let annotations = object["metadata"]["annotations"].as_object_mut();
+    (annotations.and_then(|all| all.remove(key))).context("no such annotation")?;
+    store.put(plural, object);
+    Ok(())
 }
 
 fn add_pods(store: &mut Store, pod: &Value, copies: usize) {

@@ -102,6 +102,13 @@ impl Simulator {
         self.order("pods", &json!([cluster, pod, copies])).map(drop)
     }
 
+    /// Removes it from the named object in every cluster. A connection to each, beside a hub's,
+    /// would pass a usual limit on open files.
+    pub fn remove_annotation(&self, plural: &str, name: &str, key: &str) -> Result<()> {
+        self.order("remove-annotation", &json!([plural, name, key]))
+            .map(drop)
+    }
+
     /// From now on, as in real clusters, each Karpenter renews its Lease every two seconds, and
     /// each kubelet its Node's status every five minutes.
     pub fn start_heartbeats(&self) -> Result<()> {
