@@ -53,7 +53,7 @@ impl Setup {
         })
     }
 
-    /// [`Scene::start`] of the hub with the median time.
+    /// Starts a hub several times. Gives the seconds and MiB of the median start.
     fn median_start(&mut self) -> Result<(f64, f64)> {
         let starts = (0..RUNS).map(|_| self.start_hub().map(|scene| scene.start));
         let mut starts = starts.collect::<Result<Vec<_>>>()?;

@@ -12,10 +12,10 @@ use crate::simulated::{Scene, Setup, row_of_edits};
 use crate::{process, row};
 
 const NODES_EACH: usize = 20;
-/// In each, every fleet gets a new hub and a commit.
+/// In each round, every fleet gets a new hub and a commit.
 const ROUNDS: usize = 3;
 const SMALL_FLEETS: usize = 4;
-/// The record of the open gate, the pool, and the record of the verdict.
+/// For each cluster: its `pending` record, the changed pool, and its `passed` record.
 const WRITES_EACH: usize = 3;
 
 /// What a hub used, over its start and one commit.

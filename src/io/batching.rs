@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// As long as it can be while a hand edit is still reported within 50 ms.
+/// A longer pause saves CPU, but a hand edit must be reported within 50 ms.
 const PAUSE: Duration = Duration::from_millis(40);
 const IDLE_AFTER: Duration = Duration::from_millis(50);
 

@@ -121,7 +121,7 @@ impl<'a> Step<'a> {
     fn place(&mut self, name: &str) -> Result<(), Wait> {
         let World { rules, history, .. } = self.world;
         if rules.gated && rules.job.is_none() && self.member(name).is_connecting() {
-            // Most clusters have the newest release. Asking now saves each a second plan.
+            // Most clusters run the newest release. Asking for its plan now saves a second pass.
             self.ask_for_detail(name).insert(history.newest.key.clone());
         }
         let seen = Arc::clone(self.member(name).seen()?);

@@ -102,8 +102,8 @@ impl Simulator {
         self.order("pods", &json!([cluster, pod, copies])).map(drop)
     }
 
-    /// Removes it from the named object in every cluster. A connection to each, beside a hub's,
-    /// would pass a usual limit on open files.
+    /// Removes an annotation from the named object in every cluster. Patching would open a
+    /// connection to each, which together with a hub's could exceed the limit on open files.
     pub fn remove_annotation(&self, plural: &str, name: &str, key: &str) -> Result<()> {
         self.order("remove-annotation", &json!([plural, name, key]))
             .map(drop)
