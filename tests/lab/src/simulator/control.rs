@@ -89,10 +89,12 @@ pub fn listen(clusters: usize) -> Result<Addresses> {
 
 /// The port after the last cluster's takes orders.
 fn open(fleet: &Arc<Fleet>, port: usize) -> Result<String> {
-    let (listener, address) = net::listen()?;
+    let (mut listener, address) = net::listen()?;
     let fleet = Arc::clone(fleet);
     net::runtime()?.spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
+        loop {
+            // Unlike the listener's own method, this tries again, as at the limit on open files.
+            let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
             let (fleet, mut link) = (Arc::clone(&fleet), fleet.links[port].subscribe());
             let converse = async move {
                 socket.set_nodelay(true).ok()?;
