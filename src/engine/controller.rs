@@ -29,6 +29,10 @@ const WHILE_ROLLING: Duration = Duration::from_millis(500);
 const AT_REST: Duration = Duration::from_secs(5);
 /// Between two steps, however long one takes.
 const LONGEST_REST: Duration = Duration::from_secs(2);
+/// The rest after a step, as a multiple of the time that it took.
+const REST_FACTOR: u32 = 6;
+/// Each cluster's first view invalidates the whole outcome, and the first reads need the CPU.
+const REST_FACTOR_WHILE_CONNECTING: u32 = 30;
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 /// A save writes every cluster's record, so the interval is [`SAVE_EVERY`] per this many clusters.
 const CLUSTERS_PER_SAVE_INTERVAL: u32 = 1000;
@@ -157,7 +161,11 @@ impl RolloutController {
         if events.is_some() || shows_more {
             self.publish();
         }
-        self.rest = ((deciding + start.elapsed()) * 6).min(LONGEST_REST);
+        let rest_factor = match self.rollout.are_many_connecting() {
+            true => REST_FACTOR_WHILE_CONNECTING,
+            false => REST_FACTOR,
+        };
+        self.rest = ((deciding + start.elapsed()) * rest_factor).min(LONGEST_REST);
         Ok(events.unwrap_or_default())
     }
 

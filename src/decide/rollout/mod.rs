@@ -130,6 +130,12 @@ impl Rollout {
         }
     }
 
+    /// Whether over a tenth of the clusters have yet to answer or fail, as when a driver starts.
+    pub fn are_many_connecting(&self) -> bool {
+        let connecting = self.members.values().filter(|it| it.is_connecting());
+        connecting.count() > self.members.len() / 10
+    }
+
     /// Call this when the rules or the history change.
     pub fn invalidate(&mut self) {
         self.valid_until = None;

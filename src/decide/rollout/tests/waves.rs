@@ -266,3 +266,19 @@ fn renaming_a_canary_at_its_gate_passes_nothing() {
     rig.sites.insert("dev2".into(), site);
     assert_eq!(rig.push(BROKEN, 100).run(15).user_data()[1..], ["v1"; 3]);
 }
+
+#[test]
+fn one_cluster_that_joins_a_large_fleet_does_not_count_as_many_connecting() {
+    let are_many = |connecting: usize| {
+        let mut rollout = Rollout::default();
+        for number in 0..100 {
+            let reachability = match number < connecting {
+                true => Reachability::Connecting,
+                false => Reachability::Lost("no answer".into()),
+            };
+            rollout.observe(&number.to_string(), reachability);
+        }
+        rollout.are_many_connecting()
+    };
+    assert_eq!([0, 1, 11, 100].map(are_many), [false, false, true, true]);
+}
