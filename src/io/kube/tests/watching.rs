@@ -1,10 +1,12 @@
-use fleetwright_lab::{CrdSet, Kind, Proxy, User, Verdict, cluster};
+use std::sync::{Arc, OnceLock};
+
+use fleetwright_lab::{CrdSet, Kind, MetricsService, Proxy, User, Verdict, cluster, price_metrics};
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::model::karpenter::Lease;
+use crate::model::karpenter::{Catalog, Lease};
 
 #[tokio::test]
 async fn a_watch_follows_every_part_with_no_further_list() {
@@ -43,6 +45,23 @@ async fn a_watch_follows_every_part_with_no_further_list() {
         "{lists:?}"
     );
     assert!(watched == read_whole(&connection).await);
+}
+
+#[tokio::test]
+async fn prices_wake_the_reader_of_a_cluster_in_which_nothing_else_happens() {
+    let cluster = cluster().unwrap();
+    let may_answer = Arc::new(OnceLock::new());
+    let gate = Arc::clone(&may_answer);
+    let page = move || {
+        gate.wait();
+        price_metrics()
+    };
+    let _service = MetricsService::start(&cluster, page).unwrap();
+    let watch = connect(cluster.context()).watch(CancellationToken::new());
+    assert_eq!(until_whole(&watch).await.catalog, None);
+    may_answer.set(()).unwrap();
+    let catalog = until(&watch, |view| view.ok()?.catalog).await;
+    assert_eq!(Ok(Some(catalog)), Catalog::of_metrics(&price_metrics()));
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ use super::timer::coalesce;
 use super::{Connection, Packed, UnpackCache, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
-use crate::model::karpenter::{Claim, Lease, ObjectId, Text};
+use crate::model::karpenter::{Catalog, Claim, Lease, ObjectId, Text};
 use crate::model::workload::Pod;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
@@ -78,6 +78,8 @@ struct Signals {
     doubt: Notify,
     heard: Mutex<Option<Timestamp>>,
     kubernetes_version: Mutex<Option<Text>>,
+    /// The catalogue in the reader's last snapshot.
+    seen_catalog: Mutex<Option<Catalog>>,
 }
 
 impl Signals {
@@ -89,6 +91,7 @@ impl Signals {
             doubt: Notify::new(),
             heard: Mutex::default(),
             kubernetes_version: Mutex::default(),
+            seen_catalog: Mutex::default(),
         }
     }
 
@@ -220,6 +223,7 @@ impl Watch {
         if let Ok(observed) = &mut picture.observed {
             observed.kubernetes_version = lock(&self.signals.kubernetes_version).clone();
             observed.catalog = self.catalog.known();
+            lock(&self.signals.seen_catalog).clone_from(&observed.catalog);
         }
         Some(picture)
     }
@@ -347,9 +351,12 @@ impl Supervisor {
         self.catalog_task.get_or_insert_with(|| {
             let (connection, signals) = (self.connection.clone(), self.signals.clone());
             let follow = async move {
-                connection
-                    .follow_catalog(|| signals.changed.notify_one())
-                    .await
+                let notify_if_unseen = || {
+                    if connection.catalog.known() != *lock(&signals.seen_catalog) {
+                        signals.changed.notify_one();
+                    }
+                };
+                connection.follow_catalog(notify_if_unseen).await
             };
             AbortOnDropHandle::new(tokio::spawn(follow.in_current_span()))
         });
