@@ -182,3 +182,56 @@ fn read_page<T: Reduced>(body: &[u8]) -> serde_json::Result<Page<Item<T>>> {
     let items = items.collect::<Result<_, _>>()?;
     Ok(Page { metadata, items })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::decide::plan::fixtures::{pool, with};
+    use crate::io::kube::Packed;
+    use crate::model::karpenter::Crd;
+
+    fn list_of(items: &[&Value]) -> Vec<u8> {
+        let list = json!({"metadata": {"resourceVersion": "9"}, "items": items});
+        list.to_string().into()
+    }
+
+    fn assert_one_pass_reads_the_same<T: Reduced + Debug>(object: &Value) {
+        let alone = Item::<T>::parse(object.to_string().as_bytes()).unwrap();
+        let mut page: Page<Item<T>> = in_one_pass(&list_of(&[object])).unwrap();
+        let [alone, listed] =
+            [alone, page.items.remove(0)].map(|it| (it.name, it.resource_version, it.object));
+        assert_eq!(alone, listed);
+    }
+
+    #[test]
+    fn a_pool_that_does_not_parse_spoils_no_other_in_its_list() {
+        let good = with(pool("good"), "/metadata/resourceVersion", "7");
+        assert_one_pass_reads_the_same::<Packed>(&good);
+        let bad = with(pool("bad"), "/metadata/generation", "one");
+        let items = read_page::<Packed>(&list_of(&[&bad, &good])).unwrap().items;
+        let outcomes = items.iter().map(|it| (it.name.as_str(), it.object.is_ok()));
+        assert!(outcomes.eq([("bad", false), ("good", true)]));
+    }
+
+    #[test]
+    fn a_crd_is_taken_for_a_known_one_only_if_its_spec_is_the_same() {
+        let crd = |kind| {
+            let spec = json!({"group": "lists.test", "names": {"kind": kind}, "versions": []});
+            json!({"metadata": {"name": "things.lists.test", "resourceVersion": "7"}, "spec": spec})
+        };
+        let read = |kind| {
+            let mut page = read_page::<Crd>(&list_of(&[&crd(kind)])).unwrap();
+            page.items.remove(0).object.unwrap()
+        };
+        let all = ["A", "B", "A"].map(read);
+        assert_eq!(
+            all.each_ref().map(|it| it.kind().kind.clone()),
+            ["A", "B", "A"]
+        );
+        assert_one_pass_reads_the_same::<Crd>(&crd("A"));
+    }
+}

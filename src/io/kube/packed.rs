@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock};
 
 use internment::ArcIntern;
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
-use super::reduced::Reduced;
+use super::reduced::{Identifiers, Item, Reduced};
 use crate::model::cluster::ClusterError;
 use crate::model::karpenter::{
     Conditions, Image, LiveObject, ManagedFields, Metadata, ObjectId, Status,
@@ -35,7 +35,18 @@ pub struct Packed {
     dictionary: Arc<[u8]>,
 }
 
-impl Reduced for Packed {}
+impl Reduced for Packed {
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
+        let packed = Self::deserialize(from)?;
+        let identifiers = Identifiers {
+            name: packed.id.name.clone(),
+            // Discovery leaves out namespaced kinds.
+            namespace: None,
+            resource_version: packed.resource_version.to_string(),
+        };
+        Ok(Item::new(identifiers, Ok(packed.keep())))
+    }
+}
 
 impl TryFrom<LiveObject> for Packed {
     type Error = serde_json::Error;

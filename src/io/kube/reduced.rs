@@ -24,7 +24,7 @@ pub trait Reduced: DeserializeOwned + PartialEq + Send + Sync + 'static {
     /// For a kind whose events mostly change nothing that we keep. Its [`Item`]s have fingerprints.
     const FINGERPRINT_EVENT: Option<FingerprintEvent> = None;
 
-    /// Only for the kinds that make up nearly all that a cluster sends. For other kinds, and for a
+    /// Only for the kinds that make up most of what a cluster sends. For other kinds, and for a
     /// list or event that fails here, each object goes through [`Item::parse`].
     fn read_in_one_pass<'de, D: Deserializer<'de>>(_: D) -> Result<Item<Self>, D::Error> {
         Err(D::Error::custom("this kind is not read in one pass"))
@@ -151,22 +151,43 @@ impl Reduced for Crd {
 
     /// Nor is one that has the same text parsed again, which takes milliseconds.
     fn read(json: &[u8]) -> serde_json::Result<Arc<Self>> {
-        #[derive(Deserialize)]
-        struct Unparsed<'a> {
-            #[serde(borrow)]
-            spec: &'a RawValue,
-        }
-        static BY_TEXT: Mutex<BTreeMap<[u8; 32], Weak<Crd>>> = Mutex::new(BTreeMap::new());
-        let text: [u8; 32] =
-            Sha256::digest(serde_json::from_slice::<Unparsed<'_>>(json)?.spec.get()).into();
-        if let Some(known) = lock(&BY_TEXT).get(&text).and_then(Weak::upgrade) {
+        let unparsed = serde_json::from_slice::<UnparsedCrd<'_>>(json)?;
+        if let Some(known) = unparsed.known() {
             return Ok(known);
         }
         let crd = serde_json::from_slice(json).map(Self::keep)?;
-        let mut by_text = lock(&BY_TEXT);
-        by_text.retain(|_, crd| crd.strong_count() > 0);
-        by_text.insert(text, Arc::downgrade(&crd));
+        let mut by_digest = lock(&CRDS_BY_DIGEST);
+        by_digest.retain(|_, crd| crd.strong_count() > 0);
+        by_digest.insert(unparsed.digest(), Arc::downgrade(&crd));
         Ok(crd)
+    }
+
+    fn read_in_one_pass<'de, D: Deserializer<'de>>(from: D) -> Result<Item<Self>, D::Error> {
+        let unparsed = UnparsedCrd::deserialize(from)?;
+        let known = unparsed.known();
+        let crd = known.ok_or_else(|| D::Error::custom("this CRD has not been parsed yet"))?;
+        Ok(Item::new(unparsed.metadata, Ok(crd)))
+    }
+}
+
+/// The digest is of the text of `spec`.
+static CRDS_BY_DIGEST: Mutex<BTreeMap<[u8; 32], Weak<Crd>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Deserialize)]
+struct UnparsedCrd<'a> {
+    metadata: Identifiers,
+    #[serde(borrow)]
+    spec: &'a RawValue,
+}
+
+impl UnparsedCrd<'_> {
+    fn digest(&self) -> [u8; 32] {
+        Sha256::digest(self.spec.get()).into()
+    }
+
+    fn known(&self) -> Option<Arc<Crd>> {
+        let digest = self.digest();
+        lock(&CRDS_BY_DIGEST).get(&digest)?.upgrade()
     }
 }
 
@@ -215,7 +236,7 @@ pub fn in_one_pass<'a, Whole: Deserialize<'a>>(json: &'a [u8]) -> Option<Whole> 
 }
 
 impl<T: Reduced> Item<T> {
-    fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
+    pub(super) fn new(identifiers: Identifiers, object: Result<Arc<T>, String>) -> Self {
         Self {
             name: match identifiers.namespace.filter(|_| T::NAME.is_none()) {
                 Some(namespace) => [namespace, identifiers.name].join("/"),

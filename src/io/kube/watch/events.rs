@@ -13,7 +13,7 @@ use crate::io::kube::Connection;
 use crate::io::kube::collection::{Collection, escape};
 use crate::io::kube::connection::Status;
 use crate::io::kube::heartbeat::Fingerprint;
-use crate::io::kube::reduced::{Identifiers, Item, Reduced, in_one_pass};
+use crate::io::kube::reduced::{Identifiers, Item, Reduced};
 use crate::io::kube::transport::Streaming;
 use crate::model::cluster::ClusterError;
 use crate::model::karpenter::Text;
@@ -76,30 +76,34 @@ fn whole_events<T: Reduced>(
         start if start.is_empty() => Cow::Borrowed(&chunk[..end]),
         start => Cow::Owned([&start, &chunk[..end]].concat()),
     };
-    if let Some(event) = single_change(&whole, is_known) {
-        return vec![Ok(event)];
+    if let Some(events) = parse_fast(&whole, is_known) {
+        return events.into_iter().map(Ok).collect();
     }
     let lines = serde_json::Deserializer::from_slice(&whole).into_iter();
     let parse = |line: serde_json::Result<_>| line.and_then(|line| parse(line, action));
     (lines.map(|line| parse(line).unwrap_or_else(|error| Err(malformed(action, error))))).collect()
 }
 
-/// The fast path, for a chunk that adds or modifies one object, as nearly all do.
-fn single_change<T: Reduced>(
+/// For a chunk that only adds or modifies objects, as nearly all do. `None` for any other.
+fn parse_fast<T: Reduced>(
     json: &[u8],
     is_known: impl Fn(Fingerprint) -> bool,
-) -> Option<Event<T>> {
+) -> Option<Vec<Event<T>>> {
     // Each watch gets a bookmark a minute, and the attempts below would only fail.
     if json.starts_with(br#"{"type":"BOOKMARK""#) {
         return None;
     }
+    // Only for a single event: in a longer chunk, an earlier one may change what is known.
     if let Some((fingerprint, version)) = T::FINGERPRINT_EVENT.and_then(|read| read(json))
         && is_known(fingerprint)
     {
-        return Some(Event::Bookmark(version));
+        return Some(vec![Event::Bookmark(version)]);
     }
-    let Line { kind, object } = in_one_pass(json)?;
-    matches!(kind, Kind::Added | Kind::Modified).then_some(Event::Put(object, json.len()))
+    let change = |line: &str| {
+        let Line { kind, object } = serde_json::from_str(line).ok()?;
+        matches!(kind, Kind::Added | Kind::Modified).then_some(Event::Put(object, line.len()))
+    };
+    str::from_utf8(json).ok()?.lines().map(change).collect()
 }
 
 #[derive(Deserialize)]
@@ -231,6 +235,27 @@ mod tests {
             assert!(nodes.to_map()["a"].is_ready());
             assert!(apply(&mut nodes, &[("MODIFIED", &ready)]));
         }
+    }
+
+    #[test]
+    fn the_events_of_one_chunk_are_applied_in_order() {
+        let [ready, down] =
+            ["True", "False"].map(|it| node_with("/status/conditions/0/status", it));
+        let is_ready_after = |events: &[_]| {
+            let mut nodes = Contents::default();
+            apply(&mut nodes, &[("ADDED", &ready)]);
+            apply(&mut nodes, events);
+            nodes.to_map().get("a").map(|node| node.is_ready())
+        };
+        let (up, down, gone) = (
+            ("MODIFIED", &ready),
+            ("MODIFIED", &down),
+            ("DELETED", &down),
+        );
+        assert_eq!(is_ready_after(&[up, down]), Some(false));
+        assert_eq!(is_ready_after(&[down, up]), Some(true));
+        assert_eq!(is_ready_after(&[down, gone]), None);
+        assert_eq!(is_ready_after(&[gone, down]), Some(false));
     }
 
     #[test]
