@@ -73,6 +73,8 @@ pub struct TimelineRecorder {
     /// `None` until the store can say what it has already.
     memory: Option<Memory>,
     deleted: Vec<Arc<Claim>>,
+    /// [`Checkpoint::is_all_from_git`] of the last one that it recorded.
+    is_all_from_git: bool,
 }
 
 impl TimelineRecorder {
@@ -84,6 +86,7 @@ impl TimelineRecorder {
             meters: fleet_state.meters.clone(),
             memory: None,
             deleted: Vec::new(),
+            is_all_from_git: false,
         }
     }
 
@@ -97,7 +100,13 @@ impl TimelineRecorder {
                 "written"
             );
         }
-        let mut checkpoint = self.checkpoint();
+        // A checkpoint lists every node, and most writes would leave it as it is.
+        let is_unaffected = self.is_all_from_git && changes.iter().all(timeline::is_apply_from_git);
+        let mut checkpoint = if is_unaffected {
+            None
+        } else {
+            self.checkpoint()
+        };
         checkpoint.iter_mut().for_each(|it| it.wrote(changes));
         let entry = |change| timeline::write(change, &desired.revision, Timestamp::now());
         self.record(changes.iter().map(entry).collect(), checkpoint);
@@ -158,13 +167,14 @@ impl TimelineRecorder {
         self.store.as_ref()?.checkpoint(&source(&self.cluster))
     }
 
-    fn record(&self, mut entries: Vec<Entry>, checkpoint: Option<Checkpoint>) {
+    fn record(&mut self, mut entries: Vec<Entry>, checkpoint: Option<Checkpoint>) {
         for entry in &mut entries {
             entry.cluster = Some(self.cluster.clone());
             self.meters.note(&entry.event);
         }
         match (&self.store, checkpoint) {
             (Some(store), Some(checkpoint)) => {
+                self.is_all_from_git = checkpoint.is_all_from_git();
                 store.record_up_to(entries, &source(&self.cluster), &checkpoint);
             }
             (Some(store), None) => store.record(entries),
@@ -238,4 +248,57 @@ fn problems(view: &ClusterView) -> BTreeSet<String> {
         problems.insert(format!("{} on {}", name_of(finding.code), finding.object));
     }
     problems
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::decide::plan::HoldKind;
+    use crate::decide::plan::fixtures::{Server, class, desired, pool, with};
+    use crate::io::fence::Fence;
+    use crate::io::store::{Location, Retention};
+
+    #[tokio::test]
+    async fn the_checkpoint_misses_no_write_that_changes_it() {
+        let dir = TempDir::new().unwrap();
+        let location = Location::under(dir.path());
+        let opened = Store::open(location, Retention::default(), Fence::default());
+        let (store, _writer) = opened.await.unwrap();
+        let mut recorder = TimelineRecorder {
+            cluster: "dev".into(),
+            store: Some(store),
+            meters: EngineMetrics::default(),
+            memory: None,
+            deleted: Vec::new(),
+            is_all_from_git: false,
+        };
+        let known = json!({"objects": {"known": {"NodePool/web": {}, "EC2NodeClass/spare": {}}}});
+        let mut expected: Checkpoint = serde_json::from_value(known).unwrap();
+        recorder.record(Vec::new(), Some(expected.clone()));
+
+        let weighted = |weight| with(pool("web"), "/spec/weight", weight);
+        let first = desired("", &[class("general"), class("spare"), weighted(1)]);
+        let mut server = Server::synced(&first);
+        let mut deliver = |server: &mut Server, objects: &[_]| {
+            let (git, allowed) = (desired("", objects), [HoldKind::Overwrite]);
+            let (changes, before) = (server.plan(&git, &allowed).changes, expected.clone());
+            assert_eq!(server.sync(&git, &allowed).len(), 1);
+            recorder.written(&git, &changes);
+            expected.wrote(&changes);
+            assert_eq!(recorder.checkpoint().as_ref(), Some(&expected));
+            expected != before
+        };
+        let commit = |weight| [class("general"), class("spare"), weighted(weight)];
+        assert!(!deliver(&mut server, &commit(2)));
+        server.edit("NodePool/web", "/spec/weight", 50);
+        assert!(deliver(&mut server, &commit(2)), "a revert");
+        assert!(deliver(&mut server, &commit(3)), "the commit after it");
+        assert!(
+            deliver(&mut server, &[class("general"), weighted(3)]),
+            "a delete"
+        );
+    }
 }

@@ -125,6 +125,12 @@ impl Checkpoint {
         }
     }
 
+    /// Whether our last write to each object came from Git. [`Self::wrote`] then changes nothing for
+    /// a write that [`is_apply_from_git`].
+    pub fn is_all_from_git(&self) -> bool {
+        self.not_from_git.is_empty()
+    }
+
     pub fn intervened(&mut self, side: &InterventionWrite) {
         self.not_from_git.insert(side.id.clone());
     }
@@ -183,6 +189,15 @@ pub fn rollout(happened: &RolloutEvent, time: Timestamp) -> Vec<Entry> {
         ..event.at(time).by(happened.actor.clone())
     };
     [event].into_iter().chain(bypass).map(entry).collect()
+}
+
+/// Whether it neither deletes an object nor only reverts config drift.
+pub fn is_apply_from_git(change: &Change) -> bool {
+    !is_delete(change) && !is_revert(change)
+}
+
+fn is_delete(change: &Change) -> bool {
+    matches!(&change.next, Next::Write(it) if it.phase >= Phase::DeletePools)
 }
 
 fn is_revert(change: &Change) -> bool {

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::event::FieldChange;
-use super::{Entry, Event, Look, pool_of};
-use crate::decide::plan::{Action, Change, Next, Phase};
+use super::{Entry, Event, Look, is_delete, pool_of};
+use crate::decide::plan::{Action, Change};
 use crate::model::audit::{self, Bypass, LoggedField, LoggedWrite, Operation};
 use crate::model::cluster::{FIELD_MANAGER, RECORD_MANAGER};
 use crate::model::humanize::{digest, list};
@@ -46,13 +46,12 @@ struct Known {
 
 impl Objects {
     pub fn wrote(&mut self, change: &Change) {
-        let deletes = matches!(&change.next, Next::Write(it) if it.phase >= Phase::DeletePools);
         if let Some(known) = self
             .known
             .as_mut()
             .and_then(|all| all.get_mut(&change.id.to_string()))
         {
-            known.is_deleted_by_us |= deletes;
+            known.is_deleted_by_us |= is_delete(change);
         }
     }
 
