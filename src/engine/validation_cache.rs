@@ -1,8 +1,11 @@
 //! Validates a cluster's assignment again whenever something that it was judged on has changed.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::num::NonZeroU64;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
+
+use foldhash::quality::RandomState;
 
 use crate::model::cluster::Observed;
 use crate::model::humanize::digest;
@@ -12,6 +15,9 @@ use crate::repo::validate::{self, Against, Finding, Problem, Verdicts};
 
 /// The assigned revision, the newest, and those between that a rollout asks about.
 const MAX_KEPT: usize = 4;
+
+/// Equal hashes are taken for equal values, so the seed must not be known.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// The last validations, newest last. Most events are about nodes, and change nothing here.
 #[derive(Debug, Default)]
@@ -68,16 +74,12 @@ impl ValidationCache {
         if let Some(known) = (self.0.iter()).find(|it| is_same_render(it) && it.basis == basis) {
             return Arc::clone(&known.findings);
         }
-        let standing = self.0.iter().flat_map(|it| it.standing(desired, &basis));
-        let mut earlier = self
-            .0
-            .iter()
-            .filter_map(|it| Some((it, it.desired.upgrade()?)));
-        let alike = earlier.find(|(_, earlier)| has_same_pools(earlier, desired));
-        let mut verdicts = Verdicts {
-            objects: standing.collect(),
-            between_pools: alike.and_then(|(it, _)| it.between_pools.clone()),
-        };
+        let mut verdicts = Verdicts::default();
+        for earlier in &self.0 {
+            let standing = earlier.standing(desired, &basis);
+            verdicts.objects.extend(standing.objects);
+            verdicts.between_pools = verdicts.between_pools.or(standing.between_pools);
+        }
         let findings = validate::check_with(desired, Against::Live(observed), &mut verdicts);
         let findings = Arc::<[Finding]>::from(findings);
         self.0.retain(|it| !is_same_render(it));
@@ -95,24 +97,32 @@ impl ValidationCache {
     }
 }
 
-/// Whether the checks between pools would see no difference.
-fn has_same_pools(a: &Desired, b: &Desired) -> bool {
+/// The objects that differ between two renders, or that only one has.
+fn changed_objects<'a>(a: &'a Desired, b: &'a Desired) -> BTreeSet<&'a ObjectId> {
     let [a, b] = [a, b].map(|it| &it.rendered.objects);
-    let is_alike = |(a, b): (&Arc<Manifest>, &Arc<Manifest>)| {
-        let is_same = |name: &&str| {
-            let [a, b] = [a, b].map(|it| it.spec_view()?.get(name));
-            a == b
-        };
-        a.api_version == b.api_version && validate::COMPARED_FIELDS.iter().all(is_same)
+    let is_same =
+        |a: &Manifest, b: &Manifest| a.fingerprint(&*HASHER) == b.fingerprint(&*HASHER) || a == b;
+    let changed = a
+        .iter()
+        .filter(|(id, a)| !b.get(id).is_some_and(|b| is_same(a, b)));
+    let added = b.keys().filter(|id| !a.contains_key(id));
+    changed.map(|(id, _)| id).chain(added).collect()
+}
+
+/// Whether the checks between pools would see no difference.
+fn compares_alike(a: &Manifest, b: &Manifest) -> bool {
+    let is_same = |name: &&str| {
+        let [a, b] = [a, b].map(|it| it.spec_view()?.get(name));
+        a == b
     };
-    a.keys().eq(b.keys()) && a.values().zip(b.values()).all(is_alike)
+    a.api_version == b.api_version && validate::COMPARED_FIELDS.iter().all(is_same)
 }
 
 impl Basis {
     fn of(desired: &Desired, observed: &Observed) -> Self {
         let version = |live: &LiveObject| {
             let parts = (&live.metadata.uid, live.metadata.generation, &live.spec);
-            NonZeroU64::MIN | BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
+            NonZeroU64::MIN | HASHER.hash_one(parts)
         };
         let crds = observed.kinds.values();
         let crds = crds.map(|it| (it.objects.is_ok(), it.crd.clone().ok().map(SameCrd)));
@@ -138,41 +148,39 @@ impl Basis {
 impl Validation {
     /// Its verdicts that also hold for another render and state. Most commits and writes change one
     /// pool. That affects only that pool's verdict and the overlays'.
-    fn standing(&self, desired: &Desired, basis: &Basis) -> Vec<(ObjectId, Vec<Problem>)> {
-        fn others(render: &Desired) -> impl Iterator<Item = &Arc<Manifest>> {
-            render
-                .rendered
-                .objects
-                .values()
-                .filter(|it| !it.id.is_pool())
-        }
+    fn standing(&self, desired: &Desired, basis: &Basis) -> Verdicts {
         let Some(own) = &self.desired.upgrade() else {
-            return Vec::new();
+            return Verdicts::default();
         };
-        if self.basis.shared != basis.shared
-            || own.catalogs().instance_types() != desired.catalogs().instance_types()
+        let [before, after] = [own, desired].map(|it| &it.rendered.objects);
+        let changed = changed_objects(own, desired);
+        let has_same_pools = changed.iter().all(|id| {
+            let both = before.get(id).zip(after.get(id));
+            both.is_some_and(|(a, b)| compares_alike(a, b))
+        });
+        let has_same_context = self.basis.shared == basis.shared
+            && own.catalogs().instance_types() == desired.catalogs().instance_types()
             // A rollout raises the severity of a floating image.
-            || own.fleet.rollout.is_some() != desired.fleet.rollout.is_some()
-            || !others(own).eq(others(desired))
-        {
-            return Vec::new();
-        }
-        let before = own.rendered.objects.values().zip(&self.basis.objects);
-        let after = desired.rendered.objects.values().zip(&basis.objects);
+            && own.fleet.rollout.is_some() == desired.fleet.rollout.is_some()
+            && changed.iter().all(|id| id.is_pool());
+
         let ignored = |render: &Desired, id| render.fleet.ignored_paths(&render.cluster, id);
-        let same = before
-            .zip(after)
-            .zip(&self.verdicts)
-            .filter(|((before, after), _)| {
-                let id = &before.0.id;
-                id.role() != Some(Role::Overlay)
-                    && before == after
-                    && ignored(own, id) == ignored(desired, id)
-            });
-        same.filter_map(|(((manifest, _), _), verdict)| {
-            Some((manifest.id.clone(), verdict.clone()?))
-        })
-        .collect()
+        let versions =
+            (before.keys().zip(&self.basis.objects)).zip(after.keys().zip(&basis.objects));
+        let same = versions.zip(&self.verdicts).filter(|((before, after), _)| {
+            let id = before.0;
+            has_same_context
+                && id.role() != Some(Role::Overlay)
+                && before == after
+                && !changed.contains(id)
+                && ignored(own, id) == ignored(desired, id)
+        });
+        let objects =
+            same.filter_map(|(((id, _), _), verdict)| Some((id.clone(), verdict.clone()?)));
+        Verdicts {
+            objects: objects.collect(),
+            between_pools: self.between_pools.clone().filter(|_| has_same_pools),
+        }
     }
 }
 
@@ -292,7 +300,7 @@ mod tests {
             let live = objects.unwrap().get_mut(&id.name).unwrap();
             Arc::make_mut(live).spec["defaulted"] = json!(true);
             let standing = cache.0[0].standing(&render, &Basis::of(&render, &relisted));
-            assert!(standing.iter().all(|(other, _)| other != id), "{id}");
+            assert!(!standing.objects.contains_key(id), "{id}");
         }
     }
 
@@ -313,11 +321,6 @@ mod tests {
         let observed = Server::synced(&before).observed();
         cache.on(&before, &observed);
         let standing = cache.0[0].standing(&after, &Basis::of(&after, &observed));
-        assert!(
-            standing
-                .iter()
-                .map(|(id, _)| &id.name)
-                .eq(["general", "batch"])
-        );
+        assert!((standing.objects.keys().map(|id| &id.name)).eq(["general", "batch"]));
     }
 }

@@ -1,5 +1,6 @@
 //! One object as Git wants it.
 
+use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -136,6 +137,12 @@ impl Manifest {
             crate::repo::yaml::load("test.yaml", format!("{object:#}").as_bytes()).unwrap();
         let id = super::header::identify(kind, &documents[0]).unwrap();
         Self::new(id, &documents[0]).unwrap()
+    }
+
+    /// A hash of all its values and their places, which takes no walk of the tree. Manifests with
+    /// the same one are equal. Others may be equal too.
+    pub fn fingerprint(&self, hasher: &impl BuildHasher) -> u64 {
+        hasher.hash_one(&self.tree)
     }
 
     /// Null if absent. It is not kept: clusters share most of a tree, and could share none of this.

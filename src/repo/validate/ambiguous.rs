@@ -23,6 +23,9 @@ pub fn in_values(desired: &Desired) -> Vec<Finding> {
 }
 
 fn walk(value: View<'_>, findings: &mut Vec<Finding>) {
+    if !value.may_have_spelling() {
+        return;
+    }
     findings.extend(surprise(value));
     value.items().for_each(|item| walk(item, findings));
     for (key, (_, child)) in value.keys().zip(value.fields()) {

@@ -7,7 +7,7 @@ use super::view::{Change, Changes, View};
 use super::{Data, Node};
 
 /// It counts against the memory budget of the base's file.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Delta {
     base: Node,
     changes: Box<Changes>,
@@ -93,6 +93,9 @@ fn compare(base: &Node, tree: &Node, position: usize, changes: &mut Vec<(usize, 
 
 #[cfg(test)]
 mod tests {
+    use std::hash::{BuildHasher, RandomState};
+
+    use itertools::Itertools;
     use proptest::prelude::*;
     use serde_json::Value;
 
@@ -133,6 +136,8 @@ mod tests {
     fn describe_view(view: View<'_>) -> String {
         let fields = (view.keys().zip(view.fields())).flat_map(|(key, (_, value))| [key, value]);
         let children = String::from_iter(view.items().chain(fields).map(describe_view));
+        let has_spelling = view.spelling().is_some() || children.contains("Some(");
+        assert!(view.may_have_spelling() || !has_spelling);
         line(view.to_json(), view.location(), view.spelling(), &children)
     }
 
@@ -166,6 +171,25 @@ mod tests {
             prop_assert!(view == tree.view());
             prop_assert_eq!(view == base.view(), tree.to_json() == base.to_json());
         }
+    }
+
+    #[test]
+    fn the_hash_covers_the_base_and_the_place_and_value_of_each_change() {
+        let hasher = RandomState::new();
+        let hash = |(text, mut skipped, value): (&str, usize, Data)| {
+            let base = load("a.yaml", text.as_bytes()).unwrap().remove(0);
+            let tree = edit(&base, &mut skipped, &|old| old.with_data(value.clone()));
+            hasher.hash_one(Delta::between(&base, &tree))
+        };
+        let deltas = [
+            ("[a, b]", 1, Data::Bool(true)),
+            ("[a, c]", 1, Data::Bool(true)),
+            ("[a, b]", 2, Data::Bool(true)),
+            ("[a, b]", 1, Data::Bool(false)),
+            ("[a, b]", 1, Data::List(Vec::new())),
+        ];
+        assert_eq!(deltas.clone().map(hash), deltas.clone().map(hash));
+        assert!(deltas.map(hash).iter().all_unique());
     }
 
     #[test]

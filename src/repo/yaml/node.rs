@@ -22,6 +22,7 @@ struct Inner {
     count: u32,
     depth: u16,
     has_dollar: bool,
+    has_spelling: bool,
     digest: u64,
 }
 
@@ -118,14 +119,16 @@ impl Node {
             Data::Map(fields) => fields.values().map(|it| 1 + it.value.count()).sum(),
             _ => 0_usize,
         };
+        let any_child = |has: fn(&Node) -> bool| match &data {
+            Data::List(items) => items.iter().any(has),
+            Data::Map(fields) => fields.values().any(|it| has(&it.key) || has(&it.value)),
+            _ => false,
+        };
         let has_dollar = match &data {
             Data::String(text) => text.contains('$'),
-            Data::List(items) => items.iter().any(Node::has_dollar),
-            Data::Map(fields) => {
-                (fields.values()).any(|it| it.key.has_dollar() || it.value.has_dollar())
-            }
-            Data::Null | Data::Bool(_) | Data::Number(_) => false,
+            _ => any_child(Node::has_dollar),
         };
+        let has_spelling = spelling.is_some() || any_child(Node::has_spelling);
         let mut hasher = DefaultHasher::new();
         (&data, &location).hash(&mut hasher);
         let inner = Inner {
@@ -136,6 +139,7 @@ impl Node {
             count: u32::try_from(count + 1).unwrap_or(u32::MAX),
             depth: u16::try_from(depth).unwrap_or(u16::MAX),
             has_dollar,
+            has_spelling,
             digest: hasher.finish(),
         };
         inner.location.budget().add(inner.memory());
@@ -167,6 +171,11 @@ impl Node {
     /// `1.30`, `012`, `on`. Also where it holds a `${VAR}`, which may yet make it something else.
     pub fn spelling(&self) -> Option<&str> {
         self.0.spelling.as_deref()
+    }
+
+    /// Whether it, or any key or value below it, has a [`spelling`](Self::spelling).
+    pub(super) fn has_spelling(&self) -> bool {
+        self.0.has_spelling
     }
 
     /// Roughly the bytes that it takes with every alias written out.

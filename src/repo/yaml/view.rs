@@ -9,7 +9,7 @@ use super::{Data, Fields, Location, Node};
 /// By position among the tree's keys and values, depth first.
 pub(super) type Changes = [(usize, Change)];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(super) enum Change {
     /// Another scalar in the same place.
     Value(Data),
@@ -105,6 +105,12 @@ impl<'a> View<'a> {
     /// See [`Node::spelling`].
     pub fn spelling(self) -> Option<&'a str> {
         self.unchanged()?.spelling()
+    }
+
+    /// False only if neither it nor any key or value below it has a spelling, as in most trees.
+    pub fn may_have_spelling(self) -> bool {
+        let adds_one = |(_, change): &(usize, Change)| matches!(change, Change::Whole(it) if it.has_spelling());
+        self.base.has_spelling() || self.below.changes.iter().any(adds_one)
     }
 
     /// Empty unless it is a list.
