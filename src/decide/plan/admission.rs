@@ -85,7 +85,7 @@ pub fn disruptive_mutations(
 ) -> Option<String> {
     let (id, sent) = (live.id(), request.sent("/spec"));
     let change = SpecChange {
-        before: sent.as_ref().unwrap_or(&live.spec),
+        before: sent.unwrap_or(&live.spec),
         ..SpecChange::of(&id.kind, Some(live), &stored.spec)
     };
     let fields = change

@@ -179,6 +179,9 @@ pub(super) fn block_pools_of(
     desired: &Desired,
     changes: &mut [Change],
 ) {
+    if not_landed.is_empty() {
+        return;
+    }
     for change in changes.iter_mut().filter(|change| change.next.goes_ahead()) {
         let manifest = desired.rendered.objects.get(&change.id);
         let class = manifest.and_then(|manifest| PoolSpec(&manifest.spec()).class());

@@ -7,6 +7,7 @@
 use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::content::Content;
@@ -233,13 +234,19 @@ pub fn delete(live: &LiveObject) -> Request {
 /// The fields that the server's reply holds otherwise than we sent them, as after a mutating
 /// webhook. Sending them again would change nothing.
 pub fn unsaved_fields(request: &Request, reply: &LiveObject, schema: &Schema) -> Vec<Difference> {
-    let sent = |pointer| request.sent(pointer);
-    let sent = serde_json::from_value::<Content>(json!({
-        "spec": sent("/spec").unwrap_or_else(|| json!(Content::of_live(reply, &[]).spec)),
-        "labels": sent("/metadata/labels"),
-        "annotations": sent("/metadata/annotations"),
-    }));
-    let Ok(sent) = sent else { return Vec::new() };
+    let strings = |pointer| StringMap::deserialize(request.sent(pointer)?).ok();
+    let (Some(labels), Some(annotations)) = (
+        strings("/metadata/labels"),
+        strings("/metadata/annotations"),
+    ) else {
+        return Vec::new();
+    };
+    let spec = request.sent("/spec").unwrap_or(&reply.spec);
+    let sent = Content {
+        spec: spec.as_object().cloned().unwrap_or_default(),
+        labels,
+        annotations,
+    };
     let saved = Content::of_live(reply, &[&sent]);
     differences(&sent.to_object(schema), &saved.to_object(schema))
 }

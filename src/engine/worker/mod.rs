@@ -259,7 +259,7 @@ impl Worker {
         if !writes_first {
             self.show(&assignment, &picture, Some(&plans), raised);
         }
-        let Ok(known) = &picture.observed else {
+        let Ok(known) = picture.observed else {
             return REASSESS;
         };
         let (Plans { own, .. }, has_interventions) = (plans, !due.is_empty());
@@ -268,7 +268,7 @@ impl Worker {
         if is_current && can_save {
             return until_next_save;
         }
-        for side in self.intervention_writer.send(due, known, connection).await {
+        for side in self.intervention_writer.send(due, &known, connection).await {
             self.recorder.intervened(&side);
         }
         if has_writes {
@@ -277,11 +277,13 @@ impl Worker {
                     && is_agreed(plan)
                     && self.assignments.has_changed().is_ok_and(|changed| !changed)
             };
+            // Only a `sync` reports on the cluster as it was.
+            let before = grant.filter(|_| delivers_own).map(|it| (it, known.clone()));
             let start = Instant::now();
             let outcome = delivery
                 .run_from(
                     own.plan,
-                    known.clone(),
+                    known,
                     failures,
                     FinalCheck::ByCaller,
                     still_wanted,
@@ -293,9 +295,9 @@ impl Worker {
                 self.dry_runs.forget_written(&outcome.written);
             }
             let has_changed = self.conclude(desired, &outcome, watch).await;
-            grant
-                .filter(|_| delivers_own)
-                .inspect(|grant| grant.note(delivery, known, outcome));
+            if let Some((grant, before)) = before {
+                grant.note(delivery, &before, outcome);
+            }
             if has_changed || writes_first {
                 return Duration::ZERO;
             }

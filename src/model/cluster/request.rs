@@ -36,13 +36,13 @@ impl Request {
     }
 
     /// The value that it gives the field at a JSON pointer, if it sets that field as a whole.
-    pub fn sent(&self, pointer: &str) -> Option<Value> {
+    pub fn sent(&self, pointer: &str) -> Option<&Value> {
         match self {
-            Self::Create(object) => object.pointer(pointer).cloned(),
+            Self::Create(object) => object.pointer(pointer),
             Self::Patch(patch) => patch.iter().find_map(|operation| match operation {
                 PatchOperation::Add(AddOperation { path, value })
                 | PatchOperation::Replace(ReplaceOperation { path, value }) => {
-                    (path.as_str() == pointer).then(|| value.clone())
+                    (path.as_str() == pointer).then_some(value)
                 }
                 _ => None,
             }),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{FieldPath, Quantity, Step, parse_duration};
 
@@ -46,6 +46,14 @@ pub struct Difference {
 pub fn differences(before: &Value, after: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     compare(&FieldPath::default(), Some(before), Some(after), &mut found);
+    found
+}
+
+/// The same for two specs. Null counts as empty.
+pub(super) fn spec_differences(before: &Value, after: &Value) -> Vec<Difference> {
+    let (empty, mut found) = (Value::Object(Map::new()), Vec::new());
+    let [before, after] = [before, after].map(|it| Some(if it.is_null() { &empty } else { it }));
+    compare(&FieldPath::of(&["spec"]), before, after, &mut found);
     found
 }
 

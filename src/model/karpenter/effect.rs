@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::diff::spec_differences;
 use super::{
     FieldPath, GroupKind, LiveObject, PoolSpec, Provider, Role, Step, differences, pool_hash,
 };
@@ -63,11 +64,7 @@ impl<'a> SpecChange<'a> {
 
     /// Every differing field, with its effect.
     pub fn effects(self) -> impl Iterator<Item = (FieldPath, Effect)> {
-        let [before, after] = [self.before, self.after].map(|spec| match spec {
-            Value::Null => json!({"spec": {}}),
-            spec => json!({"spec": spec}),
-        });
-        let fields = differences(&before, &after).into_iter();
+        let fields = spec_differences(self.before, self.after).into_iter();
         let mut paths: Vec<_> = fields.map(|field| field.path).collect();
         // `60s` and `1m` are the same duration, but not the same text.
         let respelt = (self.provider().hashed_as_text)(self.hash_version).filter(|field| {

@@ -44,7 +44,8 @@ pub fn value<'a>(labels: &'a impl Lookup, key: &str) -> Option<&'a str> {
 
 /// What comes before a key's `/`. Empty if it has none.
 pub fn domain(key: &str) -> &str {
-    key.split_once('/').map_or("", |(domain, _)| domain)
+    // On text this short, `split_once` takes longer to start than a plain scan takes to finish.
+    &key[..key.bytes().position(|it| it == b'/').unwrap_or(0)]
 }
 
 /// A key without its domain.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use foldhash::fast::RandomState;
 use jiff::Timestamp;
 
 use crate::decide::health::blocker::Blocker;
@@ -30,10 +31,10 @@ pub enum Replacement {
 impl<'a> Machine<'a> {
     /// Those that are launched, and neither dead nor on their way out.
     pub fn all(facts: &ClusterIndex<'a>, pool: &PoolIndex<'a>) -> Vec<Self> {
-        let claimed = pool.claims.iter().filter(|claim| claim.is_launched());
-        let claimed: HashSet<_> = claimed
-            .filter_map(|claim| claim.status.node_name.as_ref())
-            .collect();
+        let launched = pool.claims.iter().filter(|claim| claim.is_launched());
+        let mut claimed =
+            HashSet::with_capacity_and_hasher(pool.claims.len(), RandomState::default());
+        claimed.extend(launched.filter_map(|claim| claim.status.node_name.as_ref()));
         // A Node appears a moment before its claim names it.
         let is_expected = pool.running().any(|claim| claim.status.node_name.is_none());
         let is_alone = |node: &&&Node| {

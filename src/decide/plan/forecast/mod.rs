@@ -70,17 +70,19 @@ impl Forecast {
         let live = observed.get(id);
         let change = SpecChange::of(&id.kind, live, after);
         let shrinks = PoolSpec(after).replicas() < PoolSpec(change.before).replicas();
-        let harmless = !shrinks
-            && change
-                .effects()
-                .all(|(_, effect)| effect == Effect::ReplacesNone);
+        let is_harmless = || {
+            !shrinks
+                && change
+                    .effects()
+                    .all(|(_, effect)| effect == Effect::ReplacesNone)
+        };
         let forecast = match (id.role(), live) {
             (Some(Role::Pool), _) => pool::forecast(observed, &id.name, change),
             (Some(Role::Class), Some(live)) => class::forecast(observed, live, change),
             _ => Ok(Self::default()),
         };
         let mut forecast = forecast.or_else(|unknown| {
-            if harmless || live.is_none() {
+            if live.is_none() || is_harmless() {
                 Ok(Self::default())
             } else {
                 Err(unknown)

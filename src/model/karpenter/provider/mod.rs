@@ -13,7 +13,7 @@ mod oci;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -226,11 +226,12 @@ impl Provider {
 
     /// Every key by which it chooses a machine.
     pub fn keys(&self) -> &'static BTreeSet<String> {
-        static KEYS: LazyLock<BTreeMap<&str, BTreeSet<String>>> = LazyLock::new(|| {
-            let all = Provider::ALL.into_iter().chain([&Provider::UNKNOWN]);
-            all.map(|it| (it.group, it.list_keys())).collect()
-        });
-        &KEYS[self.group]
+        static UNKNOWN: LazyLock<BTreeSet<String>> =
+            LazyLock::new(|| Provider::UNKNOWN.list_keys());
+        static KEYS: LazyLock<Vec<(&str, BTreeSet<String>)>> =
+            LazyLock::new(|| Provider::ALL.map(|it| (it.group, it.list_keys())).into());
+        let own = KEYS.iter().find(|(group, _)| *group == self.group);
+        own.map_or(&UNKNOWN, |(_, keys)| keys)
     }
 
     fn list_keys(&self) -> BTreeSet<String> {
