@@ -102,11 +102,13 @@ impl Worker {
         urgency: &mut Urgency,
     ) -> Option<Duration> {
         let place = {
+            let mut assignments = self.assignments.clone();
+            let awaited = pin!(assignments.wait_for(|it| it.order.wants_detail).map(drop));
             let urgent = pin!(urgency.until_urgent(watch, self.assignments.clone()));
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return None,
-                place = PASSES.place(urgent) => place,
+                place = PASSES.place(awaited, urgent) => place,
             }
         };
         // Boxed, or a queued pass would take the room of a whole delivery.
