@@ -32,7 +32,7 @@ pub fn run() -> Result<()> {
 
 fn sync_against_hub() -> Result<()> {
     let mut setup = Setup::new(3000, NODES_EACH, Form::Waves)?;
-    let hub = roll_out(&mut setup, |_| Ok(()))?;
+    let hub = Rollout::run(&mut setup)?.cost()?;
     let sync = peak_of_sync(setup)?;
     row(
         "sync in waves, 3000 clusters, memory",
@@ -57,17 +57,17 @@ fn large_against_small() -> Result<()> {
         }
         let (before, after) = small_fleets.split_at_mut(SMALL_FLEETS / 2);
         for fleet in before {
-            small.push(roll_out(fleet, |_| Ok(()))?);
+            small.push(Rollout::run(fleet)?.cost()?);
         }
-        large.push(roll_out(&mut large_fleet, |scene| {
-            worst_p99 = worst_p99.max(scene.p99_of_edits(Duration::ZERO)?);
-            if round == ROUNDS {
-                scene.pages()?;
-            }
-            Ok(())
-        })?);
+        let rollout = Rollout::run(&mut large_fleet)?;
+        worst_p99 = worst_p99.max(rollout.scene.p99_of_edits(Duration::ZERO)?);
+        large.push(rollout.cost()?);
+        if round == ROUNDS {
+            rollout.scene.pages()?;
+        }
+        drop(rollout);
         for fleet in after {
-            small.push(roll_out(fleet, |_| Ok(()))?);
+            small.push(Rollout::run(fleet)?.cost()?);
         }
     }
 
@@ -104,28 +104,38 @@ fn remove_records(setup: &Setup) -> Result<()> {
     (setup.simulator).remove_annotation("ec2nodeclasses", "class-a", "fleetwright.dev/rollout")
 }
 
-/// Starts a hub and pushes a commit. `then` runs while the hub still saves the last wave's records.
-fn roll_out(setup: &mut Setup, then: impl FnOnce(&Scene<'_>) -> Result<()>) -> Result<Cost> {
-    let clusters = setup.fleet.clusters;
-    let due = setup.simulator.counts()?.writes + WRITES_EACH * clusters;
-    let mut scene = setup.start_hub()?;
-    scene.push()?;
-    let cost = Cost {
-        cpu_seconds: scene.hub.cpu_time()?.as_secs_f64(),
-        peak_mib: scene.hub.peak_mib()?,
-    };
-    eprintln!(
-        "{clusters} clusters: start {:.1} s, all {:.1?}, CPU {:.1} s, {:.0} MiB",
-        scene.start.0,
-        scene.hub.started.elapsed(),
-        cost.cpu_seconds,
-        cost.peak_mib
-    );
-    then(&scene)?;
-    // Otherwise the next hub would have this one's gates to finish.
-    try_wait_for("the last records", || {
-        Ok((scene.simulator.counts()?.writes >= due).then_some(cost))
-    })
+/// A hub whose last wave has passed. It may still be saving the clusters' records.
+struct Rollout<'a> {
+    scene: Scene<'a>,
+    /// The simulator's count of writes once they are saved.
+    due: usize,
+}
+
+impl<'a> Rollout<'a> {
+    /// Starts a hub and pushes a commit.
+    fn run(setup: &'a mut Setup) -> Result<Self> {
+        let clusters = setup.fleet.clusters;
+        let due = setup.simulator.counts()?.writes + WRITES_EACH * clusters;
+        let mut scene = setup.start_hub()?;
+        scene.push()?;
+        let (start, all) = (scene.start.0, scene.hub.started.elapsed());
+        eprintln!("{clusters} clusters: start {start:.1} s, all {all:.1?}");
+        Ok(Self { scene, due })
+    }
+
+    /// Waits for the records, since the share of them that is left to save varies with the fleet.
+    fn cost(&self) -> Result<Cost> {
+        let Scene { hub, simulator, .. } = &self.scene;
+        try_wait_for("the last records", || {
+            Ok((simulator.counts()?.writes >= self.due).then_some(()))
+        })?;
+        let (cpu_seconds, peak_mib) = (hub.cpu_time()?.as_secs_f64(), hub.peak_mib()?);
+        eprintln!("with its records: CPU {cpu_seconds:.1} s, {peak_mib:.0} MiB");
+        Ok(Cost {
+            cpu_seconds,
+            peak_mib,
+        })
+    }
 }
 
 fn peak_of_sync(
