@@ -18,6 +18,8 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
+/// When a hub starts, the rollout mostly wakes a worker within this time, and one pass serves for both.
+const PRICES_CAN_WAIT: Duration = Duration::from_secs(1);
 
 /// Whether a pass overtakes the routine ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,14 +81,19 @@ impl Worker {
                         REASSESS
                     }
                 };
-                let news =
-                    OptionFuture::from(watched.as_ref().ok().map(|(watch, _)| watch.changed()));
+                let watch = watched.as_ref().ok().map(|(watch, _)| watch);
+                let news = OptionFuture::from(watch.map(Watch::changed));
+                let prices = OptionFuture::from(watch.map(async |it| {
+                    it.prices_changed().await;
+                    sleep(PRICES_CAN_WAIT).await;
+                }));
                 tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
                     Ok(()) = connections.changed() => break,
                     Some(()) = news => urgency = Urgency::Now,
                     Ok(()) = self.assignments.changed() => {}
+                    Some(()) = prices => {}
                     () = std::future::ready(()), if rest.is_zero() => {}
                     () = sleep(rest) => {}
                 }

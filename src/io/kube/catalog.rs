@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::collection::{Collection, escape};
 use super::{Connection, lock};
@@ -17,9 +17,6 @@ use crate::model::memo::Memo;
 
 const REFRESH_AFTER: Duration = Duration::from_hours(1);
 const RETRY: Backoff = Backoff::new(Duration::from_secs(15), REFRESH_AFTER);
-/// Prices are not urgent. When a hub starts, its rollout mostly wakes the cluster's worker within this
-/// time anyway, and that pass takes the prices in too.
-const NOTIFY_AFTER: Duration = Duration::from_secs(1);
 /// Spot prices move, so older ones are no longer believed.
 const MAX_AGE: Duration = Duration::from_hours(24);
 /// The proxy picks a replica at random, and only the leader has offerings.
@@ -65,21 +62,22 @@ impl Connection {
         read
     }
 
-    /// Never returns. It calls `on_read` shortly after each read.
-    pub(super) async fn follow_catalog(&self, on_read: impl Fn()) {
+    /// Never returns. It calls `changed` whenever what is known may differ.
+    pub(super) async fn follow_catalog(&self, changed: impl Fn()) {
         // Each answer is megabytes, and a fleet starts together.
         static READS: ConcurrencyLimiter = ConcurrencyLimiter::new(4, Duration::from_secs(1));
-        let mut failures = 0_u32;
+        let (mut failures, mut known) = (0_u32, None);
         // Boxed once it has a place, so that the clusters that wait allocate no request.
         let mut read = Box::pin(READS.place().await.run(self.catalog())).await;
         loop {
-            sleep(NOTIFY_AFTER).await;
-            on_read();
+            if std::mem::replace(&mut known, self.catalog.known()) != known {
+                changed();
+            }
             failures = match read.map_err(|unknown| unknown.kind) {
                 Ok(_) | Err(UnknownKind::Forbidden | UnknownKind::OutOfScope) => 0,
                 Err(_) => failures.saturating_add(1),
             };
-            sleep(if failures == 0 {
+            tokio::time::sleep(if failures == 0 {
                 REFRESH_AFTER
             } else {
                 RETRY.delay(failures)

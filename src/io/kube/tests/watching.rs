@@ -60,8 +60,11 @@ async fn prices_wake_the_reader_of_a_cluster_in_which_nothing_else_happens() {
     let watch = connect(cluster.context()).watch(CancellationToken::new());
     assert_eq!(until_whole(&watch).await.catalog, None);
     may_answer.set(()).unwrap();
-    let catalog = until(&watch, |view| view.ok()?.catalog).await;
-    assert_eq!(Ok(Some(catalog)), Catalog::of_metrics(&price_metrics()));
+    let signal = tokio::time::timeout(PATIENCE, watch.prices_changed());
+    signal.await.unwrap();
+    let catalog = watch.observed().unwrap().unwrap().catalog;
+    assert!(catalog.is_some());
+    assert_eq!(Ok(catalog), Catalog::of_metrics(&price_metrics()));
 }
 
 #[tokio::test]

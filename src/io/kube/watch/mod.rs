@@ -36,7 +36,7 @@ use super::timer::coalesce;
 use super::{Connection, Packed, UnpackCache, lock};
 use crate::io::limiter::ConcurrencyLimiter;
 use crate::model::cluster::{ClusterError, Knowledge, Namespaced, Observed, Unknown, UnknownKind};
-use crate::model::karpenter::{Catalog, Claim, Lease, ObjectId, Text};
+use crate::model::karpenter::{Claim, Lease, ObjectId, Text};
 use crate::model::workload::Pod;
 
 /// Milliseconds between discoveries. On HTTP/1.1 nothing else notices a silent link.
@@ -72,14 +72,13 @@ impl PodWatch {
 struct Signals {
     task: SharedTask,
     changed: Notify,
+    prices_changed: Notify,
     /// A part has had its first answer.
     answered: Notify,
     /// A part failed in a way that may concern the whole cluster.
     doubt: Notify,
     heard: Mutex<Option<Timestamp>>,
     kubernetes_version: Mutex<Option<Text>>,
-    /// The catalogue in the reader's last snapshot.
-    seen_catalog: Mutex<Option<Catalog>>,
 }
 
 impl Signals {
@@ -87,11 +86,11 @@ impl Signals {
         Self {
             task: SharedTask::spawn(),
             changed: Notify::new(),
+            prices_changed: Notify::new(),
             answered: Notify::new(),
             doubt: Notify::new(),
             heard: Mutex::default(),
             kubernetes_version: Mutex::default(),
-            seen_catalog: Mutex::default(),
         }
     }
 
@@ -191,9 +190,15 @@ impl Watch {
         }
     }
 
-    /// Call this before reading, so that what is read does not end [`Self::changed`] as well.
+    /// Resolves when the prices have changed, which does not end [`Self::changed`].
+    pub async fn prices_changed(&self) {
+        self.signals.prices_changed.notified().await;
+    }
+
+    /// Call this before reading, so that what is read is not signalled as well.
     pub fn mark_seen(&self) {
         self.signals.changed.notified().now_or_never();
+        self.signals.prices_changed.notified().now_or_never();
     }
 
     /// Its news ends [`Self::changed`] too.
@@ -223,7 +228,6 @@ impl Watch {
         if let Ok(observed) = &mut picture.observed {
             observed.kubernetes_version = lock(&self.signals.kubernetes_version).clone();
             observed.catalog = self.catalog.known();
-            lock(&self.signals.seen_catalog).clone_from(&observed.catalog);
         }
         Some(picture)
     }
@@ -351,12 +355,9 @@ impl Supervisor {
         self.catalog_task.get_or_insert_with(|| {
             let (connection, signals) = (self.connection.clone(), self.signals.clone());
             let follow = async move {
-                let notify_if_unseen = || {
-                    if connection.catalog.known() != *lock(&signals.seen_catalog) {
-                        signals.changed.notify_one();
-                    }
-                };
-                connection.follow_catalog(notify_if_unseen).await
+                connection
+                    .follow_catalog(|| signals.prices_changed.notify_one())
+                    .await
             };
             AbortOnDropHandle::new(tokio::spawn(follow.in_current_span()))
         });
