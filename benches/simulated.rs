@@ -67,6 +67,7 @@ impl Setup {
 
     /// The hub has an empty data directory.
     pub fn start_hub(&mut self) -> Result<Scene<'_>> {
+        let pod_lists_due = self.simulator.counts()?.pod_lists + self.fleet.clusters;
         let hub = Hub::start(&self.fleet)?;
         hub.until_in_sync(None)?;
         let start = (hub.started.elapsed().as_secs_f64(), hub.peak_mib()?);
@@ -78,6 +79,7 @@ impl Setup {
             fleet: &mut self.fleet,
             simulator: &self.simulator,
             start,
+            pod_lists_due,
         })
     }
 }
@@ -89,9 +91,17 @@ pub struct Scene<'a> {
     pub simulator: &'a Simulator,
     /// Seconds to the full view, and MiB at the peak until then.
     pub start: (f64, f64),
+    pod_lists_due: usize,
 }
 
 impl Scene<'_> {
+    /// The last work of a hub's start. It comes by a timer, some seconds after the prices.
+    pub fn until_pods_are_listed(&self) -> Result<()> {
+        try_wait_for("the first lists of pods", || {
+            Ok((self.simulator.counts()?.pod_lists >= self.pod_lists_due).then_some(()))
+        })
+    }
+
     fn at_rest(&self, work: &str) -> Result<()> {
         let (before, cpu) = (self.simulator.counts()?, self.hub.cpu_time()?);
         sleep(AT_REST);
@@ -216,6 +226,7 @@ pub fn run() -> Result<()> {
         "the hub's CPU time: {at_start:.1?} to start, and {a_push:.1?} for a push and all that follows"
     );
 
+    large.until_pods_are_listed()?;
     large.at_rest("hub at rest, silent clusters")?;
     large.simulator.start_heartbeats()?;
     // A Lease that appears is news.

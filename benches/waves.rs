@@ -32,7 +32,7 @@ pub fn run() -> Result<()> {
 
 fn sync_against_hub() -> Result<()> {
     let mut setup = Setup::new(3000, NODES_EACH, Form::Waves)?;
-    let hub = Rollout::run(&mut setup)?.cost()?;
+    let hub = cost_of(&mut setup.start_hub()?)?;
     let sync = peak_of_sync(setup)?;
     row(
         "sync in waves, 3000 clusters, memory",
@@ -50,29 +50,32 @@ fn large_against_small() -> Result<()> {
     let mut large_fleet = set_up(10_000)?;
     let small_fleets = (0..SMALL_FLEETS).map(|_| set_up(1000));
     let mut small_fleets = small_fleets.collect::<Result<Vec<_>>>()?;
-    let (mut small, mut large, mut worst_p99) = (Vec::new(), Vec::new(), Duration::ZERO);
+    let (mut small, mut large) = (Vec::new(), Vec::new());
+    let (mut worst_p99, mut peak) = (Duration::ZERO, 0.0);
     for round in 1..=ROUNDS {
         if round > 1 {
             (small_fleets.iter().chain([&large_fleet])).try_for_each(remove_records)?;
         }
         let (before, after) = small_fleets.split_at_mut(SMALL_FLEETS / 2);
         for fleet in before {
-            small.push(Rollout::run(fleet)?.cost()?);
+            small.push(cost_of(&mut fleet.start_hub()?)?);
         }
-        let rollout = Rollout::run(&mut large_fleet)?;
-        worst_p99 = worst_p99.max(rollout.scene.p99_of_edits(Duration::ZERO)?);
-        large.push(rollout.cost()?);
+        let mut scene = large_fleet.start_hub()?;
+        large.push(cost_of(&mut scene)?);
+        // The edits get a commit of their own, since the ratio must compare the same work.
+        let p99 = roll_out(&mut scene, |it| it.p99_of_edits(Duration::ZERO))?;
+        worst_p99 = worst_p99.max(p99);
+        peak = scene.hub.peak_mib()?.max(peak);
         if round == ROUNDS {
-            rollout.scene.pages()?;
+            scene.pages()?;
         }
-        drop(rollout);
+        drop(scene);
         for fleet in after {
-            small.push(Rollout::run(fleet)?.cost()?);
+            small.push(cost_of(&mut fleet.start_hub()?)?);
         }
     }
 
     row_of_edits(10_000, worst_p99);
-    let peak = large.iter().map(|it| it.peak_mib).fold(0.0, f64::max);
     row(
         "hub memory at peak, 10000 clusters",
         format!("{peak:.0} MiB"),
@@ -104,38 +107,30 @@ fn remove_records(setup: &Setup) -> Result<()> {
     (setup.simulator).remove_annotation("ec2nodeclasses", "class-a", "fleetwright.dev/rollout")
 }
 
-/// A hub whose last wave has passed. It may still be saving the clusters' records.
-struct Rollout<'a> {
-    scene: Scene<'a>,
-    /// The simulator's count of writes once they are saved.
-    due: usize,
+/// Pushes a commit to a new hub, and waits for all the work that follows.
+fn cost_of(scene: &mut Scene<'_>) -> Result<Cost> {
+    let all = roll_out(scene, |it| Ok(it.hub.started.elapsed()))?;
+    scene.until_pods_are_listed()?;
+    let cost = Cost {
+        cpu_seconds: scene.hub.cpu_time()?.as_secs_f64(),
+        peak_mib: scene.hub.peak_mib()?,
+    };
+    eprintln!(
+        "{} clusters: start {:.1} s, all {all:.1?}, CPU {:.1} s, {:.0} MiB",
+        scene.fleet.clusters, scene.start.0, cost.cpu_seconds, cost.peak_mib
+    );
+    Ok(cost)
 }
 
-impl<'a> Rollout<'a> {
-    /// Starts a hub and pushes a commit.
-    fn run(setup: &'a mut Setup) -> Result<Self> {
-        let clusters = setup.fleet.clusters;
-        let due = setup.simulator.counts()?.writes + WRITES_EACH * clusters;
-        let mut scene = setup.start_hub()?;
-        scene.push()?;
-        let (start, all) = (scene.start.0, scene.hub.started.elapsed());
-        eprintln!("{clusters} clusters: start {start:.1} s, all {all:.1?}");
-        Ok(Self { scene, due })
-    }
-
-    /// Waits for the records, since the share of them that is left to save varies with the fleet.
-    fn cost(&self) -> Result<Cost> {
-        let Scene { hub, simulator, .. } = &self.scene;
-        try_wait_for("the last records", || {
-            Ok((simulator.counts()?.writes >= self.due).then_some(()))
-        })?;
-        let (cpu_seconds, peak_mib) = (hub.cpu_time()?.as_secs_f64(), hub.peak_mib()?);
-        eprintln!("with its records: CPU {cpu_seconds:.1} s, {peak_mib:.0} MiB");
-        Ok(Cost {
-            cpu_seconds,
-            peak_mib,
-        })
-    }
+/// Pushes a commit. `then` runs once the last wave has passed, while the hub still saves its records.
+fn roll_out<T>(scene: &mut Scene<'_>, then: impl FnOnce(&Scene<'_>) -> Result<T>) -> Result<T> {
+    let due = scene.simulator.counts()?.writes + WRITES_EACH * scene.fleet.clusters;
+    scene.push()?;
+    let result = then(scene)?;
+    try_wait_for("the last records", || {
+        Ok((scene.simulator.counts()?.writes >= due).then_some(()))
+    })?;
+    Ok(result)
 }
 
 fn peak_of_sync(

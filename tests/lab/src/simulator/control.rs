@@ -41,6 +41,8 @@ const MOST_PORTS: usize = 5000;
 pub struct Counts {
     /// Each page counts.
     pub lists: usize,
+    /// Those of pods, other than only the pending ones.
+    pub pod_lists: usize,
     /// Those that were stored.
     pub writes: usize,
     /// When the newest of them was.

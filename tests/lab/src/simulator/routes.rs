@@ -112,6 +112,9 @@ pub fn answer(
             return Ok(watch::stream(fleet, cluster, plural, selector, &query));
         }
         lock(&fleet.counts).lists += is_product;
+        if plural == "pods" && !fields.contains("status.phase=Pending") {
+            lock(&fleet.counts).pod_lists += is_product;
+        }
         return Ok(reply(
             200,
             list(&lock(&fleet.stores[cluster]), plural, &selector, &query),
