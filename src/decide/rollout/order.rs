@@ -28,7 +28,7 @@ pub struct Order {
     pub is_confirmed: bool,
     /// Nothing at all is written.
     pub is_read_only: bool,
-    /// Whether the rollout awaits its report, to start, pass or roll it back.
+    /// Whether the rollout awaits the cluster's report: a preview, or the state of a gate or a rollback.
     pub wants_detail: bool,
     pub is_at_gate: bool,
     /// Its gate's. With one, its pods are watched.

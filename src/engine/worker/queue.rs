@@ -16,8 +16,8 @@ const AWAITED_WEIGHT: usize = 8;
 pub static PASSES: PassQueue = PassQueue::new(64);
 
 pub struct PassQueue {
-    /// A pass queues for `routine` with a permit of one of these two. Their sizes thus set the shares
-    /// of each kind: a wave does not wait for a whole fleet's previews, and those are not starved.
+    /// A pass queues for `routine` with a permit of `any` or, if the rollout awaits it, of `awaited`.
+    /// A wave thus overtakes a whole fleet's previews, and the previews still get a share.
     awaited: Semaphore,
     any: Semaphore,
     routine: ConcurrencyLimiter,
@@ -104,6 +104,6 @@ mod tests {
         let count = |all: &[u128]| all.iter().filter(|it| (200..1100).contains(*it)).count();
         let (others, awaited) = (count(&starts[..100]), count(&starts[100..]));
         assert_eq!(others + awaited, 9 * 8, "every place is used");
-        assert!(others.abs_diff(awaited / AWAITED_WEIGHT) <= 1, "{others}");
+        assert!(others.abs_diff(awaited / 8) <= 1, "{others}");
     }
 }

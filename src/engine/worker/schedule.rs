@@ -18,7 +18,7 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
-/// When a hub starts, the rollout mostly wakes a worker within this time, and one pass serves for both.
+/// Delays the pass for new prices. At a hub's start, it then mostly merges with that for the first order.
 const PRICES_CAN_WAIT: Duration = Duration::from_secs(1);
 
 /// Whether a pass overtakes the routine ones.

@@ -62,7 +62,7 @@ impl Connection {
         read
     }
 
-    /// Never returns. It calls `changed` whenever what is known may differ.
+    /// Never returns. It calls `changed` when the known prices change.
     pub(super) async fn follow_catalog(&self, changed: impl Fn()) {
         // Each answer is megabytes, and a fleet starts together.
         static READS: ConcurrencyLimiter = ConcurrencyLimiter::new(4, Duration::from_secs(1));

@@ -41,7 +41,7 @@ const MOST_PORTS: usize = 5000;
 pub struct Counts {
     /// Each page counts.
     pub lists: usize,
-    /// Those of pods, other than only the pending ones.
+    /// Lists of all pods. Lists of pending pods do not count.
     pub pod_lists: usize,
     /// Those that were stored.
     pub writes: usize,
