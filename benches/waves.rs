@@ -60,22 +60,25 @@ fn large_against_small() -> Result<()> {
         for fleet in before {
             small.push(cost_of(&mut fleet.start_hub()?)?);
         }
-        let mut scene = large_fleet.start_hub()?;
-        large.push(cost_of(&mut scene)?);
-        // The edits get a commit of their own, since the ratio must compare the same work.
-        let p99 = roll_out(&mut scene, |it| it.p99_of_edits(Duration::ZERO))?;
-        worst_p99 = worst_p99.max(p99);
-        peak = scene.hub.peak_mib()?.max(peak);
-        if round == ROUNDS {
-            scene.pages()?;
-        }
-        drop(scene);
+        large.push(cost_of(&mut large_fleet.start_hub()?)?);
         for fleet in after {
             small.push(cost_of(&mut fleet.start_hub()?)?);
         }
+
+        // The edits get a hub of their own, since the ratio must compare the same work.
+        remove_records(&large_fleet)?;
+        let mut scene = large_fleet.start_hub()?;
+        let p99 = roll_out(&mut scene, |it| it.p99_of_edits(Duration::ZERO))?;
+        worst_p99 = worst_p99.max(p99);
+        if round == ROUNDS {
+            scene.pages()?;
+            roll_out(&mut scene, |_| Ok(()))?;
+        }
+        peak = scene.hub.peak_mib()?.max(peak);
     }
 
     row_of_edits(10_000, worst_p99);
+    let peak = large.iter().map(|it| it.peak_mib).fold(peak, f64::max);
     row(
         "hub memory at peak, 10000 clusters",
         format!("{peak:.0} MiB"),
