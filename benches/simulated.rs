@@ -95,7 +95,7 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// The last work of a hub's start. It comes by a timer, some seconds after the prices.
+    /// A new hub lists each cluster's pods a few seconds after its prices. That ends its startup work.
     pub fn until_pods_are_listed(&self) -> Result<()> {
         try_wait_for("the first lists of pods", || {
             Ok((self.simulator.counts()?.pod_lists >= self.pod_lists_due).then_some(()))

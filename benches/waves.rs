@@ -130,6 +130,7 @@ fn roll_out<T>(scene: &mut Scene<'_>, then: impl FnOnce(&Scene<'_>) -> Result<T>
     let due = scene.simulator.counts()?.writes + WRITES_EACH * scene.fleet.clusters;
     scene.push()?;
     let result = then(scene)?;
+    // Otherwise the next hub would have this one's gates to finish.
     try_wait_for("the last records", || {
         Ok((scene.simulator.counts()?.writes >= due).then_some(()))
     })?;

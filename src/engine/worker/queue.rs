@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use crate::io::limiter::{ConcurrencyLimiter, Place};
 
 const LONGEST: Duration = Duration::from_millis(500);
-/// How many passes that the rollout awaits start for each other one, while both kinds wait.
+/// In a long queue, passes that the rollout awaits get this many places for each one that others get.
 const AWAITED_WEIGHT: usize = 8;
 
 pub static PASSES: PassQueue = PassQueue::new(64);

@@ -18,8 +18,8 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
-/// Delays the pass for new prices. At a hub's start, it then mostly merges with that for the first order.
-const PRICES_CAN_WAIT: Duration = Duration::from_secs(1);
+/// New prices wait this long for a pass. At startup, another pass usually reads them first.
+const PRICE_PASS_DELAY: Duration = Duration::from_secs(1);
 
 /// Whether a pass overtakes the routine ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl Worker {
                 let news = OptionFuture::from(watch.map(Watch::changed));
                 let prices = OptionFuture::from(watch.map(async |it| {
                     it.prices_changed().await;
-                    sleep(PRICES_CAN_WAIT).await;
+                    sleep(PRICE_PASS_DELAY).await;
                 }));
                 tokio::select! {
                     biased;
