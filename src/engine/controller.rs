@@ -27,12 +27,6 @@ use crate::report::RolloutReport;
 /// Soaks end and windows open with time alone.
 const WHILE_ROLLING: Duration = Duration::from_millis(500);
 const AT_REST: Duration = Duration::from_secs(5);
-/// Between two steps, however long one takes.
-const LONGEST_REST: Duration = Duration::from_secs(2);
-/// The rest after a step, as a multiple of the time that it took.
-const REST_FACTOR: u32 = 6;
-/// Each cluster's first view invalidates the whole outcome, and the first reads need the CPU.
-const REST_FACTOR_WHILE_CONNECTING: u32 = 30;
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 /// A save writes every cluster's record, so the interval is [`SAVE_EVERY`] per this many clusters.
 const CLUSTERS_PER_SAVE_INTERVAL: u32 = 1000;
@@ -161,11 +155,8 @@ impl RolloutController {
         if events.is_some() || shows_more {
             self.publish();
         }
-        let rest_factor = match self.rollout.are_many_connecting() {
-            true => REST_FACTOR_WHILE_CONNECTING,
-            false => REST_FACTOR,
-        };
-        self.rest = ((deciding + start.elapsed()) * rest_factor).min(LONGEST_REST);
+        let step = deciding + start.elapsed();
+        self.rest = rest_after(step, self.rollout.are_many_connecting());
         Ok(events.unwrap_or_default())
     }
 
@@ -323,6 +314,15 @@ impl RolloutController {
     }
 }
 
+/// Bounds the controller's share of the CPU, and also how late it sees a failure.
+fn rest_after(step: Duration, are_many_connecting: bool) -> Duration {
+    match are_many_connecting {
+        // Each cluster's first view invalidates the whole outcome, and the first reads need the CPU.
+        true => (step * 30).min(Duration::from_secs(5)),
+        false => (step * 6).min(Duration::from_secs(2)),
+    }
+}
+
 /// A step counts only once the other shards can see what it started.
 async fn step_in_turn(
     rollout: &mut Rollout,
@@ -350,5 +350,20 @@ fn log(event: &RolloutEvent) {
     match event.kind {
         EventKind::Failed | EventKind::RolledBack => tracing::warn!(cluster, "{message}"),
         _ => tracing::info!(cluster, by, "{message}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_grows_with_the_step_up_to_a_limit() {
+        let rests = |are_many_connecting| {
+            let steps = [1, 100, 60_000].map(Duration::from_millis);
+            steps.map(|step| rest_after(step, are_many_connecting).as_millis())
+        };
+        assert_eq!(rests(false), [6, 600, 2000]);
+        assert_eq!(rests(true), [30, 3000, 5000]);
     }
 }
