@@ -18,8 +18,7 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
-/// New prices wait this long for a pass. At startup, another pass usually reads them first.
-const PRICE_PASS_DELAY: Duration = Duration::from_secs(1);
+const MAX_PRICE_PASS_DELAY: Duration = Duration::from_secs(5);
 
 /// Whether a pass overtakes the routine ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +62,7 @@ impl Worker {
             self.connection = connection.as_ref().ok().cloned();
             let watched = connection.map(|it| (it.watch(stop.clone()), it));
             self.pod_watcher.disconnect();
-            let mut urgency = Urgency::Now;
+            let (mut urgency, started) = (Urgency::Now, Instant::now());
             loop {
                 let rest = match &watched {
                     Ok((watch, connection)) => {
@@ -85,7 +84,9 @@ impl Worker {
                 let news = OptionFuture::from(watch.map(Watch::changed));
                 let prices = OptionFuture::from(watch.map(async |it| {
                     it.prices_changed().await;
-                    sleep(PRICE_PASS_DELAY).await;
+                    // Prices that took long to come mean a busy hub, where another pass usually
+                    // reads them first. An idle hub shows its first prices almost at once.
+                    sleep(started.elapsed().min(MAX_PRICE_PASS_DELAY)).await;
                 }));
                 tokio::select! {
                     biased;
