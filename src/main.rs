@@ -6,7 +6,6 @@ static ALLOCATOR: fleetwright::Allocator = fleetwright::Allocator;
 
 fn main() -> std::process::ExitCode {
     disable_page_reclaim();
-    shorten_purge_delay();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     use_one_malloc_arena();
     fleetwright::run()
@@ -16,13 +15,6 @@ fn main() -> std::process::ExitCode {
 /// allocates from thousands of nearly full pages, which are not in the CPU's cache.
 fn disable_page_reclaim() {
     mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, 0);
-}
-
-/// By default mimalloc keeps freed memory for up to four seconds. What a push has freed then still
-/// counts when the next push or page allocates, which raises the peak.
-fn shorten_purge_delay() {
-    // In milliseconds. mimalloc multiplies it by four for whole pages.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 50);
 }
 
 /// glibc reserves 64 MiB of address space for each thread, which counts against `ulimit -v`. Only

@@ -14,6 +14,7 @@ use super::assign::{Assignment, Assignments};
 use super::recorder::{self, TimelineRecorder};
 use super::registry::ConnectionRegistry;
 use super::{ClusterView, FleetState, worker};
+use crate::io::allocator;
 use crate::io::kube::{Connection, Kubeconfigs};
 use crate::model::cluster::Knowledge;
 use crate::repo::fleet::{Cluster, Via};
@@ -55,6 +56,7 @@ pub async fn run(
             continue;
         }
         let assigned = Arc::clone(&assignments.borrow_and_update());
+        allocator::set_purge_delay_for(assigned.len());
         // Both are sorted by name, so one pass pairs them.
         let pairs = (workers.into_iter()).merge_join_by(assigned.iter(), |a, b| a.0.cmp(b.0));
         let kept = Vec::from_iter(pairs.filter_map(|pair| match pair {
