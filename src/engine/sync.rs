@@ -120,7 +120,7 @@ impl SyncEngine {
         })
     }
 
-    /// Waits for the next step, two seconds at most while anything moves. Gives what happened.
+    /// Waits for the next step, five seconds at most. Gives what happened.
     pub async fn advance(&mut self) -> Result<Vec<RolloutEvent>, HubError> {
         self.controller.wait().await;
         Ok(self.controller.advance().await?)

@@ -130,10 +130,11 @@ impl Rollout {
         }
     }
 
-    /// Whether over a tenth of the clusters have yet to answer or fail, as when a driver starts.
-    pub fn are_many_connecting(&self) -> bool {
+    /// Whether over a tenth of the clusters have yet to answer or fail, as when a driver starts,
+    /// and none is at a gate or in a rollback.
+    pub fn is_only_connecting(&self) -> bool {
         let connecting = self.members.values().filter(|it| it.is_connecting());
-        connecting.count() > self.members.len() / 10
+        self.at_gate.is_empty() && connecting.count() > self.members.len() / 10
     }
 
     /// Call this when the rules or the history change.
