@@ -1,8 +1,10 @@
 //! Runs a hub's rollout controller, and gives it the operators' commands.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::command_request::Request;
@@ -20,10 +22,12 @@ pub async fn serve(
 ) {
     let mut unanswered = Vec::new();
     loop {
+        let deadline = unanswered.first().map(|&(deadline, _, _)| deadline);
         let request = tokio::select! {
             () = stop.cancelled() => return controller.save().await,
             Some(request) = requests.recv() => Some(request),
             () = controller.wait() => None,
+            Some(()) = OptionFuture::from(deadline.map(sleep_until)) => None,
         };
         let advanced = controller.advance().await;
         if let Some(Request {
@@ -38,14 +42,14 @@ pub async fn serve(
             }
             .await
             {
-                Ok([done, _]) => unanswered.push((Instant::now(), done, reply)),
+                Ok([done, _]) => unanswered.push((Instant::now() + RECORDING, done, reply)),
                 Err(error) => drop(reply.send(Err(error))),
             }
         }
         let mut clusters = controller.outcome().clusters.values();
         let is_recording = !unanswered.is_empty() && clusters.any(|it| it.is_unsaved && it.is_busy);
-        for (_, done, reply) in unanswered.extract_if(.., |(since, ..)| {
-            !is_recording || since.elapsed() > RECORDING
+        for (_, done, reply) in unanswered.extract_if(.., |(deadline, ..)| {
+            !is_recording || *deadline <= Instant::now()
         }) {
             reply
                 .send(Ok(with_unrecorded(done, controller.outcome())))
