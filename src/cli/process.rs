@@ -16,7 +16,7 @@ use crate::io::{allocator, batching};
 pub fn prepare(shared: &Shared) {
     crate::io::git::prepare_git(shared.clusters.timeout, shared.git.git_ca_file.as_deref());
     raise_open_file_limit();
-    allocator::set_purge_delay_for(0);
+    allocator::tune_for_fleet_size(0);
 }
 
 /// Only a hub is idle for long enough to gain from batching its reads, or keeps enough in memory

@@ -56,7 +56,7 @@ pub async fn run(
             continue;
         }
         let assigned = Arc::clone(&assignments.borrow_and_update());
-        allocator::set_purge_delay_for(assigned.len());
+        allocator::tune_for_fleet_size(assigned.len());
         // Both are sorted by name, so one pass pairs them.
         let pairs = (workers.into_iter()).merge_join_by(assigned.iter(), |a, b| a.0.cmp(b.0));
         let kept = Vec::from_iter(pairs.filter_map(|pair| match pair {

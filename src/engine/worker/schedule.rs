@@ -18,6 +18,8 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
+/// New prices wait for a pass as long as the connection has lasted, up to this limit. An idle hub thus
+/// shows its first prices at once. A busy one reads them late, and often has another pass due by then.
 const MAX_PRICE_PASS_DELAY: Duration = Duration::from_secs(5);
 
 /// Whether a pass overtakes the routine ones.
@@ -84,8 +86,6 @@ impl Worker {
                 let news = OptionFuture::from(watch.map(Watch::changed));
                 let prices = OptionFuture::from(watch.map(async |it| {
                     it.prices_changed().await;
-                    // Prices that took long to come mean a busy hub, where another pass usually
-                    // reads them first. An idle hub shows its first prices almost at once.
                     sleep(started.elapsed().min(MAX_PRICE_PASS_DELAY)).await;
                 }));
                 tokio::select! {
