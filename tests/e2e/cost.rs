@@ -1,7 +1,7 @@
 //! Prices and instance types from Karpenter's metrics, through a real API server's proxy.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use fleetwright_lab::{Json, Kubeconfig, MetricsService, User, price_metrics};
 use serde_json::{Value, json};
@@ -129,17 +129,11 @@ fn nodes_are_priced_with_no_set_up_and_the_hub_keeps_the_month_across_a_restart(
 #[test]
 fn a_hub_shows_prices_that_arrive_when_nothing_else_happens() -> Result {
     let fleet = Fleet::<1>::start("")?;
-    let may_answer = Arc::new(OnceLock::new());
-    let gate = Arc::clone(&may_answer);
-    let page = move || {
-        gate.wait();
-        price_metrics()
-    };
-    let _service = MetricsService::start(&fleet.clusters[0], page)?;
+    let (_service, unblock) = MetricsService::start_blocked(&fleet.clusters[0], price_metrics)?;
     let hub = fleet.project.hub();
     hub.await_report("rollout", |it| it["state"] == "complete");
     assert_eq!(hub.report("capacity")["now"]["usdPerHour"], Value::Null);
-    may_answer.set(()).unwrap();
+    unblock();
     hub.await_report("capacity", |it| it["now"]["usdPerHour"] == HOURLY);
     Ok(())
 }

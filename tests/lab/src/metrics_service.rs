@@ -1,6 +1,6 @@
 //! The Service of Karpenter's chart, which a real API server proxies to a page on loopback.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::Result;
 use axum::Router;
@@ -59,6 +59,20 @@ impl MetricsService {
             cluster: cluster.clone(),
             _server: server,
         })
+    }
+
+    /// Requests wait until the returned function is called.
+    pub fn start_blocked(
+        cluster: &Cluster,
+        page: fn() -> String,
+    ) -> Result<(Self, impl FnOnce() + use<>)> {
+        let unblocked = Arc::new(Once::new());
+        let waiting = Arc::clone(&unblocked);
+        let service = Self::start(cluster, move || {
+            waiting.wait();
+            page()
+        })?;
+        Ok((service, move || unblocked.call_once(|| ())))
     }
 }
 

@@ -1,5 +1,3 @@
-use std::sync::{Arc, OnceLock};
-
 use fleetwright_lab::{CrdSet, Kind, MetricsService, Proxy, User, Verdict, cluster, price_metrics};
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -50,16 +48,10 @@ async fn a_watch_follows_every_part_with_no_further_list() {
 #[tokio::test]
 async fn prices_wake_the_reader_of_a_cluster_in_which_nothing_else_happens() {
     let cluster = cluster().unwrap();
-    let may_answer = Arc::new(OnceLock::new());
-    let gate = Arc::clone(&may_answer);
-    let page = move || {
-        gate.wait();
-        price_metrics()
-    };
-    let _service = MetricsService::start(&cluster, page).unwrap();
+    let (_service, unblock) = MetricsService::start_blocked(&cluster, price_metrics).unwrap();
     let watch = connect(cluster.context()).watch(CancellationToken::new());
     assert_eq!(until_whole(&watch).await.catalog, None);
-    may_answer.set(()).unwrap();
+    unblock();
     let signal = tokio::time::timeout(PATIENCE, watch.prices_changed());
     signal.await.unwrap();
     let catalog = watch.observed().unwrap().unwrap().catalog;
