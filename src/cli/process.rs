@@ -16,6 +16,7 @@ use crate::io::{allocator, batching};
 pub fn prepare(shared: &Shared) {
     crate::io::git::prepare_git(shared.clusters.timeout, shared.git.git_ca_file.as_deref());
     raise_open_file_limit();
+    // The supervisor calls this again once it knows the fleet.
     allocator::tune_for_fleet_size(0);
 }
 

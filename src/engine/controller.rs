@@ -29,6 +29,7 @@ const WHILE_ROLLING: Duration = Duration::from_millis(500);
 const AT_REST: Duration = Duration::from_secs(5);
 /// Between two steps, however long one takes. This bounds how late a gate sees a failure.
 const LONGEST_REST: Duration = Duration::from_secs(2);
+/// Applies only while no gate is open.
 const LONGEST_REST_WHILE_CONNECTING: Duration = Duration::from_secs(5);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 /// A save writes every cluster's record, so the interval is [`SAVE_EVERY`] per this many clusters.
@@ -159,7 +160,7 @@ impl RolloutController {
             self.publish();
         }
         let step = deciding + start.elapsed();
-        self.rest = rest_after(step, self.rollout.is_only_connecting());
+        self.rest = rest_after(step, self.rollout.is_connecting_with_no_open_gate());
         Ok(events.unwrap_or_default())
     }
 
@@ -318,8 +319,8 @@ impl RolloutController {
 }
 
 /// The rest is a multiple of the time that a step took, which leaves the CPU to the workers.
-fn rest_after(step: Duration, is_only_connecting: bool) -> Duration {
-    match is_only_connecting {
+fn rest_after(step: Duration, is_connecting: bool) -> Duration {
+    match is_connecting {
         // Each cluster's first view invalidates the whole outcome, and the first reads need the CPU.
         true => (step * 30).min(LONGEST_REST_WHILE_CONNECTING),
         false => (step * 6).min(LONGEST_REST),
@@ -362,9 +363,9 @@ mod tests {
 
     #[test]
     fn the_rest_grows_with_the_step_up_to_a_limit() {
-        let rests = |is_only_connecting| {
+        let rests = |is_connecting| {
             let steps = [1, 100, 60_000].map(Duration::from_millis);
-            steps.map(|step| rest_after(step, is_only_connecting).as_millis())
+            steps.map(|step| rest_after(step, is_connecting).as_millis())
         };
         assert_eq!(rests(false), [6, 600, 2000]);
         assert_eq!(rests(true), [30, 3000, 5000]);

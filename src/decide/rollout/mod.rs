@@ -132,7 +132,7 @@ impl Rollout {
 
     /// Whether over a tenth of the clusters have yet to answer or fail, as when a driver starts,
     /// and none is at a gate or in a rollback.
-    pub fn is_only_connecting(&self) -> bool {
+    pub fn is_connecting_with_no_open_gate(&self) -> bool {
         let connecting = self.members.values().filter(|it| it.is_connecting());
         self.at_gate.is_empty() && connecting.count() > self.members.len() / 10
     }

@@ -18,8 +18,8 @@ use crate::model::cluster::Knowledge;
 
 /// One writes, and one reports.
 const MAX_PASSES_IN_A_ROW: usize = 2;
-/// New prices wait for a pass as long as the connection has lasted, up to this limit. An idle hub thus
-/// shows its first prices at once. A busy one reads them late, and often has another pass due by then.
+/// The pass for new prices is delayed by the connection's age, up to this limit. An idle hub thus shows
+/// its first prices promptly. On a busy hub, another pass often picks them up during the delay.
 const MAX_PRICE_PASS_DELAY: Duration = Duration::from_secs(5);
 
 /// Whether a pass overtakes the routine ones.

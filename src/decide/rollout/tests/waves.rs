@@ -278,20 +278,20 @@ fn one_cluster_that_joins_a_large_fleet_does_not_count_as_many_connecting() {
             };
             rollout.observe(&number.to_string(), reachability);
         }
-        rollout.is_only_connecting()
+        rollout.is_connecting_with_no_open_gate()
     };
     assert_eq!([0, 1, 11, 100].map(are_many), [false, false, true, true]);
 }
 
 #[test]
-fn a_driver_with_an_open_gate_is_not_only_connecting() {
-    let is_only_connecting = |rig: &Rig| {
+fn an_open_gate_rules_out_the_longer_rest_while_connecting() {
+    let may_rest_longer = |rig: &Rig| {
         let mut rollout = rig.drivers[0].rollout.clone();
         rollout.observe("p1", Reachability::Connecting);
-        rollout.is_only_connecting()
+        rollout.is_connecting_with_no_open_gate()
     };
     let mut rig = Rig::plain("");
     rig.push("v1", 100).run_until("dev", Phase::Soaking);
-    assert!(!is_only_connecting(&rig));
-    assert!(is_only_connecting(rig.run_to_the_end()));
+    assert!(!may_rest_longer(&rig));
+    assert!(may_rest_longer(rig.run_to_the_end()));
 }
