@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::args::{PlanArgs, Shared, SyncArgs, WriteArgs};
 use super::fanout::{self, Reached};
 use super::inputs::Target;
-use super::job::{Handover, Job, Prepared, Proposal, Settings, name_of};
+use super::job::{Job, Prepared, Proposal, Settings, preview_of};
 use super::progress::Progress;
 use super::sync_scope::{self, SyncScope};
 use super::waves::Waves;
 use super::{Error, base, output};
 use crate::decide::rollout::Release;
+use crate::engine::Grant;
 use crate::io::git::Source;
 use crate::model::humanize::{count, list, thousands};
 use crate::model::snapshot::RepoPath;
@@ -69,13 +70,12 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
             let jobs = run.agree_to_waves(Arc::clone(&source), targets, ready);
             match jobs.await? {
                 // A halt is recorded only where the change is, so every cluster has a say.
-                Ok(jobs) if !jobs.iter().flatten().any(Job::is_stopped) => {
+                Ok(jobs) if !jobs.iter().flatten().any(|it| it.work.is_stopped()) => {
                     let selection = shared.selection();
                     let chosen = selection.of(&newest.fleet)?.into_iter();
                     let chosen = BTreeSet::from_iter(chosen.map(|it| it.name.as_str()));
-                    let jobs = jobs.into_iter().filter(|job| chosen.contains(name_of(job)));
-                    let reports =
-                        fanout::each(jobs.map(|job| (name_of(&job).into(), finish(job)))).await?;
+                    let is_chosen = |job: &Prepared| chosen.contains(&*preview_of(job).name);
+                    let reports = for_each(jobs.into_iter().filter(is_chosen), finish).await?;
                     run.progress.clear();
                     return output::report(reports, shared.output);
                 }
@@ -118,11 +118,14 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
 }
 
 /// `None` for no jobs.
-fn release_of(jobs: &[Job]) -> Option<Arc<Release>> {
-    let first = jobs.first()?.desired();
-    let desired = jobs
-        .iter()
-        .map(|job| (job.name().into(), Ok(Arc::new(job.desired().clone()))));
+fn release_of(jobs: &[Proposal]) -> Option<Arc<Release>> {
+    let first = jobs.first()?.work.desired();
+    let desired = jobs.iter().map(|job| {
+        (
+            job.preview.name.clone(),
+            Ok(Arc::new(job.work.desired().clone())),
+        )
+    });
     Some(Arc::new(Release::of(
         &first.revision,
         Arc::clone(&first.fleet),
@@ -190,13 +193,7 @@ impl<'a> Run<'a> {
         let results = if self.settings.is_guarded {
             let jobs = self.each(source, targets, ready).await?;
             match self.agree(jobs).await {
-                Ok(jobs) => {
-                    fanout::each(
-                        jobs.into_iter()
-                            .map(|job| (name_of(&job).into(), then(job))),
-                    )
-                    .await?
-                }
+                Ok(jobs) => for_each(jobs, then).await?,
                 Err(reports) => reports.into_iter().map(refused).collect(),
             }
         } else {
@@ -207,7 +204,7 @@ impl<'a> Run<'a> {
     }
 
     /// The clusters of earlier waves are only read, so they are no part of what is agreed.
-    async fn agree_to_waves<T: Proposal + Send + 'static>(
+    async fn agree_to_waves<T: Send + 'static>(
         &self,
         source: Arc<Source>,
         targets: Vec<Target>,
@@ -220,7 +217,7 @@ impl<'a> Run<'a> {
         self.progress.clear();
         let (chosen, read_only): (_, Vec<_>) = jobs
             .into_iter()
-            .partition(|it| chosen.contains(name_of(it)));
+            .partition(|it| chosen.contains(&preview_of(it).name));
         Ok((self.agree(chosen).await).map(|chosen| chosen.into_iter().chain(read_only).collect()))
     }
 
@@ -250,7 +247,7 @@ impl<'a> Run<'a> {
         fanout::reach(self.shared, source, targets, work).await
     }
 
-    async fn agree<T: Proposal>(&self, jobs: Vec<Prepared<T>>) -> Agreed<T> {
+    async fn agree<T>(&self, jobs: Vec<Prepared<T>>) -> Agreed<T> {
         if !self.settings.is_guarded {
             return Ok(jobs);
         }
@@ -261,44 +258,47 @@ impl<'a> Run<'a> {
     }
 }
 
-fn hand_over(prepared: Prepared) -> Prepared<Handover> {
-    prepared.map(Job::hand_over)
+async fn for_each<T, F>(
+    jobs: impl IntoIterator<Item = Prepared>,
+    then: fn(Prepared) -> F,
+) -> Result<Vec<T>, Error>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send + 'static,
+{
+    let task = |job| (preview_of(&job).name.clone(), then(job));
+    fanout::each(jobs.into_iter().map(task)).await
+}
+
+fn hand_over(prepared: Prepared) -> Prepared<Arc<Grant>> {
+    prepared.map(Proposal::hand_over)
 }
 
 async fn finish(prepared: Prepared) -> ClusterPlan {
     match prepared {
-        Ok(job) => job.finish().await,
+        // Boxed when it starts, so that a cluster that waits its turn takes little memory.
+        Ok(job) => Box::pin(job.work.finish()).await,
         Err(report) => *report,
     }
 }
 
 /// Gives back a job whose cluster has a pause or a halt.
-async fn finish_unless_stopped(prepared: Prepared) -> Result<ClusterPlan, Box<Job>> {
+async fn finish_unless_stopped(prepared: Prepared) -> Result<ClusterPlan, Box<Proposal>> {
     match prepared {
-        Ok(job) if job.is_stopped() => Err(Box::new(job)),
+        Ok(job) if job.work.is_stopped() => Err(Box::new(job)),
         other => Ok(finish(other).await),
     }
 }
 
-fn preview(prepared: &Prepared<impl Proposal>) -> ClusterPlan {
-    prepared
-        .as_ref()
-        .map_or_else(|report| (**report).clone(), Proposal::preview)
-}
-
-fn refused(prepared: &Prepared<impl Proposal>, reason: &str) -> ClusterPlan {
-    let report = preview(prepared);
+fn refused<T>(prepared: &Prepared<T>, reason: &str) -> ClusterPlan {
+    let report = preview_of(prepared).clone();
     let concerned = !report.changes.is_empty();
     report.with_error(concerned.then(|| format!("nothing was written: {reason}")))
 }
 
 /// Why the plan as a whole must not go ahead.
-async fn refusal(
-    jobs: &[Prepared<impl Proposal>],
-    most: Option<usize>,
-    asks: bool,
-) -> Option<String> {
-    let nodes: Option<usize> = jobs.iter().flatten().map(Proposal::disrupted).sum();
+async fn refusal<T>(jobs: &[Prepared<T>], most: Option<usize>, asks: bool) -> Option<String> {
+    let nodes: Option<usize> = jobs.iter().flatten().map(|it| it.disrupted).sum();
     match (nodes, most) {
         (Some(0), _) => return None,
         (None, Some(_)) => {
@@ -317,7 +317,7 @@ async fn refusal(
         _ if !asks => return None,
         _ => {}
     }
-    let previews: Vec<_> = jobs.iter().map(preview).collect();
+    let previews: Vec<_> = jobs.iter().map(preview_of).cloned().collect();
     output::note(&ClusterPlan::page(&previews).to_terminal());
     let nodes = nodes.map_or("an unknown number of nodes".into(), |nodes| {
         format!("up to {}", count(nodes, "node"))

@@ -24,21 +24,31 @@ use crate::report::ClusterPlan;
 /// A stage takes minutes, so `--wait` looks soon at first, and then ever less often.
 const POLL_INTERVAL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
-/// A cluster's job, or the report of why it has none.
-pub type Prepared<T = Job> = Result<T, Box<ClusterPlan>>;
+/// A cluster's proposal, or the report of why it has none.
+pub type Prepared<T = Job> = Result<Proposal<T>, Box<ClusterPlan>>;
 
-/// What an operator is asked about.
-pub trait Proposal {
-    fn name(&self) -> &str;
-    fn preview(&self) -> ClusterPlan;
+/// What an operator is asked about, and the work that carries it out.
+pub struct Proposal<T = Job> {
+    pub preview: ClusterPlan,
     /// How many nodes it would replace or remove, or might. `None` if they cannot be counted.
-    fn disrupted(&self) -> Option<usize>;
+    pub disrupted: Option<usize>,
+    pub work: T,
 }
 
-pub fn name_of(prepared: &Prepared<impl Proposal>) -> &str {
-    prepared
-        .as_ref()
-        .map_or_else(|report| &*report.name, Proposal::name)
+impl Proposal {
+    /// Keeps only what the engine needs.
+    pub fn hand_over(self) -> Proposal<Arc<Grant>> {
+        Proposal {
+            preview: self.preview,
+            disrupted: self.disrupted,
+            work: Arc::new(self.work.into_grant()),
+        }
+    }
+}
+
+/// The preview, or the report that stands in for it.
+pub fn preview_of<T>(prepared: &Prepared<T>) -> &ClusterPlan {
+    prepared.as_ref().map_or_else(Box::as_ref, |it| &it.preview)
 }
 
 /// What the operator asked for.
@@ -79,47 +89,8 @@ pub struct Job {
     workloads: Arc<WorkloadCache>,
     revisions: Ages,
     dry_runs: Arc<DryRuns>,
-    plan: Plan,
-}
-
-/// All that is kept of a job that the engine carries out. A fleet's jobs would take gigabytes.
-pub struct Handover {
-    pub grant: Arc<Grant>,
-    preview: ClusterPlan,
-    disrupted: Option<usize>,
-}
-
-impl Proposal for Handover {
-    fn name(&self) -> &str {
-        &self.preview.name
-    }
-
-    fn preview(&self) -> ClusterPlan {
-        self.preview.clone()
-    }
-
-    fn disrupted(&self) -> Option<usize> {
-        self.disrupted
-    }
-}
-
-impl Proposal for Job {
-    fn name(&self) -> &str {
-        &self.cluster.desired.cluster.name
-    }
-
-    fn preview(&self) -> ClusterPlan {
-        let (observed, user_data) = (&self.cluster.observed, self.settings.user_data);
-        (self.delivery()).report(observed, &[], &Outcome::of(&self.plan), user_data)
-    }
-
-    fn disrupted(&self) -> Option<usize> {
-        let forecasts = self
-            .plan
-            .disruptions()
-            .map(|change| change.forecast.as_ref().ok());
-        Some(Forecast::combine(forecasts.collect::<Option<Vec<_>>>()?).disrupted())
-    }
+    /// The disruptions that may not grow, in a guarded run. A fleet's whole plans would take gigabytes.
+    agreed: Option<Plan>,
 }
 
 impl Job {
@@ -127,7 +98,7 @@ impl Job {
         cluster: Reached,
         settings: Arc<Settings>,
         progress: Arc<Progress>,
-    ) -> Result<Self, String> {
+    ) -> Result<Proposal, String> {
         progress.began();
         let mut job = Self {
             findings: validate::check(&cluster.desired, Against::Live(&cluster.observed)),
@@ -137,10 +108,10 @@ impl Job {
             workloads: Arc::default(),
             revisions: Ages::default(),
             dry_runs: Arc::default(),
-            plan: Plan::default(),
+            agreed: None,
         };
-        job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
-        if !job.plan.changes.is_empty() && !job.settings.allowed.contains(&HoldKind::Stale) {
+        let mut plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
+        if !plan.changes.is_empty() && !job.settings.allowed.contains(&HoldKind::Stale) {
             let Reached {
                 lineage,
                 desired,
@@ -149,25 +120,34 @@ impl Job {
             } = &job.cluster;
             job.revisions = lineage.ages(desired, observed).await?;
         }
-        if !job.plan.changes.is_empty() {
+        if !plan.changes.is_empty() {
             let mut observed = job.cluster.observed.clone();
-            job.plan = job
+            plan = job
                 .delivery()
                 .forecast(&mut observed, &BTreeMap::new())
                 .await;
             job.cluster.observed = observed;
         }
         let retires = |change: &Change| change.action == Action::Delete && change.id.is_pool();
-        if job
-            .plan
+        if plan
             .changes
             .iter()
             .any(|change| change.disrupts() || retires(change))
         {
             job.cluster.observed.nodes = job.cluster.connection.nodes().await;
-            job.plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
+            plan = job.delivery().plan(&job.cluster.observed, &BTreeMap::new());
         }
-        Ok(job)
+        let forecasts = plan.disruptions().map(|it| it.forecast.as_ref().ok());
+        let forecasts = forecasts.collect::<Option<Vec<_>>>();
+        job.agreed = job.settings.is_guarded.then(|| plan.only_disruptions());
+        Ok(Proposal {
+            disrupted: forecasts.map(|all| Forecast::combine(all).disrupted()),
+            preview: job.report(&Outcome {
+                plan,
+                ..Outcome::default()
+            }),
+            work: job,
+        })
     }
 
     pub async fn finish(self) -> ClusterPlan {
@@ -176,16 +156,16 @@ impl Job {
             self.see_through(&mut outcome).await;
         }
         let grew = !self.is_within_agreement(&outcome.plan);
-        let report = (self.delivery())
-            .report(
-                &self.cluster.observed,
-                &[],
-                &outcome,
-                self.settings.user_data,
-            )
+        let report = self
+            .report(&outcome)
             .with_error(grew.then(|| format!("{}: run it again", Grant::EXCEEDED)));
         self.progress.finished(&report, self.settings.dry_run);
         report
+    }
+
+    fn report(&self, outcome: &Outcome) -> ClusterPlan {
+        let (observed, user_data) = (&self.cluster.observed, self.settings.user_data);
+        self.delivery().report(observed, &[], outcome, user_data)
     }
 
     /// Carries on until no pool has a stage left. An outage is waited out like any other stall.
@@ -220,8 +200,9 @@ impl Job {
             _ => None,
         });
         let reasons = stalls.chain(outcome.lost.iter().map(ToString::to_string));
+        let name = &self.desired().cluster.name;
         reasons
-            .map(|reason| format!("{}: {}", self.name(), reason.replace(char::is_control, " ")))
+            .map(|reason| format!("{name}: {}", reason.replace(char::is_control, " ")))
             .collect()
     }
 
@@ -234,7 +215,7 @@ impl Job {
     }
 
     fn is_within_agreement(&self, plan: &Plan) -> bool {
-        !self.settings.is_guarded || plan.disrupts_no_more_than(&self.plan)
+        (self.agreed.as_ref()).is_none_or(|agreed| plan.disrupts_no_more_than(agreed))
     }
 
     pub fn desired(&self) -> &Desired {
@@ -250,24 +231,20 @@ impl Job {
             && record_on(observed, desired).is_some_and(|it| it.is_stopped())
     }
 
-    pub fn hand_over(self) -> Handover {
+    fn into_grant(self) -> Grant {
         // The engine starts only once every cluster has been read, and perhaps a person has agreed.
         self.cluster.connection.close();
-        Handover {
-            preview: self.preview(),
-            disrupted: self.disrupted(),
-            grant: Arc::new(Grant {
-                connection: self.cluster.connection,
-                dry_runs: self.dry_runs,
-                allowed: self.settings.allowed.clone(),
-                sync_run: self.cluster.desired.sync_run,
-                workloads: self.workloads,
-                newer: self.revisions.newer,
-                judged: self.revisions.judged,
-                agreed: (self.settings.is_guarded).then(|| self.plan.only_disruptions()),
-                user_data: self.settings.user_data,
-                delivered: None.into(),
-            }),
+        Grant {
+            connection: self.cluster.connection,
+            dry_runs: self.dry_runs,
+            allowed: self.settings.allowed.clone(),
+            sync_run: self.cluster.desired.sync_run,
+            workloads: self.workloads,
+            newer: self.revisions.newer,
+            judged: self.revisions.judged,
+            agreed: self.agreed,
+            user_data: self.settings.user_data,
+            delivered: None.into(),
         }
     }
 

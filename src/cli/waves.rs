@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::answers::Answers;
 use super::args::{Shared, SyncArgs};
-use super::job::{Handover, Prepared, Proposal, name_of};
+use super::job::{Prepared, Proposal, preview_of};
 use super::progress::Progress;
 use super::progress_log::{ProgressLog, advice};
 use super::{Error, output};
 use crate::decide::plan::HoldKind;
 use crate::decide::rollout::{Job, Outcome, Phase, Release};
-use crate::engine::{Branch, SyncConfig, SyncEngine};
+use crate::engine::{Branch, Grant, SyncConfig, SyncEngine};
 use crate::io::check::Checks;
 use crate::io::git::{Origin, Source};
 use crate::repo::fleet::OnFailure;
@@ -63,9 +63,9 @@ impl Synced {
 }
 
 impl Waves<'_> {
-    pub async fn run(self, jobs: Vec<Prepared<Handover>>) -> Result<Synced, Error> {
+    pub async fn run(self, jobs: Vec<Prepared<Arc<Grant>>>) -> Result<Synced, Error> {
         let grants = jobs.iter().map(|job| match job {
-            Ok(job) => (job.name().to_owned(), Ok(Arc::clone(&job.grant))),
+            Ok(job) => (job.preview.name.clone(), Ok(Arc::clone(&job.work))),
             Err(report) => (
                 report.name.clone(),
                 Err(report.error.clone().unwrap_or_default()),
@@ -95,18 +95,21 @@ impl Waves<'_> {
             .await?;
         let outcome = engine.outcome().clone();
         let rollout = engine.stop().await?;
-        let is_chosen = |job: &Prepared<Handover>| {
+        let is_chosen = |job: &Prepared<Arc<Grant>>| {
             outcome
                 .orders
-                .get(name_of(job))
+                .get(&preview_of(job).name)
                 .is_none_or(|it| !it.is_read_only)
         };
-        let report = |job: Handover| {
-            let reason = outcome.clusters.get(job.name()).map_or("", |it| &it.reason);
-            let delivered = job.grant.take_report();
+        let report = |job: Proposal<Arc<Grant>>| {
+            let reason = outcome
+                .clusters
+                .get(&job.preview.name)
+                .map_or("", |it| &it.reason);
+            let delivered = job.work.take_report();
             delivered
                 .inspect(|report| self.progress.finished(report, false))
-                .unwrap_or_else(|| job.preview().postponed(reason))
+                .unwrap_or_else(|| job.preview.postponed(reason))
         };
         let clusters = jobs.into_iter().filter(is_chosen);
         let clusters = clusters.map(|job| job.map_or_else(|report| *report, report));
