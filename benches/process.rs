@@ -1,9 +1,11 @@
 //! What Linux says of a running process.
 
 use std::fs;
+use std::process::{Command, Stdio};
+use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 pub fn cpu_time(process: u32) -> Result<Duration> {
     // User and system time are in hundredths of a second, as fields 14 and 15.
@@ -14,6 +16,25 @@ pub fn cpu_time(process: u32) -> Result<Duration> {
 
 pub fn peak_mib(process: u32) -> Result<f64> {
     memory(process, "VmHWM:")
+}
+
+/// Runs a command, which must succeed.
+pub fn peak_mib_of(command: &mut Command) -> Result<f64> {
+    let child = (command.stdout(Stdio::null()).stderr(Stdio::piped())).spawn()?;
+    let (id, mut peak) = (child.id(), 0.0);
+    let output = scope(|threads| {
+        // The figure is gone once the process ends.
+        threads.spawn(|| {
+            while let Ok(latest) = peak_mib(id) {
+                peak = latest;
+                sleep(Duration::from_millis(20));
+            }
+        });
+        child.wait_with_output()
+    })?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed: {said:.2000}");
+    Ok(peak)
 }
 
 pub fn resident_mib(process: u32) -> Result<f64> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, Form, POOL, name};
 use crate::hub::Hub;
-use crate::{RUNS, median, on_every_core, row, succeed, timed, under};
+use crate::{RUNS, median, on_every_core, process, row, timed, under};
 
 const PAGES: [&str; 15] = [
     "/",
@@ -38,18 +38,22 @@ pub struct Setup {
     pub fleet: Fleet,
     pub simulator: Simulator,
     nodes: usize,
+    /// MiB at the peak of the `sync` that created their objects.
+    pub first_sync: f64,
 }
 
 impl Setup {
     pub fn new(clusters: usize, nodes_each: usize, form: Form) -> Result<Self> {
         let (simulator, fleet) = (Simulator::start(clusters)?, Fleet::new(clusters, form));
         fleet.connect(|cluster| simulator.context(cluster))?;
-        succeed(&mut fleet.command(&["sync", "--all-at-once", "--timeout", "10m"])?)?;
+        let sync = &mut fleet.command(&["sync", "--all-at-once", "--timeout", "10m"])?;
+        let first_sync = process::peak_mib_of(sync)?;
         on_every_core(clusters, |cluster| simulator.populate(cluster, nodes_each))?;
         Ok(Self {
             fleet,
             simulator,
             nodes: clusters * nodes_each,
+            first_sync,
         })
     }
 

@@ -1,7 +1,5 @@
 //! The rows on large simulated fleets that roll out in waves.
 
-use std::process::Stdio;
-use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -33,13 +31,21 @@ pub fn run() -> Result<()> {
 fn sync_against_hub() -> Result<()> {
     let mut setup = Setup::new(3000, NODES_EACH, Form::Waves)?;
     let hub = cost_of(&mut setup.start_hub()?)?;
-    let sync = peak_of_sync(setup)?;
-    row(
-        "sync in waves, 3000 clusters, memory",
-        format!("{sync:.0} MiB; the hub {:.0} MiB", hub.peak_mib),
-        "no more than the hub",
-        sync <= hub.peak_mib,
-    );
+    let syncs = [
+        (
+            "sync --all-at-once, 3000 empty clusters, memory",
+            setup.first_sync,
+        ),
+        ("sync in waves, 3000 clusters, memory", peak_of_sync(setup)?),
+    ];
+    for (work, sync) in syncs {
+        row(
+            work,
+            format!("{sync:.0} MiB; the hub {:.0} MiB", hub.peak_mib),
+            "no more than the hub",
+            sync <= hub.peak_mib,
+        );
+    }
     Ok(())
 }
 
@@ -146,20 +152,8 @@ fn peak_of_sync(
 ) -> Result<f64> {
     let (commit, _) = fleet.prepare_change();
     fleet.publish(&commit);
-    let (due, mut peak) = (simulator.counts()?.writes + fleet.clusters, 0.0);
-    let mut sync = fleet
-        .command(&["sync", "--timeout", "10m"])?
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    // The figure is gone once the process ends.
-    while let Ok(latest) = process::peak_mib(sync.id()) {
-        peak = latest;
-        sleep(Duration::from_millis(20));
-    }
-    ensure!(
-        sync.wait()?.success() && simulator.counts()?.writes >= due,
-        "`sync` did not finish"
-    );
+    let due = simulator.counts()?.writes + fleet.clusters;
+    let peak = process::peak_mib_of(&mut fleet.command(&["sync", "--timeout", "10m"])?)?;
+    ensure!(simulator.counts()?.writes >= due, "`sync` did not finish");
     Ok(peak)
 }
