@@ -171,7 +171,7 @@ fn describe<'a>(
     }
     let said = members.iter().filter_map(|it| {
         let name = &it.node.metadata.name;
-        Some(format!("{name}: {}", it.node.ready.as_ref()?))
+        Some(format!("{name}: {}", it.node.ready()?))
     });
     let blocks = members.iter().filter_map(|it| repair_block(facts, it.node));
     let claims = Vec::from_iter(

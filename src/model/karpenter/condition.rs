@@ -53,17 +53,26 @@ pub(super) struct Served<S: Default = String> {
     last_transition_time: Option<Timestamp>,
 }
 
+impl<S: Default + Into<String>> Served<S> {
+    /// What it says, and since when.
+    pub(super) fn split(self) -> (Statement, CompactTime) {
+        let statement = Statement {
+            name: self.name.into(),
+            status: self.status,
+            reason: self.reason.into(),
+            message: self.message.into(),
+            observed_generation: self.observed_generation,
+        };
+        (statement, self.last_transition_time.into())
+    }
+}
+
 impl<S: Default + Into<String>> From<Served<S>> for Condition {
     fn from(served: Served<S>) -> Self {
+        let (statement, last_transition_time) = served.split();
         Self {
-            statement: ArcIntern::new(Statement {
-                name: served.name.into(),
-                status: served.status,
-                reason: served.reason.into(),
-                message: served.message.into(),
-                observed_generation: served.observed_generation,
-            }),
-            last_transition_time: served.last_transition_time.into(),
+            statement: statement.into(),
+            last_transition_time,
         }
     }
 }
@@ -99,6 +108,12 @@ impl Condition {
 }
 
 impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.statement.fmt(f)
+    }
+}
+
+impl fmt::Display for Statement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} is {:?}", self.name, self.status)?;
         if !self.reason.is_empty() {

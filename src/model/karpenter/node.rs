@@ -9,12 +9,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::condition::{self, only_ready};
+use super::condition::{self, Statement, only_ready};
 use super::hash::Stamp;
 use super::shared::{Entries, Scalar};
 use super::{
-    CompactTime, Condition, ConditionStatus, Conditions, DO_NOT_DISRUPT, GroupKind, NodeLabels,
-    ObjectId, POOL_LABEL, Pairs, Quantity, Text, is_cast_ai_key, label,
+    CompactTime, ConditionStatus, Conditions, DO_NOT_DISRUPT, GroupKind, NodeLabels, ObjectId,
+    POOL_LABEL, Pairs, Quantity, Text, is_cast_ai_key, label,
 };
 
 /// The `metadata` of a claim or node.
@@ -222,8 +222,7 @@ impl Claim {
 pub struct Node {
     /// Without the annotations that we never read, which are most of them.
     pub metadata: NodeMetadata,
-    /// The only condition that we read.
-    pub ready: Option<Condition>,
+    readiness_changed: CompactTime,
     info: ArcIntern<NodeInfo>,
 }
 
@@ -239,13 +238,15 @@ impl From<ServedNode<'_>> for Node {
         metadata.annotations = metadata.annotations.extract(is_read);
         let is_own_name =
             |key: &str, value: &str| key == label::HOSTNAME && *value == *metadata.name;
+        let (ready, readiness_changed) = status.ready.map(condition::Served::split).unzip();
         let info = NodeInfo {
+            ready,
             hostname_equals_name: !metadata.labels.extract(is_own_name).is_empty(),
             ..status.node_info
         };
         Self {
             metadata: metadata.into(),
-            ready: status.ready.map(Condition::from),
+            readiness_changed: readiness_changed.unwrap_or_default(),
             info: info.into(),
         }
     }
@@ -260,12 +261,14 @@ pub struct NodeStatus<'a> {
     node_info: NodeInfo,
 }
 
-/// What a kubelet says of itself.
+/// What a kubelet says of itself. Most nodes say the same, and share one copy.
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct NodeInfo {
     kubelet_version: String,
     os_image: String,
+    #[serde(skip)]
+    ready: Option<Statement>,
     /// If true, `metadata` omits the `kubernetes.io/hostname` label, so that nodes can share their labels.
     #[serde(skip)]
     hostname_equals_name: bool,
@@ -301,13 +304,19 @@ impl Node {
         Some(self.info.os_image.as_str()).filter(|it| !it.is_empty())
     }
 
+    /// The only condition that we read.
+    pub fn ready(&self) -> Option<&Statement> {
+        self.info.ready.as_ref()
+    }
+
     pub fn is_ready(&self) -> bool {
-        (self.ready.as_ref()).is_some_and(|it| it.status == ConditionStatus::True)
+        self.ready()
+            .is_some_and(|it| it.status == ConditionStatus::True)
     }
 
     /// When it last became Ready, or stopped being so.
     pub fn readiness_changed(&self) -> Option<Timestamp> {
-        self.ready.as_ref()?.last_transition_time.get()
+        self.readiness_changed.get()
     }
 }
 
@@ -355,6 +364,18 @@ mod tests {
             [&a, &b].map(|it| it.requests.get("cpu")),
             ["1", "2"].map(Some)
         );
+    }
+
+    #[test]
+    fn nodes_share_their_readiness_whenever_it_began() {
+        let times = ["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"];
+        let [a, b] = times.map(|time| {
+            let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": time});
+            Node::deserialize(json!({"metadata": {}, "status": {"conditions": [ready]}})).unwrap()
+        });
+        assert!(a.is_ready() && std::ptr::eq(&*a.info, &*b.info));
+        let changed = [a, b].map(|it| it.readiness_changed());
+        assert_eq!(changed, times.map(|it| it.parse().ok()));
     }
 
     #[test]
