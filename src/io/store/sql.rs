@@ -10,7 +10,7 @@ use sqlx::database::HasStatementCache;
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::{PgConnectOptions, PgRow};
 use sqlx::query::Query;
-use sqlx::sqlite::SqliteRow;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{
     AssertSqlSafe, Database, Encode, FromRow, PgPool, Postgres, Result, SqlSafeStr, SqlStr, Sqlite,
     SqlitePool, Type,
@@ -98,7 +98,9 @@ impl Pool {
                 .max_lifetime(None),
             _ => Self::options(),
         };
-        options.connect_lazy(url).map(Self::Sqlite)
+        // In KiB. The operating system caches the file too, and the default is 2 MB for each connection.
+        let connection = (url.parse::<SqliteConnectOptions>()?).pragma("cache_size", "-256");
+        Ok(Self::Sqlite(options.connect_lazy_with(connection)))
     }
 
     pub fn postgres(url: &str, schema: Option<&str>) -> Result<Self> {
