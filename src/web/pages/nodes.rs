@@ -18,10 +18,14 @@ use crate::model::karpenter::{Claim, GIB, label};
 pub async fn page(request: PageRequest) -> Response {
     let content = request.views().map(|all| {
         let filter = ClusterFilter::new(&request, &all);
+        // Sized first, since growing by steps would take twice the memory.
+        let claims = (filter.chosen.iter()).flat_map(|it| &it.cluster_objects.claims);
+        let mut rows = Vec::with_capacity(claims.map(Vec::len).sum());
+        rows.extend(filter.chosen.iter().flat_map(|view| of(view)));
         html! {
             div .title { h1 { "Nodes" } (filter.form("", None)) }
             (unread(filter.chosen.iter().filter(|it| it.totals.is_none()).count()))
-            (list(&request, filter.chosen.iter().flat_map(|view| of(view))).or_else("No node is known.").table())
+            (list(&request, rows).or_else("No node is known.").table())
         }
     });
     request.page("Nodes", content)
@@ -43,7 +47,7 @@ pub(super) fn of(view: &ClusterView) -> impl Iterator<Item = Row<'_>> {
 
 pub(super) fn list<'a>(
     request: &'a PageRequest,
-    rows: impl Iterator<Item = Row<'a>>,
+    rows: impl IntoIterator<Item = Row<'a>>,
 ) -> List<'a, Row<'a>> {
     let labelled = |key| move |(_, claim): Row<'a>| label::value(&claim.metadata.labels, key);
     let fullness = |(view, claim): Row<'_>| {

@@ -98,8 +98,8 @@ fn content(request: &PageRequest, views: &Views, commits: &[Record]) -> Markup {
     ];
     let nodes = (views.par_iter().flat_map_iter(|view| nodes::of(view)))
         .filter(|(_, it)| matches(it.display_name()) || matches(it.name()));
-    let nodes = Vec::from_par_iter(nodes);
-    let rows = (hits.iter().flatten().map(Row::Other)).chain(nodes.into_iter().map(Row::Node));
+    let mut rows = Vec::from_iter(hits.iter().flatten().map(Row::Other));
+    rows.par_extend(nodes.map(Row::Node));
     let unlisted = views
         .iter()
         .filter(|it| request.fleet_state.pods.last(&it.status.name).is_none())
