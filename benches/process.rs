@@ -18,7 +18,7 @@ pub fn peak_mib(process: u32) -> Result<f64> {
     memory(process, "VmHWM:")
 }
 
-/// Runs a command, which must succeed.
+/// Runs a command to its end, and gives its peak resident size.
 pub fn peak_mib_of(command: &mut Command) -> Result<f64> {
     let child = (command.stdout(Stdio::null()).stderr(Stdio::piped())).spawn()?;
     let (id, mut peak) = (child.id(), 0.0);
@@ -34,6 +34,7 @@ pub fn peak_mib_of(command: &mut Command) -> Result<f64> {
     })?;
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} failed: {said:.2000}");
+    ensure!(peak > 0.0, "{command:?} ended before its memory was read");
     Ok(peak)
 }
 

@@ -38,8 +38,8 @@ pub struct Setup {
     pub fleet: Fleet,
     pub simulator: Simulator,
     nodes: usize,
-    /// MiB at the peak of the `sync` that created their objects.
-    pub first_sync: f64,
+    /// The peak of the `sync` that created their objects.
+    pub first_sync_mib: f64,
 }
 
 impl Setup {
@@ -47,13 +47,13 @@ impl Setup {
         let (simulator, fleet) = (Simulator::start(clusters)?, Fleet::new(clusters, form));
         fleet.connect(|cluster| simulator.context(cluster))?;
         let sync = &mut fleet.command(&["sync", "--all-at-once", "--timeout", "10m"])?;
-        let first_sync = process::peak_mib_of(sync)?;
+        let first_sync_mib = process::peak_mib_of(sync)?;
         on_every_core(clusters, |cluster| simulator.populate(cluster, nodes_each))?;
         Ok(Self {
             fleet,
             simulator,
             nodes: clusters * nodes_each,
-            first_sync,
+            first_sync_mib,
         })
     }
 

@@ -34,7 +34,7 @@ fn sync_against_hub() -> Result<()> {
     let syncs = [
         (
             "sync --all-at-once, 3000 empty clusters, memory",
-            setup.first_sync,
+            setup.first_sync_mib,
         ),
         ("sync in waves, 3000 clusters, memory", peak_of_sync(setup)?),
     ];

@@ -75,7 +75,7 @@ pub async fn sync(shared: &Shared, args: &SyncArgs) -> Result<Verdict, Error> {
                     let chosen = selection.of(&newest.fleet)?.into_iter();
                     let chosen = BTreeSet::from_iter(chosen.map(|it| it.name.as_str()));
                     let is_chosen = |job: &Prepared| chosen.contains(&*preview_of(job).name);
-                    let reports = for_each(jobs.into_iter().filter(is_chosen), finish).await?;
+                    let reports = spawn_each(jobs.into_iter().filter(is_chosen), finish).await?;
                     run.progress.clear();
                     return output::report(reports, shared.output);
                 }
@@ -193,7 +193,7 @@ impl<'a> Run<'a> {
         let results = if self.settings.is_guarded {
             let jobs = self.each(source, targets, ready).await?;
             match self.agree(jobs).await {
-                Ok(jobs) => for_each(jobs, then).await?,
+                Ok(jobs) => spawn_each(jobs, then).await?,
                 Err(reports) => reports.into_iter().map(refused).collect(),
             }
         } else {
@@ -258,7 +258,7 @@ impl<'a> Run<'a> {
     }
 }
 
-async fn for_each<T, F>(
+async fn spawn_each<T, F>(
     jobs: impl IntoIterator<Item = Prepared>,
     then: fn(Prepared) -> F,
 ) -> Result<Vec<T>, Error>

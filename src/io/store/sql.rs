@@ -98,7 +98,8 @@ impl Pool {
                 .max_lifetime(None),
             _ => Self::options(),
         };
-        // In KiB. The operating system caches the file too, and the default is 2 MB for each connection.
+        // A negative size is in KiB. The default is 2 MB for each connection, of pages that the
+        // operating system caches too.
         let connection = (url.parse::<SqliteConnectOptions>()?).pragma("cache_size", "-256");
         Ok(Self::Sqlite(options.connect_lazy_with(connection)))
     }

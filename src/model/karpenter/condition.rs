@@ -54,7 +54,7 @@ pub(super) struct Served<S: Default = String> {
 }
 
 impl<S: Default + Into<String>> Served<S> {
-    /// What it says, and since when.
+    /// The statement and its transition time.
     pub(super) fn split(self) -> (Statement, CompactTime) {
         let statement = Statement {
             name: self.name.into(),
