@@ -1,6 +1,7 @@
 //! Clusters and writes that go wrong.
 
 use std::process::Stdio;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use fleetwright_lab::{self as lab, BlackHole, CrdSet, Kind, Kubeconfig, Proxy, Verdict};
@@ -60,6 +61,38 @@ fn a_harmless_conflict_is_planned_again_and_both_changes_stand() -> Result {
     let live = dev.get(Kind::NODE_POOL, "web")?;
     assert_eq!(live["spec"]["weight"], 5);
     assert_eq!(live["metadata"]["annotations"]["round"], "1");
+    Ok(())
+}
+
+#[test]
+fn a_plan_that_grows_past_its_limit_after_the_check_is_not_written() -> Result {
+    for settings in ["", "rollout: {}"] {
+        let dev = lab::cluster()?;
+        let stand_in = dev.start_stand_in()?;
+        let (project, proxy) = racing(&dev, 0, annotate)?;
+        let labelled = json!({"spec": {"template": {"metadata": {"labels": {"team": "web"}}}}});
+        (project.configure(settings))
+            .put(&with(pool("web"), labelled))
+            .push();
+        let (api, first) = (dev.as_manager("someone"), Once::new());
+        proxy.intercept(move |request| {
+            if request.method == "PATCH" && !request.query.contains("dryRun") {
+                first.call_once(|| {
+                    stand_in.demand("web", 2);
+                    stand_in.settle().unwrap();
+                    api.merge_patch(Kind::NODE_POOL, "web", &annotate(0))
+                        .unwrap();
+                });
+            }
+            Verdict::Forward
+        });
+        project
+            .run(&["sync", "--max-replaced", "0"])
+            .exits(2)
+            .says("disrupts more than was agreed");
+        let live = dev.get(Kind::NODE_POOL, "web")?;
+        assert_eq!(live.pointer("/spec/template/metadata/labels/team"), None);
+    }
     Ok(())
 }
 
